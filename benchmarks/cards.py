@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruler_tasks import Row, Settings, Task
-from ruler_tasks.baselines.audit import audit_rows
+from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.registry import all_tasks, get_task
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
 

@@ -10,12 +10,12 @@ from collections import Counter
 from random import Random
 from statistics import fmean
 
-from ruler_tasks.lengths import format_length
+from ruler_tasks.formats.score_tables import read_published
 from ruler_tasks.probing.simulation import simulate
-from ruler_tasks.reporting.published import read_published
+from ruler_tasks.results.table import aligned
 from ruler_tasks.scorers.rules import RULER_THRESHOLD
 from ruler_tasks.scorers.sequential import Design
-from ruler_tasks.scoring.table import aligned
+from ruler_tasks.util.lengths import format_length
 
 TASKS = 11
 K = 1024

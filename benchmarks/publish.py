@@ -9,8 +9,8 @@ from pathlib import Path
 
 from measuring import command
 
-from ruler_tasks.files import file_sha256
-from ruler_tasks.hub.record import Record, write_record
+from ruler_tasks.formats.export_record import Record, write_record
+from ruler_tasks.util.files import file_sha256
 
 TASKS = ("niah_single_1", "niah_single_2", "niah_multivalue", "vt")
 ROW_BYTES = 560_000  # about, at 128K

@@ -15,13 +15,13 @@ from pathlib import Path
 from random import Random
 
 from ruler_tasks import score
-from ruler_tasks.files import read_jsonl
+from ruler_tasks.formats.runs import PREDICTIONS, Prediction, RunHeader, write_header
 from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import make_row
 from ruler_tasks.generators.settings import Settings
 from ruler_tasks.reporting.heatmaps import heat_maps
-from ruler_tasks.runs import PREDICTIONS, Prediction, RunHeader, write_header
 from ruler_tasks.scorers.reading import says_not_there
+from ruler_tasks.util.files import read_jsonl
 
 ROWS = 100_000
 

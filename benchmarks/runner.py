@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 from ruler_tasks import evaluate, generate
-from ruler_tasks.data.dataset import Dataset
+from ruler_tasks.formats.dataset import Dataset
+from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.runs import open_run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fake_provider import Call, FakeProvider

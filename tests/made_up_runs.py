@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from ruler_tasks.runs import PREDICTIONS, PlannedCell, Prediction, RunHeader, write_header
+from ruler_tasks.formats.runs import PREDICTIONS, PlannedCell, Prediction, RunHeader, write_header
 
 ANSWER, DISTRACTOR = "7301946", "5550123"
 K = 1024

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import ruler_tasks
 from ruler_tasks import InputError, WorkError
-from ruler_tasks.lengths import format_length, parse_lengths
+from ruler_tasks.util.lengths import format_length, parse_lengths
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
 GONE = object()

@@ -6,10 +6,10 @@ import pytest
 from fake_provider import FakeProvider
 
 from ruler_tasks import generate, publish
-from ruler_tasks.baselines.readers import solver_reply
 from ruler_tasks.cli import build_parser
 from ruler_tasks.generators.rows import make_rows
 from ruler_tasks.generators.settings import Settings
+from ruler_tasks.models.readers import solver_reply
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"

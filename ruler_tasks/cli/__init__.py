@@ -10,8 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from ..errors import InputError, WorkError
-from ..version import VERSION
+from ..util.errors import InputError, WorkError
+from ..util.version import VERSION
 
 COMMANDS = {
     "eval": "generate, run, score and report in one go",

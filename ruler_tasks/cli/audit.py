@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..baselines.audit import READERS, audit
+    from ..data.audit import READERS, audit
 
     result = audit(args.data, readers=args.readers or READERS, samples=args.samples)
     print(json.dumps(result.to_json(), indent=2) if args.json else result)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, unknown_name
-from ..interop.experiment import read_experiment
+from ..util.errors import InputError, unknown_name
+from .config_file import read_experiment
 
 _PLURALS = {"knobs": "knob", "params": "param"}  # as the Python calls name them
 _NOT_SETTINGS = {"help", "config", "debug"}

@@ -8,9 +8,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import read_text
 from ..generators.settings import Knob, Settings
+from ..util.errors import InputError
+from ..util.files import read_text
 
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:

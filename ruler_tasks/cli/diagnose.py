@@ -6,8 +6,8 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from ..errors import InputError, WorkError
-from ..lengths import auto_lengths, parse_lengths
+from ..util.errors import InputError, WorkError
+from ..util.lengths import auto_lengths, parse_lengths
 from .data_flags import _depths
 
 _MEASURING = ("lengths", "depths", "samples", "task", "haystack", "seed", "only")
@@ -39,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("--kv-bytes goes with --estimate: a measured model uses its own type")
     if args.out is None:
         raise InputError("--out is required: name a folder for the diagnosis, or give --estimate")
-    from ..diagnosis.diagnosing import diagnose
+    from ..api.diagnosing import diagnose
 
     given = {name: value for name in _MEASURING if (value := getattr(args, name)) is not None}
     diagnosis = diagnose(args.model, args.out, **given)

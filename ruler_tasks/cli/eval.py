@@ -5,7 +5,7 @@ import logging
 import re
 from typing import Any
 
-from ..errors import WorkError
+from ..util.errors import WorkError
 from .data_flags import add_data_flags, settings_given
 from .run_flags import add_run_flags, options_given
 from .score_flags import add_score_flags, print_score, score_options
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..evaluation import estimate_evaluation, evaluate
+    from ..api.evaluation import estimate_evaluation, evaluate
     from ..runner.summary import shortfall
 
     args.out = output_folder(args)

@@ -13,8 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     import shlex
 
-    from ..interop.exporting import export
-    from ..interop.harness import GROUP
+    from ..exporters.exporting import export
+    from ..exporters.lm_eval import GROUP
 
     folder = export(args.source, args.out, to=args.to)
     if args.to == "ruler":

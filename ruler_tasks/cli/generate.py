@@ -1,7 +1,7 @@
 import argparse
 
-from ..errors import InputError
-from ..lengths import auto_lengths, format_length, parse_length, parse_lengths
+from ..util.errors import InputError
+from ..util.lengths import auto_lengths, format_length, parse_length, parse_lengths
 from .data_flags import add_data_flags, add_worker_flags, parse_shard, settings_given
 
 

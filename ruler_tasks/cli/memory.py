@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, WorkError
+from ..util.errors import InputError, WorkError
 from .run_flags import add_run_flags, options_given
 
 _STRATEGIES = """\
@@ -48,8 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ..api.memory import MemoryOptions, estimate_memory, evaluate_memory
     from ..memory import tables
-    from ..memory.experiment import MemoryOptions, estimate_memory, evaluate_memory
     from ..memory.receipt import receipt_path
 
     flags = vars(args) | {"options": options_given(args)}

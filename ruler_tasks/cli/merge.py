@@ -7,7 +7,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..merging import merge
+    from ..api.merging import merge
 
     print(f"{merge(args.shards, args.out).path}: merged {len(args.shards)} shards")
     return 0

@@ -5,7 +5,7 @@ import json
 import logging
 from typing import Any
 
-from ..errors import WorkError
+from ..util.errors import WorkError
 from .eval import add_evaluation_flags, evaluation_arguments, output_folder
 from .score_flags import print_score
 
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..probing.search import estimate_probe, probe
+    from ..api.probing import estimate_probe, probe
     from ..reporting.page import REPORT
     from ..runner.summary import shortfall
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..errors import InputError, WorkError
+from ..util.errors import InputError, WorkError
 from .data_flags import parse_shard
 from .run_flags import add_run_flags, options_given
 

@@ -6,9 +6,9 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from ..errors import InputError
-from ..lengths import parse_length
-from ..runner.options import PREFIX_MODES, QUESTION_POSITIONS, RunOptions
+from ..options.table import PREFIX_MODES, QUESTION_POSITIONS, RunOptions
+from ..util.errors import InputError
+from ..util.lengths import parse_length
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:

@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..interop.replies import any_run, import_replies
-    from ..scoring.verdict import score
+    from ..formats.replies import any_run, import_replies
+    from ..results.verdict import score
 
     options = score_options(args)
     if args.save:

@@ -4,12 +4,12 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from ..errors import WorkError
-from ..lengths import format_length, parse_length
+from ..util.errors import WorkError
+from ..util.lengths import format_length, parse_length
 
 if TYPE_CHECKING:
-    from ..scoring.criteria import ScoreOptions
-    from ..scoring.result import Score
+    from ..results.criteria import ScoreOptions
+    from ..results.result import Score
 
 
 def add_rule_flags(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_claimed_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def score_options(args: argparse.Namespace) -> "ScoreOptions":
-    from ..scoring.criteria import ScoreOptions
+    from ..results.criteria import ScoreOptions
 
     if getattr(args, "require", None) is not None:
         parse_length(args.require)
@@ -44,7 +44,7 @@ def score_options(args: argparse.Namespace) -> "ScoreOptions":
 
 
 def print_score(score: "Score", args: argparse.Namespace) -> int:
-    from ..scoring.wording import bracket
+    from ..results.wording import bracket
 
     print(json.dumps(score.to_json(), indent=2) if args.json else score)
     if args.require is not None and (score.effective.length or 0) < (required := parse_length(args.require)):

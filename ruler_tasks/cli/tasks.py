@@ -9,7 +9,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..cards import list_tasks, task_info
+    from ..data.cards import list_tasks, task_info
 
     if args.name:
         task = task_info(args.name)

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..verifying import verify
+    from ..api.verifying import verify
 
     result = verify(args.data, workers=args.workers, scheduler=args.scheduler)
     print(result)

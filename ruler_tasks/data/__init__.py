@@ -1,1 +1,1 @@
-"""Dataset files: write, read and verify."""
+"""Generate, verify, merge and audit datasets."""

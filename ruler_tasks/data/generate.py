@@ -12,8 +12,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..errors import InputError, unknown_name
-from ..files import StrPath, as_path, atomic_write, file_sha256, write_json
+from ..formats.dataset import Dataset, dataset_of
+from ..formats.dataset_folder import earlier_work, writing
+from ..formats.manifest import NAME, TOKENIZER, DataFile, Manifest, rows_of
 from ..generators.checks import check_whole
 from ..generators.haystacks.choose import BUILT_IN
 from ..generators.haystacks.own_text import read_source
@@ -22,10 +23,9 @@ from ..generators.registry import get_task, select_tasks
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
 from ..generators.tokenizer import local_file
-from ..lengths import Lengths, parse_lengths
-from .dataset import Dataset, dataset_of
-from .folder import earlier_work, writing
-from .manifest import NAME, TOKENIZER, DataFile, Manifest, rows_of
+from ..util.errors import InputError, unknown_name
+from ..util.files import StrPath, as_path, atomic_write, file_sha256, write_json
+from ..util.lengths import Lengths, parse_lengths
 from .workers import choose_workers, run_jobs
 
 _log = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ..errors import InputError
-from ..files import StrPath, as_path, atomic_write, write_json
-from .dataset import Dataset, dataset_of
-from .folder import differs, earlier_work, writing
-from .manifest import NAME, TOKENIZER, DataFile, Manifest, read_manifest
+from ..formats.dataset import Dataset, dataset_of
+from ..formats.dataset_folder import differs, earlier_work, writing
+from ..formats.manifest import NAME, TOKENIZER, DataFile, Manifest, read_manifest
+from ..util.errors import InputError
+from ..util.files import StrPath, as_path, atomic_write, write_json
 
 
 def merge_datasets(shards: Sequence[StrPath], out: StrPath) -> Dataset:

@@ -8,16 +8,16 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..errors import InputError
-from ..files import StrPath, as_path, file_sha256, parse_record, read_jsonl
+from ..formats.dataset import read_rows, whole_folder
+from ..formats.export_record import RECORD, parquet_name
+from ..formats.manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
 from ..generators.registry import get_task
 from ..generators.row import Row
 from ..generators.settings import Sizing
 from ..generators.solving import solve_row
 from ..generators.tokenizer import Tokenizer, load_tokenizer
-from ..hub.record import RECORD, parquet_name
-from .dataset import read_rows, whole_folder
-from .manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
+from ..util.errors import InputError
+from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from .workers import choose_workers, run_jobs
 
 WORTH_WORKERS = 4_000_000  # tokens: about two seconds' work
@@ -166,7 +166,7 @@ def _check_part(job: _Job) -> Verification:
 
 
 def _parquet_problems(folder: Path, file: DataFile) -> list[str]:
-    from .columns import read_parquet
+    from ..formats.columns import read_parquet
 
     name = parquet_name(file)
     if not (folder / name).is_file():

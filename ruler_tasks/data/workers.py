@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import TypeVar
 
-from ..errors import InputError
 from ..generators.checks import check_whole
+from ..util.errors import InputError
 
 J = TypeVar("J")
 R = TypeVar("R")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import StrPath, read_json
+from ..util.errors import InputError
+from ..util.files import StrPath, read_json
 
 _BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
 _MOST = 1 << 31

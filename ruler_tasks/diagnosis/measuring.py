@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..errors import WorkError
+from ..util.errors import WorkError
 from .record import Footprint
 
 _SLICE = 512  # tokens whose logits are held at once: all of them would take 1.6 GB at 8K

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..errors import InputError
-from ..files import parse_record, read_json, refuse_newer
-from ..version import VERSION
+from ..util.errors import InputError
+from ..util.files import parse_record, read_json, refuse_newer
+from ..util.version import VERSION
 from .kv_cache import KVCache
 
 FORMAT = 1

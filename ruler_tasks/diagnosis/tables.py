@@ -6,9 +6,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from ..lengths import format_length
-from ..scoring.table import aligned
-from ..scoring.wording import percent, printable
+from ..results.table import aligned
+from ..results.wording import percent, printable
+from ..util.lengths import format_length
 from .kv_cache import KVCache
 from .record import Attention, Diagnosis
 

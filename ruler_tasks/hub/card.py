@@ -12,13 +12,13 @@ from typing import Any
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..cards import task_info
-from ..data.columns import features
-from ..data.manifest import DataFile, Manifest
+from ..data.cards import task_info
+from ..formats.columns import features
+from ..formats.export_record import Written, parquet_name
+from ..formats.manifest import DataFile, Manifest
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD
 from ..generators.settings import Settings
-from ..lengths import format_length
-from .record import Written, parquet_name
+from ..util.lengths import format_length
 
 CANARY = (
     "Benchmark data: keep it out of training sets. ruler-tasks canary 5f0c7a1e-93b4-4d6a-b8e2-c47d19a6f350"

@@ -11,15 +11,15 @@ from pathlib import Path, PureWindowsPath
 
 from filelock import FileLock, Timeout
 
-from ..data.dataset import dataset_of, whole_folder
-from ..data.manifest import NAME, Manifest, read_manifest
 from ..data.verify import WORTH_WORKERS, verify
 from ..data.workers import choose_workers
-from ..errors import InputError, WorkError
-from ..files import StrPath, file_sha256
+from ..formats.dataset import dataset_of, whole_folder
+from ..formats.hub_client import parse_repo
+from ..formats.manifest import NAME, Manifest, read_manifest
+from ..util.errors import InputError, WorkError
+from ..util.files import StrPath, file_sha256
 from .card import Terms, question_credits
-from .client import parse_repo
-from .folder import earlier_export, write_repository
+from .repository import earlier_export, write_repository
 
 log = logging.getLogger(__name__)
 

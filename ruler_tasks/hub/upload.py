@@ -12,14 +12,14 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 from huggingface_hub.hf_api import RepoFile
 
-from ..data.manifest import NAME
-from ..errors import InputError
-from ..files import read_text
-from ..version import VERSION
-from .client import LOG_IN, hub_errors, status_of
-from .download import fetch
-from .folder import ATTRIBUTES, with_attributes
-from .record import CARD, RECORD, Record, Written, read_record
+from ..formats.export_record import CARD, RECORD, Record, Written, read_record
+from ..formats.hub_client import LOG_IN, hub_errors, status_of
+from ..formats.hub_download import fetch
+from ..formats.manifest import NAME
+from ..util.errors import InputError
+from ..util.files import read_text
+from ..util.version import VERSION
+from .repository import ATTRIBUTES, with_attributes
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..errors import InputError
+from ..formats.runs import Prediction, read_attempts
 from ..generators.row import Row
+from ..models.model import reply_tokens
 from ..runner.budget import cost_of
-from ..runner.models import reply_tokens
 from ..runner.session import Session
-from ..runs import Prediction, read_attempts
+from ..util.errors import InputError
 from .reading import Count
 
 REQUESTS = "requests"

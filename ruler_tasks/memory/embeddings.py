@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ..runner.local import best_device, from_pretrained
+from ..models.local import best_device, from_pretrained
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MOST_TOKENS = 256  # as its model card says

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from ..errors import InputError, WorkError
+from ..formats.runs import Prediction
 from ..generators.row import Row
-from ..runner.secrets import Secrets
-from ..runs import Prediction
+from ..models.secrets import Secrets
+from ..util.errors import InputError, WorkError
 from .asking import Costs, NoReplyError, Tools, no_reply
 from .reading import Reading, within_budget
 from .receipt import SystemResult, TrialResult, totals

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from ..errors import InputError, unknown_name
-from ..files import atomic_write, parse_record, read_json, refuse_newer
 from ..generators.checks import MAX_LENGTH, MAX_SEED, check_whole
-from ..version import VERSION
+from ..util.errors import InputError, unknown_name
+from ..util.files import atomic_write, parse_record, read_json, refuse_newer
+from ..util.version import VERSION
 from .reading import Piece
 
 FORMAT = 1

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ..errors import InputError, unknown_name
+from ..util.errors import InputError, unknown_name
 from . import chunking, compression, placement, selection
 from .chunking import Chunker, Chunks
 from .compression import RATIO, Step

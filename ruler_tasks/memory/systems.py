@@ -8,7 +8,7 @@ from functools import reduce
 from importlib import import_module
 from typing import Any
 
-from ..errors import InputError
+from ..util.errors import InputError
 from .protocol import MemorySystem
 from .strategies import parse_recipe
 

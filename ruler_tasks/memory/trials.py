@@ -5,13 +5,13 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..baselines.readers import solver_reply
 from ..generators.prompt import lay_out
 from ..generators.registry import get_task
 from ..generators.row import Row
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
 from ..generators.tokenizer import load_tokenizer
+from ..models.readers import solver_reply
 from ..scorers.echo import echo_share
 from ..scorers.replies import ReplyScore, score_reply
 from .reading import Reading

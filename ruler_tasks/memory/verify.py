@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..data.verify import Verification
-from ..errors import InputError
 from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
-from ..scoring.wording import plural, printable
+from ..results.wording import plural, printable
+from ..util.errors import InputError
 from .reading import CHARS_A_TOKEN, reading_of
 from .receipt import SOLVER, Receipt, TrialResult, read_receipt, totals
 from .trials import Context, Trial, bounds, contexts

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from random import Random
 from typing import Any
 
-from ..lengths import format_length
-from ..runner.models import Model
-from ..runner.prices import Usage, format_dollars
+from ..models.model import Model
+from ..models.prices import Usage, format_dollars
+from ..results.table import aligned
+from ..results.wording import length_range, printable, short_length
 from ..scorers.rules import Effective
-from ..scoring.table import aligned
-from ..scoring.wording import length_range, printable, short_length
+from ..util.lengths import format_length
 from .sampler import BASELINE_SCORES
 from .setup import Setup
 from .simulation import Outcome, simulate

@@ -8,14 +8,14 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
+from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
-from ..lengths import format_length
-from ..runner.prices import format_dollars
+from ..models.prices import format_dollars
+from ..results.cells import Mark, known_mean, mark
+from ..results.wording import percent, plural
 from ..runner.session import Session
-from ..runs import PlannedCell, Prediction
 from ..scorers.sequential import Ladder
-from ..scoring.marks import Mark, known_mean, mark
-from ..scoring.wording import percent, plural
+from ..util.lengths import format_length
 from .planner import Planner
 from .setup import Setup
 

@@ -5,18 +5,18 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..api.stages import by_stage
 from ..generators.checks import check_whole
 from ..generators.registry import get_task, select_tasks
 from ..generators.settings import Settings
-from ..keywords import by_stage
-from ..lengths import Lengths
-from ..runner.fit import Fit, fit_model
-from ..runner.models import Model, ModelLike
-from ..runner.options import RunOptions
-from ..runner.prices import Usage
-from ..scoring.criteria import criteria_from
-from ..scoring.rounds import ProbeRecord
+from ..models.model import Model, ModelLike
+from ..models.prices import Usage
+from ..options.table import RunOptions
+from ..results.criteria import criteria_from
+from ..results.rounds import ProbeRecord
+from ..runner.row_plan import Fit, fit_model
+from ..util.errors import InputError
+from ..util.lengths import Lengths
 
 _MOST_REFINEMENTS = 8
 

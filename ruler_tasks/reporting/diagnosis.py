@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from ..diagnosis import tables
 from ..diagnosis.record import Diagnosis
-from ..lengths import format_length
+from ..util.lengths import format_length
 from .drawing import BLUE, GREY, INK, ORANGE, canvas
 from .sections import Chapter, Picture, Section
 

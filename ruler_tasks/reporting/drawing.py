@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 
-from ..errors import InputError
-from ..files import atomic_write
-from ..lengths import format_length
-from ..scoring.wording import printable
+from ..results.wording import printable
+from ..util.errors import InputError
+from ..util.files import atomic_write
+from ..util.lengths import format_length
 
 Drawing = Callable[[], Figure]
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..lengths import format_length
+from ..results.cells import Mark, sample_from
+from ..results.judging import by_band
+from ..results.result import Score
+from ..results.wording import short_length
 from ..scorers.intervals import estimate
 from ..scorers.rules import DEPTH_BANDS, Effective
-from ..scoring.judging import by_band
-from ..scoring.marks import Mark, sample_from
-from ..scoring.result import Score
-from ..scoring.wording import short_length
+from ..util.lengths import format_length
 from .drawing import (
     BLUE,
     GREEN,

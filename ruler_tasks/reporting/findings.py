@@ -7,13 +7,13 @@ from itertools import combinations, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from ..lengths import format_length
+from ..results.notes import row_notes, window_notes
+from ..results.result import Score
+from ..results.wording import length_range, percent
 from ..scorers.intervals import difference, paired_difference
 from ..scorers.replies import Fault
 from ..scorers.rules import DEPTH_BANDS, depth_band
-from ..scoring.notes import row_notes, window_notes
-from ..scoring.result import Score
-from ..scoring.wording import length_range, percent
+from ..util.lengths import format_length
 
 FAULTS: dict[Fault, str] = {
     "distractor": "picked a distractor",

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from ..runs import Prediction
+from ..formats.runs import Prediction
+from ..results.cells import Mark, Replies
+from ..results.result import Score
 from ..scorers.rules import depth_band
-from ..scoring.marks import Mark, Replies
-from ..scoring.result import Score
 from .findings import FAULTS
 
 _MOST_GRID_DEPTHS = 50

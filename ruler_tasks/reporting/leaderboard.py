@@ -10,11 +10,14 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ..errors import InputError
-from ..files import StrPath
-from ..interop.reply_files import has_replies
-from ..lengths import format_length
-from ..runs import Run
+from ..formats.reply_files import has_replies
+from ..formats.runs import Run
+from ..formats.score_tables import Published, length_in, read_published
+from ..results.criteria import Criteria, ScoreOptions, criteria_from
+from ..results.result import Score
+from ..results.table import aligned
+from ..results.verdict import score
+from ..results.wording import basis_line, length_range, points, printable, short_length
 from ..scorers.intervals import Estimate
 from ..scorers.rules import (
     Effective,
@@ -24,13 +27,10 @@ from ..scorers.rules import (
     by_threshold,
     effective_length,
 )
-from ..scoring.criteria import Criteria, ScoreOptions, criteria_from
-from ..scoring.result import Score
-from ..scoring.table import aligned
-from ..scoring.verdict import score
-from ..scoring.wording import basis_line, length_range, points, printable, short_length
+from ..util.errors import InputError
+from ..util.files import StrPath
+from ..util.lengths import format_length
 from .pairs import Pair, pair_up
-from .published import Published, length_in, read_published
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

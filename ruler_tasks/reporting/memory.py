@@ -9,11 +9,11 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..lengths import format_length
 from ..memory import tables
 from ..memory.receipt import SOLVER, Receipt
-from ..runner.prices import format_dollars
+from ..models.prices import format_dollars
 from ..scorers.intervals import wilson
+from ..util.lengths import format_length
 from .drawing import BLUE, GREY, HEAT, INK, ORANGE, PALE, SKY, WIDTH, canvas, short_name
 from .sections import Chapter, Picture, Section
 

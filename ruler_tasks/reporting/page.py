@@ -13,15 +13,15 @@ from typing import Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
-from ..errors import InputError, unknown_name
-from ..files import StrPath, atomic_write
-from ..lengths import format_length
+from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
-from ..runs import HEADER, Run
-from ..scoring.criteria import ScoreOptions
-from ..scoring.result import Score
-from ..scoring.wording import plural
-from ..version import VERSION
+from ..results.criteria import ScoreOptions
+from ..results.result import Score
+from ..results.wording import plural
+from ..util.errors import InputError, unknown_name
+from ..util.files import StrPath, atomic_write
+from ..util.lengths import format_length
+from ..util.version import VERSION
 from .diagnosis import diagnosis_chapter
 from .drawing import FORMATS, Drawing, render, save
 from .leaderboard import Leaderboard, Source, compare

@@ -8,11 +8,11 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..lengths import format_length
+from ..results.cells import Replies
+from ..results.result import Score
+from ..results.wording import plural, printable
 from ..scorers.intervals import paired_difference
-from ..scoring.marks import Replies
-from ..scoring.result import Score
-from ..scoring.wording import plural, printable
+from ..util.lengths import format_length
 
 _ALL_PAIRS_UP_TO = 4  # runs; with more, each is set against the first
 _SAID_ELSEWHERE = ("tasks", "lengths")

@@ -1,1 +1,1 @@
-"""Put rows to a model and keep every reply: within a budget, through failures, across restarts."""
+"""Many requests: dispatch, budget, resume and calibration."""

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import IO, TypeVar
 from uuid import uuid4
 
-from ..errors import WorkError
-from ..files import parse_record, read_json, write_json
+from ..formats.journal import encode_line
+from ..formats.run_folder import BATCHES
 from ..generators.row import Row
-from .batch_apis import Ended, batch_api
-from .failures import Failure, Kind
-from .folder import BATCHES
-from .journal import encode_line
-from .models import Reply
+from ..models.batch_apis import Ended, batch_api
+from ..models.failures import Failure, Kind
+from ..models.model import Reply
+from ..util.errors import WorkError
+from ..util.files import parse_record, read_json, write_json
 from .pacing import backoff
 from .recorder import Recorder
 

@@ -7,10 +7,10 @@ real cost. A hold that nothing released, as after kill -9 or a time-out, stays: 
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..files import parse_record, read_jsonl
-from ..runs import Prediction, read_attempts
-from .journal import Journal
-from .prices import Price, Usage
+from ..formats.journal import Journal
+from ..formats.runs import Prediction, read_attempts
+from ..models.prices import Price, Usage
+from ..util.files import parse_record, read_jsonl
 
 HOLDS = "holds.jsonl"
 

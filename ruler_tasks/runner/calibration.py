@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
+from ..formats.runs import Prediction
 from ..generators.row import Row
 from ..generators.rows import make_row, minimum_length
 from ..generators.settings import Settings, Sizing
 from ..generators.tokenizer import load_tokenizer
-from ..runs import Prediction
 
 _ROWS = 3
 _ROWS_IF_UNEVEN = 12

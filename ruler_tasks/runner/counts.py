@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from statistics import median
 
-from ..runs import Prediction
-from .models import Request
-from .prices import Usage
+from ..formats.runs import Prediction
+from ..models.model import Request
+from ..models.prices import Usage
 
 # A long default system prompt, which inflates the ratio of a short request.
 _SERVER_PREAMBLE = 600

@@ -13,10 +13,10 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from uuid import uuid4
 
-from ..errors import WorkError
 from ..generators.row import Row
-from .failures import Failure, Kind
-from .models import Reply, Request
+from ..models.failures import Failure, Kind
+from ..models.model import Reply, Request
+from ..util.errors import WorkError
 from .pacing import Pacer, backoff
 from .recorder import Recorder
 

@@ -7,14 +7,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ..data.dataset import Dataset, open_dataset
-from ..files import StrPath
-from ..lengths import format_length
-from ..runs import open_run
-from .folder import begun_header, refuse_changes
-from .models import Model, ModelLike, load_model
-from .options import RunOptions, with_fields
-from .prices import Usage, format_dollars
+from ..formats.dataset import Dataset, open_dataset
+from ..formats.run_folder import begun_header, refuse_changes
+from ..formats.runs import open_run
+from ..models.model import Model, ModelLike, load_model
+from ..models.prices import Usage, format_dollars
+from ..options.table import RunOptions, with_fields
+from ..util.files import StrPath
+from ..util.lengths import format_length
 from .running import rows_in_shard, warn_of_dataset
 from .session import check_ready
 

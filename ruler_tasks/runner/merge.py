@@ -6,12 +6,21 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import StrPath, atomic_write
-from ..runs import HEADER, PREDICTIONS, Run, RunHeader, open_run, read_attempts, read_header, write_header
+from ..formats.journal import encode_line
+from ..formats.run_folder import BATCHES, differences, identity, locked
+from ..formats.runs import (
+    HEADER,
+    PREDICTIONS,
+    Run,
+    RunHeader,
+    open_run,
+    read_attempts,
+    read_header,
+    write_header,
+)
+from ..util.errors import InputError
+from ..util.files import StrPath, atomic_write
 from .budget import HOLDS, read_holds
-from .folder import BATCHES, differences, identity, locked
-from .journal import encode_line
 
 
 def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:

@@ -6,17 +6,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..formats.journal import Journal
+from ..formats.runs import PREDICTIONS, Prediction, Status, prediction_of, read_attempts
 from ..generators.row import Row
-from ..lengths import format_length
-from ..runs import PREDICTIONS, Prediction, Status, prediction_of, read_attempts
+from ..models.failures import Failure, Kind
+from ..models.model import Model, Reply, Request
 from ..scorers.echo import echo_share
 from ..scorers.reading import visible_text
+from ..util.errors import InputError
+from ..util.lengths import format_length
 from .budget import Budget
 from .counts import Counts
-from .failures import Failure, Kind
-from .journal import Journal
-from .models import Model, Reply, Request
 
 log = logging.getLogger(__name__)
 

@@ -10,17 +10,17 @@ from typing import Any
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from ..data.dataset import Cell, Dataset, open_dataset
-from ..errors import InputError
-from ..files import StrPath
+from ..formats.dataset import Cell, Dataset, open_dataset
+from ..formats.run_folder import begun_header, refuse_changes
+from ..formats.runs import PlannedCell, Run
 from ..generators.row import Row
-from ..lengths import format_length
-from ..runs import PlannedCell, Run
-from ..scoring.wording import plural
-from .folder import begun_header, refuse_changes
-from .models import Model, ModelLike
-from .options import RunOptions, with_fields
-from .prices import Usage, format_dollars
+from ..models.model import Model, ModelLike
+from ..models.prices import Usage, format_dollars
+from ..options.table import RunOptions, with_fields
+from ..results.wording import plural
+from ..util.errors import InputError
+from ..util.files import StrPath
+from ..util.lengths import format_length
 from .session import Session, open_session
 from .summary import summarise
 

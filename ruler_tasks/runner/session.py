@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import StrPath
+from ..formats.run_folder import BATCHES, CALIBRATION, begun_header, identity, locked, refuse_changes
+from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
 from ..generators.row import Row
-from ..runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
+from ..models.model import Model, ModelLike, load_model
+from ..models.prices import Usage
+from ..models.secrets import public_url
+from ..options.table import RunOptions
+from ..util.errors import InputError
+from ..util.files import StrPath
 from .budget import Budget, billed_in, read_holds
 from .dispatch import Dispatcher
-from .folder import BATCHES, CALIBRATION, begun_header, identity, locked, refuse_changes
-from .models import Model, ModelLike, load_model
-from .options import RunOptions
-from .prices import Usage
 from .recorder import Recorder
-from .secrets import public_url
 
 
 class Session:
@@ -132,7 +132,7 @@ def check_ready(model: Model) -> None:
             f"--max-cost needs a price, and that of {model.name} is unknown: give --price IN,OUT"
         )
     if model.options.batch:
-        from .batch_apis import batch_api
+        from ..models.batch_apis import batch_api
 
         batch_api(model)
 

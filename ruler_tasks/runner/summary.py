@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from statistics import median, median_low
 from typing import TYPE_CHECKING
 
-from ..lengths import format_length
-from ..runs import Prediction, Run
-from ..scoring.wording import plural
-from .prices import format_dollars
+from ..formats.runs import Prediction, Run
+from ..models.prices import format_dollars
+from ..results.wording import plural
+from ..util.lengths import format_length
 
 if TYPE_CHECKING:
     from .session import Session

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from ruler_tasks import RunOptions, Settings, diagnose, estimate_kv_cache
-from ruler_tasks.diagnosis.diagnosing import tokens_of
+from ruler_tasks.api.diagnosing import tokens_of
 from ruler_tasks.diagnosis.record import read_diagnosis
 from ruler_tasks.generators.rows import make_row
-from ruler_tasks.runner.local import LocalModel
+from ruler_tasks.models.local import LocalModel
 
 torch = pytest.importorskip("torch")
 from ruler_tasks.diagnosis import measuring  # noqa: E402

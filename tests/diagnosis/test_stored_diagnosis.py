@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 from ruler_tasks import InputError
+from ruler_tasks.api.diagnosing import stretches
 from ruler_tasks.diagnosis import tables
-from ruler_tasks.diagnosis.diagnosing import stretches
 from ruler_tasks.diagnosis.record import read_diagnosis
-from ruler_tasks.runner import local
+from ruler_tasks.models import local
 
 FROZEN = Path(__file__).parents[1] / "fixtures" / "format1" / "diagnosis" / "diagnosis.json"
 

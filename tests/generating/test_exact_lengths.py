@@ -11,7 +11,7 @@ from ruler_tasks.generators.rows import make_row, make_rows, minimum_length
 from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.lengths import auto_lengths, format_length, parse_length, parse_lengths
+from ruler_tasks.util.lengths import auto_lengths, format_length, parse_length, parse_lengths
 
 CORE = select_tasks(suite="core")
 SYNTHETIC = CORE + select_tasks(suite="hard")

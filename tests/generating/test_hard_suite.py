@@ -6,12 +6,12 @@ import pytest
 
 import ruler_tasks
 from ruler_tasks import Settings
-from ruler_tasks.baselines.audit import audit_rows
-from ruler_tasks.baselines.readers import _content_words, _words, get_reader, last_tokens
+from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.registry import get_task, select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.models.readers import _content_words, _words, get_reader, last_tokens
 
 HARD = select_tasks(suite="hard")
 PLAIN = Settings()

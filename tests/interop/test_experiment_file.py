@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ruler_tasks import InputError, generate, open_dataset
 from ruler_tasks.cli import build_parser
-from ruler_tasks.runs import read_header
+from ruler_tasks.formats.runs import read_header
 
 YAML = """
 # One experiment

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks import InputError, compare, import_replies, report, score
-from ruler_tasks.interop.reply_files import read_replies
+from ruler_tasks.formats.reply_files import read_replies
 
 
 def as_csv(rows, **dialect):

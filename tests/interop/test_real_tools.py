@@ -10,7 +10,7 @@ import pytest
 from fake_provider import Answer, FakeProvider
 
 from ruler_tasks import import_replies, score
-from ruler_tasks.runner.models import reply_tokens
+from ruler_tasks.models.model import reply_tokens
 
 LOOPBACK_ONLY = """
 import runpy, sys

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks import InputError, compare, export, import_replies, load_dataset, open_dataset, run, score
-from ruler_tasks.runs import open_run
+from ruler_tasks.formats.runs import open_run
 
 
 def data_rows(length, rows=4):

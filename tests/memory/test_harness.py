@@ -14,7 +14,7 @@ from ruler_tasks.generators.settings import Settings
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.memory import trials
 from ruler_tasks.memory.reading import within_budget
-from ruler_tasks.runner import local
+from ruler_tasks.models import local
 
 count = load_tokenizer("cl100k_base").count
 SMALL = {"lengths": "4k", "questions": 2, "budget": 300}

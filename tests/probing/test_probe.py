@@ -7,8 +7,8 @@ import pytest
 from fake_provider import Error, FakeProvider
 
 from ruler_tasks import estimate_probe, probe, score
+from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.runs import open_run
 
 K = 1024
 TASKS = "niah_single_1,niah_single_2"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from made_up_runs import K, curve, write_run
 
 from ruler_tasks import InputError, compare
-from ruler_tasks.reporting.published import read_published
+from ruler_tasks.formats.score_tables import read_published
 
 LEADERBOARD = Path(__file__).parents[3] / "shared/data/ruler-leaderboard.csv"
 CLEAN = "model,claimed,effective,4K,8K,16K\nCafé,128K,>16K,96.5,85.6,80\nB,32K,4K,90,70,\n"

@@ -73,7 +73,7 @@ def send(cli, server, out):
 
 @pytest.fixture
 def replies(out):
-    from ruler_tasks.runs import open_run
+    from ruler_tasks.formats.runs import open_run
 
     return lambda: open_run(out).predictions
 

@@ -3,8 +3,9 @@
 import pytest
 from fake_provider import RESET, Error
 
-from ruler_tasks.runner import batch_apis, batches
-from ruler_tasks.runs import open_run, read_header
+from ruler_tasks.formats.runs import open_run, read_header
+from ruler_tasks.models import batch_apis
+from ruler_tasks.runner import batches
 
 MODELS = ["openai/gpt-4o-mini", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-pro", "azure/gpt-4o-mini"]
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks import InputError, estimate, generate
-from ruler_tasks.runner.catalogue import import_litellm, look_up
-from ruler_tasks.runner.prices import Usage, parse_price, table_price
-from ruler_tasks.runs import read_header
+from ruler_tasks.formats.runs import read_header
+from ruler_tasks.models.catalogue import import_litellm, look_up
+from ruler_tasks.models.prices import Usage, parse_price, table_price
 
 
 def test_a_dry_run_gives_the_bill_by_length_and_sends_nothing(send, ladder, server, out):

@@ -7,8 +7,8 @@ import pytest
 from fake_provider import Answer, Error, count_tokens
 
 from ruler_tasks import InputError, estimate_evaluation, evaluate, open_dataset
+from ruler_tasks.formats.runs import open_run, read_header
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.runs import open_run, read_header
 
 SMALL = ["--tasks", "niah_single_2", "--samples", "2"]
 

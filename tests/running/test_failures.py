@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks import RunOptions
-from ruler_tasks.runner.failures import Kind, classify
-from ruler_tasks.runner.models import load_model
+from ruler_tasks.formats.runs import read_header
+from ruler_tasks.models.failures import Kind, classify
+from ruler_tasks.models.model import load_model
 from ruler_tasks.runner.pacing import Pacer, backoff
-from ruler_tasks.runs import read_header
 
 MODELS = ["openai/fake", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"]
 TOO_LONG = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ruler_tasks import RunOptions, evaluate, open_dataset
-from ruler_tasks.runner import local
+from ruler_tasks.models import local
 from ruler_tasks.runner.session import open_session
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -8,7 +8,7 @@ import pytest
 from fake_provider import Answer, Error, FakeProvider, Raw, oracle
 
 from ruler_tasks import InputError, WorkError, generate, run
-from ruler_tasks.runs import read_attempts, read_header
+from ruler_tasks.formats.runs import read_attempts, read_header
 
 CLAUDE, GEMINI = "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"
 MODELS = ["openai/fake", CLAUDE, GEMINI]

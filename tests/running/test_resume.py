@@ -15,10 +15,10 @@ from fake_provider import RESET, Error, FakeProvider, Raw, oracle
 
 from ruler_tasks import InputError, RunOptions, WorkError, generate, run
 from ruler_tasks.cli import main
+from ruler_tasks.formats.runs import PlannedCell, open_run, read_header
+from ruler_tasks.results.verdict import score
 from ruler_tasks.runner.merge import merge_runs
 from ruler_tasks.runner.session import open_session
-from ruler_tasks.runs import PlannedCell, open_run, read_header
-from ruler_tasks.scoring.verdict import score
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 
 from ruler_tasks import score
 from ruler_tasks.data.generate import default_samples
-from ruler_tasks.scoring.criteria import RULER_TASKS
+from ruler_tasks.results.criteria import RULER_TASKS
 
 TASKS = sorted(RULER_TASKS)
 FALLING = {4 * K: 20, 8 * K: 20, 16 * K: 18, 32 * K: 10}

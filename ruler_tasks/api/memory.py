@@ -1,0 +1,241 @@
+"""`evaluate_memory`: run one experiment on several systems, and write its receipt and report."""
+
+import logging
+import platform
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, fields
+from importlib.metadata import version
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from ..formats.run_folder import differences
+from ..generators.registry import get_task
+from ..generators.row import Row
+from ..generators.tokenizer import load_tokenizer
+from ..memory.asking import REQUESTS, Costs, Tools
+from ..memory.compression import RATIO
+from ..memory.harness import Entrant
+from ..memory.receipt import (
+    EXPERIMENTS,
+    SOLVER,
+    Receipt,
+    Setup,
+    SystemResult,
+    read_receipt,
+    receipt_path,
+    write_receipt,
+)
+from ..memory.strategies import Recipe
+from ..memory.systems import Factory, SystemLike, find_systems
+from ..memory.trials import bounds, contexts, row_makers
+from ..models.local import need_local_extra
+from ..models.model import Model, ModelLike, load_model
+from ..models.prices import Usage
+from ..models.secrets import Secrets
+from ..options.table import RunOptions
+from ..runner.estimates import Estimate, Load, price_loads
+from ..runner.session import Session, open_session
+from ..util.errors import InputError, unknown_name
+from ..util.files import StrPath
+from ..util.lengths import Lengths, format_length, parse_length, parse_lengths
+from ..util.version import VERSION
+
+log = logging.getLogger(__name__)
+
+_LIBRARIES = ("numpy", "tiktoken", "tokenizers", "bm25s")
+_FRAME_TOKENS = 128  # at most, for the instruction and the question around a reading
+
+
+class MemoryOptions(TypedDict, total=False):
+    seed: int
+    budget: int | str
+    """Tokens of reading for each question. By default 4,000."""
+    lengths: Lengths
+    questions: int
+    """In each context of the budget experiment. By default 24."""
+    tokenizer: str
+    model: ModelLike
+    """The reader, which systems can also ask. Without one the solver reads."""
+    reader: Literal["model", "solver"]
+    """`solver` keeps the solver as the reader while systems use the model."""
+    options: RunOptions
+    """How the model is asked, and the cap on its cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    setup: Setup
+    systems: dict[str, Factory]
+    model: Model | None
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [make for make in self.systems.values() if isinstance(make, Recipe)]
+
+
+def evaluate_memory(
+    experiment: str,
+    out: StrPath,
+    systems: SystemLike | Iterable[SystemLike] | None = None,
+    **given: Unpack[MemoryOptions],
+) -> Receipt:
+    """Run `drift` or `budget`, and write its receipt and `report.html` in the folder `out`.
+
+    Calling again adds systems to the receipt, and sends only the requests that have no reply yet. Trials that
+    a failed request or a system's exception left open have the verdict `unanswered`.
+    """
+    from ..reporting.page import refresh_report
+
+    plan, folder = _plan(experiment, systems, given), Path(out)
+    setup, path = plan.setup, receipt_path(folder, plan.setup.experiment)
+    with ExitStack() as stack:
+        stack.enter_context(_lock(path))
+        earlier = _earlier_systems(path, setup)
+        for recipe in plan.recipes:
+            recipe.prepare()
+        session = None
+        if plan.model:
+            session = stack.enter_context(open_session(folder / REQUESTS, plan.model, plan.model.options))
+        count = load_tokenizer(setup.tokenizer).count
+        secrets = plan.model.secrets if plan.model else Secrets(RunOptions())
+        entrants = [
+            Entrant(make, Tools(count, name, session), setup.budget, secrets)
+            for name, make in plan.systems.items()
+        ]
+        made = []
+        for context in contexts(setup):
+            record = context.record
+            log.info("%s at %s: %d questions", record.task, format_length(record.length), setup.questions)
+            for entrant in entrants:
+                entrant.face(context)
+            made.append((record, context.trials))
+            del context  # or two would be in memory while the next is made
+        replies = None
+        if session and setup.reader != SOLVER:
+            _ask_reader(session, entrants)
+            replies = session.predictions
+        costs = Costs(session)
+        receipt = Receipt(
+            **asdict(setup),
+            versions={"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
+            contexts=[record for record, _ in made],
+            bounds=bounds(made),
+            systems=[entrant.result(replies, costs) for entrant in entrants]
+            + [system for system in earlier if system.name not in plan.systems],
+        )
+        write_receipt(path, receipt)
+    refresh_report(folder)
+    return receipt
+
+
+def estimate_memory(
+    experiment: str, systems: SystemLike | Iterable[SystemLike] | None = None, **given: Unpack[MemoryOptions]
+) -> Estimate:
+    """The most that `evaluate_memory` would send to its model, and the cost. Nothing is sent or written."""
+    plan = _plan(experiment, systems, given)
+    setup, model = plan.setup, plan.model
+    if model is None:
+        raise InputError("--dry-run prices a model's requests, and the solver is free: give --model")
+    prompt, notes, loads = setup.budget + _FRAME_TOKENS, setup.budget // RATIO, []
+    for task, length in setup.cells:
+        if setup.reader != SOLVER:
+            usage = Usage(prompt, model.reply_limit(get_task(task).reply_tokens))
+            loads.append(Load(length, setup.questions * len(plan.systems), usage))
+        for recipe in (recipe for recipe in plan.recipes if recipe.asks_model):
+            usage = Usage(prompt + notes * (recipe.compression == "iterative"), model.reply_limit(notes))
+            loads.append(Load(length, setup.questions * RATIO, usage))
+    remarks = ["Every reading is priced at the full budget, and as if no request had a reply yet."]
+    if len(plan.recipes) < len(plan.systems):
+        remarks.append("Requests that your own systems make are not counted, though --max-cost caps them.")
+    return price_loads(model, loads, remarks)
+
+
+def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, given: MemoryOptions) -> _Plan:
+    """All that can be refused is refused here, before any work."""
+    for name in given.keys() - MemoryOptions.__annotations__.keys():
+        raise unknown_name("option", name, MemoryOptions.__annotations__)
+    if (experiment := experiment.strip().lower()) not in EXPERIMENTS:
+        raise unknown_name("experiment", experiment, EXPERIMENTS)
+    found, usual = find_systems(systems), EXPERIMENTS[experiment]
+    model = _model(given)
+    setup = Setup(
+        experiment=experiment,
+        seed=given.get("seed", 0),
+        lengths=parse_lengths(given.get("lengths", usual.lengths)),
+        questions=given.get("questions", usual.questions),
+        budget=parse_length(given.get("budget", 4000)),
+        tokenizer=given.get("tokenizer", "cl100k_base"),
+        reader=model.name if model and given.get("reader") != "solver" else SOLVER,
+        model=model.name if model else None,
+    )
+    setup.check()
+    for maker in row_makers(setup):
+        if maker.length == setup.lengths[0]:
+            maker.check_length()
+    plan = _Plan(setup, found, model)
+    for recipe in plan.recipes:
+        if recipe.asks_model and not model:
+            raise InputError(f"{recipe.name} compresses with a model: give --model")
+        if recipe.embeds:
+            need_local_extra(recipe.name)
+    if model and model.window and setup.budget + _FRAME_TOKENS > model.window:
+        raise InputError(f"{model.name} has a window of {model.window:,} tokens: lower --budget")
+    return plan
+
+
+def _model(given: MemoryOptions) -> Model | None:
+    model, options = given.get("model"), given.get("options") or RunOptions()
+    if (reader := given.get("reader")) not in (None, "model", "solver"):
+        raise unknown_name("reader", str(reader), ("model", "solver"))
+    if model is None or model == SOLVER:
+        if reader == "model" or options != RunOptions():
+            raise InputError("options for a model were given, but no model: add --model, or drop them")
+        return None
+    loaded = load_model(model, options)
+    if loaded.reference:
+        raise InputError(f"{loaded.name} cannot be the reader here: give a model, or none for the solver")
+    return loaded
+
+
+def _lock(path: Path) -> Any:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(path.with_name(f".{path.stem}.lock"), timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"another process is writing {path}: wait for it, or use another --out") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {path.parent} ({error.strerror}): choose another --out") from error
+
+
+def _earlier_systems(path: Path, setup: Setup) -> list[SystemResult]:
+    """Those in the receipt that is about to be replaced, which must be of the same trials."""
+    if not path.exists():
+        return []
+    old, intact = read_receipt(path)
+    if not intact:
+        raise InputError(f"{path} was changed after it was written: restore or remove it, or use a new --out")
+    was = {entry.name: getattr(old, entry.name) for entry in fields(Setup)} | {"version": old.package_version}
+    if changes := differences(was, asdict(setup) | {"version": VERSION}):
+        raise InputError(f"{path} holds other trials: {changes}; use a new --out")
+    return old.systems
+
+
+def _ask_reader(session: Session, entrants: list[Entrant]) -> None:
+    # The systems take turns, so that they can still be compared if the cap stops the run.
+    rows = list(filter(None, chain.from_iterable(zip_longest(*(entrant.requests() for entrant in entrants)))))
+    left = [row for row in rows if not session.recorder.is_finished(row)]
+    log.info(
+        "sending %d of %d readings to %s: %s tokens",
+        *(len(left), len(rows), session.model.name, f"{sum(row.input_tokens for row in left):,}"),
+    )
+    with tqdm(total=len(left), unit="trial", disable=None) as bar:
+
+        def done(row: Row) -> None:
+            bar.update()
+
+        session.stream(lambda: left, done)

@@ -1,0 +1,87 @@
+"""`probe`: find the effective length by sampling each length only until it is decided."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from ..formats.runs import PlannedCell
+from ..models.model import ModelLike, load_model
+from ..options.table import RunOptions
+from ..probing.forecast import Forecast, forecast
+from ..probing.sampler import Sampler
+from ..probing.setup import set_up
+from ..reporting.page import REPORT, report
+from ..results.result import Score
+from ..results.verdict import score
+from ..runner.session import open_session
+from ..runner.summary import summarise
+from ..scorers.sequential import ERROR_RATE
+from ..util.files import StrPath
+from ..util.lengths import Lengths
+
+log = logging.getLogger(__name__)
+
+
+def probe(
+    model: ModelLike,
+    out: StrPath,
+    *,
+    tasks: str | Sequence[str] | None = None,
+    suite: str | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    refine: int = 0,
+    error_rate: float = ERROR_RATE,
+    calibrate: bool = True,
+    options: RunOptions | None = None,
+    **more: Any,
+) -> Score:
+    """Find a model's effective length with few tokens. `out` gets an ordinary run and `report.html`.
+
+    It takes the arguments of `evaluate`, and resumes like it. `samples` is the most rows for each task and
+    length. `refine` halves the gap between the last pass and the first fail so many times. With `max_cost`
+    it plans from that budget; if that ends first, the result is `undecided`.
+    """
+    folder = Path(out)
+    setup = set_up(
+        model, folder, tasks, suite, lengths, samples, refine, error_rate, calibrate, options, more
+    )
+    if setup.fit.options.batch:
+        log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
+    record = asdict(setup.record)
+    with (
+        open_session(folder, model, setup.fit.options, dataset=setup.dataset, probe=record) as session,
+        logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
+    ):
+        with tqdm(desc="probing", unit="tok", unit_scale=True, mininterval=0.5) as bar:
+            Sampler(session, setup, bar).run()
+        if not session.predictions:
+            session.plan(PlannedCell(task=t, length=setup.fit.lengths[0], rows=1) for t in setup.record.tasks)
+        for line in summarise(session):
+            log.info("%s", line)
+        result = score(session.run)
+        report(result, folder / REPORT)
+    return result
+
+
+def estimate_probe(
+    model: ModelLike,
+    *,
+    tasks: str | Sequence[str] | None = None,
+    suite: str | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    refine: int = 0,
+    error_rate: float = ERROR_RATE,
+    calibrate: bool = True,
+    options: RunOptions | None = None,
+    **more: Any,
+) -> Forecast:
+    """What a new `probe` with the same arguments would cost, and the range that it can buy."""
+    setup = set_up(model, None, tasks, suite, lengths, samples, refine, error_rate, calibrate, options, more)
+    return forecast(load_model(model, setup.fit.options), setup)

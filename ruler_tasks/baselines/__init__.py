@@ -1,1 +1,0 @@
-"""Reference readers and the shortcut audit. These are programs, never models."""

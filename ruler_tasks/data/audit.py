@@ -1,0 +1,116 @@
+"""The shortcut audit: how well programs that do not really read can score on a dataset."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Any
+
+from tqdm import tqdm
+
+from ..formats.dataset import open_dataset
+from ..generators.checks import check_whole
+from ..generators.row import Row
+from ..models.readers import PREFIX, get_reader
+from ..scorers.echo import echo_share
+from ..scorers.replies import SCORERS, score_reply
+from ..util.errors import unknown_name
+from ..util.files import StrPath
+from ..util.lengths import format_length, parse_length
+
+READERS = ("solver", "grep", "bm25", "odd-one-out", "window-4k", "echo", "no-context")
+MARGIN = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class AuditCell:
+    task: str
+    length: int
+    n: int
+    chance: float
+    """The strict score of picking blindly among the planted candidates."""
+    strict: dict[str, float]
+    recall: dict[str, float]
+    allowed: dict[str, float]
+    """For each shortcut: chance, and for a window also the rows whose evidence it can see."""
+
+    @property
+    def shortcuts(self) -> list[str]:
+        return [name for name, bar in self.allowed.items() if self.strict[name] > bar + MARGIN + 1e-9]
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    cells: list[AuditCell]
+
+    def to_json(self) -> dict[str, Any]:
+        cells = [{**asdict(cell), "shortcuts": cell.shortcuts} for cell in self.cells]
+        return {"reference": True, "cells": cells}
+
+    def __str__(self) -> str:
+        names = list(self.cells[0].strict) if self.cells else []
+        rows = [["task", "length", "rows", "chance", *(f"{name} " for name in names)]]
+        for cell in self.cells:
+            scores = [f"{cell.strict[name]:.0%}{'*' if name in cell.shortcuts else ' '}" for name in names]
+            rows.append([cell.task, format_length(cell.length), str(cell.n), f"{cell.chance:.0%}", *scores])
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = [
+            "  ".join([task.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for task, *rest in rows
+        ]
+        return "\n".join(
+            [
+                "Strict scores of reference readers. They are programs, not models.",
+                *lines,
+                f"* over {MARGIN * 100:.0f} points above chance (for a window, above the rows it can see). "
+                "With few rows, luck alone can do that.",
+            ]
+        )
+
+
+def audit(data: StrPath, *, readers: str | Sequence[str] = READERS, samples: int | None = None) -> Audit:
+    """Score reference readers on a dataset, or on the first `samples` rows of each task and length."""
+    names = [
+        name.strip().lower().removeprefix(PREFIX)
+        for name in (readers.split(",") if isinstance(readers, str) else readers)
+    ]
+    for name in names:
+        get_reader(name)
+    if samples is not None:
+        check_whole("--samples", samples, 1, 10**9)
+    cells = tqdm(open_dataset(data).cells, desc="auditing", unit="cell", delay=1, disable=None)
+    return Audit([audit_rows(islice(cell.read(), samples), names) for cell in cells if cell.rows])
+
+
+def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell:
+    """Rows of one task and length."""
+    readers = {name: get_reader(name) for name in names}
+    strict, recall = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
+    allowed = {name: 0.0 for name in names if name != "solver"}
+    task, length, n, chance = "", 0, 0, 0.0
+    for row in rows:
+        if row.scorer not in SCORERS:
+            raise unknown_name(f"scorer in row {row.id},", row.scorer, SCORERS)
+        stated = row.details.get("chance")
+        luck = stated if isinstance(stated, int | float) and 0 <= stated <= 1 else 0.0
+        task, length, n, chance = row.task, row.length, n + 1, chance + luck
+        for name, reader in readers.items():
+            reply = reader(row)
+            echo = echo_share(reply, row.input)
+            score = score_reply(
+                reply, row.outputs, scorer=row.scorer, distractors=row.distractors, meta=row.meta, echo=echo
+            )
+            strict[name] += score.strict
+            recall[name] += score.recall
+            if name in allowed:
+                allowed[name] += 1 if _sees_evidence(name, row) else luck
+
+    def means(totals: dict[str, float]) -> dict[str, float]:
+        return {name: total / n for name, total in totals.items()}
+
+    return AuditCell(task, length, n, chance / n, means(strict), means(recall), means(allowed))
+
+
+def _sees_evidence(name: str, row: Row) -> bool:
+    if not name.startswith("window-"):
+        return False
+    unseen = 1 - parse_length(name.removeprefix("window-")) / max(1, row.input_tokens)
+    return unseen <= 0 or min(row.depths, default=-1) >= 100 * unseen

@@ -1,0 +1,1 @@
+"""Datasets and runs in other tools' formats."""

@@ -1,0 +1,102 @@
+"""`export`: a dataset or a run, in the files that another tool reads."""
+
+import logging
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, get_args
+
+from ..formats.dataset import Dataset, open_dataset
+from ..formats.journal import encode_line
+from ..formats.runs import HEADER, Run, open_run
+from ..results.cells import mark
+from ..results.criteria import RULER_TASKS
+from ..util.errors import InputError, unknown_name
+from ..util.files import StrPath, atomic_write
+from .lm_eval import write_harness_tasks
+
+log = logging.getLogger(__name__)
+
+Tool = Literal["lm-eval", "ruler"]
+
+
+def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
+    """Write a dataset for lm-evaluation-harness or RULER's runner, or a run for RULER's scorer.
+
+    `out` is a new folder, and appears only once it is whole.
+    """
+    if to not in get_args(Tool):
+        raise unknown_name("tool", to, get_args(Tool))
+    folder = Path(out).expanduser()
+    if isinstance(source, Run) or (Path(source) / HEADER).is_file():
+        if to != "ruler":
+            raise InputError(f"{Path(source)} is a run, and {to} takes a dataset: give the one that it sent")
+        run = source if isinstance(source, Run) else open_run(source)
+        _check_names((p.task for p in run.predictions), to)
+        with _new_folder(folder) as partial:
+            _write_predictions(run, partial)
+    else:
+        dataset = open_dataset(source)
+        _check_names((cell.task for cell in dataset.cells), to)
+        with _new_folder(folder) as partial:
+            (_write_data if to == "ruler" else write_harness_tasks)(dataset, partial)
+    return folder
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[Path]:
+    if folder.is_file() or any(folder.glob("*")):
+        raise InputError(f"{folder} is not empty: give a new folder for --out")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        holder = TemporaryDirectory(prefix=".", suffix=".partial", dir=folder.absolute().parent)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder} ({error.strerror}): choose another --out") from error
+    with holder as partial:
+        yield Path(partial)
+        for entry in list(Path(partial).iterdir()):
+            shutil.move(entry, folder / entry.name)
+
+
+def _check_names(tasks: Iterable[str], to: Tool) -> None:
+    names = list(dict.fromkeys(tasks))
+    if not names:
+        raise InputError("there are no rows to export: generate or run some first")
+    # They become file names, and datasets and runs come from strangers.
+    if odd := [name for name in names if not name.replace("-", "_").isidentifier()]:
+        raise InputError(f"{odd[0][:60]!r} is not a task's name: use letters, digits and underscores")
+    if to == "ruler" and (others := [name for name in names if name not in RULER_TASKS]):
+        log.warning("warning: RULER reads only the tasks in its synthetic.yaml, so not %s", ", ".join(others))
+
+
+def _write_data(dataset: Dataset, folder: Path) -> None:
+    for cell in dataset.cells:
+        # RULER's runner joins prompt and prefix as they are, and copies `others` to its predictions.
+        records = (
+            asdict(row)
+            | {"answer_prefix": f" {row.answer_prefix.strip()}".rstrip(), "others": {"id": row.id}}
+            for row in cell.read()
+        )
+        _write(folder / str(cell.length) / "data" / cell.task / "validation.jsonl", records)
+
+
+def _write_predictions(run: Run, folder: Path) -> None:
+    cells = defaultdict(list)
+    scored = [p for p in run.predictions if mark(p, "recall")]
+    for p in sorted(scored, key=lambda p: p.index):
+        # Its scorer insists on `input` but only prints it, and a run keeps no prompts.
+        known = {"index": p.index, "input": "", "outputs": p.outputs, "length": p.length}
+        cells[p.length, p.task].append(known | {"pred": p.pred, "others": {"id": p.id}, "truncation": -1})
+    for (length, task), records in cells.items():
+        _write(folder / str(length) / "pred" / f"{task}.jsonl", records)
+    if left := len(run.predictions) - len(scored):
+        log.warning("warning: rows with no reply are left out, as RULER would count them wrong: %d", left)
+
+
+def _write(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    with atomic_write(path, sync=False) as file:
+        file.writelines(map(encode_line, records))

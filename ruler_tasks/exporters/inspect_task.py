@@ -1,0 +1,86 @@
+"""A dataset as a task of Inspect, which finds this module through an entry point.
+
+inspect eval ruler_tasks/long_context -T data=DATA --model openai/gpt-4o-mini
+"""
+
+# Inspect is optional, so the type checker does not read it.
+# mypy: disable-error-code="untyped-decorator"
+
+from typing import Any
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import get_model
+from inspect_ai.scorer import Score, grouped, mean, scorer
+from inspect_ai.solver import solver
+
+from ..formats.dataset import open_dataset
+from ..generators.row import Row
+from ..models.model import reply_tokens
+from ..results.criteria import usual_criteria
+from ..scorers.echo import echo_share
+from ..scorers.reading import visible_text
+from ..scorers.replies import score_reply
+
+
+@task
+def long_context(
+    data: str, tasks: str | list[str] | None = None, lengths: str | int | list[str | int] | None = None
+) -> Task:
+    """`data` is whatever `ruler-tasks run` takes. `tasks` and `lengths` choose a part of it."""
+    dataset = open_dataset(str(data)).select(tasks, lengths)
+    criteria = usual_criteria(dataset.settings)
+    return Task(
+        dataset=[_sample(row, criteria.metric_of(row.task)) for row in dataset],
+        solver=ask(),
+        scorer=marks(),
+        metadata=dataset.settings,
+    )
+
+
+def _sample(row: Row, headline: str) -> Sample:
+    metadata = {name: getattr(row, name) for name in ("task", "scorer", "distractors", "meta", "depths")}
+    metadata |= {"length": row.length, "cell": f"{row.task}_{row.length}", "headline": headline}
+    metadata["reply_tokens"] = reply_tokens(row)
+    return Sample(id=row.id, input=row.input, target=row.outputs, metadata=metadata)
+
+
+@solver
+def ask() -> Any:
+    """With the row's own reply limit, unless `--max-tokens` gives one: the window has room for no more."""
+
+    async def solve(state: Any, generate: Any) -> Any:
+        limit = get_model().config.max_tokens or state.metadata["reply_tokens"]
+        return await generate(state, max_tokens=limit)
+
+    return solve
+
+
+def _metrics() -> list[Any]:
+    return [grouped(mean(), "length", all=False), grouped(mean(), "cell", all=False)]
+
+
+@scorer(metrics={name: _metrics() for name in ("score", "recall", "strict")})
+def marks() -> Any:
+    async def score(state: Any, target: Any) -> Score | None:
+        row, output = state.metadata, state.output
+        reply = visible_text(output.completion)
+        cut_off = output.stop_reason == "max_tokens"
+        # As in our own runs, a reply that never came is not a wrong answer.
+        if output.stop_reason == "content_filter" or (cut_off and not reply.strip()):
+            return None
+        marked = score_reply(
+            reply,
+            target.target,
+            scorer=row["scorer"],
+            distractors=row["distractors"],
+            meta=row["meta"],
+            echo=echo_share(reply, state.input_text),
+            cut_off=cut_off,
+        )
+        values = {"recall": marked.recall, "strict": marked.strict}
+        return Score(
+            value={"score": values[row["headline"]], **values}, answer=reply, explanation=marked.fault
+        )
+
+    return score

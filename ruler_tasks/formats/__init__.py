@@ -1,0 +1,1 @@
+"""Find, read, write and lock stored files: ours and other tools'."""

@@ -1,0 +1,58 @@
+"""Claim an output folder for one dataset, so that other work is never overwritten."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from ..util.errors import InputError
+from ..util.files import read_json, write_json
+from .manifest import NAME, Manifest, parse_manifest
+
+# Written first and removed last: it shows whose files these are if the writer is killed.
+_UNFINISHED = ".unfinished.json"
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+
+
+def earlier_work(folder: Path, plan: Manifest) -> Manifest | None:
+    """What an earlier call with the same settings left. Anything else in the folder is refused."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: give a new or empty folder")
+    for name in (NAME, _UNFINISHED):
+        if (folder / name).is_file():
+            found = parse_manifest(read_json(folder / name), str(folder / name))
+            if difference := differs(found, plan) or (found.shard != plan.shard and "shard"):
+                raise InputError(f"{folder} holds a dataset with another {difference}: give a new folder")
+            return found
+    if folder.exists() and any(path.name not in _LITTER for path in folder.iterdir()):
+        raise InputError(f"{folder} holds other files: give a new or empty folder")
+    return None
+
+
+def differs(found: Manifest, wanted: Manifest) -> str | None:
+    """The first setting in which two datasets differ, in words."""
+    for name in found.settings:  # a later release may add settings, whose defaults change nothing
+        if found.settings[name] != wanted.settings.get(name):
+            return f"setting, {name} ({found.settings[name]!r}, not {wanted.settings.get(name)!r})"
+    changed = [name for name in wanted.sources if found.sources.get(name) != wanted.sources[name]]
+    return f"{changed[0]} text" if changed else None
+
+
+@contextmanager
+def writing(folder: Path, plan: Manifest) -> Iterator[None]:
+    try:
+        write_json(folder / _UNFINISHED, asdict(replace(plan, files=[])))
+    except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; give another folder") from error
+    try:
+        yield
+    finally:
+        for partial in folder.glob("*/.*.partial"):  # of workers that were killed
+            partial.unlink(missing_ok=True)
+        # With nothing written, the folder stays free for a corrected command.
+        if (folder / NAME).exists() or not any(folder.glob("*/*.jsonl")):
+            (folder / _UNFINISHED).unlink(missing_ok=True)
+            for task in plan.settings["tasks"]:
+                with suppress(OSError):
+                    if not any((folder / task).iterdir()):
+                        (folder / task).rmdir()

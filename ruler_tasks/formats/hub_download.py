@@ -1,0 +1,68 @@
+"""Read a published dataset from the Hub, through the client's cache."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..util.errors import InputError
+from ..util.files import StrPath, file_sha256
+from .export_record import RECORD, parquet_name
+from .hub_client import hub_errors, parse_repo
+from .manifest import NAME, TOKENIZER, DataFile, read_manifest
+
+
+class NoSuchFileError(InputError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """One commit of a repository, so that a publish in the middle of a run changes nothing."""
+
+    repo: str
+    folder: Path
+    """In the client's cache, where it is named after the commit."""
+
+    def __str__(self) -> str:
+        return f"hf:{self.repo}@{self.folder.name}"
+
+    def fetch_checked(self, file: DataFile) -> Path:
+        path = fetch(self.repo, file.path, self.folder.name)
+        if file_sha256(path) != file.sha256:
+            raise InputError(
+                f"{file.path} of {self.repo} is not the file that its manifest lists: "
+                f"publish the dataset again, or if the download is damaged remove {path.resolve()}"
+            )
+        return path
+
+    def fetch_all(self) -> Path:
+        """What is missing is left for `verify` to report."""
+        manifest = read_manifest(self.folder)
+        names = [name for file in manifest.files for name in (file.path, parquet_name(file))]
+        for name in (RECORD, *[TOKENIZER] * ("tokenizer" in manifest.sources), *names):
+            with suppress(NoSuchFileError):
+                fetch(self.repo, name, self.folder.name)
+        return self.folder
+
+
+def on_hub(data: StrPath) -> bool:
+    name = os.fspath(data)
+    return name.startswith(("hf:", "https://huggingface.co/datasets/")) and not name.startswith("hf://")
+
+
+def open_snapshot(location: str) -> Snapshot:
+    repo, revision = parse_repo(location)
+    return Snapshot(repo, fetch(repo, NAME, revision).parent)
+
+
+def fetch(repo: str, name: str, revision: str | None) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    with hub_errors(repo, writing=False):
+        try:
+            return Path(hf_hub_download(repo, name, repo_type="dataset", revision=revision))
+        except errors.RemoteEntryNotFoundError:
+            raise NoSuchFileError(
+                f"{repo} has no {name}: give a repository that `ruler-tasks publish` wrote"
+            ) from None

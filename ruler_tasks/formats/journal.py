@@ -1,0 +1,60 @@
+"""Append-only JSONL that survives kill -9 and a full disk."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..util.errors import WorkError
+from ..util.files import atomic_write, read_jsonl
+
+_SYNC_EVERY = 1.0
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        _mend(path)
+        self._file = path.open("ab", buffering=0)
+        self._synced = time.monotonic()
+
+    def append(self, record: Mapping[str, Any]) -> None:
+        """The whole line reaches the operating system, or none of it does."""
+        line = memoryview(encode_line(record))
+        size = self._file.seek(0, os.SEEK_END)
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+            if time.monotonic() - self._synced > _SYNC_EVERY:  # only a power cut needs this
+                os.fsync(self._file.fileno())
+                self._synced = time.monotonic()
+        except OSError as error:
+            with suppress(OSError):
+                self._file.truncate(size)
+            advice = "free some space, and the same command continues"
+            raise WorkError(f"cannot write {self._path} ({error.strerror}): {advice}") from error
+
+    def close(self) -> None:
+        with self._file, suppress(OSError):
+            os.fsync(self._file.fileno())
+
+
+def encode_line(record: Mapping[str, Any]) -> bytes:
+    return json.dumps(record).encode() + b"\n"
+
+
+def _mend(path: Path) -> None:
+    """Make a file safe to append to, if a crash tore its last line or an editor re-encoded it."""
+    if not path.exists() or not path.stat().st_size:
+        return
+    with path.open("rb") as file:
+        start = file.read(2)
+        file.seek(-1, os.SEEK_END)
+        if file.read() == b"\n" and start != b"\xfe\xff":
+            return
+    with atomic_write(path) as mended:
+        for _, record in read_jsonl(path, skip_torn_end=True):
+            mended.write(encode_line(record))

@@ -1,0 +1,59 @@
+"""`manifest.json`: how a dataset was made, and what each of its files must hold."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from ..util.errors import InputError
+from ..util.files import parse_record, read_json, refuse_newer
+from ..util.version import VERSION
+
+FORMAT = 1
+NAME = "manifest.json"
+TOKENIZER = "tokenizer.json"  # a copy of the user's own, so that the dataset can be verified anywhere
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DataFile:
+    path: str
+    task: str
+    length: int
+    rows: int
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Manifest:
+    format_version: int = FORMAT
+    package_version: str = VERSION
+    settings: dict[str, Any]
+    """`tasks`, `lengths`, `samples` and the fields of `Settings`."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """SHA-256 of the user's own tokenizer, haystack and questions, as far as they were read."""
+    shard: tuple[int, int] | None = None
+    files: list[DataFile]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / NAME
+    if not path.is_file():
+        raise InputError(f"{folder} has no {NAME}: give a folder that `ruler-tasks generate` finished")
+    return parse_manifest(read_json(path), str(path))
+
+
+def parse_manifest(data: Any, where: str) -> Manifest:
+    refuse_newer(data, FORMAT, where)
+    manifest = parse_record(Manifest, data, where)
+    for file in manifest.files:
+        # Datasets come from strangers. Windows paths know both separators and drive letters.
+        name = PureWindowsPath(file.path)
+        if name.anchor or ".." in name.parts or "\0" in file.path:
+            raise InputError(f"{where} lists {file.path!r}, which is outside the dataset: remove it")
+    return manifest
+
+
+def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> range:
+    """The indices in each file. Shards are consecutive ranges, so merging them is concatenation."""
+    rows = settings["samples"] * len(settings.get("depths") or [None])
+    number, count = shard or (0, 1)
+    return range(rows * number // count, rows * (number + 1) // count)

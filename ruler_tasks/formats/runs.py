@@ -1,0 +1,138 @@
+"""Run files: `run.json` says what was asked, `predictions.jsonl` holds the replies."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ..generators.row import Row
+from ..util.errors import InputError
+from ..util.files import StrPath, parse_record, read_json, read_records, refuse_newer, write_json
+from ..util.version import VERSION
+
+FORMAT = 1
+HEADER = "run.json"
+PREDICTIONS = "predictions.jsonl"
+
+Status = Literal["ok", "input_truncated", "output_truncated", "empty", "too_long", "filtered", "error"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction:
+    """One reply, with all that scoring needs. `None` means unknown, never zero."""
+
+    id: str
+    task: str
+    length: int
+    index: int = 0
+    pred: str
+    """The visible reply: thinking is already stripped, except in RULER's prediction files."""
+    status: Status
+    outputs: list[str]
+    distractors: list[str] = field(default_factory=list)
+    depths: list[float] = field(default_factory=list)
+    scorer: str = "all"
+    meta: str = "{}"
+    context_id: str = ""
+    echo: float = 0.0
+    """How much of the reply repeats the prompt, from 0 to 1."""
+    thought: bool = False
+    """Whether the model did any thinking first."""
+    input_tokens: int | None = None
+    """Our count of the row's prompt. The four counts below are the provider's."""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    latency: float | None = None
+    first_token_latency: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlannedCell:
+    """Rows that the run means to send, so that scoring can tell which are missing."""
+
+    task: str
+    length: int
+    rows: int
+    sha256: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Imported:
+    """How replies that another tool produced matched the dataset, by id."""
+
+    source: str
+    """`replies`, or `RULER` for its prediction files, whose recall counts thinking text too."""
+    missing: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunHeader:
+    format_version: int = FORMAT
+    package_version: str = VERSION
+    model: str
+    reference: bool = False
+    """True for a reference reader, whose scores must never be shown as a model's."""
+    claimed: int | None = None
+    api_base: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Prompt format and sampling, as really sent. Never a key."""
+    dataset: dict[str, Any] = field(default_factory=dict)
+    """The dataset's settings, as in its manifest."""
+    cells: list[PlannedCell] = field(default_factory=list)
+    shard: tuple[int, int] | None = None
+    stopped: Literal["budget", "error", "interrupted"] | None = None
+    """Why the last attempt ended early."""
+    probe: dict[str, Any] | None = None
+    """The sequential test's settings, if `probe` chose the rows."""
+    imported: Imported | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    path: Path
+    header: RunHeader
+    predictions: list[Prediction] = field(repr=False)
+    """The last line for each id."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def prediction_of(row: Row, status: Status, pred: str, **measured: Any) -> Prediction:
+    copied = ("id", "task", "length", "index", "context_id", "input_tokens")
+    for_scoring = ("outputs", "distractors", "depths", "scorer", "meta")
+    known = {name: getattr(row, name) for name in (*copied, *for_scoring)}
+    return Prediction(status=status, pred=pred, **known, **measured)
+
+
+def read_header(folder: Path) -> RunHeader:
+    path = folder / HEADER
+    if not path.is_file():
+        raise InputError(f"{folder} has no {HEADER}: give the folder that `ruler-tasks run` wrote")
+    data = read_json(path)
+    refuse_newer(data, FORMAT, path)
+    return parse_record(RunHeader, data, str(path))
+
+
+def write_header(folder: Path, header: RunHeader) -> None:
+    write_json(folder / HEADER, asdict(header))
+
+
+def read_attempts(folder: Path) -> list[Prediction]:
+    """Every line, superseded ones too: they were paid for."""
+    path = folder / PREDICTIONS
+    if not path.exists():
+        return []
+    return list(read_records(Prediction, path, skip_torn_end=True))
+
+
+def open_run(run: StrPath) -> Run:
+    folder = Path(run)
+    header = read_header(folder)
+    latest = {prediction.id: prediction for prediction in read_attempts(folder)}
+    return Run(folder, header, list(latest.values()))

@@ -1,0 +1,159 @@
+"""Read a table of published scores by length, as spreadsheets really save it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..util.errors import InputError
+from ..util.files import StrPath, read_text
+from ..util.lengths import parse_length
+
+_MOST_BYTES = 20_000_000
+_HEADER_WITHIN = 50  # rows: a title and notes may come first
+_NAMES = {
+    "model": r"models?( name)?|name|llm|system",
+    "claimed": r"claim.*|(context )?window|context( length)?",
+}
+_BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none", "?", "\\n", "oom"}
+_SCORE = re.compile(r"\+?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})? ?(%?)")
+_GROUPED = re.compile(r"\d{1,3}(?:[,. '’]\d{3})+")
+
+Rows = list[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Published:
+    model: str
+    claimed: int | None
+    stated: str | None
+    """The effective length as the table gives it, such as `>128K`."""
+    scores: dict[int, float]
+    """From 0 to 1, shortest length first. Lengths without a score are left out."""
+    lengths: tuple[int, ...]
+    """All of the table's."""
+
+
+def read_published(table: StrPath) -> list[Published]:
+    path = Path(table)
+    header, rows = _find_table(path)
+    lengths = [
+        (column, length) for column, name in enumerate(header) if (length := length_in(name, least=256))
+    ]
+    if len({length for _, length in lengths}) < len(lengths):
+        raise InputError(f"{path} has two columns for the same length: remove one")
+    lengths.sort(key=lambda item: item[1])
+    others = [column for column in range(len(header)) if column not in dict(lengths)]
+    name_at = _column(header, _NAMES["model"])
+    name_at = (
+        name_at if name_at is not None else next((c for c in others if any(_at(r, c) for _, r in rows)), 0)
+    )
+    claimed_at, stated_at = _column(header, _NAMES["claimed"]), _column(header, r"effective.*")
+
+    read = []
+    for line, row in rows:
+        where, name = f"{path}, line {line}", _at(row, name_at)
+        if row == header or re.fullmatch(r"(grand )?totals?:?|sum", name.lower()):
+            continue
+        if any(row[len(header) :]):
+            raise InputError(
+                f"{where} has more cells than the header: put quotes around text with a separator"
+            )
+        scores = {n: score for column, n in lengths if (score := _score(_at(row, column), where))}
+        if not scores:  # a note or heading
+            continue
+        if not name:
+            raise InputError(f"{where} has scores but no model name: fill it in")
+        claimed = _at(row, claimed_at)
+        if claimed.lower() not in {*_BLANKS, "unknown"} and not length_in(claimed):
+            raise InputError(f"{where}: the claimed window {claimed[:40]!r} is not a length such as 128K")
+        stated = _at(row, stated_at)
+        read.append((where, name, length_in(claimed), None if stated.lower() in _BLANKS else stated, scores))
+    if not read:
+        raise InputError(f"{path} has no row with scores: add one for each model")
+
+    percent = any(value > 1 for *_, scores in read for value, marked in scores.values() if not marked)
+    entries = []
+    for where, name, claimed_tokens, stated_length, scores in read:
+        plain = [value for value, marked in scores.values() if not marked]
+        if percent and plain and max(plain) <= 1 and len(plain) == len(scores) and min(plain) > 0:
+            raise InputError(
+                f"{where} looks like fractions, but other rows are in percent: use one, or add %"
+            )
+        shares = {n: value / 100 if marked or percent else value for n, (value, marked) in scores.items()}
+        entries.append(Published(name, claimed_tokens, stated_length, shares, tuple(n for _, n in lengths)))
+    return entries
+
+
+def length_in(text: str, least: int = 1) -> int | None:
+    """The length that a cell names, if any: `128K`, `131072`, `131,072` or `128k tokens`."""
+    text = re.sub(r"\s*(tokens?|\(%\)|%)$|\.0{1,2}$", "", text.strip().lower())
+    try:
+        length = parse_length(re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text.replace(",", "."))
+    except InputError:
+        return None
+    return length if length >= least else None
+
+
+def _find_table(path: Path) -> tuple[list[str], Rows]:
+    """The header is the row that, under some separator, names the most lengths."""
+    if path.is_file() and path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} is over {_MOST_BYTES:,} bytes, too large for a table of scores")
+    try:
+        text = read_text(path)
+    except InputError as error:
+        if not isinstance(error.__cause__, UnicodeError):
+            raise
+        text = path.read_text("cp1252", errors="replace")  # what Excel saves as plain "CSV"
+    best: tuple[tuple[int, int], list[str], Rows] = ((0, 0), [], [])
+    for separator in ",;\t|":
+        rows = list(_rows(text, separator, path))
+        for place, (_, row) in enumerate(rows[:_HEADER_WITHIN]):
+            named = sum(length_in(cell, least=256) is not None for cell in row)
+            rank = (named, 1 if _column(row, _NAMES["model"]) is not None else 0)
+            if 0 < named < len(row) and rank[::-1] > best[0][::-1]:
+                best = rank, row, rows[place + 1 :]
+    if not best[1]:
+        raise InputError(f"{path} has no header that names lengths: begin it like model,claimed,4K,8K,16K")
+    return best[1], best[2]
+
+
+def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [_clean(cell) for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}; save it again as CSV") from error
+
+
+def _clean(cell: str) -> str:
+    """Without odd spaces, or the marks that keep a spreadsheet from reading text as a formula."""
+    text = " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "").split())
+    return re.sub(r"""^="(.*)"$|^'(?=[-=+@\d])""", r"\1", text)
+
+
+def _column(header: list[str], pattern: str) -> int | None:
+    names = (re.sub(r"[\W_]+", " ", name.lower()).strip() for name in header)
+    return next((column for column, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+
+
+def _at(row: list[str], column: int | None) -> str:
+    return row[column] if column is not None and column < len(row) else ""
+
+
+def _score(cell: str, where: str) -> tuple[float, bool] | None:
+    """The number, and whether it has a percent sign."""
+    text = re.sub(r"</?[ub]>|\*", "", cell.lower())  # as copied from a README
+    if text in _BLANKS or re.fullmatch(r":?-+:?", text):
+        return None
+    match = _SCORE.fullmatch(text)
+    if not match or (value := float(match[1].replace(",", ".") + (match[2] or ""))) > 100:
+        raise InputError(
+            f"{where}: {cell[:40]!r} is not a score: write it like 85.6 or 0.856, or leave it empty"
+        )
+    return value, bool(match[3])

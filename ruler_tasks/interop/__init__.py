@@ -1,1 +1,0 @@
-"""Other tools' files, and our data in other tools."""

@@ -1,0 +1,111 @@
+"""Set litellm up, and read what it knows of a model: its provider, window, price and tokenizer."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import httpx
+
+from ..util.errors import InputError
+from .model import Facts, named_like_a_thinker
+from .prices import table_price
+
+# OpenAI lists these input limits for windows that hold a further 128,000 tokens of output.
+_INPUT_ONLY_LIMITS = (272_000, 922_000)
+_OPENAI = ("openai", "azure", "text-completion-openai")
+
+
+@cache
+def import_litellm() -> Any:
+    # Otherwise the import fetches a price list and loads any .env file that it finds.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier|Pydantic serializer warnings", UserWarning)
+    import litellm
+
+    litellm.suppress_debug_info = True  # it prints to stdout on every error
+    return litellm
+
+
+@cache
+def warm_up() -> None:
+    """Load what litellm leaves for its first request, which would otherwise show a second more of latency."""
+    import_module("openai.resources.chat")
+    # A mock response is made up on the spot: nothing is sent.
+    messages = [{"role": "user", "content": "x"}]
+    import_litellm().completion("openai/x", messages, mock_response="x", api_base="http://127.0.0.1")
+
+
+def allow_connections(count: int) -> None:
+    """litellm's own client for OpenAI's protocol keeps 20 connections open, and makes no more than 100."""
+    litellm = import_litellm()
+    if count > 20 and litellm.client_session is None:
+        verify = import_module("litellm.llms.custom_httpx.http_handler").get_ssl_configuration()
+        unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
+        litellm.client_session = httpx.Client(verify=verify, follow_redirects=True, limits=unlimited)
+
+
+def split_name(name: str, api_base: str | None) -> tuple[str, str]:
+    """The provider and its own name for the model."""
+    litellm = import_litellm()
+    try:
+        model, provider, _, _ = litellm.get_llm_provider(name, api_base=api_base)
+    except litellm.BadRequestError:
+        if api_base:  # whatever else it is, it speaks OpenAI's protocol
+            return "openai", name
+        raise InputError(
+            f"{name!r} names no provider: write it like openai/gpt-4o or local/{name}, or give --api-base"
+        ) from None
+    return provider, model
+
+
+def look_up(provider: str, model: str, *, batch: bool) -> Facts:
+    entry = _entry(provider, model)
+    price = table_price(entry, batch=batch)
+    # The table writes 0 for some prices that it does not know.
+    if price and not price.tiers[0].input and not (provider.startswith("ollama") or model.endswith(":free")):
+        price = None
+    window = entry.get("max_input_tokens")
+    return Facts(
+        window=int(window) if window else None,
+        shares_window="gemini" not in model and window not in _INPUT_ONLY_LIMITS,
+        max_output=entry.get("max_output_tokens"),
+        thinks=_thinks_unasked(entry, model) if entry else named_like_a_thinker(model),
+        price=price,
+        tokenizer=_encoding(model) if provider in _OPENAI and entry else None,
+    )
+
+
+def takes_temperature(provider: str, model: str) -> bool:
+    return _entry(provider, model).get("supports_sampling_params") is not False
+
+
+def _entry(provider: str, model: str) -> Mapping[str, Any]:
+    # Not `get_model_info`: for some providers it asks a server, and for others it makes up a price of 0.
+    table = import_litellm().model_cost
+    if entry := table.get(f"{provider}/{model}"):
+        return dict(entry)
+    entry = table.get(model, {})
+    listed = entry.get("litellm_provider", "")
+    return dict(entry) if listed and (provider in listed or listed in provider) else {}
+
+
+def _thinks_unasked(entry: Mapping[str, Any], model: str) -> bool:
+    if entry.get("thinking_always_on") or entry.get("thinking_on_by_default"):
+        return True
+    opt_in = "claude" in model or entry.get("default_reasoning_effort") == "none"
+    return bool(entry.get("supports_reasoning")) and not opt_in
+
+
+def _encoding(model: str) -> str | None:
+    from tiktoken.model import encoding_name_for_model
+
+    try:
+        encoding = encoding_name_for_model(model)
+    except KeyError:
+        return None
+    return encoding if encoding in ("cl100k_base", "o200k_base", "p50k_base") else None

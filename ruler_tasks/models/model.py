@@ -1,0 +1,231 @@
+"""What the runner needs of a model, whoever serves it."""
+
+import asyncio
+import inspect
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..generators.row import Row
+from ..options.table import RunOptions
+from ..util.errors import InputError
+from .failures import Failure, Kind
+from .prices import Price, Usage, parse_price
+from .prompts import Prompt, PromptFormat
+from .secrets import Secrets, without_secrets
+
+ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
+"""A litellm name, `local/NAME`, or a function from prompt to reply."""
+
+THINKING_TOKENS = 8192
+DEFAULT_REPLY_TOKENS = 128
+# An upper guess at what a hosted chat template adds around the turns.
+CHAT_TOKENS = 16
+
+_THINKS = re.compile(r"think|reason|qwq|gpt-oss|magistral|\br1\b|qwen3(?!.*(instruct|coder))", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    row: Row
+    prompt: Prompt
+    tokens: int
+    """The whole prompt by the row's tokenizer, chat template aside."""
+    max_tokens: int
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    cut_off: bool = False
+    filtered: bool = False
+    thought: bool = False
+    """Whether reasoning came in a field of its own."""
+    usage: Usage | None = None
+    first_token_latency: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Facts:
+    """What is known of a model before any request."""
+
+    window: int | None = None
+    shares_window: bool = True
+    """Whether the reply counts against the window."""
+    max_output: int | None = None
+    thinks: bool = False
+    price: Price | None = None
+    tokenizer: str | None = None
+    """The model's own, if it is public."""
+
+
+class Model(ABC):
+    remote = False
+    """Whether requests go over a network, and so may cost money, stall, or be counted otherwise."""
+    reference = False
+    """Whether this is a reference reader, whose scores must never be shown as a model's."""
+    prefills = False
+    """Whether the answer prefix is pre-filled by default."""
+
+    def __init__(self, name: str, options: RunOptions, facts: Facts) -> None:
+        self.name = name
+        self.options = options
+        self.facts = facts
+        self.secrets = Secrets(options)
+        self.window = options.claimed or facts.window
+        self.price = facts.price if options.price is None else parse_price(options.price, batch=options.batch)
+        self.concurrency = options.concurrency or (8 if self.remote else 1)
+        self.thinking_tokens = self._room_to_think()
+        self.temperature = options.temperature
+        prefix = options.prefix or ("prefill" if options.completion or self.prefills else "none")
+        self.format = PromptFormat(options.system, prefix, options.question_position)
+        if options.batch and not self.remote:
+            raise InputError(f"{name} has no batch API: drop --batch")
+
+    @abstractmethod
+    def ask(self, request: Request) -> Reply:
+        """One attempt, which may raise `Failure`. Called from several threads if concurrency is over 1."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Load whatever only real requests need, before the first is timed."""
+
+    def writes_cache(self, request: Request) -> bool:
+        """Whether the provider may charge its cache-write rate for this request."""
+        return False
+
+    def template_tokens(self) -> int:
+        """What the chat template adds to the text of a request."""
+        return CHAT_TOKENS
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that shapes a reply besides the row. A run resumes only if none of it has changed."""
+        settings = {
+            "system": self.format.system,
+            "prefix": self.format.prefix,
+            "question_position": self.format.question_position,
+            "completion": self.options.completion,
+            "max_tokens": self.options.max_tokens,
+            "thinking_tokens": self.thinking_tokens,
+            "temperature": self.temperature,
+            "reasoning_effort": self.options.reasoning_effort,
+            "params": without_secrets(self.options.params),
+        }
+        return dict(json.loads(json.dumps(settings, default=repr)))
+
+    def request(self, row: Row) -> Request:
+        prompt = self.format.render(row)
+        added = len(prompt.text) - len(row.input)
+        # A guess from characters is close enough for the little that is not in the row.
+        tokens = row.input_tokens + max(0, added) // 4
+        request = Request(row, prompt, tokens, self.reply_limit(reply_tokens(row)), 0)
+        if self.thinking_tokens and self.window and self.facts.shares_window:
+            # Room to think gives way where the row leaves none: a refusal would read as a smaller window.
+            free = self.window - row.length + row.reserve - self.template_tokens() - max(0, added) // 2
+            request = replace(request, max_tokens=max(reply_tokens(row), min(request.max_tokens, free)))
+        return replace(request, timeout=self.options.timeout or _timeout(row.length, request.max_tokens))
+
+    def reply_limit(self, answer_tokens: int) -> int:
+        wanted = answer_tokens + self.thinking_tokens
+        return self.options.max_tokens or min(wanted, self.facts.max_output or wanted)
+
+    def _room_to_think(self) -> int:
+        options = self.options
+        if options.max_tokens or options.thinking_tokens is not None:
+            return options.thinking_tokens or 0
+        asked = options.params.get("thinking")
+        if isinstance(asked, dict):
+            return 0 if asked.get("type") == "disabled" else asked.get("budget_tokens") or self.usual_room
+        effort = options.reasoning_effort
+        thinks = effort not in ("none", "disable") if effort else self.facts.thinks
+        return self.usual_room if thinks else 0
+
+    @property
+    def usual_room(self) -> int:
+        """Room to think, for a model that turns out to need some."""
+        shared = self.window if self.facts.shares_window else None
+        return min(THINKING_TOKENS, shared // 4) if shared else THINKING_TOKENS
+
+
+class FunctionModel(Model):
+    """Any Python callable from prompt to reply."""
+
+    def __init__(self, function: Callable[[str], Any], options: RunOptions) -> None:
+        named = getattr(function, "func", function)  # a functools.partial
+        name = getattr(named, "__name__", type(named).__name__)
+        super().__init__(f"python/{name}", options, Facts())
+        self._function = function
+
+    def ask(self, request: Request) -> Reply:
+        try:
+            reply = self._function(request.prompt.text)
+            if inspect.iscoroutine(reply):
+                reply = _finish(reply)
+        except Exception as error:
+            text = self.secrets.hide_in_error(f"{type(error).__name__}: {error}")
+            raise Failure(Kind.REJECTED, text, billed=True) from None
+        if not isinstance(reply, str | None):
+            raise Failure(
+                Kind.FATAL, f"{self.name} returned {type(reply).__name__}: return the reply as a str"
+            )
+        return Reply(reply or "")
+
+
+class ReferenceModel(Model):
+    """`baseline/NAME`: a reader that is no model, to show what a task's scores mean."""
+
+    reference = True
+
+    def __init__(self, name: str, options: RunOptions) -> None:
+        from .readers import get_reader
+
+        super().__init__(name, options, Facts())
+        self._read = get_reader(name.removeprefix("baseline/"))
+
+    def ask(self, request: Request) -> Reply:
+        return Reply(self._read(request.row))
+
+
+def load_model(model: ModelLike, options: RunOptions) -> Model:
+    """Quick, and sends nothing: weights wait for `prepare`."""
+    if callable(model):
+        return FunctionModel(model, options)
+    if not isinstance(model, str) or not model.strip():
+        raise InputError("the model must be a litellm name such as openai/gpt-4o-mini, or local/NAME")
+    if model.startswith("baseline/"):
+        return ReferenceModel(model, options)
+    if model.startswith("local/"):
+        from .local import LocalModel
+
+        return LocalModel(model, options)
+    from .hosted import HostedModel
+
+    return HostedModel(model, options)
+
+
+def reply_tokens(row: Row) -> int:
+    """The room that a row's answer needs. Rows made by other tools may not say."""
+    tokens = row.details.get("reply_tokens")
+    return tokens if isinstance(tokens, int) and tokens > 0 else DEFAULT_REPLY_TOKENS
+
+
+def named_like_a_thinker(name: str) -> bool:
+    return bool(_THINKS.search(name))
+
+
+def _timeout(length: int, max_tokens: int) -> float:
+    """Enough for a slow self-hosted server: reading 200 tokens a second and writing 10."""
+    # In whole minutes, as litellm keeps a client and its connections for each time-out.
+    return 60.0 * round(2 + length / 200 / 60 + max_tokens / 10 / 60)
+
+
+def _finish(coroutine: Any) -> Any:
+    """On a thread of its own, as this one may already be running a notebook's event loop."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()

@@ -1,0 +1,153 @@
+"""What a request costs, from litellm's table or from `--price`."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..util.errors import InputError
+from ..util.lengths import parse_length
+
+MILLION = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The provider's counts. `prompt` includes cache reads and writes; `completion` includes reasoning."""
+
+    prompt: int
+    completion: int
+    cached: int | None = None
+    cache_written: int = 0
+    reasoning: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tier:
+    """Dollars per million tokens, for the whole of a request whose prompt is over `above` tokens."""
+
+    above: int
+    input: float
+    output: float
+    cached: float
+    cache_write: float
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    tiers: tuple[Tier, ...]
+    """Lowest first."""
+    batch: bool = False
+    """Whether these are batch rates."""
+
+    def cost(self, usage: Usage) -> float:
+        tier = self._tier(usage.prompt)
+        cached = usage.cached or 0
+        plain = max(0, usage.prompt - cached - usage.cache_written)
+        read = plain * tier.input + cached * tier.cached + usage.cache_written * tier.cache_write
+        return (read + usage.completion * tier.output) / MILLION
+
+    def most(self, prompt: int, completion: int, *, writes_cache: bool) -> float:
+        """No request of this size costs more."""
+        tier = self._tier(prompt)
+        rate = max(tier.input, tier.cache_write) if writes_cache else tier.input
+        return (prompt * rate + completion * tier.output) / MILLION
+
+    def _tier(self, prompt: int) -> Tier:
+        return next((tier for tier in reversed(self.tiers) if prompt > tier.above), self.tiers[0])
+
+
+def format_dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    if 0 < amount < 0.1:
+        return f"${amount:.{1 - math.floor(math.log10(amount))}f}"
+    return f"${amount:,.2f}"
+
+
+def parse_price(price: str | tuple[float, float], *, batch: bool) -> Price:
+    """`IN,OUT`, then any of `200k=IN/OUT`, `cached=IN`, `cache_write=IN` and `batch=IN/OUT`."""
+    parts = [part.strip().lower() for part in price.split(",")] if isinstance(price, str) else list(price)
+
+    def numbers(items: list[Any], count: int) -> list[float]:
+        try:
+            values = [float(str(item).strip().lstrip("$")) for item in items]
+        except ValueError:
+            values = []
+        if len(values) != count or not all(0 <= value < math.inf for value in values):
+            raise InputError(
+                f"--price {str(price)[:80]!r} is not IN,OUT in dollars per million tokens: "
+                "write it like 3,15 or 3,15,200k=6/22.5,cached=0.3,cache_write=3.75,batch=1.5/7.5"
+            )
+        return values
+
+    base_in, base_out = numbers(parts[:2], 2)
+    extras = {}
+    for part in parts[2:]:
+        name, _, value = str(part).partition("=")
+        name = name.strip().replace("-", "_")
+        known = name in ("cached", "cache_write", "batch") or name[:1].isdigit()
+        extras[name] = numbers(value.split("/") if known else [], 1 if name.startswith("cache") else 2)
+    [cached], [write] = extras.pop("cached", [base_in]), extras.pop("cache_write", [base_in])
+    batch_rates = extras.pop("batch", None)
+    base = Tier(0, base_in, base_out, cached, write)
+    above = sorted((_threshold(name), rates) for name, rates in extras.items())
+    tiers = [base, *(_with_rates(base, tokens, *rates) for tokens, rates in above)]
+    return _discounted(tiers, *batch_rates) if batch and batch_rates else Price(tuple(tiers))
+
+
+def table_price(entry: Mapping[str, Any], *, batch: bool) -> Price | None:
+    """The price in one entry of litellm's table, if it has one."""
+    if steps := [step for step in entry.get("tiered_pricing", []) if "range" in step]:
+        found = [_table_tier(step, int(step["range"][0]), "") for step in steps]
+    else:
+        suffixes = [re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key) for key in entry]
+        found = [_table_tier(entry, 0, "")]
+        found += [_table_tier(entry, int(match[2]) * 1000, match[1]) for match in suffixes if match]
+    tiers = sorted((tier for tier in found if tier), key=lambda tier: tier.above)
+    if len(tiers) < len(found):
+        return None
+    rates = _table_tier(entry, 0, "_batches") if batch else None
+    if rates is None:
+        return Price(tuple(tiers))
+    derived = _discounted(tiers, rates.input, rates.output).tiers
+    listed = [
+        _table_tier(entry, tier.above, f"_above_{tier.above // 1000}k_tokens_batches") or tier
+        for tier in derived[1:]
+    ]
+    return Price((rates, *listed), batch=True)
+
+
+def _threshold(text: str) -> int:
+    # Price lists mean 200,000 by 200k. Reading it as 204,800 would underprice the requests between.
+    return int(text[:-1]) * 1000 if re.fullmatch(r"[0-9]{1,9}k", text) else parse_length(text)
+
+
+def _table_tier(entry: Mapping[str, Any], above: int, suffix: str) -> Tier | None:
+    rate_in = entry.get(f"input_cost_per_token{suffix}")
+    rate_out = entry.get(f"output_cost_per_token{suffix}", entry.get("output_cost_per_token"))
+    if rate_in is None or rate_out is None:
+        return None
+    rates = (
+        rate_in,
+        max(rate_out, entry.get(f"output_cost_per_reasoning_token{suffix}") or 0),
+        entry.get(f"cache_read_input_token_cost{suffix}") or rate_in,
+        entry.get(f"cache_creation_input_token_cost{suffix}") or rate_in,
+    )
+    return Tier(above, *(rate * MILLION for rate in rates))
+
+
+def _with_rates(tier: Tier, above: int, rate_in: float, rate_out: float) -> Tier:
+    """Cache rates keep their proportion to the input rate, as they do on providers' price lists."""
+    factor = rate_in / tier.input if tier.input else 1.0
+    scaled = replace(tier, cached=tier.cached * factor, cache_write=tier.cache_write * factor)
+    return replace(scaled, above=above, input=rate_in, output=rate_out)
+
+
+def _discounted(tiers: list[Tier], rate_in: float, rate_out: float) -> Price:
+    """Every tier at the discount that these batch rates give on the first."""
+    share_in = rate_in / tiers[0].input if tiers[0].input else 1.0
+    share_out = rate_out / tiers[0].output if tiers[0].output else 1.0
+    scaled = (_with_rates(tier, tier.above, tier.input * share_in, tier.output * share_out) for tier in tiers)
+    return Price(tuple(scaled), batch=True)

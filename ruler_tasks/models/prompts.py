@@ -1,0 +1,57 @@
+"""How a row becomes a request. docs/running.md shows each rendering."""
+
+from dataclasses import dataclass
+
+from ..generators.row import Row
+from ..options.table import PrefixMode, QuestionPosition
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    system: str | None
+    user: str
+    prefill: str = ""
+    shared: int = 0
+    """How many characters at the start of `user` other rows have too."""
+
+    @property
+    def text(self) -> str:
+        """As one string, for base models and callables."""
+        body = f"{self.system}\n\n{self.user}" if self.system else self.user
+        return f"{body}\n{self.prefill}" if self.prefill else body
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        turns = [("system", self.system), ("user", self.user), ("assistant", self.prefill)]
+        return [{"role": role, "content": content} for role, content in turns if content]
+
+
+@dataclass(frozen=True, slots=True)
+class PromptFormat:
+    system: str | None
+    prefix: PrefixMode
+    question_position: QuestionPosition
+
+    def render(self, row: Row) -> Prompt:
+        user = self._place_question(row)
+        # Anthropic refuses a pre-filled turn that ends in a space, and tokens begin with their space.
+        prefix = row.answer_prefix.strip()
+        if prefix and self.prefix == "user":
+            user = f"{user}\n{prefix}"
+        shares = row.context_id not in ("", row.id) and self.question_position == "after"
+        return Prompt(
+            self.system,
+            user,
+            prefill=prefix if self.prefix == "prefill" else "",
+            shared=row.context_span[1] if shares and row.question_span[0] >= row.context_span[1] else 0,
+        )
+
+    def _place_question(self, row: Row) -> str:
+        text, (start, end) = row.input, row.question_span
+        if self.question_position == "after" or start == end:
+            return text
+        if start < row.context_span[0]:  # the user's template already asks first
+            return f"{text}\n\n{row.question}" if self.question_position == "both" else text
+        if self.question_position == "before":
+            text = (text[:start] + text[end:]).rstrip()
+        return f"{row.question}\n\n{text}"

@@ -1,0 +1,117 @@
+"""Readers that take one fixed shortcut each. None is tuned to a task: if one passes, the task must change."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from ..generators.row import Row
+from ..generators.solving import solve_row
+from ..generators.tokenizer import load_tokenizer
+from ..util.errors import InputError, unknown_name
+from ..util.lengths import parse_length
+
+Reader = Callable[[Row], str]
+
+PREFIX = "baseline/"
+_NOT_FOUND = "Answer: NOT FOUND"
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:-\w+)*")  # one character is a word in CJK
+
+
+def get_reader(name: str) -> Reader:
+    name = name.strip().lower().removeprefix(PREFIX)
+    if name.startswith("window-"):
+        return partial(_window, parse_length(name.removeprefix("window-")))
+    if name not in _READERS:
+        raise unknown_name("reference reader", name, [*_READERS, "window-4k"])
+    return _READERS[name]
+
+
+def solver_reply(row: Row, context: str) -> str:
+    """The task's own solver on `context`. Where there is none, an oracle that knows the answer on sight."""
+    try:
+        answers = solve_row(row, context)
+    except InputError:  # a task that is not installed here, such as an imported one
+        answers = None
+    if answers is None:
+        answers = [output for output in row.outputs if output in context][
+            : 1 if row.scorer == "any" else None
+        ]
+    return f"Answer: {', '.join(answers)}" if answers else _NOT_FOUND
+
+
+def last_tokens(row: Row, tokens: int) -> str:
+    """As much of the end of the context as fits in that many tokens, to within 1%."""
+    text, count = row.context[-tokens * 16 :], load_tokenizer(row.tokenizer).count
+    while (size := count(text)) > tokens:
+        text = text[len(text) - min(len(text) - 1, int(len(text) * min(0.998, 1.002 * tokens / size))) :]
+    return text
+
+
+def _window(tokens: int, row: Row) -> str:
+    return solver_reply(row, last_tokens(row, tokens))
+
+
+@lru_cache(maxsize=1)
+def _sentences(context: str) -> tuple[list[str], list[list[str]]]:
+    sentences = [sentence for sentence in _SENTENCE_BREAK.split(context) if sentence.strip()] or [""]
+    return sentences, [_words(sentence) for sentence in sentences]
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def _content_words(question: str) -> list[str]:
+    from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+    return [word for word in _words(question) if word not in STOPWORDS_EN_PLUS]
+
+
+def _grep(row: Row) -> str:
+    sentences, words = _sentences(row.context)
+    wanted = set(_content_words(row.question))
+    return sentences[max(range(len(sentences)), key=lambda n: len(wanted.intersection(words[n])))]
+
+
+def _bm25(row: Row) -> str:
+    import bm25s
+
+    sentences, words = _sentences(row.context)
+    query = _content_words(row.question)
+    if not query or not any(words):
+        return sentences[0]
+    index = bm25s.BM25()
+    index.index(words, show_progress=False)
+    return sentences[int(index.get_scores(query).argmax())]
+
+
+def _odd_one_out(row: Row) -> str:
+    """The sentence whose words are rarest in this context. It never looks at the question."""
+    sentences, words = _sentences(row.context)
+    rarity = {word: -math.log(count) for word, count in Counter(w for own in words for w in own).items()}
+
+    def oddness(n: int) -> float:
+        # Very short sentences are odd by chance.
+        return sum(map(rarity.__getitem__, words[n])) / len(words[n]) if len(words[n]) > 3 else -math.inf
+
+    return sentences[max(range(len(sentences)), key=oddness)]
+
+
+def _no_context(row: Row) -> str:
+    """The best guess from the question alone: one of its choices, a small count, or that it is not there."""
+    if choice := re.search(r" or ([\w-]+)\?$", row.question):
+        return f"Answer: {choice[1]}"
+    return "Answer: 7" if row.question.lower().startswith("how many") else _NOT_FOUND
+
+
+_READERS: dict[str, Reader] = {
+    "solver": lambda row: solver_reply(row, row.context),
+    "grep": _grep,
+    "bm25": _bm25,
+    "odd-one-out": _odd_one_out,
+    "echo": lambda row: row.input,
+    "no-context": _no_context,
+}

@@ -1,0 +1,124 @@
+"""Hold each length of a set of tasks against the bar, and say what stopped those that do not pass."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..formats.runs import Run
+from ..scorers.intervals import TAIL, Estimate, estimate
+from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, by_margin, by_threshold, depth_band, falls_short
+from ..scorers.sequential import Ladder, Tally
+from .cells import Mark, Replies, sample_from
+from .criteria import Criteria
+from .rounds import ProbeRecord
+
+_BAND_CAUTION = 5  # a band can veto a length, so false alarms are held to a fifth of the usual rate
+
+
+class Level(NamedTuple):
+    estimate: Estimate
+    """With its own 95% interval, not the wider bounds that hold for all lengths at once."""
+    judgement: Judgement
+    weak_band: int | None = None
+    """The depth band that failed this length under the margin rule."""
+
+
+@dataclass(frozen=True, slots=True)
+class Judge:
+    run: Run
+    cells: Mapping[tuple[str, int], Replies]
+    criteria: Criteria
+    probe: ProbeRecord | None
+
+    def levels(self, tasks: Sequence[str]) -> tuple[dict[int, Level], float | None]:
+        """Each length, and the bar. The margin rule has none until its shortest length is scored."""
+        criteria, probe = self.criteria, self.probe
+        lengths = sorted(
+            {length for task, length in self.cells if task in tasks}.union(probe.lengths if probe else ())
+        )
+        rows = {n: [self.cells.get((task, n)) or Replies(task, n) for task in tasks] for n in lengths}
+        if probe:
+            tallies = {n: Tally(_rounds(probe, rows[n])) for n in lengths}
+            shown = {n: tallies[n].estimate() for n in lengths}
+            bounds = {n: tallies[n].estimate(TAIL, probe.design(0).upper_tail) for n in lengths}
+        else:
+            samples = {n: [cell.sample for cell in rows[n]] for n in lengths}
+            shown = {n: estimate(samples[n]) for n in lengths}
+            bounds = {n: estimate(samples[n], len(lengths)) for n in lengths}
+
+        first, bands = lengths[0], {}
+        bar: float | None = criteria.threshold
+        judged = {n: by_threshold(bounds[n], criteria.threshold) for n in lengths}
+        if criteria.rule == "margin":
+            start = shown[first].mean
+            bar = None if start is None else max(start - criteria.margin, 0.0)
+            judged = {n: by_margin(bounds[n], bounds[first], criteria.margin) for n in lengths}
+            judged[first] = by_threshold(bounds[first], criteria.floor)
+            bands = dict(_weak_bands(rows, criteria.margin))
+        # The probe's test was of the mean over all its tasks. Any one of them has only its bounds to go by.
+        if (
+            probe
+            and bar is not None
+            and len(tasks) == len(probe.tasks)
+            and 0 < bar < 1
+            and 0 < criteria.floor < 1
+        ):
+            ladder = Ladder(probe.design(bar, criteria.floor if criteria.rule == "margin" else None))
+            ladder.tallies.update(tallies)
+            judged = {n: judged[n]._replace(passes=ladder.passes(n)) for n in lengths}
+        judged |= dict.fromkeys(bands, Judgement(False, False))
+        return {n: Level(shown[n], self._explained(judged[n], rows[n]), bands.get(n)) for n in lengths}, bar
+
+    def _explained(self, judgement: Judgement, cells: list[Replies]) -> Judgement:
+        length = cells[0].length
+        if any(cell.statuses["too_long"] for cell in cells):
+            return Judgement(False, False, "window")
+        if judgement.passes is not None:
+            cut = any(cell.statuses["input_truncated"] for cell in cells)
+            return judgement._replace(limit="window" if cut else "score")
+        # Nothing is sent at or past a length that was refused, whichever task met the refusal.
+        if any(cell.statuses["too_long"] for cell in self.cells.values() if cell.length <= length):
+            return Judgement(False, False, "window")
+        return judgement._replace(limit=self._why_undecided(cells))
+
+    def _why_undecided(self, cells: list[Replies]) -> Limit:
+        stopped = self.run.header.stopped
+        unsent, unscored = any(cell.unsent for cell in cells), any(cell.unscored for cell in cells)
+        if stopped == "budget" and (unsent or self.probe or not unscored):
+            return "budget"
+        if unsent or unscored or stopped:
+            return "incomplete"
+        # With its own rows all there, a length waits only for the margin rule's shortest one.
+        return "incomplete" if not self.probe and all(cell.marks for cell in cells) else "untested"
+
+
+def _rounds(probe: ProbeRecord, cells: list[Replies]) -> list[Sequence[float | None]]:
+    marks = [marked for cell in cells for marked in cell.marks]
+    return probe.rounds([cell.task for cell in cells], marks, [p for cell in cells for p in cell.unscored])
+
+
+def by_band(marks: Sequence[Mark], bands: int = DEPTH_BANDS) -> dict[int, list[Mark]]:
+    """A row's band is that of its first evidence. Rows with no evidence at one place have none."""
+    found = defaultdict(list)
+    for marked in marks:
+        if marked.prediction.depths:
+            found[depth_band(marked.prediction.depths[0], bands)].append(marked)
+    return dict(found)
+
+
+def _weak_bands(rows: dict[int, list[Replies]], margin: float) -> Iterator[tuple[int, int]]:
+    """Each length's band, if any, that is significantly below the same tasks at the shortest length."""
+    shortest = {cell.task: cell.sample for cell in rows[min(rows)]}
+    comparisons = len(rows) * DEPTH_BANDS * _BAND_CAUTION
+    for length, cells in rows.items():
+        banded = {cell.task: by_band(cell.marks) for cell in cells}
+        for band in range(DEPTH_BANDS):
+            tasks = [task for task in banded if band in banded[task]]
+            if tasks and falls_short(
+                estimate([sample_from(banded[task][band]) for task in tasks], comparisons),
+                estimate([shortest[task] for task in tasks], comparisons),
+                margin,
+            ):
+                yield length, band
+                break

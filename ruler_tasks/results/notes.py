@@ -1,0 +1,142 @@
+"""What a reader must know before trusting the number."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median_low
+
+from ..scorers.betting import TOLERANCE
+from ..util.lengths import format_length
+from .cells import known_mean
+from .criteria import RULER_TASKS
+from .result import Score
+from .wording import band_name, percent, plural, printable
+
+_MISSING = {
+    "error": "failed",
+    "filtered": "withheld by a content filter",
+    "output_truncated": "cut off before any answer (raise --thinking-tokens or --max-tokens)",
+    "unsent": "not sent",
+}
+
+
+def notes(score: Score) -> Iterator[str]:
+    for write in (window_notes, import_notes, row_notes, reply_notes, method_notes):
+        yield from write(score)
+
+
+def server_cut(score: Score) -> int | None:
+    """How many tokens the server keeps of a prompt that it cuts."""
+    cut = (p.prompt_tokens for p in score.run.predictions if p.status == "input_truncated")
+    counts = [count for count in cut if count]
+    return median_low(counts) if counts else None
+
+
+def window_notes(score: Score) -> Iterator[str]:
+    if cut := [cell for cell in score.cells if "input_truncated" in cell.statuses]:
+        rows, limit = sum(cell.statuses["input_truncated"] for cell in cut), server_cut(score)
+        yield (
+            f"The server silently cuts prompts{f' at about {limit:,} tokens' if limit else ''}: "
+            f"{plural(rows, 'row')} truncated (input_truncated), from "
+            f"{format_length(min(c.length for c in cut))} "
+            "up. Those scores measure the server's setting, not the model."
+        )
+    if refused := [cell.length for cell in score.cells if "too_long" in cell.statuses]:
+        yield f"The provider refused {format_length(min(refused))} as too long, so that length does not pass."
+
+
+def import_notes(score: Score) -> Iterator[str]:
+    imported = score.run.header.imported
+    if not imported:
+        return
+    for ids, kind, fate in (
+        (imported.missing, "missing", "with no reply"),
+        (imported.unknown, "unknown", "not in the dataset, and left out"),
+        (imported.repeated, "repeated", "of which the last reply stands"),
+    ):
+        if ids:
+            shown = ", ".join(printable(name[:80]) for name in ids[:5])
+            more = f" and {len(ids) - 5:,} more" if ids[5:] else ""
+            yield f"{plural(len(ids), f'{kind} id')}, {fate}: {shown}{more}."
+    if imported.source == "RULER" and (thought := sum(p.thought for p in score.run.predictions)):
+        yield (
+            f"Thinking text is in {plural(thought, 'reply', 'replies')}. Recall counts answers found there, "
+            "as RULER's scorer does; strict does not."
+        )
+
+
+def row_notes(score: Score) -> Iterator[str]:
+    refused = min((cell.length for cell in score.cells if "too_long" in cell.statuses), default=float("inf"))
+    missing: Counter[str] = Counter()
+    for cell in score.replies.values():
+        if cell.length < refused:
+            missing.update(prediction.status for prediction in cell.unscored)
+            missing["unsent"] += cell.unsent
+    if missing.total():
+        names = _MISSING | ({"unsent": "not in the replies"} if score.run.header.imported else {})
+        kinds = ", ".join(f"{missing[kind]:,} {words}" for kind, words in names.items() if missing[kind])
+        yield f"Incomplete: {kinds}. Missing rows are not wrong answers; the intervals allow for them."
+    counted = [
+        c for c in score.cells if c.prompt_tokens and c.input_tokens and "input_truncated" not in c.statuses
+    ]
+    if top := [cell for cell in counted if cell.length == max(c.length for c in counted)]:
+        ours, theirs = (
+            known_mean(c.input_tokens for c in top) or 1,
+            known_mean(c.prompt_tokens for c in top) or 1,
+        )
+        if abs(theirs - ours) > 0.02 * ours + 64:  # more than a chat template explains
+            yield (
+                f"At {format_length(top[0].length)} the provider counts "
+                f"{theirs:,.0f} tokens a prompt where we "
+                f"count {ours:,.0f} ({theirs / ours:.2f} times)."
+            )
+
+
+def reply_notes(score: Score) -> Iterator[str]:
+    faults: Counter[str] = sum((Counter(cell.faults) for cell in score.cells), Counter())
+    flagged = {
+        "echo": "echoed the prompt",
+        "guesses": "listed guesses",
+        "cut_off": "cut off by the reply limit",
+    }
+    flagged["empty"] = "empty"
+    if found := [f"{faults[fault]:,} {words}" for fault, words in flagged.items() if faults[fault]]:
+        yield f"Flagged replies, which score 0 strictly: {', '.join(found)}."
+    for task in score.tasks:
+        absent = [m.reply.invented for (t, _), c in score.replies.items() if t == task for m in c.marks]
+        if (rate := known_mean(absent)) is not None:
+            rows = plural(len(absent) - absent.count(None), "row")
+            yield f"{printable(task)}: invented an answer in {percent(rate)} of the {rows} with no fact."
+    for length, level in score.levels.items():
+        if level.weak_band is not None:
+            yield (
+                f"{format_length(length)} fails on depth: evidence at {band_name(level.weak_band)} of the "
+                "context is significantly more than the margin below the shortest length's score."
+            )
+
+
+def method_notes(score: Score) -> Iterator[str]:
+    header = score.run.header
+    if header.shard:
+        yield f"This is shard {header.shard[0]} of {header.shard[1]} only: merge them for the whole run."
+    if any(cell.sample.design_effect > 1 for cell in score.replies.values()):
+        yield "Some rows share a context; the intervals allow for that."
+    if score.probe:
+        yield (
+            "Probed by a sequential test. Error rate: a length whose true score "
+            f"is {100 * TOLERANCE:g} points or "
+            "more from the bar is misjudged at most "
+            f"{percent(score.probe.error_rate)} of the time. The range "
+            "allows for early stopping, and assumes nothing about the curve's shape."
+        )
+    ours = len(RULER_TASKS & score.tasks.keys())
+    others = len(score.tasks) - ours
+    if ours == len(RULER_TASKS) and not others:
+        if header.dataset.get("tokenizer"):  # only rows that we generated have one
+            yield "All 13 of RULER's tasks, in our own prompts and prose: RULER-shaped scores, not RULER's."
+    else:
+        also = f" and {plural(others, 'other')}" if others else ""
+        flatter = ours and score.criteria.rule == "threshold" and not {"qa_1", "qa_2"} & score.tasks.keys()
+        yield (
+            f"The mean is over {ours} of 13 RULER tasks{also}: not comparable with RULER's leaderboard"
+            + (", and without the QA tasks its bar can flatter." if flatter else ".")
+        )

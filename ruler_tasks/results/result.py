@@ -1,0 +1,104 @@
+"""What `score` returns."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..formats.runs import Run
+from ..scorers.rules import Effective
+from .cells import CellScore, Replies
+from .criteria import Criteria, Metric
+from .judging import Level
+from .rounds import ProbeRecord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskScore:
+    effective: Effective
+    metric: Metric
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LengthScore:
+    """The mean over all tasks, equally weighted. `None` if one of them has no scored row."""
+
+    length: int
+    n: int
+    score: float | None
+    """Of each task's headline metric."""
+    low: float
+    high: float
+    recall: float | None
+    strict: float | None
+    passes: bool | None
+    """`None` is undecided."""
+    missing: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """A run's verdict. It prints as the table, and `to_json` gives what `--json` prints."""
+
+    model: str
+    claimed: int | None
+    threshold: float | None
+    """The bar. Under the margin rule it is the shortest length's score less the margin."""
+    effective: Effective
+    tasks: dict[str, TaskScore] = field(repr=False)
+    lengths: list[LengthScore] = field(repr=False)
+    cells: list[CellScore] = field(repr=False)
+    weakest_task: str | None
+    criteria: Criteria
+    run: Run = field(repr=False)
+    probe: ProbeRecord | None = field(repr=False)
+    levels: Mapping[int, Level] = field(repr=False)
+    replies: Mapping[tuple[str, int], Replies] = field(repr=False)
+
+    @property
+    def metric(self) -> str:
+        """`recall`, `strict`, or `mixed` where each task has its own headline."""
+        metrics = {task.metric for task in self.tasks.values()}
+        return metrics.pop() if len(metrics) == 1 else "mixed"
+
+    @property
+    def label(self) -> str:
+        """The model's name, which for a reference reader says that it is not a model."""
+        return f"{self.model} (a reference reader, not a model)" if self.run.header.reference else self.model
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the next length after the effective one has neither passed nor failed."""
+        return not self.effective.at_least and self.effective.limited_by not in ("score", "window")
+
+    def lengths_of(self, task: str) -> list[int]:
+        """Those at which this task was judged."""
+        return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
+
+    def to_json(self) -> dict[str, Any]:
+        from .notes import notes, server_cut
+
+        criteria, probe = self.criteria, self.probe
+        return {
+            "model": self.model,
+            "reference": self.run.header.reference,
+            "claimed": self.claimed,
+            "rule": criteria.rule,
+            "threshold": self.threshold,
+            **({"margin": criteria.margin, "floor": criteria.floor} if criteria.rule == "margin" else {}),
+            "metric": self.metric,
+            "effective": asdict(self.effective),
+            "undecided": self.undecided,
+            "weakest_task": self.weakest_task,
+            "cut_at": server_cut(self),
+            **({"error_rate": probe.error_rate} if probe else {}),
+            **({"imported": asdict(imported)} if (imported := self.run.header.imported) else {}),
+            "tasks": {name: asdict(task) for name, task in self.tasks.items()},
+            "lengths": [asdict(length) for length in self.lengths],
+            "cells": [asdict(cell) for cell in self.cells],
+            "notes": list(notes(self)),
+        }
+
+    def __str__(self) -> str:
+        from .table import summary
+
+        return summary(self)

@@ -1,0 +1,80 @@
+"""How a probe's rows form rounds. `probe` decides from them, and `score` reads them the same way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from ..formats.runs import Prediction, Run
+from ..scorers.betting import Round
+from ..scorers.sequential import Design
+from ..util.errors import InputError
+from ..util.files import parse_record
+from .cells import Mark
+from .criteria import Criteria
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProbeRecord:
+    """`probe` in `run.json`."""
+
+    tasks: tuple[str, ...]
+    lengths: tuple[int, ...]
+    refine: int
+    error_rate: float
+    criteria: Criteria
+    depths: int = 1
+    """A round has each depth of a grid."""
+    shared: int = 1
+    """Rows that may share a context count as one score."""
+
+    @property
+    def rows(self) -> int:
+        """Of each task, in one round."""
+        return self.depths * self.shared
+
+    def design(self, bar: float, first_bar: float | None = None) -> Design:
+        return Design(
+            lengths=self.lengths, refine=self.refine, error_rate=self.error_rate, bar=bar, first_bar=first_bar
+        )
+
+    def rounds(
+        self, tasks: Sequence[str], marks: Iterable[Mark], unscored: Iterable[Prediction]
+    ) -> list[Round]:
+        """The complete rounds at one length, in row order, up to the first that lacks a row."""
+        values: dict[tuple[str, int], float | None] = {(p.task, p.index): None for p in unscored}
+        values |= {(m.prediction.task, m.prediction.index): m.value for m in marks}
+        rounds: list[Round] = []
+        while True:
+            first = len(rounds) * self.rows
+            groups = [
+                [(task, start + member) for member in range(self.shared)]
+                for task in tasks
+                for start in range(first, first + self.rows, self.shared)
+            ]
+            if not all(key in values for group in groups for key in group):
+                return rounds
+            rounds.append([_mean_of_all([values[key] for key in group]) for group in groups])
+
+
+def _mean_of_all(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None
+
+
+def probe_record(run: Run) -> ProbeRecord | None:
+    if run.header.probe is None:
+        return None
+    where = f"{run.path}: probe"
+    record = parse_record(ProbeRecord, run.header.probe, where)
+    sizes = (
+        len(record.tasks),
+        record.depths,
+        record.shared,
+        record.refine + 1,
+        min(record.lengths, default=0),
+    )
+    bars = (record.criteria.threshold, record.criteria.margin, record.criteria.floor)
+    in_range = 0 < record.error_rate < 1 and all(0 <= bar <= 1 for bar in bars)
+    if min(sizes) < 1 or record.rows > 10**6 or not in_range:
+        raise InputError(f"{where}: these are not settings that `probe` writes; restore run.json")
+    return record

@@ -1,0 +1,72 @@
+"""A score as a table for the terminal. Its last line is the verdict."""
+
+from collections.abc import Iterator, Sequence
+
+from ..util.lengths import format_length
+from .cells import CellScore, known_mean
+from .notes import notes
+from .result import Score
+from .wording import basis_line, length_range, points, printable, short_length, verdict_line
+
+_VERDICTS = {True: "pass", False: "fail", None: "?"}
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
+    """Columns two spaces apart, flush right but for those in `left`. Rows may be short."""
+    widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(max(map(len, rows)))]
+    return "\n".join(
+        "  ".join(
+            text.ljust(widths[n]) if n in left else text.rjust(widths[n]) for n, text in enumerate(row)
+        ).rstrip()
+        for row in rows
+    )
+
+
+def score_rows(score: Score) -> list[list[str]]:
+    """The header, a row for each task, an empty row, and the means."""
+    lengths = list(score.levels)
+    name = {"mixed": "score"}.get(score.metric, score.metric)
+    rows = [[f"{name}, %", *map(format_length, lengths), "effective", "95% range"], *_task_rows(score), []]
+    effective = [short_length(score.effective, lengths), length_range(score.effective, lengths)]
+    rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
+    rows.append(["  95% low", *(points(row.low if row.n else None) for row in score.lengths)])
+    rows.append(["  95% high", *(points(row.high if row.n else None) for row in score.lengths)])
+    for other in ("recall", "strict"):
+        if other != name:
+            rows.append([f"mean {other}", *(points(getattr(row, other)) for row in score.lengths)])
+    rows.append(["rows scored", *(f"{row.n:,}" for row in score.lengths)])
+    if any(cell.prompt_tokens for cell in score.cells):
+        for label, count in (("tokens, our count", "input_tokens"), ("tokens, provider's", "prompt_tokens")):
+            means = (known_mean(getattr(c, count) for c in score.cells if c.length == n) for n in lengths)
+            rows.append([label, *("-" if mean is None else f"{mean:,.0f}" for mean in means)])
+    rows.append(
+        ["verdict", *(_VERDICTS[row.passes] if row.n or row.missing else "-" for row in score.lengths)]
+    )
+    return rows
+
+
+def summary(score: Score) -> str:
+    starred = ["* some rows are missing"] if any(cell.n and cell.missing for cell in score.cells) else []
+    table = aligned(score_rows(score), left=(0, len(score.levels) + 2))
+    return "\n".join([table, *starred, "", *notes(score), basis_line(score), verdict_line(score)])
+
+
+def _task_rows(score: Score) -> Iterator[list[str]]:
+    for task, result in score.tasks.items():
+        cells = {cell.length: cell for cell in score.cells if cell.task == task}
+        own = score.lengths_of(task)
+        label = printable(task) + (f" ({result.metric})" if score.metric == "mixed" else "")
+        shown = [_cell_text(cells.get(length), result.metric) for length in score.levels]
+        yield [label, *shown, short_length(result.effective, own), length_range(result.effective, own)]
+        for name, extra in (("exact match", "exact_match"), ("token F1", "f1"), ("invented", "invented")):
+            values = [getattr(cells.get(length), extra, None) for length in score.levels]
+            if any(value is not None for value in values):
+                yield [f"  {name}", *map(points, values)]
+
+
+def _cell_text(cell: CellScore | None, metric: str) -> str:
+    if cell and "too_long" in cell.statuses:
+        return "refused"
+    if not cell or not cell.n:
+        return "missing" if cell and cell.statuses else "-"
+    return ("*" if cell.missing else "") + points(getattr(cell, metric))

@@ -1,0 +1,97 @@
+"""`score`: effective against claimed length. It reads files only, and never costs a request."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import fmean
+from typing import Unpack
+
+from ..formats.replies import any_run
+from ..formats.runs import Run
+from ..scorers.rules import Effective, effective_length
+from ..util.files import StrPath
+from ..util.lengths import parse_length
+from .cells import CellScore, cell_score, gather, known_mean
+from .criteria import ScoreOptions, criteria_from, listed_window, usual_criteria
+from .judging import Judge, Level
+from .result import LengthScore, Score, TaskScore
+from .rounds import probe_record
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large run is a million small objects with no cycles. Scanning them for some is slow."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
+def score(run: StrPath | Run, *, claimed: int | str | None = None, **options: Unpack[ScoreOptions]) -> Score:
+    """Score a run, per task and overall. It may also be what `import_replies` reads with no `data`.
+
+    `claimed` is the window to compare with: by default the run's own, else that in litellm's table. `metric`
+    is `recall` or `strict`. `rule` is `threshold`, with `threshold`, or `margin`, with `margin` and `floor`.
+    A probe is judged by the criteria that it was run with, unless others are given.
+    """
+    window = None if claimed is None else parse_length(claimed)
+    opened = any_run(run)
+    probe = probe_record(opened)
+    criteria = criteria_from(options, probe.criteria if probe else usual_criteria(opened.header.dataset))
+    replies = gather(opened, criteria)
+    names = list(dict.fromkeys(task for task, _ in replies))
+    judge = Judge(opened, replies, criteria, probe)
+    by_task = {name: judge.levels([name])[0] for name in names}
+    levels, bar = judge.levels(names)
+    cells = [
+        cell_score(cell, by_task[task][length].estimate.low, by_task[task][length].estimate.high)
+        for (task, length), cell in replies.items()
+    ]
+    header = opened.header
+    return Score(
+        model=header.model,
+        claimed=window or header.claimed or (None if header.reference else listed_window(header.model)),
+        threshold=bar,
+        effective=_effective(levels),
+        tasks={n: TaskScore(effective=_effective(by_task[n]), metric=criteria.metric_of(n)) for n in names},
+        lengths=[_length_score(length, level, cells) for length, level in levels.items()],
+        cells=cells,
+        weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
+        criteria=criteria,
+        run=opened,
+        probe=probe,
+        levels=levels,
+        replies=replies,
+    )
+
+
+def _effective(levels: dict[int, Level]) -> Effective:
+    return effective_length({length: level.judgement for length, level in levels.items()})
+
+
+def _length_score(length: int, level: Level, all_cells: list[CellScore]) -> LengthScore:
+    cells = [cell for cell in all_cells if cell.length == length]
+    whole = cells if level.estimate.mean is not None else []
+    return LengthScore(
+        length=length,
+        n=sum(cell.n for cell in cells),
+        score=level.estimate.mean,
+        low=level.estimate.low,
+        high=level.estimate.high,
+        recall=known_mean(cell.recall for cell in whole),
+        strict=known_mean(cell.strict for cell in whole),
+        passes=level.judgement.passes,
+        missing=sum(cell.missing for cell in cells),
+    )
+
+
+def _weakest(by_task: dict[str, dict[int, Level]], lengths: list[int]) -> str | None:
+    """The task with the lowest mean over the lengths at which all were scored, unless all are equal."""
+    if not lengths:
+        return None
+    means = {task: fmean(levels[n].estimate.mean or 0 for n in lengths) for task, levels in by_task.items()}
+    return min(means, key=means.__getitem__) if len(set(means.values())) > 1 else None

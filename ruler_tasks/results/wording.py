@@ -1,0 +1,122 @@
+"""The verdict in words, shared by the table, the report and the leaderboard."""
+
+from collections.abc import Sequence
+
+from ..scorers.rules import DEPTH_BANDS, Effective
+from ..util.lengths import format_length
+from .result import Score
+
+LIMITS = {
+    "score": "limited by score",
+    "window": "limited by the window (prompts were refused or cut)",
+    "budget": "limited by the budget",
+    "incomplete": "limited by missing rows (incomplete)",
+    "untested": "limited by what was tested",
+}
+
+
+def percent(share: float) -> str:
+    """At most one decimal, but never 0% or 100% for a share that is not quite that."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
+
+
+def points(score: float | None) -> str:
+    return "-" if score is None else f"{100 * score:.1f}"
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not steer a terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def band_name(band: int) -> str:
+    return f"{100 * band // DEPTH_BANDS}% to {100 * (band + 1) // DEPTH_BANDS}%"
+
+
+def short_length(effective: Effective, lengths: Sequence[int]) -> str:
+    """`16K`; `>=16K` if nothing longer is known to fail; `<4K` if the shortest fails."""
+    decided = effective.limited_by in ("score", "window")
+    if effective.length is None:
+        return f"<{format_length(lengths[0])}" if decided else "undecided"
+    return ("" if decided else ">=") + format_length(effective.length)
+
+
+def long_length(effective: Effective, lengths: Sequence[int]) -> str:
+    return short_length(effective, lengths).replace(">=", "at least ").replace("<", "under ")
+
+
+def length_range(effective: Effective, lengths: Sequence[int]) -> str:
+    under = f"under {format_length(lengths[0])}"
+    if effective.high is None:
+        return under
+    low = format_length(effective.low) if effective.low else under
+    high = format_length(effective.high) + (" or more" if effective.high == lengths[-1] else "")
+    return high if effective.low == effective.high else f"{low} to {high}"
+
+
+def bracket(score: Score) -> str:
+    """Such as `passes at 16K, fails at 32K`."""
+    effective = score.effective
+    parts = [f"passes at {format_length(effective.length)}"] if effective.length else []
+    if score.undecided:
+        following = next(length for length in score.levels if length > (effective.length or 0))
+        parts.append(f"undecided at {format_length(following)}")
+    if effective.first_failing:
+        refused = any(c.length == effective.first_failing and "too_long" in c.statuses for c in score.cells)
+        parts.append(f"{'refused' if refused else 'fails'} at {format_length(effective.first_failing)}")
+    if effective.at_least:
+        parts.append("the longest tested")
+    return ", ".join(parts)
+
+
+def share_of_claim(score: Score) -> str | None:
+    """A bracket, since the true length lies between the one that passes and the one that fails."""
+    passes, fails, claimed = score.effective.length, score.effective.first_failing, score.claimed
+    if not claimed or not (passes or fails):
+        return None
+    if passes and passes >= claimed:
+        return "all of the claim"
+    if not passes:
+        return f"under {percent(min((fails or 0) / claimed, 1))} of the claim"
+    if not fails or fails > claimed:
+        return f"at least {percent(passes / claimed)} of the claim"
+    return f"{percent(passes / claimed)} to {percent(fails / claimed)} of the claim"
+
+
+def verdict_line(score: Score) -> str:
+    effective, lengths = score.effective, list(score.levels)
+    claimed = (
+        f"claimed {format_length(score.claimed)}" if score.claimed else "claimed unknown (give --claimed)"
+    )
+    share = share_of_claim(score)
+    return (
+        f"{printable(score.label)}: {claimed}, effective {long_length(effective, lengths)} "
+        f"(95% range: {length_range(effective, lengths)}), {LIMITS[effective.limited_by]}; "
+        + (f"{share} ({bracket(score)})." if share else f"{bracket(score)}.")
+    )
+
+
+def basis_line(score: Score) -> str:
+    """The bar, metric, tasks and weakest task, which every verdict names."""
+    criteria = score.criteria
+    metric = {"strict": "strict score", "mixed": "score (recall for RULER's tasks, strict for others)"}
+    mean = f"mean {metric.get(score.metric, score.metric)}"
+    tasks = plural(len(score.tasks), "task") if len(score.tasks) > 1 else printable(next(iter(score.tasks)))
+    if criteria.rule == "margin":
+        bar = (
+            f"within {100 * criteria.margin:g} points of the shortest length's"
+            + (f" (so {percent(score.threshold)})" if score.threshold is not None else "")
+            + f", which must reach {percent(criteria.floor)}"
+        )
+    else:
+        bar = f"of at least {100 * criteria.threshold:g}%"
+    weakest = f" Weakest task: {printable(score.weakest_task)}." if score.weakest_task else ""
+    if not weakest and len(score.tasks) > 1:
+        weakest = " No task is weakest."
+    return f"Bar: {mean} {bar} over {tasks}, at this length and every shorter one.{weakest}"

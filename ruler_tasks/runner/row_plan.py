@@ -1,0 +1,188 @@
+"""Choose the tokenizer, lengths and sizes of rows from the model, so that a length means its own tokens."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..data.generate import check_cells, merged
+from ..formats.run_folder import CALIBRATION, begun_header, check_folder, refuse_changes
+from ..formats.runs import PlannedCell, Prediction, open_run
+from ..generators.row import Row
+from ..generators.settings import TEMPLATE_TOKENS, Settings, Sizing
+from ..generators.tokenizer import load_tokenizer
+from ..models.model import Model, ModelLike, load_model, reply_tokens
+from ..models.prices import Usage
+from ..options.table import RunOptions
+from ..util.errors import InputError, WorkError
+from ..util.files import StrPath
+from ..util.lengths import Lengths, auto_lengths, parse_lengths
+from .calibration import calibration_rows, fit_sizings, plain_settings, shortest_row
+from .estimates import Load
+from .running import warn_of_window
+from .session import check_ready, open_session
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    settings: Settings
+    lengths: list[int]
+    claimed: int | None
+    options: RunOptions
+    """As given, with room to think if calibration showed that the model needs some."""
+    unsent: list[Load] = field(default_factory=list)
+    """In a dry run, the calibration that is still to pay for."""
+
+
+def fit_model(
+    model: ModelLike,
+    out: StrPath | None,
+    *,
+    tasks: Sequence[str],
+    lengths: Lengths | None = None,
+    given: Mapping[str, Any] | None = None,
+    options: RunOptions | None = None,
+    calibrate: bool = True,
+    dry_run: bool = False,
+) -> Fit:
+    """`given` holds the fields of `Settings` that the user chose. Calibration goes in `out/calibration`."""
+    options, given = options or RunOptions(), dict(given or {})
+    loaded, folder = load_model(model, options), None if out is None else Path(out)
+    check_ready(loaded)
+    chosen = _lengths(loaded, lengths)
+    settings = merged(Settings(tokenizer=loaded.facts.tokenizer or Settings.tokenizer), given)
+    check_cells(list(tasks), chosen, settings)  # before any request, so that bad settings cost nothing
+    samples = [shortest_row(task, settings) for task in tasks]
+    warn_of_window(loaded, chosen)
+    if folder:
+        check_folder(folder)
+        if header := begun_header(folder):
+            refuse_changes(folder, {"model": header.model}, {"model": loaded.name})
+            if header.probe is None:  # other lengths would need other calibration, paid for in vain
+                refuse_changes(folder, {"lengths": header.dataset.get("lengths")}, {"lengths": chosen})
+    own = settings.tokenizer == loaded.facts.tokenizer
+    calibrate = calibrate and loaded.remote and not own and "sizing" not in given
+    if not own and "tokenizer" not in given and not loaded.reference:
+        then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
+        log.warning(
+            "warning: the tokenizer of %s is unknown, so %s stands in (%s); --tokenizer names another",
+            *(loaded.name, settings.tokenizer, then),
+        )
+    unsent: list[Load] = []
+    if calibrate:
+        inside = sorted({min(length, loaded.window or length) for length in chosen})
+        rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
+        if dry_run or folder is None:
+            predictions, unsent = _stored_calibration(loaded, folder, rows)
+        else:
+            predictions = _calibrate(model, folder, options, settings, rows)
+        if not unsent:
+            settings = replace(settings, sizing=_sizings(loaded, tasks, inside, predictions))
+            if _thinks_without_room(loaded, predictions):
+                options = replace(options, thinking_tokens=loaded.usual_room)
+                loaded = load_model(model, options)
+                log.info(
+                    "%s thinks before it answers, so it gets %d more tokens", loaded.name, loaded.usual_room
+                )
+    if "extra_reserve" not in given:
+        settings = replace(settings, extra_reserve=_extra_reserve(loaded, chosen, settings, samples))
+    return Fit(settings, chosen, loaded.window, options, unsent)
+
+
+def _lengths(model: Model, lengths: Lengths | None) -> list[int]:
+    if lengths is not None and str(lengths).strip().lower() != "auto":
+        return parse_lengths(lengths)
+    if model.window is None:
+        raise InputError(f"the context window of {model.name} is unknown: give --claimed N, or --lengths")
+    return auto_lengths(model.window)
+
+
+def _calibrate(
+    model: ModelLike, folder: Path, options: RunOptions, settings: Settings, rows: list[Row]
+) -> list[Prediction]:
+    direct = replace(options, batch=False, shard=None)
+    record = asdict(plain_settings(settings))
+    with open_session(folder / CALIBRATION, model, direct, dataset=record, part_of=folder) as session:
+        session.recorder.mute("thinking")  # we are about to make room for it
+        cells = Counter((row.task, row.length) for row in rows)
+        session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
+        left = sorted(session.recorder.to_send(rows), key=lambda row: row.length)
+        with tqdm(total=len(left), desc="calibrating", unit="request", disable=not left, leave=False) as bar:
+            session.stream(lambda: left, lambda row: bar.update())
+        if session.stopped == "budget":
+            raise WorkError(
+                "--max-cost stopped the run in calibration: raise it, and the same command continues"
+            )
+        predictions = [session.predictions[row.id] for row in rows]
+    # Sizes from part of the counts would change on resuming, and with them the dataset.
+    if failed := [prediction for prediction in predictions if prediction.status == "error"]:
+        raise WorkError(
+            f"{len(failed)} calibration requests failed: the same command continues ({failed[0].error})"
+        )
+    return predictions
+
+
+def _stored_calibration(
+    model: Model, folder: Path | None, rows: list[Row]
+) -> tuple[list[Prediction], list[Load]]:
+    stored = (
+        open_run(folder / CALIBRATION).predictions if folder and begun_header(folder / CALIBRATION) else []
+    )
+    done = {prediction.id: prediction for prediction in stored if prediction.status != "error"}
+    requests = [model.request(row) for row in rows if row.id not in done]
+    unsent = [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in requests]
+    return [done[row.id] for row in rows if row.id in done], unsent
+
+
+def _sizings(
+    model: Model, tasks: Sequence[str], lengths: list[int], predictions: list[Prediction]
+) -> dict[str, Sizing]:
+    sizings: dict[str, Sizing] = {}
+    for task in tasks:
+        sizings |= fit_sizings([p for p in predictions if p.task == task], lengths, model.window)
+    if missing := [task for task in tasks if task not in sizings]:
+        which = "any task" if not sizings else ", ".join(missing)
+        log.warning(
+            "warning: %s gave no usable token counts for %s, so rows are not resized", model.name, which
+        )
+    if ratios := sorted(sizings[task].ratio for task in tasks if task in sizings):
+        span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios[0], ratios[-1])))
+        log.info("rows are sized for %s of the provider's tokens to each of the stand-in's", span)
+    return sizings
+
+
+def _thinks_without_room(model: Model, predictions: list[Prediction]) -> bool:
+    if model.thinking_tokens or model.options.max_tokens or model.options.thinking_tokens is not None:
+        return False
+    return any(p.thought or (p.status == "output_truncated" and not p.pred.strip()) for p in predictions)
+
+
+def _extra_reserve(
+    model: Model, lengths: list[int], settings: Settings, samples: list[Row]
+) -> dict[int, int]:
+    """Shorten only the rows that would otherwise not fit in the window with their template and thinking."""
+    calibrated = settings.reserve is None and all(row.task in settings.sizing for row in samples)
+    # The provider's count includes its chat template, so a calibrated row needs no other room for that.
+    base = -TEMPLATE_TOKENS if calibrated else 0
+    over = 0
+    for row in samples:
+        reserve = (row.reserve if settings.reserve is None else settings.reserve) + base
+        needed = 0 if row.task in settings.sizing else _framing_tokens(model, row)
+        needed += model.reply_limit(reply_tokens(row)) if model.facts.shares_window else 0
+        over = max(over, needed - reserve)
+    window = model.window
+    extra = {n: base + (max(0, n + over - window) if window and n <= window else 0) for n in lengths}
+    return {length: tokens for length, tokens in extra.items() if tokens}
+
+
+def _framing_tokens(model: Model, row: Row) -> int:
+    """All that a request holds besides the row's `input`."""
+    added = load_tokenizer(row.tokenizer).count(model.format.render(row).text) - row.input_tokens
+    # Other rows have other keys in their prefix and question.
+    return added + model.template_tokens() + (max(8, added // 4) if added else 0)

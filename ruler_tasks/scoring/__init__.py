@@ -1,1 +1,0 @@
-"""From a run's files to cells, an effective length and its summary."""

@@ -1,0 +1,1 @@
+"""Errors, files, lengths, and numbers and tables as text."""
