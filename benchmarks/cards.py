@@ -18,6 +18,7 @@ from ruler_tasks import Row, Settings, Task
 from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.registry import all_tasks, get_task
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
+from ruler_tasks.scorers.meta import read_meta
 
 CARDS = Path(__file__).parent.parent / "task_cards"
 AUDIT_LENGTH, AUDIT_ROWS = 32_768, 200
@@ -56,7 +57,7 @@ def _shortened(row: Row) -> str:
     """Long contexts keep the sentences that name an answer or a word of the question's own."""
     if len(row.context) <= _SHOWN:
         return row.context
-    clues = [*row.outputs, *row.details.get("given", []), *re.findall(r"(?<= )[A-Z][\w-]{4,}", row.question)]
+    clues = [*row.outputs, *read_meta(row.meta).given, *re.findall(r"(?<= )[A-Z][\w-]{4,}", row.question)]
     pieces = re.split(r"(?<=[a-z0-9]\.)(?=\s)(?<! \d\.)(?<! \d\d\.)(?<! \d{3}\.)|(?=\n)", row.context)
     kept = [
         piece if n == 0 or any(clue in piece for clue in clues) else " [...]"

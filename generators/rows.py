@@ -10,6 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
+from ..scorers.registry import get_scorer
 from .checks import MAX_LENGTH, check_settings, check_whole, knobs_of
 from .errors import InputError
 from .haystacks.choose import choose_haystack
@@ -162,7 +163,7 @@ class RowMaker:
 
     def _reply_tokens(self, puzzle: Puzzle) -> int:
         """Enough for a chat model's sentence of preamble and a Markdown list."""
-        listed = 1 if self.task.scorer == "any" else len(puzzle.outputs)
+        listed = 1 if get_scorer(self.task.scorer).any_one else len(puzzle.outputs)
         return max(self.task.reply_tokens, 48 + 20 * listed)
 
     def _reserve(self, puzzle: Puzzle) -> int:

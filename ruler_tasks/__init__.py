@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from .results.verdict import score as score
     from .runner.estimates import estimate as estimate
     from .runner.running import run as run
+    from .scorers.scorer import Scorer as Scorer
     from .util.errors import InputError as InputError
     from .util.errors import WorkError as WorkError
 
@@ -87,6 +88,7 @@ _HOMES = {
     "run": "runner.running",
     "Score": "results.result",
     "score": "results.verdict",
+    "Scorer": "scorers.scorer",
     "verify": "api.verifying",
 }
 __all__ = ["__version__", *_HOMES]

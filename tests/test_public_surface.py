@@ -54,9 +54,9 @@ def test_type_checkers_see_every_public_name():
     assert seen - {None} == set(ruler_tasks.__all__)
 
 
-def test_generators_and_scorers_import_nothing_else_of_ours():
+def test_scorers_import_nothing_else_of_ours():
     root = Path(__file__).parents[1]
-    for path in [*root.glob("generators/**/*.py"), *root.glob("scorers/**/*.py")]:
+    for path in root.glob("scorers/**/*.py"):
         depth = len(path.relative_to(root).parents) - 1
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom):

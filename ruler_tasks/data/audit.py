@@ -12,8 +12,10 @@ from ..generators.checks import check_whole
 from ..generators.row import Row
 from ..models.readers import PREFIX, get_reader
 from ..scorers.echo import echo_share
-from ..scorers.replies import SCORERS, score_reply
-from ..util.errors import unknown_name
+from ..scorers.meta import read_meta
+from ..scorers.registry import get_scorer
+from ..scorers.replies import score_reply
+from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 
@@ -87,10 +89,11 @@ def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell
     allowed = {name: 0.0 for name in names if name != "solver"}
     task, length, n, chance = "", 0, 0, 0.0
     for row in rows:
-        if row.scorer not in SCORERS:
-            raise unknown_name(f"scorer in row {row.id},", row.scorer, SCORERS)
-        stated = row.details.get("chance")
-        luck = stated if isinstance(stated, int | float) and 0 <= stated <= 1 else 0.0
+        try:
+            get_scorer(row.scorer)
+        except ValueError as error:
+            raise InputError(f"row {row.id}: {error}") from error
+        luck = read_meta(row.meta).chance
         task, length, n, chance = row.task, row.length, n + 1, chance + luck
         for name, reader in readers.items():
             reply = reader(row)

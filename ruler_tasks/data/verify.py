@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
@@ -16,6 +15,7 @@ from ..generators.row import Row
 from ..generators.settings import Sizing
 from ..generators.solving import solve_row
 from ..generators.tokenizer import Tokenizer, load_tokenizer
+from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from .workers import choose_workers, run_jobs
@@ -181,12 +181,10 @@ def _parquet_problems(folder: Path, file: DataFile) -> list[str]:
 
 def check_row(row: Row, tokenizer: Tokenizer) -> tuple[list[str], bool]:
     """What is wrong with a row, and whether a solver answered it."""
-    try:
-        details: dict[str, Any] = row.details
-        sizing = Sizing(float(details.get("ratio", 1)), int(details.get("offset", 0)))
-        wanted = sizing.our_tokens(row.length - row.reserve)
-    except (ValueError, TypeError, ArithmeticError):
-        return ["meta is not a JSON object of the documented form"], False
+    meta = read_meta(row.meta)
+    if meta.mistyped:
+        return [f"meta is not a JSON object of the documented form: see {', '.join(meta.mistyped)}"], False
+    wanted = Sizing(meta.ratio, meta.offset).our_tokens(row.length - row.reserve)
     problems = []
     count = tokenizer.count(row.input)
     if not count == row.input_tokens == wanted:

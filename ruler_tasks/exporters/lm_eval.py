@@ -18,19 +18,19 @@ from ..formats.dataset import Cell, Dataset
 from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..results.criteria import usual_criteria
+from ..scorers.registry import get_scorer
 from ..util.version import VERSION
 
 GROUP = "ruler_tasks"
 
-_SCORERS = ("__init__", "echo", "overlap", "reading", "replies")  # they need only the standard library
 _METRICS = ("score", "recall", "strict")
 _FUNCTIONS = "custom_dataset: !function glue.load_rows\nprocess_results: !function glue.score_{metric}\n"
 
 
 def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
     (folder / "scorers").mkdir()
-    for name in _SCORERS:
-        shutil.copyfile(Path(scorers.__file__).with_name(f"{name}.py"), folder / "scorers" / f"{name}.py")
+    for path in Path(scorers.__file__).parent.glob("*.py"):  # scoring a reply needs only the standard library
+        shutil.copyfile(path, folder / "scorers" / path.name)
     (folder / "glue.py").write_bytes((files(__package__) / "templates" / "glue.py.txt").read_bytes())
     criteria, by_length = usual_criteria(dataset.settings), defaultdict(list)
     for cell in dataset.cells:
@@ -53,7 +53,8 @@ def _task(cell: Cell, folder: Path) -> dict[str, Any]:
     def rows() -> Iterator[Row]:
         nonlocal limit, version, overlap
         for row in cell.read():
-            limit, version, overlap = max(limit, reply_tokens(row)), row.task_version, row.scorer == "any"
+            limit, version = max(limit, reply_tokens(row)), row.task_version
+            overlap = get_scorer(row.scorer).any_one
             yield row
 
     file = f"data/{cell.task}/{cell.length}.parquet"

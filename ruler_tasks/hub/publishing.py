@@ -16,6 +16,7 @@ from ..data.workers import choose_workers
 from ..formats.dataset import dataset_of, whole_folder
 from ..formats.hub_client import parse_repo
 from ..formats.manifest import NAME, Manifest, read_manifest
+from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, file_sha256
 from .card import Terms, question_credits
@@ -156,10 +157,10 @@ def _question_sources(source: Path, manifest: Manifest) -> list[str]:
     sources = []
     for cell in dataset_of(source, manifest).cells:
         try:
-            sources += [next(cell.read()).details["source"]] if cell.task.startswith("qa_") else []
+            sources += [read_meta(next(cell.read()).meta).source]
         except (ValueError, TypeError, LookupError, StopIteration):
             continue
-    return list(dict.fromkeys(map(str, sources)))
+    return list(dict.fromkeys(filter(None, sources)))
 
 
 def _export_folder(source: Path, export: StrPath) -> Path:

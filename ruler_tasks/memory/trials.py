@@ -13,6 +13,8 @@ from ..generators.settings import Settings
 from ..generators.tokenizer import load_tokenizer
 from ..models.readers import solver_reply
 from ..scorers.echo import echo_share
+from ..scorers.meta import read_meta
+from ..scorers.registry import get_scorer
 from ..scorers.replies import ReplyScore, score_reply
 from .reading import Reading
 from .receipt import Bound, ContextRecord, Setup, TrialRecord
@@ -56,7 +58,7 @@ class Trial:
     def outranked(self, reading: Reading) -> bool | None:
         """`None` unless the answer is one sentence among near-copies."""
         row = self.row
-        return reading.outranks(row.outputs[0], row.distractors) if row.scorer == "verbatim" else None
+        return reading.outranks(row.outputs[0], row.distractors) if get_scorer(row.scorer).verbatim else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,8 +104,8 @@ def _context(maker: RowMaker, setup: Setup) -> Context:
             length=row.length,
             depth=min(row.depths),
             position=round(min(row.depths) * tokens / 100),
-            family=row.details.get("family"),
-            layout=row.details.get("layout"),
+            family=read_meta(row.meta).family,
+            layout=read_meta(row.meta).layout,
         )
         trials.append(Trial(record, row))
     digest = hashlib.sha256(text.encode()).hexdigest()

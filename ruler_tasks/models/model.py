@@ -11,6 +11,7 @@ from typing import Any
 
 from ..generators.row import Row
 from ..options.table import RunOptions
+from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from .failures import Failure, Kind
 from .prices import Price, Usage, parse_price
@@ -209,8 +210,7 @@ def load_model(model: ModelLike, options: RunOptions) -> Model:
 
 def reply_tokens(row: Row) -> int:
     """The room that a row's answer needs. Rows made by other tools may not say."""
-    tokens = row.details.get("reply_tokens")
-    return tokens if isinstance(tokens, int) and tokens > 0 else DEFAULT_REPLY_TOKENS
+    return read_meta(row.meta).reply_tokens or DEFAULT_REPLY_TOKENS
 
 
 def named_like_a_thinker(name: str) -> bool:

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from ..generators.row import Row
 from ..generators.solving import solve_row
 from ..generators.tokenizer import load_tokenizer
+from ..scorers.registry import get_scorer
 from ..util.errors import InputError, unknown_name
 from ..util.lengths import parse_length
 
@@ -37,7 +38,7 @@ def solver_reply(row: Row, context: str) -> str:
         answers = None
     if answers is None:
         answers = [output for output in row.outputs if output in context][
-            : 1 if row.scorer == "any" else None
+            : 1 if get_scorer(row.scorer).any_one else None
         ]
     return f"Answer: {', '.join(answers)}" if answers else _NOT_FOUND
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..formats.runs import Prediction
 from ..results.cells import Mark, Replies
 from ..results.result import Score
+from ..scorers.meta import read_meta
 from ..scorers.rules import depth_band
 from .findings import FAULTS
 
@@ -105,12 +106,8 @@ def _heat_map(task: str, lengths: list[int], cells: list[Replies]) -> HeatMap:
 
 def _depth(row: Prediction) -> float:
     """The depth that was asked for, if there was a grid: evidence lands on the nearest sentence boundary."""
-    if '"depth"' in row.meta:
-        try:
-            return float(json.loads(row.meta)["depth"])
-        except (ValueError, LookupError, TypeError):
-            pass
-    return row.depths[0]
+    asked = read_meta(row.meta).depth
+    return row.depths[0] if asked is None else asked
 
 
 def _outcome(mark: Mark) -> str:

@@ -10,6 +10,7 @@ from ..formats.runs import Prediction, Run
 from ..scorers.intervals import Sample, sample_of
 from ..scorers.overlap import recall
 from ..scorers.reading import visible_text
+from ..scorers.registry import get_scorer
 from ..scorers.replies import ReplyScore, score_reply
 from ..util.errors import InputError
 from .criteria import Criteria, Metric
@@ -45,7 +46,7 @@ def mark(prediction: Prediction, metric: Metric, *, as_ruler: bool = False) -> M
     except ValueError as error:
         raise InputError(f"cannot score row {prediction.id}: {error}") from error
     if as_ruler and prediction.thought:
-        found = recall(prediction.pred, prediction.outputs, any_one=prediction.scorer == "any")
+        found = recall(prediction.pred, prediction.outputs, any_one=get_scorer(prediction.scorer).any_one)
         reply = reply._replace(recall=found)
     return Mark(prediction, reply, reply.recall if metric == "recall" else reply.strict)
 

@@ -7,6 +7,7 @@ from statistics import median
 from ..formats.runs import Prediction
 from ..models.model import Request
 from ..models.prices import Usage
+from ..scorers.meta import read_meta
 
 # A long default system prompt, which inflates the ratio of a short request.
 _SERVER_PREAMBLE = 600
@@ -46,7 +47,7 @@ class Counts:
             ratio = max(1.0, self._worst[task]) * (1 + drift) + spread
         else:
             ratio = 1.5 * max(1.0, *self._worst.values()) if self._worst else 2.0
-            ratio = max(ratio, 1.25 * request.row.details.get("ratio", 0))  # a calibrated row says
+            ratio = max(ratio, 1.25 * read_meta(request.row.meta).ratio)  # a calibrated row says
         return round(max(request.tokens, request.row.input_tokens) * ratio) + 32
 
     def with_cache(self, request: Request, usage: Usage) -> Usage:

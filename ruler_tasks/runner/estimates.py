@@ -13,6 +13,7 @@ from ..formats.runs import open_run
 from ..models.model import Model, ModelLike, load_model
 from ..models.prices import Usage, format_dollars
 from ..options.table import RunOptions, with_fields
+from ..scorers.meta import read_meta
 from ..util.files import StrPath
 from ..util.lengths import format_length
 from .running import rows_in_shard, warn_of_dataset
@@ -87,8 +88,8 @@ def estimate(
         row = next(iter(cell.read()), None)
         left = rows_in_shard(cell.rows, loaded.options.shard) - finished[cell.task, cell.length]
         if row and left > 0:
-            request, meta = loaded.request(row), row.details
-            tokens = round(request.tokens * meta.get("ratio", 1) + meta.get("offset", 0))
+            request, meta = loaded.request(row), read_meta(row.meta)
+            tokens = round(request.tokens * meta.ratio + meta.offset)
             loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
     notes = [f"Rows already finished, and left out: {finished.total():,}."] if finished else []
     tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"

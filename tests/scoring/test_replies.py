@@ -8,7 +8,8 @@ from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import make_row
 from ruler_tasks.generators.settings import Settings
 from ruler_tasks.scorers.echo import echo_share
-from ruler_tasks.scorers.replies import SCORERS, score_reply
+from ruler_tasks.scorers.matching import SCORERS
+from ruler_tasks.scorers.replies import score_reply
 
 CODE = "7301946"
 WORDS = ["apple", "river", "stone"]
@@ -127,7 +128,12 @@ def test_recall_is_rulers_metric(reply, outputs):
     assert score_reply(reply, outputs, scorer="any").recall == max(found)
 
 
-@given(st.text(), st.lists(st.text(), min_size=1, max_size=3), st.sampled_from(list(SCORERS)), st.text())
+@given(
+    st.text(),
+    st.lists(st.text(), min_size=1, max_size=3),
+    st.sampled_from([s.name for s in SCORERS]),
+    st.text(),
+)
 def test_any_text_can_be_scored(reply, outputs, scorer, meta):
     result = score_reply(reply, outputs, scorer=scorer, distractors=[reply[:3]], meta=meta, echo=1.0)
     assert 0 <= result.recall <= 1

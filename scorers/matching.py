@@ -1,0 +1,129 @@
+"""The built-in scorers. Each compares a final answer with the right one."""
+
+import re
+from collections.abc import Sequence
+
+from .reading import ANY_CODE, has_word, says_not_there, shape_of
+from .scorer import AnswerKey, Match, Scorer
+
+NOT_FOUND = "NOT FOUND"
+
+_ITEM_BREAK = re.compile(r"[,;:\n|]|\d+[.)]|\.\s|\b(?:and|or)\b|\s[-–—•]\s")
+_ASIDE = re.compile(r"\([^()]*\)")
+_WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*")
+_NUMBER = re.compile(
+    r"(?<![0-9a-z.])(?<![a-z]-)((?<![0-9])-)?(\d{1,3}(?:[, \u202f]\d{3})+(?!\d)|\d+)(\.\d+)?"
+)
+_SMALL_NUMBERS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen twenty"
+)
+
+
+def _wrong_values(answer: str, key: AnswerKey, shape: re.Pattern[str] | None) -> tuple[int, int]:
+    """How many distractors the answer offers, and how many further values of this shape."""
+    text = answer.lower()
+    right = {output.lower() for output in key.outputs}
+    planted = {wrong for wrong in map(str.lower, key.distractors) if wrong in text}
+    for wrong in list(planted):
+        rest = text
+        for output in right:  # a distractor may be part of a right answer
+            rest = rest.replace(output, " ") if wrong in output else rest
+        if not has_word(rest, wrong):
+            planted.remove(wrong)
+    others = {value.lower() for value in shape.findall(answer)} - right - planted if shape else set()
+    if planted or others:
+        given = key.given
+        return len(planted - given), len(others - given)
+    return 0, 0
+
+
+def _share_found(text: str, outputs: Sequence[str]) -> float:
+    return sum([has_word(text, output.lower()) for output in outputs]) / len(outputs)
+
+
+def _all(answer: str, key: AnswerKey) -> Match:
+    found = _share_found(answer.lower(), key.outputs)
+    return Match(found, *_wrong_values(answer, key, shape_of(key.outputs[0])))
+
+
+def _any(answer: str, key: AnswerKey) -> Match:
+    return Match(_share_found(answer.lower(), key.outputs) > 0, *_wrong_values(answer, key, None))
+
+
+def _words(answer: str, key: AnswerKey) -> Match:
+    """A polite sentence may use any plain word, so only the items of a list count as offered."""
+    text = answer.lower()
+    right = {output.lower() for output in key.outputs}
+    words = set(_WORD.findall(text))
+    found = 1.0 if right <= words else _share_found(text, key.outputs)
+    if words <= right:
+        return Match(found)
+    offered: set[str] = set()
+    for item in _ITEM_BREAK.split(_ASIDE.sub(" ", text)):
+        parts = _WORD.findall(item)
+        if len(parts) == 1:
+            offered.add(parts[0])
+        elif len(right.intersection(parts)) > 1:  # a list with only spaces, after a lead-in of some words
+            places = [place for place, part in enumerate(parts) if part in right]
+            offered.update(parts[: max(places[0] - 12, 0)], parts[places[0] : places[-1]])
+            offered.update(parts[places[-1] + 8 :])
+    wrong = (words - right).intersection(map(str.lower, key.distractors))
+    offered -= right
+    if wrong or offered:
+        given = key.given
+        wrong, offered = wrong - given, offered - given
+    planted = wrong if len(wrong) > 2 else wrong & offered
+    others = len(offered - planted)
+    # "Sure," is an item too, so a few strays beside a whole answer are not a list of guesses.
+    return Match(found, len(planted), 0 if found == 1 and others <= max(2, len(right) // 3) else others)
+
+
+def _verbatim(answer: str, key: AnswerKey) -> Match:
+    output = key.outputs[0]
+    codes = ANY_CODE.findall(output)
+    whole = has_word(answer, output)
+    rest = answer.replace(output, " ")
+    planted, _ = _wrong_values(rest, key, None)
+    others = set(ANY_CODE.findall(rest)) - set(codes) if codes and not planted else set()
+    nearly = output.lower() in answer.lower() or any(code in answer for code in codes)
+    return Match(1 if whole else nearly / 2, planted, len({code.lower() for code in others} - key.given))
+
+
+def _number(answer: str, key: AnswerKey) -> Match:
+    said = _numbers(answer) or {
+        str(value) for value, name in enumerate(_SMALL_NUMBERS.split()) if has_word(answer.lower(), name)
+    }
+    right = _numbers(key.outputs[0])
+    wrong = said - right - key.given if said - right else set()
+    planted = wrong & _numbers("; ".join(key.distractors)) if wrong else wrong
+    return Match(bool(said & right), len(planted), len(wrong - planted))
+
+
+def _numbers(text: str) -> set[str]:
+    """Each number in one spelling: no separators, leading zeros or zero fraction."""
+    return {
+        sign + (re.sub(r"\D", "", whole).lstrip("0") or "0") + fraction.rstrip("0").rstrip(".")
+        for sign, whole, fraction in _NUMBER.findall(text.lower().replace("−", "-"))
+    }
+
+
+def _absent(answer: str, key: AnswerKey) -> Match:
+    if key.outputs[0] != NOT_FOUND:
+        return _all(answer, key)
+    shape = shape_of(key.distractors[0]) if key.distractors else None
+    planted, others = _wrong_values(answer, key, shape)
+    others = others or _wrong_values(answer, key, ANY_CODE)[1]
+    return Match(
+        not planted and not others and says_not_there(answer), planted, others, bool(planted or others)
+    )
+
+
+SCORERS = [
+    Scorer(name="all", compare=_all),
+    Scorer(name="words", compare=_words),
+    Scorer(name="any", compare=_any, any_one=True),
+    Scorer(name="verbatim", compare=_verbatim, verbatim=True),
+    Scorer(name="number", compare=_number, reworded=True),
+    Scorer(name="absent", compare=_absent, reworded=True),
+]

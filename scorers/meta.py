@@ -1,0 +1,73 @@
+"""The keys of a row's `meta` that this package gives a meaning. Any other key is the task's own."""
+
+import json
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+
+class Meta(NamedTuple):
+    reply_tokens: int | None = None
+    """The room that the answer needs."""
+    ratio: float = 1.0
+    offset: int = 0
+    """A calibrated row has `ratio * input_tokens + offset` of the model's own tokens."""
+    depth: float | None = None
+    """The depth that a grid asked for. Evidence lands on the nearest sentence boundary."""
+    given: tuple[str, ...] = ()
+    """Values that a right reply may name besides its answer."""
+    chance: float = 0.0
+    """The score of a blind guess."""
+    needle: str | None = None
+    """The user's own needle, which has its own solver. Empty if the user gave its answer too."""
+    source: str | None = None
+    """Where a real question comes from."""
+    family: str | None = None
+    layout: str | None = None
+    """What near-copies are about, and how they are placed."""
+    mistyped: tuple[str, ...] = ()
+    """Keys whose values are unusable. Rows come from strangers, so those keep their defaults."""
+
+
+def _number(value: Any, low: float, high: float = 1e9) -> Any:
+    return value if type(value) in (int, float) and low <= value <= high else None
+
+
+def _whole(value: Any, low: float) -> Any:
+    return _number(value, low) if type(value) is int else None
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "reply_tokens": lambda value: _whole(value, 1),
+    "ratio": lambda value: _number(value, 1e-9),
+    "offset": lambda value: _whole(value, -math.inf),
+    "depth": lambda value: _number(value, 0),
+    "given": lambda value: tuple(map(str, value)) if isinstance(value, list) else None,
+    "chance": lambda value: _number(value, 0, 1),
+    "needle": lambda value: "" if value is None else _text(value),
+    **dict.fromkeys(("source", "family", "layout"), _text),
+}
+RESERVED_KEYS = frozenset(_READERS)
+TASK_KEYS = frozenset({"given", "chance"})
+"""The reserved keys that another package's task may set."""
+
+
+def parse_meta(text: str) -> dict[str, Any]:
+    """All keys, or none if the text is not a JSON object."""
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+@lru_cache(maxsize=1024)
+def read_meta(text: str) -> Meta:
+    values = {key: _READERS[key](value) for key, value in parse_meta(text).items() if key in _READERS}
+    usable = {key: value for key, value in values.items() if value is not None}
+    return Meta(**usable, mistyped=tuple(key for key in values if key not in usable))

@@ -1,0 +1,30 @@
+"""Find scorers: our modules, and those of `ruler_tasks.tasks` entry points, list their `SCORERS`."""
+
+from contextlib import suppress
+from functools import cache
+
+from . import matching
+from .scorer import Scorer
+
+_BUILT_IN = {scorer.name: scorer for module in (matching,) for scorer in module.SCORERS}
+
+
+def get_scorer(name: str) -> Scorer:
+    """Raises `ValueError` for an unknown one. Ask before a request is paid for."""
+    if scorer := _BUILT_IN.get(name) or _plugged_in().get(name):
+        return scorer
+    names = ", ".join(_BUILT_IN | _plugged_in())
+    raise ValueError(
+        f"unknown scorer {name[:60]!r}: install the package that adds it, or choose from {names}"
+    )
+
+
+@cache
+def _plugged_in() -> dict[str, Scorer]:
+    from importlib.metadata import entry_points  # slow, and seldom needed
+
+    found: dict[str, Scorer] = {}
+    for entry in entry_points(group="ruler_tasks.tasks"):
+        with suppress(Exception):  # the registry of tasks warns of a broken package
+            found = {scorer.name: scorer for scorer in getattr(entry.load(), "SCORERS", ())} | found
+    return found

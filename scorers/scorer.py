@@ -1,0 +1,54 @@
+"""What a scorer is: a comparison of a final answer with the right one, and what it needs declared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .meta import parse_meta, read_meta
+
+
+class AnswerKey(NamedTuple):
+    """The fields of a row that a reply is held against."""
+
+    outputs: Sequence[str]
+    distractors: Sequence[str] = ()
+    meta: str = "{}"
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """`meta`, parsed."""
+        return parse_meta(self.meta)
+
+    @property
+    def given(self) -> set[str]:
+        """Values that a right reply may name besides its answer, in lower case."""
+        return {value.lower() for value in read_meta(self.meta).given}
+
+
+class Match(NamedTuple):
+    """What an answer holds. It is right if it holds all of the right answer, and nothing else."""
+
+    found: float
+    """The share of the right answer that is there."""
+    planted: int = 0
+    """Planted wrong answers that were offered."""
+    others: int = 0
+    """Further values that were offered."""
+    invented: bool | None = None
+    """Only where the fact is absent: whether a value was given all the same."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scorer:
+    name: str
+    compare: Callable[[str, AnswerKey], float | Match]
+    """Takes the final answer, already found and cleaned. Gives the share of it that is right: 1 passes."""
+    grade: Callable[[str, AnswerKey], float] | None = None
+    """A benchmark's own rule, from 0 to 1, which then is the headline metric. It takes the reply exactly as
+    written, less its thinking. Recall is then the lenient reading: the share that `compare` found."""
+    any_one: bool = False
+    """The outputs are wordings of one answer, so any one suffices. Exact match and F1 are reported too."""
+    verbatim: bool = False
+    """The answer is a text to be copied, which may run over many lines."""
+    reworded: bool = False
+    """A right answer need not hold the output's own characters, so recall counts every right answer."""

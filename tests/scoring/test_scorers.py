@@ -1,0 +1,50 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ruler_tasks.scorers.meta import RESERVED_KEYS, Meta, read_meta
+from ruler_tasks.scorers.registry import get_scorer
+
+PLUG_IN = """
+from ruler_tasks import Scorer
+
+TASKS = []
+SCORERS = [
+    Scorer(name="backwards", compare=lambda answer, key: answer == key.details["word"][::-1]),
+    Scorer(name="all", compare=lambda answer, key: 0),
+]
+"""
+
+
+def test_another_package_adds_a_scorer_but_cannot_replace_ours(tmp_path):
+    (tmp_path / "mine.py").write_text(PLUG_IN)
+    (tmp_path / "mine-1.dist-info").mkdir()
+    (tmp_path / "mine-1.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
+    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text("[ruler_tasks.tasks]\na = gone\nb = mine\n")
+    program = """
+from ruler_tasks.scorers.replies import score_reply
+for scorer, word in (("backwards", "tac"), ("backwards", "cat"), ("all", "cat")):
+    print(score_reply(f"Answer: {word}", ["cat"], scorer=scorer, meta='{"word": "cat"}').strict)
+"""
+    env = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=env, text=True)
+    assert printed.split() == ["1.0", "0.0", "1.0"]
+
+
+def test_an_unknown_scorer_is_refused_with_the_choices():
+    with pytest.raises(ValueError, match=r"unknown scorer 'nope'.*verbatim"):
+        get_scorer("nope")
+
+
+@pytest.mark.parametrize("value", [{}, True, float("nan"), float("-inf")])
+def test_unusable_values_in_meta_keep_their_defaults(value):
+    meta = read_meta(json.dumps(dict.fromkeys(RESERVED_KEYS, value)))
+    assert set(meta.mistyped) == RESERVED_KEYS and meta._replace(mistyped=()) == Meta()
+
+
+def test_meta_is_parsed_and_not_searched():
+    assert read_meta('{"note": "\\"depth\\"", "own": {"given": [1]}}') == read_meta("[") == Meta()
+    assert read_meta('{"given": [7], "needle": null}') == Meta(given=("7",), needle="")
