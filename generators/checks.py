@@ -1,13 +1,16 @@
 """Refuse settings that cannot work, before anything is made."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import fields
 
+from ..scorers.meta import read_meta
+from ..scorers.registry import get_scorer
 from .errors import InputError, unknown_name
 from .registry import get_task
 from .settings import Knob, Settings
-from .task import Dial, Task
+from .task import Dial, Puzzle, Task
 
 MAX_LENGTH = 32 * 1024**2
 MAX_SEED = 2**53 - 1  # JSON readers turn larger whole numbers into floats
@@ -31,6 +34,17 @@ def check_settings(settings: Settings) -> None:
     _check_wording(settings)
     for name in settings.knobs:
         knobs_of(get_task(name), settings)
+
+
+def check_puzzle(task: Task, puzzle: Puzzle) -> None:
+    """Another package's task must not fail or mislead only after its requests are paid for."""
+    try:
+        get_scorer(task.scorer)
+    except ValueError as error:
+        raise InputError(f"the task {task.name} has an {error}") from error
+    sizes = puzzle.meta.keys() & {"ratio", "offset", "reply_tokens"}
+    if misused := sorted(sizes) or read_meta(json.dumps(dict(puzzle.meta))).mistyped:
+        raise InputError(f"the task {task.name} puts {misused[0]!r} in meta, a reserved key: rename it")
 
 
 def check_whole(what: str, value: object, low: int, high: int) -> None:

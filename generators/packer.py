@@ -18,7 +18,7 @@ from .pool import Bytes, Filler, Ints, Style, counted, escape
 from .tokenizer import Tokenizer
 
 _ATTEMPTS = 48
-_MOST_SHRINKAGE = 8  # pieces that count this many times their joined text cannot be fitted
+_MOST_SHRINKAGE = 8  # give up if pieces have this many times more tokens apart than joined
 _SPARES = 48  # unused pieces that may close the gap
 _BACK_OFF = 6  # pieces that may be given back to make the gap easier to close
 _SENTENCE_ENDS = tuple(".!?。！？।؟")
@@ -38,7 +38,7 @@ class Planted:
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class PackedContext:
     filler: Filler
     segments: list[str | slice]
     """Text, or a range of the filler. The first is always text."""
@@ -46,6 +46,9 @@ class Context:
     """Where each planted text landed."""
     tokens_after_first: int
     """The sum of the counts of all pieces but the first."""
+
+    def text(self) -> str:
+        return str(json.loads(b"".join([b'"', *self.render()[0], b'"'])))
 
     def render(self) -> tuple[list[Bytes], int]:
         """The escaped bytes, and the number of characters."""
@@ -77,11 +80,11 @@ class Packer:
         self._tokenizer = tokenizer
         self._style = style
         self._planted = planted
-        texts = [style.dress(item.text) for item in planted]
+        texts = [style.set_off(item.text) for item in planted]
         self._sizes = [size for _, size in counted(texts, tokenizer, style.before)]
         self._closers = _counted_closers(tokenizer, style)
         self._regular = style.lead is not None and all(
-            map(style.ends_as_usual, [*texts, self._closers[0][0]])
+            map(style.has_usual_ending, [*texts, self._closers[0][0]])
         )
         self._cum: Ints = np.zeros(1, np.int64)
 
@@ -90,7 +93,7 @@ class Packer:
         tail = count(style.before + style.ending + frame.tail) - count(style.before)
         return count(frame.head + style.opening) + sum(self._sizes) + tail
 
-    def pack(self, frame: Frame, fill: Callable[[int], Filler], target: int) -> Context:
+    def pack(self, frame: Frame, fill: Callable[[int], Filler], target: int) -> PackedContext:
         """A context that makes the framed prompt exactly `target` tokens long."""
         room = wanted = target - self.fixed_tokens(frame)
         filler = None
@@ -108,12 +111,12 @@ class Packer:
                 miss = self.measure(context, frame) - target
                 if not miss:
                     return context
-                # Where tokens span pieces, a token of room gives less than a token of text.
+                # If tokens span pieces, the joined text is shorter than their sum: correct by more.
                 scale = 1 if filler.pool.adds_up else room / max(1, wanted + miss)
                 room -= round(miss * max(1, scale))
         raise NoFitError
 
-    def pad(self, context: Context, frame: Frame, target: int) -> str:
+    def pad(self, context: PackedContext, frame: Frame, target: int) -> str:
         """Short sentences to follow a shared context, so that a shorter question also reaches `target`."""
         gap = target - self.measure(context, frame)
         closers = _counted_closers(self._tokenizer, Style())
@@ -126,11 +129,10 @@ class Packer:
             gap -= miss
         raise NoFitError
 
-    def measure(self, context: Context, frame: Frame) -> int:
+    def measure(self, context: PackedContext, frame: Frame) -> int:
         pool, ids = context.filler.pool, context.filler.ids
         if not pool.adds_up:
-            body = json.loads(b"".join([b'"', *context.render()[0], b'"']))
-            return self._tokenizer.count(frame.head + body + frame.tail)
+            return self._tokenizer.count(frame.head + context.text() + frame.tail)
         count = self._tokenizer.count_short
         (first, *middle), last_piece = context.segments[:-1], context.segments[-2]
         if self._regular and middle and isinstance(first, str):
@@ -170,12 +172,11 @@ class Packer:
                     ]
         return None
 
-    def _arrange(self, filler: Filler, cut: int, closing: list[tuple[str, int]]) -> Context:
+    def _arrange(self, filler: Filler, cut: int, closing: list[tuple[str, int]]) -> PackedContext:
         """Put each planted text on the boundary nearest to its depth."""
         closing_ends = list(accumulate((size for _, size in closing), initial=int(self._cum[cut])))
-        bounds = np.concatenate(
-            [self._cum[:cut], closing_ends], dtype=np.intc
-        ).data  # a view gives plain ints
+        # A memoryview, because indexing it gives plain ints, which is faster.
+        bounds = np.concatenate([self._cum[:cut], closing_ends], dtype=np.intc).data
         total = closing_ends[-1] + sum(self._sizes)
         segments: list[str | slice] = []
         depths = [0.0] * len(self._planted)
@@ -193,19 +194,19 @@ class Packer:
             at = max(done, _nearest(bounds, round(self._planted[i].depth / 100 * others) - planted_tokens))
             advance(at)
             first_size = first_size if segments else self._sizes[i]
-            segments.append(self._dress(self._planted[i].text, filler, at - 1 if at <= cut else -1))
+            segments.append(self._set_off(self._planted[i].text, filler, at - 1 if at <= cut else -1))
             depths[i] = round(100 * (bounds[at] + planted_tokens) / others, 3)
             done, planted_tokens = at, planted_tokens + self._sizes[i]
         advance(len(bounds) - 1)
-        return Context(filler, self._open_and_end(filler, segments), depths, total - first_size)
+        return PackedContext(filler, self._open_and_end(filler, segments), depths, total - first_size)
 
-    def _dress(self, text: str, filler: Filler, previous: int) -> str:
+    def _set_off(self, text: str, filler: Filler, previous: int) -> str:
         guess = self._style.lead is None and previous >= 0
         if guess and not filler.pool.text(filler.ids[previous]).rstrip(_CLOSING_MARKS).endswith(
             _SENTENCE_ENDS
         ):
             return "\n" + text
-        return self._style.dress(text)
+        return self._style.set_off(text)
 
     def _open_and_end(self, filler: Filler, segments: list[str | slice]) -> list[str | slice]:
         first, *rest = segments or [""]
@@ -219,7 +220,7 @@ class Packer:
 
 @lru_cache(maxsize=16)
 def _counted_closers(tokenizer: Tokenizer, style: Style) -> list[tuple[str, int]]:
-    return list(counted(map(style.dress, style.closers), tokenizer, style.before))
+    return list(counted(map(style.set_off, style.closers), tokenizer, style.before))
 
 
 def _nearest(bounds: memoryview, position: int) -> int:

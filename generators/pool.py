@@ -82,7 +82,7 @@ class Pool:
         if not spans:
             return [], 0
         first, end = spans[0].start, spans[-1].stop
-        # Neighbours in the pool leave as one slice, with no copy.
+        # Pieces that are adjacent in the pool are returned as one slice, which copies nothing.
         begins = np.empty(end + 1, bool)
         np.not_equal(ids[1:end], ids[: end - 1] + 1, out=begins[1:end])
         begins[:first] = False
@@ -142,15 +142,16 @@ class Style:
     """What goes before planted text. `None` is a space after a sentence and a line break elsewhere."""
     trail: str = ""
     before: str = SENTENCE_END
-    """Ends as the haystack's pieces end."""
+    """A stand-in for the previous piece, after which a new piece is counted."""
     closers: Sequence[str] = SHORT_SENTENCES
+    """Short pieces that make up the last few tokens when the haystack's own cannot."""
     opening: str = ""
     ending: str = ""
 
-    def dress(self, text: str) -> str:
+    def set_off(self, text: str) -> str:
         return (" " if self.lead is None else self.lead) + text + self.trail
 
-    def ends_as_usual(self, piece: str) -> bool:
+    def has_usual_ending(self, piece: str) -> bool:
         """Whether the next piece's count holds after this one: punctuation can join a line break."""
         if self.trail:
             return True

@@ -9,14 +9,14 @@ _TEMPLATE = "{instruction}\n\n{context}\n\n{question}"
 
 
 @dataclass(frozen=True, slots=True)
-class Prompt:
+class PromptLayout:
     frame: Frame
     question_at: int
     """The question's offset in head and tail joined."""
     question_in_head: bool
 
 
-def lay_out(template: str | None, instruction: str, directions: str, question: str) -> Prompt:
+def lay_out(template: str | None, instruction: str, directions: str, question: str) -> PromptLayout:
     """One pass over the template, so that braces in anyone's text stay as they are."""
     text = ""
     context_at = question_at = -1
@@ -31,4 +31,4 @@ def lay_out(template: str | None, instruction: str, directions: str, question: s
             text += question
         else:
             text += instruction if part == "{instruction}" else part
-    return Prompt(Frame(text[:context_at], text[context_at:]), question_at, question_first)
+    return PromptLayout(Frame(text[:context_at], text[context_at:]), question_at, question_first)

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from ..scorers.registry import get_scorer
-from .checks import MAX_LENGTH, check_settings, check_whole, knobs_of
+from .checks import MAX_LENGTH, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
 from .haystacks.choose import choose_haystack
-from .haystacks.haystack import Haystack, Site
-from .packer import Context, Frame, NoFitError, Packer
+from .haystacks.haystack import Haystack, HaystackSpec
+from .packer import Frame, NoFitError, PackedContext, Packer
 from .pool import Bytes, escape
-from .prompt import Prompt, lay_out
+from .prompt import PromptLayout, lay_out
 from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, Settings, Sizing
@@ -38,10 +39,7 @@ def make_row(task: str, length: int, index: int, settings: Settings) -> Row:
 
 def make_rows(task: str, length: int, indices: Iterable[int], settings: Settings) -> Iterator[Row]:
     """Rows that share a context are made together, so ask for them in one call."""
-    for line in RowMaker(task, length, settings).lines(indices):
-        fields = json.loads(b"".join(line))
-        spans = {name: tuple(fields[name]) for name in ("context_span", "question_span")}
-        yield Row(**fields | spans)
+    return RowMaker(task, length, settings).rows(indices)
 
 
 def minimum_length(task: str, settings: Settings) -> int:
@@ -51,13 +49,13 @@ def minimum_length(task: str, settings: Settings) -> int:
 @dataclass(frozen=True, slots=True)
 class _Packed:
     puzzles: list[Puzzle]
-    prompts: list[Prompt]
-    context: Context
+    prompts: list[PromptLayout]
+    context: PackedContext
     pads: list[str]
 
 
 class RowMaker:
-    """Makes the rows of one task at one length, as lines of JSON."""
+    """Makes the rows of one task at one length."""
 
     def __init__(self, task: str, length: int, settings: Settings) -> None:
         check_whole("a length", length, 1, MAX_LENGTH)
@@ -71,7 +69,7 @@ class RowMaker:
         self._group = max(asked, self.task.questions_per_context)
         self._identity = [settings.seed, zlib.crc32(self.task.name.encode()), self.task.version, length]
         self._first_depth = self._rng(0, _REDRAWS).random()
-        self._site = Site(
+        self._spec = HaystackSpec(
             self._tokenizer,
             settings.seed,
             math.ceil(length / self._sizing.ratio / _SIZE_STEP) * _SIZE_STEP,
@@ -85,7 +83,7 @@ class RowMaker:
     def minimum(self) -> int:
         """The shortest length at which rows can be made: a generous bound, from a few sample rows."""
         sample = RowMaker(self.task.name, min(self.length, _SIZE_STEP), self.settings)
-        sample._identity[-1] = 0  # the same samples at every length, so that the bound named is itself valid
+        sample._identity[-1] = 0  # the same samples at every length, so that the minimum named also passes
         needs = []
         for group in range(max(2, 12 // self._group)):
             puzzles, prompts, packer, _ = sample._draw(group, 0)
@@ -102,8 +100,16 @@ class RowMaker:
                 "with these settings"
             )
 
+    def rows(self, indices: Iterable[int]) -> Iterator[Row]:
+        for group, members in groupby(indices, lambda index: index // self._group):
+            packed = self._pack(group)
+            context = packed.context.text()
+            for index in members:
+                fields, frame = self._fields(index, packed, len(context))
+                yield Row(**fields, input=frame.head + context + frame.tail)
+
     def lines(self, indices: Iterable[int]) -> Iterator[list[Bytes]]:
-        """Each row as parts that join into one line."""
+        """Each row as parts that join into one line of JSON. Much faster than encoding `rows`."""
         for group, members in groupby(indices, lambda index: index // self._group):
             packed = self._pack(group)
             body, chars = packed.context.render()
@@ -112,17 +118,17 @@ class RowMaker:
 
     @cached_property
     def _haystack(self) -> Haystack:
-        return choose_haystack(self.task.haystack, self._site, self.settings)
+        return choose_haystack(self.task.haystack, self._spec, self.settings)
 
     def _rng(self, index: int, attempt: int) -> np.random.Generator:
-        # SeedSequence joins its words without a separator, so the seed always takes two.
+        # The seed always takes two 32-bit words, or a large one could pass for a small one and a task.
         seed, *rest = self._identity
         words = np.array([seed >> 32, seed & 0xFFFFFFFF, *rest, index, attempt], np.uint32)
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(words)))
 
     def _draw(
         self, group: int, attempt: int
-    ) -> tuple[list[Puzzle], list[Prompt], Packer, np.random.Generator]:
+    ) -> tuple[list[Puzzle], list[PromptLayout], Packer, np.random.Generator]:
         haystack, grid = self._haystack, self.settings.depths or ()
         taken: set[str] = set()
         puzzles = []
@@ -131,8 +137,9 @@ class RowMaker:
             depth = grid[index % len(grid)] if grid else 100 * ((self._first_depth + index * _GOLDEN) % 1)
             rng = self._rng(index, attempt)
             puzzles.append(
-                self.task.build(Draw(rng, index, self.length, depth, len(grid), self._site, haystack, taken))
+                self.task.build(Draw(rng, index, self.length, depth, len(grid), self._spec, haystack, taken))
             )
+            check_puzzle(self.task, puzzles[-1])
         instruction = puzzles[0].instruction or self.task.instruction
         template, directions = self.settings.template, self.task.directions
         prompts = [lay_out(template, instruction, directions, puzzle.question) for puzzle in puzzles]
@@ -175,6 +182,12 @@ class RowMaker:
         return self._sizing.our_tokens(self.length - self._reserve(puzzle))
 
     def _line(self, index: int, packed: _Packed, body: list[Bytes], chars: int) -> list[Bytes]:
+        fields, frame = self._fields(index, packed, chars)
+        start = json.dumps(fields)[:-1].encode() + b', "input": "' + escape(frame.head)
+        return [start, *body, escape(frame.tail) + b'"}\n']
+
+    def _fields(self, index: int, packed: _Packed, chars: int) -> tuple[dict[str, Any], Frame]:
+        """All of a row but its input, and the text around its context of `chars` characters."""
         group, member = divmod(index, self._group)
         puzzle, prompt, pad = packed.puzzles[member], packed.prompts[member], packed.pads[member]
         frame = Frame(prompt.frame.head, pad + prompt.frame.tail)
@@ -203,8 +216,7 @@ class RowMaker:
             "scorer": self.task.scorer,
             "meta": json.dumps(meta),
             "context_id": f"{cell}-c{group}" if self._group > 1 else f"{cell}-{index}",
-            "context_span": [len(frame.head), len(frame.head) + chars],
-            "question_span": [question_at, question_at + len(puzzle.question)],
+            "context_span": (len(frame.head), len(frame.head) + chars),
+            "question_span": (question_at, question_at + len(puzzle.question)),
         }
-        start = json.dumps(fields)[:-1].encode() + b', "input": "' + escape(frame.head)
-        return [start, *body, escape(frame.tail) + b'"}\n']
+        return fields, frame

@@ -8,7 +8,7 @@ from .solvers.needles import solve_worded
 
 def solve_row(row: Row, context: str) -> list[str] | None:
     """The answers that `context` (the row's, or part of it) gives. `None` if the task has no solver."""
-    if (needle := read_meta(row.meta).needle) is not None:
+    task = get_task(row.task)
+    if task.takes_needle and (needle := read_meta(row.meta).needle) is not None:
         return solve_worded(context, row.question, needle) if needle else None
-    solve = get_task(row.task).solve
-    return solve(context, row.question) if solve else None
+    return task.solve(context, row.question) if task.solve else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from .dice import Dice
 from .errors import InputError
-from .haystacks.haystack import Haystack, Site
+from .haystacks.haystack import Haystack, HaystackSpec
 from .packer import Planted
 from .pool import Filler
 from .settings import Knob
@@ -55,19 +55,24 @@ class Draw(Dice):
     depth: float
     grid: int
     """The number of depths in the user's grid, or 0."""
-    site: Site
+    spec: HaystackSpec
     haystack: Haystack
     taken: set[str]
     """Keys and values already in this context."""
 
     @property
+    def site(self) -> HaystackSpec:
+        """`spec`, by the name that other packages' tasks may use."""
+        return self.spec
+
+    @property
     def turn(self) -> int:
-        """Counts the rows at one depth of a grid, else all rows: cycle on it to keep kinds balanced."""
+        """This row's number among those at its depth. `turn % n` asks n kinds of question equally often."""
         return self.index // max(1, self.grid)
 
     @property
     def knobs(self) -> Mapping[str, Any]:
-        return dict(self.site.knobs)
+        return dict(self.spec.knobs)
 
     def fresh(self, make: Callable[[Dice], str]) -> str:
         """A key or value that is nowhere else in the context."""
@@ -106,7 +111,7 @@ class Task:
     instruction: str = "Read the notes below. A question about them follows."
     directions: str = f"{FINAL_LINE} the answer."
     """How to reply. It stands between the context and the question."""
-    haystack: str | Callable[[Site], Haystack] = "notes"
+    haystack: str | Callable[[HaystackSpec], Haystack] = "notes"
     """`notes` or `noise`, which `--haystack` replaces, or a function that makes the task's own."""
     scorer: str = "all"
     reply_tokens: int = 256
@@ -119,3 +124,7 @@ class Task:
     can_share: bool = False
     """True if several puzzles can sit in one context without changing each other's answers."""
     questions_per_context: int = 1
+    takes_needle: bool = False
+    """True if `--needle`, `--question` and `--answer` reword it."""
+    needs_questions: bool = False
+    """True if it asks real questions, from the Hub or `--qa-source`."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from ..settings import Settings
-from .haystack import Haystack, Site
+from .haystack import Haystack, HaystackSpec
 from .noise import noise
 from .notes import notes
 from .own_text import own_text
@@ -15,16 +15,18 @@ _KEPT_TOKENS = 4 * 1024**2  # about 25 MB
 _kept: dict[Hashable, tuple[int, Haystack]] = {}
 
 
-def choose_haystack(default: str | Callable[[Site], Haystack], site: Site, settings: Settings) -> Haystack:
+def choose_haystack(
+    default: str | Callable[[HaystackSpec], Haystack], spec: HaystackSpec, settings: Settings
+) -> Haystack:
     if not isinstance(default, str):
         return _cached(
-            (default, site, *map(_stamp, (site.qa_source or "").split(","))), site.size, lambda: default(site)
+            (default, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: default(spec)
         )
-    name, plain = settings.haystack or default, Site(site.tokenizer, site.seed, site.size)
+    name, plain = settings.haystack or default, HaystackSpec(spec.tokenizer, spec.seed, spec.size)
     if name in BUILT_IN:
-        return _cached((name, plain), site.size, lambda: BUILT_IN[name](plain))
+        return _cached((name, plain), spec.size, lambda: BUILT_IN[name](plain))
     repeat = settings.repeat_haystack
-    return _cached((name, plain, repeat, _stamp(name)), site.size, lambda: own_text(plain, name, repeat))
+    return _cached((name, plain, repeat, _stamp(name)), spec.size, lambda: own_text(plain, name, repeat))
 
 
 def _cached(key: Hashable, size: int, make: Callable[[], Haystack]) -> Haystack:

@@ -17,7 +17,7 @@ _PAGES = 96
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class HaystackSpec:
     """What a haystack depends on. Haystacks are costly, so they are cached by this."""
 
     tokenizer: Tokenizer
@@ -50,10 +50,10 @@ class Haystack:
     """Whatever else the task worked out once, for its puzzles to use."""
 
 
-def in_filler_share(text: str) -> bool:
-    """Splits all keys and values for good: three in four go to filler, the rest to evidence.
+def belongs_to_filler(text: str) -> bool:
+    """By its hash, three keys or values in four may only be filler, and the rest only evidence.
 
-    That rules out collisions without searching the filler for every row.
+    So the two never collide, and no row has to search its filler.
     """
     return zlib.crc32(text.encode()) % 4 != 0
 
@@ -73,16 +73,16 @@ def shuffled_pages(pool: Pool, starts: Ints) -> Callable[[np.random.Generator, i
     return fill
 
 
-def of_lines(site: Site, lines: Iterable[str], style: Style) -> Haystack:
-    """A haystack of distinct lines whose keys and values are all in the filler's share."""
+def of_lines(spec: HaystackSpec, lines: Iterable[str], style: Style) -> Haystack:
+    """A haystack of distinct lines whose keys and values all belong to the filler."""
 
     def enough() -> Iterator[tuple[str, int]]:
         total = 0
-        for piece in counted(map(style.dress, lines), site.tokenizer, style.before):
+        for piece in counted(map(style.set_off, lines), spec.tokenizer, style.before):
             yield piece
             total += piece[1]
-            if total >= site.pool_tokens:
+            if total >= spec.pool_tokens:
                 return
 
-    pool = Pool(enough(), site.tokenizer)
-    return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, in_filler_share)
+    pool = Pool(enough(), spec.tokenizer)
+    return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, belongs_to_filler)

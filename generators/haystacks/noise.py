@@ -5,7 +5,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from ..pool import Filler, Pool, counted
-from .haystack import SPARE_PIECES, Haystack, Site
+from .haystack import SPARE_PIECES, Haystack, HaystackSpec
 
 _SENTENCES = (
     " The tide comes in slowly over the flat grey sand.",
@@ -16,10 +16,10 @@ _SENTENCES = (
 )
 
 
-def noise(site: Site) -> Haystack:
-    cycle = list(counted(_SENTENCES, site.tokenizer))
+def noise(spec: HaystackSpec) -> Haystack:
+    cycle = list(counted(_SENTENCES, spec.tokenizer))
     cycle_tokens = sum(size for _, size in cycle)
-    pool = Pool(chain.from_iterable(repeat(cycle, site.pool_tokens // cycle_tokens + 1)), site.tokenizer)
+    pool = Pool(chain.from_iterable(repeat(cycle, spec.pool_tokens // cycle_tokens + 1)), spec.tokenizer)
     text = "".join(_SENTENCES).lower()
 
     def fill(_: np.random.Generator, room: int) -> Filler:

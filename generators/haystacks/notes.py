@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..dice import Dice
 from ..pool import Ints, Pool, counted
 from ..tokenizer import Tokenizer
-from .haystack import Haystack, Site, shuffled_pages
+from .haystack import Haystack, HaystackSpec, shuffled_pages
 from .phrases import BODY, BY_TRADE, OPENERS, SLOTS, TRADES
 
 _TEMPLATES = [f"\n\n{text}" for text in OPENERS] + [f" {text}" for text in BODY]
@@ -20,19 +20,19 @@ _RUN = 5
 _BATCH = 40_000  # paragraphs made at once, to bound memory
 
 
-def notes(site: Site) -> Haystack:
+def notes(spec: HaystackSpec) -> Haystack:
     openers: list[NDArray[np.bool_]] = []
 
     def sentences() -> Iterator[tuple[str, int]]:
-        rng, left = site.rng("notes"), site.pool_tokens
+        rng, left = spec.rng("notes"), spec.pool_tokens
         seen: list[Ints] = [np.empty(0, np.int64)] * len(_TEMPLATES)
         while left > 0:
-            texts, counts, opens = _paragraphs(rng, min(_BATCH, left // 100 + 8), site.tokenizer, seen)
+            texts, counts, opens = _paragraphs(rng, min(_BATCH, left // 100 + 8), spec.tokenizer, seen)
             openers.append(opens)
             left -= int(counts.sum())
             yield from zip(texts.tolist(), counts.tolist(), strict=True)
 
-    pool = Pool(sentences(), site.tokenizer)
+    pool = Pool(sentences(), spec.tokenizer)
     pages = np.flatnonzero(np.concatenate(openers))
     return Haystack(shuffled_pages(pool, pages), may_hold=_may_hold)
 
@@ -64,7 +64,7 @@ def _paragraphs(
     sizes = rng.integers(4, 9, count)
     place = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     project = np.repeat(rng.integers(0, len(PROJECTS), count), sizes)
-    # Steps too short to come round again, so that a paragraph never uses a template twice.
+    # A paragraph steps through the templates by less than a full circle, so it uses none twice.
     steps = np.cumsum(rng.integers(1, len(BODY) // 7, len(place)))
     body = (steps + np.repeat(rng.integers(0, len(BODY), count), sizes)) % len(BODY)
     body = rng.permutation(len(BODY))[body] + len(OPENERS)

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..pool import Filler, Pool, Style
 from ..textfiles import open_text
-from .haystack import SPARE_PIECES, Haystack, Site
+from .haystack import SPARE_PIECES, Haystack, HaystackSpec
 
 # Sources can be endless. No tokenizer packs more than this into a token, on average.
 _CHARS_A_TOKEN = 12
@@ -24,23 +24,23 @@ _ABBREVIATION = re.compile(
 )
 
 
-def own_text(site: Site, source: str, repeat: bool) -> Haystack:
-    text = read_source(source, site.pool_tokens * _CHARS_A_TOKEN)
+def own_text(spec: HaystackSpec, source: str, repeat: bool) -> Haystack:
+    text = read_source(source, spec.pool_tokens * _CHARS_A_TOKEN)
     pieces = list(sentences("\n\n" + text))
 
     def in_context() -> Iterator[tuple[str, int]]:
         """Each piece is counted after its real neighbour, since the text may end a sentence in any way."""
         total = 0
         for number, piece in enumerate(pieces):
-            count = site.tokenizer.count_after(pieces[number - 1], piece)
+            count = spec.tokenizer.count_after(pieces[number - 1], piece)
             yield piece, count
             total += count
-            if total >= site.pool_tokens:
+            if total >= spec.pool_tokens:
                 return
 
-    pool = Pool(in_context(), site.tokenizer, checked=None)
+    pool = Pool(in_context(), spec.tokenizer, checked=None)
     # Rows wrap round from the last piece to the first.
-    pool.tokens[0] = site.tokenizer.count_after(pieces[len(pool) - 1], pieces[0])
+    pool.tokens[0] = spec.tokenizer.count_after(pieces[len(pool) - 1], pieces[0])
     total = int(pool.tokens.sum())
     searchable = "".join(pieces[: len(pool)]).lower()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .. import names
 from ..dice import Dice
-from ..haystacks.haystack import Haystack, Site, in_filler_share, of_lines
+from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..pool import Style
 from ..solvers.graph import solve
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
@@ -20,18 +20,18 @@ def _node(dice: Dice) -> str:
     return f"N{dice.number(100_000, 999_999)}"
 
 
-def _edges(site: Site) -> Haystack:
+def _edges(spec: HaystackSpec) -> Haystack:
     def lines() -> Iterator[str]:
-        rng = site.rng("edges")
+        rng = spec.rng("edges")
         # About two edges into and out of each node, as around the planted ones.
-        numbers = names.distinct_numbers(rng, 900_000, site.pool_tokens // 14)
-        nodes = list(filter(in_filler_share, (f"N{100_000 + number}" for number in numbers)))
-        for pair in rng.choice(len(nodes) ** 2, site.pool_tokens // 4, replace=False):
+        numbers = names.distinct_numbers(rng, 900_000, spec.pool_tokens // 14)
+        nodes = list(filter(belongs_to_filler, (f"N{100_000 + number}" for number in numbers)))
+        for pair in rng.choice(len(nodes) ** 2, spec.pool_tokens // 4, replace=False):
             source, target = divmod(int(pair), len(nodes))
             if source != target:
                 yield f"{nodes[source]} -> {nodes[target]}"
 
-    return of_lines(site, lines(), _STYLE)
+    return of_lines(spec, lines(), _STYLE)
 
 
 def _build(draw: Draw) -> Puzzle:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import names
 from ..dice import Dice
-from ..haystacks.haystack import Haystack, Site, in_filler_share, of_lines
+from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..pool import Style
 from ..solvers.kv import solve
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
@@ -38,20 +38,20 @@ def _tree(dice: Dice, levels: int, leaf: Callable[[], str], level: int = 0) -> A
     return {key: _tree(dice, levels, leaf, level + 1) for key in keys}
 
 
-def _members(site: Site) -> Haystack:
-    dice, levels = Dice(site.rng("members")), int(dict(site.knobs)["levels"])
+def _members(spec: HaystackSpec) -> Haystack:
+    dice, levels = Dice(spec.rng("members")), int(dict(spec.knobs)["levels"])
 
     def leaf() -> str:
-        return next(filter(in_filler_share, iter(lambda: names.code(dice), None)))
+        return next(filter(belongs_to_filler, iter(lambda: names.code(dice), None)))
 
     def lines() -> Iterator[str]:
         for key in filter(
-            in_filler_share, names.distinct_word_pairs(site.rng("keys"), site.pool_tokens // 8)
+            belongs_to_filler, names.distinct_word_pairs(spec.rng("keys"), spec.pool_tokens // 8)
         ):
             # Some members are shallower. They also serve to close the last tokens.
             yield f'"{key}": {json.dumps(_tree(dice, min(levels, dice.number(0, 2 * levels)), leaf))}'
 
-    return of_lines(site, lines(), _STYLE)
+    return of_lines(spec, lines(), _STYLE)
 
 
 def _build(draw: Draw) -> Puzzle:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import names
 from ..dice import Dice
 from ..errors import InputError
-from ..haystacks.haystack import Haystack, Site, in_filler_share, of_lines
+from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..pool import Style
 from ..solvers.needles import solve
 from ..task import Dial, Draw, Puzzle, Task
@@ -18,14 +18,14 @@ from ..task import Dial, Draw, Puzzle, Task
 _KINDS = {"words": names.word_pair, "numbers": names.seven_digits, "uuids": names.uuid}
 
 
-def _needle(site: Site) -> str:
-    knobs = dict(site.knobs)
+def _needle(spec: HaystackSpec) -> str:
+    knobs = dict(spec.knobs)
     article = "The" if knobs["values"] == 1 else "One"
-    return site.needle or f"{article} vault {_noun(site)} for {{key}} is {{value}}."
+    return spec.needle or f"{article} vault {_noun(spec)} for {{key}} is {{value}}."
 
 
-def _noun(site: Site) -> str:
-    return "ID" if dict(site.knobs)["value_kind"] == "uuids" else "number"
+def _noun(spec: HaystackSpec) -> str:
+    return "ID" if dict(spec.knobs)["value_kind"] == "uuids" else "number"
 
 
 def _write(needle: str, key: str, value: str) -> str:
@@ -33,7 +33,7 @@ def _write(needle: str, key: str, value: str) -> str:
 
 
 def _build(in_prose: bool, draw: Draw) -> Puzzle:
-    site, knobs, needle = draw.site, draw.knobs, _needle(draw.site)
+    spec, knobs, needle = draw.spec, draw.knobs, _needle(draw.spec)
     asked, count = knobs["queries"], max(knobs["keys"], knobs["queries"])
     if "{key}" not in needle and (count > 1 or "" in draw.taken):
         raise InputError("several needles in one context need {key} in --needle and --question")
@@ -44,28 +44,28 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
     flat, wanted = [value for own in values for value in own], asked * knobs["values"]
 
     named = keys[0] if asked == 1 else f"{', '.join(keys[: asked - 1])} and {keys[asked - 1]}"
-    what = f"vault {_noun(site)}{'s' if wanted > 1 else ''} for {named}"
+    what = f"vault {_noun(spec)}{'s' if wanted > 1 else ''} for {named}"
     question = f"What is the {what}?" if wanted == 1 else f"What are all the {what}?"
     meta: dict[str, object] = {"given": keys[:asked]}
     if count > wanted == 1 and in_prose:
         meta["chance"] = 1 / count
-    if site.question:
+    if spec.question:
         # A fixed answer cannot be told from the rest of its needle, so no solver is promised for it.
-        meta["needle"] = None if site.answer else needle.strip()
+        meta["needle"] = None if spec.answer else needle.strip()
     return Puzzle(
-        question=site.question.replace("{key}", named) if site.question else question,
+        question=spec.question.replace("{key}", named) if spec.question else question,
         outputs=flat[:wanted],
         distractors=flat[wanted:],
         evidence=draw.plant(sentences[:wanted]),
         decoys=draw.scatter(sentences[wanted:]),
-        answer_prefix="" if site.question else f"The {what} {'is' if wanted == 1 else 'are'}",
-        instruction="Read the text below. A question about it follows." if site.needle else None,
+        answer_prefix="" if spec.question else f"The {what} {'is' if wanted == 1 else 'are'}",
+        instruction="Read the text below. A question about it follows." if spec.needle else None,
         meta=meta,
     )
 
 
 def _value(draw: Draw, keys: int) -> str:
-    answer = draw.site.answer
+    answer = draw.spec.answer
     if answer is None:
         return draw.fresh(_KINDS[draw.knobs["value_kind"]])
     if keys * draw.knobs["values"] > 1:
@@ -77,16 +77,16 @@ def _value(draw: Draw, keys: int) -> str:
     return answer
 
 
-def _all_needles(site: Site) -> Haystack:
-    needle, knobs = _needle(site), dict(site.knobs)
-    if "{key}" not in needle or site.answer:
+def _all_needles(spec: HaystackSpec) -> Haystack:
+    needle, knobs = _needle(spec), dict(spec.knobs)
+    if "{key}" not in needle or spec.answer:
         raise InputError("a haystack of needles needs {key} and {value} in --needle")
-    most = site.pool_tokens // 7
-    keys = _distinct(str(knobs["key_kind"]), site.rng("keys"), most)
-    values = _distinct(str(knobs["value_kind"]), site.rng("values"), most)
+    most = spec.pool_tokens // 7
+    keys = _distinct(str(knobs["key_kind"]), spec.rng("keys"), most)
+    values = _distinct(str(knobs["value_kind"]), spec.rng("values"), most)
     lines = (_write(needle, key, value) for key, value in zip(keys, values, strict=False))
-    haystack = of_lines(site, lines, Style(lead="\n", before=_write(needle, "a", "1")[-2:]))
-    return replace(haystack, may_hold=lambda text: not _is_uuid(text) and in_filler_share(text))
+    haystack = of_lines(spec, lines, Style(lead="\n", before=_write(needle, "a", "1")[-2:]))
+    return replace(haystack, may_hold=lambda text: not _is_uuid(text) and belongs_to_filler(text))
 
 
 def _is_uuid(text: str) -> bool:
@@ -100,7 +100,7 @@ def _distinct(kind: str, rng: np.random.Generator, most: int) -> Iterator[str]:
         texts = names.distinct_word_pairs(rng, most)
     else:
         texts = (str(number + 1_000_000) for number in names.distinct_numbers(rng, 9_000_000, most))
-    return filter(in_filler_share, texts)
+    return filter(belongs_to_filler, texts)
 
 
 def _task(name: str, summary: str, haystack: str | None = "notes", **defaults: int | str) -> Task:
@@ -124,6 +124,7 @@ def _task(name: str, summary: str, haystack: str | None = "notes", **defaults: i
         suites=("core", "ruler"),
         unique_answers=True,
         can_share=True,
+        takes_needle=True,
     )
 
 

@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from ..errors import InputError
-from ..haystacks.haystack import Haystack, Site
+from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.own_text import sentences
 from ..haystacks.questions import HOTPOT, SQUAD, Corpus, Question, load_corpus
 from ..packer import Planted
@@ -25,7 +25,7 @@ _LEAST_A_DOCUMENT = 100
 
 
 @dataclass(frozen=True, slots=True)
-class _Library:
+class _QuestionSet:
     corpus: Corpus
     paragraphs: list[str]
     order: Ints
@@ -50,32 +50,34 @@ class _Library:
         return Filler(self.pool, ids)
 
 
-def _library(wanted: str, style: Style, cut: Callable[[str], Iterable[str]], site: Site) -> Haystack:
-    corpus = load_corpus(wanted, site.qa_source, long=site.size > 256 * 1024)
+def _question_set(
+    wanted: str, style: Style, cut: Callable[[str], Iterable[str]], spec: HaystackSpec
+) -> Haystack:
+    corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024)
     if corpus.format != wanted:
         _warn_of_format(corpus.source, corpus.format, wanted)
     paragraphs = list(corpus.paragraphs)
-    shuffled, starts = site.rng("paragraphs").permutation(len(paragraphs)), [0]
+    shuffled, starts = spec.rng("paragraphs").permutation(len(paragraphs)), [0]
 
     def pieces() -> Iterator[tuple[str, int]]:
         total = 0
         for number in shuffled:
-            own = list(counted(cut(paragraphs[number]), site.tokenizer, style.before))
+            own = list(counted(cut(paragraphs[number]), spec.tokenizer, style.before))
             yield from own
             starts.append(starts[-1] + len(own))
             total += sum(count for _, count in own)
-            if total >= site.pool_tokens:
+            if total >= spec.pool_tokens:
                 return
 
-    pool = Pool(pieces(), site.tokenizer)
+    pool = Pool(pieces(), spec.tokenizer)
     golds = sorted(
         {" ".join(paragraphs[n] for n in q.gold) for q in corpus.questions}, key=lambda t: (len(t), t)
     )
-    longest = max(map(site.tokenizer.count, golds[-20:]))
-    order = np.random.default_rng(site.seed).permutation(len(corpus.questions))
+    longest = max(map(spec.tokenizer.count, golds[-20:]))
+    order = np.random.default_rng(spec.seed).permutation(len(corpus.questions))
     pooled = shuffled[: len(starts) - 1]
     return Haystack(
-        None, style, data=_Library(corpus, paragraphs, order, longest, pool, pooled, np.array(starts))
+        None, style, data=_QuestionSet(corpus, paragraphs, order, longest, pool, pooled, np.array(starts))
     )
 
 
@@ -87,43 +89,43 @@ def _warn_of_format(source: str, found: str, wanted: str) -> None:
 def _puzzle(
     draw: Draw, evidence: list[Planted], decoys: list[Planted], least: int = 0, **meta: int
 ) -> Puzzle:
-    library: _Library = draw.haystack.data
-    question = library.question(draw.index)
-    own = sum(draw.site.tokenizer.count_short(item.text) for item in evidence)
+    questions: _QuestionSet = draw.haystack.data
+    question = questions.question(draw.index)
+    own = sum(draw.spec.tokenizer.count_short(item.text) for item in evidence)
     return Puzzle(
         question=question.text,
         outputs=question.answers,
         evidence=evidence,
         decoys=decoys,
         answer_prefix="Answer:",
-        meta={"source": library.corpus.source, **meta},
-        fill=partial(library.fill, draw.rng, question.gold + question.related),
-        least_fill=least + max(0, library.longest_gold - own) + 64,  # any other question must fit too
+        meta={"source": questions.corpus.source, **meta},
+        fill=partial(questions.fill, draw.rng, question.gold + question.related),
+        least_fill=least + max(0, questions.longest_gold - own) + 64,  # any other question must fit too
     )
 
 
 def _build(draw: Draw) -> Puzzle:
-    library: _Library = draw.haystack.data
-    question = library.question(draw.index)
-    related = [library.paragraphs[n] for n in question.related]
+    questions: _QuestionSet = draw.haystack.data
+    question = questions.question(draw.index)
+    related = [questions.paragraphs[n] for n in question.related]
     while (
         related
-        and sum(map(draw.site.tokenizer.count_short, related)) > draw.length // 2 - library.longest_gold
+        and sum(map(draw.spec.tokenizer.count_short, related)) > draw.length // 2 - questions.longest_gold
     ):
         related.pop()
-    return _puzzle(draw, draw.plant([library.paragraphs[n] for n in question.gold]), draw.scatter(related))
+    return _puzzle(draw, draw.plant([questions.paragraphs[n] for n in question.gold]), draw.scatter(related))
 
 
 def _build_position(draw: Draw) -> Puzzle:
-    library: _Library = draw.haystack.data
+    questions: _QuestionSet = draw.haystack.data
     count = draw.knobs["documents"]
-    gold = " ".join(library.paragraphs[n] for n in library.question(draw.index).gold)
+    gold = " ".join(questions.paragraphs[n] for n in questions.question(draw.index).gold)
     # Any `count` rows in a row visit every position, and the first few already span the range.
     sweep = sorted(range(count), key=lambda n: f"{n:010b}"[::-1])
     position = round(draw.depth / 100 * (count - 1)) if draw.grid else sweep[draw.index % count]
 
     # All documents are about equally long, unless the right paragraph alone is longer.
-    total, gold_tokens = max(1, draw.length * 0.95), draw.site.tokenizer.count_short(gold)
+    total, gold_tokens = max(1, draw.length * 0.95), draw.spec.tokenizer.count_short(gold)
     own = min(0.5, max(gold_tokens / total, 1 / count))
     other = (1 - own) / (count - 1)
     starts = [n * other + (own - other) * (n > position) for n in range(count)]
@@ -134,7 +136,7 @@ def _build_position(draw: Draw) -> Puzzle:
 
 
 def _whole(paragraph: str) -> list[str]:
-    return [_PARAGRAPHS.dress(paragraph)]
+    return [_PARAGRAPHS.set_off(paragraph)]
 
 
 def _by_sentence(paragraph: str) -> list[str]:
@@ -150,25 +152,26 @@ _QA = partial(
     scorer="any",
     reply_tokens=96,
     suites=("ruler",),
+    needs_questions=True,
 )
 
 TASKS = [
     _QA(
         name="qa_1",
         summary="Answer a SQuAD question among other paragraphs",
-        haystack=partial(_library, SQUAD, _PARAGRAPHS, _whole),
+        haystack=partial(_question_set, SQUAD, _PARAGRAPHS, _whole),
     ),
     _QA(
         name="qa_2",
         summary="Answer a two-step HotpotQA question among other paragraphs",
-        haystack=partial(_library, HOTPOT, _PARAGRAPHS, _whole),
+        haystack=partial(_question_set, HOTPOT, _PARAGRAPHS, _whole),
     ),
     _QA(
         name="qa_position",
         summary="Answer a SQuAD question with the right one of 20 documents at each position in turn",
         build=_build_position,
         directions=f"{FINAL_LINE} the answer alone, in the words of the passages.",
-        haystack=partial(_library, SQUAD, _RUNNING_TEXT, _by_sentence),
+        haystack=partial(_question_set, SQUAD, _RUNNING_TEXT, _by_sentence),
         reply_tokens=192,
         knobs={"documents": Dial(20, "documents in the context", low=2, high=500)},
         suites=(),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..dice import Dice
-from ..haystacks.haystack import Haystack, Site, in_filler_share, of_lines
+from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..haystacks.notes import PROJECTS, paragraph
 from ..pool import SHORT_SENTENCES, Style
 from ..solvers.recall_nth import solve
@@ -26,14 +26,14 @@ def _exchange(dice: Dice, request: str, reply: str) -> str:
     return f"User: {dice.pick(_ASKS).format(request)}\nAssistant: {reply}"
 
 
-def _conversation(site: Site) -> Haystack:
-    dice = Dice(site.rng("conversation"))
+def _conversation(spec: HaystackSpec) -> Haystack:
+    dice = Dice(spec.rng("conversation"))
 
     def exchanges() -> Iterator[str]:
-        for request in filter(in_filler_share, iter(lambda: _request(dice), None)):
+        for request in filter(belongs_to_filler, iter(lambda: _request(dice), None)):
             yield _exchange(dice, request, _reply(dice, request))
 
-    return of_lines(site, exchanges(), _STYLE)
+    return of_lines(spec, exchanges(), _STYLE)
 
 
 def _build(draw: Draw) -> Puzzle:

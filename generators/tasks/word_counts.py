@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from ..errors import InputError
-from ..haystacks.haystack import Haystack, Site
+from ..haystacks.haystack import Haystack, HaystackSpec
 from ..names import word_list
 from ..packer import NoFitError
 from ..pool import Filler, Ints, Pool, Style, counted
@@ -43,7 +43,7 @@ _NEVER_JOINED = """
     victim virgin white wife woman yellow young youth"""
 
 
-def _own_filler(_: Site) -> Haystack:
+def _own_filler(_: HaystackSpec) -> Haystack:
     return Haystack(None, _STYLE)
 
 
@@ -65,23 +65,23 @@ class _Lexicon:
 
 
 @lru_cache(maxsize=1)
-def _lexicon(site: Site, rare: int) -> _Lexicon:
+def _lexicon(spec: HaystackSpec, rare: int) -> _Lexicon:
     def numbers() -> Iterator[tuple[str, int]]:
-        left = site.size  # a word takes at least one more token
-        for piece in counted((f" {n}." for n in range(1, site.size)), site.tokenizer, "word"):
+        left = spec.size  # a word takes at least one more token
+        for piece in counted((f" {n}." for n in range(1, spec.size)), spec.tokenizer, "word"):
             yield piece
             left -= piece[1] + 1
             if left < 0:
                 return
 
     # An item takes at least three tokens, and four once its number has four digits.
-    text = " " + " ".join(_vocabulary(site, (site.size // 4 + 1000) // rare))
+    text = " " + " ".join(_vocabulary(spec, (spec.size // 4 + 1000) // rare))
     words = text.count(" ")
-    pieces = counted((match[0] for match in re.finditer(r" \w+", text)), site.tokenizer)
-    return _Lexicon(Pool(chain(pieces, numbers()), site.tokenizer), words, text)
+    pieces = counted((match[0] for match in re.finditer(r" \w+", text)), spec.tokenizer)
+    return _Lexicon(Pool(chain(pieces, numbers()), spec.tokenizer), words, text)
 
 
-def _vocabulary(site: Site, wanted: int) -> list[str]:
+def _vocabulary(spec: HaystackSpec, wanted: int) -> list[str]:
     """Real words, then as many made-up compounds of two short ones (lampfrog) as the length needs."""
     real = sorted({*word_list("noun"), *word_list("adjective"), *word_list("verb")} - {*_TAKEN_WORDS.split()})
     real = [word for word in real if len(word) <= 12]
@@ -90,7 +90,7 @@ def _vocabulary(site: Site, wanted: int) -> list[str]:
     more = max(0, wanted - len(real))
     if more > len(short) ** 2:
         raise InputError("cwe has too few words for this length: raise cwe.rare_count or shorten it")
-    pairs = site.rng("compounds").choice(len(short) ** 2, more, replace=False)
+    pairs = spec.rng("compounds").choice(len(short) ** 2, more, replace=False)
     return list(dict.fromkeys(chain(real, (short[n // len(short)] + short[n % len(short)] for n in pairs))))
 
 
@@ -101,7 +101,8 @@ def _build_common(draw: Draw) -> Puzzle:
     if common <= rare:
         raise InputError(f"cwe.common_count ({common}) must be above cwe.rare_count ({rare})")
     lexicon = _lexicon(
-        Site(draw.site.tokenizer, draw.site.seed, min(draw.site.size, 4 * max(4096, draw.length))), rare
+        HaystackSpec(draw.spec.tokenizer, draw.spec.seed, min(draw.spec.size, 4 * max(4096, draw.length))),
+        rare,
     )
     pool, order = lexicon.pool, rng.permutation(lexicon.words).astype(np.intc)
     unique = (at for at, n in enumerate(order) if lexicon.stands_alone(n))
@@ -149,7 +150,7 @@ def _build_frequent(draw: Draw) -> Puzzle:
     letters = rng.integers(0, len(_LETTERS), (2 * ranks + 8, 6))
     words = ["...", *list(dict.fromkeys(_LETTERS[letters].view("U6").ravel().tolist()))[: ranks - 1]]
     pool = Pool(
-        counted((f" {word}" for word in words), draw.site.tokenizer, "word"), draw.site.tokenizer, checked=16
+        counted((f" {word}" for word in words), draw.spec.tokenizer, "word"), draw.spec.tokenizer, checked=16
     )
     shares = np.arange(1, len(words) + 1) ** -float(alpha)
     tokens_a_unit = float(shares @ pool.tokens)

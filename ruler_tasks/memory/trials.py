@@ -1,7 +1,6 @@
 """The two experiments: their contexts and questions, and how a reading is judged."""
 
 import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -86,18 +85,15 @@ def bounds(made: Sequence[tuple[ContextRecord, Sequence[Trial]]]) -> list[Bound]
 
 def _context(maker: RowMaker, setup: Setup) -> Context:
     text, tokens, trials = "", 0, []
-    for parts in maker.lines(range(setup.questions)):
-        # The parts between are the context, which is megabytes long and the same in every row.
-        fields = json.loads(bytes(parts[0]) + parts[-1])
-        start, end = fields["context_span"]
+    for whole in maker.rows(range(setup.questions)):
+        (start, end), (first, last) = whole.context_span, whole.question_span
+        head, tail = whole.input[:start], whole.input[end:]
         if not text:
-            text = json.loads(b"".join(parts))["input"][start:end]
-            count, frame = load_tokenizer(setup.tokenizer).count, fields["input"]
-            tokens = (
-                fields["input_tokens"] - count(frame[:start]) - count(f"End.{frame[start:]}") + count("End.")
-            )
-        asked = tuple(at - len(text) for at in fields["question_span"])
-        row = Row(**fields | {"context_span": (start, start), "question_span": asked})
+            text, tokenizer = whole.context, load_tokenizer(setup.tokenizer)
+            tokens = whole.input_tokens - tokenizer.count(head) - tokenizer.count_after("End.", tail)
+        # The context is megabytes long and the same in every row, so it is kept only once.
+        asked = first - len(text), last - len(text)
+        row = replace(whole, input=head + tail, context_span=(start, start), question_span=asked)
         record = TrialRecord(
             id=row.id,
             task=row.task,
