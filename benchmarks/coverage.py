@@ -13,8 +13,8 @@ from random import Random
 from ruler_tasks import score
 from ruler_tasks.formats.runs import Prediction, Run, RunHeader
 from ruler_tasks.probing.simulation import simulate
-from ruler_tasks.results.table import aligned
 from ruler_tasks.scorers.sequential import Design
+from ruler_tasks.util.text import aligned
 
 LENGTHS = tuple(4096 << n for n in range(6))
 CURVES = {  # and the length that is truly effective

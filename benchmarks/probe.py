@@ -12,10 +12,10 @@ from statistics import fmean
 
 from ruler_tasks.formats.score_tables import read_published
 from ruler_tasks.probing.simulation import simulate
-from ruler_tasks.results.table import aligned
 from ruler_tasks.scorers.rules import RULER_THRESHOLD
 from ruler_tasks.scorers.sequential import Design
 from ruler_tasks.util.lengths import format_length
+from ruler_tasks.util.text import aligned
 
 TASKS = 11
 K = 1024

@@ -1,8 +1,9 @@
-"""Open text files whatever their byte-order mark and line ends."""
+"""Turn a user's bytes into text, whatever their byte-order mark and line ends."""
 
-import codecs
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import IO
 
@@ -10,11 +11,21 @@ from .errors import InputError
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+def open_text(path: Path, *, spreadsheet: bool = False) -> Iterator[IO[str]]:
+    """Any Unicode encoding, streamed. A `spreadsheet` may also be Windows-1252, as Excel saves plain CSV.
+
+    Other files may not: every byte is valid there, so a haystack in a third encoding would be garbled unseen.
+    """
     try:
         with path.open("rb") as raw:
-            wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        file = path.open(encoding="utf-16" if wide else "utf-8-sig")
+            if spreadsheet:
+                from bs4 import UnicodeDammit
+
+                file: IO[str] = StringIO(
+                    UnicodeDammit(raw.read(), user_encodings=["utf-8", "cp1252"]).unicode_markup, newline=None
+                )
+            else:
+                file = path.open(encoding=json.detect_encoding(raw.read(4)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     with file:

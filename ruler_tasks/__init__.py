@@ -3,6 +3,7 @@
 The names in `__all__` are the public API; every submodule is private.
 """
 
+import re
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -49,57 +50,18 @@ if TYPE_CHECKING:
     from .util.errors import InputError as InputError
     from .util.errors import WorkError as WorkError
 
-# Imported on first use, so that `--help` answers at once.
-_HOMES = {
-    "audit": "data.audit",
-    "list_tasks": "data.cards",
-    "open_dataset": "formats.dataset",
-    "generate": "data.generate",
-    "load_dataset": "formats.loading",
-    "diagnose": "api.diagnosing",
-    "estimate_kv_cache": "diagnosis.kv_cache",
-    "InputError": "util.errors",
-    "WorkError": "util.errors",
-    "estimate_evaluation": "api.evaluation",
-    "evaluate": "api.evaluation",
-    "Planted": "generators.packer",
-    "Row": "generators.row",
-    "Settings": "generators.settings",
-    "Dial": "generators.task",
-    "Draw": "generators.task",
-    "Puzzle": "generators.task",
-    "Task": "generators.task",
-    "publish": "hub.publishing",
-    "export": "exporters.exporting",
-    "import_replies": "formats.replies",
-    "estimate_memory": "api.memory",
-    "evaluate_memory": "api.memory",
-    "MemorySystem": "memory.protocol",
-    "MemoryTools": "memory.protocol",
-    "Passage": "memory.protocol",
-    "merge": "api.merging",
-    "estimate_probe": "api.probing",
-    "probe": "api.probing",
-    "Leaderboard": "reporting.leaderboard",
-    "compare": "reporting.leaderboard",
-    "report": "reporting.page",
-    "estimate": "runner.estimates",
-    "RunOptions": "options.table",
-    "run": "runner.running",
-    "Score": "results.result",
-    "score": "results.verdict",
-    "Scorer": "scorers.scorer",
-    "verify": "api.verifying",
-}
-__all__ = ["__version__", *_HOMES]
-
-
-if not TYPE_CHECKING:  # or type checkers would accept any misspelt name
+else:
+    # The imports above are the one list of public names. Each runs on first use, so `--help` answers at once.
+    _HOMES = {
+        name: home
+        for home, name in re.findall(r"(?m)^    from (\S+) import (\w+)", __loader__.get_source(__name__))
+    }
+    __all__ = ["__version__", *_HOMES]
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'ruler_tasks' has no attribute {name!r}")
-        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return getattr(import_module(_HOMES[name], __name__), name)
 
     def __dir__() -> list[str]:
         return __all__

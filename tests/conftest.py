@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from ruler_tasks import InputError, RunOptions
 from ruler_tasks.cli import main
-from ruler_tasks.models.model import load_model
+from ruler_tasks.models.choosing import load_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from itertools import pairwise
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -21,9 +20,9 @@ from ..generators.rows import make_row
 from ..generators.settings import Settings
 from ..models.local import LocalModel
 from ..models.prompts import Prompt
-from ..options.table import RunOptions
+from ..options.table import OPTIONS, RunOptions
 from ..util.errors import InputError, WorkError, unknown_name
-from ..util.files import StrPath, write_json
+from ..util.files import StrPath, local_path, write_json
 from ..util.lengths import Lengths, auto_lengths, format_length, parse_lengths
 
 log = logging.getLogger(__name__)
@@ -57,15 +56,15 @@ def diagnose(
     """
     from ..reporting.page import refresh_report
 
-    parts, path = _parts(only), Path(out) / DIAGNOSIS
+    parts, path = _parts(only), local_path(out) / DIAGNOSIS
     check_whole("--samples", samples, 1, 1000)
-    if Path(out).is_file():
+    if local_path(out).is_file():
         raise InputError(f"{out} is a file: give a folder for --out")
     local = LocalModel(f"local/{model.removeprefix('local/')}", RunOptions())
     if path.exists() and (other := read_diagnosis(path).model) != local.name:
         raise InputError(f"{path} is the diagnosis of {other}: use a new --out")
     sizes = _lengths(lengths, local.window)
-    grid = tuple(sorted(set(map(float, depths))))
+    grid = tuple(sorted(set(OPTIONS["depths"].checked(depths))))
     settings = Settings(tokenizer=local.source, seed=seed, depths=grid, haystack=haystack, reserve=0)
     # Rows that cannot be made are refused before the weights are loaded.
     _prose(local, settings, sizes[-1], 0)
@@ -80,7 +79,7 @@ def diagnose(
     except WorkError as error:
         diagnosis = replace(diagnosis, stopped=str(error))
     write_json(path, asdict(diagnosis))
-    refresh_report(Path(out))
+    refresh_report(local_path(out))
     return diagnosis
 
 

@@ -8,18 +8,16 @@ from dataclasses import asdict, dataclass, fields
 from importlib.metadata import version
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from ..formats.run_folder import differences
 from ..generators.registry import get_task
 from ..generators.row import Row
 from ..generators.tokenizer import load_tokenizer
 from ..memory.asking import REQUESTS, Costs, Tools
 from ..memory.compression import RATIO
-from ..memory.harness import Entrant
+from ..memory.harness import SystemUnderTest
 from ..memory.receipt import (
     EXPERIMENTS,
     SOLVER,
@@ -33,15 +31,17 @@ from ..memory.receipt import (
 from ..memory.strategies import Recipe
 from ..memory.systems import Factory, SystemLike, find_systems
 from ..memory.trials import bounds, contexts, row_makers
+from ..models.choosing import ModelLike, load_model
 from ..models.local import need_local_extra
-from ..models.model import Model, ModelLike, load_model
+from ..models.model import Model
 from ..models.prices import Usage
 from ..models.secrets import Secrets
+from ..options.keywords import describe_changes
 from ..options.table import RunOptions
-from ..runner.estimates import Estimate, Load, price_loads
+from ..runner.estimates import CostEstimate, Load, price_loads
 from ..runner.session import Session, open_session
 from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath
+from ..util.files import StrPath, local_path, locked
 from ..util.lengths import Lengths, format_length, parse_length, parse_lengths
 from ..util.version import VERSION
 
@@ -91,33 +91,33 @@ def evaluate_memory(
     """
     from ..reporting.page import refresh_report
 
-    plan, folder = _plan(experiment, systems, given), Path(out)
+    plan, folder = _plan(experiment, systems, given), local_path(out)
     setup, path = plan.setup, receipt_path(folder, plan.setup.experiment)
     with ExitStack() as stack:
-        stack.enter_context(_lock(path))
+        stack.enter_context(locked(path.with_name(f".{path.stem}.lock"), path))
         earlier = _earlier_systems(path, setup)
         for recipe in plan.recipes:
             recipe.prepare()
         session = None
         if plan.model:
-            session = stack.enter_context(open_session(folder / REQUESTS, plan.model, plan.model.options))
+            session = stack.enter_context(open_session(folder / REQUESTS, plan.model))
         count = load_tokenizer(setup.tokenizer).count
         secrets = plan.model.secrets if plan.model else Secrets(RunOptions())
-        entrants = [
-            Entrant(make, Tools(count, name, session), setup.budget, secrets)
+        tested = [
+            SystemUnderTest(make, Tools(count, name, session), setup.budget, secrets)
             for name, make in plan.systems.items()
         ]
         made = []
         for context in contexts(setup):
             record = context.record
             log.info("%s at %s: %d questions", record.task, format_length(record.length), setup.questions)
-            for entrant in entrants:
-                entrant.face(context)
+            for each in tested:
+                each.retrieve_all(context)
             made.append((record, context.trials))
             del context  # or two would be in memory while the next is made
         replies = None
         if session and setup.reader != SOLVER:
-            _ask_reader(session, entrants)
+            _ask_reader(session, tested)
             replies = session.predictions
         costs = Costs(session)
         receipt = Receipt(
@@ -125,7 +125,7 @@ def evaluate_memory(
             versions={"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
             contexts=[record for record, _ in made],
             bounds=bounds(made),
-            systems=[entrant.result(replies, costs) for entrant in entrants]
+            systems=[each.result(replies, costs) for each in tested]
             + [system for system in earlier if system.name not in plan.systems],
         )
         write_receipt(path, receipt)
@@ -135,7 +135,7 @@ def evaluate_memory(
 
 def estimate_memory(
     experiment: str, systems: SystemLike | Iterable[SystemLike] | None = None, **given: Unpack[MemoryOptions]
-) -> Estimate:
+) -> CostEstimate:
     """The most that `evaluate_memory` would send to its model, and the cost. Nothing is sent or written."""
     plan = _plan(experiment, systems, given)
     setup, model = plan.setup, plan.model
@@ -202,16 +202,6 @@ def _model(given: MemoryOptions) -> Model | None:
     return loaded
 
 
-def _lock(path: Path) -> Any:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(path.with_name(f".{path.stem}.lock"), timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"another process is writing {path}: wait for it, or use another --out") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {path.parent} ({error.strerror}): choose another --out") from error
-
-
 def _earlier_systems(path: Path, setup: Setup) -> list[SystemResult]:
     """Those in the receipt that is about to be replaced, which must be of the same trials."""
     if not path.exists():
@@ -220,14 +210,14 @@ def _earlier_systems(path: Path, setup: Setup) -> list[SystemResult]:
     if not intact:
         raise InputError(f"{path} was changed after it was written: restore or remove it, or use a new --out")
     was = {entry.name: getattr(old, entry.name) for entry in fields(Setup)} | {"version": old.package_version}
-    if changes := differences(was, asdict(setup) | {"version": VERSION}):
+    if changes := describe_changes(was, asdict(setup) | {"version": VERSION}):
         raise InputError(f"{path} holds other trials: {changes}; use a new --out")
     return old.systems
 
 
-def _ask_reader(session: Session, entrants: list[Entrant]) -> None:
+def _ask_reader(session: Session, tested: list[SystemUnderTest]) -> None:
     # The systems take turns, so that they can still be compared if the cap stops the run.
-    rows = list(filter(None, chain.from_iterable(zip_longest(*(entrant.requests() for entrant in entrants)))))
+    rows = list(filter(None, chain.from_iterable(zip_longest(*(each.requests() for each in tested)))))
     left = [row for row in rows if not session.recorder.is_finished(row)]
     log.info(
         "sending %d of %d readings to %s: %s tokens",

@@ -3,26 +3,29 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..formats.runs import PlannedCell
-from ..models.model import ModelLike, load_model
+from ..models.choosing import ModelLike
+from ..models.model import Model
+from ..options.keywords import only
 from ..options.table import RunOptions
 from ..probing.forecast import Forecast, forecast
 from ..probing.sampler import Sampler
-from ..probing.setup import set_up
+from ..probing.setup import ProbeSetup, check_bars, set_up
 from ..reporting.page import REPORT, report
+from ..results.criteria import ScoreOptions, criteria_from
 from ..results.result import Score
 from ..results.verdict import score
 from ..runner.session import open_session
 from ..runner.summary import summarise
 from ..scorers.sequential import ERROR_RATE
-from ..util.files import StrPath
+from ..util.files import StrPath, local_path
 from ..util.lengths import Lengths
+from .plan import make_plan
 
 log = logging.getLogger(__name__)
 
@@ -47,21 +50,22 @@ def probe(
     length. `refine` halves the gap between the last pass and the first fail so many times. With `max_cost`
     it plans from that budget; if that ends first, the result is `undecided`.
     """
-    folder = Path(out)
-    setup = set_up(
-        model, folder, tasks, suite, lengths, samples, refine, error_rate, calibrate, options, more
-    )
-    if setup.fit.options.batch:
+    named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    loaded, setup = _plan(model, out, options, {**named, "refine": refine, "error_rate": error_rate, **more})
+    folder = local_path(out)
+    if loaded.options.batch:
         log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
     record = asdict(setup.record)
     with (
-        open_session(folder, model, setup.fit.options, dataset=setup.dataset, probe=record) as session,
+        open_session(folder, loaded, dataset=setup.dataset, probe=record) as session,
         logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
     ):
         with tqdm(desc="probing", unit="tok", unit_scale=True, mininterval=0.5) as bar:
             Sampler(session, setup, bar).run()
         if not session.predictions:
-            session.plan(PlannedCell(task=t, length=setup.fit.lengths[0], rows=1) for t in setup.record.tasks)
+            session.plan(
+                PlannedCell(task=t, length=setup.row_plan.lengths[0], rows=1) for t in setup.record.tasks
+            )
         for line in summarise(session):
             log.info("%s", line)
         result = score(session.run)
@@ -83,5 +87,17 @@ def estimate_probe(
     **more: Any,
 ) -> Forecast:
     """What a new `probe` with the same arguments would cost, and the range that it can buy."""
-    setup = set_up(model, None, tasks, suite, lengths, samples, refine, error_rate, calibrate, options, more)
-    return forecast(load_model(model, setup.fit.options), setup)
+    named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    return forecast(
+        *_plan(model, None, options, {**named, "refine": refine, "error_rate": error_rate, **more})
+    )
+
+
+def _plan(
+    model: ModelLike, out: StrPath | None, options: RunOptions | None, keywords: dict[str, Any]
+) -> tuple[Model, ProbeSetup]:
+    """With no folder it is a dry run, which sends nothing."""
+    criteria = criteria_from(cast(ScoreOptions, only(keywords, "verdict")))
+    check_bars(criteria)
+    plan = make_plan(model, out, options, keywords, probing=True, dry_run=out is None)
+    return plan.model, set_up(plan.tasks, plan.rows, criteria, plan.given)

@@ -3,7 +3,7 @@
 from ..data.verify import Verification
 from ..data.verify import verify as verify_dataset
 from ..formats.manifest import NAME as MANIFEST
-from ..util.files import StrPath, as_path
+from ..util.files import StrPath, as_path, is_remote
 
 
 def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None = None) -> Verification:
@@ -14,7 +14,7 @@ def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None =
     from ..memory.receipt import receipts_in
 
     path = as_path(data)
-    if "://" not in str(path) and not (path / MANIFEST).exists() and (receipts := receipts_in(path)):
+    if not is_remote(path) and not (path / MANIFEST).exists() and (receipts := receipts_in(path)):
         from ..memory.verify import verify_receipts
 
         return verify_receipts(receipts)

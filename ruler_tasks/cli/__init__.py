@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `configure(parser)` and `execute(args) -> exit code`."""
 
 import argparse
+import errno
 import io
 import logging
 import os
@@ -107,6 +108,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _explain(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted; the same command continues"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG) and error.filename:
+        return f"cannot write {error.filename} ({error.strerror}): free some space, and repeat the command"
     if isinstance(error, InputError | WorkError | OSError):
         return str(error)
     return f"{type(error).__name__}: {error} (--debug shows where)"

@@ -4,7 +4,7 @@ import argparse
 import json
 import logging
 
-from .score_flags import add_rule_flags, score_options
+from .flags import add_options, given
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, title in (("json", "JSON"), ("csv", "CSV"), ("markdown", "Markdown")):
         formats.add_argument(f"--{name}", action="store_true", help=f"print {title} instead of the table")
     parser.add_argument("--chart", metavar="FILE", help="draw claimed against effective: .png, .svg or .pdf")
-    add_rule_flags(parser)
+    add_options(parser, "verdict")
 
 
 def execute(args: argparse.Namespace) -> int:
     from ..reporting.leaderboard import compare
 
-    board = compare(args.sources, **score_options(args))
+    board = compare(args.sources, **given(args))
     if args.chart:
         board.save_chart(args.chart)
     if args.json or args.csv:

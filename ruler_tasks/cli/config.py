@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..options.table import OPTIONS
+from ..options.values import switch
 from ..util.errors import InputError, unknown_name
 from .config_file import read_experiment
 
-_PLURALS = {"knobs": "knob", "params": "param"}  # as the Python calls name them
+_KEYS = {entry.name: entry.key for entry in OPTIONS.values() if entry.repeats}  # as Python names them
 _NOT_SETTINGS = {"help", "config", "debug"}
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,7 @@ def apply_config(
 
 def _spelling(key: object) -> str:
     name = str(key).strip().lstrip("-").lower().replace("-", "_")
-    return _PLURALS.get(name, name)
+    return _KEYS.get(name, name)
 
 
 def _flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
@@ -98,12 +99,10 @@ def _rivals(parser: argparse.ArgumentParser, action: argparse.Action) -> set[str
 def _value(action: argparse.Action, value: Any) -> Any:
     """What the same words on the command line would give."""
     if action.nargs == 0:
-        if str(value).lower() not in _SWITCHES:
-            raise ValueError("write true or false")
-        return action.const if _SWITCHES[str(value).lower()] else action.default
+        return action.const if switch(str(value)) else action.default
     if isinstance(action, argparse._AppendAction) or action.nargs in ("+", "*"):
         items = value if isinstance(value, list) else [value]
-        if isinstance(value, dict) and action.dest in _PLURALS.values():
+        if isinstance(value, dict) and action.dest in _KEYS.values():
             items = list(_assignments(value, nested=action.dest == "knob"))
         return [_converted(action, _text(item)) for item in items]
     return _converted(action, ",".join(map(_text, value)) if isinstance(value, list) else _text(value))

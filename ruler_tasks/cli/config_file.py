@@ -11,6 +11,8 @@ from ..util.errors import InputError
 from ..util.files import read_text
 
 _MOST_BYTES = 200_000
+# tomllib needs memory for the square of the number of a key's parts.
+_DEEP_KEY = re.compile(r"""(?<![\w-])(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){32}""")
 
 
 class _Number(float):
@@ -43,6 +45,9 @@ class _Loader(yaml.SafeLoader):
         if len(mapping) < len(names):
             key = next((k for n, (k, _) in enumerate(node.value) if names[n] in names[:n]), node.value[0][0])
             raise _fault(f"{key.value} is set twice", key.start_mark)
+        for key, value in node.value:
+            if value.value == "" and value.style is None:  # as a script leaves it when a variable is not set
+                raise _fault(f"{key.value} has no value (text with {{ goes in quotes)", key.start_mark)
         return mapping
 
 
@@ -68,6 +73,8 @@ def read_experiment(path: Path) -> tuple[dict[str, Any], str]:
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is over {_MOST_BYTES:,} bytes: keep long text in a file of its own")
     text = read_text(path)
+    if kind == "TOML" and _DEEP_KEY.search(text):
+        raise InputError(f"{path} has a key of over 32 parts: no setting has more than four")
     try:
         settings = tomllib.loads(text) if kind == "TOML" else yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

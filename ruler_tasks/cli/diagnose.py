@@ -4,11 +4,10 @@ import argparse
 import json
 import sys
 from dataclasses import asdict
-from pathlib import Path
 
 from ..util.errors import InputError, WorkError
 from ..util.lengths import auto_lengths, parse_lengths
-from .data_flags import _depths
+from .flags import add_options
 
 _MEASURING = ("lengths", "depths", "samples", "task", "haystack", "seed", "only")
 
@@ -19,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help="for diagnosis.json and the report")
     add("--lengths", metavar="1k,8k", help="default: powers of two up to 8k; auto goes up to the window")
     add("--only", metavar="A,B", help="some of memory, attention and perplexity (default: all)")
-    add("--depths", type=_depths, metavar="0,50,100", help="of the evidence (default 0,25,50,75,100)")
+    add_options(parser, depths="of the evidence (default 0,25,50,75,100)")
     add("--samples", type=int, metavar="N", help="rows at each depth, and texts for perplexity (default 1)")
     add("--task", metavar="NAME", help="for attention: one with a single needle (default niah_single_2)")
     add("--haystack", metavar="PATH|hf:ID", help="your own text, in place of generated notes")
@@ -41,10 +40,10 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("--out is required: name a folder for the diagnosis, or give --estimate")
     from ..api.diagnosing import diagnose
 
-    given = {name: value for name in _MEASURING if (value := getattr(args, name)) is not None}
-    diagnosis = diagnose(args.model, args.out, **given)
+    chosen = {name: value for name in _MEASURING if (value := getattr(args, name)) is not None}
+    diagnosis = diagnose(args.model, args.out, **chosen)
     print(json.dumps(asdict(diagnosis)) if args.json else tables.text(diagnosis))
-    print(f"wrote {Path(args.out, DIAGNOSIS)} and {Path(args.out, 'report.html')}", file=sys.stderr)
+    print(f"wrote {args.out}/{DIAGNOSIS} and {args.out}/report.html", file=sys.stderr)
     if diagnosis.stopped:
         raise WorkError(diagnosis.stopped)
     return 0

@@ -3,19 +3,17 @@
 import argparse
 import logging
 import re
-from typing import Any
 
 from ..util.errors import WorkError
-from .data_flags import add_data_flags, settings_given
-from .run_flags import add_run_flags, options_given
-from .score_flags import add_score_flags, print_score, score_options
+from .flags import add_model_flags, add_options, given
+from .verdict import add_verdict_flags, print_score
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_evaluation_flags(parser)
-    parser.add_argument("--workers", type=int, metavar="N", help="processes that generate the rows")
+    add_options(parser, workers="processes that generate the rows")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -23,11 +21,10 @@ def execute(args: argparse.Namespace) -> int:
     from ..runner.summary import shortfall
 
     args.out = output_folder(args)
-    arguments = evaluation_arguments(args)
     if args.dry_run:
-        print(estimate_evaluation(args.model, args.out, **arguments))
+        print(estimate_evaluation(args.model, args.out, **given(args)))
         return 0
-    result = evaluate(args.model, args.out, workers=args.workers, **arguments)
+    result = evaluate(args.model, args.out, **given(args))
     log.info("the report is in %s", result.report)
     code = print_score(result.score, args)
     if reason := shortfall(result.run):
@@ -36,26 +33,10 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
-    add_run_flags(parser)
-    add_data_flags(parser)
-    add_score_flags(parser)
-    parser.add_argument(
-        "--no-calibrate", action="store_true", help="size rows by --tokenizer, not by the provider's counts"
-    )
+    add_model_flags(parser)
+    add_options(parser, "selection", "rows", "calibrate")
+    add_verdict_flags(parser)
 
 
 def output_folder(args: argparse.Namespace) -> str:
     return str(args.out or "runs/" + re.sub(r"[^\w.-]+", "-", args.model).strip("-."))
-
-
-def evaluation_arguments(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "tasks": args.tasks,
-        "suite": args.suite,
-        "lengths": args.lengths,
-        "samples": args.samples,
-        "calibrate": not args.no_calibrate,
-        "options": options_given(args),
-        **settings_given(args),
-        **score_options(args),
-    }

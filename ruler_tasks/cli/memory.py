@@ -4,11 +4,12 @@ import argparse
 import json
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
+from ..options.table import RUN_GROUPS, RunOptions
 from ..util.errors import InputError, WorkError
-from .run_flags import add_run_flags, options_given
+from ..util.files import local_path
+from .flags import add_model_flags, given
 
 _STRATEGIES = """\
 A built-in system is a selection, with any of the other stages joined on by +:
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     # The runner's flags, but here the model is optional and --system is the system under test.
     parser.conflict_handler = "resolve"
     group = parser.add_argument_group("experiment")
-    add_run_flags(parser)
+    add_model_flags(parser)
     add = group.add_argument
     add("experiment", type=str.lower, choices=("drift", "budget"), help="see docs/memory.md")
     add("--out", metavar="DIR", help="for the receipt and the report; the same command resumes there")
@@ -52,19 +53,19 @@ def execute(args: argparse.Namespace) -> int:
     from ..memory import tables
     from ..memory.receipt import receipt_path
 
-    flags = vars(args) | {"options": options_given(args)}
-    given: dict[str, Any] = {
+    flags = vars(args) | {"options": RunOptions(**given(args, *RUN_GROUPS))}
+    chosen: dict[str, Any] = {
         name: flags[name] for name in MemoryOptions.__annotations__ if flags[name] is not None
     }
     if args.dry_run:
-        print(estimate_memory(args.experiment, args.systems, **given))
+        print(estimate_memory(args.experiment, args.systems, **chosen))
         return 0
     if args.out is None:
         raise InputError("--out is required: name a folder for the receipt")
     with redirect_stdout(sys.stderr):  # what a user's system prints is not the result
-        receipt = evaluate_memory(args.experiment, args.out, args.systems, **given)
+        receipt = evaluate_memory(args.experiment, args.out, args.systems, **chosen)
     print(json.dumps(receipt.summary(), indent=2) if args.json else tables.text(receipt))
-    path = receipt_path(Path(args.out), args.experiment)
+    path = receipt_path(local_path(args.out), args.experiment)
     print(f"wrote {path} and {path.with_name('report.html')}", file=sys.stderr)
     if left := [result for system in receipt.systems for result in system.results if result.reply is None]:
         raise WorkError(

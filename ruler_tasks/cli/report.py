@@ -2,7 +2,7 @@
 
 import argparse
 
-from .score_flags import add_claimed_flag, add_rule_flags, score_options
+from .flags import add_options, given
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -11,13 +11,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", default="report.html", metavar="FILE.html", help="default report.html")
     add("--figures", metavar="DIR", help="also write each figure there as a file")
     add("--figure-format", choices=("png", "svg", "pdf"), default="png", help="default png")
-    add_claimed_flag(parser)
-    add_rule_flags(parser)
+    add_options(parser, claimed="the claimed window (default: as the run recorded it)")
+    add_options(parser, "verdict")
 
 
 def execute(args: argparse.Namespace) -> int:
     from ..reporting.page import report
 
     figures = {"figures": args.figures, "figure_format": args.figure_format}
-    print(report(args.runs, args.out, claimed=args.claimed, **figures, **score_options(args)))
+    print(report(args.runs, args.out, **figures, **given(args)))
     return 0

@@ -3,14 +3,13 @@
 import argparse
 
 from ..util.errors import InputError, WorkError
-from .data_flags import parse_shard
-from .run_flags import add_run_flags, options_given
+from .flags import add_model_flags, add_options, given
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a dataset, as `generate` writes it")
-    add_run_flags(parser)
-    parser.add_argument("--shard", type=parse_shard, metavar="I/N", help="send every Nth row, from row I")
+    add_model_flags(parser)
+    add_options(parser, "shard")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -18,13 +17,12 @@ def execute(args: argparse.Namespace) -> int:
     from ..runner.running import run
     from ..runner.summary import shortfall
 
-    options = options_given(args)
     if args.dry_run:
-        print(estimate(args.data, args.model, args.out, options))
+        print(estimate(args.data, args.model, args.out, **given(args)))
         return 0
     if args.out is None:
         raise InputError("--out is required: name a folder for the replies")
-    result = run(args.data, args.model, args.out, options)
+    result = run(args.data, args.model, args.out, **given(args))
     if reason := shortfall(result):
         raise WorkError(reason)
     print(f"{len(result.predictions):,} rows are in {result.path}. Next: ruler-tasks score {result.path}")

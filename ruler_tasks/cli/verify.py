@@ -1,18 +1,18 @@
 import argparse
 
-from .data_flags import add_worker_flags
+from .flags import add_options, given
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "data", metavar="DATA", help="a dataset folder, or a receipt of `memory` or its folder"
     )
-    add_worker_flags(parser)
+    add_options(parser, "workers", "scheduler")
 
 
 def execute(args: argparse.Namespace) -> int:
     from ..api.verifying import verify
 
-    result = verify(args.data, workers=args.workers, scheduler=args.scheduler)
+    result = verify(args.data, **given(args))
     print(result)
     return 0 if result.ok else 1

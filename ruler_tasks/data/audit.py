@@ -18,6 +18,7 @@ from ..scorers.replies import score_reply
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
+from ..util.text import aligned
 
 READERS = ("solver", "grep", "bm25", "odd-one-out", "window-4k", "echo", "no-context")
 MARGIN = 0.1
@@ -54,14 +55,10 @@ class Audit:
         for cell in self.cells:
             scores = [f"{cell.strict[name]:.0%}{'*' if name in cell.shortcuts else ' '}" for name in names]
             rows.append([cell.task, format_length(cell.length), str(cell.n), f"{cell.chance:.0%}", *scores])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = [
-            "  ".join([task.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for task, *rest in rows
-        ]
         return "\n".join(
             [
                 "Strict scores of reference readers. They are programs, not models.",
-                *lines,
+                aligned(rows),
                 f"* over {MARGIN * 100:.0f} points above chance (for a window, above the rows it can see). "
                 "With few rows, luck alone can do that.",
             ]

@@ -5,7 +5,7 @@ import json
 import logging
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -23,14 +23,16 @@ from ..generators.registry import get_task, select_tasks
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
 from ..generators.tokenizer import local_file
-from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath, as_path, atomic_write, file_sha256, write_json
-from ..util.lengths import Lengths, parse_lengths
+from ..options.keywords import checked, only, row_settings
+from ..util.errors import InputError
+from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
+from ..util.lengths import Lengths, choose_lengths
 from .workers import choose_workers, run_jobs
 
 _log = logging.getLogger(__name__)
 
 MAX_ROWS = 1_000_000  # in one file
+_KEYWORDS = ("selection", "rows", "claimed", "shard")
 _WORTH_WORKERS = 100_000_000  # tokens: about a second's work
 _LEAST_BYTES_A_TOKEN = 1.5
 _BATCH = 1 << 22  # tokens
@@ -73,13 +75,11 @@ def generate(
     Any field of `Settings` can be given by name, as in `generate(..., seed=1, knobs={"vt": {"hops": 8}})`.
     Calling it again keeps the files that are whole. A folder that holds other work is refused.
     """
-    folder, settings = as_path(out), merged(settings, changes)
-    names, sizes = select_tasks(tasks, suite), parse_lengths(lengths)
-    samples = default_samples(len(names)) if samples is None else samples
+    given = checked({"lengths": lengths, "samples": samples, "shard": shard, **changes}, *_KEYWORDS)
+    folder, settings, shard = as_path(out), row_settings(settings, only(given, "rows")), given.get("shard")
+    names, sizes = select_tasks(tasks, suite), choose_lengths(given.get("lengths"), given.get("claimed"))
+    samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
-    if shard:
-        check_whole("the number of shards", shard[1], 1, MAX_ROWS)
-        check_whole("a shard's number", shard[0], 0, shard[1] - 1)
     check_cells(names, sizes, settings)
 
     recipe = json.loads(
@@ -88,7 +88,7 @@ def generate(
     plan = Manifest(settings=recipe, sources=_sources(settings, sizes[-1]), shard=shard, files=[])
     earlier = earlier_work(folder, plan)
     files = {file.path: file for file in (earlier.files if earlier else []) if _is_whole(folder, file)}
-    rows, location = rows_of(recipe, shard), str(folder if "://" in str(folder) else folder.absolute())
+    rows, location = rows_of(recipe, shard), str(folder if is_remote(folder) else folder.absolute())
     # Longest first, so that no worker is left with a big file at the end; and a length's tasks
     # together, since they share a haystack.
     cells = [_Job(location, task, size, rows, settings) for size in sizes[::-1] for task in names if rows]
@@ -108,21 +108,6 @@ def generate(
         manifest = replace(plan, files=sorted(files.values(), key=lambda f: (names.index(f.task), f.length)))
         write_json(folder / NAME, asdict(manifest))
     return dataset_of(folder, manifest)
-
-
-def merged(settings: Settings | None, changes: dict[str, Any]) -> Settings:
-    """Settings from keywords, which may be paths and lists where the record has strings and tuples."""
-    known = [field.name for field in fields(Settings)]
-    for name in changes:
-        if name not in known:
-            raise unknown_name("setting", name, known)
-    plain: dict[str, Any] = {
-        name: str(value) if isinstance(value, Path) else value for name, value in changes.items()
-    }
-    settings = replace(settings or Settings(), **plain)
-    return (
-        settings if settings.depths is None else replace(settings, depths=tuple(map(float, settings.depths)))
-    )
 
 
 def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> None:
@@ -167,7 +152,7 @@ def _is_whole(folder: Path, file: DataFile) -> bool:
 
 
 def _check_space(folder: Path, tokens: int) -> None:
-    if "://" in str(folder):
+    if is_remote(folder):
         return
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     needed, free = tokens * _LEAST_BYTES_A_TOKEN / 1e9, shutil.disk_usage(existing).free / 1e9

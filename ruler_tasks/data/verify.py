@@ -17,7 +17,7 @@ from ..generators.solving import solve_row
 from ..generators.tokenizer import Tokenizer, load_tokenizer
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
-from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
+from ..util.files import StrPath, as_path, file_sha256, is_remote, parse_record, read_jsonl
 from .workers import choose_workers, run_jobs
 
 WORTH_WORKERS = 4_000_000  # tokens: about two seconds' work
@@ -71,7 +71,7 @@ def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None =
     manifest = read_manifest(folder)
     if not isinstance(tokenizer := manifest.settings.get("tokenizer"), str):
         raise InputError(f"the manifest of {folder} names no tokenizer: restore it")
-    location = folder if "://" in str(folder) else folder.absolute()
+    location = folder if is_remote(folder) else folder.absolute()
     if "tokenizer" in manifest.sources:
         tokenizer = str(location / TOKENIZER)
     load_tokenizer(tokenizer)

@@ -5,20 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import TypeVar
 
-from ..generators.checks import check_whole
+from ..options.table import OPTIONS
 from ..util.errors import InputError
 
 J = TypeVar("J")
 R = TypeVar("R")
 
-MAX_WORKERS = 1024
-
 
 def choose_workers(workers: int | None, worth_it: bool) -> int:
     """By default all cores, unless the work is done before they could start."""
     if workers is not None:
-        check_whole("--workers", workers, 1, MAX_WORKERS)
-        return workers
+        return int(OPTIONS["workers"].checked(workers))
     if not worth_it:
         return 1
     from loky import cpu_count  # knows about container limits and affinity

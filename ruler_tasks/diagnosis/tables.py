@@ -6,9 +6,8 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from ..results.table import aligned
-from ..results.wording import percent, printable
 from ..util.lengths import format_length
+from ..util.text import aligned, percent, printable
 from .kv_cache import KVCache
 from .record import Attention, Diagnosis
 

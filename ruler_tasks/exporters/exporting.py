@@ -16,7 +16,7 @@ from ..formats.runs import HEADER, Run, open_run
 from ..results.cells import mark
 from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath, atomic_write
+from ..util.files import StrPath, as_path, atomic_write, local_path
 from .lm_eval import write_harness_tasks
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,12 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
     """
     if to not in get_args(Tool):
         raise unknown_name("tool", to, get_args(Tool))
-    folder = Path(out).expanduser()
-    if isinstance(source, Run) or (Path(source) / HEADER).is_file():
+    folder = local_path(out)
+    if isinstance(source, Run) or (as_path(source) / HEADER).is_file():
         if to != "ruler":
-            raise InputError(f"{Path(source)} is a run, and {to} takes a dataset: give the one that it sent")
+            raise InputError(
+                f"{local_path(source)} is a run, and {to} takes a dataset: give the one that it sent"
+            )
         run = source if isinstance(source, Run) else open_run(source)
         _check_names((p.task for p in run.predictions), to)
         with _new_folder(folder) as partial:

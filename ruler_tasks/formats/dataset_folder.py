@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from ..options.keywords import changes
 from ..util.errors import InputError
 from ..util.files import read_json, write_json
 from .manifest import NAME, Manifest, parse_manifest
@@ -24,16 +25,16 @@ def earlier_work(folder: Path, plan: Manifest) -> Manifest | None:
             if difference := differs(found, plan) or (found.shard != plan.shard and "shard"):
                 raise InputError(f"{folder} holds a dataset with another {difference}: give a new folder")
             return found
-    if folder.exists() and any(path.name not in _LITTER for path in folder.iterdir()):
+    names = {path.name for path in folder.iterdir()} - _LITTER if folder.exists() else set()
+    if any(not name.startswith(f".{_UNFINISHED}") for name in names):  # killed while writing that very file
         raise InputError(f"{folder} holds other files: give a new or empty folder")
     return None
 
 
 def differs(found: Manifest, wanted: Manifest) -> str | None:
     """The first setting in which two datasets differ, in words."""
-    for name in found.settings:  # a later release may add settings, whose defaults change nothing
-        if found.settings[name] != wanted.settings.get(name):
-            return f"setting, {name} ({found.settings[name]!r}, not {wanted.settings.get(name)!r})"
+    for name, (was, now) in changes(found.settings, wanted.settings).items():
+        return f"setting, {name} ({was!r}, not {now!r})"
     changed = [name for name in wanted.sources if found.sources.get(name) != wanted.sources[name]]
     return f"{changed[0]} text" if changed else None
 
@@ -47,7 +48,10 @@ def writing(folder: Path, plan: Manifest) -> Iterator[None]:
     try:
         yield
     finally:
-        for partial in folder.glob("*/.*.partial"):  # of workers that were killed
+        for partial in (
+            *folder.glob(".*.partial"),
+            *folder.glob("*/.*.partial"),
+        ):  # of workers that were killed
             partial.unlink(missing_ok=True)
         # With nothing written, the folder stays free for a corrected command.
         if (folder / NAME).exists() or not any(folder.glob("*/*.jsonl")):

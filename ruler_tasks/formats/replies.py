@@ -12,7 +12,7 @@ from ..generators.row import Row
 from ..scorers.echo import echo_share
 from ..scorers.reading import visible_text
 from ..util.errors import InputError
-from ..util.files import StrPath, atomic_write, read_jsonl
+from ..util.files import StrPath, atomic_write, local_path, read_jsonl
 from . import ruler
 from .dataset import open_dataset
 from .journal import encode_line
@@ -45,7 +45,7 @@ def import_replies(
     default the one beside it). Without a dataset it is RULER's prediction files. `model` names the run, and
     `out` is a new folder to keep it in. `header.imported` lists missing, unknown and repeated ids.
     """
-    path = Path(replies).expanduser()
+    path = local_path(replies)
     if not path.exists():
         raise InputError(f"{path} does not exist: give the folder that `ruler-tasks run` wrote, or replies")
     if (path / HEADER).is_file():
@@ -59,14 +59,14 @@ def import_replies(
         data = next((near for near in (path.parent, path.parent / DATA) if (near / MANIFEST).is_file()), None)
     run = _of_ruler(path) if data is None else _of_dataset(path, data)
     run = replace(run, header=replace(run.header, model=model or run.header.model))
-    return run if out is None else _saved(run, Path(out).expanduser())
+    return run if out is None else _saved(run, local_path(out))
 
 
 def any_run(run: StrPath | Run, data: StrPath | None = None, model: str | None = None) -> Run:
     """A run of ours, which knows its own data and model, or else replies from elsewhere."""
     if isinstance(run, Run):
         return run
-    path = Path(run)
+    path = local_path(run)
     if path.name in (HEADER, PREDICTIONS) and path.with_name(HEADER).is_file():
         path = path.parent
     return open_run(path) if (path / HEADER).is_file() else import_replies(path, data, model=model)

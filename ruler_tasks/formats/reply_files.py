@@ -1,21 +1,16 @@
 """Read replies that another tool wrote: JSONL or CSV with `id` and `pred`."""
 
-import csv
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any, cast, get_args
 
 from ..util.errors import InputError
-from ..util.files import open_text, read_jsonl
+from ..util.files import read_jsonl
+from .csv_files import read_csv
 from .runs import Status
 
 TABLES = (".csv", ".tsv", ".txt")
-
-_HEADER_WITHIN = 50  # lines: a title and notes may come first
-_LONGEST_CELL = 2**31 - 1  # another column may hold the whole prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +38,7 @@ def read_replies(path: Path) -> Iterator[OutsideReply]:
 def has_replies(path: Path) -> bool:
     """Whether a table's header names `id` and `pred`."""
     try:
-        return _header(path) is not None
+        return bool(read_csv(path, _is_header))
     except InputError:
         return False
 
@@ -72,50 +67,21 @@ def _column(name: str) -> str:
     return name.strip().strip("\ufeff\u200b").lower()
 
 
-def _header(path: Path) -> tuple[int, str] | None:
-    """The lines before the header, and its separator."""
-    with open_text(path) as file:
-        for skipped, line in enumerate(islice(file, _HEADER_WITHIN)):
-            for separator in ",;\t|":
-                if {"id", "pred"} <= {_column(cell).strip('"') for cell in line.split(separator)}:
-                    return skipped, separator
-    return None
+def _is_header(cells: list[str]) -> bool:
+    return {"id", "pred"} <= set(map(_column, cells))
 
 
 def _table_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    if not (found := _header(path)):
+    if not (rows := read_csv(path, _is_header, strict=True)):
         raise InputError(f"{path} has no header that names `id` and `pred`: begin it with id,pred")
-    skipped, separator = found
-    with open_text(path) as file, _long_cells():
-        reader = csv.reader(
-            islice(file, skipped, None), delimiter=separator, strict=True, skipinitialspace=True
-        )
-        header: list[str] = []
-        while True:
-            number = skipped + reader.line_num + 1  # where the row starts: a reply may have several lines
-            try:
-                cells = next(reader, None)
-            except csv.Error as error:
-                raise InputError(f"{path}, line {number}: {error}; check the quotes of that row") from error
-            if cells is None:
-                return
-            names = [_column(cell) for cell in cells]
-            if not header:
-                header = names
-                if header.count("id") != 1 or header.count("pred") != 1:
-                    raise InputError(f"{path}, line {number}: name one column `id` and one `pred`")
-            elif any(names[len(header) :]):
-                raise InputError(
-                    f"{path}, line {number} has more cells than the header: put quotes around the reply"
-                )
-            elif any(names) and names != header:
-                yield number, dict(zip(header, cells, strict=False))
-
-
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    usual = csv.field_size_limit(_LONGEST_CELL)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(usual)
+    header = [_column(cell) for cell in rows[0][1]]
+    if header.count("id") != 1 or header.count("pred") != 1:
+        raise InputError(f"{path}, line {rows[0][0]}: name one column `id` and one `pred`")
+    for number, cells in rows:
+        names = [_column(cell) for cell in cells]
+        if any(names[len(header) :]):
+            raise InputError(
+                f"{path}, line {number} has more cells than the header: put quotes around the reply"
+            )
+        if any(names) and names != header:
+            yield number, dict(zip(header, cells, strict=False))

@@ -7,7 +7,7 @@ by its place in its file, and a file's nominal length by its folder.
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -103,6 +103,11 @@ def find_data(root: Path) -> list[DataFile]:
             "count on that. --prefix user, --prefix prefill or --completion do the same"
         )
     return sorted(files, key=lambda file: (file.task, file.length))
+
+
+def are_rulers_own(settings: Mapping[str, Any]) -> bool:
+    """Whether a dataset with these settings holds the rows that RULER's own scripts wrote."""
+    return settings.get("source") == SOURCE
 
 
 def settings_of(files: Sequence[DataFile]) -> dict[str, Any]:

@@ -1,15 +1,13 @@
 """The run folder: one process at a time, and one experiment for ever."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from ..options.keywords import describe_changes
 from ..util.errors import InputError
-from ..util.files import read_jsonl
+from ..util.files import locked, read_jsonl
 from .manifest import NAME as MANIFEST
 from .runs import HEADER, PREDICTIONS, RunHeader, read_header
 
@@ -30,21 +28,9 @@ def check_folder(folder: Path) -> None:
                 raise InputError(f"{folder} holds other work ({entry.name}): choose a new folder for --out")
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The operating system drops the lock when its process dies, so a killed run leaves none behind."""
+def lock_run(folder: Path) -> AbstractContextManager[None]:
     check_folder(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock", timeout=0).acquire()
-    except Timeout:
-        raise InputError(
-            f"another process is writing to {folder}: wait for it, or use another --out"
-        ) from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder} ({error.strerror}): choose another --out") from error
-    with lock:
-        yield
+    return locked(folder / ".lock", folder)
 
 
 def begun_header(folder: Path) -> RunHeader | None:
@@ -66,20 +52,7 @@ def identity(header: RunHeader) -> dict[str, Any]:
 
 
 def refuse_changes(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any], what: str = "") -> None:
-    if changes := differences(old, new):
+    if changes := describe_changes(old, new):
         raise InputError(
             f"{folder} holds another run: {what}{changes}; repeat the first command, or use a new --out"
         )
-
-
-def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
-    old, new = json.loads(json.dumps([old, new]))  # tuples and whole-number keys, as a file has them
-    names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-    return ", ".join(
-        f"{name} was {_show(old.get(name))} and is now {_show(new.get(name))}" for name in names[:3]
-    )
-
-
-def _show(value: object) -> str:
-    text = "unset" if value is None else json.dumps(value)
-    return text if len(text) <= 70 else f"{text[:67]}..."

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ..generators.row import Row
 from ..util.errors import InputError
-from ..util.files import StrPath, parse_record, read_json, read_records, refuse_newer, write_json
+from ..util.files import StrPath, local_path, parse_record, read_json, read_records, refuse_newer, write_json
 from ..util.version import VERSION
 
 FORMAT = 1
@@ -132,7 +132,7 @@ def read_attempts(folder: Path) -> list[Prediction]:
 
 
 def open_run(run: StrPath) -> Run:
-    folder = Path(run)
+    folder = local_path(run)
     header = read_header(folder)
     latest = {prediction.id: prediction for prediction in read_attempts(folder)}
     return Run(folder, header, list(latest.values()))

@@ -1,19 +1,16 @@
 """Read a table of published scores by length, as spreadsheets really save it."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..util.errors import InputError
-from ..util.files import StrPath, read_text
+from ..util.files import StrPath, local_path
 from ..util.lengths import parse_length
+from .csv_files import read_csv
 
 _MOST_BYTES = 20_000_000
-_HEADER_WITHIN = 50  # rows: a title and notes may come first
 _NAMES = {
     "model": r"models?( name)?|name|llm|system",
     "claimed": r"claim.*|(context )?window|context( length)?",
@@ -38,7 +35,7 @@ class Published:
 
 
 def read_published(table: StrPath) -> list[Published]:
-    path = Path(table)
+    path = local_path(table)
     header, rows = _find_table(path)
     lengths = [
         (column, length) for column, name in enumerate(header) if (length := length_in(name, least=256))
@@ -99,36 +96,19 @@ def length_in(text: str, least: int = 1) -> int | None:
 
 
 def _find_table(path: Path) -> tuple[list[str], Rows]:
-    """The header is the row that, under some separator, names the most lengths."""
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is over {_MOST_BYTES:,} bytes, too large for a table of scores")
-    try:
-        text = read_text(path)
-    except InputError as error:
-        if not isinstance(error.__cause__, UnicodeError):
-            raise
-        text = path.read_text("cp1252", errors="replace")  # what Excel saves as plain "CSV"
-    best: tuple[tuple[int, int], list[str], Rows] = ((0, 0), [], [])
-    for separator in ",;\t|":
-        rows = list(_rows(text, separator, path))
-        for place, (_, row) in enumerate(rows[:_HEADER_WITHIN]):
-            named = sum(length_in(cell, least=256) is not None for cell in row)
-            rank = (named, 1 if _column(row, _NAMES["model"]) is not None else 0)
-            if 0 < named < len(row) and rank[::-1] > best[0][::-1]:
-                best = rank, row, rows[place + 1 :]
-    if not best[1]:
+    rows = [(line, list(map(_clean, cells))) for line, cells in read_csv(path, _header_rank)]
+    if not rows:
         raise InputError(f"{path} has no header that names lengths: begin it like model,claimed,4K,8K,16K")
-    return best[1], best[2]
+    return rows[0][1], rows[1:]
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            if any(cells := [_clean(cell) for cell in row]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}; save it again as CSV") from error
+def _header_rank(cells: list[str]) -> int:
+    """Best is a row that names the model's column, and then the one that names the most lengths."""
+    row = list(map(_clean, cells))
+    named = sum(length_in(cell, least=256) is not None for cell in row)
+    return named + 10_000 * (_column(row, _NAMES["model"]) is not None) if 0 < named < len(row) else 0
 
 
 def _clean(cell: str) -> str:

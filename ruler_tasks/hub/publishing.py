@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from filelock import FileLock, Timeout
-
 from ..data.verify import WORTH_WORKERS, verify
 from ..data.workers import choose_workers
 from ..formats.dataset import dataset_of, whole_folder
@@ -18,7 +16,7 @@ from ..formats.hub_client import parse_repo
 from ..formats.manifest import NAME, Manifest, read_manifest
 from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
-from ..util.files import StrPath, file_sha256
+from ..util.files import StrPath, file_sha256, is_remote, locked
 from .card import Terms, question_credits
 from .repository import earlier_export, write_repository
 
@@ -79,7 +77,7 @@ def publish(
         target = Target(*address, private)
         check_access(target)
         with _staging(target.repo) as folder:
-            paths = _write(source, manifest, folder, terms, workers, copy="://" in str(source))
+            paths = _write(source, manifest, folder, terms, workers, copy=is_remote(source))
             location, commit = upload(target, paths)
     else:
         folder = _export_folder(source, export or "")
@@ -167,7 +165,7 @@ def _export_folder(source: Path, export: StrPath) -> Path:
     if not os.fspath(export) or re.match(r"hf:|\w+://", os.fspath(export)):
         raise InputError("--export takes a folder on this machine; --repo uploads to the Hub")
     folder = Path(export).expanduser()
-    if "://" not in str(source) and folder.resolve().is_relative_to(source.resolve()):
+    if not is_remote(source) and folder.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{folder} is part of the dataset itself: export to a folder outside it")
     return folder
 
@@ -178,10 +176,6 @@ def _staging(repo: str) -> Iterator[Path]:
     from huggingface_hub import cached_assets_path
 
     home = cached_assets_path("ruler-tasks", "publish", repo)
-    try:
-        lock = FileLock(home / ".lock", timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"another process is publishing to {repo}: wait for it") from None
-    with lock:
+    with locked(home / ".lock", repo):
         yield home / "files"
         shutil.rmtree(home / "files")

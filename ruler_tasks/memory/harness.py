@@ -29,7 +29,7 @@ class Attempt(NamedTuple):
 
 
 @dataclass
-class Entrant:
+class SystemUnderTest:
     """A system, and what it has handed over so far."""
 
     make: Factory
@@ -41,7 +41,7 @@ class Entrant:
     _requests: dict[str, Row] = field(default_factory=dict)
     _warned: bool = False
 
-    def face(self, context: Context) -> None:
+    def retrieve_all(self, context: Context) -> None:
         """The system gets the text and the questions as plain strings, and nothing else of a trial."""
         started = time.perf_counter()
         try:

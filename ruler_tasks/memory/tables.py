@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
-from ..models.prices import format_dollars
-from ..results.table import aligned
-from ..results.wording import plural, printable
 from ..util.lengths import format_length
+from ..util.text import aligned, format_dollars, plural, printable
 from .receipt import SOLVER, Receipt, SystemResult, TrialResult
 
 KINDS = {"decoys": "find a fact", "reference": "follow a reference", "gather": "gather entries"}

@@ -7,8 +7,8 @@ from pathlib import Path
 from ..data.verify import Verification
 from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
-from ..results.wording import plural, printable
 from ..util.errors import InputError
+from ..util.text import plural, printable
 from .reading import CHARS_A_TOKEN, reading_of
 from .receipt import SOLVER, Receipt, TrialResult, read_receipt, totals
 from .trials import Context, Trial, bounds, contexts

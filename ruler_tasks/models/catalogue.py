@@ -9,8 +9,9 @@ from typing import Any
 
 import httpx
 
+from ..formats.litellm_table import table_entry
 from ..util.errors import InputError
-from .model import Facts, named_like_a_thinker
+from .model import ModelInfo, named_like_a_thinker
 from .prices import table_price
 
 # OpenAI lists these input limits for windows that hold a further 128,000 tokens of output.
@@ -63,35 +64,26 @@ def split_name(name: str, api_base: str | None) -> tuple[str, str]:
     return provider, model
 
 
-def look_up(provider: str, model: str, *, batch: bool) -> Facts:
-    entry = _entry(provider, model)
-    price = table_price(entry, batch=batch)
+def look_up(provider: str, model: str) -> ModelInfo:
+    entry = table_entry(provider, model)
+    price = table_price(entry, batch=False)
     # The table writes 0 for some prices that it does not know.
     if price and not price.tiers[0].input and not (provider.startswith("ollama") or model.endswith(":free")):
         price = None
     window = entry.get("max_input_tokens")
-    return Facts(
+    return ModelInfo(
         window=int(window) if window else None,
         shares_window="gemini" not in model and window not in _INPUT_ONLY_LIMITS,
         max_output=entry.get("max_output_tokens"),
         thinks=_thinks_unasked(entry, model) if entry else named_like_a_thinker(model),
         price=price,
+        batch_price=price and table_price(entry, batch=True),
         tokenizer=_encoding(model) if provider in _OPENAI and entry else None,
     )
 
 
 def takes_temperature(provider: str, model: str) -> bool:
-    return _entry(provider, model).get("supports_sampling_params") is not False
-
-
-def _entry(provider: str, model: str) -> Mapping[str, Any]:
-    # Not `get_model_info`: for some providers it asks a server, and for others it makes up a price of 0.
-    table = import_litellm().model_cost
-    if entry := table.get(f"{provider}/{model}"):
-        return dict(entry)
-    entry = table.get(model, {})
-    listed = entry.get("litellm_provider", "")
-    return dict(entry) if listed and (provider in listed or listed in provider) else {}
+    return table_entry(provider, model).get("supports_sampling_params") is not False
 
 
 def _thinks_unasked(entry: Mapping[str, Any], model: str) -> bool:

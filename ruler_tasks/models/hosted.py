@@ -33,17 +33,24 @@ class HostedModel(Model):
     def __init__(self, name: str, options: RunOptions) -> None:
         self.litellm = import_litellm()
         self.provider, self.model = split_name(name, options.api_base)
-        facts = look_up(self.provider, self.model, batch=options.batch)
+        info = look_up(self.provider, self.model)
         if options.params.get("service_tier") not in (None, "auto", "default", "flex"):
-            facts = replace(facts, price=None)  # dearer than the usual price, which would not cap it
-        super().__init__(name, options, facts)
+            info = replace(
+                info, price=None, batch_price=None
+            )  # dearer than the usual price, which would not cap it
+        super().__init__(name, options, info)
         # Makers of reasoning models advise against temperature 0, or refuse it.
-        thinks = self.facts.thinks or self.thinking_tokens or options.reasoning_effort
+        thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort
         if self.temperature is None and not thinks and "thinking" not in options.params:
             takes = takes_temperature(self.provider, self.model) and not self._refusal({"temperature": 0})
             self.temperature = 0.0 if takes else None
         if refusal := self._refusal(self.sampling):
             raise InputError(f"{name} does not take these settings: {refusal}")
+
+    def change(self, **options: Any) -> None:
+        super().change(**options)
+        if self.thinking_tokens and self.options.temperature is None:
+            self.temperature = None
 
     def prepare(self) -> None:
         name = self.options.api_key_env
@@ -66,7 +73,7 @@ class HostedModel(Model):
     def sampling(self) -> dict[str, Any]:
         chosen = {"temperature": self.temperature, "reasoning_effort": self.options.reasoning_effort}
         sampling: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
-        if self.options.reasoning_effort and self.provider == "openai" and self.facts.window is None:
+        if self.options.reasoning_effort and self.provider == "openai" and self.info.window is None:
             sampling["allowed_openai_params"] = ["reasoning_effort"]  # only the server can know
         return sampling | dict(self.options.params)
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..options.table import RunOptions
 from ..util.errors import InputError
 from .failures import Failure, Kind, fatal
-from .model import Facts, Model, Reply, Request, named_like_a_thinker
+from .model import Model, ModelInfo, Reply, Request, named_like_a_thinker
 from .prices import Usage, parse_price
 from .prompts import Prompt
 
@@ -29,14 +29,14 @@ class LocalModel(Model):
         self.source = name.removeprefix("local/")
         config = _load("AutoConfig", self.source).get_text_config()
         self.tokenizer = _load("AutoTokenizer", self.source)
-        facts = Facts(
+        info = ModelInfo(
             window=next(filter(None, (getattr(config, field, None) for field in _WINDOW_FIELDS)), None),
             thinks=named_like_a_thinker(Path(self.source).name),
             price=parse_price((0, 0), batch=False),
             tokenizer=self.source,
         )
-        self.prefills = not facts.thinks  # a pre-filled reply skips the thinking
-        super().__init__(name, options, facts)
+        self.prefills = not info.thinks  # a pre-filled reply skips the thinking
+        super().__init__(name, options, info)
         self.concurrency = 1  # one request already uses every core
         self.temperature = options.temperature or 0.0
 
@@ -59,7 +59,7 @@ class LocalModel(Model):
         import torch
 
         ids, opens_thinking = self.encode(request.prompt)
-        window = max(self.window or 0, self.facts.window or 0)
+        window = max(self.window or 0, self.info.window or 0)
         if window and len(ids) >= window:
             raise Failure(Kind.TOO_LONG, f"{len(ids):,} tokens leave no room in a window of {window:,}")
         limit = min(request.max_tokens, window - len(ids)) if window else request.max_tokens

@@ -1,25 +1,18 @@
 """What the runner needs of a model, whoever serves it."""
 
-import asyncio
-import inspect
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..generators.row import Row
-from ..options.table import RunOptions
+from ..options.table import OPTIONS, RunOptions
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
-from .failures import Failure, Kind
 from .prices import Price, Usage, parse_price
 from .prompts import Prompt, PromptFormat
 from .secrets import Secrets, without_secrets
-
-ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
-"""A litellm name, `local/NAME`, or a function from prompt to reply."""
 
 THINKING_TOKENS = 8192
 DEFAULT_REPLY_TOKENS = 128
@@ -51,7 +44,7 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Facts:
+class ModelInfo:
     """What is known of a model before any request."""
 
     window: int | None = None
@@ -60,6 +53,7 @@ class Facts:
     max_output: int | None = None
     thinks: bool = False
     price: Price | None = None
+    batch_price: Price | None = None
     tokenizer: str | None = None
     """The model's own, if it is public."""
 
@@ -72,13 +66,13 @@ class Model(ABC):
     prefills = False
     """Whether the answer prefix is pre-filled by default."""
 
-    def __init__(self, name: str, options: RunOptions, facts: Facts) -> None:
+    def __init__(self, name: str, options: RunOptions, info: ModelInfo) -> None:
         self.name = name
         self.options = options
-        self.facts = facts
+        self.info = info
         self.secrets = Secrets(options)
-        self.window = options.claimed or facts.window
-        self.price = facts.price if options.price is None else parse_price(options.price, batch=options.batch)
+        self.window = options.claimed or info.window
+        self.price = self._price()
         self.concurrency = options.concurrency or (8 if self.remote else 1)
         self.thinking_tokens = self._room_to_think()
         self.temperature = options.temperature
@@ -86,6 +80,16 @@ class Model(ABC):
         self.format = PromptFormat(options.system, prefix, options.question_position)
         if options.batch and not self.remote:
             raise InputError(f"{name} has no batch API: drop --batch")
+
+    def change(self, **options: Any) -> None:
+        """Change options that do not affect how the model was loaded."""
+        self.options = replace(self.options, **options)
+        self.price, self.thinking_tokens = self._price(), self._room_to_think()
+
+    def _price(self) -> Price | None:
+        if self.options.price is not None:
+            return parse_price(self.options.price, batch=self.options.batch)
+        return self.info.batch_price if self.options.batch else self.info.price
 
     @abstractmethod
     def ask(self, request: Request) -> Reply:
@@ -105,17 +109,9 @@ class Model(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """All that shapes a reply besides the row. A run resumes only if none of it has changed."""
-        settings = {
-            "system": self.format.system,
-            "prefix": self.format.prefix,
-            "question_position": self.format.question_position,
-            "completion": self.options.completion,
-            "max_tokens": self.options.max_tokens,
-            "thinking_tokens": self.thinking_tokens,
-            "temperature": self.temperature,
-            "reasoning_effort": self.options.reasoning_effort,
-            "params": without_secrets(self.options.params),
-        }
+        settings = {name: getattr(self.options, name) for name, entry in OPTIONS.items() if entry.recorded}
+        settings |= {"prefix": self.format.prefix, "params": without_secrets(self.options.params)}
+        settings |= {"thinking_tokens": self.thinking_tokens, "temperature": self.temperature}
         return dict(json.loads(json.dumps(settings, default=repr)))
 
     def request(self, row: Row) -> Request:
@@ -124,7 +120,7 @@ class Model(ABC):
         # A guess from characters is close enough for the little that is not in the row.
         tokens = row.input_tokens + max(0, added) // 4
         request = Request(row, prompt, tokens, self.reply_limit(reply_tokens(row)), 0)
-        if self.thinking_tokens and self.window and self.facts.shares_window:
+        if self.thinking_tokens and self.window and self.info.shares_window:
             # Room to think gives way where the row leaves none: a refusal would read as a smaller window.
             free = self.window - row.length + row.reserve - self.template_tokens() - max(0, added) // 2
             request = replace(request, max_tokens=max(reply_tokens(row), min(request.max_tokens, free)))
@@ -132,7 +128,7 @@ class Model(ABC):
 
     def reply_limit(self, answer_tokens: int) -> int:
         wanted = answer_tokens + self.thinking_tokens
-        return self.options.max_tokens or min(wanted, self.facts.max_output or wanted)
+        return self.options.max_tokens or min(wanted, self.info.max_output or wanted)
 
     def _room_to_think(self) -> int:
         options = self.options
@@ -142,70 +138,14 @@ class Model(ABC):
         if isinstance(asked, dict):
             return 0 if asked.get("type") == "disabled" else asked.get("budget_tokens") or self.usual_room
         effort = options.reasoning_effort
-        thinks = effort not in ("none", "disable") if effort else self.facts.thinks
+        thinks = effort not in ("none", "disable") if effort else self.info.thinks
         return self.usual_room if thinks else 0
 
     @property
     def usual_room(self) -> int:
         """Room to think, for a model that turns out to need some."""
-        shared = self.window if self.facts.shares_window else None
+        shared = self.window if self.info.shares_window else None
         return min(THINKING_TOKENS, shared // 4) if shared else THINKING_TOKENS
-
-
-class FunctionModel(Model):
-    """Any Python callable from prompt to reply."""
-
-    def __init__(self, function: Callable[[str], Any], options: RunOptions) -> None:
-        named = getattr(function, "func", function)  # a functools.partial
-        name = getattr(named, "__name__", type(named).__name__)
-        super().__init__(f"python/{name}", options, Facts())
-        self._function = function
-
-    def ask(self, request: Request) -> Reply:
-        try:
-            reply = self._function(request.prompt.text)
-            if inspect.iscoroutine(reply):
-                reply = _finish(reply)
-        except Exception as error:
-            text = self.secrets.hide_in_error(f"{type(error).__name__}: {error}")
-            raise Failure(Kind.REJECTED, text, billed=True) from None
-        if not isinstance(reply, str | None):
-            raise Failure(
-                Kind.FATAL, f"{self.name} returned {type(reply).__name__}: return the reply as a str"
-            )
-        return Reply(reply or "")
-
-
-class ReferenceModel(Model):
-    """`baseline/NAME`: a reader that is no model, to show what a task's scores mean."""
-
-    reference = True
-
-    def __init__(self, name: str, options: RunOptions) -> None:
-        from .readers import get_reader
-
-        super().__init__(name, options, Facts())
-        self._read = get_reader(name.removeprefix("baseline/"))
-
-    def ask(self, request: Request) -> Reply:
-        return Reply(self._read(request.row))
-
-
-def load_model(model: ModelLike, options: RunOptions) -> Model:
-    """Quick, and sends nothing: weights wait for `prepare`."""
-    if callable(model):
-        return FunctionModel(model, options)
-    if not isinstance(model, str) or not model.strip():
-        raise InputError("the model must be a litellm name such as openai/gpt-4o-mini, or local/NAME")
-    if model.startswith("baseline/"):
-        return ReferenceModel(model, options)
-    if model.startswith("local/"):
-        from .local import LocalModel
-
-        return LocalModel(model, options)
-    from .hosted import HostedModel
-
-    return HostedModel(model, options)
 
 
 def reply_tokens(row: Row) -> int:
@@ -221,11 +161,3 @@ def _timeout(length: int, max_tokens: int) -> float:
     """Enough for a slow self-hosted server: reading 200 tokens a second and writing 10."""
     # In whole minutes, as litellm keeps a client and its connections for each time-out.
     return 60.0 * round(2 + length / 200 / 60 + max_tokens / 10 / 60)
-
-
-def _finish(coroutine: Any) -> Any:
-    """On a thread of its own, as this one may already be running a notebook's event loop."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, coroutine).result()

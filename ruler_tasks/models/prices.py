@@ -58,14 +58,6 @@ class Price:
         return next((tier for tier in reversed(self.tiers) if prompt > tier.above), self.tiers[0])
 
 
-def format_dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if 0 < amount < 0.1:
-        return f"${amount:.{1 - math.floor(math.log10(amount))}f}"
-    return f"${amount:,.2f}"
-
-
 def parse_price(price: str | tuple[float, float], *, batch: bool) -> Price:
     """`IN,OUT`, then any of `200k=IN/OUT`, `cached=IN`, `cache_write=IN` and `batch=IN/OUT`."""
     parts = [part.strip().lower() for part in price.split(",")] if isinstance(price, str) else list(price)

@@ -1,135 +1,149 @@
-"""Every choice about a run besides its data, model and folder."""
+"""The options of generating, running, scoring and probing.
 
-import math
+An entry here gives an option its flag, its key in a config file, its Python keyword and its check.
+"""
+
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
-from ..util.errors import InputError, unknown_name
+from ..util.errors import InputError
+from . import values
+from .option import Option, option
+from .values import choice, number, share, switch, text, tokens, unchanged, whole
 
 PrefixMode = Literal["none", "user", "prefill"]
 QuestionPosition = Literal["after", "before", "both"]
-PREFIX_MODES = ("none", "user", "prefill")
-QUESTION_POSITIONS = ("after", "before", "both")
 
-_MAX_TOKENS = 2**31
-_RANGES = {
-    "claimed": (1, _MAX_TOKENS),
-    "concurrency": (1, 1024),
-    "max_cost": (0, 1e9),
-    "max_tokens": (1, _MAX_TOKENS),
-    "thinking_tokens": (0, _MAX_TOKENS),
-    "temperature": (0, 100),
-    "rpm": (0.01, 1e9),
-    "tpm": (1, 1e12),
-    "timeout": (0.01, 1e6),
-    "retries": (0, 100),
-    "batch_tokens": (1, 1e15),
-}
-_WHOLE = {"claimed", "concurrency", "max_tokens", "thinking_tokens", "retries"}
 # As free parameters these would get past the cost cap, the retry count or the record of the run.
-_OWNED = {
-    "api_base": "--api-base",
-    "base_url": "--api-base",
-    "max_completion_tokens": "--max-tokens",
-    "max_tokens": "--max-tokens",
-    "max_retries": "--retries",
-    "num_retries": "--retries",
-    "messages": "--system",
-    "model": "--model",
-    "n": "--samples",
-    "prompt": "--template",
-    "reasoning_effort": "--reasoning-effort",
-    "stream": "--stream",
-    "temperature": "--temperature",
-    "timeout": "--timeout",
+_NOT_PARAMS = {
+    **dict.fromkeys(("api_base", "base_url"), "--api-base"),
+    **dict.fromkeys(("max_tokens", "max_completion_tokens"), "--max-tokens"),
+    **dict.fromkeys(("max_retries", "num_retries"), "--retries"),
+    **{"messages": "--system", "model": "--model", "n": "--samples", "prompt": "--template"},
+    **{
+        name: f"--{name.replace('_', '-')}"
+        for name in ("reasoning_effort", "stream", "temperature", "timeout")
+    },
 }
 
 
+# fmt: off
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """How rows are sent. `None` leaves the choice to what is known of the model."""
 
-    api_base: str | None = None
-    api_key_env: str | None = None
-    """The environment variable that holds the key, if it is not the provider's usual one."""
-    claimed: int | None = None
-    """The context window in tokens. By default from litellm's table or the local model's config."""
+    api_base: str | None = option(
+        "model", values.url, "URL", "your own server, such as http://localhost:8000/v1")
+    api_key_env: str | None = option(
+        "model", text, "NAME", "the variable that holds the key (default: the provider's own)")
+    claimed: int | None = option(
+        "model", tokens(), "N", "the context window that is claimed, such as 128k (default: looked up)")
 
-    max_cost: float | None = None
-    """A hard cap in dollars on the whole run, earlier attempts included."""
-    price: str | tuple[float, float] | None = None
-    """Dollars per million tokens: `(3, 15)` or `"3,15,200k=6/22.5,cached=0.3,batch=1.5/7.5"`."""
-    batch: bool = False
-    batch_tokens: int | None = None
-    """The most input tokens to have queued in batches at once."""
+    max_cost: float | None = option(
+        "cost", number(0, 10**9), "USD", "a hard cap on the whole run, resumes included")
+    price: str | tuple[float, float] | None = option(
+        "cost", unchanged, "IN,OUT", "dollars per million tokens; may add ,200k=6/22.5,cached=0.3,batch=1/5")
+    batch: bool = option(
+        "cost", switch, None, "use the provider's batch API: half price, within a day", False)
+    batch_tokens: int | None = option(
+        "cost", tokens(1, 10**15, float), "N", "the most input tokens to have queued in batches at once")
 
-    concurrency: int | None = None
-    """8 for an API. 1 for a callable, which may not be thread-safe."""
-    rpm: float | None = None
-    tpm: float | None = None
-    timeout: float | None = None
-    """Seconds for one request. By default it grows with the prompt and the reply limit."""
-    retries: int = 4
-    stream: bool = False
-    shard: tuple[int, int] | None = None
-    """`(i, n)` sends only the rows whose index is i modulo n."""
+    concurrency: int | None = option(
+        "pace", whole(1, 1024), "N", "requests in flight (default 8, fewer after a 429; 1 for a function)")
+    rpm: float | None = option("pace", number(0.01, 10**9), "N", "requests a minute")
+    tpm: float | None = option(
+        "pace", tokens(1, 10**12, float), "N", "tokens a minute, prompt and reply limit together")
+    timeout: float | None = option(
+        "pace", number(0.01, 10**6), "SECONDS", "for one request (default: grows with the prompt)")
+    retries: int = option("pace", whole(0, 100), "N", "for each row (default 4, and twice that on 429)", 4)
+    stream: bool = option(
+        "pace", switch, None, "stream replies, and record the time to the first token", False)
+    shard: tuple[int, int] | None = option(
+        "shard", values.shard, "I/N", "do only part I of N, counted from 0; `merge` joins the parts")
 
-    system: str | None = None
-    prefix: PrefixMode | None = None
-    """Where a row's `answer_prefix` goes: `prefill` for local and base models, else `none`."""
-    question_position: QuestionPosition = "after"
-    completion: bool = False
-    """Plain text completion, for base models."""
-
-    max_tokens: int | None = None
-    """The reply limit, thinking included. By default the task's own plus `thinking_tokens`."""
-    thinking_tokens: int | None = None
-    temperature: float | None = None
-    """By default 0, but left out for models that think or that refuse it."""
-    reasoning_effort: str | None = None
-    params: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Passed to litellm as they are, and recorded unless they are credentials."""
+    system: str | None = option("prompt", text, "TEXT", "a system prompt", recorded=True)
+    prefix: PrefixMode | None = option(
+        "prompt", choice("none", "user", "prefill"), "none|user|prefill",
+        "where the start of the answer goes (default none; prefill for local and base models)", recorded=True)
+    question_position: QuestionPosition = option(
+        "prompt", choice("after", "before", "both"), "after|before|both",
+        "where the question stands to the context (default after)", "after", recorded=True)
+    completion: bool = option(
+        "prompt", switch, None, "plain text completion, for base models", False, recorded=True)
+    max_tokens: int | None = option(
+        "prompt", tokens(), "N", "the reply limit, thinking included (default: by task)", recorded=True)
+    thinking_tokens: int | None = option(
+        "prompt", tokens(0), "N", "room added for thinking (default 8k for reasoning models)", recorded=True)
+    temperature: float | None = option(
+        "prompt", number(0, 100), "T", "default 0, or none for models that think or refuse it", recorded=True)
+    reasoning_effort: str | None = option("prompt", text, "LEVEL", "such as low or high", recorded=True)
+    params: Mapping[str, Any] = option(
+        "prompt", values.params, "NAME=VALUE", "any other parameter, passed to litellm as it is", {},
+        recorded=True, repeats=True, flag="--param")
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            kind = int if name in _WHOLE else int | float
-            if value is not None and not (isinstance(value, kind) and low <= value <= high):
-                what = "a whole number" if name in _WHOLE else "a number"
-                raise InputError(f"{flag(name)} must be {what} from {low} to {math.floor(high):,}")
-        if self.prefix not in (None, *PREFIX_MODES):
-            raise unknown_name("prefix mode", str(self.prefix), PREFIX_MODES)
-        if self.question_position not in QUESTION_POSITIONS:
-            raise unknown_name("question position", self.question_position, QUESTION_POSITIONS)
-        if self.shard is not None and not 0 <= self.shard[0] < self.shard[1]:
-            raise InputError("--shard I/N counts from 0, so I must be below N: write it like 0/4")
-        if self.api_base is not None and not _is_url(self.api_base):
-            raise InputError("--api-base is not a URL: write it like http://localhost:8000/v1")
+        for entry in fields(self):
+            value = OPTIONS[entry.name].checked(getattr(self, entry.name))
+            usual = {} if entry.name == "params" else entry.default
+            object.__setattr__(self, entry.name, usual if value is None else value)
         if self.batch and (self.stream or self.completion):
             raise InputError("--batch sends whole chat requests: drop --stream and --completion")
         if self.max_tokens and self.thinking_tokens:
             raise InputError("--max-tokens already includes thinking: give it or --thinking-tokens, not both")
-        for name in self.params.keys() & _OWNED.keys():
-            raise InputError(f"{name} cannot be a --param: use {_OWNED[name]}")
+        for name in self.params.keys() & _NOT_PARAMS.keys():
+            raise InputError(f"{name} cannot be a --param: use {_NOT_PARAMS[name]}")
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+# By group. `rows` fill `Settings` and `verdict` fills `Criteria`, which hold their defaults.
+_OTHERS = {
+    "selection": {
+        "tasks": Option(unchanged, "A,B", "task names (see `ruler-tasks tasks`)"),
+        "suite": Option(text, "S", "core (default), ruler, hard or memory"),
+        "lengths": Option(values.lengths, "4k,128k", "4k is 4,096 and 128000 exact; auto follows --claimed"),
+        "samples": Option(whole(1, 10**6), "N", "rows for each task and length (and depth, with --depths)"),
+    },
+    "rows": {
+        "tokenizer": Option(text, "T", "tiktoken encoding, Hugging Face name or tokenizer.json"),
+        "seed": Option(whole(0, 2**53 - 1), "N", "default 0"),
+        "depths": Option(values.depths, "0,50,100", "where the evidence sits (default: evenly spread)"),
+        "reserve": Option(tokens(0), "N", "tokens kept free for the reply and the chat template"),
+        "haystack": Option(text, "PATH|hf:ID", "your own text (file, folder or dataset), notes or noise"),
+        "repeat_haystack": Option(switch, None, "repeat text that is too short"),
+        "needle": Option(text, "TEXT", "your own needle sentence, with {value} and optionally {key}"),
+        "question": Option(text, "TEXT", "the question that goes with --needle"),
+        "answer": Option(text, "TEXT", "the right answer, for a --needle without {value}"),
+        "template": Option(values.text_or_file, "TEXT|FILE", "the prompt, with {context} and {question}"),
+        "qa_source": Option(text, "PATH", "questions in SQuAD's or HotpotQA's JSON format (or both: A,B)"),
+        "questions_per_context": Option(whole(1, 256), "N", "share contexts, so prompt caching applies"),
+        "knobs": Option(values.knobs, "TASK.NAME=VALUE", "such as vt.hops=8", repeats=True, flag="--knob"),
+        "sizing": Option(unchanged, None, None),
+        "extra_reserve": Option(unchanged, None, None),
+    },
+    "verdict": {
+        "metric": Option(
+            choice("recall", "strict"), "recall|strict", "default: recall for RULER's tasks, else strict"),
+        "rule": Option(
+            choice("threshold", "margin"), "threshold|margin", "a fixed bar (default), or the model's start"),
+        "threshold": Option(share, "X", "the fixed bar (default 0.856, RULER's)"),
+        "margin": Option(share, "X", "the drop that the margin rule allows (default 0.05)"),
+        "floor": Option(share, "X", "the margin rule's least starting score (default 0.5)"),
+    },
+    "probe": {
+        "refine": Option(whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times"),
+        "error_rate": Option(number(0.0001, 0.25), "X", "for a length 3 points from the bar (default 0.15)"),
+    },
+    "work": {
+        "calibrate": Option(
+            switch, None, "size rows by --tokenizer, not by the provider's counts", flag="--no-calibrate"),
+        "workers": Option(whole(1, 1024), "N", "processes (default: all cores for big jobs)"),
+        "scheduler": Option(text, "ADDRESS", "do the work on this Dask cluster"),
+    },
+}
+# fmt: on
 
-
-def with_fields(options: RunOptions | None, given: Mapping[str, Any]) -> RunOptions:
-    """`options` with some fields changed, as the public calls take them by keyword."""
-    known = [entry.name for entry in fields(RunOptions)]
-    for name in given.keys() - set(known):
-        raise unknown_name("option", name, known)
-    return replace(options or RunOptions(), **given)
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+OPTIONS: dict[str, Option] = {
+    **{f.name: f.metadata["option"].named(f.name, f.metadata["group"]) for f in fields(RunOptions)},
+    **{name: entry.named(name, group) for group, own in _OTHERS.items() for name, entry in own.items()},
+}
+RUN_GROUPS = ("model", "cost", "pace", "prompt")

@@ -7,13 +7,13 @@ from random import Random
 from typing import Any
 
 from ..models.model import Model
-from ..models.prices import Usage, format_dollars
-from ..results.table import aligned
-from ..results.wording import length_range, printable, short_length
+from ..models.prices import Usage
+from ..results.wording import length_range, short_length
 from ..scorers.rules import Effective
 from ..util.lengths import format_length
+from ..util.text import aligned, format_dollars, printable
 from .sampler import BASELINE_SCORES
-from .setup import Setup
+from .setup import ProbeSetup
 from .simulation import Outcome, simulate
 
 _TRIALS = 9
@@ -58,13 +58,13 @@ class Forecast:
         return "\n".join([title, "", aligned(rows, left=(0, 4, 5)), "", *self.notes])
 
 
-def forecast(model: Model, setup: Setup) -> Forecast:
+def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     record, price, cap = setup.record, model.price, model.options.max_cost
     criteria, reply_tokens = record.criteria, setup.reply_limit(model)
     bar = criteria.threshold if criteria.rule == "threshold" else max(0.96 - criteria.margin, 0.01)
     good, poor = (bar + _GOOD * (1 - bar) if criteria.rule == "threshold" else 0.96), _POOR * bar
     # Paid before the climb: calibration, and the margin rule's baseline.
-    first = [load.usage for load in setup.fit.unsent for _ in range(load.requests)]
+    first = [load.usage for load in setup.row_plan.unsent for _ in range(load.requests)]
     first += [Usage(record.lengths[0], reply_tokens)] * (BASELINE_SCORES if criteria.rule == "margin" else 0)
     first_cost = sum(price.cost(usage) for usage in first) if price else 0.0
     budget = None if cap is None else max(cap - first_cost, 0.0)

@@ -10,14 +10,13 @@ from tqdm import tqdm
 
 from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
-from ..models.prices import format_dollars
 from ..results.cells import Mark, known_mean, mark
-from ..results.wording import percent, plural
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..util.lengths import format_length
+from ..util.text import format_dollars, percent, plural
 from .planner import Planner
-from .setup import Setup
+from .setup import ProbeSetup
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ BASELINE_SCORES = 300  # the margin rule's bar comes from the shortest length, w
 
 
 class Sampler:
-    def __init__(self, session: Session, setup: Setup, bar: "tqdm[NoReturn]") -> None:
+    def __init__(self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]") -> None:
         self._session, self._setup, self._bar = session, setup, bar
         self._record = setup.record
         self._replies: defaultdict[int, dict[str, Mark | Prediction]] = defaultdict(dict)

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 
-from ..results.wording import printable
 from ..util.errors import InputError
 from ..util.files import atomic_write
 from ..util.lengths import format_length
+from ..util.text import printable
 
 Drawing = Callable[[], Figure]
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from ..results.notes import row_notes, window_notes
 from ..results.result import Score
-from ..results.wording import length_range, percent
+from ..results.wording import length_range
 from ..scorers.intervals import difference, paired_difference
 from ..scorers.replies import Fault
 from ..scorers.rules import DEPTH_BANDS, depth_band
 from ..util.lengths import format_length
+from ..util.text import percent
 
 FAULTS: dict[Fault, str] = {
     "distractor": "picked a distractor",

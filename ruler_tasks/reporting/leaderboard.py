@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..formats.reply_files import has_replies
+from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import Published, length_in, read_published
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
 from ..results.result import Score
-from ..results.table import aligned
 from ..results.verdict import score
-from ..results.wording import basis_line, length_range, points, printable, short_length
+from ..results.wording import basis_line, length_range, short_length
 from ..scorers.intervals import Estimate
 from ..scorers.rules import (
     Effective,
@@ -28,8 +28,9 @@ from ..scorers.rules import (
     effective_length,
 )
 from ..util.errors import InputError
-from ..util.files import StrPath
+from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
+from ..util.text import aligned, points, printable
 from .pairs import Pair, pair_up
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Leaderboard:
         """Claimed against effective length, as .png, .svg or .pdf."""
         from .drawing import save
 
-        save(self.chart, Path(path))
+        save(self.chart, local_path(path))
 
     def __str__(self) -> str:
         return "\n".join([aligned(self.rows()), "", *self.notes])
@@ -154,7 +155,7 @@ class Leaderboard:
             if criteria.rule == "margin":
                 bar = f"within {100 * criteria.margin:g} points of the shortest length's"
             yield f"Published scores are held to a bar of {bar}. With no row counts, they have no range."
-            if any(entry.run and entry.run.run.header.dataset.get("source") != "RULER" for entry in runs):
+            if any(entry.run and not are_rulers_own(entry.run.run.header.dataset) for entry in runs):
                 yield "Runs made here use their own prompts and tasks, so they are not comparable with those."
 
 
@@ -165,9 +166,9 @@ def compare(
     criteria = criteria_from(options)
     entries: list[Entry] = []
     for source in [sources] if isinstance(sources, str | os.PathLike | Run | Score) else sources:
-        if isinstance(source, Score):
+        if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
             entries.append(_from_run(source))
-        elif not isinstance(source, Run) and _is_table(Path(source)):
+        elif not isinstance(source, Run | Score) and _is_table(local_path(source)):
             entries += [_from_published(row, criteria) for row in read_published(source)]
         else:
             entries.append(_from_run(score(source, claimed=claimed, **options)))

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from ..memory import tables
 from ..memory.receipt import SOLVER, Receipt
-from ..models.prices import format_dollars
 from ..scorers.intervals import wilson
 from ..util.lengths import format_length
+from ..util.text import format_dollars
 from .drawing import BLUE, GREY, HEAT, INK, ORANGE, PALE, SKY, WIDTH, canvas, short_name
 from .sections import Chapter, Picture, Section
 

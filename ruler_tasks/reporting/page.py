@@ -17,10 +17,10 @@ from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
 from ..results.criteria import ScoreOptions
 from ..results.result import Score
-from ..results.wording import plural
 from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath, atomic_write
+from ..util.files import StrPath, atomic_write, local_path
 from ..util.lengths import format_length
+from ..util.text import plural
 from ..util.version import VERSION
 from .diagnosis import diagnosis_chapter
 from .drawing import FORMATS, Drawing, render, save
@@ -48,25 +48,25 @@ def report(
     Several runs, or a CSV of published scores, get a leaderboard first. What `evaluate_memory` or `diagnose`
     wrote gets a chapter too. `figures` is a folder that gets each figure as a file: `png`, `svg` or `pdf`.
     """
-    path = Path(out)
+    path = local_path(out)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"{path} is not the name of an HTML file: give one such as {REPORT}")
     if figure_format not in FORMATS:
         raise unknown_name("figure format", figure_format, FORMATS)
-    if figures is not None and Path(figures).is_file():
+    if figures is not None and local_path(figures).is_file():
         raise InputError(f"{figures} is a file: give a folder for the figures")
     others: list[Chapter] = []
     to_score: list[Source] = []
     for source in [runs] if isinstance(runs, str | os.PathLike | Run | Score) else runs:
-        own = [] if isinstance(source, Run | Score) else _stored_chapters(Path(source))
+        own = [] if isinstance(source, Run | Score) else _stored_chapters(local_path(source))
         others += own
-        if not own or (not isinstance(source, Score) and (Path(source) / HEADER).is_file()):
+        if not own or (not isinstance(source, Score) and (local_path(source) / HEADER).is_file()):
             to_score.append(source)
     scores = _score_chapters(compare(to_score, claimed=claimed, **options)) if to_score or not others else []
     chapters = scores + others
     write_page(chapters, path)
     if figures is not None:
-        write_figures(chapters, Path(figures), figure_format)
+        write_figures(chapters, local_path(figures), figure_format)
     return path
 
 

@@ -1,6 +1,5 @@
 """Two runs side by side: where their set-ups differ, and the paired difference on the rows they share."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,11 +7,12 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ..options.keywords import changes
 from ..results.cells import Replies
 from ..results.result import Score
-from ..results.wording import plural, printable
 from ..scorers.intervals import paired_difference
 from ..util.lengths import format_length
+from ..util.text import format_setting, plural, printable
 
 _ALL_PAIRS_UP_TO = 4  # runs; with more, each is set against the first
 _SAID_ELSEWHERE = ("tasks", "lengths")
@@ -42,7 +42,8 @@ class Pair:
         names = printable(f"{self.second} against {self.first}")
         if self.differs:
             each = (
-                f"{name} ({_shown(new)} against {_shown(old)})" for name, (old, new) in self.differs.items()
+                f"{name} ({format_setting(new)} against {format_setting(old)})"
+                for name, (old, new) in self.differs.items()
             )
             yield printable(f"{names}: the runs differ in {', '.join(each)}.")
         if gap := self.overall:
@@ -69,8 +70,7 @@ def pair_up(runs: Mapping[str, Score]) -> list[Pair]:
 
 
 def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pair:
-    old, new = _set_up(first), _set_up(second)
-    differs = {name: (old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)}
+    differs = changes(_set_up(first), _set_up(second))
     hashes = [{(cell.task, cell.length): cell.sha256 for cell in s.run.header.cells} for s in (first, second)]
     other_files = any(
         digest and hashes[1].get(key) not in (None, digest) for key, digest in hashes[0].items()
@@ -118,8 +118,3 @@ def _gaps(first: Replies | None, second: Replies | None) -> list[list[float]]:
 def _gap(cells: list[list[list[float]]]) -> Gap:
     mean, interval = paired_difference([[fmean(context) for context in cell] for cell in cells])
     return Gap(mean, *interval, sum(len(context) for cell in cells for context in cell))
-
-
-def _shown(value: object) -> str:
-    text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..models.prices import format_dollars
 from ..results import wording
 from ..results.cells import Mark
 from ..results.notes import method_notes, reply_notes
 from ..results.result import Score
 from ..results.table import score_rows
 from ..util.lengths import format_length
+from ..util.text import format_dollars
 from . import figures
 from .drawing import Drawing, heat_colour
 from .findings import FAULTS, findings

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ..formats.ruler import SOURCE
 from ..formats.runs import Prediction, Run
 from ..scorers.intervals import Sample, sample_of
 from ..scorers.overlap import recall
@@ -82,7 +83,7 @@ def sample_from(marks: list[Mark], missing: int = 0) -> Sample:
 def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
     """By task and length: tasks in the run's order, and lengths rising."""
     cells = {(c.task, c.length): Replies(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
-    as_ruler = run.header.imported is not None and run.header.imported.source == "RULER"
+    as_ruler = run.header.imported is not None and run.header.imported.source == SOURCE
     for prediction in run.predictions:
         key = prediction.task, prediction.length
         cell = cells.get(key) or cells.setdefault(key, Replies(*key))

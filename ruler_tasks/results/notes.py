@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median_low
 
+from ..formats.ruler import SOURCE
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
+from ..util.text import percent, plural, printable
 from .cells import known_mean
 from .criteria import RULER_TASKS
 from .result import Score
-from .wording import band_name, percent, plural, printable
+from .wording import band_name
 
 _MISSING = {
     "error": "failed",
@@ -57,7 +59,7 @@ def import_notes(score: Score) -> Iterator[str]:
             shown = ", ".join(printable(name[:80]) for name in ids[:5])
             more = f" and {len(ids) - 5:,} more" if ids[5:] else ""
             yield f"{plural(len(ids), f'{kind} id')}, {fate}: {shown}{more}."
-    if imported.source == "RULER" and (thought := sum(p.thought for p in score.run.predictions)):
+    if imported.source == SOURCE and (thought := sum(p.thought for p in score.run.predictions)):
         yield (
             f"Thinking text is in {plural(thought, 'reply', 'replies')}. Recall counts answers found there, "
             "as RULER's scorer does; strict does not."

@@ -1,25 +1,15 @@
 """A score as a table for the terminal. Its last line is the verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..util.lengths import format_length
+from ..util.text import aligned, points, printable
 from .cells import CellScore, known_mean
 from .notes import notes
 from .result import Score
-from .wording import basis_line, length_range, points, printable, short_length, verdict_line
+from .wording import basis_line, length_range, short_length, verdict_line
 
 _VERDICTS = {True: "pass", False: "fail", None: "?"}
-
-
-def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """Columns two spaces apart, flush right but for those in `left`. Rows may be short."""
-    widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(max(map(len, rows)))]
-    return "\n".join(
-        "  ".join(
-            text.ljust(widths[n]) if n in left else text.rjust(widths[n]) for n, text in enumerate(row)
-        ).rstrip()
-        for row in rows
-    )
 
 
 def score_rows(score: Score) -> list[list[str]]:

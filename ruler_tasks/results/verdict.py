@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from statistics import fmean
 from typing import Unpack
 
+from ..formats.litellm_table import listed_window
 from ..formats.replies import any_run
 from ..formats.runs import Run
 from ..scorers.rules import Effective, effective_length
 from ..util.files import StrPath
 from ..util.lengths import parse_length
 from .cells import CellScore, cell_score, gather, known_mean
-from .criteria import ScoreOptions, criteria_from, listed_window, usual_criteria
+from .criteria import ScoreOptions, criteria_from, usual_criteria
 from .judging import Judge, Level
 from .result import LengthScore, Score, TaskScore
 from .rounds import probe_record
@@ -31,7 +32,9 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def score(run: StrPath | Run, *, claimed: int | str | None = None, **options: Unpack[ScoreOptions]) -> Score:
+def score(
+    run: StrPath | Run | Score, *, claimed: int | str | None = None, **options: Unpack[ScoreOptions]
+) -> Score:
     """Score a run, per task and overall. It may also be what `import_replies` reads with no `data`.
 
     `claimed` is the window to compare with: by default the run's own, else that in litellm's table. `metric`
@@ -39,9 +42,12 @@ def score(run: StrPath | Run, *, claimed: int | str | None = None, **options: Un
     A probe is judged by the criteria that it was run with, unless others are given.
     """
     window = None if claimed is None else parse_length(claimed)
-    opened = any_run(run)
+    opened = run.run if isinstance(run, Score) else any_run(run)
     probe = probe_record(opened)
-    criteria = criteria_from(options, probe.criteria if probe else usual_criteria(opened.header.dataset))
+    usual = probe.criteria if probe else usual_criteria(opened.header.dataset)
+    if isinstance(run, Score):
+        usual, window = run.criteria, window or run.claimed
+    criteria = criteria_from(options, usual)
     replies = gather(opened, criteria)
     names = list(dict.fromkeys(task for task, _ in replies))
     judge = Judge(opened, replies, criteria, probe)

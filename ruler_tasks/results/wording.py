@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..scorers.rules import DEPTH_BANDS, Effective
 from ..util.lengths import format_length
+from ..util.text import percent, plural, printable
 from .result import Score
 
 LIMITS = {
@@ -13,26 +14,6 @@ LIMITS = {
     "incomplete": "limited by missing rows (incomplete)",
     "untested": "limited by what was tested",
 }
-
-
-def percent(share: float) -> str:
-    """At most one decimal, but never 0% or 100% for a share that is not quite that."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
-
-
-def points(score: float | None) -> str:
-    return "-" if score is None else f"{100 * score:.1f}"
-
-
-def plural(count: int, noun: str, nouns: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
-
-
-def printable(text: str) -> str:
-    """Names come from files, and must not steer a terminal."""
-    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def band_name(band: int) -> str:

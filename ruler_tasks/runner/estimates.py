@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import open_run
-from ..models.model import Model, ModelLike, load_model
-from ..models.prices import Usage, format_dollars
-from ..options.table import RunOptions, with_fields
+from ..models.choosing import ModelLike, load_model
+from ..models.model import Model
+from ..models.prices import Usage
+from ..options.keywords import run_options
+from ..options.table import RunOptions
 from ..scorers.meta import read_meta
-from ..util.files import StrPath
+from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
+from ..util.text import aligned, format_dollars
 from .running import rows_in_shard, warn_of_dataset
 from .session import check_ready
 
@@ -34,7 +36,7 @@ class Bill:
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class CostEstimate:
     model: str
     claimed: int | None
     lengths: list[Bill]
@@ -45,19 +47,23 @@ class Estimate:
         table = [["length", "requests", "input tokens", "output at most", "input cost", "cost at most"]]
         for bill in (*self.lengths, self.total):
             name = (
-                format_length(bill.length)
-                if bill.length
-                else "total"
+                "total"
                 if bill is self.total
+                else format_length(bill.length)
+                if bill.length
                 else "calibration"
             )
             counts = (f"{count:,}" for count in (bill.requests, bill.input_tokens, bill.output_tokens))
             table.append([name, *counts, format_dollars(bill.input_cost), format_dollars(bill.cost)])
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in table]
         window = f"{self.claimed:,} tokens" if self.claimed else "unknown"
         return "\n".join(
-            [f"Dry run of {self.model} (window {window}): nothing was sent.", "", *lines, "", *self.notes]
+            [
+                f"Dry run of {self.model} (window {window}): nothing was sent.",
+                "",
+                aligned(table, left=()),
+                "",
+                *self.notes,
+            ]
         )
 
 
@@ -76,10 +82,10 @@ def estimate(
     out: StrPath | None = None,
     options: RunOptions | None = None,
     **fields: Any,
-) -> Estimate:
+) -> CostEstimate:
     """What `run` with the same arguments would send and cost. Rows already finished in `out` are left out."""
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
-    loaded = load_model(model, with_fields(options, fields))
+    loaded = load_model(model, run_options(options, fields))
     warn_of_dataset(loaded, dataset)
     finished = finished_rows(out, loaded, dataset.settings)
     loads = []
@@ -93,7 +99,7 @@ def estimate(
             loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
     notes = [f"Rows already finished, and left out: {finished.total():,}."] if finished else []
     tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"
-    if loaded.remote and tokenizer != loaded.facts.tokenizer and not dataset.settings.get("sizing"):
+    if loaded.remote and tokenizer != loaded.info.tokenizer and not dataset.settings.get("sizing"):
         notes.append(
             f"Tokens are counted by {tokenizer}. The provider bills by its own count, which may be higher."
         )
@@ -103,23 +109,23 @@ def estimate(
 def finished_rows(
     out: StrPath | None, model: Model, dataset: dict[str, Any] | None
 ) -> Counter[tuple[str, int]]:
-    header = None if out is None else begun_header(Path(out))
+    header = None if out is None else begun_header(local_path(out))
     if out is None or header is None:
         return Counter()
-    refuse_changes(Path(out), {"model": header.model}, {"model": model.name})
+    refuse_changes(local_path(out), {"model": header.model}, {"model": model.name})
     if dataset is not None:
-        refuse_changes(Path(out), header.dataset, dataset, "the dataset's ")
+        refuse_changes(local_path(out), header.dataset, dataset, "the dataset's ")
     return Counter((p.task, p.length) for p in open_run(out).predictions if p.status != "error")
 
 
-def price_loads(model: Model, loads: Iterable[Load], notes: list[str]) -> Estimate:
+def price_loads(model: Model, loads: Iterable[Load], notes: list[str]) -> CostEstimate:
     check_ready(model)
     ordered = sorted(loads, key=lambda load: load.length or 0)
     bills = [
         _bill(model, length, list(group)) for length, group in groupby(ordered, lambda load: load.length)
     ]
     total = _bill(model, None, ordered)
-    return Estimate(model.name, model.window, bills, total, [*_price_notes(model, total), *notes])
+    return CostEstimate(model.name, model.window, bills, total, [*_price_notes(model, total), *notes])
 
 
 def _bill(model: Model, length: int | None, loads: list[Load]) -> Bill:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.journal import encode_line
-from ..formats.run_folder import BATCHES, differences, identity, locked
+from ..formats.run_folder import BATCHES, identity, lock_run
 from ..formats.runs import (
     HEADER,
     PREDICTIONS,
@@ -18,18 +18,19 @@ from ..formats.runs import (
     read_header,
     write_header,
 )
+from ..options.keywords import describe_changes
 from ..util.errors import InputError
-from ..util.files import StrPath, atomic_write
+from ..util.files import StrPath, atomic_write, local_path
 from .budget import HOLDS, read_holds
 
 
 def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:
     """Write one run from all the shards of it. Rows that failed can then be sent by resuming in `out`."""
-    folders = [Path(shard) for shard in shards]
+    folders = [local_path(shard) for shard in shards]
     headers = [read_header(folder) for folder in folders]
     _check(folders, headers)
-    target = Path(out)
-    with locked(target):
+    target = local_path(out)
+    with lock_run(target):
         if (target / HEADER).exists():
             raise InputError(f"{target} already holds a run: choose a new folder for --out")
         attempts = [attempt for folder in folders for attempt in read_attempts(folder)]
@@ -58,7 +59,7 @@ def _check(folders: list[Path], headers: list[RunHeader]) -> None:
     for folder, header in zip(folders, headers, strict=True):
         if header.shard is None:
             raise InputError(f"{folder} is a whole run, not a shard: leave it out")
-        if changes := differences(_experiment(headers[0]), _experiment(header)):
+        if changes := describe_changes(_experiment(headers[0]), _experiment(header)):
             raise InputError(f"{folder} is a shard of another run than {folders[0]}: {changes}")
         if (folder / BATCHES).exists():
             raise InputError(f"{folder} has batches pending: run its command again to collect them")

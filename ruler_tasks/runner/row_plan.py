@@ -9,18 +9,17 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..data.generate import check_cells, merged
+from ..data.generate import check_cells
 from ..formats.run_folder import CALIBRATION, begun_header, check_folder, refuse_changes
 from ..formats.runs import PlannedCell, Prediction, open_run
 from ..generators.row import Row
 from ..generators.settings import TEMPLATE_TOKENS, Settings, Sizing
 from ..generators.tokenizer import load_tokenizer
-from ..models.model import Model, ModelLike, load_model, reply_tokens
+from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
-from ..options.table import RunOptions
-from ..util.errors import InputError, WorkError
-from ..util.files import StrPath
-from ..util.lengths import Lengths, auto_lengths, parse_lengths
+from ..options.keywords import only, row_settings
+from ..util.errors import WorkError
+from ..util.lengths import choose_lengths
 from .calibration import calibration_rows, fit_sizings, plain_settings, shortest_row
 from .estimates import Load
 from .running import warn_of_window
@@ -30,85 +29,64 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
+class RowPlan:
     settings: Settings
     lengths: list[int]
-    claimed: int | None
-    options: RunOptions
-    """As given, with room to think if calibration showed that the model needs some."""
     unsent: list[Load] = field(default_factory=list)
     """In a dry run, the calibration that is still to pay for."""
 
 
-def fit_model(
-    model: ModelLike,
-    out: StrPath | None,
-    *,
-    tasks: Sequence[str],
-    lengths: Lengths | None = None,
-    given: Mapping[str, Any] | None = None,
-    options: RunOptions | None = None,
-    calibrate: bool = True,
-    dry_run: bool = False,
-) -> Fit:
-    """`given` holds the fields of `Settings` that the user chose. Calibration goes in `out/calibration`."""
-    options, given = options or RunOptions(), dict(given or {})
-    loaded, folder = load_model(model, options), None if out is None else Path(out)
-    check_ready(loaded)
-    chosen = _lengths(loaded, lengths)
-    settings = merged(Settings(tokenizer=loaded.facts.tokenizer or Settings.tokenizer), given)
+def plan_rows(
+    model: Model, folder: Path | None, tasks: Sequence[str], given: Mapping[str, Any], *, dry_run: bool
+) -> RowPlan:
+    """`given` is the user's options. Calibration goes in `folder`, and may give the model room to think."""
+    check_ready(model)
+    chosen = choose_lengths(given.get("lengths"), model.window)
+    settings = row_settings(
+        Settings(tokenizer=model.info.tokenizer or Settings.tokenizer), only(given, "rows")
+    )
     check_cells(list(tasks), chosen, settings)  # before any request, so that bad settings cost nothing
     samples = [shortest_row(task, settings) for task in tasks]
-    warn_of_window(loaded, chosen)
+    warn_of_window(model, chosen)
     if folder:
         check_folder(folder)
         if header := begun_header(folder):
-            refuse_changes(folder, {"model": header.model}, {"model": loaded.name})
+            refuse_changes(folder, {"model": header.model}, {"model": model.name})
             if header.probe is None:  # other lengths would need other calibration, paid for in vain
                 refuse_changes(folder, {"lengths": header.dataset.get("lengths")}, {"lengths": chosen})
-    own = settings.tokenizer == loaded.facts.tokenizer
-    calibrate = calibrate and loaded.remote and not own and "sizing" not in given
-    if not own and "tokenizer" not in given and not loaded.reference:
+    own = settings.tokenizer == model.info.tokenizer
+    calibrate = given.get("calibrate", True) and model.remote and not own and "sizing" not in given
+    if not own and "tokenizer" not in given and not model.reference:
         then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
         log.warning(
             "warning: the tokenizer of %s is unknown, so %s stands in (%s); --tokenizer names another",
-            *(loaded.name, settings.tokenizer, then),
+            *(model.name, settings.tokenizer, then),
         )
     unsent: list[Load] = []
     if calibrate:
-        inside = sorted({min(length, loaded.window or length) for length in chosen})
+        inside = sorted({min(length, model.window or length) for length in chosen})
         rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
         if dry_run or folder is None:
-            predictions, unsent = _stored_calibration(loaded, folder, rows)
+            predictions, unsent = _stored_calibration(model, folder, rows)
         else:
-            predictions = _calibrate(model, folder, options, settings, rows)
+            predictions = _calibrate(model, folder, settings, rows)
         if not unsent:
-            settings = replace(settings, sizing=_sizings(loaded, tasks, inside, predictions))
-            if _thinks_without_room(loaded, predictions):
-                options = replace(options, thinking_tokens=loaded.usual_room)
-                loaded = load_model(model, options)
+            settings = replace(settings, sizing=_sizings(model, tasks, inside, predictions))
+            if _thinks_without_room(model, predictions):
+                model.change(thinking_tokens=model.usual_room)
                 log.info(
-                    "%s thinks before it answers, so it gets %d more tokens", loaded.name, loaded.usual_room
+                    "%s thinks before it answers, so it gets %d more tokens", model.name, model.usual_room
                 )
     if "extra_reserve" not in given:
-        settings = replace(settings, extra_reserve=_extra_reserve(loaded, chosen, settings, samples))
-    return Fit(settings, chosen, loaded.window, options, unsent)
+        settings = replace(settings, extra_reserve=_extra_reserve(model, chosen, settings, samples))
+    return RowPlan(settings, chosen, unsent)
 
 
-def _lengths(model: Model, lengths: Lengths | None) -> list[int]:
-    if lengths is not None and str(lengths).strip().lower() != "auto":
-        return parse_lengths(lengths)
-    if model.window is None:
-        raise InputError(f"the context window of {model.name} is unknown: give --claimed N, or --lengths")
-    return auto_lengths(model.window)
-
-
-def _calibrate(
-    model: ModelLike, folder: Path, options: RunOptions, settings: Settings, rows: list[Row]
-) -> list[Prediction]:
-    direct = replace(options, batch=False, shard=None)
+def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) -> list[Prediction]:
+    batch, shard = model.options.batch, model.options.shard
+    model.change(batch=False, shard=None)  # a batch could take a day
     record = asdict(plain_settings(settings))
-    with open_session(folder / CALIBRATION, model, direct, dataset=record, part_of=folder) as session:
+    with open_session(folder / CALIBRATION, model, dataset=record, part_of=folder) as session:
         session.recorder.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
@@ -120,6 +98,7 @@ def _calibrate(
                 "--max-cost stopped the run in calibration: raise it, and the same command continues"
             )
         predictions = [session.predictions[row.id] for row in rows]
+    model.change(batch=batch, shard=shard)
     # Sizes from part of the counts would change on resuming, and with them the dataset.
     if failed := [prediction for prediction in predictions if prediction.status == "error"]:
         raise WorkError(
@@ -174,7 +153,7 @@ def _extra_reserve(
     for row in samples:
         reserve = (row.reserve if settings.reserve is None else settings.reserve) + base
         needed = 0 if row.task in settings.sizing else _framing_tokens(model, row)
-        needed += model.reply_limit(reply_tokens(row)) if model.facts.shares_window else 0
+        needed += model.reply_limit(reply_tokens(row)) if model.info.shares_window else 0
         over = max(over, needed - reserve)
     window = model.window
     extra = {n: base + (max(0, n + over - window) if window and n <= window else 0) for n in lengths}

@@ -14,13 +14,15 @@ from ..formats.dataset import Cell, Dataset, open_dataset
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import PlannedCell, Run
 from ..generators.row import Row
-from ..models.model import Model, ModelLike
-from ..models.prices import Usage, format_dollars
-from ..options.table import RunOptions, with_fields
-from ..results.wording import plural
+from ..models.choosing import ModelLike, load_model
+from ..models.model import Model
+from ..models.prices import Usage
+from ..options.keywords import run_options
+from ..options.table import RunOptions
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length
+from ..util.text import format_dollars, plural
 from .session import Session, open_session
 from .summary import summarise
 
@@ -37,7 +39,9 @@ def run(
     run. What no retry can mend, such as a bad key, raises `WorkError`.
     """
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
-    with open_session(out, model, with_fields(options, fields), dataset=dataset.settings) as session:
+    with open_session(
+        out, load_model(model, run_options(options, fields)), dataset=dataset.settings
+    ) as session:
         warn_of_dataset(session.model, dataset)
         send_dataset(session, dataset)
         return session.run

@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..formats.run_folder import BATCHES, CALIBRATION, begun_header, identity, locked, refuse_changes
+from ..formats.run_folder import BATCHES, CALIBRATION, begun_header, identity, lock_run, refuse_changes
 from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
 from ..generators.row import Row
-from ..models.model import Model, ModelLike, load_model
+from ..models.model import Model
 from ..models.prices import Usage
 from ..models.secrets import public_url
-from ..options.table import RunOptions
 from ..util.errors import InputError
-from ..util.files import StrPath
+from ..util.files import StrPath, local_path
 from .budget import Budget, billed_in, read_holds
 from .dispatch import Dispatcher
 from .recorder import Recorder
@@ -90,8 +89,7 @@ class Session:
 @contextmanager
 def open_session(
     out: StrPath,
-    model: ModelLike | Model,
-    options: RunOptions,
+    model: Model,
     *,
     dataset: Mapping[str, Any] | None = None,
     probe: Mapping[str, Any] | None = None,
@@ -101,21 +99,20 @@ def open_session(
 
     `dataset` and `probe` are recorded, and checked on resuming. `part_of` is a run that shares the cap.
     """
-    folder = Path(out)
-    loaded = model if isinstance(model, Model) else load_model(model, options)
-    check_ready(loaded)
+    folder = local_path(out)
+    check_ready(model)
     with ExitStack() as stack:
-        stack.enter_context(locked(folder))
-        header = _header(folder, loaded, dataset, probe)
-        loaded.prepare()
+        stack.enter_context(lock_run(folder))
+        header = _header(folder, model, dataset, probe)
+        model.prepare()
         if begun_header(folder) is None:  # only failures, perhaps of other rows
             (folder / PREDICTIONS).unlink(missing_ok=True)
         write_header(folder, header)
         other = part_of or folder / CALIBRATION
-        billed = billed_in(folder, loaded.price) + billed_in(other, loaded.price)
-        budget = Budget(folder, options.max_cost, billed=billed, held=sum(read_holds(other).values()))
+        billed = billed_in(folder, model.price) + billed_in(other, model.price)
+        budget = Budget(folder, model.options.max_cost, billed=billed, held=sum(read_holds(other).values()))
         stack.enter_context(closing(budget))
-        session = Session(folder, header, stack.enter_context(closing(Recorder(folder, loaded, budget))))
+        session = Session(folder, header, stack.enter_context(closing(Recorder(folder, model, budget))))
         try:
             yield session
         except InputError:

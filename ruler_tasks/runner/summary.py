@@ -6,9 +6,8 @@ from statistics import median, median_low
 from typing import TYPE_CHECKING
 
 from ..formats.runs import Prediction, Run
-from ..models.prices import format_dollars
-from ..results.wording import plural
 from ..util.lengths import format_length
+from ..util.text import format_dollars, plural
 
 if TYPE_CHECKING:
     from .session import Session

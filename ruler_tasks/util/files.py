@@ -9,32 +9,29 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
-from ..generators.textfiles import open_text, read_text
+from ..generators.textfiles import open_text as open_text
+from ..generators.textfiles import read_text as read_text
 from .errors import InputError
-
-__all__ = [
-    "StrPath",
-    "as_path",
-    "atomic_write",
-    "file_sha256",
-    "open_text",
-    "parse_record",
-    "read_json",
-    "read_jsonl",
-    "read_records",
-    "read_text",
-    "refuse_newer",
-    "write_json",
-]
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
 
 
+def is_remote(location: object) -> bool:
+    return "://" in str(location)
+
+
+def local_path(location: StrPath) -> Path:
+    """For files that are locked, appended to or opened by other programs."""
+    if is_remote(name := os.fspath(location)):
+        raise InputError(f"{name.partition(':')[0]}:// works only for datasets: give a path on this machine")
+    return Path(name).expanduser()
+
+
 def as_path(location: StrPath) -> Path:
     """A local path, or the same interface to any fsspec location, such as `s3://bucket/folder`."""
     name = os.fspath(location)
-    if "://" not in name:
+    if not is_remote(name):
         return Path(name).expanduser()
     from upath import UPath
 
@@ -47,11 +44,8 @@ def as_path(location: StrPath) -> Path:
 
 
 def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -59,7 +53,7 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
     """The file appears under its name only once it is whole. `sync` also waits for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    local = "://" not in str(path)
+    local = not is_remote(path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -70,8 +64,27 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
             partial.replace(path)
         else:
             partial.rename(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(lock_file: Path, what: object) -> Iterator[None]:
+    """The operating system drops the lock when its process dies, so a killed one leaves none behind."""
+    from filelock import FileLock, Timeout
+
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file, timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"another process is writing to {what}: wait for it, or write elsewhere") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {lock_file.parent} ({error.strerror}): choose another") from error
+    with lock:
+        yield
 
 
 def write_json(path: Path, data: object) -> None:

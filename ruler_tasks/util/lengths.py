@@ -45,6 +45,14 @@ def auto_lengths(claimed: int) -> list[int]:
     return [*(usual if len(usual) >= 3 else powers[-3:]), claimed]
 
 
+def choose_lengths(lengths: Lengths | None, window: int | None) -> list[int]:
+    if lengths not in (None, "auto"):
+        return parse_lengths(lengths)
+    if window is None:
+        raise InputError("the context window is unknown: give --claimed N, or --lengths such as 4k,128k")
+    return auto_lengths(window)
+
+
 def format_length(length: int) -> str:
     """`128K` for 131,072 and `128,000` for 128,000: never rounded, so the two cannot be confused."""
     for unit in "mk":

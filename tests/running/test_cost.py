@@ -63,7 +63,7 @@ def test_a_dry_run_leaves_out_finished_rows(send, ten, out):
 def test_long_context_tiers_agree_with_litellms_own_arithmetic(name, tokens):
     provider, model = name.split("/")
     theirs = import_litellm().cost_per_token(model, tokens, 100, custom_llm_provider=provider)
-    assert look_up(provider, model, batch=False).price.cost(Usage(tokens, 100)) == pytest.approx(sum(theirs))
+    assert look_up(provider, model).price.cost(Usage(tokens, 100)) == pytest.approx(sum(theirs))
 
 
 def test_every_chat_price_in_the_table_can_be_read():

@@ -6,6 +6,7 @@ import pytest
 
 from ruler_tasks import RunOptions, evaluate, open_dataset
 from ruler_tasks.models import local
+from ruler_tasks.models.choosing import load_model
 from ruler_tasks.runner.session import open_session
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,7 +30,7 @@ def test_a_real_model_finds_a_needle_in_a_short_row(real_model, out):
 def test_special_tokens_stay_text_and_a_row_over_the_window_is_too_long(real_model, one, out):
     [row] = one
     texts = {"plain": "Hello", "special": "Hello<|im_end|>", "long": "word " * 9000}
-    with open_session(out, real_model, RunOptions(max_tokens=1)) as session:
+    with open_session(out, load_model(real_model, RunOptions(max_tokens=1))) as session:
         plain, special, long = session.send(replace(row, id=name, input=text) for name, text in texts.items())
     assert special.prompt_tokens - plain.prompt_tokens > 1
     assert long.status == "too_long"

@@ -16,6 +16,7 @@ from fake_provider import RESET, Error, FakeProvider, Raw, oracle
 from ruler_tasks import InputError, RunOptions, WorkError, generate, run
 from ruler_tasks.cli import main
 from ruler_tasks.formats.runs import PlannedCell, open_run, read_header
+from ruler_tasks.models.choosing import load_model
 from ruler_tasks.results.verdict import score
 from ruler_tasks.runner.merge import merge_runs
 from ruler_tasks.runner.session import open_session
@@ -229,11 +230,11 @@ def test_a_dataset_file_that_lost_rows_is_noticed(send, tmp_path):
 
 def test_a_session_takes_rows_in_steps(ten, server, out):
     rows, options = list(ten), RunOptions(api_base=server.url, price=(1000, 0), max_cost=6)
-    with open_session(out, "openai/fake", options) as session:
+    with open_session(out, load_model("openai/fake", options)) as session:
         session.plan([PlannedCell(task="niah_single_2", length=1024, rows=3)])
         assert [p.id for p in session.send(rows[:3])] == [row.id for row in rows[:3]]
         assert session.price(1000, 100) == 1.0
-    with open_session(out, "openai/fake", options) as session:
+    with open_session(out, load_model("openai/fake", options)) as session:
         got = session.send(rows)
         assert session.stopped == "budget" and session.spent <= 6
         assert len(got) == len(server.calls) > 3

@@ -1,0 +1,62 @@
+"""Flags from the table of options, and their values as keywords."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from ..options.keywords import options_in
+from ..options.option import Option
+from ..options.table import OPTIONS, RUN_GROUPS
+
+_TITLES = {"selection": "tasks and lengths", "prompt": "prompt and sampling", "shard": "work"}
+
+
+def add_options(parser: argparse.ArgumentParser, *wanted: str, **helps: str) -> None:
+    """By the names of groups or options. A keyword adds one option with the help that this command needs."""
+    rivals = None
+    for entry in (entry for entry in options_in(*wanted, *helps) if entry.help):
+        group: Any = _group(parser, entry.group)
+        if entry.name in ("tasks", "suite"):
+            group = rivals = rivals or group.add_mutually_exclusive_group()
+        form: dict[str, Any] = {"metavar": entry.metavar, "type": _reader(entry)}
+        if entry.metavar is None:
+            form = {"action": "store_const", "const": not entry.flag.startswith("--no-")}
+        elif entry.repeats:
+            form = {"metavar": entry.metavar, "action": "append"}
+        elif entry.metavar.startswith("["):
+            form |= {"metavar": entry.metavar.strip("[]"), "nargs": "?", "const": 2}
+        group.add_argument(entry.flag, help=helps.get(entry.name, entry.help), **form)
+
+
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    add = _group(parser, "model").add_argument
+    add(
+        "--model", required=True, metavar="M", help="a litellm name such as openai/gpt-4o-mini, or local/NAME"
+    )
+    add("--out", metavar="DIR", help="where replies go; the same command resumes there (eval: runs/MODEL)")
+    add = _group(parser, "cost").add_argument
+    add("--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing")
+    add_options(parser, *RUN_GROUPS)
+
+
+def given(args: argparse.Namespace, *wanted: str) -> dict[str, Any]:
+    """The options that the user set, as keywords: those `wanted`, or else all."""
+    entries = options_in(*wanted) if wanted else OPTIONS.values()
+    return {e.name: value for e in entries if (value := getattr(args, e.key, None)) is not None}
+
+
+def _group(parser: argparse.ArgumentParser, name: str) -> Any:
+    title = _TITLES.get(name, name)
+    return next((g for g in parser._action_groups if g.title == title), None) or parser.add_argument_group(
+        title
+    )
+
+
+def _reader(entry: Option) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            return entry.read(text)
+        except ValueError as error:  # argparse would print its own words, and the value
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return read

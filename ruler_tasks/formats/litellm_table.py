@@ -1,0 +1,31 @@
+"""What litellm's table of windows and prices says of a model."""
+
+import json
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+
+def table_entry(provider: str, model: str) -> dict[str, Any]:
+    """Not by `get_model_info`: for some providers it asks a server, and for others it makes up a price."""
+    # Scoring reads the table's file, because importing litellm takes seconds.
+    table = getattr(sys.modules.get("litellm"), "model_cost", None) or _table_file()
+    if entry := table.get(f"{provider}/{model}"):
+        return dict(entry)
+    entry = table.get(model or provider, {})
+    listed = entry.get("litellm_provider", "")
+    return dict(entry) if listed and (not model or provider in listed or listed in provider) else {}
+
+
+def listed_window(name: str) -> int | None:
+    """For a name such as `openai/gpt-4o` or `gpt-4o`."""
+    provider, _, model = name.partition("/")
+    window = table_entry(provider, model).get("max_input_tokens")
+    return int(window) if isinstance(window, int | float) and window > 0 else None
+
+
+def _table_file() -> Any:
+    spec = find_spec("litellm")
+    path = Path((spec and spec.origin) or "").parent / "model_prices_and_context_window_backup.json"
+    return json.loads(path.read_bytes()) if path.is_file() else {}

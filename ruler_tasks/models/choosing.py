@@ -1,0 +1,76 @@
+"""From what a user names to a model: hosted, local, a reference reader or a Python function."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ..options.table import RunOptions
+from ..util.errors import InputError
+from .failures import Failure, Kind
+from .local import LocalModel
+from .model import Model, ModelInfo, Reply, Request
+from .readers import get_reader
+
+ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
+"""A litellm name, `local/NAME`, or a function from prompt to reply."""
+
+
+class FunctionModel(Model):
+    """Any Python callable from prompt to reply."""
+
+    def __init__(self, function: Callable[[str], Any], options: RunOptions) -> None:
+        named = getattr(function, "func", function)  # a functools.partial
+        name = getattr(named, "__name__", type(named).__name__)
+        super().__init__(f"python/{name}", options, ModelInfo())
+        self._function = function
+
+    def ask(self, request: Request) -> Reply:
+        try:
+            reply = self._function(request.prompt.text)
+            if inspect.iscoroutine(reply):
+                reply = _finish(reply)
+        except Exception as error:
+            text = self.secrets.hide_in_error(f"{type(error).__name__}: {error}")
+            raise Failure(Kind.REJECTED, text, billed=True) from None
+        if not isinstance(reply, str | None):
+            raise Failure(
+                Kind.FATAL, f"{self.name} returned {type(reply).__name__}: return the reply as a str"
+            )
+        return Reply(reply or "")
+
+
+class ReferenceModel(Model):
+    """`baseline/NAME`: a reader that is no model, to show what a task's scores mean."""
+
+    reference = True
+
+    def __init__(self, name: str, options: RunOptions) -> None:
+        super().__init__(name, options, ModelInfo())
+        self._read = get_reader(name.removeprefix("baseline/"))
+
+    def ask(self, request: Request) -> Reply:
+        return Reply(self._read(request.row))
+
+
+def load_model(model: ModelLike, options: RunOptions) -> Model:
+    """Quick, and sends nothing: weights wait for `prepare`."""
+    if callable(model):
+        return FunctionModel(model, options)
+    if not isinstance(model, str) or not model.strip():
+        raise InputError("the model must be a litellm name such as openai/gpt-4o-mini, or local/NAME")
+    if model.startswith("baseline/"):
+        return ReferenceModel(model, options)
+    if model.startswith("local/"):
+        return LocalModel(model, options)
+    from .hosted import HostedModel
+
+    return HostedModel(model, options)
+
+
+def _finish(coroutine: Any) -> Any:
+    """On a thread of its own, as this one may already be running a notebook's event loop."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()

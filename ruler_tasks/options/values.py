@@ -1,0 +1,138 @@
+"""Readers of option values. Each takes a flag's text or a Python value, and may raise ValueError."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..util.errors import unknown_name
+from ..util.files import read_text
+from ..util.lengths import parse_length, parse_lengths
+
+Reader = Callable[[Any], Any]
+
+
+def number(low: float, high: float, kind: type = float) -> Reader:
+    def read(value: Any) -> Any:
+        found = value
+        if isinstance(value, str):
+            with suppress(ValueError):
+                found = kind(value.strip().lstrip("$"))
+        if isinstance(found, bool) or not isinstance(found, Integral if kind is int else Real):
+            found = None
+        if found is None or not low <= found <= high:
+            what = "a whole number" if kind is int else "a number"
+            raise ValueError(f"{str(value)[:40]!r} is not {what} from {low:,} to {high:,}")
+        return int(found) if isinstance(found, Integral) else float(found)
+
+    return read
+
+
+def whole(low: int, high: int) -> Reader:
+    return number(low, high, int)
+
+
+def tokens(low: int = 1, high: int = 2**31, kind: type = int) -> Reader:
+    """A number that may be written like a length, such as `128k`."""
+    check = number(low, high, kind)
+    return lambda value: check(parse_length(value) if isinstance(value, str) and value != "0" else value)
+
+
+def share(value: Any) -> Any:
+    with suppress(ValueError):
+        if isinstance(value, str) and value.rstrip().endswith("%"):
+            return round(number(0, 100)(value.rstrip("% ")) / 100, 12)
+        return number(0, 1)(value)
+    raise ValueError(f"{str(value)[:40]!r} is not a score from 0 to 1: write it like 0.85 or 85%")
+
+
+def choice(*names: str) -> Reader:
+    def read(value: Any) -> str:
+        if (name := str(value).strip().lower()) not in names:
+            raise unknown_name("choice", name[:40], names)
+        return name
+
+    return read
+
+
+def switch(value: Any) -> bool:
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    if not isinstance(value, str):
+        return bool(value)
+    if value.lower() not in words:
+        raise ValueError("write true or false")
+    return words[value.lower()]
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
+        raise ValueError(f"it takes text, not a {type(value).__name__}")
+    return str(value)
+
+
+def text_or_file(value: Any) -> str:
+    given = text(value)
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib raises on text that is no path)
+    return read_text(path).strip() if "{" not in given and os.path.isfile(path) else given  # noqa: PTH113
+
+
+def unchanged(value: Any) -> Any:
+    return value
+
+
+def url(value: Any) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(str(value))
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return str(value)
+    raise ValueError("it is not a URL: write it like http://localhost:8000/v1")  # the value may hold a key
+
+
+def lengths(value: Any) -> Any:
+    return "auto" if str(value).strip().lower() == "auto" else parse_lengths(value)
+
+
+def depths(value: Any) -> tuple[float, ...]:
+    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return tuple(float(number(0, 100)(str(part).rstrip("% "))) for part in parts if str(part).strip())
+
+
+def shard(value: Any) -> tuple[int, int]:
+    with suppress(ValueError, TypeError):
+        index, count = map(whole(0, 1_000_000), value.split("/") if isinstance(value, str) else value)
+        if index < count:
+            return index, count
+    raise ValueError(f"{str(value)[:40]!r} is not a shard: they count from 0, so write 0/4 to 3/4")
+
+
+def params(value: Any) -> Mapping[str, Any]:
+    """A mapping, or `NAME=VALUE` texts with values in JSON."""
+    if isinstance(value, Mapping):
+        return value
+    found = {}
+    for item in [value] if isinstance(value, str) else value:
+        if not (match := re.fullmatch(r"([A-Za-z_][\w.-]*)=(.*)", item, re.DOTALL)):
+            raise ValueError("it takes NAME=VALUE: write it like top_p=0.9 or vt.hops=8")
+        try:
+            found[match[1]] = json.loads(match[2])
+        except (ValueError, RecursionError):
+            if match[2].startswith(("{", "[")):
+                raise ValueError(f"the value of {match[1]} is not valid JSON: check its quotes") from None
+            found[match[1]] = match[2]
+    return found
+
+
+def knobs(value: Any) -> Mapping[str, Any]:
+    """A mapping by task, or `TASK.NAME=VALUE` texts."""
+    found: dict[str, dict[str, Any]] = {}
+    for name, setting in params(value).items():
+        task, _, knob = name.partition(".")
+        if not knob and not isinstance(setting, Mapping):
+            raise ValueError(f"{name[:40]!r} is not TASK.NAME=VALUE: write it like vt.hops=8")
+        found.setdefault(task, {}).update({knob: setting} if knob else setting)
+    return found
