@@ -11,6 +11,7 @@ from .errors import InputError, unknown_name
 from .registry import get_task
 from .settings import Knob, Settings
 from .task import Dial, Puzzle, Task
+from .versions import task_for
 
 MAX_LENGTH = 32 * 1024**2
 MAX_SEED = 2**53 - 1  # JSON readers turn larger whole numbers into floats
@@ -34,6 +35,10 @@ def check_settings(settings: Settings) -> None:
     _check_wording(settings)
     for name in settings.knobs:
         knobs_of(get_task(name), settings)
+    for name in settings.task_versions:
+        task_for(name, settings)
+    if settings.lookalikes is not None and not 0 <= settings.lookalikes <= 100:
+        raise InputError(f"--lookalikes is a percentage from 0 to 100, not {settings.lookalikes}")
 
 
 def check_puzzle(task: Task, puzzle: Puzzle) -> None:
@@ -53,9 +58,8 @@ def check_whole(what: str, value: object, low: int, high: int) -> None:
 
 
 def knobs_of(task: Task, settings: Settings) -> dict[str, Knob]:
-    given = {
-        k: v for name, knobs in settings.knobs.items() if get_task(name) is task for k, v in knobs.items()
-    }
+    own = [knobs for name, knobs in settings.knobs.items() if get_task(name).name == task.name]
+    given = {name: value for knobs in own for name, value in knobs.items()}
     for name, value in given.items():
         if name not in task.knobs:
             raise unknown_name(f"knob of {task.name},", name, task.knobs)
@@ -66,7 +70,7 @@ def knobs_of(task: Task, settings: Settings) -> dict[str, Knob]:
 def _check_knob(name: str, value: Knob, dial: Dial) -> None:
     if dial.choices:
         if value not in dial.choices:
-            raise unknown_name(f"value of {name},", str(value), dial.choices)
+            raise unknown_name(f"value of {name},", str(value), map(str, dial.choices))
     elif isinstance(dial.default, float):
         if not isinstance(value, int | float) or math.isnan(value) or not dial.low <= value <= dial.high:
             raise InputError(f"{name} must be a number from {dial.low} to {dial.high}, not {value}")
@@ -94,6 +98,8 @@ def _check_wording(settings: Settings) -> None:
         raise InputError("--question gives away --answer: reword it")
     if ("{key}" in needle) != ("{key}" in question):
         raise InputError("{key} must be in both --needle and --question, or in neither")
+    if settings.lookalikes and "{key}" not in needle:
+        raise InputError("--lookalikes needs {key} in --needle and --question, to tell the needles apart")
 
 
 def _needs(text: str, slots: Sequence[str], flag: str) -> None:

@@ -159,7 +159,7 @@ class Packer:
         turn = skip % len(self._closers)
         # With pieces all of one size, some gaps need a closer twice.
         closers = (self._closers[turn:] + self._closers[:turn]) * (1 + attempt // 8)
-        cuts = [fits] if filler.whole else range(fits, max(-1, fits - _BACK_OFF), -1)
+        cuts = [fits] if filler.whole else range(fits, max(filler.keep - 1, fits - _BACK_OFF), -1)
         for extra in ([], closers):  # the haystack's own pieces if they can do it
             for cut in cuts:
                 spares = ids[cut + skip : cut + skip + _SPARES]

@@ -63,11 +63,43 @@ class Pool:
             offsets.append(len(data))
             tokens.append(count)
             chars.append(chars[-1] + len(text))
-        self._data = memoryview(data)
-        self._offsets = np.frombuffer(offsets, np.intc)
-        self.tokens = np.frombuffer(tokens, np.intc)
-        self._chars = np.frombuffer(chars, np.intc)
-        self.adds_up = tokenizer.splits_at_spaces and self._recounts(tokenizer, checked or len(self))
+        self._hold(data, *(np.frombuffer(numbers, np.intc) for numbers in (offsets, tokens, chars)))
+        self.adds_up = tokenizer.splits_at_spaces and self.recounts(tokenizer, checked or len(self))
+
+    def _hold(self, data: bytes | bytearray, offsets: Ints, tokens: Ints, chars: Ints) -> None:
+        self._data, self._offsets, self.tokens, self._chars = memoryview(data), offsets, tokens, chars
+
+    @classmethod
+    def _of(cls, data: bytes, sizes: Ints, tokens: Ints, chars: Ints, adds_up: bool) -> "Pool":
+        """From each piece's bytes, tokens and characters."""
+        pool = cls.__new__(cls)
+        offsets, starts = (np.concatenate([[0], np.cumsum(each)], dtype=np.intc) for each in (sizes, chars))
+        pool._hold(data, offsets, tokens, starts)
+        pool.adds_up = adds_up
+        return pool
+
+    def _measures(self) -> Ints:
+        return np.stack([np.diff(self._offsets), self.tokens, np.diff(self._chars)])
+
+    def extended(self, more: "Pool", adds_up: bool) -> "Pool":
+        """These pieces, and then those of `more`."""
+        sizes, tokens, chars = np.concatenate([self._measures(), more._measures()], axis=1)
+        return Pool._of(b"".join([self._data, more._data]), sizes, tokens, chars, adds_up)
+
+    @classmethod
+    def composed(cls, columns: Sequence["Pool"], picks: Ints, adds_up: bool) -> "Pool":
+        """A piece for each row of `picks`, which names one piece of each column. Nothing is tokenized."""
+
+        def text(rows: Ints) -> bytes:
+            parts = [column._table.take(own) for column, own in zip(columns, rows.T, strict=True)]
+            padded = np.hstack([part.view(np.uint8).reshape(len(rows), -1) for part in parts])
+            return padded.tobytes().translate(None, b"\0")
+
+        data = b"".join(text(picks[at : at + _CHUNK]) for at in range(0, len(picks), _CHUNK))
+        total = np.zeros((3, len(picks)), np.intc)
+        for column, own in zip(columns, picks.T, strict=True):
+            total += column._measures().take(own, axis=1)
+        return cls._of(data, total[0], total[1], total[2], adds_up)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -113,7 +145,8 @@ class Pool:
             table[at:end][np.arange(width) < sizes[at:end, None]] = data
         return table.view(f"S{width}").ravel()
 
-    def _recounts(self, tokenizer: Tokenizer, pieces: int) -> bool:
+    def recounts(self, tokenizer: Tokenizer, pieces: int) -> bool:
+        """Whether the counts of the first pieces add up to the count of their joined text."""
         end = min(pieces, len(self))
         return end < 2 or tokenizer.count_after(self.text(0), self.text(1, end)) == self.tokens[1:end].sum()
 
@@ -168,3 +201,5 @@ class Filler:
     ids: Ints
     whole: bool = False
     """True for a list of single words that must all be used, since the answer depends on their counts."""
+    keep: int = 0
+    """How many pieces at the start must all be used. Of the later ones, any may be left out."""

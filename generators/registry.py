@@ -11,7 +11,7 @@ from . import tasks as built_in
 from .errors import InputError, unknown_name
 from .task import Task
 
-SUITES = ("core", "ruler", "hard", "memory")
+SUITES = ("core", "ruler", "hard", "frontier", "memory")
 _log = logging.getLogger(__name__)
 
 

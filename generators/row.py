@@ -1,8 +1,10 @@
 """One line of a dataset file. docs/formats.md describes each field."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
+
+from .conversation import Message, check_turns
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,14 +28,22 @@ class Row:
     context_span: tuple[int, int]
     question_span: tuple[int, int]
     input: str
+    messages: list[Message] | None = None
+    """A conversation's turns in OpenAI's shape, of which `input` is the flat text. `None` in other rows."""
 
     def __post_init__(self) -> None:
         if not self.outputs:
             raise ValueError("outputs is empty")
+        if self.messages is not None:
+            check_turns(self.messages)
         try:
             self.details  # noqa: B018 (fails now, and not in the middle of a run)
         except (ValueError, TypeError, RecursionError) as error:
             raise ValueError("meta is not a JSON object") from error
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields as a file has them: only a conversation has `messages`."""
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
 
     @property
     def context(self) -> str:

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 
 from ..scorers.registry import get_scorer
+from . import conversation
 from .checks import MAX_LENGTH, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
-from .haystacks.choose import choose_haystack
+from .haystacks.choose import cached, choose_haystack
 from .haystacks.haystack import Haystack, HaystackSpec
+from .haystacks.lookalikes import Lookalikes
 from .packer import Frame, NoFitError, PackedContext, Packer
-from .pool import Bytes, escape
+from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
-from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, Settings, Sizing
 from .task import Draw, Puzzle
 from .tokenizer import load_tokenizer
+from .versions import task_for
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _SIZE_STEP = 32_768  # lengths that round up to the same multiple share one haystack
@@ -60,11 +62,18 @@ class RowMaker:
     def __init__(self, task: str, length: int, settings: Settings) -> None:
         check_whole("a length", length, 1, MAX_LENGTH)
         check_settings(settings)
-        self.task, self.length, self.settings = get_task(task), length, settings
+        self.task, self.length, self.settings = task_for(task, settings), length, settings
         self._tokenizer = load_tokenizer(settings.tokenizer)
         self._sizing = settings.sizing.get(f"{self.task.name}@{length}") or settings.sizing.get(
             self.task.name, Sizing(1)
         )
+        # A provider's count already holds the turns' framing, and a reserve that the user gave is kept to.
+        self._framed = settings.reserve is None and self.task.name not in settings.sizing
+        if self.task.conversation:
+            self._tokenizer = conversation.turn_counter(self._tokenizer, self._framed)
+        knobs = knobs_of(self.task, settings)
+        self._reply_budget = self.task.reply_budget(knobs)
+        self._room = max(0, self._sizing.our_tokens(length - self._reserve(self._reply_budget)))
         asked = settings.questions_per_context if self.task.can_share else 1
         self._group = max(asked, self.task.questions_per_context)
         self._identity = [settings.seed, zlib.crc32(self.task.name.encode()), self.task.version, length]
@@ -73,7 +82,7 @@ class RowMaker:
             self._tokenizer,
             settings.seed,
             math.ceil(length / self._sizing.ratio / _SIZE_STEP) * _SIZE_STEP,
-            tuple(knobs_of(self.task, settings).items()),
+            tuple(knobs.items()),
             settings.needle,
             settings.question,
             settings.answer,
@@ -89,7 +98,8 @@ class RowMaker:
             puzzles, prompts, packer, _ = sample._draw(group, 0)
             for puzzle, prompt in zip(puzzles, prompts, strict=True):
                 tokens = packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + _SHARED_PAD
-                needs.append(self._reserve(puzzle) + self._sizing.offset + self._sizing.ratio * tokens * 1.05)
+                reserve = self._reserve(self._reply_tokens(puzzle))
+                needs.append(reserve + self._sizing.offset + self._sizing.ratio * tokens * 1.05)
         return 16 * math.ceil(max(needs) / 16)
 
     def check_length(self) -> None:
@@ -106,7 +116,7 @@ class RowMaker:
             context = packed.context.text()
             for index in members:
                 fields, frame = self._fields(index, packed, len(context))
-                yield Row(**fields, input=frame.head + context + frame.tail)
+                yield Row(**self._with_input(fields, frame.head + context + frame.tail))
 
     def lines(self, indices: Iterable[int]) -> Iterator[list[Bytes]]:
         """Each row as parts that join into one line of JSON. Much faster than encoding `rows`."""
@@ -120,15 +130,31 @@ class RowMaker:
     def _haystack(self) -> Haystack:
         return choose_haystack(self.task.haystack, self._spec, self.settings)
 
+    @cached_property
+    def _lookalikes(self) -> Lookalikes | None:
+        task, given = self.task, self.settings.lookalikes
+        percent = given if given is not None and task.takes_lookalikes else task.lookalikes
+        if not percent:
+            return None
+        inputs = self._haystack, self._spec, self.length, self._room, percent
+        return cached((task.name, task.version, *inputs), self._spec.size, lambda: Lookalikes(task, *inputs))
+
+    def _filler(self, puzzle: Puzzle, draw: Draw) -> Callable[[int], Filler]:
+        if puzzle.fill:
+            return puzzle.fill
+        if self._lookalikes:
+            return partial(self._lookalikes.fill, draw.rng, draw.taken)
+        if not self._haystack.fill:
+            raise TypeError(f"{self.task.name} has no filler: its haystack or its puzzle must give one")
+        return partial(self._haystack.fill, draw.rng)
+
     def _rng(self, index: int, attempt: int) -> np.random.Generator:
         # The seed always takes two 32-bit words, or a large one could pass for a small one and a task.
         seed, *rest = self._identity
         words = np.array([seed >> 32, seed & 0xFFFFFFFF, *rest, index, attempt], np.uint32)
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(words)))
 
-    def _draw(
-        self, group: int, attempt: int
-    ) -> tuple[list[Puzzle], list[PromptLayout], Packer, np.random.Generator]:
+    def _draw(self, group: int, attempt: int) -> tuple[list[Puzzle], list[PromptLayout], Packer, Draw]:
         haystack, grid = self._haystack, self.settings.depths or ()
         taken: set[str] = set()
         puzzles = []
@@ -136,23 +162,20 @@ class RowMaker:
             # The golden ratio's multiples are evenly spread however few of them are taken.
             depth = grid[index % len(grid)] if grid else 100 * ((self._first_depth + index * _GOLDEN) % 1)
             rng = self._rng(index, attempt)
-            puzzles.append(
-                self.task.build(Draw(rng, index, self.length, depth, len(grid), self._spec, haystack, taken))
-            )
+            draw = Draw(rng, index, self.length, depth, len(grid), self._spec, haystack, taken, self._room)
+            puzzles.append(self.task.build(draw))
             check_puzzle(self.task, puzzles[-1])
         instruction = puzzles[0].instruction or self.task.instruction
-        template, directions = self.settings.template, self.task.directions
+        template = conversation.TEMPLATE if self.task.conversation else self.settings.template
+        directions = self.task.directions
         prompts = [lay_out(template, instruction, directions, puzzle.question) for puzzle in puzzles]
         planted = [item for puzzle in puzzles for item in (*puzzle.evidence, *puzzle.decoys)]
-        return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), rng
+        return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draw
 
     def _pack(self, group: int) -> _Packed:
         for attempt in range(_REDRAWS):  # near the minimum length, an unusually long puzzle may not fit
-            puzzles, prompts, packer, rng = self._draw(group, attempt)
-            usual = self._haystack.fill
-            fill = puzzles[0].fill or (usual and partial(usual, rng))
-            if not fill:
-                raise TypeError(f"{self.task.name} has no filler: its haystack or its puzzle must give one")
+            puzzles, prompts, packer, draw = self._draw(group, attempt)
+            fill = self._filler(puzzles[0], draw)
             goals = [(prompt.frame, self._target(p)) for prompt, p in zip(prompts, puzzles, strict=True)]
             try:
                 if self._group == 1:
@@ -171,20 +194,31 @@ class RowMaker:
     def _reply_tokens(self, puzzle: Puzzle) -> int:
         """Enough for a chat model's sentence of preamble and a Markdown list."""
         listed = 1 if get_scorer(self.task.scorer).any_one else len(puzzle.outputs)
-        return max(self.task.reply_tokens, 48 + 20 * listed)
+        return max(self._reply_budget, 48 + 20 * listed)
 
-    def _reserve(self, puzzle: Puzzle) -> int:
+    def _reserve(self, reply_tokens: int) -> int:
         reserve = self.settings.reserve
-        own = self._reply_tokens(puzzle) + TEMPLATE_TOKENS if reserve is None else reserve
+        own = reply_tokens + TEMPLATE_TOKENS if reserve is None else reserve
         return own + self.settings.extra_reserve.get(self.length, 0)
 
     def _target(self, puzzle: Puzzle) -> int:
-        return self._sizing.our_tokens(self.length - self._reserve(puzzle))
+        return self._sizing.our_tokens(self.length - self._reserve(self._reply_tokens(puzzle)))
 
     def _line(self, index: int, packed: _Packed, body: list[Bytes], chars: int) -> list[Bytes]:
         fields, frame = self._fields(index, packed, chars)
+        if self.task.conversation:
+            whole = self._with_input(fields, frame.head + packed.context.text() + frame.tail)
+            return [json.dumps(whole).encode(), b"\n"]
         start = json.dumps(fields)[:-1].encode() + b', "input": "' + escape(frame.head)
         return [start, *body, escape(frame.tail) + b'"}\n']
+
+    def _with_input(self, fields: dict[str, Any], text: str) -> dict[str, Any]:
+        if not self.task.conversation:
+            return fields | {"input": text}
+        messages = conversation.parse_turns(text)
+        framing = self._framed * conversation.framing_tokens(messages)  # it was packed as if it were text
+        sizes = {"input_tokens": fields["input_tokens"] - framing, "reserve": fields["reserve"] + framing}
+        return fields | sizes | {"input": text, "messages": messages}
 
     def _fields(self, index: int, packed: _Packed, chars: int) -> tuple[dict[str, Any], Frame]:
         """All of a row but its input, and the text around its context of `chars` characters."""
@@ -206,7 +240,7 @@ class RowMaker:
             "task_version": self.task.version,
             "length": self.length,
             "input_tokens": self._target(puzzle),
-            "reserve": self._reserve(puzzle),
+            "reserve": self._reserve(self._reply_tokens(puzzle)),
             "seed": self.settings.seed,
             "tokenizer": self.settings.tokenizer,
             "outputs": list(puzzle.outputs),

@@ -50,3 +50,8 @@ class Settings:
     """By `TASK`, or `TASK@LENGTH`: the provider's count plus the reserve is then the length."""
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
     """By length: tokens added to the reserve, such as room to think at the top length."""
+    lookalikes: float | None = None
+    """The percentage of a context that is unasked puzzles of the same task. By default the task's own.
+    0 also selects each task's first version, which had none."""
+    task_versions: Mapping[str, int] = field(default_factory=dict)
+    """By task, such as `{"vt": 1}`. By default the latest."""

@@ -1,7 +1,7 @@
 """What a task is: a function that draws a puzzle, and a solver that answers it from the text alone."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .dice import Dice
@@ -14,6 +14,13 @@ from .settings import Knob
 # Scorers read only this line where it is present, so that thinking aloud costs nothing.
 FINAL_LINE = 'End your reply with a line that starts with "Answer:" and gives'
 
+# The usual percentage of look-alikes. At 128K a filter that keeps 4,000 tokens then keeps a tenth of them.
+LOOKALIKES = 30
+
+
+class OutOfNamesError(InputError):
+    pass
+
 
 @dataclass(frozen=True, slots=True)
 class Dial:
@@ -23,7 +30,7 @@ class Dial:
     help: str
     low: float = 1
     high: float = 1000
-    choices: tuple[str, ...] = ()
+    choices: tuple[Knob, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,7 +65,9 @@ class Draw(Dice):
     spec: HaystackSpec
     haystack: Haystack
     taken: set[str]
-    """Keys and values already in this context."""
+    """Keys and values already in this context. A look-alike that took one of them is left out."""
+    room: int = 0
+    """About how many tokens the prompt will have."""
 
     @property
     def site(self) -> HaystackSpec:
@@ -81,7 +90,7 @@ class Draw(Dice):
             if text not in self.taken and not self.haystack.may_hold(text):
                 self.taken.add(text)
                 return text
-        raise InputError("the task ran out of unused names: lower its knobs or --questions-per-context")
+        raise OutOfNamesError("the task ran out of unused names: lower its knobs or --questions-per-context")
 
     def scatter(self, texts: Sequence[str]) -> list[Planted]:
         """Each text at a random depth."""
@@ -100,6 +109,12 @@ class Draw(Dice):
         depths = [float(d) + i * 1e-9 for i, d in enumerate([*before, depth, *after])]
         return [Planted(text, d) for text, d in zip(texts, depths, strict=True)]
 
+    def spread(self, texts: Sequence[str], anchor: int = 0) -> list[Planted]:
+        """The texts in their order over the whole context. On a grid of depths it is `in_order`."""
+        if self.grid:
+            return self.in_order(texts, anchor)
+        return list(map(Planted, texts, sorted(self.rng.uniform(0, 100, len(texts)).tolist())))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
@@ -115,10 +130,13 @@ class Task:
     """`notes` or `noise`, which `--haystack` replaces, or a function that makes the task's own."""
     scorer: str = "all"
     reply_tokens: int = 256
+    more_reply_tokens: Mapping[str, int] = field(default_factory=dict)
+    """By knob: what the reply needs for each step above the knob's default."""
     knobs: Mapping[str, Dial] = field(default_factory=dict)
     suites: tuple[str, ...] = ()
     version: int = 1
-    """Raise it whenever the same settings would give other rows."""
+    """It rises whenever the same settings would give other rows: see `revised`."""
+    earlier: tuple["Task", ...] = ()
     unique_answers: bool = False
     """True if each answer occurs just once in the context, which `verify` then checks."""
     can_share: bool = False
@@ -128,3 +146,26 @@ class Task:
     """True if `--needle`, `--question` and `--answer` reword it."""
     needs_questions: bool = False
     """True if it asks real questions, from the Hub or `--qa-source`."""
+    conversation: bool = False
+    """True if its texts are exchanges, written as conversation.py describes."""
+    lookalikes: float = 0
+    """The percentage of the context that is unasked puzzles, unless `--lookalikes` says otherwise."""
+    build_lookalike: Callable[[Draw], Puzzle] | None = None
+    """Draws an unasked puzzle, if `build` would spoil the answer."""
+
+    @property
+    def takes_haystack(self) -> bool:
+        return isinstance(self.haystack, str)
+
+    @property
+    def takes_lookalikes(self) -> bool:
+        """Whether `--lookalikes` applies."""
+        return self.takes_haystack and (self.can_share or self.build_lookalike is not None)
+
+    def revised(self, **changes: Any) -> "Task":
+        """The next version. It keeps this one, so that the old rows can still be made."""
+        return replace(self, version=self.version + 1, earlier=(*self.earlier, self), **changes)
+
+    def reply_budget(self, knobs: Mapping[str, Any]) -> int:
+        steps = {name: max(0, knobs[name] - self.knobs[name].default) for name in self.more_reply_tokens}
+        return self.reply_tokens + int(sum(self.more_reply_tokens[name] * steps[name] for name in steps))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from ..settings import Settings
 from .haystack import Haystack, HaystackSpec
@@ -9,33 +10,35 @@ from .noise import noise
 from .notes import notes
 from .own_text import own_text
 
+T = TypeVar("T")
+
 BUILT_IN = {"noise": noise, "notes": notes}
 
 _KEPT_TOKENS = 4 * 1024**2  # about 25 MB
-_kept: dict[Hashable, tuple[int, Haystack]] = {}
+_kept: dict[Hashable, tuple[int, Any]] = {}
 
 
 def choose_haystack(
     default: str | Callable[[HaystackSpec], Haystack], spec: HaystackSpec, settings: Settings
 ) -> Haystack:
     if not isinstance(default, str):
-        return _cached(
+        return cached(
             (default, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: default(spec)
         )
     name, plain = settings.haystack or default, HaystackSpec(spec.tokenizer, spec.seed, spec.size)
     if name in BUILT_IN:
-        return _cached((name, plain), spec.size, lambda: BUILT_IN[name](plain))
+        return cached((name, plain), spec.size, lambda: BUILT_IN[name](plain))
     repeat = settings.repeat_haystack
-    return _cached((name, plain, repeat, _stamp(name)), spec.size, lambda: own_text(plain, name, repeat))
+    return cached((name, plain, repeat, _stamp(name)), spec.size, lambda: own_text(plain, name, repeat))
 
 
-def _cached(key: Hashable, size: int, make: Callable[[], Haystack]) -> Haystack:
+def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:
     if key not in _kept:
         # Make room first, so that two large haystacks are never in memory together.
         while _kept and size + sum(kept for kept, _ in _kept.values()) > _KEPT_TOKENS:
             del _kept[next(iter(_kept))]
         _kept[key] = size, make()
-    return _kept[key][1]
+    return cast(T, _kept[key][1])
 
 
 def _stamp(source: str | None) -> Hashable:

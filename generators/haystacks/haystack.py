@@ -13,6 +13,8 @@ from ..tokenizer import Tokenizer
 
 # Pieces drawn beyond the need, from which the packer closes the last tokens.
 SPARE_PIECES = 64
+# Where only some pieces may be left out, the room for this many is kept for them.
+SLACK_PIECES = 3
 _PAGES = 96
 
 

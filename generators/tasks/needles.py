@@ -37,7 +37,8 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
     asked, count = knobs["queries"], max(knobs["keys"], knobs["queries"])
     if "{key}" not in needle and (count > 1 or "" in draw.taken):
         raise InputError("several needles in one context need {key} in --needle and --question")
-    draw.taken.add("")  # marks that this context has a needle
+    if "{key}" not in needle:
+        draw.taken.add("")  # marks that this context has its one needle
     keys = [draw.fresh(_KINDS[knobs["key_kind"]]) for _ in range(count)]
     values = [[_value(draw, count) for _ in range(knobs["values"])] for _ in keys]
     sentences = [_write(needle, key, value) for key, own in zip(keys, values, strict=True) for value in own]

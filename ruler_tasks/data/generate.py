@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -13,8 +13,8 @@ from typing import Any
 from tqdm import tqdm
 
 from ..formats.dataset import Dataset, dataset_of
-from ..formats.dataset_folder import earlier_work, writing
-from ..formats.manifest import NAME, TOKENIZER, DataFile, Manifest, rows_of
+from ..formats.dataset_folder import begun_manifest, earlier_work, writing
+from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, DataFile, Manifest, rows_of
 from ..generators.checks import check_whole
 from ..generators.haystacks.choose import BUILT_IN
 from ..generators.haystacks.own_text import read_source
@@ -22,7 +22,9 @@ from ..generators.haystacks.questions import source_files
 from ..generators.registry import get_task, select_tasks
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
+from ..generators.task import Task
 from ..generators.tokenizer import local_file
+from ..generators.versions import continuing, settings_record
 from ..options.keywords import checked, only, row_settings
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
@@ -40,7 +42,7 @@ _JOINED = 1024**2  # tokens
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
+class _FileJob:
     folder: str
     task: str
     length: int
@@ -80,18 +82,25 @@ def generate(
     names, sizes = select_tasks(tasks, suite), choose_lengths(given.get("lengths"), given.get("claimed"))
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
+    begun = begun_manifest(folder)
+    settings = continuing(settings, names, begun.settings if begun else None)
     check_cells(names, sizes, settings)
 
-    recipe = json.loads(
-        json.dumps({"tasks": names, "lengths": sizes, "samples": samples, **asdict(settings)})
+    chosen = {"tasks": names, "lengths": sizes, "samples": samples}
+    recipe = json.loads(json.dumps(chosen | settings_record(settings, names)))
+    plan = Manifest(
+        format_version=WITH_CONVERSATIONS if any(get_task(name).conversation for name in names) else FORMAT,
+        settings=recipe,
+        sources=_sources(settings, sizes[-1]),
+        shard=shard,
+        files=[],
     )
-    plan = Manifest(settings=recipe, sources=_sources(settings, sizes[-1]), shard=shard, files=[])
     earlier = earlier_work(folder, plan)
     files = {file.path: file for file in (earlier.files if earlier else []) if _is_whole(folder, file)}
     rows, location = rows_of(recipe, shard), str(folder if is_remote(folder) else folder.absolute())
     # Longest first, so that no worker is left with a big file at the end; and a length's tasks
     # together, since they share a haystack.
-    cells = [_Job(location, task, size, rows, settings) for size in sizes[::-1] for task in names if rows]
+    cells = [_FileJob(location, task, size, rows, settings) for size in sizes[::-1] for task in names if rows]
     jobs = [job for job in cells if job.name not in files]
     tokens = sum(job.length for job in jobs) * len(rows)
     workers = choose_workers(workers, tokens > _WORTH_WORKERS)
@@ -115,25 +124,33 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
     longest = [RowMaker(task, lengths[-1], settings) for task in tasks]
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
-    in_prose = [task for task in tasks if isinstance(get_task(task).haystack, str)]
-    _say_if_unused("--haystack", settings.haystack, in_prose, tasks)
-    _say_if_unused("--needle or --question", settings.question, [t for t in tasks if "niah" in t], tasks)
-    _say_if_unused("--qa-source", settings.qa_source, [task for task in tasks if task.startswith("qa_")], [])
+    _say_what_is_unused([maker.task for maker in longest], settings)
     for maker in longest:
         # Only outside text can run out, and only making a row shows whether it does.
-        own_text = maker.task.name in in_prose and (settings.haystack or "notes") not in BUILT_IN
+        own_text = maker.task.takes_haystack and (settings.haystack or "notes") not in BUILT_IN
         if own_text or maker.task.solve is None:
             next(maker.lines([0]))
 
 
-def _say_if_unused(flag: str, value: str | None, users: list[str], tasks: list[str]) -> None:
-    others = ", ".join(task for task in tasks if task not in users)
-    if value is not None and not users:
-        raise InputError(
-            f"{flag} does not apply to {others or 'these tasks'}: leave it out, or choose others"
+def _say_what_is_unused(tasks: list[Task], settings: Settings) -> None:
+    def check(flag: str, value: object, applies: Callable[[Task], bool], *, warn: bool = True) -> None:
+        others = [task.name for task in tasks if value and not applies(task)]
+        if len(others) == len(tasks):
+            raise InputError(f"{flag} does not apply to {', '.join(others)}: leave it out, or choose others")
+        if others and warn:
+            _log.warning("warning: %s does not apply to %s", flag, ", ".join(others))
+
+    check("--haystack", settings.haystack, lambda task: task.takes_haystack)
+    check("--needle or --question", settings.question, lambda task: task.takes_needle)
+    check("--qa-source", settings.qa_source, lambda task: task.needs_questions, warn=False)
+    check("--template", settings.template, lambda task: not task.conversation)
+    # A task with no prose in it is all look-alikes already.
+    check("--lookalikes", settings.lookalikes, lambda task: task.takes_lookalikes or not task.takes_haystack)
+    if settings.question and not settings.needle:
+        _log.warning(
+            'warning: without --needle the text still says "The vault number for KEY is VALUE", so '
+            "--question must ask for that"
         )
-    if value is not None and others:
-        _log.warning("warning: %s does not apply to %s", flag, others)
 
 
 def _sources(settings: Settings, longest: int) -> dict[str, str]:
@@ -163,7 +180,7 @@ def _check_space(folder: Path, tokens: int) -> None:
         )
 
 
-def _write(job: _Job) -> DataFile:
+def _write(job: _FileJob) -> DataFile:
     digest = hashlib.sha256()
     # No sync: the file can be made again, and its hash shows if a power cut damaged it.
     with atomic_write(as_path(job.folder) / job.name, sync=False) as file:

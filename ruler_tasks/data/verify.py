@@ -10,6 +10,7 @@ from tqdm import tqdm
 from ..formats.dataset import read_rows, whole_folder
 from ..formats.export_record import RECORD, parquet_name
 from ..formats.manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
+from ..generators.conversation import text_tokens, transcript
 from ..generators.registry import get_task
 from ..generators.row import Row
 from ..generators.settings import Sizing
@@ -51,7 +52,7 @@ class Verification:
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
+class _PartJob:
     """Every `parts`-th row of a file, so that one big file keeps all cores busy."""
 
     folder: str
@@ -90,7 +91,7 @@ def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None =
         parts = max(
             1, min(workers, file.rows, file.rows * file.length * 4 // max(_TOKENS_A_JOB, tokens // workers))
         )
-        jobs += [_Job(str(location), file, tokenizer, first, part, parts) for part in range(parts)]
+        jobs += [_PartJob(str(location), file, tokenizer, first, part, parts) for part in range(parts)]
 
     results = []
     with tqdm(total=tokens, desc="verifying", unit="tok", unit_scale=True, delay=1, disable=None) as bar:
@@ -129,7 +130,7 @@ def _manifest_problems(manifest: Manifest) -> Iterator[str]:
             yield f"manifest.json: lists {file.rows} rows for {file.path}, but its settings make {rows}"
 
 
-def _check_part(job: _Job) -> Verification:
+def _check_part(job: _PartJob) -> Verification:
     path = as_path(job.folder) / job.file.path
     if not path.is_file():
         return Verification(0, 0, 0, [f"{job.file.path}: missing"] if job.part == 0 else [])
@@ -186,7 +187,9 @@ def check_row(row: Row, tokenizer: Tokenizer) -> tuple[list[str], bool]:
         return [f"meta is not a JSON object of the documented form: see {', '.join(meta.mistyped)}"], False
     wanted = Sizing(meta.ratio, meta.offset).our_tokens(row.length - row.reserve)
     problems = []
-    count = tokenizer.count(row.input)
+    count = text_tokens(row.messages, tokenizer) if row.messages else tokenizer.count(row.input)
+    if get_task(row.task).conversation and transcript(row.messages or []) != row.input:
+        problems.append("messages and input are not the same conversation")
     if not count == row.input_tokens == wanted:
         problems.append(
             f"the input has {count} tokens; the row says {row.input_tokens} and should have {wanted}"

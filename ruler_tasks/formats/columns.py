@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,41 +20,55 @@ _TYPES = {
     list[float]: pa.list_(pa.float64()),
     tuple[int, int]: pa.list_(pa.int64()),
 }
-SCHEMA = pa.schema([(field.name, _TYPES[field.type]) for field in fields(Row)])  # type: ignore[index]
+_PLAIN = [(f.name, _TYPES[f.type]) for f in fields(Row) if f.name != "messages"]  # type: ignore[index]
+_TURN = [("role", pa.string()), ("content", pa.string())]
+_FUNCTION = pa.struct([("name", pa.string()), ("arguments", pa.string())])
+_CALL = pa.struct([("id", pa.string()), ("type", pa.string()), ("function", _FUNCTION)])
+_TOOL_TURN = [*_TURN, ("tool_calls", pa.list_(_CALL)), ("tool_call_id", pa.string())]
 
 # The Hub's viewer shows 100 rows a page, and refuses to read more than 300 MB for one.
 GROUP_ROWS = 100
 GROUP_CHARACTERS = 8_000_000
 
 
-def features() -> list[dict[str, str]]:
-    """The columns as a dataset card declares them."""
+def schema_of(rows: Iterable[Row]) -> Any:
+    """For rows like these. Only conversations have `messages`, and only those with calls the tool fields."""
+    turns = [message for row in rows for message in row.messages or ()]
+    turn = _TOOL_TURN if any(message.keys() - dict(_TURN) for message in turns) else _TURN
+    return pa.schema([*_PLAIN, ("messages", pa.list_(pa.struct(turn)))] if turns else _PLAIN)
+
+
+def features(path: Path) -> list[dict[str, Any]]:
+    """A Parquet file's columns, as a dataset card declares them."""
     kinds = {pa.string(): "string", pa.int64(): "int64", pa.float64(): "float64"}
-    return [
-        {"name": column.name, "sequence": kinds[column.type.value_type]}
-        if pa.types.is_list(column.type)
-        else {"name": column.name, "dtype": kinds[column.type]}
-        for column in SCHEMA
-    ]
+
+    def declared(column: Any) -> dict[str, Any]:
+        listed = pa.types.is_list(column.type)
+        kind = column.type.value_type if listed else column.type
+        if pa.types.is_struct(kind):
+            return {"name": column.name, "list" if listed else "struct": [declared(part) for part in kind]}
+        return {"name": column.name, "sequence" if listed else "dtype": kinds[kind]}
+
+    return [declared(column) for column in pq.read_schema(path)]
 
 
-def tables(rows: Iterable[Row]) -> Iterator[Any]:
+def tables(rows: Iterable[Row], schema: Any) -> Iterator[Any]:
     """Consecutive rows in tables of a bounded size. A longer row has a table to itself."""
     held: list[Row] = []
     size = 0
     for row in rows:
         if held and (len(held) == GROUP_ROWS or size + len(row.input) > GROUP_CHARACTERS):
-            yield _table(held)
+            yield _table(held, schema)
             held, size = [], 0
         held.append(row)
         size += len(row.input)
     if held:
-        yield _table(held)
+        yield _table(held, schema)
 
 
-def _table(rows: list[Row]) -> Any:
+def _table(rows: list[Row], schema: Any) -> Any:
     try:
-        return pa.table({name: [getattr(row, name) for row in rows] for name in SCHEMA.names}, SCHEMA)
+        return pa.table({name: [getattr(row, name) for row in rows] for name in schema.names}, schema)
     except (UnicodeError, OverflowError, pa.ArrowInvalid) as error:
         raise InputError(
             f"a row from {rows[0].id} to {rows[-1].id} has text that is not valid Unicode, or a number "
@@ -64,20 +79,23 @@ def _table(rows: list[Row]) -> Any:
 def write_parquet(path: Path, rows: Iterable[Row], metadata: Mapping[str, str] | None = None) -> int:
     """Returns the size of the rows in memory, which a dataset card states."""
     # Statistics and dictionaries would hold further copies of whole prompts.
-    short = [name for name in SCHEMA.names if name != "input"]
+    short = [name for name, _ in _PLAIN if name != "input"]
+    rows = iter(rows)
+    first = list(islice(rows, 1))
+    schema = schema_of(first)
     size = 0
     with (
         atomic_write(path, sync=False) as file,
         pq.ParquetWriter(
             file,
-            SCHEMA.with_metadata(metadata or {}),
+            schema.with_metadata(metadata or {}),
             compression="zstd",
             use_dictionary=short,
             write_statistics=short,
             write_page_index=True,
         ) as writer,
     ):
-        for table in tables(rows):
+        for table in tables(chain(first, rows), schema):
             writer.write_table(table)
             size += table.nbytes
     return size
@@ -88,6 +106,9 @@ def read_parquet(path: Path) -> Iterator[Row]:
         with path.open("rb") as file, pq.ParquetFile(file) as parquet:
             for group in range(parquet.num_row_groups):
                 for record in parquet.read_row_group(group, use_threads=False).to_pylist():
+                    for message in record.get("messages") or ():  # Arrow gives every turn every field
+                        for name in [name for name, value in message.items() if value is None]:
+                            del message[name]
                     yield parse_record(Row, record, str(path))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{path} is not a whole Parquet file: export the dataset again") from error

@@ -15,16 +15,19 @@ _UNFINISHED = ".unfinished.json"
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
+def begun_manifest(folder: Path) -> Manifest | None:
+    paths = (folder / name for name in (NAME, _UNFINISHED))
+    return next((parse_manifest(read_json(path), str(path)) for path in paths if path.is_file()), None)
+
+
 def earlier_work(folder: Path, plan: Manifest) -> Manifest | None:
     """What an earlier call with the same settings left. Anything else in the folder is refused."""
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a new or empty folder")
-    for name in (NAME, _UNFINISHED):
-        if (folder / name).is_file():
-            found = parse_manifest(read_json(folder / name), str(folder / name))
-            if difference := differs(found, plan) or (found.shard != plan.shard and "shard"):
-                raise InputError(f"{folder} holds a dataset with another {difference}: give a new folder")
-            return found
+    if found := begun_manifest(folder):
+        if difference := differs(found, plan) or (found.shard != plan.shard and "shard"):
+            raise InputError(f"{folder} holds a dataset with another {difference}: give a new folder")
+        return found
     names = {path.name for path in folder.iterdir()} - _LITTER if folder.exists() else set()
     if any(not name.startswith(f".{_UNFINISHED}") for name in names):  # killed while writing that very file
         raise InputError(f"{folder} holds other files: give a new or empty folder")

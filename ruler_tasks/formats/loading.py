@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from ..util.files import StrPath, file_sha256
 from ..util.lengths import Lengths
-from .columns import SCHEMA, tables
+from .columns import schema_of, tables
 from .dataset import open_dataset
 
 if TYPE_CHECKING:
@@ -26,12 +27,13 @@ def load_dataset(
     import datasets
 
     chosen = open_dataset(data).select(tasks, lengths)
+    schema = schema_of(row for cell in chosen.cells for row in islice(cell.read(), 1))
     cache = Path(datasets.config.HF_DATASETS_CACHE, "ruler_tasks")
     cache.mkdir(parents=True, exist_ok=True)
     partial = cache / f".{os.urandom(8).hex()}.partial"
     try:
-        with pa.ipc.new_stream(str(partial), SCHEMA) as writer:
-            for table in tables(chosen):
+        with pa.ipc.new_stream(str(partial), schema) as writer:
+            for table in tables(chosen, schema):
                 writer.write_table(table)
         # Named by its content, so it is never stale, and `map` finds its own cached results again.
         path = cache / f"{file_sha256(partial)[:32]}.arrow"

@@ -9,6 +9,7 @@ from ..util.files import parse_record, read_json, refuse_newer
 from ..util.version import VERSION
 
 FORMAT = 1
+WITH_CONVERSATIONS = 2  # a reader of format 1 would send their flat text, and count it wrongly
 NAME = "manifest.json"
 TOKENIZER = "tokenizer.json"  # a copy of the user's own, so that the dataset can be verified anywhere
 
@@ -42,7 +43,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def parse_manifest(data: Any, where: str) -> Manifest:
-    refuse_newer(data, FORMAT, where)
+    refuse_newer(data, WITH_CONVERSATIONS, where)
     manifest = parse_record(Manifest, data, where)
     for file in manifest.files:
         # Datasets come from strangers. Windows paths know both separators and drive letters.

@@ -8,6 +8,7 @@ from typing import Any
 from ..options.keywords import describe_changes
 from ..util.errors import InputError
 from ..util.files import locked, read_jsonl
+from .dataset_folder import begun_manifest
 from .manifest import NAME as MANIFEST
 from .runs import HEADER, PREDICTIONS, RunHeader, read_header
 
@@ -44,6 +45,14 @@ def begun_header(folder: Path) -> RunHeader | None:
         line.get("status") != "error" or line.get("latency") or line.get("cost") for _, line in lines
     )
     return header if worth_keeping or (folder / BATCHES).exists() else None
+
+
+def begun_settings(folder: Path) -> Mapping[str, Any] | None:
+    """How the rows of a begun `eval` or `probe` are made, however early it stopped."""
+    if header := begun_header(folder) or begun_header(folder / CALIBRATION):
+        return header.dataset
+    manifest = begun_manifest(folder / DATA)
+    return manifest.settings if manifest else None
 
 
 def identity(header: RunHeader) -> dict[str, Any]:

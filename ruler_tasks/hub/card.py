@@ -17,7 +17,9 @@ from ..formats.columns import features
 from ..formats.export_record import Written, parquet_name
 from ..formats.manifest import DataFile, Manifest
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD
+from ..generators.registry import get_task
 from ..generators.settings import Settings
+from ..generators.versions import recorded_versions
 from ..util.lengths import format_length
 
 CANARY = (
@@ -71,6 +73,7 @@ def render_card(folder: Path, manifest: Manifest, files: Mapping[str, Written], 
         manifest=manifest,
         settings=manifest.settings,
         tasks=[task_info(name) for name in by_task],
+        conversations=[name for name in by_task if get_task(name).conversation],
         rows=sum(file.rows for file in manifest.files),
         recipe=recipe(manifest.settings),
         terms=terms,
@@ -109,7 +112,7 @@ def _metadata(
         infos.append(
             {
                 "config_name": task,
-                "features": features(),
+                "features": features(folder / parquet_name(cells[0])),
                 "splits": [
                     {"name": name, "num_bytes": sizes[name], "num_examples": file.rows}
                     for name, file in splits.items()
@@ -133,6 +136,8 @@ def _metadata(
 def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
     """The language and text of what writes the same files again."""
     usual = json.loads(json.dumps(asdict(Settings())))
+    # Named even where they are the latest, since a later release may have newer ones.
+    settings = {**settings, "task_versions": recorded_versions(settings, settings["tasks"])}
     chosen = {name: settings[name] for name in ("tasks", "lengths", "samples")}
     changed = {
         name: settings[name]
@@ -160,6 +165,9 @@ def _flag(name: str, value: Any) -> Iterator[str]:
                     "--knob",
                     f"{task}.{knob}={set_to if type(set_to) is str else json.dumps(set_to)}",
                 )
+    elif name == "task_versions":
+        for task, version in value.items():
+            yield from ("--task-version", f"{task}={version}")
     elif value is True:
         yield flag
     else:

@@ -14,6 +14,7 @@ from ..data.workers import choose_workers
 from ..formats.dataset import dataset_of, whole_folder
 from ..formats.hub_client import parse_repo
 from ..formats.manifest import NAME, Manifest, read_manifest
+from ..generators.registry import get_task
 from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, file_sha256, is_remote, locked
@@ -155,7 +156,8 @@ def _question_sources(source: Path, manifest: Manifest) -> list[str]:
     sources = []
     for cell in dataset_of(source, manifest).cells:
         try:
-            sources += [read_meta(next(cell.read()).meta).source]
+            if get_task(cell.task).needs_questions:
+                sources.append(read_meta(next(cell.read()).meta).source)
         except (ValueError, TypeError, LookupError, StopIteration):
             continue
     return list(dict.fromkeys(filter(None, sources)))

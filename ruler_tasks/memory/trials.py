@@ -68,12 +68,15 @@ class Context:
 
 
 def row_makers(setup: Setup) -> Iterator[RowMaker]:
-    settings = Settings(tokenizer=setup.tokenizer, seed=setup.seed, questions_per_context=setup.questions)
+    # With no look-alikes, so that the receipts of every release can be compared.
+    settings = Settings(
+        tokenizer=setup.tokenizer, seed=setup.seed, questions_per_context=setup.questions, lookalikes=0
+    )
     return (RowMaker(task, length, settings) for task, length in setup.cells)
 
 
 def contexts(setup: Setup) -> Iterator[Context]:
-    """One at a time. They are those of `generate` with the same seed and `--questions-per-context`."""
+    """One at a time. They are those of `generate` with the same settings and `--lookalikes 0`."""
     return (_context(maker, setup) for maker in row_makers(setup))
 
 

@@ -99,7 +99,7 @@ class RunOptions:
 _OTHERS = {
     "selection": {
         "tasks": Option(unchanged, "A,B", "task names (see `ruler-tasks tasks`)"),
-        "suite": Option(text, "S", "core (default), ruler, hard or memory"),
+        "suite": Option(text, "S", "core (default), ruler, hard, frontier or memory"),
         "lengths": Option(values.lengths, "4k,128k", "4k is 4,096 and 128000 exact; auto follows --claimed"),
         "samples": Option(whole(1, 10**6), "N", "rows for each task and length (and depth, with --depths)"),
     },
@@ -117,6 +117,10 @@ _OTHERS = {
         "qa_source": Option(text, "PATH", "questions in SQuAD's or HotpotQA's JSON format (or both: A,B)"),
         "questions_per_context": Option(whole(1, 256), "N", "share contexts, so prompt caching applies"),
         "knobs": Option(values.knobs, "TASK.NAME=VALUE", "such as vt.hops=8", repeats=True, flag="--knob"),
+        "lookalikes": Option(
+            values.percent, "PERCENT", "unasked puzzles in the context (hard: 30); 0 gives version 1's rows"),
+        "task_versions": Option(
+            values.params, "TASK=N", "an earlier version of a task", repeats=True, flag="--task-version"),
         "sizing": Option(unchanged, None, None),
         "extra_reserve": Option(unchanged, None, None),
     },

@@ -97,9 +97,13 @@ def lengths(value: Any) -> Any:
     return "auto" if str(value).strip().lower() == "auto" else parse_lengths(value)
 
 
+def percent(value: Any) -> float:
+    return float(number(0, 100)(value.rstrip("% ") if isinstance(value, str) else value))
+
+
 def depths(value: Any) -> tuple[float, ...]:
     parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-    return tuple(float(number(0, 100)(str(part).rstrip("% "))) for part in parts if str(part).strip())
+    return tuple(percent(str(part)) for part in parts if str(part).strip())
 
 
 def shard(value: Any) -> tuple[int, int]:

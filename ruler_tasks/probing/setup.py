@@ -1,11 +1,13 @@
 """From `probe`'s arguments to its tasks, lengths, row settings and test, checked before any request."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..generators.checks import knobs_of
 from ..generators.registry import get_task
 from ..generators.settings import Settings
+from ..generators.versions import settings_record, task_for
 from ..models.model import Model
 from ..models.prices import Usage
 from ..results.criteria import Criteria
@@ -33,7 +35,8 @@ class ProbeSetup:
 
     @property
     def dataset(self) -> dict[str, Any]:
-        return {"tasks": self.record.tasks, "lengths": self.record.lengths, **asdict(self.row_plan.settings)}
+        settings = settings_record(self.row_plan.settings, self.record.tasks)
+        return {"tasks": self.record.tasks, "lengths": self.record.lengths, **settings}
 
     def settings_at(self, length: int) -> Settings:
         """A length between two planned ones keeps the reserve of the shorter."""
@@ -42,7 +45,9 @@ class ProbeSetup:
         return replace(settings, extra_reserve={length: settings.extra_reserve.get(planned, 0)})
 
     def reply_limit(self, model: Model) -> int:
-        return max(model.reply_limit(get_task(task).reply_tokens) for task in self.record.tasks)
+        settings = self.row_plan.settings
+        tasks = (task_for(name, settings) for name in self.record.tasks)
+        return max(model.reply_limit(task.reply_budget(knobs_of(task, settings))) for task in tasks)
 
     def round_cost(self, model: Model, length: int, reply_tokens: int) -> float:
         """In dollars under a cap. Otherwise only ratios matter, and tokens will do."""

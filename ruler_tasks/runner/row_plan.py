@@ -3,18 +3,19 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from ..data.generate import check_cells
-from ..formats.run_folder import CALIBRATION, begun_header, check_folder, refuse_changes
+from ..formats.run_folder import CALIBRATION, begun_header, begun_settings, check_folder, refuse_changes
 from ..formats.runs import PlannedCell, Prediction, open_run
 from ..generators.row import Row
 from ..generators.settings import TEMPLATE_TOKENS, Settings, Sizing
 from ..generators.tokenizer import load_tokenizer
+from ..generators.versions import continuing, settings_record
 from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
 from ..options.keywords import only, row_settings
@@ -45,6 +46,7 @@ def plan_rows(
     settings = row_settings(
         Settings(tokenizer=model.info.tokenizer or Settings.tokenizer), only(given, "rows")
     )
+    settings = continuing(settings, tasks, begun_settings(folder) if folder else None)
     check_cells(list(tasks), chosen, settings)  # before any request, so that bad settings cost nothing
     samples = [shortest_row(task, settings) for task in tasks]
     warn_of_window(model, chosen)
@@ -85,7 +87,7 @@ def plan_rows(
 def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) -> list[Prediction]:
     batch, shard = model.options.batch, model.options.shard
     model.change(batch=False, shard=None)  # a batch could take a day
-    record = asdict(plain_settings(settings))
+    record = settings_record(plain_settings(settings), dict.fromkeys(row.task for row in rows))
     with open_session(folder / CALIBRATION, model, dataset=record, part_of=folder) as session:
         session.recorder.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)

@@ -5,7 +5,6 @@ tests/fixtures/row_hashes.json is edited by hand, and only to add a version: no 
 
 import hashlib
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -40,14 +39,15 @@ def questions_file(folder):
 
 def row_hash(name, version, folder):
     """Of plain rows, and of rows on a grid of depths that share contexts, in another tokenizer."""
-    given = {"qa_source": questions_file(folder)} if get_task(name).solve is None else {}
+    given = {"qa_source": questions_file(folder)} if get_task(name).needs_questions else {}
+    given["task_versions"] = {name: version}
     other = {"tokenizer": "o200k_base", "seed": 7, "depths": (0.0, 50.0), "questions_per_context": 2}
     rows = [
         *make_rows(name, 8192, range(3), Settings(**given)),
         *make_rows(name, 12_000, range(2), Settings(**given, **other)),
     ]
     assert {row.task_version for row in rows} == {version}
-    return hashlib.sha256(json.dumps([asdict(row) for row in rows]).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([row.to_json() for row in rows]).encode()).hexdigest()[:32]
 
 
 @pytest.mark.parametrize(("name", "version"), [(name, int(v)) for name in PINNED for v in PINNED[name]])

@@ -2,7 +2,7 @@ import json
 import re
 import shlex
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import datasets
 import pyarrow.parquet as pq
@@ -31,7 +31,7 @@ SQUAD = [
 
 
 def plain(rows):
-    return [json.loads(json.dumps(asdict(row))) for row in rows]
+    return [json.loads(json.dumps(row.to_json())) for row in rows]
 
 
 def card_of(folder):
@@ -66,7 +66,7 @@ def test_datasets_loads_the_same_rows(data, exported, streaming):
     for cell in data.cells:
         rows = datasets.load_dataset(str(exported), cell.task, split=str(cell.length), streaming=streaming)
         assert list(rows) == plain(cell.read())
-        assert rows.features == datasets.Features.from_arrow_schema(columns.SCHEMA)
+        assert rows.features == datasets.Features.from_arrow_schema(columns.schema_of(cell.read()))
 
 
 def test_answers_that_look_like_dates_and_large_seeds_keep_their_type(tmp_path):

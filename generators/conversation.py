@@ -1,0 +1,113 @@
+"""Conversations: turns in OpenAI's shape, the same as flat text, and their tokens.
+
+A task writes its conversation as flat text, in which each turn starts a line with its label:
+
+    User: Is the door locked?
+    Call k3Jd8aPq1: check_door {"door": "front"}
+    Result k3Jd8aPq1: {"locked": true}
+    Assistant: It is.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from .pool import SHORT_SENTENCES, Style
+from .tokenizer import Tokenizer
+
+Message = dict[str, Any]
+
+# What chat templates put around a turn (4 to 6 tokens in the open ones), and around a call and its result.
+TURN_TOKENS = 6
+CALL_TOKENS = 20
+
+# Templates want turns to alternate and some have no system role, so the instruction is an exchange.
+TEMPLATE = "User: {instruction}\nAssistant: Understood.\n\n{context}User: {question}"
+STYLE = Style(
+    lead="",
+    trail="\n\n",
+    before="",
+    closers=tuple(f"User: Anything else?\nAssistant: {text}" for text in SHORT_SENTENCES),
+)
+
+_LABEL = re.compile(r"\n\n?(User|Assistant|Call \w+|Result \w+): ")
+_ROLES = ("system", "user", "assistant", "tool")
+
+
+def parse_turns(text: str) -> list[Message]:
+    _, *parts = _LABEL.split("\n" + text.rstrip("\n"))
+    return list(map(_message, parts[::2], parts[1::2]))
+
+
+def _message(label: str, content: str) -> Message:
+    kind, _, call_id = label.partition(" ")
+    if not call_id:
+        return {"role": kind.lower(), "content": content}
+    if kind == "Result":
+        return {"role": "tool", "content": content, "tool_call_id": call_id}
+    name, _, arguments = content.partition(" ")
+    call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {"role": "assistant", "content": "", "tool_calls": [call]}
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    """The flat text, with a blank line before each turn of the user's."""
+
+    def lines(message: Message) -> Iterator[str]:
+        role, calls = message["role"], message.get("tool_calls") or []
+        if role == "tool":
+            yield f"Result {message['tool_call_id']}: {message['content']}"
+        elif message["content"] or not calls:
+            yield "\n" * (role == "user") + f"{role.capitalize()}: {message['content']}"
+        for call in calls:
+            yield f"Call {call['id']}: {call['function']['name']} {call['function']['arguments']}"
+
+    return "\n".join(line for message in messages for line in lines(message)).removeprefix("\n")
+
+
+def check_turns(messages: Sequence[Message]) -> None:
+    """Raises `ValueError` unless they are in the shape that the functions here take."""
+    try:
+        usable = bool(messages) and all(
+            message["role"] in _ROLES
+            and all(isinstance(text, str) for text in (*_texts(message), *_ids(message)))
+            for message in messages
+        )
+    except (KeyError, TypeError):
+        usable = False
+    if not usable:
+        raise ValueError("messages is not a list of turns, each with a role and text as its content")
+
+
+def _ids(message: Message) -> list[str]:
+    answered = [message["tool_call_id"]] if message["role"] == "tool" else []
+    return answered + [call["id"] for call in message.get("tool_calls") or ()]
+
+
+def _texts(message: Message) -> Iterator[str]:
+    yield message["content"]
+    for call in message.get("tool_calls") or ():
+        yield from (call["function"]["name"], call["function"]["arguments"])
+
+
+def text_tokens(messages: Sequence[Message], tokenizer: Tokenizer) -> int:
+    """Of each turn's content, and each call's name and arguments, counted one by one."""
+    return sum(tokenizer.count(text) for message in messages for text in _texts(message) if text)
+
+
+def framing_tokens(messages: Sequence[Message]) -> int:
+    """An allowance for what a chat template adds to the turns' text."""
+    calls = sum(len(message.get("tool_calls") or ()) for message in messages)
+    return TURN_TOKENS * len(messages) + CALL_TOKENS * calls
+
+
+@lru_cache(maxsize=8)
+def turn_counter(tokenizer: Tokenizer, framed: bool) -> Tokenizer:
+    """Counts flat text as the turns that it stands for, so that the packer can fit a conversation."""
+
+    def count(text: str) -> int:
+        messages = parse_turns(text)
+        return text_tokens(messages, tokenizer) + framed * framing_tokens(messages)
+
+    return Tokenizer(count, lambda: True)

@@ -1,0 +1,55 @@
+"""Lines that each take one part from every column, such as a date, a name and a deed.
+
+The parts are counted once, so every row can have lines of its own without tokenizing them.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from ..packer import NoFitError
+from ..pool import Filler, Ints, Pool, Style, counted
+from .haystack import SLACK_PIECES, SPARE_PIECES, HaystackSpec
+
+_CHECKED = 512  # lines
+
+
+class Lines:
+    def __init__(self, spec: HaystackSpec, style: Style, columns: Sequence[Iterable[str]]) -> None:
+        """Parts of later columns start with a space, and those of the last end the line."""
+        tokenizer, rng = spec.tokenizer, spec.rng("lines")
+        self.columns = [
+            Pool(counted(parts, tokenizer, "word" if number else style.before), tokenizer, checked=1)
+            for number, parts in enumerate(columns)
+        ]
+        sample = Pool.composed(self.columns, self.random(rng, _CHECKED), True)
+        self._adds_up = tokenizer.splits_at_spaces and sample.recounts(tokenizer, _CHECKED)
+        self.mean_tokens = float(sample.tokens.mean())
+
+    def random(self, rng: np.random.Generator, count: int) -> Ints:
+        """Lines, as the number of their part in each column."""
+        return np.stack([rng.integers(0, len(column), count, np.intc) for column in self.columns], axis=1)
+
+    def text(self, line: Ints) -> str:
+        return "".join(column.text(part) for column, part in zip(self.columns, line, strict=True))
+
+    def fill(
+        self, rng: np.random.Generator, needed: Ints, harmless: Callable[[int], Ints], room: int
+    ) -> Filler:
+        """All the `needed` lines, shuffled among others: `harmless(n)` makes n that change no answer."""
+        left = room - int(self._tokens(needed).sum())
+        if left < 0:
+            raise NoFitError
+        others = harmless(int(1.5 * left / self.mean_tokens) + 2 * SPARE_PIECES)
+        fit = int(self._tokens(others).cumsum().searchsorted(left - SLACK_PIECES * self.mean_tokens))
+        body = np.concatenate([needed, others[:fit]])
+        lines = np.concatenate([body[rng.permutation(len(body))], others[fit : fit + SPARE_PIECES]])
+        return Filler(
+            Pool.composed(self.columns, lines, self._adds_up), np.arange(len(lines)), keep=len(body)
+        )
+
+    def _tokens(self, lines: Ints) -> Ints:
+        tokens: Ints = np.sum(
+            [c.tokens.take(own) for c, own in zip(self.columns, lines.T, strict=True)], axis=0
+        )
+        return tokens

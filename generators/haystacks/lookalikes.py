@@ -1,0 +1,90 @@
+"""Unasked puzzles of a task, as part of its filler or as all of it.
+
+They are drawn once for each length, as the asked puzzle is, so nothing but the question tells them apart.
+Each row takes some, leaves out any that share a name with its own puzzle, and gives them new places.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..pool import Filler, Ints, Pool, counted, ranges
+from ..task import Draw, OutOfNamesError, Task
+from .haystack import SLACK_PIECES, SPARE_PIECES, Haystack, HaystackSpec
+
+_TOGETHER = 1e-6  # texts whose depths differ by less stand side by side
+
+
+class Lookalikes:
+    def __init__(
+        self, task: Task, haystack: Haystack, spec: HaystackSpec, length: int, room: int, percent: float
+    ) -> None:
+        """For rows of this `length`, whose prompts have about `room` tokens."""
+        self._share, self._haystack = percent / 100, haystack
+        self._users: dict[str, tuple[int, ...]] = {}
+        """For each name, the puzzles that took it."""
+        sizes: list[int] = []
+        together: list[bool] = []
+        style, rng = haystack.style, spec.rng(f"look-alikes of {task.name} at {length}")
+        # A name of the haystack's does no harm in a puzzle that is never asked.
+        others = replace(haystack, may_hold=self._users.__contains__)
+
+        def pieces() -> Iterator[tuple[str, int]]:
+            left = self._share * (1.25 * room + 16_384)
+            for number in count():
+                draw = Draw(rng, number, length, 100 * rng.random(), 0, spec, others, set(), room)
+                try:
+                    puzzle = (task.build_lookalike or task.build)(draw)
+                except OutOfNamesError:
+                    return
+                planted = sorted([*puzzle.evidence, *puzzle.decoys], key=lambda item: item.depth)
+                if left <= 0 or not planted:
+                    return
+                sizes.append(len(planted))
+                together.append(planted[-1].depth - planted[0].depth < _TOGETHER)
+                self._users.update({name: (*self._users.get(name, ()), number) for name in draw.taken})
+                for piece in counted((style.set_off(p.text) for p in planted), spec.tokenizer, style.before):
+                    self._regular &= style.has_usual_ending(piece[0])
+                    left -= piece[1]
+                    yield piece
+
+        self._regular = style.lead is not None
+        self._pool = own = Pool(pieces(), spec.tokenizer)
+        if haystack.fill:
+            prose = haystack.fill(rng, 0).pool
+            self._pool = prose.extended(own, prose.adds_up and own.adds_up and self._regular)
+        self._sizes, self._together = np.array(sizes, np.int64), np.array(together, bool)
+        self._starts = len(self._pool) - len(own) + np.cumsum(self._sizes) - self._sizes
+
+    def fill(self, rng: np.random.Generator, taken: set[str], room: int) -> Filler:
+        """`taken` holds the names of the asked puzzles."""
+        clashing = [number for name in taken for number in self._users.get(name, ())]
+        order = rng.permutation(np.delete(np.arange(len(self._sizes)), clashing))
+        tokens = self._pool.tokens
+        if not self._haystack.fill:
+            # The last tokens are made up of the openings of further puzzles, which depend on nothing.
+            openings = self._starts[order]
+            ids, _, used = self._scattered(rng, order, room - SLACK_PIECES * tokens[openings].mean())
+            return Filler(self._pool, np.concatenate([ids, openings[used:][:SPARE_PIECES]]), keep=len(ids))
+        ids, places, _ = self._scattered(rng, order, self._share * room)
+        rest = room - int(tokens[ids].sum())
+        prose = self._haystack.fill(rng, rest).ids
+        return Filler(self._pool, np.insert(prose, tokens[prose].cumsum().searchsorted(places * rest), ids))
+
+    def _scattered(
+        self, rng: np.random.Generator, order: Ints, room: float
+    ) -> tuple[Ints, NDArray[np.float64], int]:
+        """The pieces of the first puzzles that fit, their rising places from 0 to 1, and how many puzzles.
+
+        Each puzzle's pieces keep their order. The last may lack its end.
+        """
+        ids = ranges(self._starts[order], self._sizes[order])
+        ids = ids[: self._pool.tokens[ids].cumsum().searchsorted(room, "right")]
+        puzzle = np.repeat(np.arange(len(order)), self._sizes[order])[: len(ids)]
+        places = np.sort(puzzle + rng.random(len(ids))) - puzzle
+        places = np.where(self._together[order[puzzle]], rng.random(len(order))[puzzle], places)
+        by_place = places.argsort(kind="stable")
+        return ids[by_place], places[by_place], int(puzzle.max(initial=-1)) + 1

@@ -1,0 +1,51 @@
+"""Which version of a task makes the rows, and how stored settings say so."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from .errors import InputError
+from .registry import get_task
+from .settings import Settings
+from .task import Task
+
+
+def task_for(name: str, settings: Settings) -> Task:
+    """The version of the task that these settings ask for."""
+    latest = get_task(name)
+    versions = {task.version: task for task in (*latest.earlier, latest)}
+    usual = min(versions) if settings.lookalikes == 0 else latest.version
+    named = {get_task(name).name: version for name, version in settings.task_versions.items()}
+    if (wanted := named.get(latest.name, usual)) not in list(versions):
+        known = " or ".join(map(str, versions))
+        raise InputError(f"{latest.name} has no version {wanted}: choose {known}, or upgrade ruler-tasks")
+    return versions[wanted]
+
+
+def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
+    """The settings as manifests and runs keep them, with the version that each task had at the time.
+
+    A task's first version is left out. So is `lookalikes`, unless it matters. That way what was stored
+    before a task had a second version reads rightly, and is still written byte for byte.
+    """
+    chosen = (task_for(name, settings) for name in tasks)
+    record = asdict(settings) | {"task_versions": {t.name: t.version for t in chosen if t.earlier}}
+    if not (record["lookalikes"] or (record["lookalikes"] == 0 and record["task_versions"])):
+        del record["lookalikes"]
+    if not record["task_versions"]:
+        del record["task_versions"]
+    return record
+
+
+def recorded_versions(record: Mapping[str, Any], tasks: Iterable[str]) -> dict[str, int]:
+    """The version that a `settings_record` stands for, for each of these tasks that has several."""
+    stored = record.get("task_versions")
+    named = stored if isinstance(stored, dict) else {}
+    return {t.name: named.get(t.name, t.earlier[0].version) for t in map(get_task, tasks) if t.earlier}
+
+
+def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
+    """Work that was begun with the record `begun` keeps its versions, unless the settings ask for others."""
+    if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
+        return settings
+    return replace(settings, task_versions=recorded_versions(begun, tasks) | dict(settings.task_versions))
