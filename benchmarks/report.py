@@ -20,7 +20,8 @@ from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import make_row
 from ruler_tasks.generators.settings import Settings
 from ruler_tasks.reporting.heatmaps import heat_maps
-from ruler_tasks.scorers.reading import says_not_there
+from ruler_tasks.scorers.absence import says_not_there
+from ruler_tasks.scorers.typography import fold
 from ruler_tasks.util.files import read_jsonl
 
 ROWS = 100_000
@@ -64,14 +65,14 @@ def agreement(path, folder):
         score(write_run(folder, "Claude 2.1 (Greg Kamradt's needle test)", 200_000, predictions))
     )
     patches = [patch for row in heat.rows.values() for patch in row]
-    judged = [(records[int(p.marks[0].prediction.id)]["judge_score"], p) for p in patches]
+    judged = [(records[int(p.scored[0].prediction.id)]["judge_score"], p) for p in patches]
     agreed = sum((judge == 10) == (patch.score == 1) for judge, patch in judged if judge in (1, 10))
     print(f"heat map: {len(heat.lengths)} lengths by {len(heat.rows)} depths")
     print(f"agrees with the judge on {agreed} of {sum(j in (1, 10) for j, _ in judged)} cells scored 1 or 10")
     for verdict in sorted({judge for judge, _ in judged}):
-        faults = Counter(p.marks[0].reply.fault or "right" for judge, p in judged if judge == verdict)
+        faults = Counter(p.scored[0].reply.fault or "right" for judge, p in judged if judge == verdict)
         print(f"judge {verdict}: {dict(faults.most_common())}")
-    alarms = sum(says_not_there(record["pred"]) for record in records if record["judge_score"] == 10)
+    alarms = sum(says_not_there(fold(record["pred"])) for record in records if record["judge_score"] == 10)
     print(f'right replies with a phrase of the "not there" class, which applies only to wrong ones: {alarms}')
 
 

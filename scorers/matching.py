@@ -3,27 +3,22 @@
 import re
 from collections.abc import Sequence
 
-from .reading import ANY_CODE, has_word, says_not_there, shape_of
+from .absence import says_not_there
 from .scorer import AnswerKey, Match, Scorer
+from .values import ANY_CODE, NUMBER, NUMBER_NAMES, has_word, shape_of
 
 NOT_FOUND = "NOT FOUND"
 
-_ITEM_BREAK = re.compile(r"[,;:\n|]|\d+[.)]|\.\s|\b(?:and|or)\b|\s[-–—•]\s")
+_ITEM_BREAK = re.compile(r"[,;:\n|]|\d[.)]|\.\s|\b(?:and|or)\b|\s[-–—•]\s")
 _ASIDE = re.compile(r"\([^()]*\)")
 _WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*")
-_NUMBER = re.compile(
-    r"(?<![0-9a-z.])(?<![a-z]-)((?<![0-9])-)?(\d{1,3}(?:[, \u202f]\d{3})+(?!\d)|\d+)(\.\d+)?"
-)
-_SMALL_NUMBERS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen twenty"
-)
+_DOTTED = re.compile(r"(?<![\d.])([1-9]\d{0,2})\.(\d{3})(?!\d)")
 
 
 def _wrong_values(answer: str, key: AnswerKey, shape: re.Pattern[str] | None) -> tuple[int, int]:
     """How many distractors the answer offers, and how many further values of this shape."""
     text = answer.lower()
-    right = {output.lower() for output in key.outputs}
+    right = set(map(str.lower, key.outputs))
     planted = {wrong for wrong in map(str.lower, key.distractors) if wrong in text}
     for wrong in list(planted):
         rest = text
@@ -32,10 +27,7 @@ def _wrong_values(answer: str, key: AnswerKey, shape: re.Pattern[str] | None) ->
         if not has_word(rest, wrong):
             planted.remove(wrong)
     others = {value.lower() for value in shape.findall(answer)} - right - planted if shape else set()
-    if planted or others:
-        given = key.given
-        return len(planted - given), len(others - given)
-    return 0, 0
+    return len(planted), len(others)
 
 
 def _share_found(text: str, outputs: Sequence[str]) -> float:
@@ -70,9 +62,6 @@ def _words(answer: str, key: AnswerKey) -> Match:
             offered.update(parts[places[-1] + 8 :])
     wrong = (words - right).intersection(map(str.lower, key.distractors))
     offered -= right
-    if wrong or offered:
-        given = key.given
-        wrong, offered = wrong - given, offered - given
     planted = wrong if len(wrong) > 2 else wrong & offered
     others = len(offered - planted)
     # "Sure," is an item too, so a few strays beside a whole answer are not a list of guesses.
@@ -87,24 +76,28 @@ def _verbatim(answer: str, key: AnswerKey) -> Match:
     planted, _ = _wrong_values(rest, key, None)
     others = set(ANY_CODE.findall(rest)) - set(codes) if codes and not planted else set()
     nearly = output.lower() in answer.lower() or any(code in answer for code in codes)
-    return Match(1 if whole else nearly / 2, planted, len({code.lower() for code in others} - key.given))
+    return Match(1 if whole else nearly / 2, planted, len({code.lower() for code in others}))
 
 
 def _number(answer: str, key: AnswerKey) -> Match:
+    if "." not in key.outputs[0]:  # where a whole number is asked for, 1.204 is how many countries write 1204
+        answer = _DOTTED.sub(
+            lambda m: m[0] if m[2] == "000" and m[1] == key.outputs[0] else m[1] + m[2], answer
+        )
     said = _numbers(answer) or {
-        str(value) for value, name in enumerate(_SMALL_NUMBERS.split()) if has_word(answer.lower(), name)
+        str(value) for value, name in enumerate(NUMBER_NAMES) if has_word(answer.lower(), name)
     }
     right = _numbers(key.outputs[0])
-    wrong = said - right - key.given if said - right else set()
+    wrong = said - right
     planted = wrong & _numbers("; ".join(key.distractors)) if wrong else wrong
     return Match(bool(said & right), len(planted), len(wrong - planted))
 
 
 def _numbers(text: str) -> set[str]:
-    """Each number in one spelling: no separators, leading zeros or zero fraction."""
+    """Each number in one spelling: no leading zeros or zero fraction."""
     return {
-        sign + (re.sub(r"\D", "", whole).lstrip("0") or "0") + fraction.rstrip("0").rstrip(".")
-        for sign, whole, fraction in _NUMBER.findall(text.lower().replace("−", "-"))
+        sign + (whole.lstrip("0") or "0") + fraction.rstrip("0").rstrip(".,")
+        for sign, whole, fraction in NUMBER.findall(text)
     }
 
 
@@ -114,9 +107,7 @@ def _absent(answer: str, key: AnswerKey) -> Match:
     shape = shape_of(key.distractors[0]) if key.distractors else None
     planted, others = _wrong_values(answer, key, shape)
     others = others or _wrong_values(answer, key, ANY_CODE)[1]
-    return Match(
-        not planted and not others and says_not_there(answer), planted, others, bool(planted or others)
-    )
+    return Match(says_not_there(answer), planted, others, invented=bool(planted or others))
 
 
 SCORERS = [

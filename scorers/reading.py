@@ -1,99 +1,107 @@
-"""Read a reply as a person would: its visible part, its final answer, and what it offers."""
+"""Step three of reading a reply: find its final answer.
+
+layout.py finds the statement, and mentions.py takes out what that does not offer. Neither guesses: whatever
+they cannot place stays in, so that a reply with several candidates fails and is counted as unclear.
+"""
 
 import re
-from functools import cache
+from typing import NamedTuple
 
-_TAG = r"(?:think|thinking|thought|reasoning)"
-_THINKING = re.compile(rf"<({_TAG})>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)", re.I | re.S)
-_THINKING_END = re.compile(rf"</{_TAG}>", re.I)
-_MARKER = re.compile(r"(?<![a-z])answers?[*_ ]{0,4}[:：][*_]{0,3}", re.I)
-_LIST_LINE = re.compile(r"\s*(?:[-*•+]\s|\d{1,3}[.)]\s|(?:or|and)\s|\S*\s*$)", re.I)
+from .absence import says_not_there
+from .layout import after_marker, statement
+from .mentions import EITHER, GIVEN, VALUE, Masked, V, listed_given, offered, one_list
+from .meta import read_meta
+from .scorer import AnswerKey, Scorer
+from .values import ANY_CODE, ANY_NUMBER, NUMBER, shape_of
 
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_SHAPES = re.compile(
-    rf"(?P<digits>\d{{5,}})|(?P<uuid>{_UUID})|(?P<capitals>[A-Z]{{5,}})|(?P<hex>(?=.*\d)[0-9a-f]{{6,}})"
-    r"|(?P<code>(?:[A-Za-z]+[-_]){0,3}[A-Za-z]+[-_]?(?P<tail>\d{2,}))"
+_EITHER_OR = re.compile(rf"{V},? \(?or (?!so\b)\w|\w,? \(?or {V}|not found\W{{1,3}}or\b", re.I)
+# In a whole reply, "or" may well join other things than candidates, unless it joins names or numbers.
+_OR_A_NAME = re.compile(rf"{V},? \(?or [A-Z\d]|\b[A-Z\d][\w-]{{0,40}},? \(?or {V}|{V} or \w+\W*$")
+_NAME = re.compile("[a-z]+-[a-z]+")  # a needle's key, which most replies repeat
+_ITEMS = re.compile(r"[\w-]+(?:, [\w-]+)*")
+# Every rule for a reply of one line needs one of these words, or one of the signs below.
+_CUES = frozenset(
+    b"""answer answers finalanswer antwort endantwort antwoord respuesta resposta risposta cevap jawaban svar
+    correction actually therefore thus hence so total conclusion summary short altogether makes gives leaves
+    sum count result top common frequent not never no cannot neither unable rather instead opposed unlike t
+    exclude excluded excludes excluding exclusions ignore ignored ignoring out nicht pas whether if rejected
+    wrong incorrect irrelevant omitted decoy decoys distractor distractors cancelled canceled revoked void
+    withdrawn replaced replaces replacing superseded supersedes superseding retired refused expired outdated
+    obsolete too unrelated another different other plus or""".split()
 )
-ANY_CODE = re.compile(
-    rf"(?<![0-9A-Za-z])(?:{_UUID}|\d{{5,}}|(?:[A-Z]{{1,20}}-){{1,4}}\d{{2,}})(?![0-9A-Za-z])"
-)
-
-_FIND = (
-    r"(?:mention|contain|provid|includ|specif|stat|say|giv|list|appear|exist|find|found|see|locat|identif|"
-    r"determin|discuss|record|indicat|nam|answer|offer|present|availab|referenc|address|describ|suggest|have)"
-)
-_NOT_THERE = re.compile(
-    rf"(?:\b(?:not|cannot|never|unable to|no way to)|n['’]t)[ _](?:\w+ ){{0,3}}?{_FIND}"
-    r"|(?:\bnot|n['’]t) (?:in (?:the|this|these)|there|here|known?|enough|any|among)\b"
-    r"|\bno (?:\w+ ){0,3}?(?:information|mention|record|reference|details?|answer|indication|entry|match)\b"
-    r"|\bthere(?: is| are| was|['’]s) no\b|\bno such\b|\bnone of\b|\bnowhere\b|\binsufficient\b"
-    rf"|\b(?:no|nothing) (?:[\w-]+ ){{1,8}}?(?:is|was|are|were) {_FIND}|\b(?:says?|found) nothing\b"
-    r"|\b(?:is|are) (?:absent|missing|unknown|unavailable)\b"
-    r"|^\W*(?:none|unknown|n/a|absent|missing|unanswerable)\W*$"
-)
+_LETTERS = bytes(byte if chr(byte).isalpha() else ord(" ") for byte in range(256))
+_LAYOUT = re.compile(r"[\n(|=+~<\\]")
 
 
-def visible_text(reply: str) -> str:
-    """The reply without its thinking, even if that was cut off or its opening tag was in the prompt."""
-    if "<" not in reply and "[" not in reply:
-        return reply
-    return _THINKING_END.split(_THINKING.sub("", reply))[-1]
+class FinalAnswer(NamedTuple):
+    text: str
+    hedged: bool = False
+    """It offers a choice, whether or not the other side looks like a value."""
+    one_list: bool = True
+    """Its values stand together, so that it plainly means them all."""
 
 
-def after_marker(reply: str) -> str | None:
-    """All that follows the last `Answer:` that has something after it."""
-    if "answer" not in reply.lower():
+def plain_answer(reply: str, key: AnswerKey) -> FinalAnswer | None:
+    """The quick way for most replies: one line in which no rule could find anything to do."""
+    text = reply.removeprefix("Answer: ")
+    if not text.isascii() or _LAYOUT.search(text) or (len(text) < len(reply) and not _ITEMS.fullmatch(text)):
         return None
-    for marker in reversed(list(_MARKER.finditer(reply))):
-        if rest := reply[marker.end() :].strip():
-            return rest
-    return None
-
-
-def first_statement(text: str) -> str:
-    """The first line and any list that continues it, without the explanation that may follow."""
-    lines = text.split("\n")
-    end = 1
-    while end < len(lines) and (_LIST_LINE.match(lines[end]) or lines[end - 1].rstrip().endswith((",", ":"))):
-        end += 1
-    return "\n".join(lines[:end])
-
-
-def has_word(text: str, word: str) -> bool:
-    """Whether `word` stands whole in `text`. Markdown around it is fine."""
-    start = text.find(word) if word else -1
-    while start >= 0:
-        end = start + len(word)
-        joined_before = start > 0 and _joins(text[start - 1]) and _joins(word[0])
-        if not joined_before and not (end < len(text) and _joins(text[end]) and _joins(word[-1])):
-            return True
-        start = text.find(word, start + 1)
-    return False
-
-
-def _joins(character: str) -> bool:
-    # Scripts from Thai onwards (but for the Latin and Greek extensions) put no space around a word.
-    return character.isalnum() and (character < "\u0e00" or "\u1e00" <= character < "\u2000")
-
-
-def shape_of(value: str) -> re.Pattern[str] | None:
-    """A pattern for other values that look like this one, or `None` for a plain phrase."""
-    match = _SHAPES.fullmatch(value) if len(value) <= 64 else None
-    if not match:
+    lower = text.lower()
+    if not _CUES.isdisjoint(lower.encode().translate(_LETTERS).split()):
         return None
-    if match["code"]:
-        return _whole(re.sub("[A-Za-z]+", "[A-Za-z]{1,20}", value[: match.start("tail")]) + r"\d{2,}")
-    if match["uuid"]:
-        return _whole(f"(?i:{_UUID})")
-    letters = r"\d" if match["digits"] else "[A-Z]" if match["capitals"] else "[0-9a-f]"
-    return _whole(f"(?!FINAL|FOUND|VALUE){letters}{{{len(value)}}}")
+    given = read_meta(key.meta).given
+    if (
+        len(given) == 1
+        and _NAME.fullmatch(given[0])
+        and not any(given[0] in output for output in key.outputs)
+    ):
+        text = text.replace(given[0], "")
+        lower = text.lower()
+    return None if given and any(value.lower() in lower for value in given) else FinalAnswer(text)
 
 
-@cache
-def _whole(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![0-9A-Za-z])(?:{pattern})(?![0-9A-Za-z])")
+def final_answer(reply: str, key: AnswerKey, scorer: Scorer) -> FinalAnswer:
+    """Both the reply and the key are folded."""
+    outputs = [output.lower() for output in key.outputs]
+    shape = _shape(key, scorer)
+    # "Not found" is a statement about values, and the rules must see its words.
+    known = [] if shape is ANY_NUMBER else [*outputs, *map(str.lower, key.distractors)]
+    known = known[1:] if scorer.reworded and known and says_not_there(known[0]) else known
+    masked = Masked(reply, known, key.given.difference(outputs), shape)
+    if scorer.verbatim and outputs[0] not in reply.lower():  # a near copy has no end that we could find
+        return FinalAnswer(masked.restore(next((r for r, sure in after_marker(masked.text) if sure), reply)))
+
+    keys = [value.lower() for value in read_meta(key.meta).given]
+    keyed = len(keys) == len(outputs) > 1
+    stated = statement(masked.text, keyed=keyed)
+    text = offered(stated.text, marked=stated.marked and not keyed)
+    if GIVEN.search(text):
+        extras = set() if keyed else listed_given(text)
+        text = _without_swaps(text, masked, dict(zip(keys, outputs, strict=True))) if keyed else text
+        text = GIVEN.sub(lambda given: given[0] if given[0] in extras else "", text)
+    hedged = "or" in text.lower() and bool((_EITHER_OR if stated.marked else _OR_A_NAME).search(text))
+    hedged = hedged or (stated.marked and "not found" in text.lower() and bool(VALUE.search(text)))
+    return FinalAnswer(masked.restore(text), hedged, one_list(text))
 
 
-def says_not_there(text: str) -> bool:
-    """Whether the text says, in English, that what was asked for is not in the context."""
-    return bool(_NOT_THERE.search(text.lower().replace("*", "")))
+def _shape(key: AnswerKey, scorer: Scorer) -> re.Pattern[str] | None:
+    if scorer.any_one:
+        return None
+    shape = shape_of(key.outputs[0])
+    if (scorer.reworded or not shape) and NUMBER.fullmatch(key.outputs[0]):
+        return ANY_NUMBER
+    return shape or (ANY_CODE if scorer.verbatim or scorer.reworded else None)
+
+
+def _without_swaps(text: str, masked: Masked, right: dict[str, str]) -> str:
+    """Where each value stands beside a key, on the same side, those beside another's key do not count."""
+    masks = EITHER.findall(text)
+    names = ["", *(masked.restore(mask).lower() for mask in masks), ""]
+    values = [n for n, mask in enumerate(masks, 1) if VALUE.match(mask) and names[n] in right.values()]
+    sides = (-1, 1, -len(right)) if "respectively" in text else (-1, 1)
+    swaps = [
+        {masks[n - 1] for n in values if right[names[n + side]] != names[n]}
+        for side in sides
+        if all(n + side >= 0 and names[n + side] in right for n in values)
+    ]
+    return text.translate(dict.fromkeys(map(ord, min(swaps, key=len, default=()))))

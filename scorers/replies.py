@@ -1,16 +1,28 @@
-"""Score one reply: recall, strict, and why it was wrong."""
+"""Score one reply: remove its thinking, fold its typography, find its final answer, and compare."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from .absence import refuses, says_not_there
 from .echo import is_echo
 from .overlap import exact_match_and_f1, recall
-from .reading import after_marker, first_statement, says_not_there, visible_text
+from .reading import final_answer, plain_answer
 from .registry import get_scorer
 from .scorer import AnswerKey, Match
+from .thinking import visible_text
+from .typography import fold, fold_all
 
 Fault = Literal[
-    "distractor", "invented", "partial", "not_there", "echo", "guesses", "cut_off", "empty", "other"
+    "distractor",
+    "invented",
+    "partial",
+    "not_there",
+    "refusal",
+    "echo",
+    "guesses",
+    "cut_off",
+    "empty",
+    "other",
 ]
 
 
@@ -25,6 +37,13 @@ class ReplyScore(NamedTuple):
     """Only where the fact is absent: whether the reply gave a value all the same."""
     graded: float | None = None
     """By the scorer's own rule, if it has one."""
+    unclear: bool = False
+    """It holds the right answer among other candidates, and the rules cannot tell which it means."""
+
+    def by(self, metric: str) -> float:
+        return (
+            self.recall if metric == "recall" else self.strict if metric == "strict" else self.graded or 0.0
+        )
 
 
 def score_reply(
@@ -36,37 +55,54 @@ def score_reply(
     meta: str = "{}",
     echo: float = 0.0,
     cut_off: bool = False,
+    as_ruler: bool = False,
 ) -> ReplyScore:
-    """Score a reply against a row's fields. `echo` is `echo_share(reply, row.input)`."""
-    rules, key = get_scorer(scorer), AnswerKey(outputs, distractors, meta)
+    """Score a reply against a row's fields. `echo` is `echo_share(reply, row.input)`.
+
+    `as_ruler` gives RULER's own recall, which folds nothing and reads thinking too.
+    """
+    rules = get_scorer(scorer)
     if not outputs:
         raise ValueError("there is no right answer to score against: fill in `outputs`")
-    reply = visible_text(reply)
-    marked = after_marker(reply)
-    # An answer that holds the marker itself is not split at it.
-    if marked is None or any(after_marker(output) for output in outputs):
-        answer = reply
-    else:
-        answer = marked if rules.verbatim else first_statement(marked)
-    compared = rules.compare(answer, key)
+    whole, reply = reply, visible_text(reply)
+    text, key = fold(reply, outputs), AnswerKey(fold_all(outputs), fold_all(distractors), meta)
+    if not all(key.outputs):  # an answer such as "*" is nothing but typography
+        text, key = reply, AnswerKey(outputs, distractors, meta)
+    answer = plain_answer(text, key) or final_answer(text, key, rules)
+    compared = rules.compare(answer.text, key)
     match = compared if isinstance(compared, tuple) else Match(compared)
 
     fault: Fault | None = None
-    if match[:3] != (1, 0, 0):
-        fault = "echo" if is_echo(reply, echo, outputs) else _fault(answer, match, cut_off)
-    elif is_echo(answer, echo, outputs):
+    if match[:3] != (1, 0, 0) or answer.hedged:
+        fault = "echo" if is_echo(reply, echo, outputs) else _fault(answer.text, match, cut_off)
+    elif echo and is_echo(answer.text, echo, key.outputs):
         fault = "echo"
+    # Where the fact is absent, a refusal would otherwise pass for "not there".
+    gives_nothing = fault in ("not_there", "other") or (not fault and match.invented is not None)
+    if gives_nothing and refuses(text, answer.text):
+        fault = "refusal"
     strict = float(fault is None)
+    several = len(outputs) > 1 and not rules.any_one
+    unclear = (
+        fault == "guesses" and match.found == 1 and not (several and final_answer(text, key, rules).one_list)
+    )
     if rules.grade:
-        return ReplyScore(float(match.found), strict, fault, graded=rules.grade(reply, key))
-    found = max(recall(reply, outputs, any_one=rules.any_one), strict * rules.reworded)
-    exact_match, f1 = exact_match_and_f1(answer, outputs) if rules.any_one else (None, None)
-    return ReplyScore(found, strict, fault, exact_match, f1, match.invented)
+        graded = rules.grade(reply, AnswerKey(outputs, distractors, meta))
+        return ReplyScore(float(match.found), strict, fault, graded=graded, unclear=unclear)
+    found = (
+        1.0
+        if strict and not as_ruler
+        else recall(whole if as_ruler else reply, outputs, any_one=rules.any_one)
+    )
+    if found < 1 and text != reply and not as_ruler:
+        found = max(found, recall(text, key.outputs, any_one=rules.any_one))
+    exact_match, f1 = exact_match_and_f1(answer.text, key.outputs) if rules.any_one else (None, None)
+    return ReplyScore(found, strict, fault, exact_match, f1, match.invented, unclear=unclear)
 
 
 def _fault(answer: str, match: Match, cut_off: bool) -> Fault:
     wrong = match.planted + match.others
-    if wrong and (match.found == 1 or (wrong > 3 and match.found)):
+    if match.found == 1 or (wrong > 3 and match.found):
         return "guesses"
     if match.planted:
         return "distractor"

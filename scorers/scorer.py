@@ -42,7 +42,7 @@ class Match(NamedTuple):
 class Scorer:
     name: str
     compare: Callable[[str, AnswerKey], float | Match]
-    """Takes the final answer, already found and cleaned. Gives the share of it that is right: 1 passes."""
+    """Takes the final answer and the key, both folded. Gives the share that is right: 1 passes."""
     grade: Callable[[str, AnswerKey], float] | None = None
     """A benchmark's own rule, from 0 to 1, which then is the headline metric. It takes the reply exactly as
     written, less its thinking. Recall is then the lenient reading: the share that `compare` found."""
@@ -51,4 +51,4 @@ class Scorer:
     verbatim: bool = False
     """The answer is a text to be copied, which may run over many lines."""
     reworded: bool = False
-    """A right answer need not hold the output's own characters, so recall counts every right answer."""
+    """The output is a number, or says that the fact is absent: a right answer may put that in other words."""

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.journal import encode_line
 from ..formats.runs import HEADER, Run, open_run
-from ..results.cells import mark
+from ..results.cells import has_answer, usually_thinks
 from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, atomic_write, local_path
@@ -88,7 +88,8 @@ def _write_data(dataset: Dataset, folder: Path) -> None:
 
 def _write_predictions(run: Run, folder: Path) -> None:
     cells = defaultdict(list)
-    scored = [p for p in run.predictions if mark(p, "recall")]
+    thinks = usually_thinks(run.predictions)
+    scored = [p for p in run.predictions if has_answer(p, thinks=thinks)]
     for p in sorted(scored, key=lambda p: p.index):
         # Its scorer insists on `input` but only prints it, and a run keeps no prompts.
         known = {"index": p.index, "input": "", "outputs": p.outputs, "length": p.length}

@@ -15,12 +15,13 @@ from inspect_ai.scorer import Score, grouped, mean, scorer
 from inspect_ai.solver import solver
 
 from ..formats.dataset import open_dataset
+from ..formats.ruler import are_rulers_own
 from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..results.criteria import usual_criteria
 from ..scorers.echo import echo_share
-from ..scorers.reading import visible_text
 from ..scorers.replies import score_reply
+from ..scorers.thinking import cut_in_thought, visible_text
 
 
 @task
@@ -30,18 +31,19 @@ def long_context(
     """`data` is whatever `ruler-tasks run` takes. `tasks` and `lengths` choose a part of it."""
     dataset = open_dataset(str(data)).select(tasks, lengths)
     criteria = usual_criteria(dataset.settings)
+    as_ruler = are_rulers_own(dataset.settings)
     return Task(
-        dataset=[_sample(row, criteria.metric_of(row.task)) for row in dataset],
+        dataset=[_sample(row, criteria.metric_of(row.task, row.scorer), as_ruler) for row in dataset],
         solver=ask(),
         scorer=marks(),
         metadata=dataset.settings,
     )
 
 
-def _sample(row: Row, headline: str) -> Sample:
+def _sample(row: Row, headline: str, as_ruler: bool) -> Sample:
     metadata = {name: getattr(row, name) for name in ("task", "scorer", "distractors", "meta", "depths")}
     metadata |= {"length": row.length, "cell": f"{row.task}_{row.length}", "headline": headline}
-    metadata["reply_tokens"] = reply_tokens(row)
+    metadata |= {"reply_tokens": reply_tokens(row), "as_ruler": as_ruler}
     return Sample(id=row.id, input=row.input, target=row.outputs, metadata=metadata)
 
 
@@ -67,9 +69,10 @@ def marks() -> Any:
         reply = visible_text(output.completion)
         cut_off = output.stop_reason == "max_tokens"
         # As in our own runs, a reply that never came is not a wrong answer.
-        if output.stop_reason == "content_filter" or (cut_off and not reply.strip()):
+        musing = reply == output.completion and cut_in_thought(reply, usually_thinks=False)
+        if output.stop_reason == "content_filter" or (cut_off and (musing or not reply.strip())):
             return None
-        marked = score_reply(
+        scored = score_reply(
             reply,
             target.target,
             scorer=row["scorer"],
@@ -77,10 +80,11 @@ def marks() -> Any:
             meta=row["meta"],
             echo=echo_share(reply, state.input_text),
             cut_off=cut_off,
+            as_ruler=row["as_ruler"],
         )
-        values = {"recall": marked.recall, "strict": marked.strict}
+        values = {"recall": scored.recall, "strict": scored.strict}
         return Score(
-            value={"score": values[row["headline"]], **values}, answer=reply, explanation=marked.fault
+            value={"score": scored.by(row["headline"]), **values}, answer=reply, explanation=scored.fault
         )
 
     return score

@@ -15,6 +15,7 @@ import yaml
 
 from .. import scorers
 from ..formats.dataset import Cell, Dataset
+from ..formats.ruler import are_rulers_own
 from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..results.criteria import usual_criteria
@@ -34,9 +35,10 @@ def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
     (folder / "glue.py").write_bytes((files(__package__) / "templates" / "glue.py.txt").read_bytes())
     criteria, by_length = usual_criteria(dataset.settings), defaultdict(list)
     for cell in dataset.cells:
-        task = _task(cell, folder)
+        task, scorer = _task(cell, folder)
         by_length[cell.length].append(task["task"])
-        _write(folder, task["task"], task, _FUNCTIONS.format(metric=criteria.metric_of(cell.task)))
+        metric = "as_ruler" if are_rulers_own(dataset.settings) else criteria.metric_of(cell.task, scorer)
+        _write(folder, task["task"], task, _FUNCTIONS.format(metric=metric))
     groups = {f"{GROUP}_{length}": by_length[length] for length in sorted(by_length)}
     # As in our own verdict, tasks weigh the same. A mean over lengths would say nothing, so there is none.
     means = [{"metric": metric, "aggregation": "mean", "weight_by_size": False} for metric in _METRICS]
@@ -45,21 +47,21 @@ def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
     _write(folder, GROUP, {"group": GROUP, "task": list(groups)})
 
 
-def _task(cell: Cell, folder: Path) -> dict[str, Any]:
+def _task(cell: Cell, folder: Path) -> tuple[dict[str, Any], str]:
+    """The task's config, and its scorer."""
     from ..formats.columns import write_parquet
 
-    limit, version, overlap = 1, 0, False
+    limit, version, scorer = 1, 0, "all"
 
     def rows() -> Iterator[Row]:
-        nonlocal limit, version, overlap
+        nonlocal limit, version, scorer
         for row in cell.read():
-            limit, version = max(limit, reply_tokens(row)), row.task_version
-            overlap = get_scorer(row.scorer).any_one
+            limit, version, scorer = max(limit, reply_tokens(row)), row.task_version, row.scorer
             yield row
 
     file = f"data/{cell.task}/{cell.length}.parquet"
     write_parquet(folder / file, rows())
-    return {
+    config = {
         "task": f"{GROUP}_{cell.task}_{cell.length}",
         "dataset_kwargs": {"file": file},
         "test_split": "test",
@@ -71,10 +73,11 @@ def _task(cell: Cell, folder: Path) -> dict[str, Any]:
         "generation_kwargs": {"until": [], "do_sample": False, "temperature": 0.0, "max_gen_toks": limit},
         "metric_list": [
             {"metric": metric, "aggregation": "mean", "higher_is_better": True}
-            for metric in (*_METRICS, *(("exact_match", "f1") if overlap else ()))
+            for metric in (*_METRICS, *(("exact_match", "f1") if get_scorer(scorer).any_one else ()))
         ],
         "metadata": {"version": version, "sha256": cell.sha256},
     }
+    return config, scorer
 
 
 def _write(folder: Path, name: str, config: dict[str, Any], functions: str = "") -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..generators.row import Row
 from ..scorers.echo import echo_share
-from ..scorers.reading import visible_text
+from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.files import StrPath, atomic_write, local_path, read_jsonl
 from . import ruler

@@ -7,8 +7,10 @@ from pathlib import Path
 from ..data.verify import Verification
 from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
+from ..scorers.echo import echo_share
 from ..util.errors import InputError
 from ..util.text import plural, printable
+from .first_reading import passed_at_first
 from .reading import CHARS_A_TOKEN, reading_of
 from .receipt import SOLVER, Receipt, TrialResult, read_receipt, totals
 from .trials import Context, Trial, bounds, contexts
@@ -92,6 +94,9 @@ def _trial_problems(receipt: Receipt, context: Context, trial: Trial, result: Tr
     }
     if result.reply is not None:
         found["verdict"] = "pass" if trial.judge(reading, result.reply).strict else "fail"
+        if found["verdict"] != result.verdict:
+            echo = echo_share(result.reply, trial.prompt(reading.text).input)
+            found["verdict"] = "pass" if passed_at_first(result.reply, trial.row, echo) else "fail"
         if receipt.reader == SOLVER:
             found["reply"] = solution
     elif receipt.reader == SOLVER and result.read:

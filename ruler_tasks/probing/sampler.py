@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
-from ..results.cells import Mark, known_mean, mark
+from ..results.cells import ScoredReply, has_answer, known_mean, score_prediction, usually_thinks
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..util.lengths import format_length
@@ -27,7 +27,7 @@ class Sampler:
     def __init__(self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]") -> None:
         self._session, self._setup, self._bar = session, setup, bar
         self._record = setup.record
-        self._replies: defaultdict[int, dict[str, Mark | Prediction]] = defaultdict(dict)
+        self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
         self._reply_tokens = setup.reply_limit(session.model)
         self._announced: dict[int, bool] = {}
         for prediction in session.predictions.values():
@@ -105,7 +105,9 @@ class Sampler:
         chosen = [tasks[(2 * n + 1) * len(tasks) // (2 * rows)] for n in range(rows)]
         self._send(length, {task: chosen.count(task) for task in chosen})
         self._feed(planner, length)
-        if values := [reply.value for reply in self._replies[length].values() if isinstance(reply, Mark)]:
+        if values := [
+            reply.value for reply in self._replies[length].values() if isinstance(reply, ScoredReply)
+        ]:
             planner.glimpse = sum(values), len(values)
             seen = f"{percent(sum(values) / len(values))} on {plural(len(values), 'row')}"
             log.info("a first look at %s: %s", format_length(length), seen)
@@ -142,8 +144,12 @@ class Sampler:
         self._bar.update(length)
 
     def _remember(self, prediction: Prediction) -> None:
-        marked = mark(prediction, self._record.criteria.metric_of(prediction.task))
-        self._replies[prediction.length][prediction.id] = marked or prediction
+        thinks = prediction.status == "output_truncated" and usually_thinks(
+            self._session.predictions.values()
+        )
+        answered = has_answer(prediction, thinks=thinks)
+        reply = score_prediction(prediction, self._record.criteria) if answered else prediction
+        self._replies[prediction.length][prediction.id] = reply
 
     def _feed(self, planner: Planner, length: int) -> None:
         replies = self._replies[length].values()
@@ -151,12 +157,12 @@ class Sampler:
         if any(prediction.status == "too_long" for prediction in unscored):
             planner.refused = min(planner.refused, length)
         rounds = self._record.rounds(
-            self._record.tasks, [r for r in replies if isinstance(r, Mark)], unscored
+            self._record.tasks, [r for r in replies if isinstance(r, ScoredReply)], unscored
         )
         tally = planner.ladder.include(length)
         for scores in rounds[len(tally.rounds) :]:
             tally.add(scores)
 
 
-def _prediction(reply: Mark | Prediction) -> Prediction:
-    return reply.prediction if isinstance(reply, Mark) else reply
+def _prediction(reply: ScoredReply | Prediction) -> Prediction:
+    return reply.prediction if isinstance(reply, ScoredReply) else reply

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..results.cells import Mark, sample_from
+from ..results.cells import ScoredReply, sample_from
 from ..results.judging import by_band
 from ..results.result import Score
 from ..results.wording import short_length
@@ -88,15 +88,15 @@ def score_by_length(score: Score) -> Figure:
     figure, axes = canvas(3.6)
     rows = [row for row in score.lengths if row.score is not None]
     lengths = [row.length for row in rows]
-    for task, result in score.tasks.items() if len(score.tasks) > 1 else ():
+    for task in score.tasks if len(score.tasks) > 1 else ():
         cells = [cell for cell in score.cells if cell.task == task and cell.length in lengths]
-        values = [100 * getattr(cell, result.metric) for cell in cells]
+        values = [100 * (cell.score or 0) for cell in cells]
         axes.plot([cell.length for cell in cells], values, color="#b9c1cc", lw=0.8, label="each task")
     means = [100 * (row.score or 0) for row in rows]
     lows, highs = [100 * row.low for row in rows], [100 * row.high for row in rows]
     axes.fill_between(lengths, lows, highs, color=BLUE, alpha=0.13, lw=0, label="95% interval")
     axes.vlines(lengths, lows, highs, color=BLUE, alpha=0.4, lw=1)
-    name = "score" if score.metric == "mixed" else score.metric
+    name = score.metric_name
     axes.plot(
         lengths, means, "o-", color=BLUE, lw=2, ms=5 if len(rows) < 15 else 3, label=f"mean {name}", zorder=4
     )
@@ -116,12 +116,12 @@ def score_by_length(score: Score) -> Figure:
     return figure
 
 
-def score_by_position(placed: Mapping[int, list[Mark]]) -> Figure:
+def score_by_position(placed: Mapping[int, list[ScoredReply]]) -> Figure:
     """`placed` has the rows with a depth, by length."""
     figure, axes = canvas(3.6)
 
-    def curve(marks: list[Mark]) -> list[tuple[float, float, float, float]]:
-        bands = {band: estimate([sample_from(rows)]) for band, rows in sorted(by_band(marks).items())}
+    def curve(scored: list[ScoredReply]) -> list[tuple[float, float, float, float]]:
+        bands = {band: estimate([sample_from(rows)]) for band, rows in sorted(by_band(scored).items())}
         return [
             (100 * (b + 0.5) / DEPTH_BANDS, 100 * e.worst, 100 * e.low, 100 * e.high)
             for b, e in bands.items()
@@ -137,7 +137,7 @@ def score_by_position(placed: Mapping[int, list[Mark]]) -> Figure:
         depths, means, _, _ = zip(*curve(placed[length]), strict=True)
         axes.plot(depths, means, style, color=colour, lw=1.1, ms=4, label=format_length(length))
     depths, means, lows, highs = zip(
-        *curve([mark for marks in placed.values() for mark in marks]), strict=True
+        *curve([row for scored in placed.values() for row in scored]), strict=True
     )
     axes.fill_between(depths, lows, highs, color=BLUE, alpha=0.13, lw=0, label="95% interval")
     axes.plot(depths, means, "o-", color=BLUE, lw=2, ms=5, label="all lengths")
@@ -171,7 +171,7 @@ def heat_map(heat: HeatMap) -> Figure:
     image = axes.imshow(scores, cmap=HEAT, vmin=0, vmax=100, aspect="auto", interpolation="nearest")
     for y, row in enumerate(heat.rows.values()):
         for x, patch in enumerate(row):
-            if patch.unscored and not patch.marks:
+            if patch.unscored and not patch.scored:
                 axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, hatch="////", fc=PALE, ec=GREY, lw=0))
     across, down = math.ceil(len(heat.lengths) / 9), math.ceil(len(heat.rows) / 12)
     names = [format_length(length) for length in heat.lengths]

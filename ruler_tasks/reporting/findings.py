@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..results.notes import row_notes, window_notes
 from ..results.result import Score
-from ..results.wording import length_range
+from ..results.wording import doubt_line, length_range
 from ..scorers.intervals import difference, paired_difference
 from ..scorers.replies import Fault
 from ..scorers.rules import DEPTH_BANDS, depth_band
@@ -21,6 +21,7 @@ FAULTS: dict[Fault, str] = {
     "invented": "invented a value",
     "partial": "gave part of the answer",
     "not_there": "said it is not there",
+    "refusal": "refused, or could not see the text",
     "guesses": "listed guesses",
     "echo": "echoed the prompt",
     "cut_off": "was cut off",
@@ -40,6 +41,8 @@ class Finding(NamedTuple):
 
 def findings(score: Score) -> list[Finding]:
     found = [Finding("The window is smaller than the prompts", note) for note in window_notes(score)]
+    if doubt := doubt_line(score):
+        found.append(Finding("The verdict is in doubt", f"{doubt} They are shown below."))
     for look in (_sharp_drop, _blind_spot, _lenient_recall, _too_few_rows):
         found += look(score)
     return found + [Finding("Read with care", note) for note in row_notes(score)]
@@ -63,15 +66,17 @@ def _blind_spot(score: Score) -> Iterator[Finding]:
     cells = []
     for cell in score.replies.values():
         # A server that cuts the start of a prompt is no blind spot of the model's.
-        marks = [m for m in cell.marks if m.prediction.depths and m.prediction.status != "input_truncated"]
-        if len({m.value for m in marks}) > 1:
+        scored = [m for m in cell.scored if m.prediction.depths and m.prediction.status != "input_truncated"]
+        if len({m.value for m in scored}) > 1:
             rows, totals = [0] * DEPTH_BANDS, [0.0] * DEPTH_BANDS
-            for mark in marks:
-                band = depth_band(mark.prediction.depths[0])
+            for row in scored:
+                band = depth_band(row.prediction.depths[0])
                 rows[band] += 1
-                totals[band] += mark.value
-            mean = sum(totals) / len(marks)
-            spread = sum((m.value - mean) ** 2 for m in marks) / (len(marks) - 1) * cell.sample.design_effect
+                totals[band] += row.value
+            mean = sum(totals) / len(scored)
+            spread = (
+                sum((m.value - mean) ** 2 for m in scored) / (len(scored) - 1) * cell.sample.design_effect
+            )
             cells.append((rows, totals, mean, spread))
     spots = []
     for start, end in combinations(range(DEPTH_BANDS + 1), 2):
@@ -98,11 +103,11 @@ def _blind_spot(score: Score) -> Iterator[Finding]:
 
 
 def _lenient_recall(score: Score) -> Iterator[Finding]:
-    marks = [mark for cell in score.replies.values() for mark in cell.marks]
-    gaps = [mark.reply.recall - mark.reply.strict for mark in marks]
+    scored = [row for cell in score.replies.values() for row in cell.scored]
+    gaps = [row.reply.recall - row.reply.strict for row in scored]
     if gaps and fmean(gaps) >= 2 * _NOTICEABLE and paired_difference([gaps])[1].low > _NOTICEABLE:
-        faults = Counter(m.reply.fault for m in marks if m.reply.fault and m.reply.recall)
-        recall, strict = fmean(m.reply.recall for m in marks), fmean(m.reply.strict for m in marks)
+        faults = Counter(m.reply.fault for m in scored if m.reply.fault and m.reply.recall)
+        recall, strict = fmean(m.reply.recall for m in scored), fmean(m.reply.strict for m in scored)
         yield Finding(
             "Recall is far above strict",
             f"Over all rows, recall is {percent(recall)} but the strict score is "

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from ..formats.runs import Prediction
-from ..results.cells import Mark, Replies
+from ..results.cells import Replies, ScoredReply
 from ..results.result import Score
 from ..scorers.meta import read_meta
 from ..scorers.rules import depth_band
@@ -27,20 +27,20 @@ _UNSCORED = {
 class Patch:
     """One cell of a map. With no rows it is untested; with only unscored ones, failed."""
 
-    marks: list[Mark] = field(default_factory=list)
+    scored: list[ScoredReply] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
 
     @property
     def score(self) -> float | None:
-        return fmean(mark.value for mark in self.marks) if self.marks else None
+        return fmean(row.value for row in self.scored) if self.scored else None
 
     @property
     def rows(self) -> int:
-        return len(self.marks) + len(self.unscored)
+        return len(self.scored) + len(self.unscored)
 
     def replies(self, room: int) -> list[dict[str, Any]]:
         """The worst first, as many as fit in so many bytes of JSON."""
-        worst = sorted(self.marks, key=lambda mark: (mark.value, mark.reply.strict))
+        worst = sorted(self.scored, key=lambda row: (row.value, row.reply.strict))
         # Failed requests come first, but must not crowd out the replies.
         failed = self.unscored[: 3 if worst else _MOST_REPLIES]
         rows = [(p, _UNSCORED[p.status], p.error or p.pred) for p in failed]
@@ -48,12 +48,12 @@ class Patch:
         limit = min(max(room // 16, 40), 1500)
         shown = []
         for row, outcome, text in rows:
-            expected = _shortened(", ".join(row.outputs), limit // 2)
+            expected = shortened(", ".join(row.outputs), limit // 2)
             reply = {
                 "id": row.id[:80],
                 "outcome": outcome,
                 "expected": expected,
-                "text": _shortened(text, limit),
+                "text": shortened(text, limit),
             }
             encoded = json.dumps(reply)
             room -= len(encoded) + 5 * sum(map(encoded.count, "<>&'"))  # the page escapes these too
@@ -78,7 +78,7 @@ def heat_maps(score: Score) -> list[HeatMap]:
 
 
 def _heat_map(task: str, lengths: list[int], cells: list[Replies]) -> HeatMap:
-    rows = [row for cell in cells for row in (*(mark.prediction for mark in cell.marks), *cell.unscored)]
+    rows = [row for cell in cells for row in (*(reply.prediction for reply in cell.scored), *cell.unscored)]
     depths = {row.id: _depth(row) for row in rows if row.depths}
     grid = sorted(set(depths.values()))
     bands = 10 if len(depths) >= 40 * len(cells) else 5
@@ -97,8 +97,8 @@ def _heat_map(task: str, lengths: list[int], cells: list[Replies]) -> HeatMap:
         return patches[names[depths[row.id]] if row.depths else order[-1], row.length]
 
     for cell in cells:
-        for mark in cell.marks:
-            patch_of(mark.prediction).marks.append(mark)
+        for reply in cell.scored:
+            patch_of(reply.prediction).scored.append(reply)
         for row in cell.unscored:
             patch_of(row).unscored.append(row)
     return HeatMap(task, lengths, {name: [patches[name, length] for length in lengths] for name in order})
@@ -110,12 +110,16 @@ def _depth(row: Prediction) -> float:
     return row.depths[0] if asked is None else asked
 
 
-def _outcome(mark: Mark) -> str:
-    fault = mark.reply.fault
-    outcome = f"{FAULTS[fault]}; recall {mark.reply.recall:.0%}" if fault else "right"
-    return outcome + ("; the server cut the prompt" if mark.prediction.status == "input_truncated" else "")
+def _outcome(row: ScoredReply) -> str:
+    fault = row.reply.fault
+    outcome = (
+        f"{'unclear' if row.reply.unclear else FAULTS[fault]}; recall {row.reply.recall:.0%}"
+        if fault
+        else "right"
+    )
+    return outcome + ("; the server cut the prompt" if row.prediction.status == "input_truncated" else "")
 
 
-def _shortened(text: str, limit: int) -> str:
+def shortened(text: str, limit: int) -> str:
     """Both ends, since the final answer comes last."""
     return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-(limit // 2) :]}"

@@ -106,12 +106,12 @@ def _set_up(run: Score) -> dict[str, Any]:
 
 def _gaps(first: Replies | None, second: Replies | None) -> list[list[float]]:
     """The differences on rows with the same id and answers, grouped by context."""
-    before = {m.prediction.id: m for m in first.marks} if first else {}
+    before = {m.prediction.id: m for m in first.scored} if first else {}
     contexts = defaultdict(list)
-    for mark in second.marks if second else ():
-        row, other = mark.prediction, before.get(mark.prediction.id)
+    for reply in second.scored if second else ():
+        row, other = reply.prediction, before.get(reply.prediction.id)
         if other and other.prediction.outputs == row.outputs:
-            contexts[row.context_id or row.id].append(mark.value - other.value)
+            contexts[row.context_id or row.id].append(reply.value - other.value)
     return list(contexts.values())
 
 

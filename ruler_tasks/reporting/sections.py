@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..results import wording
-from ..results.cells import Mark
+from ..results.cells import ScoredReply
 from ..results.notes import method_notes, reply_notes
 from ..results.result import Score
 from ..results.table import score_rows
@@ -16,8 +16,10 @@ from ..util.text import format_dollars
 from . import figures
 from .drawing import Drawing, heat_colour
 from .findings import FAULTS, findings
-from .heatmaps import heat_maps
+from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
+
+_MOST_DOUBTS = 30
 
 
 class Picture(NamedTuple):
@@ -87,10 +89,10 @@ def _verdict(score: Score) -> Section:
 
 def _curves(score: Score) -> Section:
     pictures = [Picture("score-by-length", "Score by length", partial(figures.score_by_length, score))]
-    placed: defaultdict[int, list[Mark]] = defaultdict(list)
+    placed: defaultdict[int, list[ScoredReply]] = defaultdict(list)
     for cell in sorted(score.replies.values(), key=lambda cell: cell.length):
-        if marks := [mark for mark in cell.marks if mark.prediction.depths]:
-            placed[cell.length] += marks
+        if scored := [row for row in cell.scored if row.prediction.depths]:
+            placed[cell.length] += scored
     if placed:
         pictures.append(
             Picture("score-by-position", "Score by position", partial(figures.score_by_position, placed))
@@ -128,11 +130,20 @@ def _faults(score: Score) -> Section | None:
         for fault, words in FAULTS.items()
         if total[fault]
     ]
+    doubts = [
+        r for c in score.replies.values() for r in c.scored if r.reply.unclear or r.reply.fault == "refusal"
+    ]
+    # Those at the first length that did not pass come first: they decide the verdict.
+    passed = score.effective.length or 0
+    doubts.sort(key=lambda row: (not row.in_doubt, row.prediction.length <= passed, row.prediction.length))
     values = {
         "kinds": sorted(kinds, key=lambda kind: -kind[1]),
         "wrong": total.total(),
         "scored": sum(cell.n for cell in score.cells),
         "notes": list(reply_notes(score)),
+        "doubts": [(row.prediction, shortened(row.prediction.pred, 600)) for row in doubts[:_MOST_DOUBTS]],
+        "all_doubts": len(doubts),
+        "decisive": bool(score.if_doubts_right),
     }
     return Section("Why replies were wrong", "faults.html", values)
 

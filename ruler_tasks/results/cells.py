@@ -1,4 +1,4 @@
-"""Mark each reply, and gather the marks into cells of one task at one length."""
+"""Score each reply of a run, and gather them into cells of one task at one length."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,50 +6,61 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..formats.ruler import SOURCE
+from ..formats.ruler import are_rulers_own
 from ..formats.runs import Prediction, Run
 from ..scorers.intervals import Sample, sample_of
-from ..scorers.overlap import recall
-from ..scorers.reading import visible_text
-from ..scorers.registry import get_scorer
 from ..scorers.replies import ReplyScore, score_reply
+from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
-from .criteria import Criteria, Metric
+from .criteria import Criteria
 
 
-class Mark(NamedTuple):
+class ScoredReply(NamedTuple):
     prediction: Prediction
     reply: ReplyScore
     value: float
     """By the task's headline metric."""
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether it lost credit for being unclear or a refusal, which says little about reading."""
+        return self.value < 1 and (self.reply.unclear or self.reply.fault == "refusal")
 
-def mark(prediction: Prediction, metric: Metric, *, as_ruler: bool = False) -> Mark | None:
-    """`None` for a row that has no reply to score: a failed request is not a wrong answer.
 
-    `as_ruler` lets an answer inside thinking text count for recall, as RULER's scorer does.
-    """
-    status = prediction.status
-    if status in ("too_long", "filtered", "error"):
-        return None
-    if status == "output_truncated" and not visible_text(prediction.pred).strip():
-        return None
+def usually_thinks(predictions: Iterable[Prediction]) -> bool:
+    """Whether most finished replies began with thinking in their own text."""
+    finished = [p for p in predictions if p.status == "ok"]
+    return 2 * sum(_shows_thinking(p) and not p.reasoning_tokens for p in finished) > len(finished)
+
+
+def _shows_thinking(prediction: Prediction) -> bool:
+    return prediction.thought or visible_text(prediction.pred) != prediction.pred
+
+
+def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
+    """A failed request is not a wrong answer, and nor is a thought that was cut off."""
+    if prediction.status != "output_truncated":
+        return prediction.status not in ("too_long", "filtered", "error")
+    if _shows_thinking(prediction) or not prediction.pred.strip():
+        return bool(visible_text(prediction.pred).strip())
+    return not cut_in_thought(prediction.pred, usually_thinks=thinks)
+
+
+def score_prediction(prediction: Prediction, criteria: Criteria, *, as_ruler: bool = False) -> ScoredReply:
     try:
         reply = score_reply(
-            "" if status == "empty" else prediction.pred,
+            "" if prediction.status == "empty" else prediction.pred,
             prediction.outputs,
             scorer=prediction.scorer,
             distractors=prediction.distractors,
             meta=prediction.meta,
             echo=prediction.echo,
-            cut_off=status == "output_truncated",
+            cut_off=prediction.status == "output_truncated",
+            as_ruler=as_ruler,
         )
     except ValueError as error:
         raise InputError(f"cannot score row {prediction.id}: {error}") from error
-    if as_ruler and prediction.thought:
-        found = recall(prediction.pred, prediction.outputs, any_one=get_scorer(prediction.scorer).any_one)
-        reply = reply._replace(recall=found)
-    return Mark(prediction, reply, reply.recall if metric == "recall" else reply.strict)
+    return ScoredReply(prediction, reply, reply.by(criteria.metric_of(prediction.task, prediction.scorer)))
 
 
 @dataclass(slots=True)
@@ -59,13 +70,13 @@ class Replies:
     task: str
     length: int
     planned: int = 0
-    marks: list[Mark] = field(default_factory=list)
+    scored: list[ScoredReply] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
     statuses: Counter[str] = field(default_factory=Counter)
 
     @property
     def unsent(self) -> int:
-        return max(self.planned - len(self.marks) - len(self.unscored), 0)
+        return max(self.planned - len(self.scored) - len(self.unscored), 0)
 
     @property
     def missing(self) -> int:
@@ -73,23 +84,24 @@ class Replies:
 
     @property
     def sample(self) -> Sample:
-        return sample_from(self.marks, self.missing)
+        return sample_from(self.scored, self.missing)
 
 
-def sample_from(marks: list[Mark], missing: int = 0) -> Sample:
-    return sample_of([m.value for m in marks], [m.prediction.context_id for m in marks], missing)
+def sample_from(scored: list[ScoredReply], missing: int = 0) -> Sample:
+    return sample_of([m.value for m in scored], [m.prediction.context_id for m in scored], missing)
 
 
 def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
     """By task and length: tasks in the run's order, and lengths rising."""
     cells = {(c.task, c.length): Replies(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
-    as_ruler = run.header.imported is not None and run.header.imported.source == SOURCE
+    as_ruler = are_rulers_own(run.header.dataset)
+    thinks = any(p.status == "output_truncated" for p in run.predictions) and usually_thinks(run.predictions)
     for prediction in run.predictions:
         key = prediction.task, prediction.length
         cell = cells.get(key) or cells.setdefault(key, Replies(*key))
         cell.statuses[prediction.status] += 1
-        if marked := mark(prediction, criteria.metric_of(prediction.task), as_ruler=as_ruler):
-            cell.marks.append(marked)
+        if has_answer(prediction, thinks=thinks):
+            cell.scored.append(score_prediction(prediction, criteria, as_ruler=as_ruler))
         else:
             cell.unscored.append(prediction)
     if not cells:
@@ -106,6 +118,8 @@ class CellScore:
     length: int
     n: int
     """Scored rows. With none, the scores are `None`."""
+    score: float | None
+    """By the task's headline metric."""
     recall: float | None
     strict: float | None
     low: float
@@ -115,6 +129,9 @@ class CellScore:
     missing: int
     faults: dict[str, int]
     """Why replies failed strict scoring."""
+    unclear: int
+    """Replies that hold the right answer among other candidates."""
+    refusals: int
     exact_match: float | None
     f1: float | None
     invented: float | None
@@ -125,11 +142,12 @@ class CellScore:
 
 
 def cell_score(cell: Replies, low: float, high: float) -> CellScore:
-    replies = [m.reply for m in cell.marks]
+    replies = [m.reply for m in cell.scored]
     return CellScore(
         task=cell.task,
         length=cell.length,
         n=len(replies),
+        score=known_mean(row.value for row in cell.scored),
         recall=known_mean(reply.recall for reply in replies),
         strict=known_mean(reply.strict for reply in replies),
         low=low,
@@ -137,11 +155,13 @@ def cell_score(cell: Replies, low: float, high: float) -> CellScore:
         statuses=dict(cell.statuses),
         missing=cell.missing,
         faults=dict(Counter(reply.fault for reply in replies if reply.fault)),
+        unclear=sum(reply.unclear for reply in replies),
+        refusals=sum(reply.fault == "refusal" for reply in replies),
         exact_match=known_mean(reply.exact_match for reply in replies),
         f1=known_mean(reply.f1 for reply in replies),
         invented=known_mean(reply.invented for reply in replies),
-        input_tokens=known_mean(m.prediction.input_tokens for m in cell.marks),
-        prompt_tokens=known_mean(m.prediction.prompt_tokens for m in cell.marks),
+        input_tokens=known_mean(m.prediction.input_tokens for m in cell.scored),
+        prompt_tokens=known_mean(m.prediction.prompt_tokens for m in cell.scored),
     )
 
 

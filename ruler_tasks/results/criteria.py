@@ -6,10 +6,12 @@ from typing import Any, Literal, TypedDict
 
 from ..formats.ruler import are_rulers_own
 from ..options.keywords import checked
+from ..scorers.registry import get_scorer
 from ..scorers.rules import FLOOR, MARGIN, RULER_THRESHOLD
 from ..util.errors import InputError
 
 Metric = Literal["recall", "strict"]
+Headline = Metric | Literal["graded"]
 Rule = Literal["threshold", "margin"]
 
 RULER_TASKS = frozenset(
@@ -31,14 +33,16 @@ class ScoreOptions(TypedDict, total=False):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Criteria:
     metric: Metric | None = None
-    """By default recall for RULER's 13 tasks, and strict for all others."""
+    """By default recall for RULER's 13 tasks, a scorer's own graded rule if it has one, and else strict."""
     rule: Rule = "threshold"
     threshold: float = RULER_THRESHOLD
     margin: float = MARGIN
     floor: float = FLOOR
 
-    def metric_of(self, task: str) -> Metric:
-        return self.metric or ("recall" if task in RULER_TASKS else "strict")
+    def metric_of(self, task: str, scorer: str) -> Headline:
+        if self.metric:
+            return self.metric
+        return "graded" if get_scorer(scorer).grade else "recall" if task in RULER_TASKS else "strict"
 
 
 def usual_criteria(dataset: Mapping[str, Any]) -> Criteria:

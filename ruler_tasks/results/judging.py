@@ -9,7 +9,7 @@ from ..formats.runs import Run
 from ..scorers.intervals import TAIL, Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, by_margin, by_threshold, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
-from .cells import Mark, Replies, sample_from
+from .cells import Replies, ScoredReply, sample_from
 from .criteria import Criteria
 from .rounds import ProbeRecord
 
@@ -90,20 +90,20 @@ class Judge:
         if unsent or unscored or stopped:
             return "incomplete"
         # With its own rows all there, a length waits only for the margin rule's shortest one.
-        return "incomplete" if not self.probe and all(cell.marks for cell in cells) else "untested"
+        return "incomplete" if not self.probe and all(cell.scored for cell in cells) else "untested"
 
 
 def _rounds(probe: ProbeRecord, cells: list[Replies]) -> list[Sequence[float | None]]:
-    marks = [marked for cell in cells for marked in cell.marks]
-    return probe.rounds([cell.task for cell in cells], marks, [p for cell in cells for p in cell.unscored])
+    scored = [reply for cell in cells for reply in cell.scored]
+    return probe.rounds([cell.task for cell in cells], scored, [p for cell in cells for p in cell.unscored])
 
 
-def by_band(marks: Sequence[Mark], bands: int = DEPTH_BANDS) -> dict[int, list[Mark]]:
+def by_band(scored: Sequence[ScoredReply], bands: int = DEPTH_BANDS) -> dict[int, list[ScoredReply]]:
     """A row's band is that of its first evidence. Rows with no evidence at one place have none."""
     found = defaultdict(list)
-    for marked in marks:
-        if marked.prediction.depths:
-            found[depth_band(marked.prediction.depths[0], bands)].append(marked)
+    for reply in scored:
+        if reply.prediction.depths:
+            found[depth_band(reply.prediction.depths[0], bands)].append(reply)
     return dict(found)
 
 
@@ -112,7 +112,7 @@ def _weak_bands(rows: dict[int, list[Replies]], margin: float) -> Iterator[tuple
     shortest = {cell.task: cell.sample for cell in rows[min(rows)]}
     comparisons = len(rows) * DEPTH_BANDS * _BAND_CAUTION
     for length, cells in rows.items():
-        banded = {cell.task: by_band(cell.marks) for cell in cells}
+        banded = {cell.task: by_band(cell.scored) for cell in cells}
         for band in range(DEPTH_BANDS):
             tasks = [task for task in banded if band in banded[task]]
             if tasks and falls_short(

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median_low
 
-from ..formats.ruler import SOURCE
+from ..formats.ruler import SOURCE, are_rulers_own
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
-from .cells import known_mean
+from .cells import known_mean, score_prediction
 from .criteria import RULER_TASKS
 from .result import Score
 from .wording import band_name
@@ -98,13 +98,24 @@ def reply_notes(score: Score) -> Iterator[str]:
     flagged = {
         "echo": "echoed the prompt",
         "guesses": "listed guesses",
+        "refusal": "gave a refusal",
         "cut_off": "cut off by the reply limit",
+        "empty": "empty",
     }
-    flagged["empty"] = "empty"
     if found := [f"{faults[fault]:,} {words}" for fault, words in flagged.items() if faults[fault]]:
         yield f"Flagged replies, which score 0 strictly: {', '.join(found)}."
+    if unclear := sum(cell.unclear for cell in score.cells):
+        yield f"Unclear, with the right answer among other candidates: {plural(unclear, 'reply', 'replies')}."
+    if are_rulers_own(score.run.header.dataset):
+        short = (row for cell in score.replies.values() for row in cell.scored if row.reply.recall < 1)
+        again = ((row, score_prediction(row.prediction, score.criteria)) for row in short)
+        if lost := sum(folded.reply.recall > row.reply.recall for row, folded in again):
+            yield (
+                "Recall is RULER's exact number. Folding typography, such as non-breaking hyphens and "
+                f"separators in numbers, would raise it for {plural(lost, 'reply', 'replies')}."
+            )
     for task in score.tasks:
-        absent = [m.reply.invented for (t, _), c in score.replies.items() if t == task for m in c.marks]
+        absent = [m.reply.invented for (t, _), c in score.replies.items() if t == task for m in c.scored]
         if (rate := known_mean(absent)) is not None:
             rows = plural(len(absent) - absent.count(None), "row")
             yield f"{printable(task)}: invented an answer in {percent(rate)} of the {rows} with no fact."

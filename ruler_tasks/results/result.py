@@ -7,7 +7,7 @@ from typing import Any
 from ..formats.runs import Run
 from ..scorers.rules import Effective
 from .cells import CellScore, Replies
-from .criteria import Criteria, Metric
+from .criteria import Criteria, Headline
 from .judging import Level
 from .rounds import ProbeRecord
 
@@ -15,7 +15,7 @@ from .rounds import ProbeRecord
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskScore:
     effective: Effective
-    metric: Metric
+    metric: Headline
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,6 +44,8 @@ class Score:
     threshold: float | None
     """The bar. Under the margin rule it is the shortest length's score less the margin."""
     effective: Effective
+    if_doubts_right: Effective | None = field(repr=False)
+    """The verdict if unclear replies and refusals were right answers, where that is another one."""
     tasks: dict[str, TaskScore] = field(repr=False)
     lengths: list[LengthScore] = field(repr=False)
     cells: list[CellScore] = field(repr=False)
@@ -56,9 +58,13 @@ class Score:
 
     @property
     def metric(self) -> str:
-        """`recall`, `strict`, or `mixed` where each task has its own headline."""
+        """`recall`, `strict`, `graded`, or `mixed` where each task has its own headline."""
         metrics = {task.metric for task in self.tasks.values()}
         return metrics.pop() if len(metrics) == 1 else "mixed"
+
+    @property
+    def metric_name(self) -> str:
+        return self.metric if self.metric in ("recall", "strict") else "score"
 
     @property
     def label(self) -> str:
@@ -88,6 +94,7 @@ class Score:
             "metric": self.metric,
             "effective": asdict(self.effective),
             "undecided": self.undecided,
+            "if_doubts_right": self.if_doubts_right and asdict(self.if_doubts_right),
             "weakest_task": self.weakest_task,
             "cut_at": server_cut(self),
             **({"error_rate": probe.error_rate} if probe else {}),

@@ -9,7 +9,7 @@ from ..scorers.betting import Round
 from ..scorers.sequential import Design
 from ..util.errors import InputError
 from ..util.files import parse_record
-from .cells import Mark
+from .cells import ScoredReply
 from .criteria import Criteria
 
 
@@ -38,11 +38,11 @@ class ProbeRecord:
         )
 
     def rounds(
-        self, tasks: Sequence[str], marks: Iterable[Mark], unscored: Iterable[Prediction]
+        self, tasks: Sequence[str], scored: Iterable[ScoredReply], unscored: Iterable[Prediction]
     ) -> list[Round]:
         """The complete rounds at one length, in row order, up to the first that lacks a row."""
         values: dict[tuple[str, int], float | None] = {(p.task, p.index): None for p in unscored}
-        values |= {(m.prediction.task, m.prediction.index): m.value for m in marks}
+        values |= {(m.prediction.task, m.prediction.index): m.value for m in scored}
         rounds: list[Round] = []
         while True:
             first = len(rounds) * self.rows

@@ -15,7 +15,7 @@ _VERDICTS = {True: "pass", False: "fail", None: "?"}
 def score_rows(score: Score) -> list[list[str]]:
     """The header, a row for each task, an empty row, and the means."""
     lengths = list(score.levels)
-    name = {"mixed": "score"}.get(score.metric, score.metric)
+    name = score.metric_name
     rows = [[f"{name}, %", *map(format_length, lengths), "effective", "95% range"], *_task_rows(score), []]
     effective = [short_length(score.effective, lengths), length_range(score.effective, lengths)]
     rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
@@ -46,17 +46,18 @@ def _task_rows(score: Score) -> Iterator[list[str]]:
         cells = {cell.length: cell for cell in score.cells if cell.task == task}
         own = score.lengths_of(task)
         label = printable(task) + (f" ({result.metric})" if score.metric == "mixed" else "")
-        shown = [_cell_text(cells.get(length), result.metric) for length in score.levels]
+        shown = [_cell_text(cells.get(length)) for length in score.levels]
         yield [label, *shown, short_length(result.effective, own), length_range(result.effective, own)]
-        for name, extra in (("exact match", "exact_match"), ("token F1", "f1"), ("invented", "invented")):
+        extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
+        for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
             values = [getattr(cells.get(length), extra, None) for length in score.levels]
             if any(value is not None for value in values):
                 yield [f"  {name}", *map(points, values)]
 
 
-def _cell_text(cell: CellScore | None, metric: str) -> str:
+def _cell_text(cell: CellScore | None) -> str:
     if cell and "too_long" in cell.statuses:
         return "refused"
     if not cell or not cell.n:
         return "missing" if cell and cell.statuses else "-"
-    return ("*" if cell.missing else "") + points(getattr(cell, metric))
+    return ("*" if cell.missing else "") + points(cell.score)

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from statistics import fmean
 from typing import Unpack
 
@@ -58,12 +59,15 @@ def score(
         for (task, length), cell in replies.items()
     ]
     header = opened.header
+    scorers = {task: cell.scored[0].prediction.scorer for (task, _), cell in replies.items() if cell.scored}
+    metrics = {name: criteria.metric_of(name, scorers.get(name, "all")) for name in names}
     return Score(
         model=header.model,
         claimed=window or header.claimed or (None if header.reference else listed_window(header.model)),
         threshold=bar,
         effective=_effective(levels),
-        tasks={n: TaskScore(effective=_effective(by_task[n]), metric=criteria.metric_of(n)) for n in names},
+        tasks={n: TaskScore(effective=_effective(by_task[n]), metric=metrics[n]) for n in names},
+        if_doubts_right=_if_doubts_right(judge, names, _effective(levels)),
         lengths=[_length_score(length, level, cells) for length, level in levels.items()],
         cells=cells,
         weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
@@ -77,6 +81,18 @@ def score(
 
 def _effective(levels: dict[int, Level]) -> Effective:
     return effective_length({length: level.judgement for length, level in levels.items()})
+
+
+def _if_doubts_right(judge: Judge, tasks: list[str], found: Effective) -> Effective | None:
+    raised = {
+        key: replace(cell, scored=[row._replace(value=1.0) if row.in_doubt else row for row in cell.scored])
+        for key, cell in judge.cells.items()
+        if any(row.in_doubt for row in cell.scored)
+    }
+    if not raised:
+        return None
+    other = _effective(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0])
+    return other if (other.length, other.limited_by) != (found.length, found.limited_by) else None
 
 
 def _length_score(length: int, level: Level, all_cells: list[CellScore]) -> LengthScore:

@@ -80,13 +80,29 @@ def verdict_line(score: Score) -> str:
         f"{printable(score.label)}: {claimed}, effective {long_length(effective, lengths)} "
         f"(95% range: {length_range(effective, lengths)}), {LIMITS[effective.limited_by]}; "
         + (f"{share} ({bracket(score)})." if share else f"{bracket(score)}.")
+        + (f" {doubt}" if (doubt := doubt_line(score)) else "")
     )
+
+
+def doubt_line(score: Score) -> str | None:
+    """Where unclear replies or refusals could change the verdict."""
+    if not score.if_doubts_right:
+        return None
+    doubts = [row.reply.unclear for cell in score.replies.values() for row in cell.scored if row.in_doubt]
+    counts = [plural(sum(doubts), "unclear reply", "unclear replies")] * any(doubts)
+    counts += [plural(doubts.count(False), "refusal")] * (not all(doubts))
+    other = long_length(score.if_doubts_right, list(score.levels))
+    return f"The {' and '.join(counts)} could change this: counted as right, the length is {other}."
 
 
 def basis_line(score: Score) -> str:
     """The bar, metric, tasks and weakest task, which every verdict names."""
     criteria = score.criteria
-    metric = {"strict": "strict score", "mixed": "score (recall for RULER's tasks, strict for others)"}
+    metric = {
+        "strict": "strict score",
+        "graded": "graded score",
+        "mixed": "score (by each task's own metric)",
+    }
     mean = f"mean {metric.get(score.metric, score.metric)}"
     tasks = plural(len(score.tasks), "task") if len(score.tasks) > 1 else printable(next(iter(score.tasks)))
     if criteria.rule == "margin":

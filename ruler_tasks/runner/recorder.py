@@ -12,7 +12,7 @@ from ..generators.row import Row
 from ..models.failures import Failure, Kind
 from ..models.model import Model, Reply, Request
 from ..scorers.echo import echo_share
-from ..scorers.reading import visible_text
+from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from .budget import Budget

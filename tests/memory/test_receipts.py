@@ -40,6 +40,15 @@ def test_format_1_always_opens_and_verifies(cli):
     ]
 
 
+def test_a_models_verdicts_stand_as_the_first_release_read_them(tmp_path):
+    results = json.loads(FROZEN.read_text())["systems"][0]["results"]
+    number = next(n for n, result in enumerate(results) if result["verdict"] == "pass")
+    trial, reply = f"systems.0.results.{number}", results[number]["reply"]
+    failed = {"reader": "some/model", "systems.0.passed": 3, f"{trial}.verdict": "fail"}
+    assert verify(changed(tmp_path, {**failed, f"{trial}.reply": reply.replace("-", "‑")})).ok
+    assert not verify(changed(tmp_path, failed)).ok
+
+
 def test_a_receipt_as_other_tools_save_it(tmp_path):
     whole = json.loads(
         FROZEN.read_text(), parse_float=lambda text: float(text) if float(text) % 1 else int(float(text))

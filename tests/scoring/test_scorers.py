@@ -1,10 +1,14 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
+from made_up_runs import ANSWER, K, prediction, write_run
 
+from ruler_tasks import Scorer, score
+from ruler_tasks.scorers import registry
 from ruler_tasks.scorers.meta import RESERVED_KEYS, Meta, read_meta
 from ruler_tasks.scorers.registry import get_scorer
 
@@ -48,3 +52,19 @@ def test_unusable_values_in_meta_keep_their_defaults(value):
 def test_meta_is_parsed_and_not_searched():
     assert read_meta('{"note": "\\"depth\\"", "own": {"given": [1]}}') == read_meta("[") == Meta()
     assert read_meta('{"given": [7], "needle": null}') == Meta(given=("7",), needle="")
+
+
+def test_a_graded_scorer_is_the_headline_with_the_lenient_reading_beside_it(tmp_path, monkeypatch):
+    graded = Scorer(
+        name="exacting",
+        compare=lambda answer, key: float(key.outputs[0] in answer),
+        grade=lambda reply, key: 0.75 * reply.startswith(key.outputs[0]),
+    )
+    monkeypatch.setitem(registry._BUILT_IN, graded.name, graded)
+    rows = [
+        prediction("mine", K, n, text, scorer=graded.name) for n, text in enumerate([ANSWER, f" {ANSWER}"])
+    ]
+    result = score(write_run(tmp_path, rows))
+    assert (result.metric, result.cells[0].score, result.cells[0].recall) == ("graded", 0.375, 1)
+    assert re.search(r"mine +37.5.*\n +lenient +100.0", str(result))
+    assert score(tmp_path, metric="strict").cells[0].score == 1

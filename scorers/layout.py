@@ -1,0 +1,182 @@
+"""Where a reply states its answer: after which marker, and up to where. It works on masked text."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .absence import says_not_there
+from .mentions import GIVEN, VALUE, V, is_bare, offered
+from .typography import FENCE
+
+_ANSWER = (
+    r"(?:(?<![a-z])(?:final_?)?answers?(?:\(s\))?|\b(?:end)?antwort|\b(?:antwoord|réponse|respuesta|resposta"
+    r"|risposta|odpowiedź|cevap|jawaban|svar|ответ|відповідь|đáp án)|答案|回答|解答|答え|정답"
+    r"|답변|(?<!\w)[答답]|उत्तर"
+    r"|الإجابة|الجواب)(?: (?:finale?|definitiva|akhir|النهائية))?"
+)
+MARKER = re.compile(
+    rf"{_ANSWER}(?:(?P<json>[\"'] ?:)|(?P<label>(?: \([\w ]{{1,20}}\))? ?(?::|=|->|- )|$)"
+    r"|(?P<phrase>(?: to (?:\w+ ){1,2}question)? (?:is|are|would be|should be"
+    r"|must be|ist|lautet|est|es|é|è)\b:?"
+    r"|是|为|は|은))|(?P<tag><(?:final_)?answer>|<\|begin_of_box\|>)|(?P<box>\\(?:boxed|fbox) ?\{)"
+    r"|(?P<amends>\bcorrection:|\bactually,? it(?:'s| is)\b)",
+    re.I | re.M,
+)
+_HEADING = re.compile(r"[#\W]*(?:\w+ )?", re.I)
+_ABOUT_AN_ANSWER = re.compile(
+    r"\b(?:(?:of|for|behind|about|why|check|checking|verify|verifying) (?:the|this|that|my)(?: final)?"
+    r"|alternative|alternate|other|another|second|wrong|incorrect|previous|tempting) $",
+    re.I,
+)
+_DOUBTED = re.compile(r"(?:\b(?:not|cannot|if|whether|unless|or)|n't)\b(?: \w+){0,4} $", re.I)
+_IN_A_LIST = re.compile(rf"{V}[ }}$,]{{0,6}}(?:(?:or|and) |\n(?:- )?)?\$*$", re.I)
+_JSON_VALUE = re.compile(r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|\[[^\]]*\]|\{[^}]*\}|[^,}\n]*)""")
+_END_TAG = re.compile(r"</(?:final_)?answer>|<\|end_of_box\|>", re.I)
+_CONCLUSION = re.compile(
+    r"(?:^|(?<=[.!] ))[-#| ]{0,6}(?:(?:therefore|thus|hence|so|in (?:total"
+    r"|conclusion|summary|short)|altogether"
+    r"|that (?:makes|gives|leaves)|the (?:total|sum))\b|(?:total|sum|count|result"
+    r"|conclusion)\b[\w ]{0,20}(?:[:|]|$)"
+    r"|(?:the )?(?:top|(?:\S+ )?most (?:common|frequent))\b[^:\n]{0,50}(?::| are\b))"
+    rf"|=(?= ?[€$]?{V}[^\n=]{{0,12}}\Z)",
+    re.I | re.M,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.) (?=[^a-z])")
+_SECOND_THOUGHT = re.compile(
+    r"\b(?:(?:could|might|may|can) (?:also |equally |instead |well )?be"
+    r"|alternative(?:ly)?|possibly|perhaps|maybe"
+    r"|also (?:possible|plausible|likely|valid)|(?:best|my) guess|wait"
+    r"|on second thought|scratch that|i meant?"
+    r"|(?:other|another|second) (?:answer|possib\w+))\b|^\W*(?:or|and|also|actually|no,|sorry)(?!\w)",
+    re.I,
+)
+_REASON_COLUMN = re.compile(r"\b(?:via|through|path|route|reason|notes?|why|evidence|source|from)\b", re.I)
+_BRACKETED = re.compile(r"\([^()]*\)")
+_MOST_MARKERS = 8  # tried from the end, each at the cost of one pass over what follows it
+
+
+class Statement(NamedTuple):
+    text: str
+    marked: bool = True
+    """Whether the reply itself says that this is its answer."""
+
+
+def after_marker(text: str) -> Iterator[tuple[str, bool]]:
+    """What follows each marker, the last first, and whether that is an answer whatever it says."""
+    for marker in list(MARKER.finditer(text))[: -_MOST_MARKERS - 1 : -1]:
+        before, rest = text[max(marker.start() - 60, 0) : marker.start()], text[marker.end() :]
+        line = before.rpartition("\n")[2]
+        if (
+            _ABOUT_AN_ANSWER.search(line)
+            or (marker["label"] == "" and not _HEADING.fullmatch(line))
+            or ((marker["phrase"] or marker["box"]) and _DOUBTED.search(line))
+            or (marker["box"] and _IN_A_LIST.search(before))
+        ):
+            continue
+        if marker["json"] and (value := _JSON_VALUE.match(rest)):
+            rest = " ".join(value[1].split())
+        if rest := _END_TAG.split(rest, 1)[0].replace("\\boxed", "").strip():
+            yield rest, not (marker["phrase"] or marker["amends"])
+
+
+def statement(text: str, *, keyed: bool) -> Statement:
+    """`keyed` is for a question that asks for the values of several keys, which may each get a sentence."""
+    for rest, certain in after_marker(text):
+        stated = _opening(rest, keyed)
+        if certain or VALUE.search(stated) or "not found" in stated.lower():
+            return Statement(stated)
+    if not keyed:
+        first, last = text.partition("\n")[0], text.rpartition("\n\n")[2]
+        leads = is_bare(first) or first.lower().strip(".") == "not found"
+        ends = is_bare(last) or last.lower().strip(".") == "not found"
+        if leads and not ends and not first.startswith("- "):
+            return Statement(_opening(text, keyed))
+        if ends and not leads and "\n" not in last and _is_prose(text.removesuffix(last)):
+            return Statement(last)
+        if conclusions := list(_CONCLUSION.finditer(text)):
+            rest = text[conclusions[-1].end() :].strip()
+            stated = _opening(rest, keyed)
+            if len(VALUE.findall(stated)) == len(VALUE.findall(rest)) > 0:
+                return Statement(stated, marked=False)
+    return Statement(_without_reason_columns(text), marked=False)
+
+
+def _is_prose(text: str) -> bool:
+    line = text.rstrip().rpartition("\n")[2]
+    return line.endswith((".", ":")) and not _SECOND_THOUGHT.search(line)
+
+
+def _opening(text: str, keyed: bool) -> str:
+    """The first sentence, list, table or fence, with any second thoughts, but not the reasons after it."""
+    lines = _without_reason_columns(text).split("\n")
+    start = 0
+    while start + 1 < len(lines) and _leads_in(lines[start]):
+        start += 1
+    end = _block_end(lines, start)
+    if end:
+        # What is indented under an item is about that item.
+        nested = not lines[start].startswith(" ")
+        block = [n for n in lines[start:end] if not (nested and n.startswith(" - ")) or is_bare(n)]
+        kept, later = lines[:start] + block, lines[end:]
+    else:
+        sentences = _SENTENCE_END.split(lines[start])
+        count = next((n for n, s in enumerate(sentences, 1) if _answers(s)), len(sentences))
+        kept, later = [*lines[:start], " ".join(sentences[:count])], sentences[count:] + lines[start + 1 :]
+    continues, adjacent = not end, True
+    for part in (sentence for line in later for sentence in _SENTENCE_END.split(line)):
+        if not part:
+            adjacent = False
+            continue
+        one_word = adjacent and part.removeprefix("- ").isalpha()
+        continues = continues and (
+            is_bare(_BRACKETED.sub("", part))
+            or one_word
+            or kept[-1].endswith((",", "[", " and", " or"))
+            or part in ("]", "}")
+            or bool(keyed and GIVEN.search(part))
+        )
+        if continues or (VALUE.search(part) and _SECOND_THOUGHT.search(part)):
+            kept.append(part)
+    return "\n".join(kept)
+
+
+def _leads_in(line: str) -> bool:
+    return not line.strip("$ ") or (line.endswith(":") and not _answers(line))
+
+
+def _answers(sentence: str) -> bool:
+    return bool(VALUE.search(sentence) and VALUE.search(offered(sentence, marked=False))) or (
+        says_not_there(sentence)
+    )
+
+
+def _block_end(lines: list[str], start: int) -> int:
+    """Where the fence, table or list that starts here ends; 0 if none starts."""
+    if lines[start] == FENCE:
+        return next((n + 1 for n in range(start + 1, len(lines)) if lines[n] == FENCE), len(lines))
+    lead = next((lead for lead in ("|", "- ") if lines[start].lstrip().startswith(lead)), None)
+    if not lead:
+        return 0
+    end = start + 1
+    for n in range(start + 1, len(lines)):
+        # After a gap, a sentence starts a list of reasons, unless the items before it were sentences too.
+        gap = n > end and is_bare(lines[end - 1]) and not is_bare(lines[n])
+        if lines[n] and (gap or not lines[n].lstrip().startswith(lead)):
+            break
+        end = n + 1 if lines[n] else end
+    return end
+
+
+def _without_reason_columns(text: str) -> str:
+    if "|" not in text:
+        return text
+    lines, dropped = text.split("\n"), set[int]()
+    for n, line in enumerate(lines):
+        cells = line.split("|")
+        if not line.startswith("|"):
+            dropped = set()
+        elif not n or not lines[n - 1].startswith("|"):
+            dropped = {k for k, cell in enumerate(cells) if _REASON_COLUMN.search(cell)}
+        else:
+            lines[n] = "|".join(VALUE.sub("", cell) if k in dropped else cell for k, cell in enumerate(cells))
+    return "\n".join(lines)
