@@ -15,13 +15,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruler_tasks import Row, Settings, Task
-from ruler_tasks.data.audit import audit_rows
+from ruler_tasks.data.audit import audit_rows, format_share
 from ruler_tasks.generators.registry import all_tasks, get_task
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
 from ruler_tasks.scorers.meta import read_meta
 
 CARDS = Path(__file__).parent.parent / "task_cards"
-AUDIT_LENGTH, AUDIT_ROWS = 32_768, 200
+AUDIT_LENGTH, AUDIT_ROWS = 131_072, 60
+QA_LENGTH = 32_768  # all that a small file of questions can fill
 _SHOWN = 1300  # characters of an example's context
 
 
@@ -40,16 +41,17 @@ def example(task: Task) -> str:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "made-up.json"
         source.write_text(json.dumps(made_up_questions()))
-        settings = Settings(qa_source=str(source)) if task.solve is None else Settings()
+        settings = Settings(qa_source=str(source)) if task.needs_questions else Settings()
         length = minimum_length(task.name, settings)
         row = make_row(task.name, length, 0, settings)
     start, end = row.context_span
-    origin = "from made-up paragraphs" if task.solve is None else "at the minimum length"
+    answers = ", ".join(f"`{output}`" for output in row.outputs).replace("\n", " / ")
+    origin = "from made-up paragraphs" if task.needs_questions else "at the minimum length"
     return (
         f"Row 0 {origin}, {length:,} tokens of `cl100k_base`, "
         f"of which {row.reserve} are kept for the reply.\n\n"
         f"```text\n{row.input[:start]}{_shortened(row)}{row.input[end:]}\n```\n\n"
-        f"Answer: {', '.join(f'`{output}`' for output in row.outputs)}"
+        f"Answer: {answers}"
     )
 
 
@@ -57,6 +59,8 @@ def _shortened(row: Row) -> str:
     """Long contexts keep the sentences that name an answer or a word of the question's own."""
     if len(row.context) <= _SHOWN:
         return row.context
+    if len(blocks := row.context.split("\n\n")) > 3 and "\n" in blocks[1]:  # exchanges or commits
+        return "\n\n".join([*blocks[: max(2, row.context[:_SHOWN].count("\n\n"))], "[...]", ""])
     clues = [*row.outputs, *read_meta(row.meta).given, *re.findall(r"(?<= )[A-Z][\w-]{4,}", row.question)]
     pieces = re.split(r"(?<=[a-z0-9]\.)(?=\s)(?<! \d\.)(?<! \d\d\.)(?<! \d{3}\.)|(?=\n)", row.context)
     kept = [
@@ -72,32 +76,39 @@ def knobs(task: Task) -> str:
         return "None."
     lines = ["| Knob | Default | Range | Meaning |", "|---|---|---|---|"]
     for name, dial in task.knobs.items():
-        allowed = ", ".join(dial.choices) or f"{dial.low} to {dial.high}"
+        allowed = ", ".join(map(str, dial.choices)) or f"{dial.low} to {dial.high}"
         lines.append(f"| `{name}` | {dial.default} | {allowed} | {dial.help} |")
     return "\n".join(lines)
 
 
 def fingerprint(task: Task) -> str:
     """Ties measured scores to the rows that they were measured on."""
-    if task.solve is None:
+    if task.needs_questions:
         return f"version {task.version}"
-    lines = RowMaker(task.name, AUDIT_LENGTH, Settings()).lines(range(4))
+    lines = RowMaker(task.name, 32_768, Settings()).lines(range(4))
     return "rows " + hashlib.sha256(b"".join(part for line in lines for part in line)).hexdigest()[:12]
 
 
 def audit(task: Task, qa_source: str | None) -> str:
-    settings = replace(Settings(), qa_source=qa_source if task.solve is None else None)
-    cell = audit_rows(make_rows(task.name, AUDIT_LENGTH, range(AUDIT_ROWS), settings))
+    settings = replace(Settings(), qa_source=qa_source if task.needs_questions else None)
+    length = QA_LENGTH if task.needs_questions else AUDIT_LENGTH
+    cell = audit_rows(make_rows(task.name, length, range(AUDIT_ROWS), settings))
+    found = (
+        f"Search solves {cell.strict['search']:.0%} of the rows, from a median of "
+        f"{format_share(cell.needed)} of the context."
+        if "search" in cell.shortcuts and cell.needed
+        else "Search, within 4,000 tokens, does not solve it."
+    )
     source = f" from `{Path(settings.qa_source).name}`" if settings.qa_source else ""
     visible = cell.allowed["window-4k"]
     return "\n".join(
         [
-            f"Programs, not models, on {cell.n} rows of 32K{source} ({fingerprint(task)}). Chance is "
-            f"{cell.chance:.0%}, or {visible:.0%} for a reader that also passes whenever its evidence "
-            "lies in the last 4K.\n",
+            f"Programs, not models, on {cell.n} rows of {length // 1024}K{source} ({fingerprint(task)}). "
+            f"Chance is {cell.chance:.0%}, or {visible:.0%} for a reader that passes whenever its evidence "
+            f"lies in the last 4K. {found}\n",
             f"| | {' | '.join(f'`{name}`' for name in cell.strict)} |",
             "|---" * (len(cell.strict) + 1) + "|",
-            f"| strict | {' | '.join(f'{score:.0%}' for score in cell.strict.values())} |",
+            f"| score | {' | '.join(f'{score:.0%}' for score in cell.score.values())} |",
             f"| recall | {' | '.join(f'{score:.0%}' for score in cell.recall.values())} |",
         ]
     )

@@ -8,6 +8,7 @@ A task writes its conversation as flat text, in which each turn starts a line wi
     Assistant: It is.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -38,6 +39,13 @@ _ROLES = ("system", "user", "assistant", "tool")
 def parse_turns(text: str) -> list[Message]:
     _, *parts = _LABEL.split("\n" + text.rstrip("\n"))
     return list(map(_message, parts[::2], parts[1::2]))
+
+
+@lru_cache(maxsize=4096)  # rows of one length share most of their exchanges
+def turns_as_json(escaped: bytes) -> tuple[bytes, int]:
+    """From flat text as the inside of a JSON string: its turns as the inside of a list, and their framing."""
+    messages = parse_turns(json.loads(b'"' + escaped + b'"'))
+    return json.dumps(messages)[1:-1].encode(), framing_tokens(messages)
 
 
 def _message(label: str, content: str) -> Message:

@@ -5,6 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from string import ascii_letters, digits
 
 import numpy as np
 
@@ -50,6 +51,7 @@ CODE_ANIMALS = _words(
     NEWT OTTER PANDA PUFFIN RAVEN ROBIN SHREW STOAT TAPIR VIPER WALRUS WREN ZEBRA"""
 )
 
+_ALPHANUMERIC = ascii_letters + digits
 _CONSONANTS = "BCDFGHJKLMNPQRSTVWXZ"  # with no vowels, a name is never a word of the text
 
 
@@ -70,6 +72,10 @@ def uuid(dice: Dice) -> str:
 def variable(dice: Dice) -> str:
     number = dice.number(0, 20**5 - 1)
     return "".join([_CONSONANTS[number // unit % 20] for unit in (1, 20, 400, 8_000, 160_000)])
+
+
+def letters_and_digits(dice: Dice, size: int) -> str:
+    return "".join([dice.pick(_ALPHANUMERIC) for _ in range(size)])
 
 
 def code(dice: Dice) -> str:

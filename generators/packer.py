@@ -19,6 +19,7 @@ from .tokenizer import Tokenizer
 
 _ATTEMPTS = 48
 _MOST_SHRINKAGE = 8  # give up if pieces have this many times more tokens apart than joined
+_TRIES_WITHOUT_CLOSERS = 4
 _SPARES = 48  # unused pieces that may close the gap
 _BACK_OFF = 6  # pieces that may be given back to make the gap easier to close
 _SENTENCE_ENDS = tuple(".!?。！？।؟")
@@ -160,7 +161,8 @@ class Packer:
         # With pieces all of one size, some gaps need a closer twice.
         closers = (self._closers[turn:] + self._closers[:turn]) * (1 + attempt // 8)
         cuts = [fits] if filler.whole else range(fits, max(filler.keep - 1, fits - _BACK_OFF), -1)
-        for extra in ([], closers):  # the haystack's own pieces if they can do it
+        # The haystack's own pieces come first, and get several tries if closers would be the only filler.
+        for extra in ([], closers)[: 1 if filler.keep and attempt < _TRIES_WITHOUT_CLOSERS else 2]:
             for cut in cuts:
                 spares = ids[cut + skip : cut + skip + _SPARES]
                 sizes = pool.tokens.take(spares).tolist() + [size for _, size in extra]

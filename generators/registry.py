@@ -54,6 +54,11 @@ def select_tasks(tasks: str | Iterable[str] | None = None, suite: str | None = N
     return [task.name for task in sorted(members, key=lambda task: "core" not in task.suites)]
 
 
+def built_in_tasks(names: Iterable[str]) -> list[Task]:
+    """Of the tasks of a run, which may be other tools', those that are ours."""
+    return [_built_in()[name][0] for name in names if name in _built_in()]
+
+
 def _listed(module: ModuleType) -> dict[str, tuple[Task, ModuleType]]:
     return {task.name: (task, module) for task in module.TASKS}
 

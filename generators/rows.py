@@ -100,7 +100,11 @@ class RowMaker:
                 tokens = packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + _SHARED_PAD
                 reserve = self._reserve(self._reply_tokens(puzzle))
                 needs.append(reserve + self._sizing.offset + self._sizing.ratio * tokens * 1.05)
-        return 16 * math.ceil(max(needs) / 16)
+        least = 16 * math.ceil(max(needs) / 16)
+        # Puzzles may grow with the length. Those of real questions shrink to fit instead.
+        if self.length < least <= _SIZE_STEP and not self.task.needs_questions:
+            return max(least, RowMaker(self.task.name, least, self.settings).minimum())
+        return least
 
     def check_length(self) -> None:
         minimum = self.minimum()
@@ -115,8 +119,7 @@ class RowMaker:
             packed = self._pack(group)
             context = packed.context.text()
             for index in members:
-                fields, frame = self._fields(index, packed, len(context))
-                yield Row(**self._with_input(fields, frame.head + context + frame.tail))
+                yield self._row(index, packed, context)
 
     def lines(self, indices: Iterable[int]) -> Iterator[list[Bytes]]:
         """Each row as parts that join into one line of JSON. Much faster than encoding `rows`."""
@@ -204,21 +207,31 @@ class RowMaker:
     def _target(self, puzzle: Puzzle) -> int:
         return self._sizing.our_tokens(self.length - self._reserve(self._reply_tokens(puzzle)))
 
+    def _row(self, index: int, packed: _Packed, context: str) -> Row:
+        fields, frame = self._fields(index, packed, len(context))
+        text = frame.head + context + frame.tail
+        if not self.task.conversation:
+            return Row(**fields, input=text)
+        messages = conversation.parse_turns(text)
+        return Row(
+            **self._less_framing(fields, conversation.framing_tokens(messages)), input=text, messages=messages
+        )
+
     def _line(self, index: int, packed: _Packed, body: list[Bytes], chars: int) -> list[Bytes]:
         fields, frame = self._fields(index, packed, chars)
-        if self.task.conversation:
-            whole = self._with_input(fields, frame.head + packed.context.text() + frame.tail)
-            return [json.dumps(whole).encode(), b"\n"]
-        start = json.dumps(fields)[:-1].encode() + b', "input": "' + escape(frame.head)
-        return [start, *body, escape(frame.tail) + b'"}\n']
+        text, rest = [escape(frame.head), *body, escape(frame.tail)], [b'"}\n']
+        if self.task.conversation:  # each part is whole turns
+            turns, framing = zip(
+                *(conversation.turns_as_json(bytes(part)) for part in text if part), strict=True
+            )
+            fields = self._less_framing(fields, sum(framing))
+            rest = [b'", "messages": [', b", ".join(turns), b"]}\n"]
+        return [json.dumps(fields)[:-1].encode() + b', "input": "', *text, *rest]
 
-    def _with_input(self, fields: dict[str, Any], text: str) -> dict[str, Any]:
-        if not self.task.conversation:
-            return fields | {"input": text}
-        messages = conversation.parse_turns(text)
-        framing = self._framed * conversation.framing_tokens(messages)  # it was packed as if it were text
-        sizes = {"input_tokens": fields["input_tokens"] - framing, "reserve": fields["reserve"] + framing}
-        return fields | sizes | {"input": text, "messages": messages}
+    def _less_framing(self, fields: dict[str, Any], framing: int) -> dict[str, Any]:
+        """The turns' framing was packed as if it were text, but belongs to the reserve."""
+        moved = framing if self._framed else 0
+        return fields | {"input_tokens": fields["input_tokens"] - moved, "reserve": fields["reserve"] + moved}
 
     def _fields(self, index: int, packed: _Packed, chars: int) -> tuple[dict[str, Any], Frame]:
         """All of a row but its input, and the text around its context of `chars` characters."""

@@ -83,6 +83,10 @@ class Draw(Dice):
     def knobs(self) -> Mapping[str, Any]:
         return dict(self.spec.knobs)
 
+    def grown(self, count: int) -> int:
+        """A count that is as given up to 4K, and rises slowly: by 13 at 128K, and by 42 at 2M."""
+        return count + round(6 * max(1, self.length / 4096) ** (1 / 3)) - 6
+
     def fresh(self, make: Callable[[Dice], str]) -> str:
         """A key or value that is nowhere else in the context."""
         for _ in range(1000):
@@ -148,6 +152,8 @@ class Task:
     """True if it asks real questions, from the Hub or `--qa-source`."""
     conversation: bool = False
     """True if its texts are exchanges, written as conversation.py describes."""
+    shaped_like: str | None = None
+    """A published benchmark that it could be mistaken for. Results say that the data differ."""
     lookalikes: float = 0
     """The percentage of the context that is unasked puzzles, unless `--lookalikes` says otherwise."""
     build_lookalike: Callable[[Draw], Puzzle] | None = None

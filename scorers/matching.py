@@ -34,7 +34,7 @@ def _share_found(text: str, outputs: Sequence[str]) -> float:
     return sum([has_word(text, output.lower()) for output in outputs]) / len(outputs)
 
 
-def _all(answer: str, key: AnswerKey) -> Match:
+def match_all(answer: str, key: AnswerKey) -> Match:
     found = _share_found(answer.lower(), key.outputs)
     return Match(found, *_wrong_values(answer, key, shape_of(key.outputs[0])))
 
@@ -79,21 +79,21 @@ def _verbatim(answer: str, key: AnswerKey) -> Match:
     return Match(1 if whole else nearly / 2, planted, len({code.lower() for code in others}))
 
 
-def _number(answer: str, key: AnswerKey) -> Match:
+def match_number(answer: str, key: AnswerKey) -> Match:
     if "." not in key.outputs[0]:  # where a whole number is asked for, 1.204 is how many countries write 1204
         answer = _DOTTED.sub(
             lambda m: m[0] if m[2] == "000" and m[1] == key.outputs[0] else m[1] + m[2], answer
         )
-    said = _numbers(answer) or {
+    said = numbers_in(answer) or {
         str(value) for value, name in enumerate(NUMBER_NAMES) if has_word(answer.lower(), name)
     }
-    right = _numbers(key.outputs[0])
+    right = numbers_in(key.outputs[0])
     wrong = said - right
-    planted = wrong & _numbers("; ".join(key.distractors)) if wrong else wrong
+    planted = wrong & numbers_in("; ".join(key.distractors)) if wrong else wrong
     return Match(bool(said & right), len(planted), len(wrong - planted))
 
 
-def _numbers(text: str) -> set[str]:
+def numbers_in(text: str) -> set[str]:
     """Each number in one spelling: no leading zeros or zero fraction."""
     return {
         sign + (whole.lstrip("0") or "0") + fraction.rstrip("0").rstrip(".,")
@@ -103,7 +103,7 @@ def _numbers(text: str) -> set[str]:
 
 def _absent(answer: str, key: AnswerKey) -> Match:
     if key.outputs[0] != NOT_FOUND:
-        return _all(answer, key)
+        return match_all(answer, key)
     shape = shape_of(key.distractors[0]) if key.distractors else None
     planted, others = _wrong_values(answer, key, shape)
     others = others or _wrong_values(answer, key, ANY_CODE)[1]
@@ -111,10 +111,10 @@ def _absent(answer: str, key: AnswerKey) -> Match:
 
 
 SCORERS = [
-    Scorer(name="all", compare=_all),
+    Scorer(name="all", compare=match_all),
     Scorer(name="words", compare=_words),
     Scorer(name="any", compare=_any, any_one=True),
     Scorer(name="verbatim", compare=_verbatim, verbatim=True),
-    Scorer(name="number", compare=_number, reworded=True),
+    Scorer(name="number", compare=match_number, reworded=True),
     Scorer(name="absent", compare=_absent, reworded=True),
 ]

@@ -38,6 +38,10 @@ class Match(NamedTuple):
     """Only where the fact is absent: whether a value was given all the same."""
 
 
+def _answer_line(answers: Sequence[str]) -> str:
+    return f"Answer: {', '.join(answers) or 'NOT FOUND'}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scorer:
     name: str
@@ -46,6 +50,8 @@ class Scorer:
     grade: Callable[[str, AnswerKey], float] | None = None
     """A benchmark's own rule, from 0 to 1, which then is the headline metric. It takes the reply exactly as
     written, less its thinking. Recall is then the lenient reading: the share that `compare` found."""
+    write: Callable[[Sequence[str]], str] = _answer_line
+    """A reply that gives these answers in the form asked for. The reference readers use it."""
     any_one: bool = False
     """The outputs are wordings of one answer, so any one suffices. Exact match and F1 are reported too."""
     verbatim: bool = False

@@ -109,8 +109,13 @@ def _may_hold(text: str) -> bool:
     return (len(text) < _RUN or text[-_RUN:] in runs) and text in vocabulary
 
 
+def wording() -> str:
+    """Every template and every value."""
+    return " ".join([*_TEMPLATES, *(value for values in _VALUES.values() for value in values)])
+
+
 @cache
 def _vocabulary() -> tuple[str, set[str]]:
     """All the wording, and its short runs of characters, which spare most values the search."""
-    text = " ".join([*_TEMPLATES, *(value for values in _VALUES.values() for value in values)]).lower()
+    text = wording().lower()
     return text, {text[at : at + _RUN] for at in range(len(text))}

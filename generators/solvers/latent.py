@@ -11,8 +11,8 @@ _HINTS = """France:Eiffel Italy:Colosseum India:Taj Egypt:Giza Peru:Machu Japan:
     cricket:wickets"""
 _SIGNS = dict(pair.replace("_", " ").split(":") for pair in _HINTS.split())
 _PERSON = re.compile(
-    r"([A-Z][a-z]+) (?:came back from leave|described queuing|still keeps a ticket|left early on"
-    r"|was late after|keeps at home|is still proud|finally managed|on achieving)"
+    r"([A-Z][a-z]+(?: [A-Z][a-z]+)?) (?:came back from leave|described queuing|still keeps a ticket"
+    r"|left early on|was late after|keeps at home|is still proud|finally managed|on achieving)"
 )
 
 

@@ -3,7 +3,7 @@
 from .. import names
 from ..packer import Planted
 from ..solvers.compare import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _MONTHS = ("January", "February", "March", "April", "May", "June", "July", "August", "September", "October")
 _CAPS = (
@@ -93,5 +93,5 @@ TASKS = [
         knobs={"clauses": Dial(6, "look-alike clauses about other contracts", low=0, high=500)},
         suites=("hard",),
         can_share=True,
-    )
+    ).revised(lookalikes=LOOKALIKES)
 ]

@@ -2,7 +2,7 @@
 
 from .. import names
 from ..solvers.count import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _PAID = (
     "{person} paid a refund of {amount} euros to the {site} branch under reference {code}.",
@@ -59,5 +59,5 @@ TASKS = [
         knobs={"events": Dial(8, "matching events, from half to one and a half times this", low=2, high=200)},
         suites=("hard",),
         can_share=True,
-    )
+    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"events": 60})
 ]

@@ -2,7 +2,7 @@
 
 from .. import names
 from ..solvers.gather import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _PHRASINGS = (
     "Parcel {code} left for {site} and weighed {weight} kilograms.",
@@ -47,5 +47,5 @@ TASKS = [
         suites=("hard", "memory"),
         unique_answers=True,
         can_share=True,
-    )
+    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"matches": 60})
 ]

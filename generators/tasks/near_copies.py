@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .. import names
 from ..packer import Planted
 from ..solvers.near_copies import solve_code, solve_sentence
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 NOT_FOUND = "NOT FOUND"
 DRIFT_DEPTHS = (1, 10, 25, 40, 50, 60, 75, 90, 99)
@@ -183,7 +183,7 @@ TASKS = [
         suites=("hard", "memory"),
         unique_answers=True,
         can_share=True,
-    ),
+    ).revised(lookalikes=LOOKALIKES),
     Task(
         name="absent",
         summary="Give a fact's code, or say that it is not there",
@@ -198,7 +198,7 @@ TASKS = [
         suites=("hard",),
         unique_answers=True,
         can_share=True,
-    ),
+    ).revised(lookalikes=LOOKALIKES),
     Task(
         name="drift",
         summary="72 decoys questions at nine fixed depths of one context",

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from .. import names
 from ..solvers.reference import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _TRAILS = 4
 _PHRASINGS = (
@@ -47,5 +47,5 @@ TASKS = [
         suites=("hard", "memory"),
         unique_answers=True,
         can_share=True,
-    )
+    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"hops": 40})
 ]

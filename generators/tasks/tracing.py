@@ -1,12 +1,14 @@
 """Variable tracing: follow a value through a chain of assignments."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from .. import names
 from ..packer import Planted
 from ..solvers.tracing import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _PLAIN = ("Let {0} = {1}.",), ("Let {0} = {1}.",)
 _PROSE = (
@@ -33,19 +35,23 @@ def _chain(draw: Draw, hops: int, wording: _Wording) -> tuple[str, list[str], li
 
 
 def _chains(
-    draw: Draw, hops: int, wording: _Wording
+    draw: Draw, hops: int, wording: _Wording, spread: bool
 ) -> tuple[str, list[str], list[Planted], list[Planted], list[str]]:
+    """`spread` places each chain's sentences anywhere, as RULER does. Else all follow a chosen depth."""
     value, chain, sentences = _chain(draw, hops, wording)
     decoys, distractors = [], []
     for _ in range(draw.knobs["chains"] - 1):
         _, other, other_sentences = _chain(draw, hops, wording)
-        decoys += draw.in_order(other_sentences, depth=100 * draw.rng.random())
+        if spread:
+            decoys += replace(draw, grid=0).spread(other_sentences)
+        else:
+            decoys += draw.in_order(other_sentences, depth=100 * draw.rng.random())
         distractors += other
-    return value, chain, draw.in_order(sentences), decoys, distractors
+    return value, chain, (draw.spread if spread else draw.in_order)(sentences), decoys, distractors
 
 
-def _build_plain(draw: Draw) -> Puzzle:
-    value, chain, evidence, decoys, distractors = _chains(draw, draw.knobs["hops"], _PLAIN)
+def _build_plain(draw: Draw, spread: bool = False) -> Puzzle:
+    value, chain, evidence, decoys, distractors = _chains(draw, draw.knobs["hops"], _PLAIN, spread)
     shown_value, shown, sentences = _chain(draw, 2, _PLAIN)
     return Puzzle(
         instruction=(
@@ -62,8 +68,8 @@ def _build_plain(draw: Draw) -> Puzzle:
     )
 
 
-def _build_interleaved(draw: Draw) -> Puzzle:
-    value, chain, evidence, decoys, distractors = _chains(draw, 4, _PROSE)
+def _build_interleaved(draw: Draw, spread: bool = False) -> Puzzle:
+    value, chain, evidence, decoys, distractors = _chains(draw, 4, _PROSE, spread)
     return Puzzle(
         question=f"Which settings hold the value {value}, whether it was entered directly or passed on?",
         outputs=chain,
@@ -89,7 +95,7 @@ TASKS = [
         },
         suites=("core", "ruler"),
         can_share=True,
-    ),
+    ).revised(build=partial(_build_plain, spread=True)),
     Task(
         name="vt_chains",
         summary="Trace one value among many interleaved chains",
@@ -100,5 +106,5 @@ TASKS = [
         knobs={"chains": Dial(8, "chains of five settings, of which one is asked for", low=2, high=200)},
         suites=("hard",),
         can_share=True,
-    ),
+    ).revised(build=partial(_build_interleaved, spread=True), lookalikes=LOOKALIKES),
 ]

@@ -2,7 +2,7 @@
 
 from .. import names
 from ..solvers.update import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _OTHER_SITES = 2
 _SET = (
@@ -63,5 +63,5 @@ TASKS = [
         suites=("hard",),
         unique_answers=True,
         can_share=True,
-    )
+    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"changes": 50})
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
+from statistics import median
 from typing import Any
 
 from tqdm import tqdm
@@ -10,17 +11,18 @@ from tqdm import tqdm
 from ..formats.dataset import open_dataset
 from ..generators.checks import check_whole
 from ..generators.row import Row
-from ..models.readers import PREFIX, get_reader
+from ..models.filters import passages_of
+from ..models.readers import PREFIX, filtered, get_reader, solver_reply
 from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
-from ..scorers.replies import score_reply
+from ..scorers.replies import ReplyScore, score_reply
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 from ..util.text import aligned
 
-READERS = ("solver", "grep", "bm25", "odd-one-out", "window-4k", "echo", "no-context")
+READERS = ("solver", "grep", "bm25", "odd-one-out", "window-4k", "echo", "no-context", "vocabulary", "search")
 MARGIN = 0.1
 
 
@@ -30,15 +32,19 @@ class AuditCell:
     length: int
     n: int
     chance: float
-    """The strict score of picking blindly among the planted candidates."""
+    """The score of picking blindly among the planted candidates."""
+    score: dict[str, float]
+    """By the scorer's own graded rule if it has one, and else strict."""
     strict: dict[str, float]
     recall: dict[str, float]
     allowed: dict[str, float]
     """For each shortcut: chance, and for a window also the rows whose evidence it can see."""
+    needed: float | None = None
+    """In the rows that `search` solves, the median share of the context that it needed."""
 
     @property
     def shortcuts(self) -> list[str]:
-        return [name for name, bar in self.allowed.items() if self.strict[name] > bar + MARGIN + 1e-9]
+        return [name for name, bar in self.allowed.items() if self.score[name] > bar + MARGIN + 1e-9]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,18 +57,24 @@ class Audit:
 
     def __str__(self) -> str:
         names = list(self.cells[0].strict) if self.cells else []
-        rows = [["task", "length", "rows", "chance", *(f"{name} " for name in names)]]
+        rows = [["task", "length", "rows", "chance", *(f"{name} " for name in names), "needed"]]
         for cell in self.cells:
-            scores = [f"{cell.strict[name]:.0%}{'*' if name in cell.shortcuts else ' '}" for name in names]
-            rows.append([cell.task, format_length(cell.length), str(cell.n), f"{cell.chance:.0%}", *scores])
+            scores = [f"{cell.score[name]:.0%}{'*' if name in cell.shortcuts else ' '}" for name in names]
+            first = [cell.task, format_length(cell.length), str(cell.n), f"{cell.chance:.0%}"]
+            rows.append([*first, *scores, format_share(cell.needed) if "search" in cell.shortcuts else "-"])
         return "\n".join(
             [
-                "Strict scores of reference readers. They are programs, not models.",
+                "Scores of reference readers, strict or by a task's own rule. They are programs, not models.",
                 aligned(rows),
                 f"* over {MARGIN * 100:.0f} points above chance (for a window, above the rows it can see). "
                 "With few rows, luck alone can do that.",
+                "needed: the share of the context from which search gave its right answers.",
             ]
         )
+
+
+def format_share(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
 def audit(data: StrPath, *, readers: str | Sequence[str] = READERS, samples: int | None = None) -> Audit:
@@ -82,7 +94,8 @@ def audit(data: StrPath, *, readers: str | Sequence[str] = READERS, samples: int
 def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell:
     """Rows of one task and length."""
     readers = {name: get_reader(name) for name in names}
-    strict, recall = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
+    scores, strict, recall = (dict.fromkeys(names, 0.0) for _ in range(3))
+    needed = []
     allowed = {name: 0.0 for name in names if name != "solver"}
     task, length, n, chance = "", 0, 0, 0.0
     for row in rows:
@@ -93,11 +106,10 @@ def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell
         luck = read_meta(row.meta).chance
         task, length, n, chance = row.task, row.length, n + 1, chance + luck
         for name, reader in readers.items():
-            reply = reader(row)
-            echo = echo_share(reply, row.input)
-            score = score_reply(
-                reply, row.outputs, scorer=row.scorer, distractors=row.distractors, meta=row.meta, echo=echo
-            )
+            score = _score(row, reader(row))
+            if name == "search" and score.strict:
+                needed.append(_share_needed(row))
+            scores[name] += score.strict if score.graded is None else score.graded
             strict[name] += score.strict
             recall[name] += score.recall
             if name in allowed:
@@ -106,7 +118,27 @@ def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell
     def means(totals: dict[str, float]) -> dict[str, float]:
         return {name: total / n for name, total in totals.items()}
 
-    return AuditCell(task, length, n, chance / n, means(strict), means(recall), means(allowed))
+    share = median(needed) if needed else None
+    return AuditCell(
+        task, length, n, chance / n, means(scores), means(strict), means(recall), means(allowed), share
+    )
+
+
+def _score(row: Row, reply: str) -> ReplyScore:
+    echo = echo_share(reply, row.input)
+    return score_reply(
+        reply, row.outputs, scorer=row.scorer, distractors=row.distractors, meta=row.meta, echo=echo
+    )
+
+
+def _share_needed(row: Row) -> float:
+    """Drop what search found last, a fifth at a time, for as long as the answer stays right."""
+    passages, kept = passages_of(row.context), list(filtered(row, "search").items())
+    while fewer := kept[: len(kept) * 4 // 5]:
+        if not _score(row, solver_reply(row, passages.joined(dict(fewer)))).strict:
+            break
+        kept = fewer
+    return sum(tokens for _, tokens in kept) / max(1, row.input_tokens)
 
 
 def _sees_evidence(name: str, row: Row) -> bool:

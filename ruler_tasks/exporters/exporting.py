@@ -5,7 +5,6 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, get_args
@@ -79,7 +78,7 @@ def _write_data(dataset: Dataset, folder: Path) -> None:
     for cell in dataset.cells:
         # RULER's runner joins prompt and prefix as they are, and copies `others` to its predictions.
         records = (
-            asdict(row)
+            row.to_json()
             | {"answer_prefix": f" {row.answer_prefix.strip()}".rstrip(), "others": {"id": row.id}}
             for row in cell.read()
         )

@@ -6,16 +6,25 @@ inspect eval ruler_tasks/long_context -T data=DATA --model openai/gpt-4o-mini
 # Inspect is optional, so the type checker does not read it.
 # mypy: disable-error-code="untyped-decorator"
 
+import json
 from typing import Any
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
-from inspect_ai.model import get_model
+from inspect_ai.model import (
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageTool,
+    ChatMessageUser,
+    get_model,
+)
 from inspect_ai.scorer import Score, grouped, mean, scorer
 from inspect_ai.solver import solver
+from inspect_ai.tool import ToolCall
 
 from ..formats.dataset import open_dataset
 from ..formats.ruler import are_rulers_own
+from ..generators.conversation import Message
 from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..results.criteria import usual_criteria
@@ -29,7 +38,7 @@ def long_context(
     data: str, tasks: str | list[str] | None = None, lengths: str | int | list[str | int] | None = None
 ) -> Task:
     """`data` is whatever `ruler-tasks run` takes. `tasks` and `lengths` choose a part of it."""
-    dataset = open_dataset(str(data)).select(tasks, lengths)
+    dataset = open_dataset(str(data), tasks=tasks, lengths=lengths)
     criteria = usual_criteria(dataset.settings)
     as_ruler = are_rulers_own(dataset.settings)
     return Task(
@@ -44,7 +53,21 @@ def _sample(row: Row, headline: str, as_ruler: bool) -> Sample:
     metadata = {name: getattr(row, name) for name in ("task", "scorer", "distractors", "meta", "depths")}
     metadata |= {"length": row.length, "cell": f"{row.task}_{row.length}", "headline": headline}
     metadata |= {"reply_tokens": reply_tokens(row), "as_ruler": as_ruler}
-    return Sample(id=row.id, input=row.input, target=row.outputs, metadata=metadata)
+    prompt = list(map(_turn, row.messages)) if row.messages else row.input
+    return Sample(id=row.id, input=prompt, target=row.outputs, metadata=metadata)
+
+
+def _turn(message: Message) -> Any:
+    role, content = message["role"], message["content"]
+    if role == "tool":
+        return ChatMessageTool(content=content, tool_call_id=message["tool_call_id"])
+    if role != "assistant":
+        return (ChatMessageUser if role == "user" else ChatMessageSystem)(content=content)
+    calls = [
+        ToolCall(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+        for call in message.get("tool_calls") or ()
+    ]
+    return ChatMessageAssistant(content=content, tool_calls=calls or None)
 
 
 @solver

@@ -4,6 +4,7 @@ The folder stands alone, with the rows and a copy of our scorers: the harness of
 its own, beside an inference engine with strict pins.
 """
 
+import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ from ..results.criteria import usual_criteria
 from ..scorers.registry import get_scorer
 from ..util.version import VERSION
 
+log = logging.getLogger(__name__)
+
 GROUP = "ruler_tasks"
 
 _METRICS = ("score", "recall", "strict")
@@ -39,6 +42,8 @@ def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
         by_length[cell.length].append(task["task"])
         metric = "as_ruler" if are_rulers_own(dataset.settings) else criteria.metric_of(cell.task, scorer)
         _write(folder, task["task"], task, _FUNCTIONS.format(metric=metric))
+    if chats := dict.fromkeys(cell.task for cell in dataset.cells if cell.holds_conversations()):
+        log.warning("warning: the harness sends %s as flat text, not as turns", ", ".join(chats))
     groups = {f"{GROUP}_{length}": by_length[length] for length in sorted(by_length)}
     # As in our own verdict, tasks weigh the same. A mean over lengths would say nothing, so there is none.
     means = [{"metric": metric, "aggregation": "mean", "weight_by_size": False} for metric in _METRICS]

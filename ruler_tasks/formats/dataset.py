@@ -2,29 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..generators.row import Row
+from ..options.keywords import checked
 from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath, as_path, parse_record, read_jsonl
+from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from ..util.lengths import Lengths, format_length, parse_lengths
-from . import ruler
-from .hub_download import Snapshot, on_hub, open_snapshot
+from . import published, ruler
+from .hub_client import parse_repo
+from .hub_download import Snapshot, fetch_some, on_hub, open_snapshot
+from .layout import Cell as Cell
+from .layout import Layout, Part
 from .manifest import NAME, DataFile, Manifest, read_manifest
 
-
-@dataclass(frozen=True, slots=True)
-class Cell:
-    """The rows of one task at one length."""
-
-    task: str
-    length: int
-    rows: int
-    sha256: str
-    read: Callable[[], Iterator[Row]] = field(repr=False, compare=False)
+LAYOUTS = [ruler.LAYOUT, *published.LAYOUTS]
+PART_OPTIONS = ("tasks", "lengths", "samples", "needles")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +42,16 @@ class Dataset:
     def __fspath__(self) -> str:
         return self.hub or str(self.path)
 
-    def select(self, tasks: str | Iterable[str] | None = None, lengths: Lengths | None = None) -> "Dataset":
-        """Only these tasks and lengths, each of which must be there."""
+    def select(
+        self,
+        tasks: str | Iterable[str] | None = None,
+        lengths: Lengths | None = None,
+        samples: int | None = None,
+    ) -> "Dataset":
+        """Only these tasks and lengths, each of which must be there, and the first `samples` rows of each."""
         cells = self.cells
-        if tasks is not None:
+        if (names := _names(tasks)) is not None:
             known = dict.fromkeys(cell.task for cell in cells)
-            names = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
             for name in names or [""]:
                 if name not in known:
                     raise unknown_name("task of this dataset,", name, known)
@@ -61,6 +62,8 @@ class Dataset:
                 choices = " or ".join(map(format_length, present))
                 raise InputError(f"this dataset has no rows at {format_length(absent[0])}: choose {choices}")
             cells = [cell for cell in cells if cell.length in sizes]
+        if samples is not None:  # on a grid, that many at each depth
+            cells = [_first_rows(cell, samples * len(self.settings.get("depths") or [0])) for cell in cells]
         return replace(self, cells=cells)
 
 
@@ -69,11 +72,30 @@ def read_rows(path: Path) -> Iterator[Row]:
         yield parse_record(Row, record, f"{path}, line {number}")
 
 
-def open_dataset(data: StrPath) -> Dataset:
-    """Open a dataset folder, an export, `hf:USER/NAME[@REVISION]`, or files that RULER's scripts wrote.
+def open_dataset(
+    data: StrPath,
+    *,
+    tasks: str | Iterable[str] | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    needles: str | int | Iterable[int] | None = None,
+) -> Dataset:
+    """Open a dataset folder, an export, `hf:USER/NAME[@REVISION]`, RULER's files, MRCR or GraphWalks.
 
-    Rows stay on disk, or on the Hub, until they are read.
+    The keywords choose a part: `samples` is the first rows of each task and length, and `needles` is for
+    the published MRCR. Rows stay on disk, or on the Hub, until they are read.
     """
+    given = checked({"samples": samples}, *PART_OPTIONS) | {"needles": needles}
+    sizes = None if lengths is None else parse_lengths(lengths)
+    part = Part(_names(tasks), sizes, given.get("samples"), given.get("needles"))
+    layout = None if isinstance(data, Dataset) else _layout_of(data)
+    if part.needles and not (layout and layout.by_needles):
+        raise InputError("--needles is for the published MRCR; for ours, generate with --knob mrcr.needles=N")
+    dataset = _open_layout(layout, data, part) if layout else _open_ours(data)
+    return dataset.select(part.tasks, part.lengths, part.samples)
+
+
+def _open_ours(data: StrPath) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if on_hub(data):
@@ -81,24 +103,61 @@ def open_dataset(data: StrPath) -> Dataset:
         manifest = read_manifest(snapshot.folder)
         cells = [_cell(file, partial(_fetch_rows, snapshot, file)) for file in manifest.files]
         return Dataset(snapshot.folder, cells, manifest.settings, str(snapshot))
-    folder = as_path(data)
-    if not (folder / NAME).is_file() and (files := ruler.find_data(folder)):
-        cells = [_cell(file, partial(ruler.read_rows, file)) for file in files]
-        return Dataset(folder, cells, ruler.settings_of(files))
-    return dataset_of(folder, read_manifest(folder))
+    return dataset_of(as_path(data), read_manifest(as_path(data)))
+
+
+def _layout_of(data: StrPath) -> Layout | None:
+    if on_hub(data):
+        repo = parse_repo(os.fspath(data))[0].lower()
+        return next((layout for layout in LAYOUTS if layout.hub and layout.hub.repo == repo), None)
+    root = as_path(data)
+    found = [] if (root / NAME).is_file() else [layout for layout in LAYOUTS if layout.find(root)]
+    if len(found) > 1:
+        raise InputError(f"{root} holds both {found[0].source} and {found[1].source}: give the files of one")
+    return found[0] if found else None
+
+
+def _open_layout(layout: Layout, data: StrPath, part: Part) -> Dataset:
+    hub = layout.hub if on_hub(data) else None
+    if hub:
+        names = [name for name in hub.files if layout.needs(name, part)]
+        root, paths = fetch_some(hub.repo, names, parse_repo(os.fspath(data))[1] or hub.revision)
+    else:
+        root = as_path(data)
+        paths = [path for path in layout.find(root) if layout.needs(path.name, part)]
+    if not paths:
+        raise InputError(f"{os.fspath(data)} has no file with such rows: choose other --needles or --lengths")
+    cells = layout.read(paths, part)
+    address = revision = str(Snapshot(hub.repo, root)) if hub else None
+    if layout.published and not hub:
+        # Local files do not say which revision they are, so their own hashes stand for it.
+        hashes = dict.fromkeys(file_sha256(path)[:12] for path in paths)
+        revision = f"local files with SHA-256 {', '.join(hashes)}"
+    return Dataset(root, cells, layout.settings(cells, revision), address)
 
 
 def whole_folder(data: StrPath) -> Path:
     """The folder of a dataset that has a manifest, with every file fetched if it is on the Hub."""
-    if on_hub(data):
-        return open_snapshot(os.fspath(data)).fetch_all()
-    folder = as_path(data)
-    if not (folder / NAME).is_file() and ruler.data_paths(folder):
+    if layout := _layout_of(data):
         raise InputError(
-            f"{folder} holds RULER's own files, which name no tokenizer or exact length to check: "
-            "`run` takes them as they are"
+            f"{os.fspath(data)} holds {layout.called or layout.source}, with no exact length to check: "
+            "`run` takes the rows as they are"
         )
-    return folder
+    return open_snapshot(os.fspath(data)).fetch_all() if on_hub(data) else as_path(data)
+
+
+def _names(tasks: str | Iterable[str] | None) -> list[str] | None:
+    if tasks is None:
+        return None
+    return [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
+
+
+def _first_rows(cell: Cell, rows: int) -> Cell:
+    if cell.rows <= rows:
+        return cell
+    return replace(
+        cell, rows=rows, read=lambda: islice(cell.read(), rows), sizes=dict(islice(cell.sizes.items(), rows))
+    )
 
 
 def dataset_of(folder: Path, manifest: Manifest) -> Dataset:

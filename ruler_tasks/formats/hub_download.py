@@ -1,6 +1,8 @@
 """Read a published dataset from the Hub, through the client's cache."""
 
+import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,8 @@ from ..util.files import StrPath, file_sha256
 from .export_record import RECORD, parquet_name
 from .hub_client import hub_errors, parse_repo
 from .manifest import NAME, TOKENIZER, DataFile, read_manifest
+
+log = logging.getLogger(__name__)
 
 
 class NoSuchFileError(InputError):
@@ -54,6 +58,18 @@ def on_hub(data: StrPath) -> bool:
 def open_snapshot(location: str) -> Snapshot:
     repo, revision = parse_repo(location)
     return Snapshot(repo, fetch(repo, NAME, revision).parent)
+
+
+def fetch_some(repo: str, names: Sequence[str], revision: str) -> tuple[Path, list[Path]]:
+    """The folder of one commit, and those of the files that it has."""
+    folder, paths = Path(), []
+    for name in names:
+        try:
+            paths.append(fetch(repo, name, folder.name or revision))
+            folder = paths[-1].parents[name.count("/")]
+        except NoSuchFileError:
+            log.warning("warning: this revision of %s has no %s, so its rows are left out", repo, name)
+    return folder, paths
 
 
 def fetch(repo: str, name: str, revision: str | None) -> Path:

@@ -26,7 +26,7 @@ def load_dataset(
     """
     import datasets
 
-    chosen = open_dataset(data).select(tasks, lengths)
+    chosen = open_dataset(data, tasks=tasks, lengths=lengths)
     schema = schema_of(row for cell in chosen.cells for row in islice(cell.read(), 1))
     cache = Path(datasets.config.HF_DATASETS_CACHE, "ruler_tasks")
     cache.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.files import file_sha256, parse_record, read_jsonl
 from ..util.lengths import format_length
+from .layout import Cell, Layout, Part
 from .manifest import DataFile
 
 log = logging.getLogger(__name__)
@@ -87,10 +89,10 @@ def data_paths(root: Path) -> list[Path]:
     return next(filter(None, ([path for path in paths if path.stem == name] for name in _SUBSETS)), [])
 
 
-def find_data(root: Path) -> list[DataFile]:
+def _cells(paths: Sequence[Path], _part: Part) -> list[Cell]:
     """Reads every row, so that a broken one stops a run before it has cost anything."""
     files = []
-    for path in data_paths(root):
+    for path in paths:
         lengths = [line.length for line in read_lines(path, "input")]
         task, length = _task_of(path), nominal_length(path, lengths)
         files.append(
@@ -102,17 +104,16 @@ def find_data(root: Path) -> list[DataFile]:
             "RULER's files: its own runner adds answer_prefix to each prompt, and its short reply limits "
             "count on that. --prefix user, --prefix prefill or --completion do the same"
         )
-    return sorted(files, key=lambda file: (file.task, file.length))
+    files.sort(key=lambda file: (file.task, file.length))
+    return [Cell(file.task, file.length, file.rows, file.sha256, partial(read_rows, file)) for file in files]
+
+
+LAYOUT = Layout(source=SOURCE, called="RULER's own files", find=data_paths, read=_cells)
 
 
 def are_rulers_own(settings: Mapping[str, Any]) -> bool:
     """Whether a dataset with these settings holds the rows that RULER's own scripts wrote."""
     return settings.get("source") == SOURCE
-
-
-def settings_of(files: Sequence[DataFile]) -> dict[str, Any]:
-    tasks, lengths = dict.fromkeys(file.task for file in files), {file.length for file in files}
-    return {"source": SOURCE, "tasks": list(tasks), "lengths": sorted(lengths)}
 
 
 def read_rows(file: DataFile) -> Iterator[Row]:

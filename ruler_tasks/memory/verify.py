@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..data.verify import Verification
-from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
 from ..scorers.echo import echo_share
 from ..util.errors import InputError
@@ -13,7 +12,7 @@ from ..util.text import plural, printable
 from .first_reading import passed_at_first
 from .reading import CHARS_A_TOKEN, reading_of
 from .receipt import SOLVER, Receipt, TrialResult, read_receipt, totals
-from .trials import Context, Trial, bounds, contexts
+from .trials import Context, Trial, bounds, contexts, row_makers
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +45,8 @@ def _problems(receipt: Receipt) -> Iterator[str]:
     if [(context.task, context.length) for context in receipt.contexts] != receipt.cells:
         yield "its contexts are not those of its experiment and lengths"
         return
-    for record in receipt.contexts:
-        if record.task_version != (version := get_task(record.task).version):
+    for record, maker in zip(receipt.contexts, row_makers(receipt), strict=True):
+        if record.task_version != (version := maker.task.version):
             raise InputError(
                 f"the receipt is of version {record.task_version} of {record.task}, and this is version "
                 f"{version}: verify it with ruler-tasks {printable(receipt.package_version)[:20]}"

@@ -7,18 +7,20 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 from ..generators.row import Row
+from ..generators.settings import Settings
 from ..generators.solving import solve_row
 from ..generators.tokenizer import load_tokenizer
 from ..scorers.registry import get_scorer
 from ..util.errors import InputError, unknown_name
 from ..util.lengths import parse_length
+from .filters import RANKINGS, passages_of, words_of
 
 Reader = Callable[[Row], str]
 
 PREFIX = "baseline/"
+FILTER_TOKENS = 4000
 _NOT_FOUND = "Answer: NOT FOUND"
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:-\w+)*")  # one character is a word in CJK
 
 
 def get_reader(name: str) -> Reader:
@@ -36,16 +38,37 @@ def solver_reply(row: Row, context: str) -> str:
         answers = solve_row(row, context)
     except InputError:  # a task that is not installed here, such as an imported one
         answers = None
+    scorer = get_scorer(row.scorer)
     if answers is None:
-        answers = [output for output in row.outputs if output in context][
-            : 1 if get_scorer(row.scorer).any_one else None
-        ]
-    return f"Answer: {', '.join(answers)}" if answers else _NOT_FOUND
+        # A text to be copied may have to follow a prefix, which only the question holds.
+        seen = [text for text in row.outputs if text[scorer.verbatim * len(text) // 2 :] in context]
+        answers = seen[: 1 if scorer.any_one else None]
+    return scorer.write(answers)
+
+
+def filtered(row: Row, name: str) -> dict[int, int]:
+    """The passages that the filter of this name keeps, best first, with their tokens."""
+    passages, count = passages_of(row.context), _counter(row)
+    kept, left = {}, FILTER_TOKENS
+    for number in RANKINGS[name](passages, row.question):
+        if (size := count(passages.texts[number].rstrip(" "))) > left:
+            break
+        kept[number], left = size, left - size
+    return kept
+
+
+def _after_filter(name: str, row: Row) -> str:
+    return solver_reply(row, passages_of(row.context).joined(filtered(row, name)))
+
+
+def _counter(row: Row) -> Callable[[str], int]:
+    """Other tools' rows may name no tokenizer."""
+    return load_tokenizer(row.tokenizer or Settings.tokenizer).count
 
 
 def last_tokens(row: Row, tokens: int) -> str:
     """As much of the end of the context as fits in that many tokens, to within 1%."""
-    text, count = row.context[-tokens * 16 :], load_tokenizer(row.tokenizer).count
+    text, count = row.context[-tokens * 16 :], _counter(row)
     while (size := count(text)) > tokens:
         text = text[len(text) - min(len(text) - 1, int(len(text) * min(0.998, 1.002 * tokens / size))) :]
     return text
@@ -58,17 +81,13 @@ def _window(tokens: int, row: Row) -> str:
 @lru_cache(maxsize=1)
 def _sentences(context: str) -> tuple[list[str], list[list[str]]]:
     sentences = [sentence for sentence in _SENTENCE_BREAK.split(context) if sentence.strip()] or [""]
-    return sentences, [_words(sentence) for sentence in sentences]
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    return sentences, [words_of(sentence) for sentence in sentences]
 
 
 def _content_words(question: str) -> list[str]:
     from bm25s.stopwords import STOPWORDS_EN_PLUS
 
-    return [word for word in _words(question) if word not in STOPWORDS_EN_PLUS]
+    return [word for word in words_of(question) if word not in STOPWORDS_EN_PLUS]
 
 
 def _grep(row: Row) -> str:
@@ -115,4 +134,5 @@ _READERS: dict[str, Reader] = {
     "odd-one-out": _odd_one_out,
     "echo": lambda row: row.input,
     "no-context": _no_context,
+    **{name: partial(_after_filter, name) for name in RANKINGS},
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict
 
 from ..formats.ruler import are_rulers_own
+from ..generators.registry import select_tasks
 from ..options.keywords import checked
 from ..scorers.registry import get_scorer
 from ..scorers.rules import FLOOR, MARGIN, RULER_THRESHOLD
@@ -14,10 +15,7 @@ Metric = Literal["recall", "strict"]
 Headline = Metric | Literal["graded"]
 Rule = Literal["threshold", "margin"]
 
-RULER_TASKS = frozenset(
-    [f"niah_{kind}_{number}" for kind in ("single", "multikey") for number in (1, 2, 3)]
-    + ["niah_multivalue", "niah_multiquery", "vt", "cwe", "fwe", "qa_1", "qa_2"]
-)
+RULER_TASKS = frozenset(select_tasks(suite="ruler"))
 
 
 class ScoreOptions(TypedDict, total=False):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import median_low
 
 from ..formats.ruler import SOURCE, are_rulers_own
+from ..generators.registry import built_in_tasks
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
@@ -22,7 +23,7 @@ _MISSING = {
 
 
 def notes(score: Score) -> Iterator[str]:
-    for write in (window_notes, import_notes, row_notes, reply_notes, method_notes):
+    for write in (window_notes, import_notes, row_notes, reply_notes, method_notes, source_notes):
         yield from write(score)
 
 
@@ -141,6 +142,20 @@ def method_notes(score: Score) -> Iterator[str]:
             f"{percent(score.probe.error_rate)} of the time. The range "
             "allows for early stopping, and assumes nothing about the curve's shape."
         )
+
+
+def source_notes(score: Score) -> Iterator[str]:
+    """Whose rows these are, and which published numbers they can stand beside."""
+    header, known = score.run.header, built_in_tasks(score.tasks)
+    if revision := header.dataset.get("revision"):
+        yield (
+            f"The rows are {printable(str(header.dataset.get('source')))} ({printable(str(revision))}), "
+            "scored by its own rule. A length is the upper end of a bin."
+        )
+        return
+    for task in known:
+        if task.shaped_like:
+            yield f"{task.name} is generated here: it has the shape of {task.shaped_like}, but not its data."
     ours = len(RULER_TASKS & score.tasks.keys())
     others = len(score.tasks) - ours
     if ours == len(RULER_TASKS) and not others:
@@ -148,7 +163,8 @@ def method_notes(score: Score) -> Iterator[str]:
             yield "All 13 of RULER's tasks, in our own prompts and prose: RULER-shaped scores, not RULER's."
     else:
         also = f" and {plural(others, 'other')}" if others else ""
-        flatter = ours and score.criteria.rule == "threshold" and not {"qa_1", "qa_2"} & score.tasks.keys()
+        has_qa = any(task.needs_questions and task.name in RULER_TASKS for task in known)
+        flatter = ours and score.criteria.rule == "threshold" and not has_qa
         yield (
             f"The mean is over {ours} of 13 RULER tasks{also}: not comparable with RULER's leaderboard"
             + (", and without the QA tasks its bar can flatter." if flatter else ".")

@@ -11,7 +11,8 @@ from ruler_tasks.generators.registry import get_task, select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.models.readers import _content_words, _words, get_reader, last_tokens
+from ruler_tasks.models.filters import words_of
+from ruler_tasks.models.readers import _content_words, get_reader, last_tokens
 
 HARD = select_tasks(suite="hard")
 PLAIN = Settings()
@@ -65,7 +66,7 @@ def test_the_right_candidate_is_not_more_often_first_last_or_longest(task):
 def test_latent_facts_share_no_content_word_with_their_question():
     for row in make_rows("latent", 1024, range(300), PLAIN):
         fact = re.search(rf"[^.]*{row.outputs[0]}[^.]*", row.context)[0]
-        assert not set(_content_words(row.question)) & set(_words(fact))
+        assert not set(_content_words(row.question)) & set(words_of(fact))
 
 
 def test_decoys_differ_from_the_fact_in_one_word_and_their_code():

@@ -1,0 +1,136 @@
+"""Short pieces of writing in a format and on a topic. Any edit here changes the rows of `mrcr`."""
+
+import re
+
+from ..dice import Dice
+from ..names import PEOPLE, PLACES
+
+
+def _split(text: str) -> list[str]:
+    return [" ".join(item.split()) for item in text.split(",")]
+
+
+TOPICS = _split(
+    """lighthouses, otters, glaciers, bicycles, orchards, comets, libraries, kites, volcanoes, ferries,
+    beehives, clocks, bridges, tulips, foxes, windmills, lanterns, trains, whales, pianos, maps, caves,
+    herons, markets"""
+)
+
+# For each format: what joins its sentences, its openings and its endings.
+_FORMATS = {
+    "poem": (
+        "\n",
+        ("O {mood} {topic}, {adjective} as {thing},", "{Time} I dream of {topic}, {mood} and far,"),
+        ("and {thing} keeps the rest.", "So sleep, {place}, under {weather}."),
+    ),
+    "song": (
+        "\n",
+        ("Sing me the {adjective} {topic} of {place},", "Hey now, {person}, the {topic} are calling,"),
+        ("Sing it again, {number} times over!", "Carry me home through {weather}."),
+    ),
+    "story": (
+        " ",
+        (
+            "{person} had never cared for {topic} until they met {time}.",
+            "Once, in {place}, nobody spoke of {topic}.",
+        ),
+        ("{person} went home feeling {mood}.", "Nothing in {place} was {adjective} after that."),
+    ),
+    "letter": (
+        " ",
+        ("Dear {person}, I have {mood} news of the {topic}.", "Dear {person}, you asked about {topic}."),
+        ("Write back before {weather} comes. Yours, {person}", "With love from {place}, {person}"),
+    ),
+    "diary entry": (
+        " ",
+        ("Day {number}. Woke up {mood}, thinking of {topic}.", "Dear diary, {topic} again, in {weather}."),
+        ("Tomorrow I will tell {person}.", "Too {mood} to write any more."),
+    ),
+    "news report": (
+        " ",
+        ("{place} is divided over its {topic}, officials say.", "Crowds came to see {topic} at {place}."),
+        ("{person} declined to comment.", "An inquiry is due in {number} days."),
+    ),
+    "toast": (
+        " ",
+        ("Friends of {place}, a word about {topic}.", "I promised {person} to be brief about {topic}."),
+        ("So raise a glass to all that is {adjective}!", "To {person}, and to {number} more years!"),
+    ),
+    "travel tip": (
+        " ",
+        ("For {adjective} {topic}, make for {place}.", "Allow {number} days for the {topic} of {place}."),
+        ("Pack for {weather}, and ask for {person}.", "Go {time}, and take {thing} along."),
+    ),
+}
+FORMATS = list(_FORMATS)
+
+_MIDDLES = (
+    "{Time} the {topic} look as {adjective} as {thing}.",
+    "{person} once counted {number} of them, and came away {mood}.",
+    "Not even {weather} can hide them from {place}.",
+    "Some say they {verb} when nobody is watching.",
+    "A {job} from {place} would trade {thing} for one more look.",
+    "Why should anything so {adjective} leave us so {mood}?",
+    "Children {verb} at the very mention of them.",
+    "My grandmother, a {job}, called them {adjective}.",
+    "It takes {number} winters to learn their ways.",
+    "{Time} you can almost hear {thing} answer back.",
+    "Through {weather} we walked, with {thing} to guide us.",
+    "Nobody has painted {topic} as well as {person} did.",
+    "There is a {adjective} sort of patience in {topic}.",
+    "The road to {place} smells of {thing} and {weather}.",
+    "Even the {mood} {job} stops work to stare.",
+    "Books list {number} kinds, each more {adjective} than the last.",
+    "If they could speak, they would ask for {thing}.",
+    "We used to {verb} beside them {time}.",
+    "{person} keeps a sketch of one, folded inside {thing}.",
+    "Half of {place} turns {mood} without them.",
+    "Strangers {verb}, while the locals only nod.",
+    "What is {thing} worth, set against {topic}?",
+    "They outlasted {weather}, a {job} and {number} mayors.",
+    "I was {number} years old, and {mood}, when I first saw them.",
+    "Every {job} knows a rumour about {topic}.",
+    "Come {weather}, they seem to {verb}.",
+    "{person} swears that the best are found {time}.",
+    "Their {adjective} shapes follow me all the way to {place}.",
+)
+
+_SLOTS = {
+    "person": PEOPLE,
+    "place": PLACES,
+    "number": [str(n) for n in range(6, 60)],
+    "adjective": _split(
+        """silver, quiet, crooked, bright, weathered, stubborn, gentle, enormous, fragile, golden, restless,
+        pale, splendid, humble, mysterious, tidy, wild, graceful, dusty, luminous"""
+    ),
+    "mood": _split(
+        """hopeful, wistful, giddy, solemn, proud, weary, curious, bashful, cheerful, homesick, bewildered,
+        grateful, drowsy, fearless"""
+    ),
+    "thing": _split(
+        """a copper kettle, an old coat, a jar of honey, a paper boat, fresh bread, a brass key, wet slate,
+        a wool blanket, a cracked teacup, a pocket mirror, a cedar box, spilled ink, a ball of string,
+        a tin whistle, a bag of salt, a velvet hat"""
+    ),
+    "weather": _split(
+        """thick fog, the first snow, summer rain, a north wind, distant thunder, hard frost, the long heat,
+        sudden hail, sea mist, a dust storm"""
+    ),
+    "time": _split(
+        """at dawn, after supper, in late October, at midnight, on feast days, before the harvest, at dusk,
+        in early spring, on slow Sundays, around noon"""
+    ),
+    "job": _split(
+        """baker, sailor, teacher, shepherd, locksmith, nurse, fiddler, surveyor, potter, judge, tailor,
+        gardener"""
+    ),
+    "verb": _split("whisper, dance, tremble, hum, linger, laugh, wander, sigh, shimmer, doze, cheer, gossip"),
+}
+_SLOTS["Time"] = [text[0].upper() + text[1:] for text in _SLOTS["time"]]
+_SLOT = re.compile(r"\{(\w+)\}")
+
+
+def write(dice: Dice, form: str, topic: str) -> str:
+    joint, openings, endings = _FORMATS[form]
+    text = joint.join([dice.pick(openings), *dice.sample(_MIDDLES, dice.number(3, 4)), dice.pick(endings)])
+    return _SLOT.sub(lambda slot: topic if slot[1] == "topic" else dice.pick(_SLOTS[slot[1]]), text)

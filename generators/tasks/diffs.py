@@ -1,0 +1,168 @@
+"""Follow one setting or function through a repository's history of diffs, renames and reverts."""
+
+import re
+from dataclasses import dataclass
+
+from .. import names
+from ..dice import Dice
+from ..haystacks.haystack import Haystack
+from ..pool import Style
+from ..solvers.diffs import solve
+from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+
+_NAMES = [
+    f"{subject}_{measure}"
+    for subject in ("cache", "retry", "batch", "queue", "upload", "session", "page", "worker", "log", "pool")
+    for measure in ("limit", "size", "timeout", "budget", "delay", "quota")
+]
+_REASONS = (
+    "Tune after the load test",
+    "Follow the review",
+    "Match production",
+    "Apply the support team's request",
+    "Try another value",
+    "Fix a slow start",
+)
+_NOTES = ("Tag a release", "Run the checks again", "Merge with no changes at all", "Sync", "Sign off")
+_STYLE = Style(
+    lead="",
+    trail="\n\n",
+    before="End\n\n",
+    closers=tuple(f"commit 000000{number}\n{note}" for number, note in enumerate(_NOTES)),
+)
+_PATH = -1  # a file's path is kept after its lines, so that a rename is a change like any other
+
+
+@dataclass(frozen=True, slots=True)
+class _Change:
+    commit: str
+    line: int
+    old: str
+    new: str
+
+
+def _commit(dice: Dice) -> str:
+    return f"{dice.number(0x1000000, 0xFFFFFFF):x}"
+
+
+def _path(dice: Dice) -> str:
+    return f"{dice.pick(('app', 'core', 'jobs', 'lib', 'web'))}/{names.word_pair(dice).replace('-', '_')}.py"
+
+
+class _File:
+    """Some settings and then one function, with the commits that made them."""
+
+    def __init__(self, draw: Draw) -> None:
+        self._draw, self._used = draw, 0
+        self._names = draw.shuffled(_NAMES)
+        settings = [f"{self._name().upper()} = {self._value()}" for _ in range(draw.number(2, 4))]
+        lines = [*settings, f"def {self._name()}():", f"    return {self._value()}"]
+        self.state = [*lines, draw.fresh(_path)]
+        added = "".join(f"\n+{line}" for line in lines)
+        header = f"--- /dev/null\n+++ b/{self.state[_PATH]}\n@@ -0,0 +1,{len(lines)} @@"
+        self.commits = [f"commit {draw.fresh(_commit)}\nAdd a module\n{header}{added}"]
+        self._standing: list[_Change] = []
+        """Changes that have not been reverted."""
+
+    def _name(self) -> str:
+        """One that this file never had."""
+        laps, place = divmod(self._used, len(self._names))
+        self._used += 1
+        return self._names[place] + "_new" * laps
+
+    def _value(self) -> str:
+        return names.five_digits(self._draw)
+
+    def set_value(self, line: int) -> None:
+        self._edit(line, re.sub(r"\d+$", self._value(), self.state[line]), self._draw.pick(_REASONS))
+
+    def rename(self, line: int) -> None:
+        name, old = self._name(), self.state[line]
+        self._edit(line, re.sub(r"\w+_\w+", name if old.startswith("def") else name.upper(), old), "Rename")
+
+    def move(self) -> None:
+        old, new = self.state[_PATH], self._draw.fresh(_path)
+        header = f"diff --git a/{old} b/{new}\nsimilarity index 100%"
+        self._record(_PATH, new, f"Move a module\n{header}\nrename from {old}\nrename to {new}")
+
+    def revertible(self, line: int) -> list[_Change]:
+        """Those whose result still stands, so that a revert never conflicts."""
+        return [change for change in self._standing if (change.line, change.new) == (line, self.state[line])]
+
+    def revert(self, change: _Change) -> None:
+        self._standing.remove(change)
+        self._record(change.line, change.old, f"Revert commit {change.commit}")
+
+    def _edit(self, line: int, new: str, message: str) -> None:
+        *lines, path = self.state
+        before, after = lines[max(0, line - 1) : line], lines[line + 1 : line + 2]
+        span = f"{line + 1 - len(before)},{len(before) + 1 + len(after)}"
+        hunk = [*(f" {text}" for text in before), f"-{lines[line]}", f"+{new}", *(f" {t}" for t in after)]
+        self._record(
+            line, new, "\n".join([message, f"--- a/{path}\n+++ b/{path}\n@@ -{span} +{span} @@", *hunk])
+        )
+
+    def _record(self, line: int, new: str, text: str) -> None:
+        change = _Change(self._draw.fresh(_commit), line, self.state[line], new)
+        self.state[line] = new
+        self._standing.append(change)
+        self.commits.append(f"commit {change.commit}\n{text}")
+
+
+def _build(draw: Draw) -> Puzzle:
+    file = _File(draw)
+    *settings, function, result = range(len(file.state) - 1)
+    named, valued = (function, result) if draw.turn % 2 else (draw.pick(settings),) * 2
+    name, path = re.findall(r"\w+_\w+", file.state[named])[0], file.state[_PATH]
+    values, reverted = [file.state[valued][-5:]], False
+    for step in range(draw.grown(draw.knobs["commits"])):
+        # Most commits touch the line that is asked about, and a revert is often followed by another.
+        line = valued if not step or draw.rng.random() < 0.7 else draw.pick([*settings, result])
+        choices, chance = file.revertible(line) or file.revertible(_PATH), draw.rng.random()
+        if reverted := bool(choices) and chance < (0.55 if reverted else 0.3):
+            file.revert(draw.pick(choices))
+        elif step and chance > 0.88:
+            file.move()
+        elif step and chance > 0.76:
+            file.rename(function if line == result else line)
+        else:
+            file.set_value(line)
+        values.append(file.state[valued][-5:])
+    decisive = max(step for step in range(len(values)) if values[step - 1] != values[step] or not step)
+    planted, wrong = draw.spread(file.commits, decisive), sorted(set(values) - {values[-1]})
+    what = (
+        f"the function {name}. What does that function return"
+        if draw.turn % 2
+        else f"{name}. What is its value"
+    )
+    return Puzzle(
+        question=(
+            f"When {path} was added, it defined {what} after the last commit, whatever it is called by then?"
+        ),
+        outputs=values[-1:],
+        distractors=wrong,
+        evidence=[planted.pop(decisive), *planted],
+        meta={"chance": 1 / (len(wrong) + 1)},
+        least_fill=draw.spec.tokenizer.count_short(file.commits[0]) * 3,
+    )
+
+
+TASKS = [
+    Task(
+        name="diffs",
+        summary="Give a setting's or function's last value after diffs, renames and nested reverts",
+        build=_build,
+        solve=solve,
+        instruction=(
+            "Below is the whole history of a code repository, oldest commit first. A revert shows no diff: "
+            "it undoes just what the commit that it names did, and that commit may itself be a revert."
+        ),
+        directions=f"{FINAL_LINE} that one number.",
+        haystack=lambda _: Haystack(None, _STYLE),
+        reply_tokens=768,
+        more_reply_tokens={"commits": 40},
+        knobs={"commits": Dial(8, "commits to each file up to 4K; longer rows have more", high=100)},
+        suites=("frontier",),
+        lookalikes=100,
+    )
+]
