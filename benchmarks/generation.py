@@ -24,7 +24,7 @@ from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.tokenizer import load_tokenizer
 
 LENGTH = 131_072
-TASKS = select_tasks(suite="core") + select_tasks(suite="hard")
+TASKS = [task for suite in ("core", "hard", "frontier") for task in select_tasks(suite=suite)]
 
 
 @contextmanager

@@ -14,7 +14,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from .pool import SHORT_SENTENCES, Style
+import numpy as np
+
+from .packer import Frame, PackedContext
+from .pool import SHORT_SENTENCES, Ints, Pool, Style
 from .tokenizer import Tokenizer
 
 Message = dict[str, Any]
@@ -39,13 +42,6 @@ _ROLES = ("system", "user", "assistant", "tool")
 def parse_turns(text: str) -> list[Message]:
     _, *parts = _LABEL.split("\n" + text.rstrip("\n"))
     return list(map(_message, parts[::2], parts[1::2]))
-
-
-@lru_cache(maxsize=4096)  # rows of one length share most of their exchanges
-def turns_as_json(escaped: bytes) -> tuple[bytes, int]:
-    """From flat text as the inside of a JSON string: its turns as the inside of a list, and their framing."""
-    messages = parse_turns(json.loads(b'"' + escaped + b'"'))
-    return json.dumps(messages)[1:-1].encode(), framing_tokens(messages)
 
 
 def _message(label: str, content: str) -> Message:
@@ -119,3 +115,30 @@ def turn_counter(tokenizer: Tokenizer, framed: bool) -> Tokenizer:
         return text_tokens(messages, tokenizer) + framed * framing_tokens(messages)
 
     return Tokenizer(count, lambda: True)
+
+
+def turns_as_json(context: PackedContext, frame: Frame) -> tuple[list[bytes], int]:
+    """Parts that join with commas into the inside of a list of the turns, and the turns' framing."""
+    stored, sizes = _pool_as_json(context.filler.pool)
+    parts, framing = [], 0
+    for segment in (frame.head, *context.segments, frame.tail):
+        if isinstance(segment, slice):
+            ids = context.filler.ids[segment]
+            parts += [stored[number] for number in ids.tolist()]
+            framing += int(sizes[ids].sum())
+        elif segment:
+            part, size = _as_json(segment)
+            parts.append(part)
+            framing += size
+    return parts, framing
+
+
+@lru_cache(maxsize=1)
+def _pool_as_json(pool: Pool) -> tuple[Sequence[bytes], Ints]:
+    stored, sizes = zip(*(_as_json(pool.text(number)) for number in range(len(pool))), strict=True)
+    return stored, np.array(sizes)
+
+
+def _as_json(text: str) -> tuple[bytes, int]:
+    messages = parse_turns(text)
+    return json.dumps(messages)[1:-1].encode(), framing_tokens(messages)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from json.encoder import encode_basestring
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,7 @@ SHORT_SENTENCES = (
     "Good.",
 )
 
+_MANY_RUNS = 512
 _CHUNK = 8192  # pieces at a time, few enough to stay in cache
 
 
@@ -121,11 +123,21 @@ class Pool:
         edges = [span.start for span in spans] + [end]
         begins[edges] = True
         (runs,) = begins.nonzero()
-        starts, stops, data = ids[runs[:-1]], ids[runs[1:] - 1] + 1, self._data
-        pairs = zip(self._offsets[starts].tolist(), self._offsets[stops].tolist(), strict=True)
-        parts: list[Bytes] = [data[start:stop] for start, stop in pairs]
+        starts, stops = ids[runs[:-1]], ids[runs[1:] - 1] + 1
         chars = int((self._chars[stops] - self._chars[starts]).sum())
-        return [parts[a:b] for a, b in pairwise(runs.searchsorted(edges).tolist())], chars
+        starts, stops, bounds = self._offsets[starts], self._offsets[stops], runs.searchsorted(edges).tolist()
+
+        def slices(data: Any, part: slice) -> list[Bytes]:
+            return [data[a:b] for a, b in zip(starts[part].tolist(), stops[part].tolist(), strict=True)]
+
+        def copies(a: int, b: int) -> list[Bytes]:
+            chunks = (slice(at, min(at + _CHUNK, b)) for at in range(a, b, _CHUNK))
+            return [b"".join(slices(self._data.obj, chunk)) for chunk in chunks]
+
+        if len(runs) > _MANY_RUNS:  # a view of each would take more time and memory than its bytes
+            return [copies(a, b) for a, b in pairwise(bounds)], chars
+        views = slices(self._data, slice(None))
+        return [views[a:b] for a, b in pairwise(bounds)], chars
 
     def render_scattered(self, ids: Ints, spans: Sequence[slice]) -> tuple[list[list[Bytes]], int]:
         """As `render`, but much faster for single words in no order."""

@@ -220,11 +220,9 @@ class RowMaker:
     def _line(self, index: int, packed: _Packed, body: list[Bytes], chars: int) -> list[Bytes]:
         fields, frame = self._fields(index, packed, chars)
         text, rest = [escape(frame.head), *body, escape(frame.tail)], [b'"}\n']
-        if self.task.conversation:  # each part is whole turns
-            turns, framing = zip(
-                *(conversation.turns_as_json(bytes(part)) for part in text if part), strict=True
-            )
-            fields = self._less_framing(fields, sum(framing))
+        if self.task.conversation:
+            turns, framing = conversation.turns_as_json(packed.context, frame)
+            fields = self._less_framing(fields, framing)
             rest = [b'", "messages": [', b", ".join(turns), b"]}\n"]
         return [json.dumps(fields)[:-1].encode() + b', "input": "', *text, *rest]
 

@@ -1,5 +1,6 @@
 """What a task is: a function that draws a puzzle, and a solver that answers it from the text alone."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -85,7 +86,7 @@ class Draw(Dice):
 
     def grown(self, count: int) -> int:
         """A count that is as given up to 4K, and rises slowly: by 13 at 128K, and by 42 at 2M."""
-        return count + round(6 * max(1, self.length / 4096) ** (1 / 3)) - 6
+        return count + round(6 * math.pow(max(1, self.length / 4096), 1 / 3)) - 6
 
     def fresh(self, make: Callable[[Dice], str]) -> str:
         """A key or value that is nowhere else in the context."""

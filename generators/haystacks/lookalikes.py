@@ -45,7 +45,8 @@ class Lookalikes:
                     return
                 sizes.append(len(planted))
                 together.append(planted[-1].depth - planted[0].depth < _TOGETHER)
-                self._users.update({name: (*self._users.get(name, ()), number) for name in draw.taken})
+                this = (number,)  # one tuple for all its names, of which a long row has a million
+                self._users.update({name: self._users.get(name, ()) + this for name in draw.taken})
                 for piece in counted((style.set_off(p.text) for p in planted), spec.tokenizer, style.before):
                     self._regular &= style.has_usual_ending(piece[0])
                     left -= piece[1]

@@ -50,7 +50,7 @@ def _build(draw: Draw) -> Puzzle:
     nodes = rng.permutation(len(lines.columns[0]))[:count].astype(np.intc)
     # A ring through all the nodes connects them and makes cycles. As many edges again are random.
     ring = np.stack([nodes, np.roll(nodes, 1)], axis=1)
-    answers = nodes[:0]
+    answers: Ints = nodes[:0]
     while not 2 <= len(answers) <= _MOST_ANSWERS:
         edges, centre = np.concatenate([ring, _random_edges(rng, nodes, nodes, count)]), rng.choice(nodes)
         nearer, frontier = _walk(edges, centre, depth)

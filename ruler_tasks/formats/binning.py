@@ -73,8 +73,10 @@ def binned(examples: Examples, first_bin: int, paths: Sequence[Path], part: Part
 
     rows = ((path, *found) for path in paths for found in examples(path, None))
     for path, place, example in tqdm(rows, desc="counting", unit="row", delay=1, disable=None, leave=False):
+        if not (example.text.strip() and all(example.outputs)):
+            raise InputError(f"{path}, row {place} has no prompt or no answer: fetch the file again")
         tasks.add(task := example.task)
-        if task not in (part.tasks or [task]) or example.needles not in (part.needles or [example.needles]):
+        if (part.tasks and task not in part.tasks) or (part.needles and example.needles not in part.needles):
             continue
         guess = example.stated_tokens or _guess(example.text + example.counted_too)
         lengths.add(bin_of(guess))

@@ -103,7 +103,12 @@ def _open_ours(data: StrPath) -> Dataset:
         manifest = read_manifest(snapshot.folder)
         cells = [_cell(file, partial(_fetch_rows, snapshot, file)) for file in manifest.files]
         return Dataset(snapshot.folder, cells, manifest.settings, str(snapshot))
-    return dataset_of(as_path(data), read_manifest(as_path(data)))
+    if (folder := as_path(data)).is_file():
+        known = ", ".join(layout.source for layout in LAYOUTS)
+        raise InputError(
+            f"{folder} lacks the columns of a dataset that we read ({known}): give ours as a folder"
+        )
+    return dataset_of(folder, read_manifest(folder))
 
 
 def _layout_of(data: StrPath) -> Layout | None:
