@@ -36,7 +36,7 @@ class Call:
         if self.protocol == "completion":
             return [("user", self.body["prompt"])]
         system = self.body.get("system") or self.body.get("system_instruction", {}).get("parts")
-        messages = self.body.get("messages") or self.body["contents"]
+        messages = self.body.get("messages") or self.body.get("input") or self.body["contents"]
         turns = [(m.get("role"), _text(m.get("content") or m.get("parts"))) for m in messages]
         return [("system", _text(system)), *turns] if system else turns
 
@@ -45,21 +45,27 @@ class Call:
         return next(text for role, text in self.turns if role == "user")
 
     @property
+    def is_control(self):
+        return len(self.prompt) < 200
+
+    @property
     def max_tokens(self):
-        limits = self.body.get("generationConfig", self.body)
-        names = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+        limits = self.body.get("generationConfig") or self.body.get("options") or self.body
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict")
         return next(limits[name] for name in names if name in limits)
 
 
 @dataclass
 class Answer:
     text: str | None
-    finish: str = "stop"  # or length, content_filter
+    finish: str | None = "stop"  # or length, content_filter, or any other word
     reasoning: str | None = None
     prompt_tokens: int | None = None  # by default the server's count; 0 leaves usage out
     completion_tokens: int = 5
     cached_tokens: int = 0
     cache_written: int = 0
+    usage: dict = field(default_factory=dict)  # replaces fields of OpenAI's usage; None removes one
+    top: dict = field(default_factory=dict)  # further fields of the body, such as system_fingerprint
 
 
 @dataclass
@@ -91,8 +97,10 @@ def oracle(rows):
 
     def answer(call):
         prompt = call if isinstance(call, str) else call.prompt
-        row = by_input.get(prompt) or next(r for r in rows if r.context in prompt and r.question in prompt)
-        return "Answer: " + ", ".join(row.outputs)
+        row = by_input.get(prompt) or next(
+            (r for r in rows if r.context in prompt and r.question in prompt), None
+        )
+        return "Answer: " + ", ".join(row.outputs) if row else "OK"
 
     return answer
 
@@ -100,7 +108,9 @@ def oracle(rows):
 class FakeProvider:
     """`url` is the api_base for openai/ models, `root` for anthropic/, and `root + "/v1beta"` for gemini/."""
 
-    def __init__(self, answer=lambda call: "ok", *, count=count_tokens, template_tokens=7, keep_calls=True):
+    def __init__(
+        self, answer=lambda call: "ok", *, count=count_tokens, template_tokens=7, keep_calls=True, port=0
+    ):
         self.answer, self.count, self.template_tokens, self.keep_calls = (
             answer,
             count,
@@ -110,9 +120,11 @@ class FakeProvider:
         self.calls = []
         self.most_in_flight = self._in_flight = 0
         self.files, self.batches = {}, {}
+        self.pages = {}  # bodies by path, such as /v1/models
+        self.addresses = []
         self.on_batch_created = lambda batch: None  # may return an Error or RESET, or set batch["error"]
         self._lock = threading.RLock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.provider = self
         self.root = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.root}/v1"
@@ -127,6 +139,11 @@ class FakeProvider:
         for connection in list(self._server.connections):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+
+    @property
+    def row_calls(self):
+        """Without the runner's tiny control requests."""
+        return [call for call in self.calls if not call.is_control]
 
     def respond(self, call):
         with self._lock:
@@ -153,12 +170,19 @@ class FakeProvider:
         return Raw(("".join(lines) + end).encode(), content_type="text/event-stream")
 
     def route(self, method, path, headers, data):
+        if path in self.pages:
+            return self.pages[path]
         if "/files" in path or "/batches" in path or ":batch" in path:
             with self._lock:
                 route = self._anthropic_batches if "/messages/" in path else self._openai_batches
                 route = self._gemini_batches if "/v1beta/" in path else route
                 return route(method, path, headers, data)
-        endings = {"/chat/completions": "openai", "/completions": "completion", "/messages": "anthropic"}
+        endings = {
+            "/api/chat": "ollama",
+            "/chat/completions": "openai",
+            "/completions": "completion",
+            "/messages": "anthropic",
+        }
         endings |= {":generateContent": "gemini", ":streamGenerateContent": "gemini"}
         protocol = next((name for ending, name in endings.items() if path.endswith(ending)), None)
         if protocol is None:
@@ -196,7 +220,7 @@ class FakeProvider:
             lines = [
                 _result_line(name, result)
                 for name, result in self.batches[match[1]]["results"]
-                if isinstance(result, Error) == (match[2] == "errors")
+                if (_status(result) != 200) == (match[2] == "errors")
             ]
             return Raw("".join(json.dumps(line) + "\n" for line in lines).encode())
         if method == "POST":
@@ -210,7 +234,8 @@ class FakeProvider:
                 "has_more": False,
                 "data": [*map(_openai_batch, self.batches.values())][::-1],
             }
-        batch = self.batches[path.rpartition("/")[2]]
+        if "forgotten" in (batch := self.batches[path.rpartition("/")[2]]):
+            return Error(404, f"No batch found with id '{batch['id']}'.")
         self._run_batch(batch, "openai")
         return _openai_batch(batch)
 
@@ -260,7 +285,11 @@ class FakeProvider:
 
 
 def _text(content):
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return (
+        content
+        if isinstance(content, str)
+        else "".join(part.get("text") or json.dumps(part) for part in content or ())
+    )
 
 
 def _status(result):
@@ -268,6 +297,8 @@ def _status(result):
 
 
 def _json(result):
+    if isinstance(result, Raw):
+        return json.loads(result.body)
     if not isinstance(result, Error):
         return result
     kind = "invalid_request_error" if result.status == 400 else "api_error"
@@ -320,6 +351,7 @@ def _openai_usage(answer, tokens):
         "total_tokens": sum(usage.values()),
         "prompt_tokens_details": {"cached_tokens": answer.cached_tokens},
     }
+    usage = {name: value for name, value in (usage | answer.usage).items() if value is not None}
     return {"usage": usage} if tokens else {}
 
 
@@ -327,7 +359,7 @@ def _openai(answer, tokens):
     message = {"role": "assistant", "content": answer.text}
     if answer.reasoning:
         message["reasoning_content"] = answer.reasoning
-    top, usage = {"id": "c", "created": 1, "model": "fake"}, _openai_usage(answer, tokens)
+    top, usage = {"id": "c", "created": 1, "model": "fake", **answer.top}, _openai_usage(answer, tokens)
     choice = {"index": 0, "finish_reason": answer.finish}
     chunks = [{"choices": [{"index": 0, "delta": message}]}, {"choices": [choice | {"delta": {}}]}]
     chunks += [{"choices": [], **usage}] if usage else []
@@ -357,9 +389,9 @@ def _anthropic(answer, tokens):
     )
     blocks += [{"type": "text", "text": answer.text}] if answer.text else []
     stop = {
-        "stop_reason": {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}[
-            answer.finish
-        ]
+        "stop_reason": {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}.get(
+            answer.finish, answer.finish
+        )
     }
     message = {"id": "m", "type": "message", "role": "assistant", "model": "fake", "usage": usage}
     events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
@@ -381,7 +413,9 @@ def _anthropic(answer, tokens):
 def _gemini(answer, tokens):
     parts = [{"text": answer.reasoning, "thought": True}] if answer.reasoning else []
     parts += [{"text": answer.text}] if answer.text else []
-    finish = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}[answer.finish]
+    finish = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}.get(
+        answer.finish, answer.finish
+    )
     usage = {
         "promptTokenCount": tokens,
         "cachedContentTokenCount": answer.cached_tokens,
@@ -393,7 +427,18 @@ def _gemini(answer, tokens):
     return body, [body]
 
 
-_SHAPES = {"openai": _openai, "completion": _completion, "anthropic": _anthropic, "gemini": _gemini}
+def _ollama(answer, tokens):
+    body = {"model": "fake", "message": {"role": "assistant", "content": answer.text}, "done": True}
+    return body | {"done_reason": answer.finish, "prompt_eval_count": tokens, "eval_count": 5}, []
+
+
+_SHAPES = {
+    "ollama": _ollama,
+    "openai": _openai,
+    "completion": _completion,
+    "anthropic": _anthropic,
+    "gemini": _gemini,
+}
 
 
 class _Server(ThreadingHTTPServer):
@@ -419,6 +464,7 @@ class _Handler(BaseHTTPRequestHandler):
         data = self.rfile.read(size)
         headers = {name.lower(): value for name, value in self.headers.items()}
         whole = len(data) == size
+        self.server.provider.addresses.append(self.path)
         result = (
             self.server.provider.route(self.command, self.path.partition("?")[0], headers, data)
             if whole

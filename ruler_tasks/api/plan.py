@@ -17,6 +17,7 @@ from ..options.keywords import checked, only, run_options
 from ..options.table import RUN_GROUPS, RunOptions
 from ..results.criteria import ScoreOptions, criteria_from
 from ..runner.row_plan import RowPlan, plan_rows
+from ..runner.session import begin_afresh
 from ..util.files import StrPath, local_path
 from ..util.lengths import auto_lengths
 
@@ -63,6 +64,10 @@ def make_plan(
     if not probing and isinstance(loaded, LocalModel) and loaded.device == "cpu":
         given = _small_test(loaded, given)
     tasks = select_tasks(given.get("tasks"), given.get("suite"))
+    if folder and dry_run and loaded.options.fresh:
+        folder = None
+    elif folder and not dry_run:
+        begin_afresh(folder, loaded)
     if not probing:
         given.setdefault("samples", default_samples(len(tasks)))
         if folder and (header := begun_header(folder)):

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import re
 
 from ..util.errors import WorkError
 from .flags import add_model_flags, add_options, given
@@ -39,4 +38,6 @@ def add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def output_folder(args: argparse.Namespace) -> str:
-    return str(args.out or "runs/" + re.sub(r"[^\w.-]+", "-", args.model).strip("-."))
+    from ..runner.naming import usual_folder
+
+    return str(args.out or usual_folder(args.label or args.model, args.api_base))

@@ -1,7 +1,8 @@
 """The run folder: one process at a time, and one experiment for ever."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,19 @@ from ..util.errors import InputError
 from ..util.files import locked, read_jsonl
 from .dataset_folder import begun_manifest
 from .manifest import NAME as MANIFEST
-from .runs import HEADER, PREDICTIONS, RunHeader, read_header
+from .runs import HEADER, PREDICTIONS, RunHeader, read_attempts, read_header
 
 CALIBRATION = "calibration"
 BATCHES = "batches.json"
 DATA = "data"
+HOLDS = "holds.jsonl"
+REPORT = "report.html"
 
 
 def check_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder for --out")
-    if folder.is_dir() and not (folder / HEADER).exists():
+    if folder.is_dir() and not (folder / HEADER).exists() and not (folder / ".lock").exists():
         for entry in folder.iterdir():
             ours = (entry.name == CALIBRATION and (entry / ".lock").exists()) or (
                 entry.name == DATA and (entry / MANIFEST).exists()
@@ -55,6 +58,26 @@ def begun_settings(folder: Path) -> Mapping[str, Any] | None:
     return manifest.settings if manifest else None
 
 
+def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:
+    """Move a run to a folder beside it that is named after its date, and return that."""
+    if not (begun_header(folder) or begun_header(folder / CALIBRATION)):
+        return None
+    with lock_run(folder):
+        if (folder / BATCHES).exists():
+            raise InputError(
+                f"{folder} has batches pending, which are paid for: collect them without --fresh"
+            )
+        home, times = folder.resolve(), [p.time for p in read_attempts(folder) if p.time]
+        stem = f"{home.name}-{max(times)[:10] if times else 'earlier'}"
+        names = (home.with_name(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+        target = next(path for path in names if not path.exists())
+        target.mkdir()
+        ours = (PREDICTIONS, HOLDS, CALIBRATION, DATA, REPORT, HEADER)
+        for name in (name for name in ours if name not in keep and (home / name).exists()):
+            (home / name).rename(target / name)
+    return target
+
+
 def identity(header: RunHeader) -> dict[str, Any]:
     """What must match for replies to belong to one run."""
     return {"model": header.model, **header.settings}
@@ -65,3 +88,7 @@ def refuse_changes(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any],
         raise InputError(
             f"{folder} holds another run: {what}{changes}; repeat the first command, or use a new --out"
         )
+
+
+def same_server(header: RunHeader, api_base: str | None) -> bool:
+    return (header.api_base or "").rstrip("/") == (api_base or "").rstrip("/")

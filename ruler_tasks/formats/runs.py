@@ -47,6 +47,19 @@ class Prediction:
     latency: float | None = None
     first_token_latency: float | None = None
     error: str | None = None
+    time: str | None = None
+    """When it arrived, in ISO 8601 and UTC."""
+    endpoint: str | None = None
+    served_model: str | None = None
+    served_by: str | None = None
+    """The provider that a router chose."""
+    fingerprint: str | None = None
+    ending: str | None = None
+    """The provider's word for how the reply ended. Empty if it gave none."""
+    max_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost_reported: bool = False
+    """Whether `cost` is the provider's own figure, and not one from its counts."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,6 +88,7 @@ class RunHeader:
     format_version: int = FORMAT
     package_version: str = VERSION
     model: str
+    label: str | None = None
     reference: bool = False
     """True for a reference reader, whose scores must never be shown as a model's."""
     claimed: int | None = None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from ..formats.runs import Prediction, read_attempts
 from ..generators.row import Row
 from ..models.model import reply_tokens
-from ..runner.budget import cost_of
+from ..runner.bills import cost_of
 from ..runner.session import Session
 from ..util.errors import InputError
 from .reading import Count
@@ -76,9 +76,8 @@ class Costs:
     def __init__(self, session: Session | None) -> None:
         self._attempts: defaultdict[str, list[float | None]] = defaultdict(list)
         for attempt in read_attempts(session.folder) if session else []:
-            price = session and session.model.price
-            if price and attempt.prompt_tokens is not None:
-                self._attempts[attempt.id].append(cost_of(attempt, price))
+            if session and session.model.price and attempt.prompt_tokens is not None:
+                self._attempts[attempt.id].append(cost_of(attempt, session.model))
             elif attempt.latency is not None or attempt.status not in ("error", "too_long", "filtered"):
                 self._attempts[attempt.id].append(attempt.cost)
 

@@ -8,16 +8,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import import_module
 from typing import IO, Any
 
 import httpx
 
 from ..util.errors import InputError
+from .bodies import in_openai_shape, read_reply
 from .failures import Failure, Kind
-from .hosted import TRANSPORT_PARAMS, HostedModel, read_reply
+from .hosted import HostedModel
 from .model import Model, Reply, Request
+from .request_bodies import TRANSPORT_PARAMS
+from .wire import listening
 
 _TIMEOUT = 900.0
+_RESPONSES = "/v1/responses"
 # Our clock and the provider's may differ by this many seconds.
 _CLOCK_SKEW = 300
 
@@ -28,6 +33,8 @@ class Ended:
 
     results: dict[str, Reply | Failure]
     error: str = ""
+    billed: bool = False
+    """Whether requests with no result may have been charged."""
 
 
 class BatchApi(ABC):
@@ -57,12 +64,13 @@ class BatchApi(ABC):
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except Failure:
-            raise
-        except Exception as error:
-            raise self.model.failure(error) from None
+        with listening(self.model.options.api_base, latest=True) as wire:
+            try:
+                yield
+            except Failure:
+                raise
+            except Exception as error:
+                raise self.model.failure(error, wire) from None
 
     def _http(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None = None
@@ -75,7 +83,7 @@ class BatchApi(ABC):
         return response
 
     def _params(self, request: Request) -> dict[str, Any]:
-        params = self.model.translated({**self.model.sampling, "max_tokens": request.max_tokens})
+        params = self.model.writer.translated(self.model.writer.parameters(request, self.model.temperature))
         params |= params.pop("extra_body", None) or {}
         return {name: value for name, value in params.items() if name not in ("stream", "max_retries")}
 
@@ -87,8 +95,30 @@ class OpenAiBatches(BatchApi):
     max_bytes = 190_000_000
 
     def line(self, name: str, request: Request) -> dict[str, Any]:
-        body = {"model": self.model.model, "messages": self.model.messages(request), **self._params(request)}
-        return {"custom_id": name, "method": "POST", "url": "/v1/chat/completions", "body": body}
+        body = {
+            "model": self.model.model,
+            "messages": self.model.writer.messages(request),
+            **self._params(request),
+        }
+        if self._url == _RESPONSES:
+            body = self._as_response(body)
+        return {"custom_id": name, "method": "POST", "url": self._url, "body": body}
+
+    @property
+    def _url(self) -> str:
+        return _RESPONSES if self.model.writer.entry.get("mode") == "responses" else "/v1/chat/completions"
+
+    def _as_response(self, body: dict[str, Any]) -> dict[str, Any]:
+        """For a model that has no chat endpoint. In direct requests litellm does the same."""
+        bridge = import_module("litellm.completion_extras.litellm_responses_transformation.transformation")
+        convert = (
+            bridge.LiteLLMResponsesTransformationHandler().convert_chat_completion_messages_to_responses_api
+        )
+        turns, system = convert(body.pop("messages"))
+        limit = body.pop("max_completion_tokens", None) or body.pop("max_tokens")
+        effort = body.pop("reasoning_effort", None)
+        extra = {"instructions": system, "reasoning": effort and {"effort": effort}}
+        return body | {"input": turns, "max_output_tokens": limit} | {k: v for k, v in extra.items() if v}
 
     def upload(self, lines: IO[bytes]) -> str:
         return str(
@@ -96,9 +126,7 @@ class OpenAiBatches(BatchApi):
         )
 
     def create(self, lines: IO[bytes], file_id: str) -> str:
-        batch = self._call(
-            "create_batch", completion_window="24h", endpoint="/v1/chat/completions", input_file_id=file_id
-        )
+        batch = self._call("create_batch", completion_window="24h", endpoint=self._url, input_file_id=file_id)
         return str(batch.id)
 
     def find(self, file_id: str, requests: int, since: float) -> list[str]:
@@ -132,10 +160,12 @@ class OpenAiBatches(BatchApi):
             return self.model.classify(
                 response.get("status_code") or 503, json.dumps(line.get("error") or response)
             )
-        try:
-            return read_reply(response.get("body") or {})
-        except Failure as failure:
-            return failure
+        objects = [response.get("body") or {}]
+        if not in_openai_shape(objects):
+            return self.model.error_inside(objects) or Failure(
+                Kind.TRANSIENT, "the reply is empty", billed=True
+            )
+        return self.model.error_inside(objects) or read_reply(objects)
 
     def _call(self, function: str, **arguments: Any) -> Any:
         passed = {
@@ -168,23 +198,15 @@ class GeminiBatches(OpenAiBatches):
 
     @property
     def _root(self) -> str:
-        base = self.model.options.api_base or os.environ.get("GEMINI_API_BASE")
+        base = self.model.connection["api_base"] or os.environ.get("GEMINI_API_BASE")
         return (base or "https://generativelanguage.googleapis.com").rstrip("/").removesuffix("/v1beta")
 
     def _params(self, request: Request) -> dict[str, Any]:
-        params = {name: value for name, value in self.model.sampling.items() if name not in TRANSPORT_PARAMS}
-        return params | {"max_tokens": request.max_tokens}
+        params = self.model.writer.parameters(request, self.model.temperature)
+        return {name: value for name, value in params.items() if name not in TRANSPORT_PARAMS}
 
     def _result(self, line: Mapping[str, Any]) -> Reply | Failure:
-        plain = _snake_case(line)
-        usage = ((plain.get("response") or {}).get("body") or {}).get("usage") or {}
-        # Thinking is billed as output, but shows only in the total.
-        thinking = (
-            usage.get("total_tokens", 0) - usage.get("prompt_tokens", 0) - usage.get("completion_tokens", 0)
-        )
-        if thinking > 0:
-            usage["completion_tokens_details"] = {"reasoning_tokens": thinking}
-        return super()._result(plain)
+        return super()._result(_snake_case(line))
 
     def _call(self, function: str, **arguments: Any) -> Any:
         named = {"model": f"gemini/{self.model.model}"} if function.endswith("_batch") else {}
@@ -200,7 +222,7 @@ class AnthropicBatches(BatchApi):
     def line(self, name: str, request: Request) -> dict[str, Any]:
         model = self.model
         params = model.litellm.AnthropicConfig().transform_request(
-            model.model, model.messages(request), self._params(request), litellm_params={}, headers={}
+            model.model, model.writer.messages(request), self._params(request), litellm_params={}, headers={}
         )
         return {"custom_id": name, "params": params}
 
@@ -233,18 +255,11 @@ class AnthropicBatches(BatchApi):
             text = json.dumps(result)
             return self.model.classify(400 if "invalid_request" in text else 503, text)
         message = result["message"]
-        usage, blocks = message["usage"], message["content"]
-        cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
-        finish = {"max_tokens": "length", "refusal": "content_filter"}.get(message["stop_reason"])
-        turn = {
-            "content": "".join(block["text"] for block in blocks if block["type"] == "text"),
-            "thinking_blocks": [block for block in blocks if "thinking" in block["type"]],
-        }
-        counts = {
-            "prompt_tokens": usage["input_tokens"] + cached + written,
-            "completion_tokens": usage["output_tokens"],
-        }
-        return read_reply({"choices": [{"message": turn, "finish_reason": finish}], "usage": usage | counts})
+        usage = message["usage"]
+        # Unlike OpenAI, it leaves the cache out of its count of the input.
+        prompt = sum(usage.get(f"{part}input_tokens") or 0 for part in ("", "cache_read_", "cache_creation_"))
+        choice = {"message": message, "finish_reason": message.get("stop_reason")}
+        return read_reply([{**message, "choices": [choice], "usage": usage | {"prompt_tokens": prompt}}])
 
     def _batches(self, method: str, path: str, body: bytes | None = None) -> httpx.Response:
         connection, env = self.model.connection, os.environ

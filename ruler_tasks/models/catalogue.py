@@ -1,5 +1,6 @@
 """Set litellm up, and read what it knows of a model: its provider, window, price and tokenizer."""
 
+import logging
 import os
 import warnings
 from collections.abc import Mapping
@@ -9,13 +10,12 @@ from typing import Any
 
 import httpx
 
-from ..formats.litellm_table import table_entry
+from ..formats.litellm_table import listed_window, table_entry
 from ..util.errors import InputError
 from .model import ModelInfo, named_like_a_thinker
 from .prices import table_price
+from .quirks import INPUT_LIMITS
 
-# OpenAI lists these input limits for windows that hold a further 128,000 tokens of output.
-_INPUT_ONLY_LIMITS = (272_000, 922_000)
 _OPENAI = ("openai", "azure", "text-completion-openai")
 
 
@@ -29,6 +29,8 @@ def import_litellm() -> Any:
     import litellm
 
     litellm.suppress_debug_info = True  # it prints to stdout on every error
+    if "LITELLM_LOG" not in os.environ:  # it warns of each finish reason that it does not know
+        logging.getLogger("LiteLLM").setLevel(logging.ERROR)
     return litellm
 
 
@@ -70,20 +72,17 @@ def look_up(provider: str, model: str) -> ModelInfo:
     # The table writes 0 for some prices that it does not know.
     if price and not price.tiers[0].input and not (provider.startswith("ollama") or model.endswith(":free")):
         price = None
-    window = entry.get("max_input_tokens")
+    window = listed_window(f"{provider}/{model}")
+    window = INPUT_LIMITS.get(window or 0, window) if "gpt-" in model else window
     return ModelInfo(
-        window=int(window) if window else None,
-        shares_window="gemini" not in model and window not in _INPUT_ONLY_LIMITS,
+        window=window,
+        shares_window="gemini" not in model and window not in INPUT_LIMITS.values(),
         max_output=entry.get("max_output_tokens"),
         thinks=_thinks_unasked(entry, model) if entry else named_like_a_thinker(model),
         price=price,
         batch_price=price and table_price(entry, batch=True),
         tokenizer=_encoding(model) if provider in _OPENAI and entry else None,
     )
-
-
-def takes_temperature(provider: str, model: str) -> bool:
-    return table_entry(provider, model).get("supports_sampling_params") is not False
 
 
 def _thinks_unasked(entry: Mapping[str, Any], model: str) -> bool:

@@ -1,4 +1,4 @@
-"""What went wrong with a request. litellm's exception classes vary by provider, so status and text decide."""
+"""A first guess at why a request failed, from its status and words. The runner tests it."""
 
 import re
 import time
@@ -6,18 +6,28 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
+from ..util.lengths import DURATION, seconds_in
+
 
 class Kind(Enum):
     TOO_LONG = auto()
     FILTERED = auto()
+    REJECTED = auto()
+    """The server turned this request down, for a reason that its words do not give away."""
     RATE_LIMITED = auto()
     TRANSIENT = auto()
-    """Worth another try: a server error, a time-out, a reset or a malformed body."""
+    """A server error, a reset or a malformed body."""
+    UNFINISHED = auto()
+    """A reply began, and the provider did not end it normally."""
+    TIMED_OUT = auto()
     UNREACHABLE = auto()
-    REJECTED = auto()
-    """This request will never work, though others may."""
+    NO_ACCESS = auto()
+    """An unknown model or path, or a key that may not use it."""
     FATAL = auto()
     """No request will work until the user acts."""
+
+
+REFUSALS = (Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
 
 
 class Failure(Exception):
@@ -30,29 +40,20 @@ class Failure(Exception):
         """Whether the provider may have done the work, and will charge for it."""
 
 
-LONGEST_WAIT = 600.0
-
-
 def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
 _TOO_LONG = _any_of(
     r"context[ _]?(length|window|size|limit)",
-    r"(prompt|input|messages?|request)( is| are)? too (long|large)",
+    r"(prompt|input|messages?|request|string)( is| are)? too (long|large)",
     r"too large for model",
     r"too many (input |total )?(text bytes|tokens)",
     r"input tokens? (count )?.{0,30}exceed",
-    r"exceeds? the max(imum)? (number of tokens|allowed length|model length)",
-    r"max(imum)?[ _](model|prompt|input|seq(uence)?)[ _]len",
+    r"max(imum)?[ _](model|prompt|input|seq(uence)?|allowed)[ _]len",
     r"tokens \+ `max_new_tokens` must be",
-    r"reduce the length of",
-    r"range of input length",
-    r"model token limit",
-    r"string too long",
+    r"(reduce the|range of input) length",
 )
-# llama.cpp, when requests that would each fit share its memory at the same time.
-_BUSY = _any_of(r"context size has been exceeded")
 _FILTERED = _any_of(
     r"content[ _]?(filter|policy|management)",
     r"flagged",
@@ -67,45 +68,54 @@ _BAD_KEY = _any_of(
     r"unable to locate credentials",
 )
 _NO_MONEY = _any_of(
-    r"insufficient[ _](quota|balance|credits|funds)",
-    r"credit balance",
-    r"billing[ _]hard[ _]limit",
+    r"insufficient[ _](balance|credits|funds)",
+    r"credit balance|(available|out of|more) credits|credits? (are|is) (depleted|exhausted)",
+    r"billing[ _]hard[ _]limit|spend(ing)?[ _](cap|limit)|monthly .{0,20}limit",
     r"budget has been exceeded",
     r"usage limits",
-    r"PerDay",
+    r"PerDay",  # Gemini adds a wait of seconds even to this
 )
-# Gemini words its per-minute limit as OpenAI words an empty account, but adds how long to wait.
-_QUOTA = _any_of(r"exceeded your current quota")
+# OpenAI's words for an empty account are also Gemini's and Alibaba's for a limit by the minute.
+_SPENT_UNLESS_BRIEF = _any_of(r"insufficient_quota|exceeded your current quota", r"per[ -]day|daily")
+_BRIEF = _any_of(r"per[ _-]?(min|sec)|\b[TR]P[MS]\b|throttl|token-limit|allocated quota|/docs/rate-limits")
+# The last is llama.cpp's, when requests that would each fit share its memory at the same time.
+_THROTTLED = _any_of(r"rate[ _]?limit|throttl|please wait|resource_exhausted|context size has been exceeded")
 _OVER_ACCOUNT_LIMIT = _any_of(r"request too large.{0,200}per min")
 _NO_MODEL = _any_of(r"model.{0,80}(not found|not exist)", r"(invalid|unknown|not a valid|no such) model")
-_RETRY_IN = re.compile(r"(?:retryDelay\W{1,8}|(?:retry|try again) in )(\d+(?:\.\d+)?)(ms|s)", re.IGNORECASE)
+_RETRY_IN = _any_of(rf"(?:retryDelay\W{{1,8}}|(?:retry|try again|resets?) (?:in|after) )({DURATION})")
 
 
 def classify(status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
-    """`status` is None if no HTTP error came: a time-out, a reset, a bad body or an error inside a 200."""
+    """`status` is None if no HTTP error came: a reset, a bad body or an error inside a 200."""
     wait = _retry_after(headers or {}, text)
+    if status is not None and (status >= 500 or status in (408, 409, 425, 499)):
+        # Whatever it says, a server's own error may be gone at the next try. A gateway that gave up may have
+        # left the model working.
+        kind = Kind.RATE_LIMITED if _THROTTLED.search(text) else Kind.TRANSIENT
+        return Failure(kind, text, wait=wait, billed=status in (408, 499, 504, 524))
     if status in (401, 407) or _BAD_KEY.search(text):
         return fatal("the API key is missing or was refused: set the provider's key variable", text)
     if _OVER_ACCOUNT_LIMIT.search(text):
         return fatal("one request is over the account's tokens a minute: raise it, or use --batch", text)
-    if status == 402 or _NO_MONEY.search(text) or (_QUOTA.search(text) and wait is None):
+    spent = _SPENT_UNLESS_BRIEF.search(text) and wait is None and not _BRIEF.search(text)
+    if status == 402 or _NO_MONEY.search(text) or spent:
         return fatal("the account's quota is spent: add credit or wait", text)
-    if wait is not None and wait > LONGEST_WAIT:
-        return fatal(f"the server asks for a wait of {wait / 60:,.0f} minutes: come back then", text)
-    if status == 429 or _BUSY.search(text):
+    if status == 429 or _THROTTLED.search(text):
         return Failure(Kind.RATE_LIMITED, text, wait=wait)
+    if status is None:
+        return Failure(Kind.TRANSIENT, text, wait=wait, billed=True)
     if status == 413 or _TOO_LONG.search(text):
         return Failure(Kind.TOO_LONG, text)
     if _FILTERED.search(text):
         return Failure(Kind.FILTERED, text)
     if status == 403:
-        return fatal("the API key may not use this model: check its permissions", text)
-    if status in (404, 405) or (status == 400 and _NO_MODEL.search(text)):
-        return fatal("the server does not know this model or path: check --model and --api-base", text)
-    if status is not None and 400 <= status < 500 and status not in (408, 409, 425, 499):
-        return Failure(Kind.REJECTED, text)
-    # A gateway that gave up may have left the model working.
-    return Failure(Kind.TRANSIENT, text, wait=wait, billed=status in (None, 408, 499, 504, 524))
+        return Failure(Kind.NO_ACCESS, f"the API key may not use this model: check its permissions ({text})")
+    if status in (404, 405) or _NO_MODEL.search(text):
+        return Failure(
+            Kind.NO_ACCESS,
+            f"the server does not know this model or path: check --model and --api-base ({text})",
+        )
+    return Failure(Kind.REJECTED, text)
 
 
 def fatal(advice: str, text: str) -> Failure:
@@ -121,4 +131,4 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
         return max(0.0, parsedate_to_datetime(lowered["retry-after"]).timestamp() - time.time())
     except (KeyError, ValueError, OverflowError):
         match = _RETRY_IN.search(text)
-        return float(match[1]) * (0.001 if match[2].lower() == "ms" else 1) if match else None
+        return seconds_in(match[1]) if match else None

@@ -1,5 +1,6 @@
 """Models behind an API, through litellm. Retries are ours: litellm's own are switched off."""
 
+import json
 import logging
 import os
 import re
@@ -12,19 +13,30 @@ import httpx
 
 from ..options.table import RunOptions
 from ..util.errors import InputError
-from .catalogue import allow_connections, import_litellm, look_up, split_name, takes_temperature, warm_up
-from .failures import Failure, Kind, classify, fatal
-from .model import Model, Reply, Request
-from .prices import Usage
+from .bodies import at, in_openai_shape, last, provenance, read_reply
+from .catalogue import allow_connections, import_litellm, look_up, split_name, warm_up
+from .failures import REFUSALS, Failure, Kind, classify, fatal
+from .model import Model, Reply, Request, reply_tokens
+from .quirks import ending_kind
+from .request_bodies import TRANSPORT_PARAMS, RequestWriter
 from .secrets import public_url
+from .windows import published_window
+from .wire import Wire, listening
 
 log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT = 5.0
-# Parameters that say how to reach the model, and are no part of a request's body.
-TRANSPORT_PARAMS = ("api_key", "api_version", "extra_headers", "headers", "organization")
 _WRAPPING = re.compile(r"^(?:litellm\.\w+: |\w+Error: |\w+Exception\b\W*(?:\w+Error\W+)?)+")
-_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout", "ConnectionRefusedError", "ProxyError", "gaierror")
+_NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "ConnectionRefusedError", "ProxyError", "gaierror"}
+_TIMED_OUT = {"ReadTimeout", "WriteTimeout", "APITimeoutError"}
+# Where litellm sends these providers' requests by default: a variable, and then an address.
+_USUAL_BASES = {
+    "ollama": ("OLLAMA_API_BASE", "http://localhost:11434"),
+    "ollama_chat": ("OLLAMA_API_BASE", "http://localhost:11434"),
+    "openrouter": ("OPENROUTER_API_BASE", "https://openrouter.ai/api/v1"),
+    "lm_studio": ("LM_STUDIO_API_BASE", None),
+    "hosted_vllm": ("HOSTED_VLLM_API_BASE", None),
+}
 
 
 class HostedModel(Model):
@@ -32,24 +44,26 @@ class HostedModel(Model):
 
     def __init__(self, name: str, options: RunOptions) -> None:
         self.litellm = import_litellm()
+        self.options = options
         self.provider, self.model = split_name(name, options.api_base)
+        self.writer = RequestWriter(self.provider, self.model, options)
         info = look_up(self.provider, self.model)
         if options.params.get("service_tier") not in (None, "auto", "default", "flex"):
-            info = replace(
-                info, price=None, batch_price=None
-            )  # dearer than the usual price, which would not cap it
+            info = replace(info, price=None, batch_price=None)  # dearer than the usual price
+        if not options.claimed and (info.window is None or self.provider in _USUAL_BASES):
+            info = replace(info, window=self._published_window() or info.window)
         super().__init__(name, options, info)
         # Makers of reasoning models advise against temperature 0, or refuse it.
         thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort
         if self.temperature is None and not thinks and "thinking" not in options.params:
-            takes = takes_temperature(self.provider, self.model) and not self._refusal({"temperature": 0})
-            self.temperature = 0.0 if takes else None
-        if refusal := self._refusal(self.sampling):
+            takes = self.writer.entry.get("supports_sampling_params") is not False
+            self.temperature = 0.0 if takes and not self._refusal(0) else None
+        if refusal := self._refusal(self.temperature):
             raise InputError(f"{name} does not take these settings: {refusal}")
 
     def change(self, **options: Any) -> None:
         super().change(**options)
-        if self.thinking_tokens and self.options.temperature is None:
+        if options.get("thinking_tokens") and self.options.temperature is None:
             self.temperature = None
 
     def prepare(self) -> None:
@@ -60,6 +74,12 @@ class HostedModel(Model):
         allow_connections(self.concurrency)
 
     @property
+    def endpoint(self) -> str:
+        base = self.options.api_base or os.environ.get(f"{self.provider.upper()}_API_BASE")
+        base = base or os.environ.get(f"{self.provider.upper()}_BASE_URL")
+        return public_url(base) if base else self.provider
+
+    @property
     def connection(self) -> dict[str, Any]:
         """The arguments that say where the model is."""
         options = self.options
@@ -67,176 +87,166 @@ class HostedModel(Model):
         own_server = options.api_base and self.provider == "openai"
         if own_server and not key and not os.environ.get("OPENAI_API_KEY"):
             key = "none"  # the client insists on a key, and one's own server needs none
-        return {"api_base": options.api_base, "api_key": key or None, "max_retries": 0, "num_retries": 0}
-
-    @property
-    def sampling(self) -> dict[str, Any]:
-        chosen = {"temperature": self.temperature, "reasoning_effort": self.options.reasoning_effort}
-        sampling: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
-        if self.options.reasoning_effort and self.provider == "openai" and self.info.window is None:
-            sampling["allowed_openai_params"] = ["reasoning_effort"]  # only the server can know
-        return sampling | dict(self.options.params)
-
-    def translated(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        """OpenAI-style parameters as litellm will word them for this provider."""
-        asked = {name: value for name, value in params.items() if name not in TRANSPORT_PARAMS}
-        asked |= {"model": self.model, "custom_llm_provider": self.provider, "drop_params": False}
-        return dict(self.litellm.utils.get_optional_params(**asked))
+        # litellm reads the version from Azure's query. Any other is added on the wire.
+        whole = not options.api_base or self.provider.startswith("azure")
+        base = options.api_base if whole else str(options.api_base).partition("?")[0]
+        return {"api_base": base, "api_key": key or None, "max_retries": 0, "num_retries": 0}
 
     def writes_cache(self, request: Request) -> bool:
-        # Only Claude needs to be told what to cache. Others do it unasked, and some charge for that.
-        return bool(request.prompt.shared) or "claude" not in self.model
+        return bool(request.prompt.shared) or not self.writer.caches_only_marks
 
-    def messages(self, request: Request) -> list[dict[str, Any]]:
-        prompt = request.prompt
-        messages: list[dict[str, Any]] = list(prompt.messages)
-        if prompt.shared and "claude" in self.model:
-            messages[1 if prompt.system else 0]["content"] = [
-                {
-                    "type": "text",
-                    "text": prompt.user[: prompt.shared],
-                    "cache_control": {"type": "ephemeral"},
-                },
-                {"type": "text", "text": prompt.user[prompt.shared :]},
-            ]
-        if prompt.prefill and self.provider in ("deepseek", "mistral"):
-            messages[-1]["prefix"] = True
-        return messages
+    def least_reply_limit(self, request: Request) -> int:
+        return reply_tokens(request.row) + self.writer.least_thinking
+
+    def thinking_budget(self) -> int:
+        return self.writer.thinking_budget
 
     def ask(self, request: Request) -> Reply:
-        sampling = self.sampling
+        temperature, learned = self.temperature, set(self.writer.refused)
         try:
-            return self._ask(request, sampling)
+            return self._ask(request, temperature)
         except Failure as failure:
-            if failure.kind is not Kind.REJECTED:
+            if failure.kind not in REFUSALS:
                 raise
-            our_choice = "temperature" in sampling and self.options.temperature is None
-            if our_choice and "temperature" in str(failure):
+            if temperature is not None and self.options.temperature is None and "temperature" in str(failure):
                 if self.temperature is not None:
                     self.temperature = None
                     log.warning("warning: %s refuses temperature 0, so none is sent", self.name)
-                return self.ask(request)
-            if request.prompt.prefill and not self.options.completion:
-                advice = "the server refuses a pre-filled reply: use --prefix user or --prefix none"
-                raise fatal(advice, str(failure)) from None
-            raise
+            elif self.writer.learn(failure) == learned:
+                raise
+            return self.ask(request)
 
-    def _ask(self, request: Request, sampling: dict[str, Any]) -> Reply:
-        started = time.monotonic()
+    def _ask(self, request: Request, temperature: float | None) -> Reply:
+        started, first, stream = time.monotonic(), None, self.options.stream
         arguments = {
             "model": f"{self.provider}/{self.model}",
-            "max_tokens": request.max_tokens,
             "timeout": httpx.Timeout(request.timeout, connect=CONNECT_TIMEOUT),
             "drop_params": False,  # a setting that is recorded was sent
-            **sampling,
+            **self.writer.parameters(request, temperature),
             **self.connection,
+            **({"stream": True, "stream_options": {"include_usage": True}} if stream else {}),
         }
-        if self.options.stream:
-            arguments |= {"stream": True, "stream_options": {"include_usage": True}}
-        try:
-            if self.options.completion:
-                response = self.litellm.text_completion(prompt=request.prompt.text, **arguments)
-            else:
-                response = self.litellm.completion(messages=self.messages(request), **arguments)
-            return (
-                _read_stream(response, started) if self.options.stream else read_reply(response.model_dump())
-            )
-        except Failure:
-            raise
-        except Exception as error:
-            raise self.failure(error) from None
+        converted: list[dict[str, Any]] = []
+        with listening(self.options.api_base) as wire:
+            try:
+                if self.options.completion:
+                    response = self.litellm.text_completion(prompt=request.prompt.text, **arguments)
+                else:
+                    response = self.litellm.completion(messages=self.writer.messages(request), **arguments)
+                for chunk in response if stream else [response]:
+                    converted.append(chunk.model_dump())
+                    if (
+                        stream
+                        and first is None
+                        and ((part := read_reply(converted[-1:])).text or part.thought)
+                    ):
+                        first = time.monotonic() - started
+            except Exception as error:
+                if not (wire.stream_ended and in_openai_shape(wire.objects())):
+                    raise self.failure(error, wire) from None
+                response = None  # the stream is whole, and only litellm wants a finish reason
+        return replace(self._read(wire, converted, response), first_token_latency=first)
 
-    def failure(self, error: Exception) -> Failure:
+    def _read(self, wire: Wire, converted: list[dict[str, Any]], response: Any) -> Reply:
+        """From the server's own words as far as we know its protocol, and else from litellm's conversion."""
+        objects, stream = wire.objects(), self.options.stream
+        if failure := self.error_inside(objects):
+            raise failure
+        own = in_openai_shape(objects)
+        reply, said = read_reply(objects if own else converted), provenance(objects)
+        if stream and not (said.get("ending") or wire.stream_ended or (not objects and _finished(response))):
+            raise Failure(Kind.UNFINISHED, "the stream ended before the reply did", billed=True)
+        if own:
+            return reply
+        if not in_openai_shape(converted):
+            raise Failure(Kind.TRANSIENT, "the server's reply has no choices", billed=True)
+        # litellm ends every stream with counts of its own, whether or not the server sent any.
+        counted = not stream or any(
+            getattr(chunk, "usage", None) for chunk in getattr(response, "chunks", [])
+        )
+        usage = replace(reply.usage, cost=None) if reply.usage and counted else None
+        ending = said.get("ending") if objects else None
+        ending = ending or last(converted, str, "choices.0.provider_specific_fields.native_finish_reason")
+        if ending_kind(reply.ending) == "filter" and ending_kind(ending) is None:
+            ending = reply.ending
+        return replace(reply, **{"served_model": None, **said, "ending": ending or reply.ending}, usage=usage)
+
+    def failure(self, error: Exception, wire: Wire) -> Failure:
         causes = list(_causes(error))
-        raw = _WRAPPING.sub("", str(error)).partition("Traceback (most recent")[0]
-        # litellm loses the text of an error that came inside a 200.
-        raw = raw or str(getattr(causes[-1], "message", ""))
-        if any(type(cause).__name__ in _NEVER_CONNECTED for cause in causes):
-            where = public_url(self.options.api_base) if self.options.api_base else self.provider
-            text = f"cannot reach {where}: check --api-base and that the server is up ({causes[-1]})"
+        names = {type(cause).__name__ for cause in causes}
+        text = _WRAPPING.sub("", str(error)).partition("Traceback (most recent")[0]
+        if wire.status is not None and wire.status >= 400:
+            return self.classify(wire.status, _message(wire) or text, wire.headers)
+        if names & _NEVER_CONNECTED:
+            text = f"cannot reach {self.endpoint}: check --api-base and that the server is up ({causes[-1]})"
             return Failure(Kind.UNREACHABLE, self.secrets.hide_in_error(text))
-        # litellm makes up a status where there was none, so look for the real response.
-        for cause in reversed(causes):
-            library = type(cause).__module__.partition(".")[0]
-            if library.startswith(("openai", "httpx")) and (response := getattr(cause, "response", None)):
-                return self.classify(
-                    response.status_code if response.is_error else None, raw, response.headers
-                )
-        status = getattr(error, "status_code", None)
-        said = status if status in (400, 401, 402, 403, 404, 413, 429) else None
-        return self.classify(said, raw, getattr(error, "litellm_response_headers", None))
+        if names & _TIMED_OUT:
+            return Failure(Kind.TIMED_OUT, "no reply in time: --timeout allows longer", billed=True)
+        if failure := self.error_inside(wire.objects()):
+            return failure
+        if read_reply(wire.objects()).text:
+            return Failure(Kind.UNFINISHED, self.secrets.hide_in_error(text), billed=True)
+        # litellm makes up a status where there was none. It counts only if no request went by the wire.
+        status = getattr(error, "status_code", None) if wire.request_size < 0 else None
+        failure = self.classify(status if status in (400, 401, 402, 403, 404, 413, 429) else None, text)
+        return (
+            fatal("litellm cannot send this request", str(failure))
+            if failure.kind is Kind.REJECTED
+            else failure
+        )
 
     def classify(self, status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
-        failure = classify(status, f"HTTP {status}: {text}" if status else text, headers)
+        failure = classify(status, f"HTTP {status}: {text[:20_000]}" if status else text[:20_000], headers)
         failure.args = (self.secrets.hide_in_error(str(failure)),)
         return failure
 
-    def _refusal(self, params: Mapping[str, Any]) -> str | None:
+    def error_inside(self, objects: list[dict[str, Any]]) -> Failure | None:
+        """Routers and streams have sent status 200 by the time that they know of an error."""
+        if not (error := last(objects, object, "error", "choices.0.error", "response.error")):
+            return None
+        code = str(at(error, "code"))
+        status = int(code) if re.fullmatch("[45][0-9][0-9]", code) else None
+        failure = self.classify(
+            status, error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+        )
+        if read_reply(objects).text:  # the model had begun, so the prompt was not refused
+            failure.billed = True
+            failure.kind = Kind.UNFINISHED if failure.kind in (*REFUSALS, Kind.TRANSIENT) else failure.kind
+        return failure
+
+    def _refusal(self, temperature: float | None) -> str | None:
         try:
-            self.translated(params)
+            self.writer.translated(self.writer.sampling(temperature))
         except (self.litellm.BadRequestError, ValueError, TypeError) as error:
             reason = re.split(r"\s*(?:To drop|Set `?litellm\.drop)", _WRAPPING.sub("", str(error)))[0]
             return self.secrets.hide_in_error(reason)
         return None
 
-
-def read_reply(body: Mapping[str, Any]) -> Reply:
-    """A chat or text completion in OpenAI's shape."""
-    if not body.get("choices"):
-        raise Failure(Kind.TRANSIENT, "the server's reply has no choices", billed=True)
-    choice = body["choices"][0]
-    message = choice.get("message") or {}
-    return Reply(
-        message.get("content") or choice.get("text") or "",
-        cut_off=choice.get("finish_reason") == "length",
-        filtered=choice.get("finish_reason") == "content_filter" or _refused(message),
-        thought=_has_reasoning(message),
-        usage=_read_usage(body.get("usage") or {}),
-    )
+    def _published_window(self) -> int | None:
+        variable, usual = _USUAL_BASES.get(self.provider, ("", None))
+        if not (base := self.options.api_base or os.environ.get(variable) or usual):
+            return None
+        key = self.connection["api_key"] or os.environ.get(f"{self.provider.upper()}_API_KEY")
+        given = [self.options.params.get(name) or {} for name in TRANSPORT_PARAMS if name.endswith("headers")]
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        headers |= {
+            name: str(value) for own in given if isinstance(own, Mapping) for name, value in own.items()
+        }
+        return published_window(base, self.model, headers, ollama=self.provider.startswith("ollama"))
 
 
-def _read_stream(stream: Any, started: float) -> Reply:
-    parts, first, finish, thought, usage = [], None, None, False, None
-    for chunk in stream:
-        body = chunk.model_dump()
-        usage = body.get("usage") or usage
-        for choice in body.get("choices") or []:
-            delta = choice.get("delta") or {}
-            parts.append(delta.get("content") or choice.get("text") or "")
-            thought = thought or _has_reasoning(delta)
-            finish = choice.get("finish_reason") or finish
-            if first is None and (parts[-1] or thought):
-                first = time.monotonic() - started
-    # litellm ends every stream with "stop" and counts of its own, whether or not the server sent any.
-    # Chat streams keep what really came; those of text completions hide it.
-    if hasattr(stream, "received_finish_reason"):
-        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-            raise Failure(Kind.TRANSIENT, "the stream ended before the reply did", billed=True)
-        if not any(getattr(getattr(chunk, "usage", None), "prompt_tokens", 0) for chunk in stream.chunks):
-            usage = None
-    reply = read_reply({"choices": [{"text": "".join(parts), "finish_reason": finish}], "usage": usage})
-    return replace(reply, thought=thought, first_token_latency=first)
+def _finished(stream: Any) -> bool:
+    """For a protocol that is not JSON on the wire."""
+    return any(getattr(stream, f"{when}_finish_reason", None) for when in ("received", "intermittent"))
 
 
-def _read_usage(usage: Mapping[str, Any]) -> Usage | None:
-    details = usage.get("prompt_tokens_details") or {}
-    cached = details.get("cached_tokens") or usage.get("cache_read_input_tokens")
-    prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-    if not prompt and not cached:  # litellm shows missing usage as 0
-        return None
-    reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    if reasoning and (reasoning > completion or usage.get("total_tokens") == prompt + completion + reasoning):
-        completion += reasoning  # billed as output, but listed apart
-    written = usage.get("cache_creation_input_tokens") or details.get("cache_write_tokens") or 0
-    return Usage(prompt, completion, cached, written, reasoning)
-
-
-def _has_reasoning(message: Mapping[str, Any]) -> bool:
-    return any(message.get(name) for name in ("reasoning_content", "reasoning", "thinking_blocks"))
-
-
-def _refused(message: Mapping[str, Any]) -> bool:
-    return bool(message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal"))
+def _message(wire: Wire) -> str:
+    """The server's own words first, and then the rest of its error, which may hold codes and waits."""
+    error = last(wire.objects(), object, "error")
+    if not isinstance(at(error, "message"), str):
+        return error if isinstance(error, str) else wire.text
+    rest = {name: value for name, value in error.items() if value and name != "message"}
+    return f"{error['message']} {json.dumps(rest, ensure_ascii=False) if rest else ''}"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,13 +1,19 @@
 """`local/NAME`: a Hugging Face model run in this process. Code that ships with a model is never run."""
 
+import json
 import logging
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache, partial
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from ..generators.conversation import Message, transcript
 from ..options.table import RunOptions
+from ..scorers.thinking import is_mark, opened_by
 from ..util.errors import InputError
+from .bodies import last
 from .failures import Failure, Kind, fatal
 from .model import Model, ModelInfo, Reply, Request, named_like_a_thinker
 from .prices import Usage, parse_price
@@ -16,6 +22,7 @@ from .prompts import Prompt
 log = logging.getLogger(__name__)
 
 _WINDOW_FIELDS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+_STAND_IN = "\N{SYMBOL FOR NULL}" * 8
 _CHAT_PARAM = "chat_template_kwargs"
 
 
@@ -30,7 +37,7 @@ class LocalModel(Model):
         config = _load("AutoConfig", self.source).get_text_config()
         self.tokenizer = _load("AutoTokenizer", self.source)
         info = ModelInfo(
-            window=next(filter(None, (getattr(config, field, None) for field in _WINDOW_FIELDS)), None),
+            window=window_of(config.to_dict()) or getattr(config, "max_position_embeddings", None),
             thinks=named_like_a_thinker(Path(self.source).name),
             price=parse_price((0, 0), batch=False),
             tokenizer=self.source,
@@ -58,7 +65,7 @@ class LocalModel(Model):
     def ask(self, request: Request) -> Reply:
         import torch
 
-        ids, opens_thinking = self.encode(request.prompt)
+        ids, opened = self.encode(request.prompt)
         window = max(self.window or 0, self.info.window or 0)
         if window and len(ids) >= window:
             raise Failure(Kind.TOO_LONG, f"{len(ids):,} tokens leave no room in a window of {window:,}")
@@ -82,33 +89,61 @@ class LocalModel(Model):
             advice = f"{self.name} failed on {len(ids):,} tokens: check memory, --claimed and --param"
             raise fatal(advice, self.secrets.hide_in_error(str(error))) from None
         new = output[0, len(ids) :].tolist()
-        text = self.tokenizer.decode(new, skip_special_tokens=True)
-        cut_off = len(new) == limit and new[-1] not in self.tokenizer.all_special_ids
-        return Reply("<think>" * opens_thinking + text, cut_off=cut_off, usage=Usage(len(ids), len(new)))
+        text = self.tokenizer.decode([token for token in new if token not in self._unshown])
+        cut_off = len(new) == limit and new[-1] not in self._unshown
+        return Reply(opened + text, "length" if cut_off else "stop", usage=Usage(len(ids), len(new)))
 
-    def encode(self, prompt: Prompt) -> tuple[list[int], bool]:
-        """The tokens, and whether the chat template has already opened a thinking block."""
+    @cached_property
+    def _unshown(self) -> set[int]:
+        """The special tokens, but for those that mark thinking."""
+        added = self.tokenizer.added_tokens_decoder
+        special = {*self.tokenizer.all_special_ids, *(number for number in added if added[number].special)}
+        return {number for number in special if not is_mark(self.tokenizer.convert_ids_to_tokens(number))}
+
+    def encode(self, prompt: Prompt) -> tuple[list[int], str]:
+        """The tokens, and the mark with which the chat template has already opened a thought, if it has."""
+        encode = partial(self.tokenizer.encode, verbose=False)
         if self.options.completion or not self.tokenizer.chat_template:
-            return self.tokenizer.encode(prompt.text, split_special_tokens=True, verbose=False), False
-        # The template is filled with a stand-in, so that `<|im_end|>` in a haystack stays plain text.
-        mark = "\N{SYMBOL FOR NULL}"
+            return encode(prompt.text, split_special_tokens=True), ""
+        # The template is filled with stand-ins, so that `<|im_end|>` in a haystack stays plain text.
+        turns = replace(prompt, prefill="").messages
+        if "tool_calls" not in str(self.tokenizer.chat_template):
+            turns = list(map(_as_plain_turn, turns))
+        for call in (call for turn in turns for call in turn.get("tool_calls") or ()):
+            call["function"]["arguments"] = json.loads(
+                call["function"]["arguments"]
+            )  # as templates take them
+        specials = self.tokenizer.all_special_tokens
+        risky = [turn for turn in turns if any(token in turn["content"] for token in specials)]
+        texts = [turn["content"] for turn in risky]
+        for turn in risky:
+            turn["content"] = _STAND_IN
         frame = self.tokenizer.apply_chat_template(
-            Prompt(prompt.system, mark).messages,
-            tokenize=False,
-            add_generation_prompt=True,
-            **self.options.params.get(_CHAT_PARAM, {}),
+            turns, tokenize=False, add_generation_prompt=True, **self.options.params.get(_CHAT_PARAM, {})
         )
-        before, _, after = frame.rpartition(mark)
-        plain = any(token in prompt.user for token in self.tokenizer.all_special_tokens)
-        pieces = [(before, False), (prompt.user, True), (after + prompt.prefill, False)]
-        if not plain:  # in one piece, as in training: some tokenizers put a space before each
-            pieces = [("".join(text for text, _ in pieces), False)]
         ids = []
-        for text, split in pieces:
-            ids += self.tokenizer.encode(
-                text, add_special_tokens=False, split_special_tokens=split, verbose=False
-            )
-        return ids, after.rstrip().endswith("<think>")
+        # Otherwise it is one piece, as in training: some tokenizers put a space before each.
+        for piece, text in zip_longest((frame + prompt.prefill).split(_STAND_IN), texts, fillvalue=""):
+            ids += encode(piece, add_special_tokens=False)
+            ids += encode(text, add_special_tokens=False, split_special_tokens=True) if text else []
+        return ids, opened_by(frame)
+
+
+def _as_plain_turn(turn: Message) -> Message:
+    """For a template that knows no tools, and would drop the calls."""
+    if turn["role"] != "tool" and not turn.get("tool_calls"):
+        return turn
+    return {"role": "user" if turn["role"] == "tool" else "assistant", "content": transcript([turn])}
+
+
+def window_of(config: dict[str, Any]) -> int | None:
+    """From a config.json. With YaRN the positions there may be those before scaling."""
+    positions = last([config], int, *_WINDOW_FIELDS)
+    rope = last([config], dict, "rope_parameters", "rope_scaling") or {}
+    if "yarn" not in (rope.get("rope_type"), rope.get("type")) or not positions:
+        return cast(int | None, positions)
+    original = last([rope], int, "original_max_position_embeddings") or positions
+    return int(max(positions, original * (last([rope], int | float, "factor") or 1)))
 
 
 def need_local_extra(what: str) -> None:
@@ -145,4 +180,9 @@ def _weights(source: str, device: str) -> Any:
     log.info("loading %s on the %s", source, device.upper())
     # Most CPUs emulate 16-bit floats, several times slower.
     dtype = "float32" if device == "cpu" else "auto"
-    return from_pretrained("AutoModelForCausalLM", source, dtype=dtype).to(device).eval()
+    weights = from_pretrained("AutoModelForCausalLM", source, dtype=dtype).to(device).eval()
+    # A repetition penalty in the model's own defaults would punish quoting the context, and go unrecorded.
+    usual = weights.generation_config
+    kept = ("bos_token_id", "eos_token_id", "pad_token_id")
+    weights.generation_config = type(usual)(**{name: getattr(usual, name) for name in kept})
+    return weights

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..formats.runs import RunHeader
+from ..generators.conversation import framing_tokens
 from ..generators.row import Row
 from ..options.table import OPTIONS, RunOptions
 from ..scorers.meta import read_meta
@@ -35,12 +37,16 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
-    cut_off: bool = False
-    filtered: bool = False
+    ending: str | None = "stop"
+    """The provider's own word for how the reply ended, if it gave one."""
     thought: bool = False
     """Whether reasoning came in a field of its own."""
     usage: Usage | None = None
     first_token_latency: float | None = None
+    served_model: str | None = None
+    fingerprint: str | None = None
+    served_by: str | None = None
+    """The provider that a router chose."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,7 +78,9 @@ class Model(ABC):
         self.info = info
         self.secrets = Secrets(options)
         self.window = options.claimed or info.window
-        self.price = self._price()
+        self.price = self.price_of(batch=options.batch)
+        self.answered = False
+        """Whether its server has answered this process, and so is worth waiting for."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)
         self.thinking_tokens = self._room_to_think()
         self.temperature = options.temperature
@@ -84,12 +92,22 @@ class Model(ABC):
     def change(self, **options: Any) -> None:
         """Change options that do not affect how the model was loaded."""
         self.options = replace(self.options, **options)
-        self.price, self.thinking_tokens = self._price(), self._room_to_think()
+        self.price = self.price_of(batch=self.options.batch)
+        self.thinking_tokens = options.get("thinking_tokens", self.thinking_tokens)
 
-    def _price(self) -> Price | None:
+    def resume(self, header: RunHeader) -> None:
+        """Keep what was looked up or learned when the run began: its rows and requests follow from it."""
+        options, room = self.options, header.settings.get("thinking_tokens")
+        self.window = options.claimed or header.claimed
+        if options.thinking_tokens is None and not options.max_tokens and isinstance(room, int):
+            self.thinking_tokens = room
+        if options.temperature is None and self.remote and not header.settings.get("temperature"):
+            self.temperature = header.settings.get("temperature")
+
+    def price_of(self, *, batch: bool) -> Price | None:
         if self.options.price is not None:
-            return parse_price(self.options.price, batch=self.options.batch)
-        return self.info.batch_price if self.options.batch else self.info.price
+            return parse_price(self.options.price, batch=batch)
+        return self.info.batch_price if batch else self.info.price
 
     @abstractmethod
     def ask(self, request: Request) -> Reply:
@@ -97,6 +115,19 @@ class Model(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Load whatever only real requests need, before the first is timed."""
+
+    @property
+    def endpoint(self) -> str | None:
+        """Where requests go, without credentials."""
+        return None
+
+    def thinking_budget(self) -> int:
+        """The tokens of thinking that the settings ask the provider for."""
+        return 0
+
+    def least_reply_limit(self, request: Request) -> int:
+        """How far the limit may shrink where the window leaves no room to think."""
+        return reply_tokens(request.row)
 
     def writes_cache(self, request: Request) -> bool:
         """Whether the provider may charge its cache-write rate for this request."""
@@ -123,7 +154,10 @@ class Model(ABC):
         if self.thinking_tokens and self.window and self.info.shares_window:
             # Room to think gives way where the row leaves none: a refusal would read as a smaller window.
             free = self.window - row.length + row.reserve - self.template_tokens() - max(0, added) // 2
+            free -= framing_tokens(row.messages or [])
             request = replace(request, max_tokens=max(reply_tokens(row), min(request.max_tokens, free)))
+        if self.thinking_budget():
+            request = replace(request, max_tokens=max(request.max_tokens, self.least_reply_limit(request)))
         return replace(request, timeout=self.options.timeout or _timeout(row.length, request.max_tokens))
 
     def reply_limit(self, answer_tokens: int) -> int:
@@ -139,7 +173,7 @@ class Model(ABC):
             return 0 if asked.get("type") == "disabled" else asked.get("budget_tokens") or self.usual_room
         effort = options.reasoning_effort
         thinks = effort not in ("none", "disable") if effort else self.info.thinks
-        return self.usual_room if thinks else 0
+        return max(self.usual_room, self.thinking_budget()) if thinks else 0
 
     @property
     def usual_room(self) -> int:

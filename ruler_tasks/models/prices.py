@@ -17,10 +17,12 @@ class Usage:
     """The provider's counts. `prompt` includes cache reads and writes; `completion` includes reasoning."""
 
     prompt: int
-    completion: int
+    completion: int | None
     cached: int | None = None
     cache_written: int = 0
     reasoning: int | None = None
+    cost: float | None = None
+    """In dollars, where the provider states it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,7 @@ class Price:
         cached = usage.cached or 0
         plain = max(0, usage.prompt - cached - usage.cache_written)
         read = plain * tier.input + cached * tier.cached + usage.cache_written * tier.cache_write
-        return (read + usage.completion * tier.output) / MILLION
+        return (read + (usage.completion or 0) * tier.output) / MILLION
 
     def most(self, prompt: int, completion: int, *, writes_cache: bool) -> float:
         """No request of this size costs more."""

@@ -1,7 +1,10 @@
 """How a row becomes a request. docs/running.md shows each rendering."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
+from ..generators.conversation import Message
 from ..generators.row import Row
 from ..options.table import PrefixMode, QuestionPosition
 
@@ -13,6 +16,8 @@ class Prompt:
     prefill: str = ""
     shared: int = 0
     """How many characters at the start of `user` other rows have too."""
+    turns: Sequence[Message] = ()
+    """A conversation, of which `user` is the flat text."""
 
     @property
     def text(self) -> str:
@@ -21,9 +26,11 @@ class Prompt:
         return f"{body}\n{self.prefill}" if self.prefill else body
 
     @property
-    def messages(self) -> list[dict[str, str]]:
-        turns = [("system", self.system), ("user", self.user), ("assistant", self.prefill)]
-        return [{"role": role, "content": content} for role, content in turns if content]
+    def messages(self) -> list[Message]:
+        # Copies, since litellm edits some in place.
+        turns = deepcopy(list(self.turns)) or [{"role": "user", "content": self.user}]
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        return system + turns + ([{"role": "assistant", "content": self.prefill}] if self.prefill else [])
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +51,21 @@ class PromptFormat:
             user,
             prefill=prefix if self.prefix == "prefill" else "",
             shared=row.context_span[1] if shares and row.question_span[0] >= row.context_span[1] else 0,
+            turns=self._turns(row, f"\n{prefix}" if prefix and self.prefix == "user" else ""),
         )
+
+    def _turns(self, row: Row, ending: str) -> list[Message]:
+        if not row.messages:
+            return []
+        turns, question = [dict(turn) for turn in row.messages], row.question
+        if question and self.question_position != "after":
+            if self.question_position == "before":
+                rest = "".join(turns[-1]["content"].rsplit(question, 1)).strip()
+                turns[-1]["content"] = rest or "Now answer my first question."
+            first = next((turn for turn in turns if turn["role"] == "user"), turns[0])
+            first["content"] = f"{question}\n\n{first['content']}"
+        turns[-1]["content"] += ending
+        return turns
 
     def _place_question(self, row: Row) -> str:
         text, (start, end) = row.input, row.question_span

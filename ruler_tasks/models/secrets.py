@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from ..options.table import RunOptions
 
@@ -22,9 +22,15 @@ class Secrets:
         values = {
             *_secret_values(os.environ),
             *_secret_values(options.params),
-            *_secret_values(dict(parse_qsl(url.query))),
+            # A gateway may call its key anything.
+            *(
+                form
+                for name, value in parse_qsl(url.query)
+                if name != "api-version"
+                for form in _forms(value)
+            ),
             os.environ.get(options.api_key_env or "", ""),
-            url.password or "",
+            *_forms(unquote(url.password or url.username or "")),
         }
         words = {value.strip().removeprefix("Bearer ") for value in values}
         self._values = sorted((word for word in words if len(word) >= _SHORTEST), key=len, reverse=True)
@@ -36,7 +42,7 @@ class Secrets:
     def hide_in_error(self, text: str) -> str:
         """One short line, without known keys or anything shaped like one."""
         line = " ".join(_KEY_SHAPE.sub(HIDDEN, _hide(text, self._values)).split())
-        return "".join(filter(str.isprintable, line[:400]))
+        return "".join(filter(str.isprintable, line[:600]))
 
 
 def without_secrets(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,12 +59,16 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _secret_values(items: Mapping[str, Any]) -> Iterator[str]:
+def _forms(value: str) -> tuple[str, ...]:
+    return value, quote(value), quote_plus(value)
+
+
+def _secret_values(items: Mapping[str, Any], *, every: bool = False) -> Iterator[str]:
     for name, value in items.items():
         if isinstance(value, Mapping):
-            yield from _secret_values(value)
-        elif isinstance(value, str) and _SECRET_NAME.search(name):
-            yield value
+            yield from _secret_values(value, every=name.endswith("headers"))
+        elif isinstance(value, str) and (every or _SECRET_NAME.search(name)):
+            yield from (value, re.sub(r"^(Basic|Token) ", "", value))
 
 
 def _hide(text: str, values: list[str]) -> str:

@@ -40,6 +40,11 @@ class RunOptions:
     claimed: int | None = option(
         "model", tokens(), "N", "the context window that is claimed, such as 128k (default: looked up)")
 
+    label: str | None = option(
+        "model", values.label, "NAME", "the name to show for this run, such as its provider's")
+    fresh: bool = option(
+        "model", switch, None, "measure again: a run that is already in --out moves to a dated folder", False)
+
     max_cost: float | None = option(
         "cost", number(0, 10**9), "USD", "a hard cap on the whole run, resumes included")
     price: str | tuple[float, float] | None = option(
@@ -57,6 +62,9 @@ class RunOptions:
     timeout: float | None = option(
         "pace", number(0.01, 10**6), "SECONDS", "for one request (default: grows with the prompt)")
     retries: int = option("pace", whole(0, 100), "N", "for each row (default 4, and twice that on 429)", 4)
+    wait: float = option(
+        "pace", values.duration, "DURATION",
+        "how long to wait for a server that has answered and then fails (default 10m)", 600.0)
     stream: bool = option(
         "pace", switch, None, "stream replies, and record the time to the first token", False)
     shard: tuple[int, int] | None = option(

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from ..util.errors import unknown_name
 from ..util.files import read_text
-from ..util.lengths import parse_length, parse_lengths
+from ..util.lengths import DURATION, parse_length, parse_lengths, seconds_in
 
 Reader = Callable[[Any], Any]
 
@@ -41,6 +41,22 @@ def tokens(low: int = 1, high: int = 2**31, kind: type = int) -> Reader:
     """A number that may be written like a length, such as `128k`."""
     check = number(low, high, kind)
     return lambda value: check(parse_length(value) if isinstance(value, str) and value != "0" else value)
+
+
+def duration(value: Any) -> Any:
+    timed = isinstance(value, str) and re.fullmatch(DURATION, value.strip().lower())
+    with suppress(ValueError):
+        return number(0, 10**7)(seconds_in(value) if timed else value)
+    raise ValueError(f"{str(value)[:40]!r} is not a span of time: write it like 90s, 10m or 8h")
+
+
+def label(value: Any) -> str:
+    """It may name a folder."""
+    if not re.fullmatch(r"\w(?:[\w .,()@+=-]{0,78}[\w)])?", name := text(value).strip()):
+        raise ValueError(
+            f"{name[:40]!r} is not a label: use up to 80 letters, digits, spaces, dots and dashes"
+        )
+    return name
 
 
 def share(value: Any) -> Any:

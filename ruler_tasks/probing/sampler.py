@@ -116,7 +116,7 @@ class Sampler:
         """Bring each task up to so many rows. Rows that failed are sent again."""
         session, settings = self._session, self._setup.settings_at(length)
         held = [_prediction(reply) for reply in self._replies[length].values()]
-        done = {(p.task, p.index) for p in held if p.status != "error"}
+        done = {(p.task, p.index) for p in held if session.recorder.stands(p)}
         rows = [
             row
             for task, count in rows_by_task.items()
@@ -154,7 +154,7 @@ class Sampler:
     def _feed(self, planner: Planner, length: int) -> None:
         replies = self._replies[length].values()
         unscored = [reply for reply in replies if isinstance(reply, Prediction)]
-        if any(prediction.status == "too_long" for prediction in unscored):
+        if any(prediction.status in ("too_long", "input_truncated") for prediction in unscored):
             planner.refused = min(planner.refused, length)
         rounds = self._record.rounds(
             self._record.tasks, [r for r in replies if isinstance(r, ScoredReply)], unscored

@@ -40,7 +40,7 @@ class Finding(NamedTuple):
 
 
 def findings(score: Score) -> list[Finding]:
-    found = [Finding("The window is smaller than the prompts", note) for note in window_notes(score)]
+    found = [Finding("The server's window", note) for note in window_notes(score)]
     if doubt := doubt_line(score):
         found.append(Finding("The verdict is in doubt", f"{doubt} They are shown below."))
     for look in (_sharp_drop, _blind_spot, _lenient_recall, _too_few_rows):
@@ -65,8 +65,7 @@ def _blind_spot(score: Score) -> Iterator[Finding]:
     """The stretch of depths that is furthest below the rest of its own cells (Mantel and Haenszel's test)."""
     cells = []
     for cell in score.replies.values():
-        # A server that cuts the start of a prompt is no blind spot of the model's.
-        scored = [m for m in cell.scored if m.prediction.depths and m.prediction.status != "input_truncated"]
+        scored = [m for m in cell.scored if m.prediction.depths]
         if len({m.value for m in scored}) > 1:
             rows, totals = [0] * DEPTH_BANDS, [0.0] * DEPTH_BANDS
             for row in scored:

@@ -17,6 +17,7 @@ _MOST_GRID_DEPTHS = 50
 _MOST_REPLIES = 50  # in one cell
 _UNSCORED = {
     "too_long": "refused as too long",
+    "input_truncated": "the server cut the prompt",
     "filtered": "withheld by a content filter",
     "output_truncated": "cut off before any answer",
     "error": "request failed",
@@ -112,12 +113,11 @@ def _depth(row: Prediction) -> float:
 
 def _outcome(row: ScoredReply) -> str:
     fault = row.reply.fault
-    outcome = (
+    return (
         f"{'unclear' if row.reply.unclear else FAULTS[fault]}; recall {row.reply.recall:.0%}"
         if fault
         else "right"
     )
-    return outcome + ("; the server cut the prompt" if row.prediction.status == "input_truncated" else "")
 
 
 def shortened(text: str, limit: int) -> str:

@@ -38,9 +38,9 @@ def _shows_thinking(prediction: Prediction) -> bool:
 
 
 def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
-    """A failed request is not a wrong answer, and nor is a thought that was cut off."""
+    """A failed request is not a wrong answer, and nor is a prompt or a thought that was cut off."""
     if prediction.status != "output_truncated":
-        return prediction.status not in ("too_long", "filtered", "error")
+        return prediction.status not in ("too_long", "filtered", "error", "input_truncated")
     if _shows_thinking(prediction) or not prediction.pred.strip():
         return bool(visible_text(prediction.pred).strip())
     return not cut_in_thought(prediction.pred, usually_thinks=thinks)

@@ -72,11 +72,11 @@ class Judge:
 
     def _explained(self, judgement: Judgement, cells: list[Replies]) -> Judgement:
         length = cells[0].length
-        if any(cell.statuses["too_long"] for cell in cells):
+        cut = any(cell.statuses["input_truncated"] for cell in self.cells.values() if cell.length <= length)
+        if cut or any(cell.statuses["too_long"] for cell in cells):
             return Judgement(False, False, "window")
         if judgement.passes is not None:
-            cut = any(cell.statuses["input_truncated"] for cell in cells)
-            return judgement._replace(limit="window" if cut else "score")
+            return judgement._replace(limit="score")
         # Nothing is sent at or past a length that was refused, whichever task met the refusal.
         if any(cell.statuses["too_long"] for cell in self.cells.values() if cell.length <= length):
             return Judgement(False, False, "window")

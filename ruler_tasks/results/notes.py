@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from statistics import median_low
 
 from ..formats.ruler import SOURCE, are_rulers_own
 from ..generators.registry import built_in_tasks
@@ -11,6 +10,7 @@ from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
 from .cells import known_mean, score_prediction
 from .criteria import RULER_TASKS
+from .provenance import provenance_notes
 from .result import Score
 from .wording import band_name
 
@@ -27,24 +27,14 @@ def notes(score: Score) -> Iterator[str]:
         yield from write(score)
 
 
-def server_cut(score: Score) -> int | None:
-    """How many tokens the server keeps of a prompt that it cuts."""
-    cut = (p.prompt_tokens for p in score.run.predictions if p.status == "input_truncated")
-    counts = [count for count in cut if count]
-    return median_low(counts) if counts else None
-
-
 def window_notes(score: Score) -> Iterator[str]:
-    if cut := [cell for cell in score.cells if "input_truncated" in cell.statuses]:
-        rows, limit = sum(cell.statuses["input_truncated"] for cell in cut), server_cut(score)
-        yield (
-            f"The server silently cuts prompts{f' at about {limit:,} tokens' if limit else ''}: "
-            f"{plural(rows, 'row')} truncated (input_truncated), from "
-            f"{format_length(min(c.length for c in cut))} "
-            "up. Those scores measure the server's setting, not the model."
-        )
-    if refused := [cell.length for cell in score.cells if "too_long" in cell.statuses]:
-        yield f"The provider refused {format_length(min(refused))} as too long, so that length does not pass."
+    if score.cut:
+        yield score.cut.note
+    if refused := [p for p in score.run.predictions if p.status == "too_long"]:
+        first = min(refused, key=lambda p: (p.length, p.time is None))
+        words = f" It said: {printable(first.error[:300])}" if first.error else ""
+        length = format_length(first.length)
+        yield f"The provider refused {length} as too long, so that length does not pass.{words}"
 
 
 def import_notes(score: Score) -> Iterator[str]:
@@ -74,10 +64,12 @@ def row_notes(score: Score) -> Iterator[str]:
         if cell.length < refused:
             missing.update(prediction.status for prediction in cell.unscored)
             missing["unsent"] += cell.unsent
+    del missing["input_truncated"]  # which has a note of its own
     if missing.total():
         names = _MISSING | ({"unsent": "not in the replies"} if score.run.header.imported else {})
         kinds = ", ".join(f"{missing[kind]:,} {words}" for kind, words in names.items() if missing[kind])
         yield f"Incomplete: {kinds}. Missing rows are not wrong answers; the intervals allow for them."
+    yield from provenance_notes(score.run)
     counted = [
         c for c in score.cells if c.prompt_tokens and c.input_tokens and "input_truncated" not in c.statuses
     ]

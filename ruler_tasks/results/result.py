@@ -8,7 +8,9 @@ from ..formats.runs import Run
 from ..scorers.rules import Effective
 from .cells import CellScore, Replies
 from .criteria import Criteria, Headline
+from .cuts import Cut
 from .judging import Level
+from .provenance import provenance
 from .rounds import ProbeRecord
 
 
@@ -46,6 +48,7 @@ class Score:
     effective: Effective
     if_doubts_right: Effective | None = field(repr=False)
     """The verdict if unclear replies and refusals were right answers, where that is another one."""
+    cut: Cut | None = field(repr=False)
     tasks: dict[str, TaskScore] = field(repr=False)
     lengths: list[LengthScore] = field(repr=False)
     cells: list[CellScore] = field(repr=False)
@@ -68,8 +71,9 @@ class Score:
 
     @property
     def label(self) -> str:
-        """The model's name, which for a reference reader says that it is not a model."""
-        return f"{self.model} (a reference reader, not a model)" if self.run.header.reference else self.model
+        """The name to show, which for a reference reader says that it is not a model."""
+        header = self.run.header
+        return (header.label or self.model) + " (a reference reader, not a model)" * header.reference
 
     @property
     def undecided(self) -> bool:
@@ -81,11 +85,12 @@ class Score:
         return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
 
     def to_json(self) -> dict[str, Any]:
-        from .notes import notes, server_cut
+        from .notes import notes
 
         criteria, probe = self.criteria, self.probe
         return {
             "model": self.model,
+            "label": self.label,
             "reference": self.run.header.reference,
             "claimed": self.claimed,
             "rule": criteria.rule,
@@ -96,7 +101,9 @@ class Score:
             "undecided": self.undecided,
             "if_doubts_right": self.if_doubts_right and asdict(self.if_doubts_right),
             "weakest_task": self.weakest_task,
-            "cut_at": server_cut(self),
+            "cut": self.cut and {"certainty": self.cut.certainty, "length": self.cut.length},
+            "cut_at": self.cut.tokens if self.cut and self.cut.certainty == "proven" else None,
+            "provenance": provenance(self.run),
             **({"error_rate": probe.error_rate} if probe else {}),
             **({"imported": asdict(imported)} if (imported := self.run.header.imported) else {}),
             "tasks": {name: asdict(task) for name, task in self.tasks.items()},

@@ -58,6 +58,8 @@ def _task_rows(score: Score) -> Iterator[list[str]]:
 def _cell_text(cell: CellScore | None) -> str:
     if cell and "too_long" in cell.statuses:
         return "refused"
+    if cell and "input_truncated" in cell.statuses:
+        return "cut"
     if not cell or not cell.n:
         return "missing" if cell and cell.statuses else "-"
     return ("*" if cell.missing else "") + points(cell.score)

@@ -15,6 +15,7 @@ from ..util.files import StrPath
 from ..util.lengths import parse_length
 from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
+from .cuts import find_cut
 from .judging import Judge, Level
 from .result import LengthScore, Score, TaskScore
 from .rounds import probe_record
@@ -70,6 +71,7 @@ def score(
         if_doubts_right=_if_doubts_right(judge, names, _effective(levels)),
         lengths=[_length_score(length, level, cells) for length, level in levels.items()],
         cells=cells,
+        cut=find_cut(opened, replies, _effective(levels).first_failing),
         weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
         criteria=criteria,
         run=opened,

@@ -50,7 +50,9 @@ def bracket(score: Score) -> str:
         parts.append(f"undecided at {format_length(following)}")
     if effective.first_failing:
         refused = any(c.length == effective.first_failing and "too_long" in c.statuses for c in score.cells)
-        parts.append(f"{'refused' if refused else 'fails'} at {format_length(effective.first_failing)}")
+        cut = score.cut and score.cut.certainty == "proven" and score.cut.length <= effective.first_failing
+        verb = "refused" if refused else "cut" if cut else "fails"
+        parts.append(f"{verb} at {format_length(effective.first_failing)}")
     if effective.at_least:
         parts.append("the longest tested")
     return ", ".join(parts)
@@ -80,6 +82,7 @@ def verdict_line(score: Score) -> str:
         f"{printable(score.label)}: {claimed}, effective {long_length(effective, lengths)} "
         f"(95% range: {length_range(effective, lengths)}), {LIMITS[effective.limited_by]}; "
         + (f"{share} ({bracket(score)})." if share else f"{bracket(score)}.")
+        + (f" {score.cut.summary}" if score.cut else "")
         + (f" {doubt}" if (doubt := doubt_line(score)) else "")
     )
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..formats.journal import Journal
-from ..formats.runs import Prediction, read_attempts
-from ..models.prices import Price, Usage
+from ..formats.run_folder import HOLDS
 from ..util.files import parse_record, read_jsonl
 
-HOLDS = "holds.jsonl"
+# A control request has no line among the predictions, so its bill is kept here, under such a key.
+BILL = "bill-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,34 +23,48 @@ class _Hold:
 
 
 class Budget:
-    def __init__(self, folder: Path, cap: float | None, *, billed: float, held: float) -> None:
+    def __init__(self, folder: Path, cap: float | None, billed: float, other_holds: dict[str, float]) -> None:
+        """`other_holds` are those of a run that shares the cap."""
         self.cap = cap
-        self.billed = billed
-        """What the provider's counts add up to."""
         self._holds = read_holds(folder)
-        self.held = held + sum(self._holds.values())
+        holds = other_holds | self._holds
+        self.billed = billed + sum(dollars for key, dollars in holds.items() if key.startswith(BILL))
+        """What the provider's counts add up to."""
+        self.held = sum(dollars for key, dollars in holds.items() if not key.startswith(BILL))
         """The most that requests with no known cost can add."""
         self._path = folder / HOLDS
         self._journal: Journal | None = None
 
-    def allows(self, dollars: float) -> bool:
-        return self.cap is None or self.billed + self.held + dollars <= self.cap
+    @property
+    def left(self) -> float:
+        return float("inf") if self.cap is None else self.cap - self.billed - self.held
 
     def hold(self, key: str, dollars: float) -> None:
         before = self._holds.get(key, 0.0)
         if dollars != before:
-            self._journal = self._journal or Journal(self._path)
-            self._journal.append({"key": key, "dollars": dollars})
+            self._write(key, dollars)
             self._holds[key] = dollars
             self.held = max(0.0, self.held + dollars - before)
+
+    def held_for(self, key: str) -> float:
+        return self._holds.get(key, 0.0)
 
     def release(self, key: str) -> None:
         self.hold(key, 0.0)
         self._holds.pop(key, None)
 
+    def add_bill(self, key: str, dollars: float) -> None:
+        if dollars:
+            self._write(BILL + key, dollars)
+            self.billed += dollars
+
     def close(self) -> None:
         if self._journal:
             self._journal.close()
+
+    def _write(self, key: str, dollars: float) -> None:
+        self._journal = self._journal or Journal(self._path)
+        self._journal.append({"key": key, "dollars": dollars})
 
 
 def read_holds(folder: Path) -> dict[str, float]:
@@ -58,14 +72,3 @@ def read_holds(folder: Path) -> dict[str, float]:
     lines = read_jsonl(path, skip_torn_end=True) if path.exists() else ()
     holds = (parse_record(_Hold, record, f"{path}, line {number}") for number, record in lines)
     return {key: dollars for key, dollars in {hold.key: hold.dollars for hold in holds}.items() if dollars}
-
-
-def billed_in(folder: Path, price: Price | None) -> float:
-    return sum(cost_of(attempt, price) for attempt in read_attempts(folder))
-
-
-def cost_of(attempt: Prediction, price: Price | None) -> float:
-    """Replies from before the price was known are priced now, so that a later cap counts them."""
-    if attempt.cost is not None or price is None or attempt.prompt_tokens is None:
-        return attempt.cost or 0.0
-    return price.cost(Usage(attempt.prompt_tokens, attempt.completion_tokens or 0, attempt.cached_tokens))

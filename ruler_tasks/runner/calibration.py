@@ -10,6 +10,7 @@ from dataclasses import replace
 from statistics import fmean, stdev
 
 from ..formats.runs import Prediction
+from ..generators.conversation import framing_tokens, parse_turns, text_tokens
 from ..generators.row import Row
 from ..generators.rows import make_row, minimum_length
 from ..generators.settings import Settings, Sizing
@@ -104,14 +105,26 @@ def _excerpt(row: Row, size: int) -> Row:
         step = len(context) // _SLICES
         width = step * size // row.input_tokens
         pieces = (context[n * step : n * step + width] for n in range(_SLICES))
-        context = "".join(_whole_lines(piece, "\n" if piece.count("\n") > 8 else " ") for piece in pieces)
+        if row.messages:
+            context = "".join(_whole_exchanges(context, n * step, width) for n in range(_SLICES))
+        else:
+            context = "".join(_whole_lines(piece, "\n" if piece.count("\n") > 8 else " ") for piece in pieces)
     text, moved = row.input[:start] + context + row.input[end:], start + len(context) - end
     first, last = (at + moved * (at >= end) for at in row.question_span)
-    tokens, name = load_tokenizer(row.tokenizer).count(text), f"{_EXCERPT}{row.task}-{row.length}"
+    tokenizer, name = load_tokenizer(row.tokenizer), f"{_EXCERPT}{row.task}-{row.length}"
+    turns = parse_turns(text) if row.messages else None
+    tokens = text_tokens(turns, tokenizer) if turns else tokenizer.count(text)
+    row = replace(row, messages=turns, reserve=row.reserve - framing_tokens(row.messages or []))
     excerpt = replace(
         row, id=name, context_id=name, input=text, input_tokens=tokens, question_span=(first, last)
     )
     return replace(excerpt, length=tokens + row.reserve, context_span=(start, end + moved))
+
+
+def _whole_exchanges(context: str, start: int, width: int) -> str:
+    """Each ends with a blank line before the user's next turn, so a tool's call stays with its result."""
+    first, last = (context.find("\n\nUser: ", at) for at in (start, start + width))
+    return context[first + 2 : last + 2] if 0 <= first < last else ""
 
 
 def _whole_lines(piece: str, separator: str) -> str:

@@ -32,9 +32,8 @@ class Counts:
         elif len(pairs := self._seen[prediction.task].setdefault(prediction.length, [])) < _KEPT:
             pairs.append((ours, theirs))
 
-    @property
-    def known(self) -> bool:
-        return bool(self._worst)
+    def expected(self, request: Request) -> int:
+        return round(request.tokens * (self._ratio(request) or read_meta(request.row.meta).ratio))
 
     def most(self, request: Request) -> int:
         """A count that the provider's will not exceed, for the cost cap."""

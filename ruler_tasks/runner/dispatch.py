@@ -8,40 +8,28 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Thread
 from uuid import uuid4
 
+from ..formats.runs import Status
 from ..generators.row import Row
-from ..models.failures import Failure, Kind
+from ..models.failures import REFUSALS, Failure, Kind
 from ..models.model import Reply, Request
 from ..util.errors import WorkError
+from .backlog import Backlog, Job
+from .outage import PATIENCE, ServerHealth
 from .pacing import Pacer, backoff
 from .recorder import Recorder
+from .refusals import Experiment, control_request, judge
 
 log = logging.getLogger(__name__)
 
-# Seconds without a connection before the server counts as dead. One that has answered may be restarting.
-PATIENCE = 2.0
-PATIENCE_ONCE_ANSWERED = 8.0
-# Rows that may fail in a row before the run stops: refused outright with none answered yet, or in any way.
-_REJECTIONS = 5
-_FAILURES = 20
+_EXPERIMENT = Experiment(tries=3, shrink=0.7)
+_FAILED_ROWS = 20  # in a row, before the run stops
 # The HTTP client's own time-out comes first, unless the server trickles bytes for ever.
 _GRACE = 2.0
 _TICK = 0.2
-
-
-@dataclass(eq=False, slots=True)
-class _Job:
-    request: Request
-    not_before: float = 0.0
-    failures: int = 0
-    throttles: int = 0
-    key: str = ""
-    """Of the attempt in flight, and of its hold on the budget."""
-    sent: float = 0.0
 
 
 class Dispatcher:
@@ -50,48 +38,48 @@ class Dispatcher:
         self._model = model = recorder.model
         self._budget = recorder.budget
         self._pacer = Pacer(model.concurrency, model.options.rpm, model.options.tpm)
-        self._flying: dict[str, _Job] = {}
-        self._waiting: list[_Job] = []
+        self._health = ServerHealth(model)
         self._outcomes: SimpleQueue[tuple[str, Reply | BaseException, float]] = SimpleQueue()
-        self._cached: set[str] = set()
-        self._answered = False
         self._failed_rows = 0
-        self._unreachable_since: float | None = None
+        self._doubtful: dict[str, float] = {}
+        """The holds of requests that failed since the last that succeeded."""
 
     def send(self, rows: Iterable[Row], done: Callable[[Row], object]) -> bool:
         """Whether every row had its turn: false if the cap stopped the run."""
-        self._rows = iter(self._recorder.to_send(rows))
+        self._backlog = backlog = Backlog(self._recorder, self._recorder.requests(rows))
         self._done = done
         try:
             while True:
                 wake = self._start_what_may_go()
-                if not self._flying and (wake is None or not self._waiting):
-                    return not self._waiting
+                if not backlog.flying and (wake is None or not backlog.waiting):
+                    return not backlog.waiting
                 self._collect(_TICK if wake is None else min(_TICK, wake - time.monotonic()))
         except KeyboardInterrupt:
             self._salvage(0)
             raise
         except Exception:
-            self._salvage(None if self._answered else PATIENCE)
+            self._salvage(None if self._model.answered else PATIENCE)
             raise
-        finally:
-            self._flying.clear()
-            self._waiting.clear()
 
     def _start_what_may_go(self) -> float | None:
         """Returns when to look again, or None if only a reply can change anything."""
-        while len(self._flying) < self._pacer.concurrency:
+        backlog, health = self._backlog, self._health
+        while len(backlog.flying) < self._pacer.concurrency:
             now = time.monotonic()
-            job = self._next_job(now)
-            if job is None:
-                return min((job.not_before for job in self._waiting if job.not_before > now), default=None)
-            row = job.request.row
-            if self._recorder.skip_if_too_long(row):
-                self._waiting.remove(job)
-                self._done(row)
+            if (job := backlog.next_job(now)) is None:
+                return min((job.not_before for job in backlog.waiting if job.not_before > now), default=None)
+            if self._recorder.skip_if_too_long(job.request.row):
+                self._finish(job)
                 continue
-            cost = self._recorder.most_cost(job.request)
-            if self._must_hear_first(row) or not self._budget.allows(cost):
+            left = self._budget.left
+            if health.in_doubt or (len(job.failures) >= 2 and health.last_good < job.failed_at):
+                if any(other.control for other in backlog.flying.values()):
+                    return None
+                job = Job(control_request(self._model, job.request), control=True)
+                left += sum(self._doubtful.values())  # it may show that they were never billed
+            else:
+                job.request = self._recorder.within_learned_limit(job.request)
+            if (cost := self._recorder.most_cost(job.request)) > left:
                 return None
             tokens = job.request.tokens + job.request.max_tokens
             if (earliest := self._pacer.earliest(tokens)) > now:
@@ -100,41 +88,13 @@ class Dispatcher:
             self._start(job, cost)
         return None
 
-    def _next_job(self, now: float) -> _Job | None:
-        """The first that is ready. Only a few rows are read ahead, so memory follows concurrency."""
-        # A shared context is in the provider's cache only once its first request is through.
-        filling = {job.request.row.context_id for job in self._flying.values() if job.request.prompt.shared}
-        filling -= self._cached
-        while True:
-            for job in self._waiting:
-                if job.not_before <= now and job.request.row.context_id not in filling:
-                    return job
-            retrying = sum(job.not_before > now for job in self._waiting)
-            if (
-                retrying >= max(8, self._model.concurrency)
-                or len(self._waiting) >= 8 * self._model.concurrency
-            ):
-                return None
-            row = next(self._rows, None)
-            if row is None:
-                return None
-            if all(job.request.row.id != row.id for job in (*self._waiting, *self._flying.values())):
-                self._waiting.append(_Job(self._model.request(row)))
-
-    def _must_hear_first(self, row: Row) -> bool:
-        """Whether a request in flight will tell us something that this one depends on."""
-        if not self._flying or not self._model.remote:
-            return False
-        if self._budget.cap is not None and not (self._answered or self._recorder.counts.known):
-            return True  # how the provider counts
-        accepted = self._recorder.accepted
-        return any(accepted < job.request.row.length < row.length for job in self._flying.values())
-
-    def _start(self, job: _Job, cost: float) -> None:
+    def _start(self, job: Job, cost: float) -> None:
         job.key, job.sent = uuid4().hex[:12], time.monotonic()
         self._budget.hold(job.key, cost)
-        self._waiting.remove(job)
-        self._flying[job.key] = job
+        if not job.control:
+            self._backlog.waiting.remove(job)
+        self._backlog.flying[job.key] = job
+        self._recorder.sent += 1
         if self._model.remote or self._model.concurrency > 1:
             # A daemon, so that Ctrl-C does not wait for a stalled server.
             Thread(target=self._attempt, args=(job.key, job.request), daemon=True).start()
@@ -148,89 +108,161 @@ class Dispatcher:
             outcome = self._model.ask(request)
         except Failure as failure:
             outcome = failure.with_traceback(None)  # its frames hold the prompt several times over
+            outcome.__context__ = None
         except BaseException as error:
             outcome = error
         self._outcomes.put((key, outcome, time.monotonic() - started))
 
     def _collect(self, seconds: float) -> None:
         """Settle one outcome, if any comes in time."""
+        flying = self._backlog.flying
         try:
             key, outcome, latency = self._outcomes.get(timeout=max(0, seconds))
         except Empty:
-            now = time.monotonic()
-            late = [job for job in self._flying.values() if now > job.sent + job.request.timeout + _GRACE]
+            late = [
+                job for job in flying.values() if time.monotonic() > job.sent + job.request.timeout + _GRACE
+            ]
             if not late or not self._model.remote:
                 return
             key, latency = late[0].key, 0.0
-            outcome = Failure(Kind.TRANSIENT, f"no reply in {late[0].request.timeout:g} s", billed=True)
-        if job := self._flying.pop(key, None):
-            if isinstance(outcome, Reply):
-                self._replied(job, outcome, latency)
-            elif isinstance(outcome, Failure):
-                self._failed(job, outcome)
-            else:
-                raise outcome
+            outcome = Failure(Kind.TIMED_OUT, f"no reply in {late[0].request.timeout:g} s", billed=True)
+        if not (job := flying.pop(key, None)):
+            return
+        if isinstance(outcome, Reply):
+            settle = self._recorder.control_replied if job.control else self._recorder.replied
+            if not (failure := settle(job.request, outcome, latency, key)):
+                self._succeeded(job)
+                return
+            outcome = failure
+        elif not isinstance(outcome, Failure):
+            raise outcome
+        elif not outcome.billed:
+            self._budget.release(key)
+        self._failed(job, outcome)
 
-    def _replied(self, job: _Job, reply: Reply, latency: float) -> None:
-        self._answered, self._failed_rows, self._unreachable_since = True, 0, None
+    def _succeeded(self, job: Job) -> None:
+        self._forgive_outage()
+        self._doubtful.clear()
+        self._health.succeeded(job.sent)
         self._pacer.succeeded()
-        if job.request.prompt.shared:
-            self._cached.add(job.request.row.context_id)
-        prediction = self._recorder.replied(job.request, reply, latency)
-        if prediction.cost is not None:
-            self._budget.release(job.key)
-        if prediction.status == "error":
-            self._waiting.insert(0, job)
-        else:
-            self._done(job.request.row)
+        if not job.control:
+            self._failed_rows = 0
+            if self._recorder.is_finished(job.request.row):
+                self._done(job.request.row)
+            else:
+                self._backlog.waiting.insert(0, job)
 
-    def _failed(self, job: _Job, failure: Failure) -> None:
-        if not failure.billed:
-            self._budget.release(job.key)
-        if failure.kind is Kind.FATAL:
+    def _failed(self, job: Job, failure: Failure) -> None:
+        now, model = time.monotonic(), self._model
+        if failure.kind is Kind.FATAL or (failure.kind is Kind.NO_ACCESS and not model.answered):
             raise WorkError(str(failure))
-        if (delay := self._retry_delay(job, failure)) is not None:
-            job.not_before = time.monotonic() + delay
-            self._waiting.insert(0, job)
-            return
-        self._recorder.failed(job.request.row, failure)
-        self._done(job.request.row)
-        if failure.kind in (Kind.TOO_LONG, Kind.FILTERED):
-            return
-        self._failed_rows += 1
-        hopeless = failure.kind is Kind.REJECTED and self._model.remote and not self._recorder.accepted
-        if self._failed_rows >= (_REJECTIONS if hopeless else _FAILURES):
+        if failure.wait is not None:  # it speaks for the whole account, not for one request
+            self._pause(failure, failure.wait)
+        if (held := self._budget.held_for(job.key)) and failure.kind not in (Kind.TIMED_OUT, Kind.UNFINISHED):
+            self._doubtful[job.key] = held
+        if job.control:
+            return self._control_failed(job, failure)
+        self._backlog.waiting.insert(0, job)
+        if failure.kind is Kind.RATE_LIMITED:
+            return self._throttled(job, failure)
+        if model.remote:
+            self._health.failed(failure, now, costly=bool(held) and self._budget.cap is not None)
+        if failure.kind is Kind.UNREACHABLE:
+            return None
+        job.failures.append(failure)
+        job.failed_at, job.not_before = (
+            now,
+            now + backoff(min(len(job.failures), model.options.retries or 1), None),
+        )
+        if self._health.failed_controls:  # it was in flight when the server went down
+            return None
+        step = judge(
+            _EXPERIMENT,
+            model,
+            job.request,
+            job.failures,
+            retries=model.options.retries,
+            accepted=self._recorder.accepted,
+            prompt_tokens=self._recorder.counts.expected(job.request),
+        )
+        if not isinstance(step, Request):
+            return self._give_up(job, step, failure)
+        if step.max_tokens < job.request.max_tokens:
+            job.request, job.not_before = step, now
+        return None
+
+    def _throttled(self, job: Job, failure: Failure) -> None:
+        now, options = time.monotonic(), self._model.options
+        self._pacer.throttled(job.sent, now)
+        job.throttles += 1
+        job.failed_at = now if job.throttles == 1 else job.failed_at
+        job.not_before = now + backoff(min(job.throttles, 10), failure.wait)
+        # Twice the tries, so that the waits outlast a limit by the minute. If no other row gets through
+        # either, it is the account's limit, and is waited out like an outage.
+        if job.throttles > 2 * options.retries:
+            if not self._model.answered or self._health.last_good > job.failed_at:
+                self._give_up(job, "error", failure)
+            elif now - job.failed_at > options.wait:
+                raise WorkError(f"still rate-limited after --wait; the same command continues ({failure})")
+
+    def _control_failed(self, job: Job, failure: Failure) -> None:
+        if (pause := self._health.control_failed(failure, time.monotonic())) is not None:
+            if self._model.answered:  # those failures were the server's, not the rows'
+                for other in self._backlog.waiting:
+                    other.failures.clear()
+            return self._pause(failure, pause)
+        self._forgive_outage()
+        if self._model.answered:
+            raise WorkError(
+                f"gave up on {self._model.name} after --wait; the same command continues ({failure})"
+            )
+        for other in self._backlog.waiting:
+            if other.failures:
+                self._recorder.failed(other.request, "error", other.failures[-1])
+        if failure.kind in REFUSALS and job.request.prompt.prefill and not self._model.options.completion:
+            raise WorkError(
+                f"the server may refuse a pre-filled reply: use --prefix user or none ({failure})"
+            )
+        raise WorkError(
+            f"{'' if failure.kind is Kind.UNREACHABLE else 'even a tiny request fails: '}{failure}"
+        )
+
+    def _forgive_outage(self) -> None:
+        """A server that could not answer a few tokens, twice, was doing no work to charge for."""
+        if self._health.failed_controls > 1:
+            for key in self._doubtful:
+                self._budget.release(key)
+            for job in self._backlog.waiting if self._model.answered else ():
+                job.failures.clear()
+
+    def _pause(self, failure: Failure, seconds: float) -> None:
+        if seconds > max(self._model.options.wait, 60):
+            asked = f"the server asks for a wait of {seconds / 60:,.0f} minutes"
+            raise WorkError(f"{asked}: come back then, or raise --wait ({failure})")
+        if seconds > 15 and self._pacer.earliest(0) < time.monotonic():
+            log.info("waiting %.0f s, as the server asks (%s)", seconds, failure)
+        self._pacer.pause(time.monotonic() + seconds)
+
+    def _give_up(self, job: Job, status: Status, failure: Failure) -> None:
+        self._recorder.failed(job.request, status, failure)
+        self._finish(job)
+        self._failed_rows += status == "error"
+        if self._failed_rows >= _FAILED_ROWS:
             raise WorkError(f"stopped after {self._failed_rows} rows in a row failed ({failure})")
 
-    def _retry_delay(self, job: _Job, failure: Failure) -> float | None:
-        now, retries = time.monotonic(), self._model.options.retries
-        if failure.kind is Kind.UNREACHABLE:
-            self._unreachable_since = self._unreachable_since or job.sent
-            if now - self._unreachable_since > (PATIENCE_ONCE_ANSWERED if self._answered else PATIENCE):
-                raise WorkError(str(failure))
-            self._pacer.pause(now + backoff(1, None))
-            return 0.0
-        self._unreachable_since = None
-        if failure.wait is not None:  # it speaks for the whole account, not for one request
-            self._pacer.pause(now + failure.wait)
-        if failure.kind is Kind.RATE_LIMITED:
-            self._pacer.throttled(job.sent, now)
-            job.throttles += 1
-            # Twice the tries, so that the waits outlast a limit by the minute.
-            return backoff(job.throttles, failure.wait) if job.throttles <= 2 * retries else None
-        job.failures += 1
-        again = failure.kind is Kind.TRANSIENT and job.failures <= retries
-        return backoff(job.failures, failure.wait) if again else None
+    def _finish(self, job: Job) -> None:
+        self._backlog.waiting.remove(job)
+        self._done(job.request.row)
 
     def _salvage(self, seconds: float | None) -> None:
         """The run is stopping. Keep the replies that are already paid for, waiting this long at most."""
-        start, told = time.monotonic(), False
-        while self._flying:
+        start, told, flying = time.monotonic(), False, self._backlog.flying
+        while flying:
             waited = time.monotonic() - start
             if self._outcomes.empty() and seconds is not None and waited >= seconds:
                 return
             if waited > PATIENCE + _TICK and not told:
                 told = True
-                log.info("stopping: waiting for %d replies in flight (Ctrl-C drops them)", len(self._flying))
+                log.info("stopping: waiting for %d replies in flight (Ctrl-C drops them)", len(flying))
             with suppress(WorkError):
                 self._collect(_TICK)

@@ -9,6 +9,7 @@ from typing import Any
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import open_run
+from ..generators.conversation import framing_tokens
 from ..models.choosing import ModelLike, load_model
 from ..models.model import Model
 from ..models.prices import Usage
@@ -96,6 +97,7 @@ def estimate(
         if row and left > 0:
             request, meta = loaded.request(row), read_meta(row.meta)
             tokens = round(request.tokens * meta.ratio + meta.offset)
+            tokens += 0 if meta.ratio != 1 else framing_tokens(row.messages or [])
             loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
     notes = [f"Rows already finished, and left out: {finished.total():,}."] if finished else []
     tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"
@@ -109,13 +111,15 @@ def estimate(
 def finished_rows(
     out: StrPath | None, model: Model, dataset: dict[str, Any] | None
 ) -> Counter[tuple[str, int]]:
-    header = None if out is None else begun_header(local_path(out))
+    header = None if out is None or model.options.fresh else begun_header(local_path(out))
     if out is None or header is None:
         return Counter()
     refuse_changes(local_path(out), {"model": header.model}, {"model": model.name})
     if dataset is not None:
         refuse_changes(local_path(out), header.dataset, dataset, "the dataset's ")
-    return Counter((p.task, p.length) for p in open_run(out).predictions if p.status != "error")
+    return Counter(
+        (p.task, p.length) for p in open_run(out).predictions if p.status not in ("error", "too_long")
+    )
 
 
 def price_loads(model: Model, loads: Iterable[Load], notes: list[str]) -> CostEstimate:
@@ -139,7 +143,7 @@ def _bill(model: Model, length: int | None, loads: list[Load]) -> Bill:
         length,
         requests=sum(load.requests for load in loads),
         input_tokens=sum(load.requests * load.usage.prompt for load in loads),
-        output_tokens=sum(load.requests * load.usage.completion for load in loads),
+        output_tokens=sum(load.requests * (load.usage.completion or 0) for load in loads),
         input_cost=cost(replies=False),
         cost=cost(replies=True),
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.journal import encode_line
-from ..formats.run_folder import BATCHES, identity, lock_run
+from ..formats.run_folder import BATCHES, HOLDS, identity, lock_run
 from ..formats.runs import (
     HEADER,
     PREDICTIONS,
@@ -21,7 +21,7 @@ from ..formats.runs import (
 from ..options.keywords import describe_changes
 from ..util.errors import InputError
 from ..util.files import StrPath, atomic_write, local_path
-from .budget import HOLDS, read_holds
+from .budget import read_holds
 
 
 def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:

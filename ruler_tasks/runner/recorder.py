@@ -1,8 +1,10 @@
 """Turn what a request came back with into a line of `predictions.jsonl`."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import asdict
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,137 +13,260 @@ from ..formats.runs import PREDICTIONS, Prediction, Status, prediction_of, read_
 from ..generators.row import Row
 from ..models.failures import Failure, Kind
 from ..models.model import Model, Reply, Request
+from ..models.prices import Usage
+from ..models.quirks import ending_kind
 from ..scorers.echo import echo_share
+from ..scorers.registry import get_scorer
 from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.lengths import format_length
-from .budget import Budget
+from .bills import Bills, cost_of
+from .budget import Budget, read_holds
+from .caching import marked_where_read
 from .counts import Counts
+from .endings import Endings
 
 log = logging.getLogger(__name__)
 
 EMPTY_ONCE = "empty reply, to be asked once more"
-_FAILED: dict[Kind, Status] = {Kind.TOO_LONG: "too_long", Kind.FILTERED: "filtered"}
+_FIELDS = [entry.name for entry in fields(Prediction)]
 
 
 class Recorder:
     """The replies of one run, and what they have taught us about the provider."""
 
-    def __init__(self, folder: Path, model: Model, budget: Budget) -> None:
+    def __init__(self, folder: Path, model: Model, shares_cap: Path, *, retry_refused: bool) -> None:
         self.model = model
-        self.budget = budget
-        self.counts = Counts()
+        self.counts, self.bills, self._endings = Counts(), Bills(model), Endings(model.endpoint)
         self.predictions: dict[str, Prediction] = {}
-        self.refused: int | None = None
-        """The shortest length that the provider called too long."""
         self.accepted = 0
         """The longest length that the provider answered."""
+        self.sent = 0
+        """Requests, by this process."""
+        self.cached: set[str] = set()
+        """The shared contexts that have had a reply."""
         self._folder = folder
+        self._room: dict[int, int] = {}
+        """By length: the room to think that the server took, where it refused more."""
         self._empty_once: set[str] = set()
         self._warned: set[str] = set()
-        for attempt in read_attempts(folder):
+        others, own = read_attempts(shares_cap), read_attempts(folder)
+        for attempt in (*others, *own):
+            self.bills.learn(attempt)
+        for attempt in own:
             self._remember(attempt)
+        refusals = {name: p.length for name, p in self.predictions.items() if p.status == "too_long"}
+        # The server may have a larger window by now.
+        self._to_try_again = set(refusals) if retry_refused else set()
+        self.refused_before = min(refusals.values(), default=math.inf)
+        self.refused = math.inf if retry_refused else self.refused_before
+        """The shortest length that the provider has refused this process."""
+        billed = sum(cost_of(attempt, model) for attempt in (*others, *own))
+        self.budget = Budget(folder, model.options.max_cost, billed, read_holds(shares_cap))
         self._journal = Journal(folder / PREDICTIONS)
 
     def close(self) -> None:
         self._journal.close()
+        self.budget.close()
 
     def mute(self, topic: str) -> None:
         self._warned.add(topic)
+
+    def stands(self, prediction: Prediction) -> bool:
+        """Whether its row is not to be sent again."""
+        return prediction.status != "error" and prediction.id not in self._to_try_again
 
     def is_finished(self, row: Row) -> bool:
         known = self.predictions.get(row.id)
         if known and (known.task, known.length, known.outputs) != (row.task, row.length, row.outputs):
             raise InputError(f"{self._folder} holds a reply to another row named {row.id}: use a new --out")
-        return known is not None and known.status != "error"
+        return known is not None and self.stands(known)
 
-    def to_send(self, rows: Iterable[Row]) -> Iterable[Row]:
-        return (row for row in rows if not self.is_finished(row))
+    def to_send(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            try:
+                get_scorer(row.scorer)
+            except ValueError as error:
+                raise InputError(f"row {row.id} could not be scored: {error}") from error
+            if not self.is_finished(row):
+                yield row
+
+    def requests(self, rows: Iterable[Row]) -> Iterator[Request]:
+        return marked_where_read(map(self.model.request, self.to_send(rows)), self.cached)
+
+    def is_past_window(self, row: Row) -> bool:
+        return row.length > self.refused or self.accepted < row.length == self.refused
 
     def skip_if_too_long(self, row: Row) -> bool:
-        if self.refused is None or row.length <= self.refused:
+        if not self.is_past_window(row):
             return False
-        self._write(row, "too_long", error=f"not sent: {format_length(self.refused)} was refused as too long")
+        if row.id not in self._to_try_again:
+            reason = f"not sent: {format_length(int(self.refused))} was refused as too long"
+            self._write(prediction_of(row, "too_long", "", error=reason))
+        self._to_try_again.discard(row.id)
         return True
 
+    def within_learned_limit(self, request: Request) -> Request:
+        rooms = [room for length, room in self._room.items() if length <= request.row.length]
+        limit = self.model.least_reply_limit(request) + min(rooms) if rooms else request.max_tokens
+        return replace(request, max_tokens=limit) if limit < request.max_tokens else request
+
     def most_cost(self, request: Request) -> float:
-        price, writes = self.model.price, self.model.writes_cache(request)
-        return (
-            price.most(self.counts.most(request), request.max_tokens, writes_cache=writes) if price else 0.0
-        )
+        return self.bills.most(request, self.counts.most(request)) if self.model.price else 0.0
 
-    def failed(self, row: Row, failure: Failure) -> None:
-        self._write(row, _FAILED.get(failure.kind, "error"), error=str(failure))
+    def failed(self, request: Request, status: Status, failure: Failure) -> None:
+        self._write(prediction_of(request.row, status, "", error=str(failure), **self._when_and_where()))
+        if status == "too_long":
+            self.refused = min(self.refused, request.row.length)
 
-    def replied(self, request: Request, reply: Reply, latency: float | None) -> Prediction:
-        """The status is `error` if the row should be asked again."""
-        row, price = request.row, self.model.price
+    def replied(self, request: Request, reply: Reply, latency: float | None, hold: str) -> Failure | None:
+        """Record a reply and settle its `hold`. An unfinished one is paid for, and fails."""
         usage = reply.usage and self.counts.with_cache(request, reply.usage)
-        text = self.model.secrets.hide_in_reply(visible_text(reply.text))
-        status = self._status(request, reply, text, usage.prompt if usage else None)
-        thought = reply.thought or text.strip() != reply.text.strip() or bool(usage and usage.reasoning)
-        if status == "output_truncated" and not text.strip():
+        text = self.model.secrets.hide_in_reply(visible := visible_text(reply.text))
+        thought = reply.thought or visible.strip() != reply.text.strip() or bool(usage and usage.reasoning)
+        failure = self._unfinished(reply, thought)
+        if failure and not usage and not text:
+            return failure
+        status = "error" if failure else self._status(request, reply, text, usage)
+        prediction = prediction_of(
+            request.row,
+            status,
+            text,
+            echo=echo_share(text, request.row.input),
+            thought=thought,
+            error=str(failure) if failure else EMPTY_ONCE if status == "error" else None,
+            **self._measured(request, reply, usage, latency),
+        )
+        held = self.budget.held_for(hold)
+        cost = self._write(prediction)
+        if usage:
+            self.budget.release(hold)
+        self.bills.learn(prediction, within_hold=not held or cost <= held)
+        if not failure:
+            self._learn_from(request, prediction)
+        return failure
+
+    def control_replied(
+        self, request: Request, reply: Reply, latency: float | None, hold: str
+    ) -> Failure | None:
+        if reply.usage:
+            measured = self._measured(request, reply, reply.usage, latency)
+            self.budget.add_bill(hold, cost_of(prediction_of(request.row, "ok", "", **measured), self.model))
+            self.budget.release(hold)
+        failure = self._unfinished(reply, reply.thought)
+        return failure if ending_kind(reply.ending) or not reply.text else None
+
+    def revoke_unfinished(self) -> set[str]:
+        """The ids of replies that turn out not to have ended as this server's do. They become errors."""
+        revoked = self._endings.let_through_in_error(self.predictions.values())
+        for old in revoked:
+            unpaid: dict[str, Any] = dict.fromkeys(("prompt_tokens", "completion_tokens", "cost"))
+            self._write(replace(old, status="error", error=_ended_by(old.ending), **unpaid))
+        return {old.id for old in revoked}
+
+    def _unfinished(self, reply: Reply, thought: bool) -> Failure | None:
+        kind, usage = ending_kind(reply.ending), reply.usage
+        if not self.model.remote or kind == "filter":
+            return None
+        wrote = thought or reply.text.strip() or (usage.completion if usage else kind == "length")
+        if not wrote and kind != "failure":
+            return Failure(Kind.REJECTED, "the server sent status 200 with no output at all", billed=True)
+        if not self._endings.is_finished(reply.ending):
+            return Failure(
+                Kind.UNFINISHED, self.model.secrets.hide_in_error(_ended_by(reply.ending)), billed=True
+            )
+        return None
+
+    def _status(self, request: Request, reply: Reply, text: str, usage: Usage | None) -> Status:
+        kind, blank = ending_kind(reply.ending), not text.strip()
+        if kind == "filter":
+            return "filtered"
+        # Servers that ignore the limit on thinking may still call the stop a normal one.
+        spent = bool(usage and (usage.completion or 0) >= request.max_tokens)
+        if blank and (kind == "length" or spent):
+            return "output_truncated"
+        if blank and request.row.id not in self._empty_once:
+            return "error"
+        if self.model.remote and usage and usage.prompt and self.counts.was_cut(request, usage.prompt):
+            return "input_truncated"
+        return "empty" if blank else "output_truncated" if kind == "length" else "ok"
+
+    def _measured(self, request: Request, reply: Reply, usage: Usage | None, latency: float | None) -> Any:
+        price, hide = self.model.price, self.model.secrets.hide_in_error
+        cost = price.cost(usage) if price and usage and usage.completion is not None else None
+        reported = usage and usage.cost
+        served = ("served_model", "served_by", "fingerprint")
+        return {
+            "prompt_tokens": usage and usage.prompt,
+            "completion_tokens": usage and usage.completion,
+            "cached_tokens": usage and usage.cached,
+            "cache_write_tokens": usage and usage.cache_written,
+            "reasoning_tokens": usage and usage.reasoning,
+            "cost": reported or cost,
+            "cost_reported": bool(reported),
+            "latency": latency and round(latency, 4),
+            "first_token_latency": reply.first_token_latency and round(reply.first_token_latency, 4),
+            "max_tokens": request.max_tokens,
+            "ending": hide(reply.ending or ""),
+            **{name: hide(value) for name in served if (value := getattr(reply, name))},
+            **self._when_and_where(),
+        }
+
+    def _when_and_where(self) -> Any:
+        return {"time": datetime.now(UTC).isoformat(timespec="seconds"), "endpoint": self.model.endpoint}
+
+    def _learn_from(self, request: Request, prediction: Prediction) -> None:
+        model, length = self.model, format_length(request.row.length)
+        if request.prompt.shared:
+            self.cached.add(request.row.context_id)
+        if request.row.length >= self.refused_before:  # the window has grown, so no earlier refusal stands
+            self.refused_before = math.inf
+            for name in sorted(self._to_try_again):
+                self._write(replace(self.predictions[name], status="error", error="not yet sent again"))
+        if request.max_tokens < self.within_learned_limit(model.request(request.row)).max_tokens:
+            self._room[request.row.length] = request.max_tokens - model.least_reply_limit(request)
+            shrunk = f"at {length} the server takes a reply limit of only {request.max_tokens:,} tokens"
+            self._warn_once(f"limit {length}", f"{shrunk}, so that is used")
+        if prediction.status == "output_truncated" and not prediction.pred.strip():
             self._warn_once(
                 "thinking",
                 f"a reply used all its {request.max_tokens:,} tokens before any answer, so it is not scored. "
                 "If more do, stop and start a new --out with a higher "
-                + ("--max-tokens" if self.model.options.max_tokens else "--thinking-tokens"),
+                + ("--max-tokens" if model.options.max_tokens else "--thinking-tokens"),
             )
-        if status == "input_truncated" and usage:
-            counted = f"the server counted {usage.prompt:,} of the {request.tokens:,} tokens sent"
+        if prediction.status == "input_truncated":
+            counted = f"the server counted {prediction.prompt_tokens:,} of the {request.tokens:,} tokens sent"
             self._warn_once("cut", f"{counted}: it cuts prompts without saying so")
-        if usage is None and self.model.remote:
+        if prediction.prompt_tokens is None and model.remote:
             self._warn_once(
                 "usage", "the server reports no token counts, so costs and cut prompts are unknown"
             )
-        return self._write(
-            row,
-            status,
-            pred=text,
-            echo=echo_share(text, row.input),
-            thought=thought,
-            prompt_tokens=usage and usage.prompt,
-            completion_tokens=usage and usage.completion,
-            cached_tokens=usage and usage.cached,
-            reasoning_tokens=usage and usage.reasoning,
-            cost=price.cost(usage) if price and usage else None,
-            latency=latency and round(latency, 4),
-            first_token_latency=reply.first_token_latency and round(reply.first_token_latency, 4),
-            error=EMPTY_ONCE if status == "error" else None,
-        )
 
-    def _status(self, request: Request, reply: Reply, text: str, counted: int | None) -> Status:
-        if reply.filtered:
-            return "filtered"
-        blank = not text.strip()
-        # Servers that ignore the limit on thinking may still call the stop a normal one.
-        spent = reply.cut_off or (reply.usage is not None and reply.usage.completion >= request.max_tokens)
-        if blank and spent:
-            return "output_truncated"
-        if blank and request.row.id not in self._empty_once:
-            return "error"
-        if self.model.remote and counted and self.counts.was_cut(request, counted):
-            return "input_truncated"
-        return "empty" if blank else "output_truncated" if reply.cut_off else "ok"
-
-    def _write(self, row: Row, status: Status, pred: str = "", **measured: Any) -> Prediction:
-        prediction = prediction_of(row, status, pred, **measured)
-        self._journal.append(asdict(prediction))
-        self.budget.billed += prediction.cost or 0.0
+    def _write(self, prediction: Prediction) -> float:
+        """Returns its cost, as the cap counts it."""
+        self._journal.append({name: getattr(prediction, name) for name in _FIELDS})
+        self.budget.billed += (cost := cost_of(prediction, self.model))
+        self._to_try_again.discard(prediction.id)
         self._remember(prediction)
-        return prediction
+        return cost
 
     def _remember(self, prediction: Prediction) -> None:
         self.predictions[prediction.id] = prediction
-        self.counts.learn(prediction)
+        if prediction.status != "error" or prediction.error == EMPTY_ONCE:
+            self.counts.learn(prediction)
+        self._endings.learn(prediction)
         if prediction.error == EMPTY_ONCE:
             self._empty_once.add(prediction.id)
-        if prediction.status == "too_long":
-            self.refused = min(self.refused or prediction.length, prediction.length)
-        elif prediction.status != "error":
+        if prediction.status not in ("error", "too_long", "filtered"):
             self.accepted = max(self.accepted, prediction.length)
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self.mute(topic)
             log.warning("warning: %s", message)
+
+
+def _ended_by(word: str | None) -> str:
+    return "the provider did not finish the reply: it ended with " + (
+        repr(word) if word else "no finish reason"
+    )

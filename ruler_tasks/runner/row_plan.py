@@ -42,6 +42,8 @@ def plan_rows(
 ) -> RowPlan:
     """`given` is the user's options. Calibration goes in `folder`, and may give the model room to think."""
     check_ready(model)
+    if header := folder and (begun_header(folder) or begun_header(folder / CALIBRATION)):
+        model.resume(header)
     chosen = choose_lengths(given.get("lengths"), model.window)
     settings = row_settings(
         Settings(tokenizer=model.info.tokenizer or Settings.tokenizer), only(given, "rows")
@@ -79,7 +81,11 @@ def plan_rows(
                 log.info(
                     "%s thinks before it answers, so it gets %d more tokens", model.name, model.usual_room
                 )
-    if "extra_reserve" not in given:
+    if header := folder and begun_header(folder):
+        model.resume(header)  # its calibration may have begun otherwise
+        begun = {int(length): tokens for length, tokens in header.dataset.get("extra_reserve", {}).items()}
+        settings = replace(settings, extra_reserve=given.get("extra_reserve", begun))
+    elif "extra_reserve" not in given:
         settings = replace(settings, extra_reserve=_extra_reserve(model, chosen, settings, samples))
     return RowPlan(settings, chosen, unsent)
 

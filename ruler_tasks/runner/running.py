@@ -86,7 +86,7 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
     if begun_header(session.folder):
         refuse_changes(session.folder, _hashes(session.header.cells), _hashes(planned), "the file for ")
     session.update(cells=planned, dataset=dataset.settings)
-    finished = Counter((p.task, p.length) for p in session.predictions.values() if p.status != "error")
+    finished = Counter((p.task, p.length) for p in session.predictions.values() if session.recorder.stands(p))
     left = {(cell.task, cell.length): cell.rows - finished[cell.task, cell.length] for cell in planned}
     cells = [cell for cell in dataset.cells if left[cell.task, cell.length] > 0]
     if finished:

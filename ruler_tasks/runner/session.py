@@ -1,12 +1,23 @@
 """An open run folder, to which rows can be sent in as many steps as the caller likes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..formats.run_folder import BATCHES, CALIBRATION, begun_header, identity, lock_run, refuse_changes
+from ..formats.run_folder import (
+    BATCHES,
+    CALIBRATION,
+    DATA,
+    begun_header,
+    identity,
+    lock_run,
+    refuse_changes,
+    same_server,
+    set_aside,
+)
 from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
 from ..generators.row import Row
 from ..models.model import Model
@@ -14,9 +25,11 @@ from ..models.prices import Usage
 from ..models.secrets import public_url
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
-from .budget import Budget, billed_in, read_holds
+from ..util.text import format_dollars
 from .dispatch import Dispatcher
 from .recorder import Recorder
+
+log = logging.getLogger(__name__)
 
 
 class Session:
@@ -77,13 +90,20 @@ class Session:
             done(row)
 
         self.update(stopped=None)
+        try:
+            complete = self._send(rows, finished)
+        finally:
+            revoked = self.recorder.revoke_unfinished()
+        if revoked:
+            complete &= self._send(lambda: (row for row in rows() if row.id in revoked), lambda row: None)
+        self.update(stopped=None if complete else "budget")
+
+    def _send(self, rows: Callable[[], Iterable[Row]], done: Callable[[Row], object]) -> bool:
         if self.model.options.batch:
             from .batches import Batches
 
-            complete = Batches(self.folder, self.recorder).send(rows, finished)
-        else:
-            complete = self._dispatcher.send(rows(), finished)
-        self.update(stopped=None if complete else "budget")
+            return Batches(self.folder, self.recorder).send(rows, done)
+        return self._dispatcher.send(rows(), done)
 
 
 @contextmanager
@@ -101,6 +121,7 @@ def open_session(
     """
     folder = local_path(out)
     check_ready(model)
+    begin_afresh(folder, model, keep=[DATA])  # it may be the very dataset that is being sent
     with ExitStack() as stack:
         stack.enter_context(lock_run(folder))
         header = _header(folder, model, dataset, probe)
@@ -108,11 +129,9 @@ def open_session(
         if begun_header(folder) is None:  # only failures, perhaps of other rows
             (folder / PREDICTIONS).unlink(missing_ok=True)
         write_header(folder, header)
-        other = part_of or folder / CALIBRATION
-        billed = billed_in(folder, model.price) + billed_in(other, model.price)
-        budget = Budget(folder, model.options.max_cost, billed=billed, held=sum(read_holds(other).values()))
-        stack.enter_context(closing(budget))
-        session = Session(folder, header, stack.enter_context(closing(Recorder(folder, model, budget))))
+        # Calibration must end as it first did, or the rows would change size.
+        recorder = Recorder(folder, model, part_of or folder / CALIBRATION, retry_refused=part_of is None)
+        session = Session(folder, header, stack.enter_context(closing(recorder)))
         try:
             yield session
         except InputError:
@@ -121,6 +140,16 @@ def open_session(
             with suppress(OSError):  # a full disk may be the very cause
                 session.update(stopped="interrupted" if isinstance(error, KeyboardInterrupt) else "error")
             raise
+        finally:
+            if (cap := recorder.budget.cap) is not None and (over := recorder.budget.billed - cap) > 1e-9:
+                cause = ": a request cost more than any before it foretold" if recorder.sent else ""
+                log.warning("warning: the bill has passed --max-cost by %s%s", format_dollars(over), cause)
+
+
+def begin_afresh(folder: Path, model: Model, keep: Collection[str] = ()) -> None:
+    if model.options.fresh and (kept := set_aside(folder, keep=keep)):
+        log.info("the earlier run is now in %s. To continue this one after a stop, leave out --fresh", kept)
+    model.change(fresh=False)
 
 
 def check_ready(model: Model) -> None:
@@ -138,10 +167,11 @@ def _header(
     folder: Path, model: Model, dataset: Mapping[str, Any] | None, probe: Mapping[str, Any] | None
 ) -> RunHeader:
     options, old = model.options, begun_header(folder)
-    if old and old.settings.get("temperature") is None and options.temperature is None and model.remote:
-        model.temperature = None  # refused on an earlier attempt
+    if old:
+        model.resume(old)
     new = RunHeader(
         model=model.name,
+        label=options.label,
         reference=model.reference,
         claimed=model.window,
         api_base=options.api_base and public_url(options.api_base),
@@ -160,4 +190,12 @@ def _header(
         refuse_changes(folder, old.dataset, dataset, "the dataset's ")
     if not options.batch and (folder / BATCHES).exists():
         raise InputError(f"{folder} has batches pending, which are paid for: add --batch to collect them")
-    return replace(old, claimed=options.claimed or old.claimed or new.claimed, api_base=new.api_base)
+    if not same_server(old, new.api_base):
+        first = old.api_base or "the provider's own service"
+        if options.label not in (None, old.label):
+            raise InputError(f"{folder} holds replies from {first}: give {options.label} its own --out")
+        log.warning(
+            "warning: %s holds replies from %s, which stay. To measure %s alone, use a new --out or --fresh",
+            *(folder, first, model.endpoint),
+        )
+    return replace(old, claimed=new.claimed, label=options.label or old.label)

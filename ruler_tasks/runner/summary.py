@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median, median_low
-from typing import TYPE_CHECKING
 
 from ..formats.runs import Prediction, Run
+from ..results.cuts import CURE
+from ..results.provenance import dates_of, provenance_notes
 from ..util.lengths import format_length
 from ..util.text import format_dollars, plural
-
-if TYPE_CHECKING:
-    from .session import Session
+from .session import Session
 
 
-def summarise(session: "Session") -> Iterator[str]:
+def summarise(session: Session) -> Iterator[str]:
     predictions = list(session.predictions.values())
     statuses = Counter(prediction.status for prediction in predictions)
     planned = sum(cell.rows for cell in session.header.cells)
@@ -32,9 +31,16 @@ def summarise(session: "Session") -> Iterator[str]:
                 f"tokenizer counts {ours:,.0f} ({theirs / ours:.2f} times)"
             )
     yield from _cut(predictions)
-    if (refused := session.recorder.refused) is not None:
-        reason = next(p.error for p in predictions if p.status == "too_long" and p.length == refused)
-        yield f"warning: {format_length(refused)} was refused as too long; nothing longer is sent ({reason})"
+    if refusals := [p for p in predictions if p.status == "too_long"]:
+        first = min(refusals, key=lambda p: (p.length, p.time is None))
+        length = format_length(first.length)
+        yield f"warning: {length} was refused as too long; nothing longer is sent ({first.error})"
+    yield from (f"warning: {note}" for note in provenance_notes(session.run))
+    if predictions and not session.recorder.sent and not session.stopped:
+        yield (
+            f"nothing was sent: this run was finished, and its replies are from {dates_of(session.run)}. "
+            "--fresh measures again, and keeps them"
+        )
 
 
 def shortfall(run: Run) -> str | None:
@@ -58,7 +64,7 @@ def shortfall(run: Run) -> str | None:
     return None
 
 
-def _cost(session: "Session") -> str:
+def _cost(session: Session) -> str:
     budget = session.recorder.budget
     if session.model.price is None:
         return "; cost unknown (give --price IN,OUT)" if session.model.remote else ""
@@ -75,8 +81,7 @@ def _cut(predictions: list[Prediction]) -> Iterator[str]:
     limit = median_low(p.prompt_tokens or 0 for p in cut)
     yield (
         f"warning: the server silently cuts prompts to about {limit:,} tokens: {len(cut):,} rows from "
-        f"{format_length(min(p.length for p in cut))} up were truncated. "
-        "Raise its context size (num_ctx in Ollama)"
+        f"{format_length(min(p.length for p in cut))} up were truncated. " + CURE
     )
     # Too slight to see at the time, but plain once the limit is known.
     slight = [p for p in predictions if p.status == "ok" and p.prompt_tokens == limit < (p.input_tokens or 0)]

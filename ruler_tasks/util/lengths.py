@@ -1,4 +1,4 @@
-"""Token lengths as people write and read them."""
+"""Token lengths and spans of time as people write and read them."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,14 @@ Lengths = str | int | Iterable[str | int]
 
 _UNITS = {"": 1, "k": 1024, "m": 1024**2}
 _LENGTH = re.compile(r"(\d{1,15}(?:_\d{3}){0,5}(?:\.\d{1,6})?)\s*([km]?)", re.IGNORECASE | re.ASCII)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_SPAN = r"([0-9]{1,9}(?:\.[0-9]{1,12})?) ?(ms|s|m|h|d)(?:(?:ec(?:ond)?|in(?:ute)?|our|ay)s?)?(?![a-z]) ?"
+DURATION = f"(?:{_SPAN})+"
+
+
+def seconds_in(duration: str) -> float:
+    """Of text that matches `DURATION`, such as `9m38s` or `20 seconds`."""
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, duration.lower()))
 
 
 def parse_length(text: str | int) -> int:

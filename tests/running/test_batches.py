@@ -70,8 +70,8 @@ def test_only_rows_that_failed_go_into_a_second_batch(send, ten, server, right, 
     first = {row.input: faults[row.index] for row in ten if row.index in faults}
     server.answer = lambda call: first.pop(call.prompt) if call.prompt in first else right(call)
     send(ten, "--batch", model=model)
-    assert [len(batch["requests"]) for batch in server.batches.values()] == [10, 2]
-    assert statuses() == {"ok": 9, "too_long": 1}
+    assert [len(batch["requests"]) for batch in server.batches.values()] == [10, 3 + 1]  # and a control
+    assert statuses() == {"ok": 10}
 
 
 def test_the_cap_holds_for_batches(send, ten, server, replies, out):

@@ -36,10 +36,10 @@ TOO_LONG = {
 
 
 @pytest.mark.parametrize("message", TOO_LONG.values(), ids=TOO_LONG)
-def test_too_long_is_recognised_and_not_retried(send, one, server, statuses, message):
-    server.answer = lambda call: Error(400, message)
+def test_too_long_is_confirmed_by_a_control_request(send, one, server, statuses, message):
+    server.answer = lambda call: "OK" if call.is_control else Error(400, message)
     assert send(one).code == 0
-    assert (statuses(), len(server.calls)) == ({"too_long": 1}, 1)
+    assert (statuses(), [call.is_control for call in server.calls]) == ({"too_long": 1}, [0, 0, 1, 0])
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -52,13 +52,12 @@ def test_nothing_longer_than_a_refused_length_is_sent(send, ladder, server, righ
         (1024, "ok"),
         *((n, "too_long") for n in (2048, 4096, 8192)),
     }
-    assert (len(replies()), len(server.calls)) == (16, 8)
+    assert (len(replies()), max(server.count(call.prompt) for call in server.calls) < 2048) == (16, True)
 
 
 def test_an_error_inside_a_200_is_read_for_what_it_says(send, one, server, statuses):
-    server.answer = lambda call: Raw(
-        b'{"error": {"code": 400, "message": "%b"}}' % TOO_LONG["OpenRouter"].encode()
-    )
+    inside = Raw(b'{"error": {"code": 400, "message": "%b"}}' % TOO_LONG["OpenRouter"].encode())
+    server.answer = lambda call: "OK" if call.is_control else inside
     send(one)
     assert statuses() == {"too_long": 1}
 
@@ -71,7 +70,7 @@ def test_500_on_six_of_ten_rows_and_a_second_run_sends_only_those(send, ten, ser
     bad = {row.input for row in ten if row.index < 6}
     server.answer = lambda call: Error(500) if call.prompt in bad else right(call)
     result = send(ten)
-    assert (result.code, statuses(), len(server.calls)) == (1, {"ok": 4, "error": 6}, 4 + 6 * 5)
+    assert (result.code, statuses(), len(server.row_calls)) == (1, {"ok": 4, "error": 6}, 4 + 6 * 5)
     assert "no reply for 6 rows" in result.err
     server.answer, server.calls = right, []
     assert (send(ten).code, statuses()) == (0, {"ok": 10})
@@ -185,15 +184,15 @@ def test_a_dead_server_stops_the_run(send, ten, replies, model):
 def test_a_parameter_that_the_server_rejects_stops_the_run_early(send, ladder, server):
     server.answer = lambda call: Error(400, "Unrecognized request argument: foo")
     result = send(ladder, "--concurrency", "1")
-    assert (result.code, len(server.calls)) == (1, 5)
+    assert (result.code, len({call.prompt for call in server.row_calls}) <= 3) == (1, True)
     assert "Unrecognized request argument" in result.err
     server.answer = lambda call: "x"
     assert send(ladder, "--param", "top_p=1").code == 0  # nothing was paid for, so the folder is not bound
 
 
-def test_a_filtered_prompt_is_not_retried(send, one, server, statuses):
+def test_a_prompt_that_is_filtered_twice_is_given_up(send, one, server, statuses):
     server.answer = lambda call: Error(400, "The prompt triggered the content management policy.")
-    assert (send(one).code, statuses(), len(server.calls)) == (1, {"filtered": 1}, 1)
+    assert (send(one).code, statuses(), len(server.calls)) == (1, {"filtered": 1}, 2)
 
 
 @pytest.mark.parametrize("model", MODELS)

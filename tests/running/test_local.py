@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ruler_tasks import RunOptions, evaluate, open_dataset
+from ruler_tasks import RunOptions, evaluate, generate, open_dataset
 from ruler_tasks.models import local
 from ruler_tasks.models.choosing import load_model
 from ruler_tasks.runner.session import open_session
@@ -52,3 +52,28 @@ def test_code_that_ships_with_a_model_is_never_run(cli, tmp_path, out):
     result = cli("eval", "--model", f"local/{folder}", "--out", out)
     assert (result.code, (tmp_path / "ran").exists()) == (2, False)
     assert "cannot load" in result.err
+
+
+def test_a_local_model_gets_the_turns_through_its_template(real_model, tmp_path):
+    chats = generate(tmp_path, tasks="mrcr,agent", lengths="4k", samples=1)
+    model = load_model(real_model, RunOptions(prefix="none"))
+    for row in chats:
+        turns = [*row.messages[:-1], {"role": "user", "content": "Last<|im_end|>"}]
+        ids, _ = model.encode(model.request(replace(row, messages=turns)).prompt)
+        assert (
+            ids.count(model.tokenizer.convert_tokens_to_ids("<|im_end|>")) == len(turns) + 1
+        )  # its system turn
+        calls = [call["function"]["arguments"] for turn in turns for call in turn.get("tool_calls", [])]
+        assert all(arguments in model.tokenizer.decode(ids) for arguments in calls)
+
+
+def test_a_models_own_repetition_penalty_is_not_applied(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(
+        vocab_size=8, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1
+    )
+    tiny = transformers.LlamaForCausalLM(config)
+    tiny.generation_config.update(repetition_penalty=1.3, eos_token_id=5)
+    tiny.save_pretrained(tmp_path)
+    loaded = local._weights.__wrapped__(str(tmp_path), "cpu").generation_config
+    assert (loaded.repetition_penalty in (None, 1), loaded.eos_token_id) == (True, 5)

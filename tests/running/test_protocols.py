@@ -137,7 +137,7 @@ def test_a_server_that_refuses_a_final_assistant_turn(send, ten, server, right, 
     refusal = Error(400, "Expected last role User or Tool but got assistant")
     server.answer = lambda call: refusal if call.turns[-1][0] == "assistant" else right(call)
     result = send(ten, "--prefix", "prefill", "--concurrency", "1")
-    assert (result.code, len(server.calls)) == (1, 1)
+    assert (result.code, len({call.prompt for call in server.row_calls}) <= 3) == (1, True)
     assert "--prefix user" in result.err
     assert send(ten).code == 0
 

@@ -75,6 +75,8 @@ def test_a_fault_storm_with_kills_ends_like_a_clean_run(processes, tmp_path, out
         return right(call) if random.Random(ids[call.prompt]).random() < 0.8 else "I do not know."
 
     def storm(call):
+        if call.is_control:
+            return "OK"
         row = ids[call.prompt]
         if row in finished(out):
             sent_again.append(row)
@@ -117,7 +119,7 @@ def test_a_second_process_is_refused_and_a_kill_leaves_its_requests_on_the_cap(
     server.answer = lambda call: "x" if len(server.calls) == 1 or over.wait(60) else ""
     flags = ["--price", "1000,0", "--max-cost", "5", "--concurrency", "3"]
     process = processes(ten, server, out, *flags)
-    wait_until(lambda: len(server.calls) == 4)
+    wait_until(lambda: len(server.calls) == 3)
     second = send(ten, *flags)
     assert second.code == 2 and "another process" in second.err
     process.kill()

@@ -1,0 +1,124 @@
+"""Read what a provider sent: one JSON body, or the events of a stream."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .model import Reply
+from .prices import Usage
+from .quirks import REPORTED_COSTS, ending_kind
+
+Objects = Sequence[Mapping[str, Any]]
+
+# In OpenAI's chat and Responses shapes, then Anthropic's, Gemini's, Bedrock's and Ollama's.
+_ENDING = (
+    *("choices.0.finish_reason", "incomplete_details.reason", "response.incomplete_details.reason"),
+    *("status", "response.status", "stop_reason", "delta.stop_reason"),
+    *("candidates.0.finishReason", "promptFeedback.blockReason", "stopReason", "done_reason"),
+)
+_MODEL = ("model", "response.model", "message.model", "modelVersion")
+_THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+
+
+def at(value: Any, path: str) -> Any:
+    """What a path such as `choices.0.text` leads to, or `None`."""
+    for key in path.split("."):
+        if isinstance(value, list):
+            value = value[int(key)] if key.isdigit() and int(key) < len(value) else None
+        else:
+            value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def last(objects: Objects, kind: Any, *paths: str) -> Any:
+    """The latest value of this type that is not empty."""
+    found = (at(item, path) for item in reversed(objects) for path in paths)
+    return next((value for value in found if value and isinstance(value, kind)), None)
+
+
+def in_openai_shape(objects: Objects) -> bool:
+    return bool(last(objects, list, "choices", "output"))
+
+
+def provenance(objects: Objects) -> dict[str, Any]:
+    """The fields of a `Reply` that any protocol may give."""
+    native = last(objects, str, "choices.0.native_finish_reason")  # a router's own word may hide a failure
+    ending = native if ending_kind(native) == "failure" else last(objects, str, *_ENDING)
+    found = {
+        "ending": ending,
+        "served_model": last(objects, str, *_MODEL),
+        "fingerprint": last(objects, str, "system_fingerprint"),
+        "served_by": last(objects, str, "provider"),
+    }
+    return {name: value[:200] for name, value in found.items() if value}
+
+
+def read_reply(objects: Objects) -> Reply:
+    """From a chat or text completion, whole or in events, or a whole Response."""
+    turns = [turn for item in objects for turn in _turns(item)]
+    parts = [part for turn in turns for part in _parts(turn.get("content") or turn.get("text"))]
+    kinds = {str(part.get("type")) for part in (*turns, *parts)}
+    text = "".join(
+        str(part.get("text") or "") for part in parts if part.get("type") in ("text", "output_text")
+    )
+    refused = "refusal" in kinds or last(turns, str, "refusal", "provider_specific_fields.refusal")
+    fields: dict[str, Any] = {
+        "ending": None,
+        **provenance(objects),
+        **({"ending": "refusal"} if refused else {}),
+    }
+    return Reply(
+        text,
+        thought=bool(kinds & {"thinking", "reasoning"} or last(turns, object, *_THINKING)),
+        usage=read_usage(last(objects, Mapping, "usage", "x_groq.usage") or {}, said_something=bool(text)),
+        **fields,
+    )
+
+
+def _turns(item: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    choice = at(item, "choices.0")
+    turns = [at(choice, "message") or at(choice, "delta") or choice] if choice else item.get("output")
+    return [turn for turn in turns if isinstance(turn, Mapping)] if isinstance(turns, list) else []
+
+
+def _parts(content: Any) -> Iterator[Mapping[str, Any]]:
+    for part in content if isinstance(content, list) else [content]:
+        if part:
+            yield part if isinstance(part, Mapping) else {"type": "text", "text": part}
+
+
+def read_usage(usage: Mapping[str, Any], *, said_something: bool) -> Usage | None:
+    def count(*paths: str) -> int:
+        value = last([usage], int | float, *paths)
+        return int(value) if value and 0 < value < 2**53 else 0
+
+    details = ("prompt_tokens_details", "input_tokens_details")
+    cached = count(
+        *(f"{d}.cached_tokens" for d in details), "cache_read_input_tokens", "prompt_cache_hit_tokens"
+    )
+    written = count(*(f"{d}.cache_write_tokens" for d in details), "cache_creation_input_tokens")
+    prompt, completion = count("prompt_tokens", "input_tokens"), count("completion_tokens", "output_tokens")
+    if not prompt and not cached:  # litellm shows missing usage as 0
+        return None
+    reasoning = count(
+        "completion_tokens_details.reasoning_tokens",
+        "output_tokens_details.reasoning_tokens",
+        "reasoning_tokens",
+    )
+    # Thinking is billed as output, though some list it apart, and some show it only in the total.
+    unlisted = count("total_tokens") - prompt - completion
+    if unlisted > 0 and unlisted not in (cached, written, cached + written):
+        reasoning, completion = reasoning or (unlisted if completion else 0), completion + unlisted
+    elif reasoning > completion:
+        completion += reasoning
+    written_out = completion if completion or not said_something else None
+    return Usage(prompt, written_out, cached or None, written, reasoning or None, _reported_cost(usage))
+
+
+def _reported_cost(usage: Mapping[str, Any]) -> float | None:
+    def dollars(path: str, unit: float = 1.0) -> float:
+        value = last([usage], int | float, path)
+        return float(value * unit) if value and 0 < value < 2**63 else 0.0
+
+    # With the user's own key behind OpenRouter, its `cost` is only its fee.
+    upstream = dollars("cost_details.upstream_inference_cost") if usage.get("is_byok") else 0.0
+    return upstream + max(dollars(path, unit) for path, unit in REPORTED_COSTS.items()) or None

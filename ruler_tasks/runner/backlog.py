@@ -1,0 +1,102 @@
+"""The rows that have been read and are not finished, and which of them may go next."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..models.failures import Failure
+from ..models.model import Request
+from .recorder import Recorder
+
+_FAILING_AT_ONCE = 3  # rows of a length that has had no answer yet
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    request: Request
+    control: bool = False
+    not_before: float = 0.0
+    failures: list[Failure] = field(default_factory=list)
+    failed_at: float = 0.0
+    throttles: int = 0
+    key: str = ""
+    """Of the attempt in flight, and of its hold on the budget."""
+    sent: float = 0.0
+
+    @property
+    def length(self) -> int:
+        return self.request.row.length
+
+
+class Backlog:
+    def __init__(self, recorder: Recorder, requests: Iterable[Request]) -> None:
+        self._recorder, self._model = recorder, recorder.model
+        self._requests = iter(requests)
+        self.waiting: list[Job] = []
+        self.flying: dict[str, Job] = {}
+
+    def next_job(self, now: float) -> Job | None:
+        """The first that is ready. Only a few rows are read ahead, so memory follows concurrency."""
+        while not (job := next(self._ready(now), None)):
+            failing = sum(bool(job.failures or job.throttles) for job in self.waiting)
+            ahead = self.waiting and self.waiting[-1].length > self._open_length()
+            most = self._model.concurrency
+            if ahead or failing >= max(8, most) or len(self.waiting) >= 8 * most:
+                return None
+            if (request := next(self._requests, None)) is None:
+                return None
+            if all(job.request.row.id != request.row.id for job in (*self.waiting, *self._rows_flying)):
+                self.waiting.append(Job(request))
+        return job
+
+    @property
+    def _rows_flying(self) -> list[Job]:
+        return [job for job in self.flying.values() if not job.control]
+
+    def _open_length(self) -> float:
+        """Nothing longer goes yet: shorter rows come first, and a refusal would spare the longer ones."""
+        accepted = self._recorder.accepted
+        lengths = [job.length for job in self.waiting if job.length > accepted or not job.failures]
+        lengths += [job.length for job in self._rows_flying if job.length > accepted and self._model.remote]
+        return min(lengths, default=float("inf"))
+
+    def _ready(self, now: float) -> Iterator[Job]:
+        if not self.waiting:
+            return
+        recorder, flying, longest = self._recorder, self._rows_flying, self._open_length()
+        # A shared context is in the provider's cache only once its first request is through.
+        filling = {
+            job.request.row.context_id for job in flying if job.request.prompt.shared
+        } - recorder.cached
+        tasks = Counter(job.request.row.task for job in flying)
+        for job in self.waiting:
+            due = (
+                job.not_before <= now and job.length <= longest and job.request.row.context_id not in filling
+            )
+            if recorder.is_past_window(job.request.row) or (
+                due and self._window_allows(job, flying) and self._cap_allows(job, tasks)
+            ):
+                yield job
+
+    def _window_allows(self, job: Job, flying: list[Job]) -> bool:
+        """At a length with no answer yet, one row at a time finds out whether it is refused."""
+        recorder = self._recorder
+        if job.length <= recorder.accepted or not self._model.remote:
+            return True
+        peers = [other for other in flying if other.length == job.length]
+        failing = [
+            other for other in (*peers, *self.waiting) if other.length == job.length and other.failures
+        ]
+        if job.failures:  # a slow answer to another row would settle it
+            lead = max(failing, key=lambda other: len(other.failures))
+            return job is lead and (len(job.failures) < 2 or not peers)
+        if job.length >= recorder.refused_before:
+            return not peers and not failing
+        return len(failing) < _FAILING_AT_ONCE and not (peers and recorder.budget.cap is not None)
+
+    def _cap_allows(self, job: Job, tasks: Counter[str]) -> bool:
+        """Under a cap, at most one request is in flight whose kind has had no bill."""
+        bills, task = self._recorder.bills, job.request.row.task
+        if self._recorder.budget.cap is None or not self._model.remote:
+            return True
+        return bills.may_join(task, tasks, 1) and (bills.is_known(task) or all(map(bills.is_known, tasks)))

@@ -1,0 +1,84 @@
+"""What the bills so far say of the next: the most that it can cost, and how many may be in flight."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ..formats.runs import Prediction
+from ..models.model import Model, Request
+from ..models.prices import Usage
+
+# Thinking that runs past its limit varies from row to row.
+_OVERRUN_MARGIN = 1.5
+_LIMIT_NAMES = {
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_new_tokens",
+    "maxOutputTokens",
+}
+_LIMIT_NAMES |= {"n_predict", "num_predict"}
+
+
+def cost_of(attempt: Prediction, model: Model) -> float:
+    """As the cap counts it: the provider's own figure, or at today's price, which may be a corrected one."""
+    price = model.price_of(batch=attempt.latency is None)
+    if attempt.cost_reported or price is None or attempt.prompt_tokens is None:
+        return attempt.cost or 0.0
+    cost = price.cost(_usage(attempt))
+    return cost if attempt.time else max(cost, attempt.cost or 0.0)  # older lines lack the cache writes
+
+
+def _usage(attempt: Prediction) -> Usage:
+    written = attempt.max_tokens if attempt.completion_tokens is None else attempt.completion_tokens
+    return Usage(attempt.prompt_tokens or 0, written, attempt.cached_tokens, attempt.cache_write_tokens or 0)
+
+
+class Bills:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._own_limit = _limit_in(model.options.params)
+        self._longest: dict[str, int] = {}
+        """By task: the longest reply that was billed past its limit, or 0."""
+        self._markup = 1.0
+        """The provider's own figure over ours."""
+        self._confirmed: Counter[str] = Counter()
+        """By task: the bills within their estimate since the last that was not."""
+
+    def learn(self, attempt: Prediction, *, within_hold: bool = True) -> None:
+        if attempt.prompt_tokens is None and attempt.status in ("error", "too_long", "filtered"):
+            return
+        written, limit = attempt.completion_tokens or 0, attempt.max_tokens or 0
+        expected = written <= self._reply_tokens(attempt.task, limit) or not limit
+        self._longest[attempt.task] = max(self._longest.get(attempt.task, 0), written * (written > limit))
+        price = self._model.price_of(batch=attempt.latency is None)
+        if attempt.cost_reported and attempt.cost and price and (ours := price.cost(_usage(attempt))):
+            self._markup = max(self._markup, attempt.cost / ours)
+        if not (expected and within_hold):
+            self._confirmed.clear()
+        else:
+            self._confirmed[attempt.task] += 1
+
+    def most(self, request: Request, prompt_tokens: int) -> float:
+        price, written = self._model.price, self._reply_tokens(request.row.task, request.max_tokens)
+        writes = self._model.writes_cache(request)
+        return self._markup * price.most(prompt_tokens, written, writes_cache=writes) if price else 0.0
+
+    def may_join(self, task: str, flying: Counter[str], growth: int) -> bool:
+        """Whether one more may fly beside these tasks' requests: `growth` more for each confirmed bill."""
+        room, own = (1 + growth * count for count in (self._confirmed.total(), self._confirmed[task]))
+        return flying.total() < room and flying[task] < own
+
+    def is_known(self, task: str) -> bool:
+        return task in self._longest
+
+    def _reply_tokens(self, task: str, limit: int) -> int:
+        longest = self._longest.get(task, max(self._longest.values(), default=0))
+        return max(limit, self._own_limit, round(longest * _OVERRUN_MARGIN))
+
+
+def _limit_in(params: Mapping[str, Any]) -> int:
+    """A reply limit of the user's own, as inside `extra_body`, takes the place of ours."""
+    inner = [_limit_in(value) for value in params.values() if isinstance(value, Mapping)]
+    own = [value for name, value in params.items() if name in _LIMIT_NAMES and isinstance(value, int)]
+    return max([0, *inner, *own])
