@@ -8,7 +8,12 @@ from ..options.keywords import options_in
 from ..options.option import Option
 from ..options.table import OPTIONS, RUN_GROUPS
 
-_TITLES = {"selection": "tasks and lengths", "prompt": "prompt and sampling", "shard": "work"}
+_TITLES = {
+    "selection": "tasks and lengths",
+    "part": "tasks and lengths",
+    "prompt": "prompt and sampling",
+    "shard": "work",
+}
 
 
 def add_options(parser: argparse.ArgumentParser, *wanted: str, **helps: str) -> None:

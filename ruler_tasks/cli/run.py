@@ -7,9 +7,18 @@ from .flags import add_model_flags, add_options, given
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a dataset, as `generate` writes it")
+    parser.add_argument(
+        "data", metavar="DATA", help="a dataset folder, hf:USER/NAME, or RULER's, MRCR's or GraphWalks' files"
+    )
     add_model_flags(parser)
-    add_options(parser, "shard")
+    add_options(
+        parser,
+        "shard",
+        "needles",
+        tasks="only these tasks of the dataset",
+        lengths="only these lengths of the dataset",
+        samples="only the first N rows of each task and length",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:

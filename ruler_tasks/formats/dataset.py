@@ -10,6 +10,7 @@ from typing import Any
 
 from ..generators.row import Row
 from ..options.keywords import checked
+from ..options.table import PART_OPTIONS
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from ..util.lengths import Lengths, format_length, parse_lengths
@@ -21,7 +22,6 @@ from .layout import Layout, Part
 from .manifest import NAME, DataFile, Manifest, read_manifest
 
 LAYOUTS = [ruler.LAYOUT, *published.LAYOUTS]
-PART_OPTIONS = ("tasks", "lengths", "samples", "needles")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +52,8 @@ class Dataset:
         cells = self.cells
         if (names := _names(tasks)) is not None:
             known = dict.fromkeys(cell.task for cell in cells)
+            # As `generate` takes them, since one config file may serve both commands.
+            names = [name if name in known else name.lower().replace("-", "_") for name in names]
             for name in names or [""]:
                 if name not in known:
                     raise unknown_name("task of this dataset,", name, known)
@@ -85,8 +87,8 @@ def open_dataset(
     The keywords choose a part: `samples` is the first rows of each task and length, and `needles` is for
     the published MRCR. Rows stay on disk, or on the Hub, until they are read.
     """
-    given = checked({"samples": samples}, *PART_OPTIONS) | {"needles": needles}
-    sizes = None if lengths is None else parse_lengths(lengths)
+    given = checked({"lengths": lengths, "samples": samples, "needles": needles}, *PART_OPTIONS)
+    sizes = None if given.get("lengths") == "auto" else given.get("lengths")
     part = Part(_names(tasks), sizes, given.get("samples"), given.get("needles"))
     layout = None if isinstance(data, Dataset) else _layout_of(data)
     if part.needles and not (layout and layout.by_needles):

@@ -21,6 +21,10 @@ class Cell:
     sizes: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
     """Where the length is only a bin: each row's prompt tokens, by its id and in order."""
 
+    @property
+    def usual_tokens(self) -> int:
+        return sum(self.sizes.values()) // len(self.sizes) if self.sizes else self.length
+
     def holds_conversations(self) -> bool:
         return any(row.messages for row in islice(self.read(), 1))
 

@@ -111,6 +111,7 @@ _OTHERS = {
         "lengths": Option(values.lengths, "4k,128k", "4k is 4,096 and 128000 exact; auto follows --claimed"),
         "samples": Option(whole(1, 10**6), "N", "rows for each task and length (and depth, with --depths)"),
     },
+    "part": {"needles": Option(values.counts, "2,4,8", "only the published MRCR's rows with so many")},
     "rows": {
         "tokenizer": Option(text, "T", "tiktoken encoding, Hugging Face name or tokenizer.json"),
         "seed": Option(whole(0, 2**53 - 1), "N", "default 0"),
@@ -158,4 +159,5 @@ OPTIONS: dict[str, Option] = {
     **{f.name: f.metadata["option"].named(f.name, f.metadata["group"]) for f in fields(RunOptions)},
     **{name: entry.named(name, group) for group, own in _OTHERS.items() for name, entry in own.items()},
 }
+PART_OPTIONS = ("tasks", "lengths", "samples", "needles")  # which choose a part of a dataset
 RUN_GROUPS = ("model", "cost", "pace", "prompt")

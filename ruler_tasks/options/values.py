@@ -122,6 +122,11 @@ def depths(value: Any) -> tuple[float, ...]:
     return tuple(percent(str(part)) for part in parts if str(part).strip())
 
 
+def counts(value: Any) -> list[int]:
+    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return [whole(1, 10**6)(part) for part in parts]
+
+
 def shard(value: Any) -> tuple[int, int]:
     with suppress(ValueError, TypeError):
         index, count = map(whole(0, 1_000_000), value.split("/") if isinstance(value, str) else value)

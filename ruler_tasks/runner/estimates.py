@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from ..formats.dataset import Dataset, open_dataset
+from ..formats.dataset import Dataset
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import open_run
 from ..generators.conversation import framing_tokens
@@ -19,7 +19,7 @@ from ..scorers.meta import read_meta
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars
-from .running import rows_in_shard, warn_of_dataset
+from .running import open_part, rows_in_shard, warn_of_dataset
 from .session import check_ready
 
 
@@ -85,20 +85,25 @@ def estimate(
     **fields: Any,
 ) -> CostEstimate:
     """What `run` with the same arguments would send and cost. Rows already finished in `out` are left out."""
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    dataset = open_part(data, fields)
     loaded = load_model(model, run_options(options, fields))
     warn_of_dataset(loaded, dataset)
     finished = finished_rows(out, loaded, dataset.settings)
     loads = []
     for cell in dataset.cells:
-        # The rows of a cell are all one size, so the first will do: the rest may be gigabytes.
+        # Only the first row is read, since the rest may be gigabytes. They have its size, or a listed one.
         row = next(iter(cell.read()), None)
         left = rows_in_shard(cell.rows, loaded.options.shard) - finished[cell.task, cell.length]
         if row and left > 0:
             request, meta = loaded.request(row), read_meta(row.meta)
             tokens = round(request.tokens * meta.ratio + meta.offset)
             tokens += 0 if meta.ratio != 1 else framing_tokens(row.messages or [])
-            loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
+            if not cell.sizes:
+                loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
+            shard = loaded.options.shard or (0, 1)
+            for size in list(cell.sizes.values())[shard[0] :: shard[1]][-left:]:
+                scaled = round(tokens * size / max(1, row.input_tokens))
+                loads.append(Load(cell.length, 1, Usage(scaled, request.max_tokens)))
     notes = [f"Rows already finished, and left out: {finished.total():,}."] if finished else []
     tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"
     if loaded.remote and tokenizer != loaded.info.tokenizer and not dataset.settings.get("sizing"):

@@ -18,7 +18,7 @@ from ..models.choosing import ModelLike, load_model
 from ..models.model import Model
 from ..models.prices import Usage
 from ..options.keywords import run_options
-from ..options.table import RunOptions
+from ..options.table import PART_OPTIONS, RunOptions
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length
@@ -28,6 +28,8 @@ from .summary import summarise
 
 log = logging.getLogger(__name__)
 
+_MOST_NAMED = 20
+
 
 def run(
     data: StrPath | Dataset, model: ModelLike, out: StrPath, options: RunOptions | None = None, **fields: Any
@@ -35,16 +37,22 @@ def run(
     """Send a dataset to a model, and write each reply to `out` as it arrives. Calling again resumes.
 
     `model` is a litellm name, `local/NAME`, or a function from prompt to reply. Fields of `RunOptions` may be
-    given by keyword. Rows that failed have the status `error`, and `header.stopped` says if the cap ended the
-    run. What no retry can mend, such as a bad key, raises `WorkError`.
+    given by keyword, as may those of `open_dataset`, which choose a part. Rows that failed have the status
+    `error`, and `header.stopped` says if the cap ended the run. What no retry can mend, such as a bad key,
+    raises `WorkError`.
     """
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    dataset = open_part(data, fields)
     with open_session(
         out, load_model(model, run_options(options, fields)), dataset=dataset.settings
     ) as session:
         warn_of_dataset(session.model, dataset)
         send_dataset(session, dataset)
         return session.run
+
+
+def open_part(data: StrPath | Dataset, fields: dict[str, Any]) -> Dataset:
+    """Takes the options that choose a part out of `fields`."""
+    return open_dataset(data, **{name: fields.pop(name, None) for name in PART_OPTIONS})
 
 
 def warn_of_window(model: Model, lengths: Iterable[int]) -> None:
@@ -59,7 +67,15 @@ def warn_of_window(model: Model, lengths: Iterable[int]) -> None:
 
 def warn_of_dataset(model: Model, dataset: Dataset) -> None:
     """What `eval` avoids by sizing the rows, and `run` can only point out."""
-    warn_of_window(model, {cell.length for cell in dataset.cells})
+    warn_of_window(model, {cell.length for cell in dataset.cells if not cell.sizes})
+    for cell in dataset.cells:
+        if over := [name for name, tokens in cell.sizes.items() if model.window and tokens > model.window]:
+            named = ", ".join(over[:_MOST_NAMED]) + ", ..." * (len(over) > _MOST_NAMED)
+            log.warning(
+                "warning: %d of the %s of %s at %s are over the window of %s tokens, so expect refusals: %s",
+                *(len(over), plural(cell.rows, "row"), cell.task, format_length(cell.length)),
+                *(f"{model.window:,}", named),
+            )
     inside = [cell for cell in dataset.cells if model.window and cell.length <= model.window]
     top = max(inside, key=lambda cell: cell.length, default=None)
     row = next(top.read(), None) if top and model.thinking_tokens else None
@@ -93,7 +109,7 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
         log.info(
             "resuming: %s of %s rows are done", f"{finished.total():,}", f"{sum(c.rows for c in planned):,}"
         )
-    _announce(session.model, [(cell.length, left[cell.task, cell.length]) for cell in cells])
+    _announce(session.model, [(cell.usual_tokens, left[cell.task, cell.length]) for cell in cells])
     # In tokens, not rows: long rows come last, and would make a nonsense of the time left.
     total = sum(cell.length * left[cell.task, cell.length] for cell in cells)
     with (
