@@ -19,6 +19,7 @@ from ..generators.tokenizer import Tokenizer, load_tokenizer
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, file_sha256, is_remote, parse_record, read_jsonl
+from .recount import recounter
 from .workers import choose_workers, run_jobs
 
 WORTH_WORKERS = 4_000_000  # tokens: about two seconds' work
@@ -134,7 +135,7 @@ def _check_part(job: _PartJob) -> Verification:
     path = as_path(job.folder) / job.file.path
     if not path.is_file():
         return Verification(0, 0, 0, [f"{job.file.path}: missing"] if job.part == 0 else [])
-    tokenizer = load_tokenizer(job.tokenizer)
+    recount = recounter(job.tokenizer)
     problems: list[str] = []
     ids: set[str] = set()
     seen = rows = tokens = solved = 0
@@ -152,7 +153,7 @@ def _check_part(job: _PartJob) -> Verification:
                     job.first_index + seen - 1,
                 ):
                     problems.append(f"{where}: row {row.index} of {row.task} at {row.length} is out of place")
-                found, had_solver = check_row(row, tokenizer)
+                found, had_solver = check_row(row, recount)
                 problems += [f"{where}: {problem}" for problem in found]
                 rows, tokens, solved = rows + 1, tokens + row.input_tokens, solved + had_solver
     except InputError as error:
