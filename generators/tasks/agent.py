@@ -123,7 +123,6 @@ def _build(draw: Draw) -> Puzzle:
         question=f"How many units does the system now hold of the item that was first listed as {first_sku}?",
         outputs=[str(item.units)],
         evidence=draw.spread(item.exchanges),
-        least_fill=draw.spec.tokenizer.count_short(item.exchanges[0]) * 3,
     )
 
 

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from ..formats.dataset import open_dataset
 from ..generators.checks import check_whole
 from ..generators.row import Row
-from ..models.filters import passages_of
-from ..models.readers import PREFIX, filtered, get_reader, solver_reply
+from ..models.filters import RANKINGS, passages_of
+from ..models.readers import FILTER_TOKENS, PREFIX, filtered, get_reader, solver_reply
 from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
@@ -38,7 +38,7 @@ class AuditCell:
     strict: dict[str, float]
     recall: dict[str, float]
     allowed: dict[str, float]
-    """For each shortcut: chance, and for a window also the rows whose evidence it can see."""
+    """For each shortcut: chance, and for a window or a filter also the rows that it sees enough of."""
     needed: float | None = None
     """In the rows that `search` solves, the median share of the context that it needed."""
 
@@ -66,8 +66,8 @@ class Audit:
             [
                 "Scores of reference readers, strict or by a task's own rule. They are programs, not models.",
                 aligned(rows),
-                f"* over {MARGIN * 100:.0f} points above chance (for a window, above the rows it can see). "
-                "With few rows, luck alone can do that.",
+                f"* over {MARGIN * 100:.0f} points above chance (for a window or filter, above the rows it "
+                "can see). With few rows, luck alone can do that.",
                 "needed: the share of the context from which search gave its right answers.",
             ]
         )
@@ -138,10 +138,12 @@ def _share_needed(row: Row) -> float:
         if not _score(row, solver_reply(row, passages.joined(dict(fewer)))).strict:
             break
         kept = fewer
-    return sum(tokens for _, tokens in kept) / max(1, row.input_tokens)
+    return min(1, sum(tokens for _, tokens in kept) / max(1, row.input_tokens))
 
 
 def _sees_evidence(name: str, row: Row) -> bool:
+    if name in RANKINGS:
+        return row.input_tokens <= FILTER_TOKENS
     if not name.startswith("window-"):
         return False
     unseen = 1 - parse_length(name.removeprefix("window-")) / max(1, row.input_tokens)

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import pytest
 from fake_provider import Answer, FakeProvider
 
+import ruler_tasks
 from ruler_tasks import import_replies, score
 from ruler_tasks.models.model import reply_tokens
 
@@ -127,3 +128,16 @@ def test_inspect_takes_a_part_and_does_not_count_a_lost_reply_as_wrong(data, tmp
         )
     assert theirs["score"] == {"1024": 1, "recall_nth_1024": 1, "qa_1_1024": 1}
     assert [call.max_tokens for call in server.calls] == [77] * 12
+
+
+@needs("inspect_ai")
+def test_inspect_sends_a_conversations_own_turns(tmp_path):
+    data = ruler_tasks.generate(tmp_path / "data", tasks="agent", lengths="3k", samples=1)
+    (row,) = data
+    with FakeProvider(lambda call: f"Answer: {row.outputs[0]}") as server:
+        assert run_inspect(tmp_path, data, server)["score"]["3072"] == 1
+
+    def calls(turns):
+        return [(turn["role"], turn.get("tool_call_id"), len(turn.get("tool_calls") or [])) for turn in turns]
+
+    assert calls(server.calls[0].body["messages"]) == calls(row.messages)
