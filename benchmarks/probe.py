@@ -1,20 +1,22 @@
 """How often `probe` is right and what it costs, by simulation: no model is involved.
 
-python benchmarks/probe.py [--leaderboard ruler-leaderboard.csv] [--trials N]
+python benchmarks/probe.py [--leaderboard ruler-leaderboard.csv] [--million] [--trials N]
 
 An answer is right if it is the effective length for some threshold within 3 points of 0.856.
 """
 
 import argparse
-from collections import Counter
+import math
 from random import Random
-from statistics import fmean
+from statistics import fmean, median
+
+from estimate import equal_tasks, through, unequal_tasks
+from estimate import true_length as true_crossing
 
 from ruler_tasks.formats.score_tables import read_published
 from ruler_tasks.probing.simulation import simulate
 from ruler_tasks.scorers.rules import RULER_THRESHOLD
 from ruler_tasks.scorers.sequential import Design
-from ruler_tasks.util.lengths import format_length
 from ruler_tasks.util.text import aligned
 
 TASKS = 11
@@ -47,28 +49,14 @@ def true_length(curve, threshold):
     return 4 * K << passed - 1 if passed else None
 
 
-def equal_tasks(mean):
-    return [mean] * TASKS
-
-
-def unequal_tasks(mean):
-    """The same mean as real models reach it: most tasks near 100%, and the losses in a few."""
-    chances, loss = [], (1 - mean) * TASKS
-    for left in range(TASKS, 0, -1):
-        share = min(max(0.6 * loss, loss / left), 1)
-        chances.append(1 - share)
-        loss -= share
-    return chances
-
-
-def probes(curve, trials, split=equal_tasks, budget=None):
+def probes(curve, trials, split=equal_tasks):
     random = Random(str(curve))
     chances = {4 * K << n: split(mean) for n, mean in enumerate(curve)}
 
     def draw(length):
         return [float(random.random() < chance) for chance in chances[length]]
 
-    return [simulate(Design(lengths=tuple(chances)), draw, tokens, TASKS, budget) for _ in range(trials)]
+    return [simulate(Design(lengths=tuple(chances)), draw, tokens, TASKS) for _ in range(trials)]
 
 
 def tokens(length):
@@ -92,16 +80,49 @@ def row(name, results):
     return [name, *(f"{share:.1%}" for share in shares), f"{fmean(spent):.1f}M"]
 
 
-def usual_range(outcomes):
-    ends = Counter((o.effective.low, o.effective.high) for o in outcomes).most_common(1)[0][0]
-    return " to ".join(format_length(end) if end else "none" for end in ends)
+def on_a_million(name, scores, trials, questions):
+    """$200 at $3 a million, and $0.30 from the cache. Nine of the 11 tasks can share a context."""
+    random, curve, lengths = Random(name), through(range(9), scores), tuple(4 * K << n for n in range(9))
+    sizes = [questions] * 9 + [1] * 2
+
+    def draw(length):
+        chance = curve(math.log2(length / lengths[0]))
+        return [fmean(random.random() < chance for _ in range(size)) for size in sizes]
+
+    def cost(length):
+        return length * sum(3 + 0.3 * (size - 1) for size in sizes) / 1e6
+
+    outcomes = [simulate(Design(lengths=lengths), draw, cost, TASKS, 200) for _ in range(trials)]
+    truth, found = (
+        true_crossing(curve, lengths, RULER_THRESHOLD),
+        [o.estimate for o in outcomes if o.estimate],
+    )
+    shares = (
+        fmean(o.decided for o in outcomes),
+        fmean(
+            o.effective.at_least or o.effective.first_failing == 2 * (o.effective.length or 2 * K)
+            for o in outcomes
+        ),
+        fmean((f.low or 0) <= truth <= f.high for f in found),
+    )
+    width = median(f.high / (f.low or 2 * K) for f in found)
+    spent = fmean(o.total(cost) for o in outcomes)
+    return [name, str(questions), *(f"{share:.1%}" for share in shares), f"{width:.2f}", f"{spent:.0f}"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--leaderboard", help="a CSV of scores from 4K to 128K, such as RULER's")
     parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--million", action="store_true", help="probe a 1M window with a budget instead")
     args = parser.parse_args()
+    if args.million:
+        rows = [
+            ["1M window, $200", "questions", "decided", "by the rule alone", "covers", "range", "dollars"]
+        ]
+        rows += [on_a_million(name, MILLION[name], args.trials, n) for name in MILLION for n in (1, 4)]
+        print(aligned(rows))
+        return
     rows = [["curves", "right", "worst", "range covers", "worst", "tokens"]]
     if args.leaderboard:
         published = [list(entry.scores.values()) for entry in read_published(args.leaderboard)]
@@ -110,14 +131,6 @@ def main():
             results = [measure(curve, probes(curve, args.trials, split)) for curve in curves]
             rows.append(row(f"{len(curves)} published, {name}", results))
     rows += [row(name, [measure(curve, probes(curve, args.trials))]) for name, curve in MADE_UP.items()]
-    print(aligned(rows), end="\n\n")
-
-    rows = [["1M window, $200 at $3", "decided", "right", "range covers", "usual range", "dollars"]]
-    for name, curve in MILLION.items():
-        outcomes = probes(curve, args.trials, budget=200 / 3 * 1e6)
-        right, covered, spent = measure(curve, outcomes)
-        shares = (fmean(o.decided for o in outcomes), right, covered)
-        rows.append([name, *(f"{share:.1%}" for share in shares), usual_range(outcomes), f"{3 * spent:.0f}"])
     print(aligned(rows))
 
 

@@ -28,7 +28,8 @@ class Masked:
         spans = [(at, -len(word)) for word in (*known, *given) if word in lower for at in places(lower, word)]
         spans += [(m.start(), -len(m[0])) for m in shape.finditer(text)] if shape else []
         masks: dict[str, str] = {}
-        parts, end = [], 0
+        parts: list[str] = []
+        end = 0
         for start, size in sorted(spans):  # the longest first, where several start together
             value = text[start : start - size]
             if start >= end and len(masks) < _MOST:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from .betting import Profile, Round, SequentialTest
+from .evidence import Stratum
 from .intervals import TAIL, Estimate, last_rejected
 from .rules import RULER_THRESHOLD, clears
 
@@ -55,6 +56,7 @@ class Tally:
         self._counts: Counter[float | None] = Counter()
         self.rows = self.missing = 0
         self.total = 0.0
+        self._strata: tuple[int, list[Stratum]] = (0, [])
         for scores in rounds:
             self.add(scores)
 
@@ -64,6 +66,12 @@ class Tally:
         self.rows += len(scores)
         self.missing = self._counts[None]
         self.total += sum(filter(None, scores))
+
+    def strata(self) -> list[Stratum]:
+        """One for each place in a round."""
+        if self._strata[0] != self.rows:
+            self._strata = self.rows, [Stratum.of(scores) for scores in zip(*self.rounds, strict=True)]
+        return self._strata[1]
 
     def clears(self, bar: float) -> bool | None:
         """Whether the mean so far reaches the bar, whatever the missing scores are."""

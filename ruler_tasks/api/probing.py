@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, cast
 
 from tqdm import tqdm
@@ -24,7 +23,7 @@ from ..runner.session import open_session
 from ..runner.summary import summarise
 from ..scorers.sequential import ERROR_RATE
 from ..util.files import StrPath, local_path
-from ..util.lengths import Lengths
+from ..util.lengths import Lengths, parse_length
 from .plan import make_plan
 
 log = logging.getLogger(__name__)
@@ -40,6 +39,8 @@ def probe(
     samples: int | None = None,
     refine: int = 0,
     error_rate: float = ERROR_RATE,
+    precision: float | None = None,
+    require: int | str | None = None,
     calibrate: bool = True,
     options: RunOptions | None = None,
     **more: Any,
@@ -48,16 +49,23 @@ def probe(
 
     It takes the arguments of `evaluate`, and resumes like it. `samples` is the most rows for each task and
     length. `refine` halves the gap between the last pass and the first fail so many times. With `max_cost`
-    it plans from that budget; if that ends first, the result is `undecided`.
+    it spends that budget on a narrow estimate, and with `precision` it stops once the estimate's high end is
+    at most so many times its low end. With `require` it decides only whether that length is effective.
     """
-    named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
-    loaded, setup = _plan(model, out, options, {**named, "refine": refine, "error_rate": error_rate, **more})
+    named: dict[str, Any] = {
+        "tasks": tasks,
+        "suite": suite,
+        "lengths": lengths,
+        "samples": samples,
+        "calibrate": calibrate,
+    }
+    named |= {"refine": refine, "error_rate": error_rate, "precision": precision}
+    loaded, setup = _plan(model, out, options, named | more, require)
     folder = local_path(out)
     if loaded.options.batch:
         log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
-    record = asdict(setup.record)
     with (
-        open_session(folder, loaded, dataset=setup.dataset, probe=record) as session,
+        open_session(folder, loaded, dataset=setup.dataset, probe=setup.fixed) as session,
         logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
     ):
         with tqdm(desc="probing", unit="tok", unit_scale=True, mininterval=0.5) as bar:
@@ -82,22 +90,34 @@ def estimate_probe(
     samples: int | None = None,
     refine: int = 0,
     error_rate: float = ERROR_RATE,
+    precision: float | None = None,
+    require: int | str | None = None,
     calibrate: bool = True,
     options: RunOptions | None = None,
     **more: Any,
 ) -> Forecast:
     """What a new `probe` with the same arguments would cost, and the range that it can buy."""
-    named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
-    return forecast(
-        *_plan(model, None, options, {**named, "refine": refine, "error_rate": error_rate, **more})
-    )
+    named: dict[str, Any] = {
+        "tasks": tasks,
+        "suite": suite,
+        "lengths": lengths,
+        "samples": samples,
+        "calibrate": calibrate,
+    }
+    named |= {"refine": refine, "error_rate": error_rate, "precision": precision}
+    return forecast(*_plan(model, None, options, named | more, require))
 
 
 def _plan(
-    model: ModelLike, out: StrPath | None, options: RunOptions | None, keywords: dict[str, Any]
+    model: ModelLike,
+    out: StrPath | None,
+    options: RunOptions | None,
+    keywords: dict[str, Any],
+    require: int | str | None,
 ) -> tuple[Model, ProbeSetup]:
     """With no folder it is a dry run, which sends nothing."""
     criteria = criteria_from(cast(ScoreOptions, only(keywords, "verdict")))
     check_bars(criteria)
+    required = None if require is None else parse_length(require)
     plan = make_plan(model, out, options, keywords, probing=True, dry_run=out is None)
-    return plan.model, set_up(plan.tasks, plan.rows, criteria, plan.given)
+    return plan.model, set_up(plan.model, plan.tasks, plan.rows, criteria, plan.given | {"require": required})

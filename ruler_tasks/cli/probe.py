@@ -24,10 +24,10 @@ def execute(args: argparse.Namespace) -> int:
     from ..runner.summary import shortfall
 
     if args.dry_run:
-        forecast = estimate_probe(args.model, **given(args))
+        forecast = estimate_probe(args.model, require=args.require, **given(args))
         print(json.dumps(forecast.to_json(), indent=2) if args.json else forecast)
         return 0
-    result = probe(args.model, output_folder(args), **given(args))
+    result = probe(args.model, output_folder(args), require=args.require, **given(args))
     log.info("the report is in %s", result.run.path / REPORT)
     code = print_score(result, args)
     if result.undecided:

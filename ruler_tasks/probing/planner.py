@@ -1,29 +1,59 @@
 """Which length to sample next. Pure: it sees only scores and costs, so it can be simulated.
 
-It guesses that scores fall with length, but only to choose where to spend. No verdict rests on that.
+It climbs the lengths until each is decided. Given a budget or a precision it climbs only while that is cheap,
+and otherwise samples where the estimate narrows most. Its guesses only choose where to spend.
 """
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from ..scorers.betting import divergence, next_guess
+from ..scorers.crossing import Bar
 from ..scorers.intervals import TAIL
-from ..scorers.rules import Effective, Judgement, effective_length
 from ..scorers.sequential import Ladder
+from .narrowing import Gains
+from .state import FINEST, ProbeState
 
 MOST_SCORES = 2500  # at one length, after which it stays undecided
-_MOST_TO_NARROW = 600  # scores at one length: past this, a score is too near the bar to be worth it
+_MOST_TO_FIRM = 600  # scores at one length: past this, a score is too near the bar to be worth it
+_MOST_IN_ALL = 5000  # scores, after which the estimate is left as wide as it is
 _STEP_SCORES = 8  # with few tasks, several rounds go at once, so that requests overlap
 _GUESS_WEIGHT = 11
 _FLAT = 0.125  # a failing length this near the bar casts doubt on the pass before it
 _SECOND_LOOK = 10  # times the usual evidence
-_LOOK_ROWS = 3
-_LOOK_SHARE = 0.1  # of the budget, at most, for the early look
-_FIRMING_SHARE = 0.04  # of the budget, at most, to make one length sure while the climb still needs money
+_LOOK_SHARES = (0.1, 0.02, 0.02)  # of the budget, at most, for an early look of one row, two or three
+_CHEAP_SHARE = 0.03  # of the budget, at most, to decide one length or make it sure before narrowing
+_SKIPPED = 0.2  # an undecided length may hide a dip, so it gets a share of the rows of the longer ones
+_IN_REACH = 8  # times the length that surely passes
+_STRIDE = 0.12  # a step spends about this share of what was spent before it
+_HORIZON = 0.08  # and is chosen as if it spent this share
 
 
-class Planner:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Goal:
+    budget: float | None = None
+    precision: float | None = None
+    """Stop once the estimate's high end is at most this many times its low end."""
+    require: int | None = None
+    """Decide only whether this length of the ladder, and every shorter one, passes."""
+
+    @property
+    def narrows(self) -> bool:
+        return self.precision is not None or (self.budget is not None and self.require is None)
+
+
+class Step(NamedTuple):
+    length: int
+    rounds: int
+    cost: float
+    look: int = 0
+    """In place of rounds, so many single rows: an early look at the longest length."""
+
+
+class Planner(ProbeState):
     """`cost(length)` is that of one round, in the budget's unit; a round has `scores` scores."""
 
     def __init__(
@@ -31,78 +61,148 @@ class Planner:
         ladder: Ladder,
         cost: Callable[[int], float],
         scores: int,
-        budget: float | None = None,
+        goal: Goal,
         most_rounds: int | None = None,
+        bar: Bar | None = None,
     ) -> None:
-        self.ladder, self._cost, self._scores, self._budget = ladder, cost, scores, budget
+        super().__init__(ladder, bar, goal.precision)
+        self.goal, self._cost, self._scores = goal, cost, scores
         self._most_rounds = most_rounds or math.ceil(MOST_SCORES / scores)
-        self.refused: float = math.inf
-        """The shortest length that the provider refused."""
         self.closed: set[int] = set()
         """Lengths to sample no further."""
-        self.glimpse: tuple[float, int] = (0.0, 0)
-        """The total score and rows of the early look at the longest length."""
+        self.glimpse: tuple[float, int] | None = None
+        """The total score and rows of the early look, once it is taken."""
 
     @property
-    def effective(self) -> Effective:
-        ladder = self.ladder
-        judged = {
-            n: Judgement(ladder.passes(n), ladder.surely(n)) for n in ladder.tallies if n < self.refused
-        }
-        refused = {n: Judgement(False, False, "window") for n in ladder.tallies if n >= self.refused}
-        return effective_length(judged | refused)
+    def decided(self) -> bool:
+        """Whether the goal is answered, though more rows might still narrow a range."""
+        goal, waiting = self.goal, self.waiting_for
+        if goal.require is not None:
+            return waiting is None or waiting > goal.require
+        return waiting is None or (goal.narrows and self.is_narrow())
 
-    @property
-    def waiting_for(self) -> int | None:
-        """The first length that has not passed, if it has not failed either."""
-        following = next((length for length in self._lengths() if not self.ladder.passes(length)), None)
-        return following if following is not None and self.ladder.passes(following) is None else None
-
-    def look_rows(self, rows_in_round: int) -> int:
-        """Under a budget, how many rows to try early at the longest length, once the shortest has passed."""
-        shortest, longest = self.ladder.design.lengths[0], self.ladder.design.lengths[-1]
-        if self._budget is None or self.ladder.tallies[longest].rows or not self.ladder.passes(shortest):
-            return 0
-        each = self._cost(longest) / rows_in_round
-        return sum(rows * each <= _LOOK_SHARE * self._budget for rows in range(1, _LOOK_ROWS + 1))
-
-    def next_step(self, left: float = math.inf) -> tuple[int, int] | None:
-        """A length and how many rounds to add there; `None` when nothing worth doing is affordable."""
-        climb = self._climb()
+    def next_step(self, left: float = math.inf) -> Step | None:
+        """`None` when nothing worth doing is affordable. Asking changes no verdict and costs nothing."""
+        if look := self._look(left):
+            return look
+        goal, climb = self.goal, self._climb()
         if climb is not None and not self._can_decide(climb, left, with_luck=True):
             climb = None
-        if self._budget is None:  # only what is nearly free: a quarter of a round at the top
+        if goal.require is not None and climb is not None:
+            return self.step_at(climb, left)
+        if goal.narrows:
+            estimate = self.estimate
+            narrow = self.is_narrow(FINEST)
+            if (length := self._skipped(left)) is not None:
+                return self.step_at(length, left)
+            if narrow and goal.precision:
+                return None
+            if climb is not None and self._is_cheap(climb):
+                return self.step_at(climb, left)
+            if not narrow and (estimate or not self._observations()) and (step := self._narrow(left)):
+                return step
+        elif goal.require is not None:
+            return None
+        if goal.budget is None:  # only what is nearly free: a quarter of a round at the top
             allowance = self._cost(self.ladder.design.lengths[-1]) / 4 * max(11 / self._scores, 1)
         else:
             climbing = climb is not None and self._can_decide(climb, left, with_luck=False)
-            allowance = _FIRMING_SHARE * self._budget if climbing else math.inf
-        best = max(self._narrowing(allowance, left), default=None)
+            allowance = _CHEAP_SHARE * goal.budget if climbing else math.inf
+        best = max(self._firming(allowance, left), default=None)
         length = best[1] if best else climb
-        return None if length is None else (length, self.rounds_at(length, left))
+        return None if length is None else self.step_at(length, left)
 
-    def rounds_at(self, length: int, left: float) -> int:
-        room = self._most_rounds - len(self.ladder.tallies[length].rounds)
-        rounds = min(math.ceil(_STEP_SCORES / self._scores), room)
-        return sum(n * self._cost(length) <= left for n in range(1, rounds + 1))
+    def gain(self, step: Step) -> float:
+        """How far the step should cut the variance of the estimate's log2: one scale for any model."""
+        if step.length >= self.refused:
+            return 0.0
+        gains = Gains(self._observations(), self._open_lengths(), self.ladder.design.bar)
+        return gains.gain(step.length, step.look or step.rounds * self._scores)
+
+    def step_at(self, length: int, left: float, wanted: int = 1) -> Step:
+        room = self._most_rounds - len(self.tally(length).rounds)
+        most = min(max(math.ceil(_STEP_SCORES / self._scores), wanted), room)
+        rounds = sum(n * self._cost(length) <= left for n in range(1, most + 1))
+        return Step(length, rounds, rounds * self._cost(length))
 
     def exhausted(self, length: int) -> bool:
         """Whether more rows are not allowed here, or too many are missing for more to help."""
-        tally = self.ladder.tallies[length]
+        tally = self.tally(length)
         stuck = tally.missing and tally.clears(self.ladder.design.bar_at(length)) is None
         lost = (stuck and tally.rows >= 200) or 2 * tally.missing > tally.rows
         return bool(lost) or len(tally.rounds) >= self._most_rounds
 
-    def _lengths(self) -> list[int]:
-        return sorted(length for length in self.ladder.tallies if length < self.refused)
-
     def can_sample(self, length: int, left: float) -> bool:
         return length not in self.closed and not self.exhausted(length) and self._cost(length) <= left
+
+    def _look(self, left: float) -> Step | None:
+        """A few rows at the longest length show a refusal, a cut or a collapse before the money is gone."""
+        ladder, budget = self.ladder, self.goal.budget
+        longest = self.goal.require or ladder.design.lengths[-1]
+        tried = (
+            self.glimpse or ladder.tallies[longest].rows or longest >= self.refused or longest in self.closed
+        )
+        if budget is None or tried or not ladder.passes(ladder.design.lengths[0]):
+            return None
+        each, shares = self._cost(longest) / self._scores, _LOOK_SHARES[: self._scores]
+        rows = sum(n * each <= min(share * budget, left) for n, share in enumerate(shares, 1))
+        return Step(longest, 0, rows * each, rows) if rows else None
+
+    def _spent(self) -> float:
+        tallies = self.ladder.tallies | self.between
+        return sum(len(tally.rounds) * self._cost(length) for length, tally in tallies.items())
+
+    def _outlay(self) -> float:
+        """About what will be spent in all. Beside a precision, a budget is only a cap."""
+        budget = math.inf if self.goal.budget is None else self.goal.budget
+        return budget if self.goal.precision is None else min(budget, 4 * self._spent())
+
+    def _is_cheap(self, length: int) -> bool:
+        left = _CHEAP_SHARE * self._outlay() - len(self.tally(length).rounds) * self._cost(length)
+        return self._can_decide(length, left, with_luck=False)
+
+    def _skipped(self, left: float) -> int | None:
+        """A length that the estimate passes on the word of longer ones alone."""
+        tallies, estimate = self.ladder.tallies | self.between, self.estimate
+        for length in takewhile(lambda n: estimate and n < (estimate.low or 0), self._lengths()):
+            longer = {n: len(tally.rounds) for n, tally in tallies.items() if n >= 1.5 * length}
+            fair = _SKIPPED * sum(rounds * math.sqrt(n / length) for n, rounds in longer.items())
+            thin = len(tallies[length].rounds) < fair
+            if thin and self.ladder.passes(length) is None and self.can_sample(length, left):
+                return length
+        return None
+
+    def _narrow(self, left: float) -> Step | None:
+        lengths, spent = self._open_lengths(), self._spent()
+        affordable = [length for length in lengths if self.can_sample(length, left)]
+        if not affordable or sum(self.tally(length).rows for length in lengths) >= _MOST_IN_ALL:
+            return None
+        gains = Gains(self._observations(), lengths, self.ladder.design.bar)
+        money = min(_HORIZON * max(spent, self._outlay() / 4), left)
+
+        def worth(length: int) -> float:
+            each = max(self._cost(length), 1e-12)
+            rounds = min(max(money // each, 1), self._most_rounds)
+            return gains.gain(length, rounds * self._scores) / max(rounds * each, money)
+
+        best, found = max(affordable, key=worth), self.estimate
+        # Where no crossing is in sight, only the longest length can settle it, and small steps waste money.
+        if (
+            found
+            and found.at_least
+            and (found.low or 0) >= lengths[-1] / _IN_REACH
+            and lengths[-1] in affordable
+        ):
+            best = lengths[-1]
+        return self.step_at(best, left, int(_STRIDE * spent / max(self._cost(best), 1e-12)))
 
     def _climb(self) -> int | None:
         """The length whose verdict the effective length now waits for."""
         ladder, lengths = self.ladder, self._lengths()
         passed = list(takewhile(ladder.passes, lengths))
         following = lengths[len(passed)] if len(passed) < len(lengths) else None
+        if self.goal.require in passed:
+            return None
         if following is not None and ladder.passes(following) is None:
             return following
         if not passed:
@@ -145,12 +245,12 @@ class Planner:
             tally = self.ladder.tallies[length]
             total, rows = tally.total, tally.rows - tally.missing
             if not rows and length == self.ladder.design.lengths[-1]:
-                total, rows = self.glimpse
+                total, rows = self.glimpse or (0.0, 0)
             guesses[length] = (total + _GUESS_WEIGHT * expected) / (rows + _GUESS_WEIGHT)
             expected = next_guess(guesses[length])
         return guesses
 
-    def _narrowing(self, allowance: float, left: float) -> Iterator[tuple[float, int]]:
+    def _firming(self, allowance: float, left: float) -> Iterator[tuple[float, int]]:
         """The lengths whose bounds could be brought clear of the bar, with the range saved per cost."""
         ladder, guesses = self.ladder, self._guesses()
         lengths = list(takewhile(lambda length: ladder.surely(length) is not False, guesses))
@@ -163,15 +263,13 @@ class Planner:
                 continue
             saved = 1 if above else len(lengths) - lengths.index(length)
             needed = -math.log(TAIL if above else ladder.design.upper_tail) - tally.evidence(bar, above=above)
-            if self._budget is not None:  # a bad start must not end the attempt while there is money
+            if self.goal.budget is not None:  # a bad start must not end the attempt while there is money
                 guess += (0.5 if above else -0.5) * math.sqrt(
                     guess * (1 - guess) / (tally.rows + _GUESS_WEIGHT)
                 )
             rounds = max(math.ceil(needed / divergence(guess, bar) / self._scores), 1)
             all_rounds, each = len(tally.rounds) + rounds, self._cost(length)
-            cheap = all_rounds * each <= _FIRMING_SHARE * (self._budget or 0)
-            within = all_rounds <= self._most_rounds and (
-                cheap or all_rounds * self._scores <= _MOST_TO_NARROW
-            )
+            cheap = all_rounds * each <= _CHEAP_SHARE * (self.goal.budget or 0)
+            within = all_rounds <= self._most_rounds and (cheap or all_rounds * self._scores <= _MOST_TO_FIRM)
             if within and rounds * each <= left and all_rounds * each <= allowance * saved:
                 yield saved / max(rounds * each, 1e-12), length

@@ -4,6 +4,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import NoReturn
 
 from tqdm import tqdm
@@ -11,11 +12,14 @@ from tqdm import tqdm
 from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
 from ..results.cells import ScoredReply, has_answer, known_mean, score_prediction, usually_thinks
+from ..results.estimating import bar_of
+from ..results.rounds import probe_record
+from ..results.wording import estimate_range, long_estimate
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..util.lengths import format_length
 from ..util.text import format_dollars, percent, plural
-from .planner import Planner
+from .planner import Goal, Planner, Step
 from .setup import ProbeSetup
 
 log = logging.getLogger(__name__)
@@ -24,93 +28,139 @@ BASELINE_SCORES = 300  # the margin rule's bar comes from the shortest length, w
 
 
 class Sampler:
+    """One model's probe, a step at a time. A new one on the same folder carries on where the last stopped.
+
+    `run` is the whole loop. To share a cap among several, call `resume` on each, `take` whichever
+    `next_step` has the most `gain` for its cost, and end with `finish`.
+    """
+
     def __init__(self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]") -> None:
-        self._session, self._setup, self._bar = session, setup, bar
-        self._record = setup.record
+        self._session, self._bar = session, bar
+        self._setup = setup.continuing(probe_record(session.run))
+        self._record = self._setup.record
         self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
         self._reply_tokens = setup.reply_limit(session.model)
+        self._cached = True
         self._announced: dict[int, bool] = {}
-        for prediction in session.predictions.values():
-            self._remember(prediction)
+        self._shown, self._width = "", math.inf
+        criteria = self._record.criteria
+        self._at_baseline = criteria.rule == "margin"
+        self._planner = self._plan(criteria.floor if self._at_baseline else criteria.threshold)
 
     def run(self) -> None:
-        session, criteria = self._session, self._record.criteria
-        for length in sorted({cell.length for cell in session.header.cells}):  # what an earlier attempt began
+        self.resume()
+        while step := self.next_step():
+            self.take(step)
+        self.finish()
+
+    def resume(self) -> None:
+        """Send what an earlier attempt began, and learn what it found."""
+        session = self._session
+        session.update(probe=asdict(self._record))
+        for prediction in session.predictions.values():
+            self._remember(prediction)
+        for length in sorted({cell.length for cell in session.header.cells}):
             self._send(length, {c.task: c.rows for c in session.header.cells if c.length == length})
-        planner = self._after_baseline() if criteria.rule == "margin" else self._planner(criteria.threshold)
-        looked = False
-        while step := planner.next_step(self._left):
-            self._sample(planner, *step)
-            if not looked and (rows := planner.look_rows(self._setup.rows)):
-                looked = True
-                self._look(planner, rows)
-        waiting = planner.waiting_for
-        capped = session.model.options.max_cost is not None
-        session.update(stopped="budget" if capped and waiting and not planner.exhausted(waiting) else None)
+            self._feed(self._planner, length)
+
+    def next_step(self, left: float = math.inf) -> Step | None:
+        """The best that so many dollars, and the model's own cap, allow. Asking sends nothing."""
+        cap = self._session.model.options.max_cost
+        left = min(left, math.inf if cap is None else cap - (self._session.spent or 0))
+        return self._baseline_step(left) if self._at_baseline else self._planner.next_step(left)
+
+    def gain(self, step: Step) -> float:
+        return self._planner.gain(step)
 
     @property
-    def _left(self) -> float:
-        cap = self._session.model.options.max_cost
-        return math.inf if cap is None else cap - (self._session.spent or 0)
+    def decided(self) -> bool:
+        return not self._at_baseline and self._planner.decided
+
+    def take(self, step: Step) -> None:
+        if step.look:
+            self._look(step.length, step.look)
+        else:
+            self._sample(step.length, step.rounds)
+        if self._planner.goal.narrows and not self._at_baseline:
+            self._show_range()
+
+    def finish(self) -> None:
+        planner = self._planner
+        waiting, goal = planner.waiting_for, planner.goal
+        answered = (goal.require is not None or goal.precision is not None) and self.decided
+        short = goal.budget is not None and waiting and not answered and not planner.exhausted(waiting)
+        self._session.update(stopped="budget" if short else None)
+        if goal.precision and not planner.is_narrow():
+            log.warning("warning: the probe ended before the range was within a factor of %g", goal.precision)
 
     def _cost(self, length: int) -> float:
-        return self._setup.round_cost(self._session.model, length, self._reply_tokens)
+        return self._setup.round_cost(self._session.model, length, self._reply_tokens, cached=self._cached)
 
-    def _planner(self, bar: float, first_bar: float | None = None) -> Planner:
-        setup, ladder = self._setup, Ladder(self._record.design(bar, first_bar))
+    def _plan(self, bar: float) -> Planner:
+        setup, record, criteria = self._setup, self._record, self._record.criteria
+        ladder = Ladder(record.design(bar, criteria.floor if criteria.rule == "margin" else None))
         budget = self._session.model.options.max_cost
-        planner = Planner(ladder, self._cost, setup.scores, budget, setup.most_rounds)
+        goal = Goal(budget=budget, precision=record.precision, require=record.require)
+        planner = Planner(ladder, self._cost, setup.scores, goal, setup.most_rounds, bar_of(criteria))
         for length in sorted(self._replies):
             self._feed(planner, length)
         return planner
 
-    def _after_baseline(self) -> Planner:
-        """Measure the shortest length, hold it against the floor, and set the bar from it."""
-        criteria, shortest = self._record.criteria, self._record.lengths[0]
-        planner = self._planner(criteria.floor, criteria.floor)
-        ladder, tally = planner.ladder, planner.ladder.tallies[shortest]
+    def _baseline_step(self, left: float) -> Step | None:
+        """The margin rule first holds the shortest length against the floor, and sets its bar from it."""
+        planner, shortest = self._planner, self._record.lengths[0]
+        tally, passes = planner.tally(shortest), planner.ladder.passes(shortest)
+        unfinished = shortest < planner.refused and (
+            passes is None or (passes and tally.rows < BASELINE_SCORES)
+        )
+        if unfinished and planner.can_sample(shortest, left):
+            return planner.step_at(shortest, left)
+        if unfinished and not planner.exhausted(shortest):
+            return None
+        self._at_baseline = False
+        if (bar := (tally.estimate().mean or 0) - self._record.criteria.margin) <= 0:
+            planner.closed.update(planner.ladder.tallies, planner.between)
+            return None
+        self._planner = self._plan(bar)
+        self._planner.closed.add(shortest)  # more rows there would move the bar
+        return self._planner.next_step(left)
 
-        def unfinished() -> bool:
-            passes = ladder.passes(shortest)
-            return shortest < planner.refused and (
-                passes is None or (passes and tally.rows < BASELINE_SCORES)
-            )
-
-        while unfinished() and planner.can_sample(shortest, self._left):
-            self._sample(planner, shortest, planner.rounds_at(shortest, self._left))
-        bar = (tally.estimate().mean or 0) - criteria.margin
-        if bar <= 0 or (unfinished() and not planner.exhausted(shortest)):
-            planner.closed.update(ladder.tallies)
-            return planner
-        planner = self._planner(bar, criteria.floor)
-        planner.closed.add(shortest)  # more rows there would move the bar
-        return planner
-
-    def _sample(self, planner: Planner, length: int, rounds: int) -> None:
-        tally = planner.ladder.tallies[length]
+    def _sample(self, length: int, rounds: int) -> None:
+        planner = self._planner
+        tally = planner.tally(length)
         wanted = len(tally.rounds) + rounds
-        self._send(length, dict.fromkeys(self._record.tasks, wanted * self._record.rows))
+        self._send(length, {task: wanted * self._record.rows(task) for task in self._record.tasks})
         self._feed(planner, length)
         if len(tally.rounds) < wanted:  # the cap kept rows back
             planner.closed.add(length)
-        passes = planner.ladder.passes(length)
+        passes = None if length in planner.between else planner.ladder.passes(length)
         if passes is not None and self._announced.get(length) != passes and length < planner.refused:
             self._announced[length] = passes
             mean, rows = percent(tally.estimate().mean or 0), plural(len(self._replies[length]), "row")
             log.info("%s %s: %s on %s", format_length(length), "passes" if passes else "fails", mean, rows)
 
-    def _look(self, planner: Planner, rows: int) -> None:
-        """A few rows at the longest length show a refusal, a cut or a collapse before the money is gone."""
-        tasks, length = self._record.tasks, self._record.lengths[-1]
+    def _look(self, length: int, rows: int) -> None:
+        tasks = self._record.tasks
         chosen = [tasks[(2 * n + 1) * len(tasks) // (2 * rows)] for n in range(rows)]
         self._send(length, {task: chosen.count(task) for task in chosen})
-        self._feed(planner, length)
-        if values := [
-            reply.value for reply in self._replies[length].values() if isinstance(reply, ScoredReply)
-        ]:
-            planner.glimpse = sum(values), len(values)
+        self._feed(self._planner, length)
+        values = [reply.value for reply in self._replies[length].values() if isinstance(reply, ScoredReply)]
+        self._planner.glimpse = sum(values), len(values)
+        if values:
             seen = f"{percent(sum(values) / len(values))} on {plural(len(values), 'row')}"
             log.info("a first look at %s: %s", format_length(length), seen)
+
+    def _show_range(self) -> None:
+        """The bar always has the range. A line is added each time that it has narrowed by a quarter."""
+        if found := self._planner.estimate:
+            lengths = self._record.judged
+            self._shown = f", range {estimate_range(found, lengths)}"
+            width = math.log((found.high or lengths[-1]) / (found.low or lengths[0] / 2))
+            if width < 0.75 * self._width:
+                self._width = width
+                log.info(
+                    "so far: %s (95%%: %s)", long_estimate(found, lengths), estimate_range(found, lengths)
+                )
 
     def _send(self, length: int, rows_by_task: Mapping[str, int]) -> None:
         """Bring each task up to so many rows. Rows that failed are sent again."""
@@ -137,10 +187,11 @@ class Sampler:
                 self._remember(prediction)
         if replied := known_mean(_prediction(r).completion_tokens for r in self._replies[length].values()):
             self._reply_tokens = math.ceil(replied)
+        self._cached = any(_prediction(reply).cached_tokens for reply in self._replies[length].values())
 
     def _progress(self, length: int) -> None:
         spent = f", {format_dollars(self._session.spent)}" if self._session.spent else ""
-        self._bar.set_postfix_str(f"at {format_length(length)}{spent}", refresh=False)
+        self._bar.set_postfix_str(f"at {format_length(length)}{spent}{self._shown}", refresh=False)
         self._bar.update(length)
 
     def _remember(self, prediction: Prediction) -> None:
@@ -159,7 +210,7 @@ class Sampler:
         rounds = self._record.rounds(
             self._record.tasks, [r for r in replies if isinstance(r, ScoredReply)], unscored
         )
-        tally = planner.ladder.include(length)
+        tally = planner.tally(length)
         for scores in rounds[len(tally.rounds) :]:
             tally.add(scores)
 

@@ -1,17 +1,20 @@
 """Run the planner against a made-up model, for `--dry-run` and the benchmarks."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ..scorers.betting import Round
+from ..scorers.crossing import Crossing
 from ..scorers.rules import Effective
 from ..scorers.sequential import Design, Ladder
-from .planner import Planner
+from .planner import Goal, Planner
 
 
 class Outcome(NamedTuple):
     effective: Effective
+    estimate: Crossing | None
     decided: bool
     rounds: dict[int, float]
     """By length. The early look is a fraction of one."""
@@ -27,21 +30,22 @@ def simulate(
     scores: int,
     budget: float | None = None,
     most_rounds: int | None = None,
+    *,
+    precision: float | None = None,
+    require: int | None = None,
 ) -> Outcome:
     """`draw(length)` makes one round of scores."""
-    ladder = Ladder(design)
-    planner = Planner(ladder, cost, scores, budget, most_rounds)
-    left, top = math.inf if budget is None else budget, design.lengths[-1]
-    first_round, looked = draw(top), 0
+    goal = Goal(budget=budget, precision=precision, require=require)
+    planner = Planner(Ladder(design), cost, scores, goal, most_rounds)
+    left, used = math.inf if budget is None else budget, defaultdict[int, float](float)
+    begun: dict[int, Round] = {}  # the round that the early look is part of
     while step := planner.next_step(left):
-        length, rounds = step
-        for _ in range(rounds):
-            completes_look = length == top and not ladder.tallies[top].rows
-            ladder.add(length, first_round if completes_look else draw(length))
-            left -= cost(length) * (1 - looked / scores if completes_look else 1)
-        if not looked and (looked := min(planner.look_rows(scores), scores)):
-            planner.glimpse = sum(filter(None, first_round[:looked])), looked
-            left -= cost(top) * looked / scores
-    used: dict[int, float] = {length: len(tally.rounds) for length, tally in ladder.tallies.items()}
-    used[top] = used[top] or looked / scores
-    return Outcome(planner.effective, planner.waiting_for is None, used)
+        tally, before = planner.tally(step.length), used[step.length]
+        if step.look:
+            begun[step.length] = draw(step.length)
+            planner.glimpse = sum(filter(None, begun[step.length][: step.look])), step.look
+        for _ in range(step.rounds):
+            tally.add(begun.pop(step.length, None) or draw(step.length))
+        used[step.length] = len(tally.rounds) or step.look / scores
+        left -= (used[step.length] - before) * cost(step.length)
+    return Outcome(planner.effective, planner.estimate, planner.decided, dict(used))

@@ -106,6 +106,14 @@ def score_by_length(score: Score) -> Figure:
         )
     if score.threshold is not None:
         axes.axhline(100 * score.threshold, color=RED, ls="--", lw=1, label=f"bar, {score.threshold:.1%}")
+    if between := [row for row in score.between if row.score is not None]:
+        places = [row.length for row in between], [100 * (row.score or 0) for row in between]
+        sizes = [4 + 26 * row.n / max(other.n for other in between) for row in between]
+        axes.scatter(*places, sizes, "white", edgecolors=BLUE, zorder=3, label="lengths between")
+    if (found := score.estimate) and found.length and found.high and score.threshold is not None:
+        ends, height = [found.low or min(score.levels), found.high], 100 * score.threshold
+        axes.plot(ends, [height] * 2, "|-", color=INK, lw=2, ms=8, zorder=5)
+        axes.plot(found.length, height, "D", color=INK, ms=5, zorder=5, label="estimate, with range")
     if score.claimed:
         axes.axvline(score.claimed, color=GREY, ls="-.", lw=1, label="claimed")
     length_axis(axes, [*score.levels, *filter(None, [score.claimed])])

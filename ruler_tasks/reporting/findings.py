@@ -117,12 +117,12 @@ def _lenient_recall(score: Score) -> Iterator[Finding]:
 
 def _too_few_rows(score: Score) -> Iterator[Finding]:
     effective = score.effective
-    if effective.low != effective.high:
+    if effective.low != effective.high and not score.is_narrow():
         advice = (
             "A budget (--max-cost) lets a probe narrow it." if score.probe else "More --samples narrow it."
         )
         yield Finding(
             "Too few rows to tell exactly",
-            "The data allow an effective length from "
+            "Judged one length at a time, the data allow an effective length from "
             f"{length_range(effective, list(score.levels))}. {advice}",
         )

@@ -15,9 +15,19 @@ from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import Published, length_in, read_published
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
+from ..results.estimating import bar_of
 from ..results.result import Score
 from ..results.verdict import score
-from ..results.wording import basis_line, length_range, short_length
+from ..results.wording import (
+    basis_line,
+    estimate_line,
+    estimate_range,
+    length_range,
+    short_estimate,
+    short_length,
+)
+from ..scorers.crossing import Crossing, interpolated
+from ..scorers.evidence import area
 from ..scorers.intervals import Estimate
 from ..scorers.rules import (
     Effective,
@@ -46,6 +56,8 @@ class Entry:
     """The name to show: it tells runs of one model apart, and marks reference readers."""
     claimed: int | None
     effective: Effective
+    estimate: Crossing | None
+    auc: float | None
     scores: dict[int, float]
     lengths: list[int]
     """Those judged, scored or not."""
@@ -77,13 +89,15 @@ class Leaderboard:
         lengths = sorted({length for entry in self.entries for length in entry.scores})
         ranged = any(entry.run for entry in self.entries)
         head = ["model", "claimed", "effective", *["95% range"] * ranged, "avg", "wavg_inc", "wavg_dec"]
-        rows = [[*head, *map(format_length, lengths)]]
+        rows = [[*head, *map(format_length, lengths), "estimate", *["its 95% range"] * ranged, "auc"]]
         for entry in self.entries:
             claimed = format_length(entry.claimed) if entry.claimed else "unknown"
             span = length_range(entry.effective, entry.lengths) if entry.run else "-"
             names = [printable(entry.label), claimed, short_length(entry.effective, entry.lengths)]
             scores = [*entry.averages, *map(entry.scores.get, lengths)]
-            rows.append([*names, *[span] * ranged, *map(points, scores)])
+            fitted = [short_estimate(entry.estimate, entry.lengths)]
+            fitted += [estimate_range(entry.estimate, entry.lengths)] * ranged
+            rows.append([*names, *[span] * ranged, *map(points, scores), *fitted, points(entry.auc)])
         return rows
 
     def to_json(self) -> list[dict[str, Any]]:
@@ -94,6 +108,8 @@ class Leaderboard:
                 "reference": bool(entry.run and entry.run.run.header.reference),
                 "claimed": entry.claimed,
                 "effective": asdict(entry.effective),
+                "estimate": entry.estimate and asdict(entry.estimate),
+                "auc": entry.auc,
                 **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
                 "scores": {str(length): value for length, value in entry.scores.items()},
                 "stated_effective": entry.stated,
@@ -141,6 +157,8 @@ class Leaderboard:
                 yield printable(
                     f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {found}."
                 )
+            if entry.run and entry.run.curve.dip:
+                yield printable(f"{entry.label}: {estimate_line(entry.run)}.")
             if entry.run and entry.run.undecided:
                 yield printable(f"{entry.label}: undecided, limited by: {entry.effective.limited_by}.")
         if len({tuple(entry.scores) for entry in self.entries}) > 1:
@@ -154,7 +172,10 @@ class Leaderboard:
             bar = f"{100 * criteria.threshold:g}%"
             if criteria.rule == "margin":
                 bar = f"within {100 * criteria.margin:g} points of the shortest length's"
-            yield f"Published scores are held to a bar of {bar}. With no row counts, they have no range."
+            yield (
+                f"Published scores are held to a bar of {bar}. With no row counts, they have no range, and "
+                "their estimate is read off a straight line between two lengths."
+            )
             if any(entry.run and not are_rulers_own(entry.run.run.header.dataset) for entry in runs):
                 yield "Runs made here use their own prompts and tasks, so they are not comparable with those."
 
@@ -176,8 +197,16 @@ def compare(
         raise InputError("nothing to compare: give runs, or a CSV of scores by length")
     entries = list(_told_apart(entries))
     pairs = pair_up({entry.label: entry.run for entry in entries if entry.run})
-    entries.sort(key=lambda entry: (entry.effective.length or 0, entry.averages[0] or 0), reverse=True)
+    entries.sort(key=_rank, reverse=True)
     return Leaderboard(entries, pairs, criteria)
+
+
+def _rank(entry: Entry) -> tuple[int, float]:
+    """By RULER's rule, but by the estimate for a probe that spent on that and left the rule undecided."""
+    run, length = entry.run, entry.effective.length or 0
+    if run and run.waiting_for and not run.undecided and run.estimate:
+        length = max((n for n in entry.lengths if n <= (run.estimate.length or 0)), default=0)
+    return length, entry.averages[0] or 0
 
 
 def _is_table(path: Path) -> bool:
@@ -192,6 +221,8 @@ def _from_run(run: Score) -> Entry:
         label=run.label,
         claimed=run.claimed,
         effective=run.effective,
+        estimate=run.estimate,
+        auc=run.auc,
         scores={row.length: row.score for row in run.lengths if row.score is not None},
         lengths=list(run.levels),
         run=run,
@@ -206,6 +237,8 @@ def _from_published(row: Published, criteria: Criteria) -> Entry:
         label=row.model,
         claimed=row.claimed,
         effective=effective,
+        estimate=interpolated(row.scores, bar_of(criteria)),
+        auc=area(row.scores),
         scores=row.scores,
         lengths=lengths,
         stated=row.stated,

@@ -74,6 +74,11 @@ def _verdict(score: Score) -> Section:
     values = {
         "reference": score.run.header.reference,
         "effective": wording.short_length(score.effective, lengths).replace(">=", "≥"),
+        "estimate": score.estimate and wording.short_estimate(score.estimate, lengths).replace(">=", "≥"),
+        "estimate_line": wording.estimate_line(score),
+        "rule": wording.rule_name(score),
+        "relation": wording.relation_line(score),
+        "bars": wording.bars_line(score),
         "claimed": format_length(score.claimed) if score.claimed else "unknown",
         "range": wording.length_range(score.effective, lengths),
         "share": wording.share_of_claim(score),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Prediction, Run
+from ..scorers.evidence import Stratum
 from ..scorers.intervals import Sample, sample_of
 from ..scorers.replies import ReplyScore, score_reply
 from ..scorers.thinking import cut_in_thought, visible_text
@@ -85,6 +86,14 @@ class Replies:
     @property
     def sample(self) -> Sample:
         return sample_from(self.scored, self.missing)
+
+    @property
+    def stratum(self) -> Stratum:
+        contexts: dict[str | int, list[float]] = {}
+        for number, row in enumerate(self.scored):
+            contexts.setdefault(row.prediction.context_id or number, []).append(row.value)
+        means = Stratum.of([sum(values) / len(values) for values in contexts.values()])
+        return means._replace(missing=self.missing * means.n / max(len(self.scored), 1))
 
 
 def sample_from(scored: list[ScoredReply], missing: int = 0) -> Sample:

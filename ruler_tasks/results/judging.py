@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..formats.runs import Run
+from ..scorers.evidence import Stratum
 from ..scorers.intervals import TAIL, Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, by_margin, by_threshold, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
@@ -22,6 +23,12 @@ class Level(NamedTuple):
     judgement: Judgement
     weak_band: int | None = None
     """The depth band that failed this length under the margin rule."""
+    strata: Sequence[Stratum] = ()
+
+    @property
+    def past_window(self) -> bool:
+        """Whether prompts were refused or cut, so that the scores here do not measure the model."""
+        return self.judgement.limit == "window"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +42,19 @@ class Judge:
         """Each length, and the bar. The margin rule has none until its shortest length is scored."""
         criteria, probe = self.criteria, self.probe
         lengths = sorted(
-            {length for task, length in self.cells if task in tasks}.union(probe.lengths if probe else ())
+            {length for task, length in self.cells if task in tasks}.union(probe.judged if probe else ())
         )
         rows = {n: [self.cells.get((task, n)) or Replies(task, n) for task in tasks] for n in lengths}
         if probe:
             tallies = {n: Tally(_rounds(probe, rows[n])) for n in lengths}
             shown = {n: tallies[n].estimate() for n in lengths}
             bounds = {n: tallies[n].estimate(TAIL, probe.design(0).upper_tail) for n in lengths}
+            strata = {n: tallies[n].strata() for n in lengths}
         else:
             samples = {n: [cell.sample for cell in rows[n]] for n in lengths}
             shown = {n: estimate(samples[n]) for n in lengths}
             bounds = {n: estimate(samples[n], len(lengths)) for n in lengths}
+            strata = {n: [cell.stratum for cell in rows[n]] for n in lengths}
 
         first, bands = lengths[0], {}
         bar: float | None = criteria.threshold
@@ -68,7 +77,15 @@ class Judge:
             ladder.tallies.update(tallies)
             judged = {n: judged[n]._replace(passes=ladder.passes(n)) for n in lengths}
         judged |= dict.fromkeys(bands, Judgement(False, False))
-        return {n: Level(shown[n], self._explained(judged[n], rows[n]), bands.get(n)) for n in lengths}, bar
+        levels = {}
+        for n in lengths:
+            judgement = self._explained(judged[n], rows[n])
+            levels[n] = Level(shown[n], judgement, bands.get(n), strata[n])
+        return levels, bar
+
+    def ruled(self, levels: Mapping[int, Level]) -> dict[int, Level]:
+        """Those that RULER's rule counts."""
+        return {n: level for n, level in levels.items() if not self.probe or self.probe.judges(n)}
 
     def _explained(self, judgement: Judgement, cells: list[Replies]) -> Judgement:
         length = cells[0].length

@@ -131,9 +131,12 @@ def method_notes(score: Score) -> Iterator[str]:
             "Probed by a sequential test. Error rate: a length whose true score "
             f"is {100 * TOLERANCE:g} points or "
             "more from the bar is misjudged at most "
-            f"{percent(score.probe.error_rate)} of the time. The range "
+            f"{percent(score.probe.error_rate)} of the time. The rule's range "
             "allows for early stopping, and assumes nothing about the curve's shape."
         )
+    if rows := sum(length.n for length in score.between):
+        lengths = plural(len(score.between), "length")
+        yield f"The estimate also rests on {plural(rows, 'row')} at {lengths} between those of the table."
 
 
 def source_notes(score: Score) -> Iterator[str]:

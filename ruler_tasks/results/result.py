@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..formats.runs import Run
+from ..scorers.crossing import SETTLED, Crossing
 from ..scorers.rules import Effective
 from .cells import CellScore, Replies
 from .criteria import Criteria, Headline
 from .cuts import Cut
+from .estimating import FittedCurve
 from .judging import Level
 from .provenance import provenance
 from .rounds import ProbeRecord
@@ -17,6 +19,7 @@ from .rounds import ProbeRecord
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskScore:
     effective: Effective
+    estimate: Crossing | None
     metric: Headline
 
 
@@ -46,11 +49,15 @@ class Score:
     threshold: float | None
     """The bar. Under the margin rule it is the shortest length's score less the margin."""
     effective: Effective
+    """By RULER's rule: the longest length at which it and every shorter one pass."""
+    curve: FittedCurve = field(repr=False)
     if_doubts_right: Effective | None = field(repr=False)
     """The verdict if unclear replies and refusals were right answers, where that is another one."""
     cut: Cut | None = field(repr=False)
     tasks: dict[str, TaskScore] = field(repr=False)
     lengths: list[LengthScore] = field(repr=False)
+    between: list[LengthScore] = field(repr=False)
+    """Lengths that a probe sampled only for the estimate."""
     cells: list[CellScore] = field(repr=False)
     weakest_task: str | None
     criteria: Criteria
@@ -76,9 +83,36 @@ class Score:
         return (header.label or self.model) + " (a reference reader, not a model)" * header.reference
 
     @property
+    def estimate(self) -> Crossing | None:
+        """Where the fitted curve crosses the bar. `None` if a dip contradicts it, or nothing is scored."""
+        return self.curve.estimate
+
+    @property
+    def auc(self) -> float | None:
+        """The area under the scores in log length, from 0 to 1."""
+        return self.curve.auc
+
+    @property
+    def waiting_for(self) -> int | None:
+        """The length after the effective one, if it has neither passed nor failed."""
+        if self.effective.at_least or self.effective.limited_by in ("score", "window"):
+            return None
+        return next(length for length in self.levels if length > (self.effective.length or 0))
+
+    @property
     def undecided(self) -> bool:
-        """Whether the next length after the effective one has neither passed nor failed."""
-        return not self.effective.at_least and self.effective.limited_by not in ("score", "window")
+        """Whether a length is waiting for its verdict, unless a probe has answered what it was asked."""
+        probe, waiting = self.probe, self.waiting_for
+        if waiting is None or probe is None:
+            return waiting is not None
+        if probe.require is not None:
+            return waiting <= probe.require
+        return not ((probe.precision or probe.budgeted) and self.is_narrow(probe.precision or SETTLED))
+
+    def is_narrow(self, factor: float = SETTLED) -> bool:
+        """Whether the estimate's range is within this factor."""
+        longest = max((n for n, level in self.levels.items() if not level.past_window), default=0)
+        return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
 
     def lengths_of(self, task: str) -> list[int]:
         """Those at which this task was judged."""
@@ -98,6 +132,10 @@ class Score:
             **({"margin": criteria.margin, "floor": criteria.floor} if criteria.rule == "margin" else {}),
             "metric": self.metric,
             "effective": asdict(self.effective),
+            "estimate": self.estimate and asdict(self.estimate),
+            "estimate_at": {f"{bar:g}": asdict(found) for bar, found in self.curve.at_bars.items()},
+            "auc": self.auc,
+            "dip": self.curve.dip and self.curve.dip._asdict(),
             "undecided": self.undecided,
             "if_doubts_right": self.if_doubts_right and asdict(self.if_doubts_right),
             "weakest_task": self.weakest_task,
@@ -107,7 +145,7 @@ class Score:
             **({"error_rate": probe.error_rate} if probe else {}),
             **({"imported": asdict(imported)} if (imported := self.run.header.imported) else {}),
             "tasks": {name: asdict(task) for name, task in self.tasks.items()},
-            "lengths": [asdict(length) for length in self.lengths],
+            "lengths": [asdict(n) for n in sorted([*self.lengths, *self.between], key=lambda n: n.length)],
             "cells": [asdict(cell) for cell in self.cells],
             "notes": list(notes(self)),
         }

@@ -26,15 +26,34 @@ class ProbeRecord:
     """A round has each depth of a grid."""
     shared: int = 1
     """Rows that may share a context count as one score."""
+    alone: tuple[str, ...] = ()
+    """Tasks whose rows cannot share a context, and so give one row for each score."""
+    # What the latest attempt was asked for. A resume may change these.
+    precision: float | None = None
+    require: int | None = None
+    budgeted: bool = False
+    added: tuple[int, ...] = ()
+    """Lengths that were ever required, and are not among `lengths`."""
 
     @property
-    def rows(self) -> int:
-        """Of each task, in one round."""
-        return self.depths * self.shared
+    def judged(self) -> tuple[int, ...]:
+        return tuple(sorted({*self.lengths, *self.added}))
+
+    def judges(self, length: int) -> bool:
+        """Whether RULER's rule counts this length. Others were sampled for the estimate, near the bar."""
+        return bool(self.refine) or length in self.judged
+
+    def group(self, task: str) -> int:
+        """The rows of one score."""
+        return 1 if task in self.alone else self.shared
+
+    def rows(self, task: str) -> int:
+        """In one round."""
+        return self.depths * self.group(task)
 
     def design(self, bar: float, first_bar: float | None = None) -> Design:
         return Design(
-            lengths=self.lengths, refine=self.refine, error_rate=self.error_rate, bar=bar, first_bar=first_bar
+            lengths=self.judged, refine=self.refine, error_rate=self.error_rate, bar=bar, first_bar=first_bar
         )
 
     def rounds(
@@ -45,11 +64,11 @@ class ProbeRecord:
         values |= {(m.prediction.task, m.prediction.index): m.value for m in scored}
         rounds: list[Round] = []
         while True:
-            first = len(rounds) * self.rows
+            first = len(rounds) * self.depths
             groups = [
-                [(task, start + member) for member in range(self.shared)]
+                [(task, place * self.group(task) + member) for member in range(self.group(task))]
                 for task in tasks
-                for start in range(first, first + self.rows, self.shared)
+                for place in range(first, first + self.depths)
             ]
             if not all(key in values for group in groups for key in group):
                 return rounds
@@ -71,10 +90,10 @@ def probe_record(run: Run) -> ProbeRecord | None:
         record.depths,
         record.shared,
         record.refine + 1,
-        min(record.lengths, default=0),
+        min(record.judged) if record.lengths else 0,
     )
     bars = (record.criteria.threshold, record.criteria.margin, record.criteria.floor)
     in_range = 0 < record.error_rate < 1 and all(0 <= bar <= 1 for bar in bars)
-    if min(sizes) < 1 or record.rows > 10**6 or not in_range:
+    if min(sizes) < 1 or record.depths * record.shared > 10**6 or not in_range:
         raise InputError(f"{where}: these are not settings that `probe` writes; restore run.json")
     return record

@@ -2,12 +2,22 @@
 
 from collections.abc import Iterator
 
+from ..scorers.crossing import Crossing
 from ..util.lengths import format_length
 from ..util.text import aligned, points, printable
 from .cells import CellScore, known_mean
 from .notes import notes
 from .result import Score
-from .wording import basis_line, length_range, short_length, verdict_line
+from .wording import (
+    bars_line,
+    basis_line,
+    estimate_range,
+    length_range,
+    relation_line,
+    short_estimate,
+    short_length,
+    verdict_line,
+)
 
 _VERDICTS = {True: "pass", False: "fail", None: "?"}
 
@@ -16,8 +26,16 @@ def score_rows(score: Score) -> list[list[str]]:
     """The header, a row for each task, an empty row, and the means."""
     lengths = list(score.levels)
     name = score.metric_name
-    rows = [[f"{name}, %", *map(format_length, lengths), "effective", "95% range"], *_task_rows(score), []]
-    effective = [short_length(score.effective, lengths), length_range(score.effective, lengths)]
+    rows = [
+        [f"{name}, %", *map(format_length, lengths), "effective", "95% range", "estimate"],
+        *_task_rows(score),
+        [],
+    ]
+    effective = [
+        short_length(score.effective, lengths),
+        length_range(score.effective, lengths),
+        _fitted(score.estimate, lengths),
+    ]
     rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
     rows.append(["  95% low", *(points(row.low if row.n else None) for row in score.lengths)])
     rows.append(["  95% high", *(points(row.high if row.n else None) for row in score.lengths)])
@@ -37,8 +55,9 @@ def score_rows(score: Score) -> list[list[str]]:
 
 def summary(score: Score) -> str:
     starred = ["* some rows are missing"] if any(cell.n and cell.missing for cell in score.cells) else []
-    table = aligned(score_rows(score), left=(0, len(score.levels) + 2))
-    return "\n".join([table, *starred, "", *notes(score), basis_line(score), verdict_line(score)])
+    table = aligned(score_rows(score), left=(0, len(score.levels) + 2, len(score.levels) + 3))
+    lines = [*notes(score), bars_line(score), score.estimate and relation_line(score), basis_line(score)]
+    return "\n".join([table, *starred, "", *filter(None, lines), verdict_line(score)])
 
 
 def _task_rows(score: Score) -> Iterator[list[str]]:
@@ -47,12 +66,27 @@ def _task_rows(score: Score) -> Iterator[list[str]]:
         own = score.lengths_of(task)
         label = printable(task) + (f" ({result.metric})" if score.metric == "mixed" else "")
         shown = [_cell_text(cells.get(length)) for length in score.levels]
-        yield [label, *shown, short_length(result.effective, own), length_range(result.effective, own)]
+        yield [
+            label,
+            *shown,
+            short_length(result.effective, own),
+            length_range(result.effective, own),
+            _fitted(result.estimate, own),
+        ]
         extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
         for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
             values = [getattr(cells.get(length), extra, None) for length in score.levels]
             if any(value is not None for value in values):
                 yield [f"  {name}", *map(points, values)]
+
+
+def _fitted(found: Crossing | None, lengths: list[int]) -> str:
+    text, span = short_estimate(found, lengths), estimate_range(found, lengths)
+    return (
+        f"{text} ({span})"
+        if found and found.low != found.high and span != text.replace("<", "under ")
+        else text
+    )
 
 
 def _cell_text(cell: CellScore | None) -> str:

@@ -16,6 +16,7 @@ from ..util.lengths import parse_length
 from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
 from .cuts import find_cut
+from .estimating import OTHER_BARS, fit_curve
 from .judging import Judge, Level
 from .result import LengthScore, Score, TaskScore
 from .rounds import probe_record
@@ -54,7 +55,8 @@ def score(
     names = list(dict.fromkeys(task for task, _ in replies))
     judge = Judge(opened, replies, criteria, probe)
     by_task = {name: judge.levels([name])[0] for name in names}
-    levels, bar = judge.levels(names)
+    sampled, bar = judge.levels(names)
+    levels = judge.ruled(sampled)
     cells = [
         cell_score(cell, by_task[task][length].estimate.low, by_task[task][length].estimate.high)
         for (task, length), cell in replies.items()
@@ -67,9 +69,20 @@ def score(
         claimed=window or header.claimed or (None if header.reference else listed_window(header.model)),
         threshold=bar,
         effective=_effective(levels),
-        tasks={n: TaskScore(effective=_effective(by_task[n]), metric=metrics[n]) for n in names},
+        curve=fit_curve(sampled, criteria, OTHER_BARS),
+        tasks={
+            name: TaskScore(
+                effective=_effective(judge.ruled(own)),
+                estimate=fit_curve(own, criteria).estimate,
+                metric=metrics[name],
+            )
+            for name, own in by_task.items()
+        },
         if_doubts_right=_if_doubts_right(judge, names, _effective(levels)),
         lengths=[_length_score(length, level, cells) for length, level in levels.items()],
+        between=[
+            replace(_length_score(n, sampled[n], cells), passes=None) for n in sampled if n not in levels
+        ],
         cells=cells,
         cut=find_cut(opened, replies, _effective(levels).first_failing),
         weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
@@ -93,7 +106,7 @@ def _if_doubts_right(judge: Judge, tasks: list[str], found: Effective) -> Effect
     }
     if not raised:
         return None
-    other = _effective(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0])
+    other = _effective(judge.ruled(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0]))
     return other if (other.length, other.limited_by) != (found.length, found.limited_by) else None
 
 

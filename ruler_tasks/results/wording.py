@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..scorers.crossing import Crossing
 from ..scorers.rules import DEPTH_BANDS, Effective
 from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
@@ -41,13 +42,89 @@ def length_range(effective: Effective, lengths: Sequence[int]) -> str:
     return high if effective.low == effective.high else f"{low} to {high}"
 
 
+def rounded_length(length: int, lengths: Sequence[int]) -> str:
+    """To two or three figures, as befits an estimate. A length that was tested keeps its own name."""
+    if tested := [n for n in lengths if 0 <= n - length <= 1]:
+        return format_length(tested[0])
+    size, unit = (length / 2**20, "M") if length >= 1000 * 1024 else (length / 1024, "K")
+    return f"{round(size, 0 if size >= 10 else 2 if unit == 'M' else 1):g}{unit}"
+
+
+def short_estimate(found: Crossing | None, lengths: Sequence[int]) -> str:
+    """`41K`; `>=128K` if the curve has not crossed by then; `<4K` if it starts under the bar."""
+    if found is None:
+        return "none"
+    if found.length is None:
+        return f"<{format_length(lengths[0])}"
+    return ">=" * found.at_least + rounded_length(found.length, lengths)
+
+
+def long_estimate(found: Crossing, lengths: Sequence[int]) -> str:
+    text = short_estimate(found, lengths)
+    return f"about {text}" if text[0].isdigit() else text.replace(">=", "at least ").replace("<", "under ")
+
+
+def estimate_range(found: Crossing | None, lengths: Sequence[int]) -> str:
+    under = f"under {format_length(lengths[0])}"
+    if found is None or found.high is None:
+        return "-"
+    if found.low is None and found.length is None and found.high <= lengths[0]:
+        return under
+    high = rounded_length(found.high, lengths) + " or more" * (found.high >= lengths[-1])
+    return (
+        high
+        if found.low == found.high
+        else f"{rounded_length(found.low, lengths) if found.low else under} to {high}"
+    )
+
+
+def estimate_line(score: Score) -> str:
+    """Such as `effective about 41K (95%: 30K to 55K)`."""
+    found, dip, lengths = score.estimate, score.curve.dip, list(score.levels)
+    if found:
+        start = [score.curve.seen[0].length, *lengths]
+        return f"effective {long_estimate(found, start)} (95%: {estimate_range(found, start)})"
+    if not dip:
+        return "no estimate, as too few lengths have a score"
+    return (
+        f"no estimate, as the score dips to {percent(dip.score)} at {format_length(dip.length)} and is back "
+        f"to {percent(dip.later_score)} at {format_length(dip.later_length)}"
+    )
+
+
+def rule_name(score: Score) -> str:
+    return "the margin rule" if score.criteria.rule == "margin" else "RULER's rule"
+
+
+def relation_line(score: Score) -> str:
+    return (
+        "The estimate is where one falling curve through all the scores crosses the bar; "
+        f"{rule_name(score)} judges each length alone and gives the longest that passes, "
+        "so it is usually lower."
+    )
+
+
+def bars_line(score: Score) -> str | None:
+    """The lengths at other bars, and the area: a number for every model on every suite."""
+    curve, lengths = score.curve, list(score.levels)
+    if curve.auc is None:
+        return None
+    start = [curve.seen[0].length, *lengths]
+    bars = [
+        f"at {percent(bar)}, {long_estimate(found, start)} ({estimate_range(found, start)})"
+        for bar, found in curve.at_bars.items()
+    ]
+    span = " to ".join(dict.fromkeys(format_length(curve.seen[end].length) for end in (0, -1)))
+    area = f"Area under the curve, {span}: {percent(curve.auc)}."
+    return f"With the bar {'; '.join(bars)}. {area}" if bars else area
+
+
 def bracket(score: Score) -> str:
     """Such as `passes at 16K, fails at 32K`."""
     effective = score.effective
     parts = [f"passes at {format_length(effective.length)}"] if effective.length else []
-    if score.undecided:
-        following = next(length for length in score.levels if length > (effective.length or 0))
-        parts.append(f"undecided at {format_length(following)}")
+    if score.waiting_for:
+        parts.append(f"undecided at {format_length(score.waiting_for)}")
     if effective.first_failing:
         refused = any(c.length == effective.first_failing and "too_long" in c.statuses for c in score.cells)
         cut = score.cut and score.cut.certainty == "proven" and score.cut.length <= effective.first_failing
@@ -79,7 +156,8 @@ def verdict_line(score: Score) -> str:
     )
     share = share_of_claim(score)
     return (
-        f"{printable(score.label)}: {claimed}, effective {long_length(effective, lengths)} "
+        f"{printable(score.label)}: {estimate_line(score)}. By {rule_name(score)}: "
+        f"{claimed}, effective {long_length(effective, lengths)} "
         f"(95% range: {length_range(effective, lengths)}), {LIMITS[effective.limited_by]}; "
         + (f"{share} ({bracket(score)})." if share else f"{bracket(score)}.")
         + (f" {score.cut.summary}" if score.cut else "")

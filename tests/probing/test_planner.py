@@ -48,22 +48,23 @@ def test_refines_between_powers_of_two():
 
 def test_200_dollars_confirm_a_perfect_million():
     (outcome,) = probes(lambda n: 1.0, 1, MILLION, budget=200e6 / 3)
-    assert (outcome.decided, outcome.effective.length, outcome.effective.low) == (True, K * K, 512 * K)
+    assert (outcome.decided, outcome.effective.length, outcome.estimate.low) == (True, K * K, K * K)
 
 
 @pytest.mark.parametrize("budget", [0, 1e5, 3e6, 2e7])
 def test_never_spends_past_the_budget(budget):
-    for outcome in probes(lambda n: 0.9, 5, MILLION, budget):
+    for outcome in probes(lambda n: 0.9, 2, MILLION, budget):
         assert outcome.total(tokens) <= budget
         assert outcome.effective.length != K * K
 
 
-def test_spare_budget_narrows_the_range():
+def test_a_budget_narrows_the_estimate():
     def width(budget):
-        found = [o.effective for o in probes(lambda n: 0.95 if n <= 64 * K else 0.75, 10, budget=budget)]
-        return fmean(e.high / (e.low or 2 * K) for e in found)
+        found = [o.estimate for o in probes(lambda n: 1 - 0.144 * n / (40 * K), 5, budget=budget)]
+        assert sum((f.low or 0) < 40 * K < f.high for f in found) >= 4
+        return fmean(f.high / (f.low or 2 * K) for f in found)
 
-    assert width(1e8) < 1.5 < width(None)
+    assert width(3e7) < 1.7 < width(None)
 
 
 @pytest.mark.parametrize("wrongly", [True, False])

@@ -5,10 +5,14 @@ import zlib
 
 import pytest
 from fake_provider import Error, FakeProvider
+from tqdm import tqdm
 
 from ruler_tasks import estimate_probe, probe, score
+from ruler_tasks.api.probing import _plan
 from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.probing.sampler import Sampler
+from ruler_tasks.runner.session import open_session
 
 K = 1024
 TASKS = "niah_single_1,niah_single_2"
@@ -47,6 +51,70 @@ def test_leaves_an_ordinary_run_that_resumes_for_free(tmp_path):
     calls = model.calls
     assert probe(model, tmp_path, **SMALL).to_json() == result.to_json() == score(tmp_path).to_json()
     assert model.calls == calls
+
+
+def fades(prompt):
+    """Crosses the bar at 3K: wrong on a share of prompts that grows with the square of their length."""
+    return reads(10**9, 0.144 * (load_tokenizer("cl100k_base").count(prompt) / (3 * K - 192)) ** 2)(prompt)
+
+
+def test_precision_stops_the_probe_and_a_finer_one_continues_it(cli, tmp_path, caplog):
+    caplog.set_level("INFO", "ruler_tasks")
+    coarse = probe(fades, tmp_path, precision=3, **SMALL)
+    fine = probe(fades, tmp_path, precision=1.6, **SMALL)
+    for result, factor in ((coarse, 3), (fine, 1.6)):
+        found = result.estimate
+        assert found.low < 3 * K < found.high <= factor * found.low and not result.undecided
+    rows = len(fine.run.predictions)
+    assert (
+        len(coarse.run.predictions)
+        < rows
+        == len(probe(fades, tmp_path, precision=1.6, **SMALL).run.predictions)
+    )
+    assert fine.between and list(fine.levels) == [K, 2 * K, 4 * K, 8 * K] and "so far: about" in caplog.text
+    assert json.loads(cli("score", tmp_path, "--json").out) == fine.to_json()
+
+
+def test_a_cliff_is_found_between_powers_of_two(tmp_path):
+    found = probe(reads(5 * K), tmp_path, max_cost=5, price="1,1", **SMALL).estimate
+    assert 4 * K < found.low <= 5 * K + 192 <= found.high <= 1.25 * found.low
+
+
+@pytest.mark.parametrize(("window", "code"), [(3 * K, 0), (2 * K + 100, 1)])
+def test_require_spends_on_that_length_alone(cli, server, tmp_path, window, code):
+    server.answer = lambda call: reads(window)(call.prompt)
+    words = ["probe", *FLAGS, "--api-base", server.url, "--out", tmp_path]
+    assert cli(*words, "--require", "3k").code == code
+    assert {p.length for p in open_run(tmp_path).predictions} == {K, 2 * K, 3 * K}
+    assert cli("score", tmp_path, "--require", "3k").code == code
+    assert json.loads(cli(*words, "--json").out)["effective"]["first_failing"] == (3 if code else 4) * K
+
+
+def test_steps_can_be_priced_before_they_are_taken(tmp_path):
+    model = reads(2 * K)
+    loaded, setup = _plan(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"}, None)
+    with open_session(tmp_path, loaded, dataset=setup.dataset, probe=setup.fixed) as session:
+        sampler = Sampler(session, setup, tqdm(disable=True))
+        sampler.resume()
+        step = sampler.next_step()
+        assert sampler.next_step() == step and sampler.next_step(left=0.001) is None
+        assert (model.calls, sampler.decided, sampler.gain(step) > 0) == (0, False, True)
+        sampler.take(step)
+        assert session.spent == pytest.approx(step.cost, rel=0.35)
+
+
+def test_a_task_that_cannot_share_a_context_gets_one_row_a_round(tmp_path):
+    options = {"tasks": "niah_single_2,fwe", "lengths": "2k", "questions_per_context": 3}
+    result = probe("baseline/solver", tmp_path, **options)
+    assert result.effective.at_least and result.cells[0].n == 3 * result.cells[1].n
+
+
+def test_dry_run_says_what_cached_input_would_buy():
+    def notes(price):
+        return " ".join(estimate_probe(reads(K), price=price, **SMALL).notes)
+
+    assert "10% as much. With --questions-per-context 8" in notes("3,15,cached=0.3")
+    assert "--questions-per-context" not in notes("3,15")
 
 
 def test_order_of_arrival_changes_nothing(tmp_path):
@@ -139,7 +207,9 @@ def test_dry_run_predicts_and_sends_nothing(cli, server, tmp_path):
     assert (predicted.requests, predicted.effective, predicted.cost) == (model.calls, real.effective, None)
 
 
-@pytest.mark.parametrize("flags", [["--threshold", "1"], ["--error-rate", "5"], ["--refine", "99"]])
+@pytest.mark.parametrize(
+    "flags", [["--threshold", "1"], ["--error-rate", "5"], ["--refine", "99"], ["--precision", "1"]]
+)
 def test_bad_flags_cost_nothing(cli, server, tmp_path, flags):
     assert cli("probe", *FLAGS, "--api-base", server.url, "--out", tmp_path, *flags).code == 2
     assert server.calls == []
