@@ -12,6 +12,7 @@ from .evidence import Observation, find_dip
 from .intervals import TAIL
 
 SETTLED = 2.0  # a range within this factor says as much as a pass and a fail at two powers of two
+_ENOUGH = 20  # scores at the longest length, so that the prior alone never vouches for it
 _BANDS = (0.01, 0.04, 0.12, 0.27, 0.5, 0.73, 0.88, 0.96, 0.99)  # of the starting score, for the margin rule
 _SNAP = 0.1  # doublings: a cliff often lies at a tested length itself, so a range this near one reaches it
 _SUSPECT = 0.5  # the false alarms allowed for a dip that only widens the range
@@ -36,10 +37,10 @@ class Crossing:
     def is_narrow(self, factor: float, seen: Sequence[Observation], longest: int) -> bool:
         """Whether `high` is at most so many times `low`, or the whole range lies outside the lengths.
 
-        `longest` is the longest length that could be scored. Until it is, a range that is open has no end.
+        `longest` is the longest length that could be scored. A range that is open needs enough rows there.
         """
         low, high, scored = self.low or 0, self.high or longest, seen[-1].length
-        if high > scored < longest:
+        if high > scored < longest or (high >= longest and low and seen[-1].n < _ENOUGH):
             return False
         return high <= factor * low or low >= longest or (not low and high <= seen[0].length)
 

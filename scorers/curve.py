@@ -30,7 +30,7 @@ _SMOOTHNESS = 30.0  # the gamma's shape
 _CLIFFS = 0.025
 # A curve that levels off on the bar is the hardest case, so the prior expects it more than chance would:
 # at these rates on the bar itself and on the score just under it, and from the start with these weights.
-_HOLDS = (1.0, 1.0)
+_HOLDS = (1.3, 1.5)
 _STARTS_LEVEL = (2.0, 0.5)
 
 

@@ -143,6 +143,7 @@ _OTHERS = {
         "floor": Option(share, "X", "the margin rule's least starting score (default 0.5)"),
     },
     "probe": {
+        "precision": Option(number(1.05, 1000), "X", "stop once the estimate's range is within a factor X"),
         "refine": Option(whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times"),
         "error_rate": Option(number(0.0001, 0.25), "X", "for a length 3 points from the bar (default 0.15)"),
     },

@@ -7,7 +7,7 @@ from itertools import pairwise
 from ..scorers.curve import Curves
 from ..scorers.evidence import Observation
 
-_BEYOND = 2.5  # doublings: what it is worth to know that the crossing lies outside the lengths tested
+_BEYOND = 4.0  # doublings: what it is worth to know that the crossing lies outside the lengths tested
 
 
 def lengths_between(lengths: Sequence[int], precision: float) -> list[int]:

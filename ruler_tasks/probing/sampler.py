@@ -36,7 +36,7 @@ class Sampler:
 
     def __init__(self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]") -> None:
         self._session, self._bar = session, bar
-        self._setup = setup.continuing(probe_record(session.run))
+        self._setup = setup.continuing(probe_record(session.run) if session.header.cells else None)
         self._record = self._setup.record
         self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
         self._reply_tokens = setup.reply_limit(session.model)

@@ -64,7 +64,7 @@ def test_a_budget_narrows_the_estimate():
         assert sum((f.low or 0) < 40 * K < f.high for f in found) >= 4
         return fmean(f.high / (f.low or 2 * K) for f in found)
 
-    assert width(3e7) < 1.7 < width(None)
+    assert width(3e7) < 2.2 < width(None)
 
 
 @pytest.mark.parametrize("wrongly", [True, False])

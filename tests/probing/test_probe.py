@@ -36,7 +36,7 @@ def reads(window, misses=0.0):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-    with FakeProvider(answer=lambda call: re.search(r"\d{7}", call.prompt)[0]) as provider:
+    with FakeProvider(answer=lambda call: re.search(r"\d{7}|$", call.prompt)[0] or "OK") as provider:
         yield provider
 
 
@@ -100,7 +100,7 @@ def test_steps_can_be_priced_before_they_are_taken(tmp_path):
         assert sampler.next_step() == step and sampler.next_step(left=0.001) is None
         assert (model.calls, sampler.decided, sampler.gain(step) > 0) == (0, False, True)
         sampler.take(step)
-        assert session.spent == pytest.approx(step.cost, rel=0.35)
+        assert model.calls == 2 * step.rounds and step.cost == pytest.approx(model.calls * (K + 128) / 1e6)
 
 
 def test_a_task_that_cannot_share_a_context_gets_one_row_a_round(tmp_path):

@@ -41,9 +41,10 @@ def test_json_and_last_line(cli, tmp_path):
     table = cli("score", tmp_path).out
     assert "8 of 13 RULER tasks: not comparable with RULER's leaderboard" in table
     assert table.splitlines()[-1] == (
-        "made-up/model: effective about 18K (95%: 15K to 25K). "
+        "made-up/model: effective about 18K (95%: 15K to 23K). "
         "By RULER's rule: claimed 128K, effective 16K (95% range: 8K to 16K), limited by score; "
-        "12.5% to 25% of the claim (passes at 16K, fails at 32K)."
+        "12.5% to 25% of the claim (passes at 16K, fails at 32K). "
+        "Whether prompts were cut cannot be checked."
     )
 
 
