@@ -89,6 +89,8 @@ def crossing(
         point = math.inf if True in passing else -math.inf
     low, high = min(_snapped(low, lengths, -1), point), max(_snapped(high, lengths, 1), point)
     top = longest - window if longest and high == math.inf else _tokens(high, lengths) or lengths[0]
+    if point < high < math.inf and top == lengths[-1] > lengths[0]:
+        top -= 1  # only a range that is open ends on the longest length
     return Crossing(_tokens(point, lengths), _tokens(low, lengths), top, point == math.inf and not window)
 
 

@@ -19,13 +19,14 @@ from .state import FINEST, ProbeState
 
 MOST_SCORES = 2500  # at one length, after which it stays undecided
 _MOST_TO_FIRM = 600  # scores at one length: past this, a score is too near the bar to be worth it
+_TRIFLE = 0.005  # and to make one sure, for the range of RULER's rule
 _MOST_IN_ALL = 5000  # scores, after which the estimate is left as wide as it is
 _STEP_SCORES = 8  # with few tasks, several rounds go at once, so that requests overlap
 _GUESS_WEIGHT = 11
 _FLAT = 0.125  # a failing length this near the bar casts doubt on the pass before it
 _SECOND_LOOK = 10  # times the usual evidence
 _LOOK_SHARES = (0.1, 0.02, 0.02)  # of the budget, at most, for an early look of one row, two or three
-_CHEAP_SHARE = 0.03  # of the budget, at most, to decide one length or make it sure before narrowing
+_CHEAP_SHARE = 0.03  # of the budget, at most, to decide one length before narrowing
 _SKIPPED = 0.2  # an undecided length may hide a dip, so it gets a share of the rows of the longer ones
 _IN_REACH = 8  # times the length that surely passes
 _STRIDE = 0.12  # a step spends about this share of what was spent before it
@@ -99,6 +100,8 @@ class Planner(ProbeState):
                 return None
             if climb is not None and self._is_cheap(climb):
                 return self.step_at(climb, left)
+            if trifle := max(self._firming(_TRIFLE * self._outlay(), left), default=None):
+                return self.step_at(trifle[1], left)
             if not narrow and (estimate or not self._observations()) and (step := self._narrow(left)):
                 return step
         elif goal.require is not None:

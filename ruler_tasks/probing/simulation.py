@@ -45,7 +45,7 @@ def simulate(
             begun[step.length] = draw(step.length)
             planner.glimpse = sum(filter(None, begun[step.length][: step.look])), step.look
         for _ in range(step.rounds):
-            tally.add(begun.pop(step.length, None) or draw(step.length))
+            tally.add(begun.pop(step.length, ()) or draw(step.length))
         used[step.length] = len(tally.rounds) or step.look / scores
         left -= (used[step.length] - before) * cost(step.length)
     return Outcome(planner.effective, planner.estimate, planner.decided, dict(used))

@@ -87,7 +87,7 @@ def _verdict(score: Score) -> Section:
         "basis": wording.basis_line(score),
         "findings": findings(score),
     }
-    caption = "Effective length, overall and by task"
+    caption = f"Effective length by {wording.rule_name(score)}, overall and by task"
     picture = Picture("claimed-vs-effective", caption, partial(figures.claims_by_task, score))
     return Section("Claimed against effective length", "verdict.html", values, [picture])
 

@@ -56,7 +56,12 @@ def score_rows(score: Score) -> list[list[str]]:
 def summary(score: Score) -> str:
     starred = ["* some rows are missing"] if any(cell.n and cell.missing for cell in score.cells) else []
     table = aligned(score_rows(score), left=(0, len(score.levels) + 2, len(score.levels) + 3))
-    lines = [*notes(score), bars_line(score), score.estimate and relation_line(score), basis_line(score)]
+    lines = [
+        *notes(score),
+        bars_line(score),
+        relation_line(score) if score.estimate else None,
+        basis_line(score),
+    ]
     return "\n".join([table, *starred, "", *filter(None, lines), verdict_line(score)])
 
 

@@ -1,7 +1,9 @@
 import json
 import re
+import shutil
 import time
 import zlib
+from pathlib import Path
 
 import pytest
 from fake_provider import Error, FakeProvider
@@ -213,3 +215,12 @@ def test_dry_run_predicts_and_sends_nothing(cli, server, tmp_path):
 def test_bad_flags_cost_nothing(cli, server, tmp_path, flags):
     assert cli("probe", *FLAGS, "--api-base", server.url, "--out", tmp_path, *flags).code == 2
     assert server.calls == []
+
+
+def test_a_probe_of_the_first_release_resumes_and_narrows(tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "fixtures/format1/probe", tmp_path / "probe")
+    options = {"tasks": "niah_single_1", "lengths": "512,2k", "claimed": 2048}
+    before = score(out)
+    assert probe("baseline/window-400", out, **options).to_json() == before.to_json()
+    after = probe("baseline/window-400", out, precision=1.5, **options)
+    assert after.estimate.high <= 1.5 * after.estimate.low and after.effective == before.effective

@@ -53,6 +53,11 @@ def test_it_never_leaves_the_lengths_tested(tmp_path):
     assert scored(tmp_path, curve(dict.fromkeys(LENGTHS, 1), rows=1)).estimate.at_least
 
 
+def test_a_length_that_surely_fails_closes_the_range(tmp_path):
+    result = scored(tmp_path, rows([100, 100, 0]))
+    assert result.estimate.low == 8 * K and "(95%: 8K to 16K)." in str(result)
+
+
 def test_a_dip_is_named_and_gives_no_estimate(tmp_path):
     result = scored(tmp_path, rows([97, 97, 70, 97, 96]))
     assert result.to_json()["estimate"] is None and result.auc
