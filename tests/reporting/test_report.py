@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from random import Random
 from xml.etree import ElementTree
 
@@ -13,7 +14,8 @@ MARKUP = '</script><img src=x onerror="document.title=1"><b>$x^$ {{ 7 * 7 }} 你
 
 
 def titles(tmp_path, predictions):
-    return [finding.title for finding in findings(score(write_run(tmp_path, predictions)))]
+    counted = [replace(p, prompt_tokens=p.input_tokens) for p in predictions]
+    return [finding.title for finding in findings(score(write_run(tmp_path, counted)))]
 
 
 @pytest.mark.parametrize(
@@ -23,11 +25,14 @@ def titles(tmp_path, predictions):
         (curve({K: 100, 2 * K: 40}, rows=100), ["A sharp drop"]),
         (curve({K: 4, 2 * K: 3}, rows=4), ["Too few rows to tell exactly"]),
         (replies("vt", K, lambda depth: not 30 < depth < 70, 100), ["A blind spot in the middle"]),
-        (replies("vt", K, lambda depth: depth > 40, 100), ["A blind spot at the start"]),
+        (
+            replies("vt", K, lambda depth: depth > 40, 100),
+            ["The server's window", "A blind spot at the start"],
+        ),
         (replies("vt", K, lambda depth: depth < 60, 100), ["A blind spot at the end"]),
         (
             replies("vt", K, lambda d: d > 60, 100, status="input_truncated"),
-            ["The window is smaller than the prompts"],
+            ["The server's window"],
         ),
         ([prediction("vt", K, n, f"{ANSWER} 1112223") for n in range(99)], ["Recall is far above strict"]),
     ],
