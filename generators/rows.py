@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from .task import Draw, Puzzle
 from .tokenizer import load_tokenizer
 from .versions import task_for
 
+_ONE_THREAD = RLock()  # models that are probed side by side share the haystacks, and their caches
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _SIZE_STEP = 32_768  # lengths that round up to the same multiple share one haystack
 _REDRAWS = 64
@@ -45,7 +47,8 @@ def make_rows(task: str, length: int, indices: Iterable[int], settings: Settings
 
 
 def minimum_length(task: str, settings: Settings) -> int:
-    return RowMaker(task, 1, settings).minimum()
+    with _ONE_THREAD:
+        return RowMaker(task, 1, settings).minimum()
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,8 +119,9 @@ class RowMaker:
 
     def rows(self, indices: Iterable[int]) -> Iterator[Row]:
         for group, members in groupby(indices, lambda index: index // self._group):
-            packed = self._pack(group)
-            context = packed.context.text()
+            with _ONE_THREAD:
+                packed = self._pack(group)
+                context = packed.context.text()
             for index in members:
                 yield self._row(index, packed, context)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 
 from .errors import InputError, unknown_name
 from .textfiles import read_text
@@ -17,6 +18,7 @@ _BUNDLED = ("cl100k_base", "o200k_base", "o200k_harmony", "p50k_base", "p50k_edi
 # each after the end of the one before.
 _STRETCH = 1_000_000
 _OVERLAP = 2_000
+_LOADING = Lock()  # loading sets an environment variable for a moment
 
 
 class Tokenizer:
@@ -46,7 +48,8 @@ def load_tokenizer(name: str) -> Tokenizer:
         return _from_file(file.resolve(), file.stat().st_mtime_ns)
     if name.endswith(".json") or name.startswith((".", "/", "~")):
         raise InputError(f"no tokenizer at {name}: give the path of a tokenizer.json")
-    return _from_hub(name) if "/" in name else _from_tiktoken(name)
+    with _LOADING:
+        return _from_hub(name) if "/" in name else _from_tiktoken(name)
 
 
 def local_file(name: str) -> Path | None:

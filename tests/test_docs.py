@@ -64,7 +64,12 @@ def test_the_readmes_other_commands_run(cli, no_other_hosts):
 
 @pytest.mark.parametrize(
     ("page", "made"),
-    [("README.md", "shrug/report.html"), ("docs/tasks.md", "traces/vt"), ("docs/memory.md", "opening")],
+    [
+        ("README.md", "shrug/report.html"),
+        ("docs/tasks.md", "traces/vt"),
+        ("docs/memory.md", "opening"),
+        ("docs/choosing.md", "choice/shrug"),
+    ],
 )
 def test_the_python_example_runs(page, made):
     exec(blocks(ROOT / page, "python")[0], {"__name__": "example"})

@@ -1,27 +1,26 @@
 """`evaluate`: generate, run, score and report in one call, with the choices made from the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
-from ..data.generate import generate
-from ..formats.run_folder import DATA
+from ..formats.run_folder import REPORT
 from ..formats.runs import Run
 from ..models.choosing import ModelLike
-from ..models.prices import Usage
-from ..options.keywords import only
 from ..options.table import RunOptions
-from ..reporting.page import REPORT, report
+from ..reporting.page import report
 from ..results.result import Score
 from ..results.verdict import score
-from ..runner.calibration import shortest_row
-from ..runner.estimates import CostEstimate, Load, finished_rows, price_loads
+from ..runner.estimates import CostEstimate
 from ..runner.running import send_dataset
 from ..runner.session import open_session
 from ..util.files import StrPath, local_path
 from ..util.lengths import Lengths
-from .plan import make_plan
+from .entries import Models, are_several, make_plans
+from .plan import make_plan, size_plan
+from .several import DryRuns, dry_runs, evaluate_several
+from .side_by_side import Comparison
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +33,12 @@ class Evaluation:
         return str(self.score)
 
 
+@overload
+def evaluate(model: ModelLike, out: StrPath, **more: Any) -> Evaluation: ...
+@overload
+def evaluate(model: Models, out: StrPath, **more: Any) -> Comparison: ...
 def evaluate(
-    model: ModelLike,
+    model: ModelLike | Models,
     out: StrPath,
     *,
     tasks: str | Sequence[str] | None = None,
@@ -46,26 +49,31 @@ def evaluate(
     options: RunOptions | None = None,
     workers: int | None = None,
     **more: Any,
-) -> Evaluation:
+) -> Evaluation | Comparison:
     """Measure a model's effective length. `out` gets `data/`, the run and `report.html`. It resumes.
 
     By keyword it also takes `settings` or its fields, those of `RunOptions`, and the options of
     `score`. The tokenizer and lengths default to the model's own.
+
+    A list of models, each a name or a mapping with its own options, runs side by side under one `max_cost`.
     """
     named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
-    plan, folder = make_plan(model, out, options, {**named, "workers": workers, **more}), local_path(out)
+    keywords, folder = {**named, "workers": workers, **more}, local_path(out)
+    if are_several(model):
+        return evaluate_several(*make_plans(model, folder, options, keywords, probing=False), folder)
+    plan = size_plan(make_plan(model, folder, options, _without_require(keywords)))
     with open_session(folder, plan.model) as session:
-        chosen = only(plan.given, "samples", "workers")
-        dataset = generate(
-            folder / DATA, tasks=plan.tasks, lengths=plan.rows.lengths, settings=plan.rows.settings, **chosen
-        )
-        send_dataset(session, dataset)
+        send_dataset(session, plan.generate())
         result = score(folder, **plan.scoring)
         return Evaluation(session.run, result, report(result, folder / REPORT))
 
 
+@overload
+def estimate_evaluation(model: ModelLike, out: StrPath | None = None, **more: Any) -> CostEstimate: ...
+@overload
+def estimate_evaluation(model: Models, out: StrPath | None = None, **more: Any) -> DryRuns: ...
 def estimate_evaluation(
-    model: ModelLike,
+    model: ModelLike | Models,
     out: StrPath | None = None,
     *,
     tasks: str | Sequence[str] | None = None,
@@ -75,24 +83,15 @@ def estimate_evaluation(
     calibrate: bool = True,
     options: RunOptions | None = None,
     **more: Any,
-) -> CostEstimate:
+) -> CostEstimate | DryRuns:
     """What `evaluate` with the same arguments would send and cost. Nothing is sent or written."""
     named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
-    plan = make_plan(model, out, options, named | more, dry_run=True)
-    settings, loaded, count = plan.rows.settings, plan.model, plan.given["samples"]
-    finished = finished_rows(out, loaded, None)
-    loads = list(plan.rows.unsent)
-    for task in plan.tasks:
-        sample = shortest_row(task, settings)
-        for length in plan.rows.lengths:
-            reserve = sample.reserve if settings.reserve is None else settings.reserve
-            reserve += settings.extra_reserve.get(length, 0)
-            request = loaded.request(
-                replace(sample, length=length, reserve=reserve, input_tokens=length - reserve)
-            )
-            if left := count * len(settings.depths or [0]) - finished[task, length]:
-                loads.append(Load(length, left, Usage(request.tokens, request.max_tokens)))
-    notes = [f"Tasks: {', '.join(plan.tasks)}; --samples {count}."]
-    if finished:
-        notes.append(f"Rows already finished, and left out: {finished.total():,}.")
-    return price_loads(loaded, loads, notes)
+    if are_several(model):
+        folder = None if out is None else local_path(out)
+        return dry_runs(*make_plans(model, folder, options, named | more, probing=False), probing=False)
+    return size_plan(make_plan(model, out, options, _without_require(named | more)), dry_run=True).bill()
+
+
+def _without_require(keywords: dict[str, Any]) -> dict[str, Any]:
+    """For one model it is only the command line's gate, and adds no length."""
+    return keywords | {"require": None}

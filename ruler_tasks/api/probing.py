@@ -2,35 +2,39 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, overload
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from ..formats.run_folder import REPORT
 from ..formats.runs import PlannedCell
 from ..models.choosing import ModelLike
-from ..models.model import Model
-from ..options.keywords import only
 from ..options.table import RunOptions
 from ..probing.forecast import Forecast, forecast
 from ..probing.sampler import Sampler
-from ..probing.setup import ProbeSetup, check_bars, set_up
-from ..reporting.page import REPORT, report
-from ..results.criteria import ScoreOptions, criteria_from
+from ..reporting.page import report
 from ..results.result import Score
 from ..results.verdict import score
 from ..runner.session import open_session
 from ..runner.summary import summarise
 from ..scorers.sequential import ERROR_RATE
 from ..util.files import StrPath, local_path
-from ..util.lengths import Lengths, parse_length
-from .plan import make_plan
+from ..util.lengths import Lengths
+from .entries import Models, are_several, make_plans
+from .plan import make_plan, size_plan
+from .several import DryRuns, dry_runs, probe_several
+from .side_by_side import Comparison
 
 log = logging.getLogger(__name__)
 
 
+@overload
+def probe(model: ModelLike, out: StrPath, **more: Any) -> Score: ...
+@overload
+def probe(model: Models, out: StrPath, **more: Any) -> Comparison: ...
 def probe(
-    model: ModelLike,
+    model: ModelLike | Models,
     out: StrPath,
     *,
     tasks: str | Sequence[str] | None = None,
@@ -44,13 +48,14 @@ def probe(
     calibrate: bool = True,
     options: RunOptions | None = None,
     **more: Any,
-) -> Score:
+) -> Score | Comparison:
     """Find a model's effective length with few tokens. `out` gets an ordinary run and `report.html`.
 
     It takes the arguments of `evaluate`, and resumes like it. `samples` is the most rows for each task and
     length. `refine` halves the gap between the last pass and the first fail so many times. With `max_cost`
     it spends that budget on a narrow estimate, and with `precision` it stops once the estimate's high end is
     at most so many times its low end. With `require` it decides only whether that length is effective.
+    A list of models shares one `max_cost`, which moves from those that are decided to those that are not.
     """
     named: dict[str, Any] = {
         "tasks": tasks,
@@ -59,9 +64,12 @@ def probe(
         "samples": samples,
         "calibrate": calibrate,
     }
-    named |= {"refine": refine, "error_rate": error_rate, "precision": precision}
-    loaded, setup = _plan(model, out, options, named | more, require)
+    named |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
     folder = local_path(out)
+    if are_several(model):
+        return probe_several(*make_plans(model, folder, options, named | more, probing=True), folder)
+    plan = size_plan(make_plan(model, folder, options, named | more, probing=True))
+    loaded, setup = plan.model, plan.probe_setup()
     if loaded.options.batch:
         log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
     with (
@@ -81,8 +89,12 @@ def probe(
     return result
 
 
+@overload
+def estimate_probe(model: ModelLike, **more: Any) -> Forecast: ...
+@overload
+def estimate_probe(model: Models, **more: Any) -> DryRuns: ...
 def estimate_probe(
-    model: ModelLike,
+    model: ModelLike | Models,
     *,
     tasks: str | Sequence[str] | None = None,
     suite: str | None = None,
@@ -95,7 +107,7 @@ def estimate_probe(
     calibrate: bool = True,
     options: RunOptions | None = None,
     **more: Any,
-) -> Forecast:
+) -> Forecast | DryRuns:
     """What a new `probe` with the same arguments would cost, and the range that it can buy."""
     named: dict[str, Any] = {
         "tasks": tasks,
@@ -104,20 +116,8 @@ def estimate_probe(
         "samples": samples,
         "calibrate": calibrate,
     }
-    named |= {"refine": refine, "error_rate": error_rate, "precision": precision}
-    return forecast(*_plan(model, None, options, named | more, require))
-
-
-def _plan(
-    model: ModelLike,
-    out: StrPath | None,
-    options: RunOptions | None,
-    keywords: dict[str, Any],
-    require: int | str | None,
-) -> tuple[Model, ProbeSetup]:
-    """With no folder it is a dry run, which sends nothing."""
-    criteria = criteria_from(cast(ScoreOptions, only(keywords, "verdict")))
-    check_bars(criteria)
-    required = None if require is None else parse_length(require)
-    plan = make_plan(model, out, options, keywords, probing=True, dry_run=out is None)
-    return plan.model, set_up(plan.model, plan.tasks, plan.rows, criteria, plan.given | {"require": required})
+    named |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
+    if are_several(model):
+        return dry_runs(*make_plans(model, None, options, named | more, probing=True), probing=True)
+    plan = size_plan(make_plan(model, None, options, named | more, probing=True), dry_run=True)
+    return forecast(plan.model, plan.probe_setup())

@@ -61,7 +61,9 @@ def apply_config(
                 raise InputError(f"{file.where(keys[name])}: give either {name} or {min(clash)}, not both")
             if not rivals & taken:
                 try:
-                    chosen[name] = _value(flags[name], layer[keys[name]])
+                    chosen[name] = (_models if name == "models" else _value)(
+                        flags[name], layer[keys[name]], flags
+                    )
                 except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
                     raise InputError(f"{file.where(str(keys[name]))}: {name}: {error}") from error
     for name, value in chosen.items():
@@ -96,7 +98,22 @@ def _rivals(parser: argparse.ArgumentParser, action: argparse.Action) -> set[str
     return {other.dest for group in groups if action in group for other in group if other is not action}
 
 
-def _value(action: argparse.Action, value: Any) -> Any:
+def _models(action: argparse.Action, value: Any, flags: Mapping[str, argparse.Action]) -> list[Any]:
+    """Each a name, or a mapping of flags, which become keywords."""
+    names = {entry.key: entry.name for entry in OPTIONS.values()} | {"model": "model"}
+
+    def keywords(entry: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+        for key, own in entry.items():
+            if (name := _spelling(key)) not in names.keys() & flags.keys():
+                raise unknown_name("setting of a model,", name[:60], names.keys() & flags.keys())
+            if own is not None:
+                yield names[name], _value(flags[name], own, flags)
+
+    entries = value if isinstance(value, list) else [value]
+    return [dict(keywords(entry)) if isinstance(entry, dict) else _text(entry) for entry in entries]
+
+
+def _value(action: argparse.Action, value: Any, flags: Mapping[str, argparse.Action]) -> Any:
     """What the same words on the command line would give."""
     if action.nargs == 0:
         return action.const if switch(str(value)) else action.default

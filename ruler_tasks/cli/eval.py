@@ -2,10 +2,10 @@
 
 import argparse
 import logging
+from typing import Any
 
-from ..util.errors import WorkError
 from .flags import add_model_flags, add_options, given
-from .verdict import add_verdict_flags, print_score
+from .verdict import add_verdict_flags, json_on_failure, print_comparison, print_score
 
 log = logging.getLogger(__name__)
 
@@ -19,25 +19,28 @@ def execute(args: argparse.Namespace) -> int:
     from ..api.evaluation import estimate_evaluation, evaluate
     from ..runner.summary import shortfall
 
-    args.out = output_folder(args)
+    model, out = models_and_folder(args)
     if args.dry_run:
-        print(estimate_evaluation(args.model, args.out, **given(args)))
+        print(estimate_evaluation(model, out, **given(args)))
         return 0
-    result = evaluate(args.model, args.out, **given(args))
+    with json_on_failure(args):
+        result = evaluate(model, out, **given(args))
     log.info("the report is in %s", result.report)
-    code = print_score(result.score, args)
-    if reason := shortfall(result.run):
-        raise WorkError(reason)
-    return code
+    if isinstance(model, list):
+        return print_comparison(result, args, lambda score: shortfall(score.run))
+    return print_score(result.score, args, shortfall(result.run))
 
 
 def add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
-    add_model_flags(parser)
-    add_options(parser, "selection", "rows", "calibrate")
+    add_model_flags(parser, several=True)
+    add_options(parser, "selection", "rows", "several", "calibrate")
     add_verdict_flags(parser)
 
 
-def output_folder(args: argparse.Namespace) -> str:
+def models_and_folder(args: argparse.Namespace) -> tuple[Any, str]:
+    """One model, or a list of them."""
     from ..runner.naming import usual_folder
 
-    return str(args.out or usual_folder(args.label or args.model, args.api_base))
+    if args.models:
+        return args.models, args.out or "runs/comparison"
+    return args.model, args.out or str(usual_folder(args.label or args.model, args.api_base))

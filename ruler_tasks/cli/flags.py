@@ -13,6 +13,8 @@ _TITLES = {
     "part": "tasks and lengths",
     "prompt": "prompt and sampling",
     "shard": "work",
+    "several": "model",
+    "gate": "verdict",
 }
 
 
@@ -33,11 +35,27 @@ def add_options(parser: argparse.ArgumentParser, *wanted: str, **helps: str) -> 
         group.add_argument(entry.flag, help=helps.get(entry.name, entry.help), **form)
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    add = _group(parser, "model").add_argument
-    add(
-        "--model", required=True, metavar="M", help="a litellm name such as openai/gpt-4o-mini, or local/NAME"
+class _OneMoreModel(argparse.Action):
+    """The first is `model`, and from the second on all are `models`."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, option_string: str | None = None) -> None:
+        args.typed_models = [*getattr(args, "typed_models", []), value]
+        args.model, args.models = value, args.typed_models if args.typed_models[1:] else None
+
+
+def add_model_flags(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    add, names = (
+        _group(parser, "model").add_argument,
+        "a litellm name such as openai/gpt-4o-mini, or local/NAME",
     )
+    if several:
+        one_of = _group(parser, "model").add_mutually_exclusive_group(required=True).add_argument
+        one_of("--model", action=_OneMoreModel, metavar="M", help=f"{names}; repeat it to compare several")
+        one_of(
+            "--models", nargs="+", metavar="M", help="several at once; in --config, each with its own options"
+        )
+    else:
+        add("--model", required=True, metavar="M", help=names)
     add("--out", metavar="DIR", help="where replies go; the same command resumes there (eval: runs/MODEL)")
     add = _group(parser, "cost").add_argument
     add("--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing")

@@ -3,11 +3,15 @@
 import argparse
 import json
 import logging
+from typing import TYPE_CHECKING
 
-from ..util.errors import WorkError
-from .eval import add_evaluation_flags, output_folder
+from ..util.files import local_path
+from .eval import add_evaluation_flags, models_and_folder
 from .flags import add_options, given
-from .verdict import print_score
+from .verdict import json_on_failure, print_comparison, print_score
+
+if TYPE_CHECKING:
+    from ..results.result import Score
 
 log = logging.getLogger(__name__)
 
@@ -20,22 +24,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from ..api.probing import estimate_probe, probe
-    from ..reporting.page import REPORT
-    from ..runner.summary import shortfall
+    from ..formats.run_folder import REPORT
 
+    model, out = models_and_folder(args)
     if args.dry_run:
-        forecast = estimate_probe(args.model, require=args.require, **given(args))
+        forecast = estimate_probe(model, **given(args))
         print(json.dumps(forecast.to_json(), indent=2) if args.json else forecast)
         return 0
-    result = probe(args.model, output_folder(args), require=args.require, **given(args))
-    log.info("the report is in %s", result.run.path / REPORT)
-    code = print_score(result, args)
-    if result.undecided:
-        limit = result.effective.limited_by
-        reason = (
-            "--max-cost ended first: raise it, and the same command continues" if limit == "budget" else None
-        )
-        raise WorkError(
-            f"undecided: {reason or shortfall(result.run) or 'a length reached its most rows (--samples)'}"
-        )
-    return code
+    with json_on_failure(args):
+        result = probe(model, out, **given(args))
+    log.info("the report is in %s", local_path(out) / REPORT)
+    if isinstance(model, list):
+        return print_comparison(result, args, _undecided)
+    return print_score(result, args, _undecided(result))
+
+
+def _undecided(score: "Score") -> str | None:
+    from ..runner.summary import shortfall
+
+    if not score.undecided:
+        return None
+    if score.effective.limited_by == "budget":
+        return "undecided: --max-cost ended first: raise it, and the same command continues"
+    return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"

@@ -101,6 +101,8 @@ class RunHeader:
     shard: tuple[int, int] | None = None
     stopped: Literal["budget", "error", "interrupted"] | None = None
     """Why the last attempt ended early."""
+    error: str | None = None
+    """The message, if that was an error."""
     probe: dict[str, Any] | None = None
     """The sequential test's settings, if `probe` chose the rows."""
     imported: Imported | None = None

@@ -20,9 +20,7 @@ class FunctionModel(Model):
     """Any Python callable from prompt to reply."""
 
     def __init__(self, function: Callable[[str], Any], options: RunOptions) -> None:
-        named = getattr(function, "func", function)  # a functools.partial
-        name = getattr(named, "__name__", type(named).__name__)
-        super().__init__(f"python/{name}", options, ModelInfo())
+        super().__init__(name_of(function), options, ModelInfo())
         self._function = function
 
     def ask(self, request: Request) -> Reply:
@@ -51,6 +49,11 @@ class ReferenceModel(Model):
 
     def ask(self, request: Request) -> Reply:
         return Reply(self._read(request.row))
+
+
+def name_of(model: ModelLike) -> str:
+    named = getattr(model, "func", model)  # a functools.partial
+    return model if isinstance(model, str) else f"python/{getattr(named, '__name__', type(named).__name__)}"
 
 
 def load_model(model: ModelLike, options: RunOptions) -> Model:

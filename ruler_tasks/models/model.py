@@ -4,6 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from threading import Event
 from typing import Any
 
 from ..formats.runs import RunHeader
@@ -79,6 +80,8 @@ class Model(ABC):
         self.secrets = Secrets(options)
         self.window = options.claimed or info.window
         self.price = self.price_of(batch=options.batch)
+        self.interrupted = Event()
+        """Ctrl-C, for a run that is not on the main thread."""
         self.answered = False
         """Whether its server has answered this process, and so is worth waiting for."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)

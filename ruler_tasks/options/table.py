@@ -147,6 +147,13 @@ _OTHERS = {
         "refine": Option(whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times"),
         "error_rate": Option(number(0.0001, 0.25), "X", "for a length 3 points from the bar (default 0.15)"),
     },
+    "several": {
+        "same_text": Option(
+            switch, None, "give every model the very same text, not the same number of its own tokens"),
+    },
+    "gate": {
+        "require": Option(tokens(), "64k", "exit 1 unless the effective length is at least this"),
+    },
     "work": {
         "calibrate": Option(
             switch, None, "size rows by --tokenizer, not by the provider's counts", flag="--no-calibrate"),

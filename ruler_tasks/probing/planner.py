@@ -40,6 +40,8 @@ class Goal:
     """Stop once the estimate's high end is at most this many times its low end."""
     require: int | None = None
     """Decide only whether this length of the ladder, and every shorter one, passes."""
+    surely: bool = False
+    """And go on until the 95% bounds agree, as a choice among models needs."""
 
     @property
     def narrows(self) -> bool:
@@ -79,7 +81,7 @@ class Planner(ProbeState):
         """Whether the goal is answered, though more rows might still narrow a range."""
         goal, waiting = self.goal, self.waiting_for
         if goal.require is not None:
-            return waiting is None or waiting > goal.require
+            return (waiting is None or waiting > goal.require) and self._unsure() is None
         return waiting is None or (goal.narrows and self.is_narrow())
 
     def next_step(self, left: float = math.inf) -> Step | None:
@@ -105,7 +107,8 @@ class Planner(ProbeState):
             if not narrow and (estimate or not self._observations()) and (step := self._narrow(left)):
                 return step
         elif goal.require is not None:
-            return None
+            unsure = self._unsure()
+            return self.step_at(unsure, left) if unsure and self.can_sample(unsure, left) else None
         if goal.budget is None:  # only what is nearly free: a quarter of a round at the top
             allowance = self._cost(self.ladder.design.lengths[-1]) / 4 * max(11 / self._scores, 1)
         else:
@@ -150,6 +153,17 @@ class Planner(ProbeState):
         each, shares = self._cost(longest) / self._scores, _LOOK_SHARES[: self._scores]
         rows = sum(n * each <= min(share * budget, left) for n, share in enumerate(shares, 1))
         return Step(longest, 0, rows * each, rows) if rows else None
+
+    def _unsure(self) -> int | None:
+        """The length whose bounds keep the required one from surely passing, or surely failing."""
+        ladder, require = self.ladder, self.goal.require
+        if not self.goal.surely or require is None or require >= self.refused:
+            return None
+        lengths = [length for length in self._lengths() if length <= require]
+        if any(ladder.surely(length) is False for length in lengths):
+            return None
+        failing = [length for length in lengths if ladder.passes(length) is False]
+        return next((length for length in failing or lengths if not ladder.surely(length)), None)
 
     def _spent(self) -> float:
         tallies = self.ladder.tallies | self.between

@@ -34,8 +34,10 @@ class Sampler:
     `next_step` has the most `gain` for its cost, and end with `finish`.
     """
 
-    def __init__(self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]") -> None:
-        self._session, self._bar = session, bar
+    def __init__(
+        self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]", *, surely: bool = False
+    ) -> None:
+        self._session, self._bar, self._surely = session, bar, surely
         self._setup = setup.continuing(probe_record(session.run) if session.header.cells else None)
         self._record = self._setup.record
         self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
@@ -100,7 +102,7 @@ class Sampler:
         setup, record, criteria = self._setup, self._record, self._record.criteria
         ladder = Ladder(record.design(bar, criteria.floor if criteria.rule == "margin" else None))
         budget = self._session.model.options.max_cost
-        goal = Goal(budget=budget, precision=record.precision, require=record.require)
+        goal = Goal(budget=budget, precision=record.precision, require=record.require, surely=self._surely)
         planner = Planner(ladder, self._cost, setup.scores, goal, setup.most_rounds, bar_of(criteria))
         for length in sorted(self._replies):
             self._feed(planner, length)

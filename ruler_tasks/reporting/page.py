@@ -13,6 +13,7 @@ from typing import Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
+from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
 from ..results.criteria import ScoreOptions
@@ -30,7 +31,6 @@ from .sections import Chapter, leaderboard_chapter, run_chapter
 
 log = logging.getLogger(__name__)
 
-REPORT = "report.html"
 _REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
 

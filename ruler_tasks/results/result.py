@@ -120,6 +120,7 @@ class Score:
 
     def to_json(self) -> dict[str, Any]:
         from .notes import notes
+        from .outcome import outcome_json
 
         criteria, probe = self.criteria, self.probe
         return {
@@ -137,6 +138,7 @@ class Score:
             "auc": self.auc,
             "dip": self.curve.dip and self.curve.dip._asdict(),
             "undecided": self.undecided,
+            **outcome_json(self, None),
             "if_doubts_right": self.if_doubts_right and asdict(self.if_doubts_right),
             "weakest_task": self.weakest_task,
             "cut": self.cut and {"certainty": self.cut.certainty, "length": self.cut.length},

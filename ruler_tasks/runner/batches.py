@@ -222,7 +222,7 @@ class Batches:
             polled = [(batch, self._patiently(partial(self._poll, batch))) for batch in self._awaited]
             if ended := [(batch, result) for batch, result in polled if result]:
                 return ended
-            time.sleep(pause)
+            self._sleep(pause)
             pause = min(_LONGEST_POLL, pause * 1.5)
 
     def _poll(self, batch: _Batch) -> Ended | None:
@@ -329,6 +329,10 @@ class Batches:
         else:
             self._path.unlink(missing_ok=True)
 
+    def _sleep(self, seconds: float) -> None:
+        if self._model.interrupted.wait(seconds):
+            raise KeyboardInterrupt
+
     def _patiently(self, call: Callable[[], T]) -> T:
         """Once the API has answered, a wait of hours outlasts its outages."""
         options, started = self._model.options, time.monotonic()
@@ -342,7 +346,7 @@ class Batches:
                     waits or (failures <= options.retries and pause <= 60)
                 ):
                     raise WorkError(f"the batch API failed; the same command continues: {failure}") from None
-                time.sleep(pause)
+                self._sleep(pause)
             else:
                 break
         self._model.answered = True

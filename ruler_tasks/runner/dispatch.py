@@ -49,11 +49,12 @@ class Dispatcher:
         self._backlog = backlog = Backlog(self._recorder, self._recorder.requests(rows))
         self._done = done
         try:
-            while True:
+            while not self._model.interrupted.is_set():
                 wake = self._start_what_may_go()
                 if not backlog.flying and (wake is None or not backlog.waiting):
                     return not backlog.waiting
                 self._collect(_TICK if wake is None else min(_TICK, wake - time.monotonic()))
+            raise KeyboardInterrupt
         except KeyboardInterrupt:
             self._salvage(0)
             raise

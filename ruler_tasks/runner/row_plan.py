@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -37,20 +38,19 @@ class RowPlan:
     """In a dry run, the calibration that is still to pay for."""
 
 
-def plan_rows(
-    model: Model, folder: Path | None, tasks: Sequence[str], given: Mapping[str, Any], *, dry_run: bool
-) -> RowPlan:
-    """`given` is the user's options. Calibration goes in `folder`, and may give the model room to think."""
+def draft_rows(model: Model, folder: Path | None, tasks: Sequence[str], given: Mapping[str, Any]) -> RowPlan:
+    """The rows before calibration. Nothing is sent, so bad settings among those `given` cost nothing."""
     check_ready(model)
     if header := folder and (begun_header(folder) or begun_header(folder / CALIBRATION)):
         model.resume(header)
     chosen = choose_lengths(given.get("lengths"), model.window)
+    if given.get("lengths", "auto") == "auto" and chosen[0] < given.get("also_length", 0) < chosen[-1]:
+        chosen = sorted({*chosen, given["also_length"]})
     settings = row_settings(
         Settings(tokenizer=model.info.tokenizer or Settings.tokenizer), only(given, "rows")
     )
     settings = continuing(settings, tasks, begun_settings(folder) if folder else None)
-    check_cells(list(tasks), chosen, settings)  # before any request, so that bad settings cost nothing
-    samples = [shortest_row(task, settings) for task in tasks]
+    check_cells(list(tasks), chosen, settings)
     warn_of_window(model, chosen)
     if folder:
         check_folder(folder)
@@ -58,16 +58,35 @@ def plan_rows(
             refuse_changes(folder, {"model": header.model}, {"model": model.name})
             if header.probe is None:  # other lengths would need other calibration, paid for in vain
                 refuse_changes(folder, {"lengths": header.dataset.get("lengths")}, {"lengths": chosen})
-    own = settings.tokenizer == model.info.tokenizer
-    calibrate = given.get("calibrate", True) and model.remote and not own and "sizing" not in given
-    if not own and "tokenizer" not in given and not model.reference:
+    calibrate = _needs_calibration(model, settings, given)
+    if settings.tokenizer != model.info.tokenizer and "tokenizer" not in given and not model.reference:
         then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
         log.warning(
             "warning: the tokenizer of %s is unknown, so %s stands in (%s); --tokenizer names another",
             *(model.name, settings.tokenizer, then),
         )
+    return RowPlan(settings, chosen)
+
+
+def _needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any]) -> bool:
+    own = settings.tokenizer == model.info.tokenizer
+    return bool(given.get("calibrate", True) and model.remote and not own and "sizing" not in given)
+
+
+def size_rows(
+    model: Model,
+    folder: Path | None,
+    tasks: Sequence[str],
+    given: Mapping[str, Any],
+    draft: RowPlan,
+    *,
+    dry_run: bool,
+) -> RowPlan:
+    """Calibration goes in `folder`, and may give the model room to think."""
+    settings, chosen = draft.settings, draft.lengths
+    samples = [shortest_row(task, settings) for task in tasks]
     unsent: list[Load] = []
-    if calibrate:
+    if _needs_calibration(model, settings, given):
         inside = sorted({min(length, model.window or length) for length in chosen})
         rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
         if dry_run or folder is None:
@@ -94,7 +113,11 @@ def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) 
     batch, shard = model.options.batch, model.options.shard
     model.change(batch=False, shard=None)  # a batch could take a day
     record = settings_record(plain_settings(settings), dict.fromkeys(row.task for row in rows))
-    with open_session(folder / CALIBRATION, model, dataset=record, part_of=folder) as session:
+    with ExitStack() as stack:
+        stack.callback(model.change, batch=batch, shard=shard)
+        session = stack.enter_context(
+            open_session(folder / CALIBRATION, model, dataset=record, part_of=folder)
+        )
         session.recorder.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
@@ -106,7 +129,6 @@ def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) 
                 "--max-cost stopped the run in calibration: raise it, and the same command continues"
             )
         predictions = [session.predictions[row.id] for row in rows]
-    model.change(batch=batch, shard=shard)
     # Sizes from part of the counts would change on resuming, and with them the dataset.
     if failed := [prediction for prediction in predictions if prediction.status == "error"]:
         raise WorkError(

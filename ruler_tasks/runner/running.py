@@ -91,7 +91,8 @@ def rows_in_shard(rows: int, shard: tuple[int, int] | None) -> int:
     return len(range(shard[0], rows, shard[1])) if shard else rows
 
 
-def send_dataset(session: Session, dataset: Dataset) -> None:
+def begin_dataset(session: Session, dataset: Dataset) -> list[tuple[Cell, int]]:
+    """Record what is to be sent, and return the cells that have rows left, with how many."""
     shard = session.header.shard
     planned = [
         PlannedCell(
@@ -110,8 +111,14 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
             "resuming: %s of %s rows are done", f"{finished.total():,}", f"{sum(c.rows for c in planned):,}"
         )
     _announce(session.model, [(cell.usual_tokens, left[cell.task, cell.length]) for cell in cells])
+    return [(cell, left[cell.task, cell.length]) for cell in cells]
+
+
+def send_dataset(session: Session, dataset: Dataset) -> None:
+    left = begin_dataset(session, dataset)
+    cells, shard = [cell for cell, _ in left], session.header.shard
     # In tokens, not rows: long rows come last, and would make a nonsense of the time left.
-    total = sum(cell.length * left[cell.task, cell.length] for cell in cells)
+    total = sum(cell.length * rows for cell, rows in left)
     with (
         logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
         tqdm(
@@ -123,7 +130,7 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
             smoothing=0.1,
         ) as bar,
     ):
-        rows_left = sum(left[cell.task, cell.length] for cell in cells)
+        rows_left = sum(rows for _, rows in left)
 
         def done(row: Row) -> None:
             nonlocal rows_left
@@ -134,7 +141,7 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
             )
             bar.update(row.length)
 
-        session.stream(lambda: _in_order(cells, shard), done)
+        session.stream(lambda: rows_in_order(cells, shard), done)
     for line in summarise(session):
         log.info("%s", line)
 
@@ -153,7 +160,7 @@ def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
     log.info("sending %s to %s: %s tokens%s", plural(rows, "row"), model.name, f"{tokens:,}", bill)
 
 
-def _in_order(cells: list[Cell], shard: tuple[int, int] | None) -> Iterator[Row]:
+def rows_in_order(cells: list[Cell], shard: tuple[int, int] | None) -> Iterator[Row]:
     """Short lengths first, and tasks in turn, so that a stopped run still says something."""
     for _, group in groupby(sorted(cells, key=lambda cell: cell.length), key=lambda cell: cell.length):
         for rows in zip_longest(*(_read(cell, shard) for cell in group)):

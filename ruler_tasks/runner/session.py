@@ -18,14 +18,16 @@ from ..formats.run_folder import (
     same_server,
     set_aside,
 )
-from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
+from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, read_attempts, write_header
 from ..generators.row import Row
 from ..models.model import Model
 from ..models.prices import Usage
 from ..models.secrets import public_url
-from ..util.errors import InputError
+from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, local_path
 from ..util.text import format_dollars
+from .bills import cost_of
+from .budget import read_holds
 from .dispatch import Dispatcher
 from .recorder import Recorder
 
@@ -89,7 +91,7 @@ class Session:
                 self.update()
             done(row)
 
-        self.update(stopped=None)
+        self.update(stopped=None, error=None)
         try:
             complete = self._send(rows, finished)
         finally:
@@ -138,12 +140,20 @@ def open_session(
             raise
         except BaseException as error:
             with suppress(OSError):  # a full disk may be the very cause
-                session.update(stopped="interrupted" if isinstance(error, KeyboardInterrupt) else "error")
+                stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+                session.update(stopped=stopped, error=str(error) if isinstance(error, WorkError) else None)
             raise
         finally:
             if (cap := recorder.budget.cap) is not None and (over := recorder.budget.billed - cap) > 1e-9:
                 cause = ": a request cost more than any before it foretold" if recorder.sent else ""
                 log.warning("warning: the bill has passed --max-cost by %s%s", format_dollars(over), cause)
+
+
+def spent_in(folder: Path, model: Model) -> float:
+    """As the cap counts it, for a run that is not open."""
+    parts = (folder, folder / CALIBRATION)
+    bills = sum(cost_of(attempt, model) for part in parts for attempt in read_attempts(part))
+    return bills + sum(sum(read_holds(part).values()) for part in parts)
 
 
 def begin_afresh(folder: Path, model: Model, keep: Collection[str] = ()) -> None:

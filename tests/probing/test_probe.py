@@ -10,7 +10,7 @@ from fake_provider import Error, FakeProvider
 from tqdm import tqdm
 
 from ruler_tasks import estimate_probe, probe, score
-from ruler_tasks.api.probing import _plan
+from ruler_tasks.api.plan import make_plan, size_plan
 from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.probing.sampler import Sampler
@@ -94,7 +94,8 @@ def test_require_spends_on_that_length_alone(cli, server, tmp_path, window, code
 
 def test_steps_can_be_priced_before_they_are_taken(tmp_path):
     model = reads(2 * K)
-    loaded, setup = _plan(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"}, None)
+    plan = size_plan(make_plan(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"}, probing=True))
+    loaded, setup = plan.model, plan.probe_setup()
     with open_session(tmp_path, loaded, dataset=setup.dataset, probe=setup.fixed) as session:
         sampler = Sampler(session, setup, tqdm(disable=True))
         sampler.resume()
