@@ -92,7 +92,7 @@ def evaluate_several(plans: Mapping[str, Plan], cap: float | None, folder: Path)
         field.bar.reset(sum(cell.length * rows for own in cells.values() for cell, rows in own))
 
         def send(label: str) -> None:
-            rows = partial(rows_in_order, [cell for cell, _ in cells[label]], None)
+            rows = partial(rows_in_order, [cell for cell, _ in cells[label]], field.plans[label].model)
             field.sessions[label].stream(rows, lambda row: field.bar.update(row.length))
 
         unfinished = field.working

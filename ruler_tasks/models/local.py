@@ -16,6 +16,7 @@ from ..util.errors import InputError
 from .bodies import last
 from .failures import Failure, Kind, fatal
 from .model import Model, ModelInfo, Reply, Request, named_like_a_thinker
+from .prefix_cache import PrefixCache
 from .prices import Usage, parse_price
 from .prompts import Prompt
 
@@ -46,6 +47,7 @@ class LocalModel(Model):
         super().__init__(name, options, info)
         self.concurrency = 1  # one request already uses every core
         self.temperature = options.temperature or 0.0
+        self._last_context = PrefixCache()
 
     @property
     def device(self) -> str:
@@ -77,21 +79,26 @@ class LocalModel(Model):
         try:
             # `generate` keeps only the last position's logits: all of them would take 1.6 GB at 8K.
             with torch.inference_mode():
+                past, cached = self._last_context.take(ids)
                 output = weights.generate(
                     inputs,
                     attention_mask=torch.ones_like(inputs),
                     max_new_tokens=limit,
                     pad_token_id=self.tokenizer.eos_token_id,
+                    return_dict_in_generate=True,
+                    **({"past_key_values": past} if cached else {}),
                     **{"do_sample": bool(sampling), **sampling, **params},
                 )
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             # Running out of memory says nothing about the model's window.
             advice = f"{self.name} failed on {len(ids):,} tokens: check memory, --claimed and --param"
             raise fatal(advice, self.secrets.hide_in_error(str(error))) from None
-        new = output[0, len(ids) :].tolist()
+        if request.prompt.shared and not params:  # beams and the like give the cache another shape
+            self._last_context.keep(ids, getattr(output, "past_key_values", None))
+        new = output.sequences[0, len(ids) :].tolist()
         text = self.tokenizer.decode([token for token in new if token not in self._unshown])
         cut_off = len(new) == limit and new[-1] not in self._unshown
-        return Reply(opened + text, "length" if cut_off else "stop", usage=Usage(len(ids), len(new)))
+        return Reply(opened + text, "length" if cut_off else "stop", usage=Usage(len(ids), len(new), cached))
 
     @cached_property
     def _unshown(self) -> set[int]:

@@ -116,7 +116,7 @@ def begin_dataset(session: Session, dataset: Dataset) -> list[tuple[Cell, int]]:
 
 def send_dataset(session: Session, dataset: Dataset) -> None:
     left = begin_dataset(session, dataset)
-    cells, shard = [cell for cell, _ in left], session.header.shard
+    cells = [cell for cell, _ in left]
     # In tokens, not rows: long rows come last, and would make a nonsense of the time left.
     total = sum(cell.length * rows for cell, rows in left)
     with (
@@ -141,7 +141,7 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
             )
             bar.update(row.length)
 
-        session.stream(lambda: rows_in_order(cells, shard), done)
+        session.stream(lambda: rows_in_order(cells, session.model), done)
     for line in summarise(session):
         log.info("%s", line)
 
@@ -160,11 +160,16 @@ def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
     log.info("sending %s to %s: %s tokens%s", plural(rows, "row"), model.name, f"{tokens:,}", bill)
 
 
-def rows_in_order(cells: list[Cell], shard: tuple[int, int] | None) -> Iterator[Row]:
+def rows_in_order(cells: list[Cell], model: Model) -> Iterator[Row]:
     """Short lengths first, and tasks in turn, so that a stopped run still says something."""
+
+    def turn_of(row: Row) -> str:
+        # A local model remembers one context, so that context's questions go together.
+        return row.id if model.remote else row.context_id or row.id
+
     for _, group in groupby(sorted(cells, key=lambda cell: cell.length), key=lambda cell: cell.length):
-        for rows in zip_longest(*(_read(cell, shard) for cell in group)):
-            yield from filter(None, rows)
+        for turns in zip_longest(*(groupby(_read(cell, model.options.shard), turn_of) for cell in group)):
+            yield from (row for _, rows in filter(None, turns) for row in rows)
 
 
 def _read(cell: Cell, shard: tuple[int, int] | None) -> Iterator[Row]:

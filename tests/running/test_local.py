@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ruler_tasks import RunOptions, evaluate, generate, open_dataset
+from ruler_tasks import RunOptions, evaluate, generate, open_dataset, run
 from ruler_tasks.models import local
 from ruler_tasks.models.choosing import load_model
 from ruler_tasks.runner.session import open_session
@@ -77,3 +77,17 @@ def test_a_models_own_repetition_penalty_is_not_applied(tmp_path):
     tiny.save_pretrained(tmp_path)
     loaded = local._weights.__wrapped__(str(tmp_path), "cpu").generation_config
     assert (loaded.repetition_penalty in (None, 1), loaded.eos_token_id) == (True, 5)
+
+
+def test_a_shared_context_is_read_once_and_the_replies_are_the_same(real_model, tmp_path):
+    options = {"tasks": "niah_single_2,niah_multikey_1", "lengths": 640, "questions_per_context": 2}
+    data = generate(tmp_path / "data", samples=2, **options)
+    shared = run(data, real_model, tmp_path / "run", max_tokens=10).predictions
+    assert [reply.cached_tokens > 0.8 * reply.prompt_tokens for reply in shared] == [False, True] * 2
+    for row in (row for row in data if row.index == 1):
+        model = load_model(real_model, RunOptions(max_tokens=10))
+        alone = model.ask(model.request(row))
+        assert (alone.usage.cached, alone.text.strip()) == (
+            0,
+            next(r.pred.strip() for r in shared if r.id == row.id),
+        )
