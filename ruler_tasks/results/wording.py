@@ -186,6 +186,8 @@ def basis_line(score: Score) -> str:
     }
     mean = f"mean {metric.get(score.metric, score.metric)}"
     tasks = plural(len(score.tasks), "task") if len(score.tasks) > 1 else printable(next(iter(score.tasks)))
+    if revision := (dataset := score.run.header.dataset).get("revision"):
+        tasks += printable(f" of {dataset.get('source')} ({revision})")
     if criteria.rule == "margin":
         bar = (
             f"within {100 * criteria.margin:g} points of the shortest length's"

@@ -141,7 +141,9 @@ def test_a_run_sends_the_turns_as_they_are_and_says_whose_they_are(mrcr, cli, tm
     assert json.loads(chat(8, 4500, "a84500")["prompt"]) in [call.body["messages"] for call in server.calls]
     (cell,) = json.loads(cli("score", tmp_path, "--json").out)["cells"]
     assert (cell["score"], cell["recall"]) == (pytest.approx(2 / 3), 1)
-    assert "OpenAI's MRCR (local files with SHA-256 " in cli("score", tmp_path).out
+    for command in ("score", "compare"):
+        assert "OpenAI's MRCR (local files with SHA-256 " in cli(command, tmp_path).out
+    assert "local files with SHA-256" in cli("score", tmp_path, "--json").out
     assert "local files with SHA-256" in ruler_tasks.report(tmp_path, tmp_path / "report.html").read_text(
         "utf-8"
     )
