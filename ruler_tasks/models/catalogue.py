@@ -4,9 +4,11 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cache
 from importlib import import_module
 from typing import Any
+from uuid import uuid4
 
 import httpx
 
@@ -41,6 +43,26 @@ def warm_up() -> None:
     # A mock response is made up on the spot: nothing is sent.
     messages = [{"role": "user", "content": "x"}]
     import_litellm().completion("openai/x", messages, mock_response="x", api_base="http://127.0.0.1")
+
+
+def without_bookkeeping(model: str, messages: Any, *, stream: bool) -> dict[str, Any]:
+    """Arguments that spare litellm pricing and logging a call, which is half its work and is not used here.
+
+    A program that has given litellm callbacks gets them as usual.
+    """
+    litellm = import_litellm()
+    if litellm.callbacks or litellm.input_callback or litellm.success_callback or litellm.failure_callback:
+        return {}
+    call = str(uuid4())
+    record = _quiet_logging()(model, messages, stream, "completion", datetime.now(), call, function_id="")
+    return {"litellm_logging_obj": record, "litellm_call_id": call}
+
+
+@cache
+def _quiet_logging() -> Any:
+    usual = import_module("litellm.litellm_core_utils.litellm_logging").Logging
+    unused = ("response_cost_calculator", "_response_cost_calculator", "success_handler")
+    return type("QuietLogging", (usual,), dict.fromkeys(unused, lambda *given, **named: None))
 
 
 def allow_connections(count: int) -> None:

@@ -14,7 +14,7 @@ import httpx
 from ..options.table import RunOptions
 from ..util.errors import InputError
 from .bodies import at, in_openai_shape, last, provenance, read_reply
-from .catalogue import allow_connections, import_litellm, look_up, split_name, warm_up
+from .catalogue import allow_connections, import_litellm, look_up, split_name, warm_up, without_bookkeeping
 from .failures import REFUSALS, Failure, Kind, classify, fatal
 from .model import Model, Reply, Request, reply_tokens
 from .quirks import ending_kind
@@ -132,7 +132,9 @@ class HostedModel(Model):
                 if self.options.completion:
                     response = self.litellm.text_completion(prompt=request.prompt.text, **arguments)
                 else:
-                    response = self.litellm.completion(messages=self.writer.messages(request), **arguments)
+                    messages = self.writer.messages(request)
+                    arguments |= without_bookkeeping(self.model, messages, stream=stream)
+                    response = self.litellm.completion(messages=messages, **arguments)
                 for chunk in response if stream else [response]:
                     converted.append(chunk.model_dump())
                     if (
