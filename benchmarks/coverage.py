@@ -59,11 +59,11 @@ def scored(curve, random, draw, tasks, rows, shared=1):
     ).effective
 
 
-def probed(curve, random, draw, tasks, budget=None):
+def probed(curve, random, draw, tasks):
     def one_round(length):
         return [draw(random, curve[LENGTHS.index(length)], task) for task in range(tasks)]
 
-    return simulate(Design(lengths=LENGTHS), one_round, lambda n: n * tasks, tasks, budget).effective
+    return simulate(Design(lengths=LENGTHS), one_round, lambda n: n * tasks, tasks).effective
 
 
 CASES = {
@@ -75,7 +75,6 @@ CASES = {
     "probe": partial(probed, draw=pass_or_fail, tasks=11),
     "probe, partial credit": partial(probed, draw=partial_credit, tasks=11),
     "probe, unequal tasks": partial(probed, draw=unequal, tasks=12),
-    "probe, 30M budget": partial(probed, draw=pass_or_fail, tasks=11, budget=30e6),
 }
 
 
