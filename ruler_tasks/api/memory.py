@@ -181,7 +181,7 @@ def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, gi
     for recipe in plan.recipes:
         if recipe.asks_model and not model:
             raise InputError(f"{recipe.name} compresses with a model: give --model")
-        if recipe.embeds:
+        if recipe.loaders:
             need_local_extra(recipe.name)
     if model and model.window and setup.budget + _FRAME_TOKENS > model.window:
         raise InputError(f"{model.name} has a window of {model.window:,} tokens: lower --budget")

@@ -14,10 +14,11 @@ from .flags import add_model_flags, given
 _STRATEGIES = """\
 A built-in system is a selection, with any of the other stages joined on by +:
   chunking     sentence (default), fixed[=TOKENS], sliding[=SENTENCES], parent, meaning[=SENTENCES]
-  selection    recent, bm25, ranked-window, embeddings, rerank
+  selection    recent, bm25, ranked-window, embeddings, rerank, cross-encoder
   compression  extractive, abstractive, iterative (the last two need --model)
   placement    best-first (default), edges, original, summary-first
-For example: --system fixed=512+bm25+edges. meaning, embeddings and rerank need the local extra."""
+For example: --system fixed=512+bm25+edges.
+meaning and the last three selections need the local extra."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
-"""Sentence embeddings from a small real model, with the `local` extra."""
+"""Sentence embeddings and relevance from small real models, with the `local` extra."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ from tqdm import tqdm
 from ..models.local import best_device, from_pretrained
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _MOST_TOKENS = 256  # as its model card says
 _BATCH = 32
 
@@ -38,8 +40,34 @@ def embed(texts: Sequence[str]) -> NDArray[np.float32]:
     return vectors
 
 
-@cache
+def nearness(question: str, texts: Sequence[str]) -> NDArray[np.float32]:
+    vectors = embed([question, *texts])
+    return np.asarray(vectors[1:] @ vectors[0])
+
+
+def relevance(question: str, texts: Sequence[str]) -> NDArray[np.float32]:
+    """By a model that reads the question and each text together."""
+    import torch
+
+    tokenizer, model = load_cross_encoder()
+    # To such a model a serial number is noise, unless the question has it too.
+    plain = [
+        " ".join(w for w in text.split() if w.strip(".,") in question or not re.search(r"\d", w))
+        for text in texts
+    ]
+    batch = tokenizer([question] * len(texts), plain, padding=True, truncation=True, return_tensors="pt")
+    with torch.inference_mode():
+        return np.asarray(model(**batch.to(model.device)).logits[:, 0].float().cpu())
+
+
 def load_embedder() -> tuple[Any, Any]:
-    return from_pretrained("AutoTokenizer", MODEL), from_pretrained("AutoModel", MODEL).to(
-        best_device()
-    ).eval()
+    return _load("AutoModel", MODEL)
+
+
+def load_cross_encoder() -> tuple[Any, Any]:
+    return _load("AutoModelForSequenceClassification", CROSS_ENCODER)
+
+
+@cache
+def _load(kind: str, name: str) -> tuple[Any, Any]:
+    return from_pretrained("AutoTokenizer", name), from_pretrained(kind, name).to(best_device()).eval()

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .chunking import Chunks, chars_a_token
-from .embeddings import embed
-from .keywords import KeywordIndex, best_first, terms
+from .embeddings import embed, nearness
+from .keywords import KeywordIndex, Scores, best_first, terms
 from .protocol import SEPARATOR, Passage
 from .reading import CHARS_A_TOKEN, Count, head
 
@@ -103,15 +103,14 @@ def embeddings(chunks: Chunks, count: Count) -> Search:
     return lambda question, window: window.fill(best_first(vectors @ embed([question])[0] + 2, window.budget))
 
 
-def rerank(chunks: Chunks, count: Count) -> Search:
+def rerank(chunks: Chunks, count: Count, judge: Callable[[str, list[str]], Scores] = nearness) -> Search:
     """One keyword search, whose best few are put in order of meaning."""
     index = KeywordIndex(chunks.texts())
 
     def search(question: str, window: Window) -> None:
-        found = best_first(index.scores(question), window.budget)
-        vectors = embed([question, *map(chunks.text, found[:_SHORTLIST])])
-        order = np.argsort(-(vectors[1:] @ vectors[0]), kind="stable")
-        window.fill([*(found[place] for place in order), *found[_SHORTLIST:]])
+        if found := best_first(index.scores(question), window.budget):
+            order = np.argsort(-judge(question, list(map(chunks.text, found[:_SHORTLIST]))), kind="stable")
+            window.fill([*(found[place] for place in order), *found[_SHORTLIST:]])
 
     return search
 

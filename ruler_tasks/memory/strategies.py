@@ -8,7 +8,7 @@ from ..util.errors import InputError, unknown_name
 from . import chunking, compression, placement, selection
 from .chunking import Chunker, Chunks
 from .compression import RATIO, Step
-from .embeddings import load_embedder
+from .embeddings import load_cross_encoder, load_embedder, relevance
 from .keywords import KeywordIndex
 from .protocol import MemoryTools, Passage
 from .selection import Selector, Window
@@ -26,6 +26,7 @@ SELECTIONS: dict[str, Selector] = {
     "ranked-window": selection.ranked_window,
     "embeddings": selection.embeddings,
     "rerank": selection.rerank,
+    "cross-encoder": partial(selection.rerank, judge=relevance),
 }
 COMPRESSIONS: dict[str, Step] = {
     "extractive": compression.extractive,
@@ -85,14 +86,16 @@ class Recipe:
         return self.compression in ("abstractive", "iterative")
 
     @property
-    def embeds(self) -> bool:
-        return self.chunking == "meaning" or self.selection in ("embeddings", "rerank")
+    def loaders(self) -> list[Callable[[], object]]:
+        """Of the local models that it needs."""
+        embeds = self.chunking == "meaning" or self.selection in ("embeddings", "rerank")
+        return [load_embedder] * embeds + [load_cross_encoder] * (self.selection == "cross-encoder")
 
     def prepare(self) -> None:
         """Load libraries and weights now, so that no system is timed for it and a failure comes early."""
         KeywordIndex(["word"])
-        if self.embeds:
-            load_embedder()
+        for load in self.loaders:
+            load()
 
     def __call__(self) -> Strategy:
         chunk = CHUNKINGS[self.chunking]

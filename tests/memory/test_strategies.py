@@ -156,7 +156,9 @@ def test_real_embeddings_go_by_meaning():
         " ".join(kitchen),
     ]
     rooms = "Key 1 opens the garage. Key 2 opens the kitchen. Key 3 opens the chapel."
-    assert "kitchen" in retrieve("rerank", rooms, "Which key is for where meals are cooked?", 100)[0].text
+    for name in ("rerank", "cross-encoder"):
+        assert "kitchen" in retrieve(name, rooms, "Which key is for where meals are cooked?", 100)[0].text
+        assert retrieve(name, rooms, "Zzyzx?", 100) == []
 
 
 @pytest.mark.parametrize(
