@@ -1,15 +1,14 @@
 """Generation speed and memory, side by side with the alternatives.
 
-    python benchmarks/generation.py [speed] [start] [suite] [scale] [memory]
+    python benchmarks/generation.py [speed] [whole] [verify] [start] [suite] [scale] [memory]
 
-With no names it runs all five parts. docs/benchmarks.md explains each.
+With no names it runs all parts. docs/benchmarks.md explains each.
 """
 
 import argparse
 import hashlib
 import json
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -95,6 +94,25 @@ def start(args: argparse.Namespace) -> None:
     print(f"Start to one 128K row written: {min(times.values()):.2f} to {times[slowest]:.2f} s ({slowest})")
 
 
+def whole(args: argparse.Namespace) -> None:
+    """Through the command line, start-up included, as a user would time it."""
+    print("| Task | Passes, 500 rows | Passes, 4,000 rows | Of the limit, 4,000 rows |\n|---|---|---|---|")
+    for task in args.tasks:
+        _, one_pass, limit = compare(task, 300)
+        few, many = (rows * LENGTH / one_row(task, LENGTH, rows)[0] for rows in (500, 4000))
+        print(f"| `{task}` | {few / one_pass:.0f} | {many / one_pass:.0f} | {many / limit:.0%} |", flush=True)
+
+
+def verify(args: argparse.Namespace) -> None:
+    count = load_tokenizer("cl100k_base").count
+    with scratch() as out:
+        data = ruler_tasks.generate(out, lengths=LENGTH, samples=20)
+        texts = [row.input for row in data if row.index < 2]
+        one_pass = best(lambda: [count(text) for text in texts]) * len(data) / len(texts)
+        one, every = (command("verify", out, "--workers", n)[0] for n in (1, os.cpu_count()))
+    print(f"verify, 29M tokens: {one:.1f} s on one core ({one_pass / one:.1f} passes), {every:.1f} s on all")
+
+
 def suite(args: argparse.Namespace) -> None:
     with scratch() as out:
         seconds, _ = command(
@@ -102,10 +120,6 @@ def suite(args: argparse.Namespace) -> None:
         )
         size = sum(path.stat().st_size for path in out.rglob("*.jsonl")) / 1e9
         print(f"core, 500 rows, 4K to 128K, {os.cpu_count()} cores: {seconds:.1f} s, {size:.1f} GB")
-        shutil.rmtree(out)
-        command("generate", "--lengths", "128k", "--samples", 20, "--out", out)
-        one, every = (command("verify", out, "--workers", n)[0] for n in (1, os.cpu_count()))
-        print(f"verify, 29M tokens: {one:.1f} s on one core, {every:.1f} s on {os.cpu_count()}")
 
 
 def scale(args: argparse.Namespace) -> None:
@@ -125,7 +139,7 @@ def memory(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, start, suite, scale, memory)}
+    parts = {part.__name__: part for part in (speed, whole, verify, start, suite, scale, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--tasks", type=select_tasks, default=TASKS)

@@ -18,7 +18,7 @@ _NOT_SETTINGS = {"help", "config", "debug"}
 
 
 @dataclass(frozen=True, slots=True)
-class _File:
+class _ConfigFile:
     path: Path
     text: str
 
@@ -38,7 +38,7 @@ def apply_config(
 ) -> None:
     """Keys at the top apply to every command that has such a flag, and those under its name to one."""
     settings, text = read_experiment(path)
-    file = _File(path, text)
+    file = _ConfigFile(path, text)
     sections = {key: value for key, value in settings.items() if key in commands and isinstance(value, dict)}
     shared = {key: value for key, value in settings.items() if key not in sections}
     # A slip must show now, not at a later command or never.
@@ -79,7 +79,7 @@ def _flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
     return {action.dest: action for action in parser._actions if action.dest not in _NOT_SETTINGS}
 
 
-def _check_keys(file: _File, layer: Mapping[Any, Any], known: Collection[str], kind: str) -> None:
+def _check_keys(file: _ConfigFile, layer: Mapping[Any, Any], known: Collection[str], kind: str) -> None:
     seen = set()
     for key in layer:
         if (name := _spelling(key)) not in known:

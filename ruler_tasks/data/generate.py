@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from ..generators.checks import check_whole
 from ..generators.haystacks.choose import BUILT_IN
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import source_files
+from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
@@ -183,15 +185,23 @@ def _check_space(folder: Path, tokens: int) -> None:
 def _write(job: _FileJob) -> DataFile:
     digest = hashlib.sha256()
     # No sync: the file can be made again, and its hash shows if a power cut damaged it.
-    with atomic_write(as_path(job.folder) / job.name, sync=False) as file:
+    with atomic_write(as_path(job.folder) / job.name, sync=False) as file, ThreadPoolExecutor(1) as writer:
+
+        def store(block: Bytes) -> None:
+            digest.update(block)
+            file.write(block)
+
         lines = RowMaker(job.task, job.length, job.settings).lines(job.rows)
-        # Writing a row empties the processor's caches, so several are made between writes.
-        batches = iter(lambda: list(islice(lines, min(max(_BATCH // job.length, 1), 64))), [])
-        for parts in chain.from_iterable(batches):
-            # One write is fastest, but a copy of a very long row would cost too much memory.
-            for block in [b"".join(parts)] if job.length <= _JOINED else parts:
-                digest.update(block)
-                file.write(block)
+        storing = writer.submit(store, b"")
+        # Hashing and writing are half of the work, and need no GIL: they go on while the next rows are made.
+        while batch := list(islice(lines, min(max(_BATCH // job.length, 1), 64))):
+            storing.result()
+            if job.length <= _JOINED:
+                storing = writer.submit(store, b"".join(chain.from_iterable(batch)))
+            else:  # a copy of a very long row would cost too much memory
+                for part in chain.from_iterable(batch):
+                    store(part)
+        storing.result()
     return DataFile(
         path=job.name, task=job.task, length=job.length, rows=len(job.rows), sha256=digest.hexdigest()
     )

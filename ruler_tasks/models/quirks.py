@@ -38,7 +38,7 @@ MODEL_LISTS = {
 }
 
 
-class Target(NamedTuple):
+class Addressee(NamedTuple):
     provider: str
     model: str
     own_server: bool
@@ -49,7 +49,7 @@ class Target(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Quirk:
     source: str
-    applies: Callable[[Target], object]
+    applies: Callable[[Addressee], object]
     body: Mapping[str, Any] = field(default_factory=dict)
     """Added to each request, until the server refuses one of these names."""
     prefill_body: Mapping[str, Any] = field(default_factory=dict)
@@ -106,7 +106,7 @@ QUIRKS = (
 )
 
 
-def quirks_of(target: Target) -> Quirk:
+def quirks_of(target: Addressee) -> Quirk:
     """All that apply, as one."""
     found = [quirk for quirk in QUIRKS if quirk.applies(target)]
     merged: dict[str, Any] = {

@@ -11,7 +11,7 @@ from .bodies import last
 from .catalogue import import_litellm
 from .failures import Failure
 from .model import Request, reply_tokens
-from .quirks import Target, quirks_of
+from .quirks import Addressee, quirks_of
 
 # Parameters that say how to reach the model, and are no part of a request's body.
 TRANSPORT_PARAMS = ("api_key", "api_version", "extra_headers", "headers", "organization")
@@ -22,7 +22,7 @@ class RequestWriter:
     def __init__(self, provider: str, model: str, options: RunOptions) -> None:
         self.provider, self.model, self.options = provider, model, options
         self.entry = table_entry(provider, model)
-        self.quirks = quirks_of(Target(provider, model, bool(options.api_base), self.entry))
+        self.quirks = quirks_of(Addressee(provider, model, bool(options.api_base), self.entry))
         self.refused: set[str] = set()
         """Parameters of our own choosing that this server has turned down."""
         self._window = 0

@@ -26,7 +26,7 @@ from ..util.errors import WorkError
 from ..util.files import parse_record, read_json, write_json
 from .pacing import backoff
 from .recorder import Recorder
-from .refusals import Experiment, control_request, judge
+from .refusals import RefusalTest, control_request, judge
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 FIRST_POLL = 1.0
 _LONGEST_POLL = 60.0
-_EXPERIMENT = Experiment(tries=2, shrink=0.25)  # each try can take a day
+_EXPERIMENT = RefusalTest(tries=2, shrink=0.25)  # each try can take a day
 _GROWTH = 8  # under a cap: requests in flight for each bill that has confirmed its estimate
 _QUEUE_FULL = ("token_limit_exceeded", "enqueued")
 _CONTROL = "control"

@@ -21,11 +21,11 @@ from .backlog import Backlog, Job
 from .outage import PATIENCE, ServerHealth
 from .pacing import Pacer, backoff
 from .recorder import Recorder
-from .refusals import Experiment, control_request, judge
+from .refusals import RefusalTest, control_request, judge
 
 log = logging.getLogger(__name__)
 
-_EXPERIMENT = Experiment(tries=3, shrink=0.7)
+_EXPERIMENT = RefusalTest(tries=3, shrink=0.7)
 _FAILED_ROWS = 20  # in a row, before the run stops
 # The HTTP client's own time-out comes first, unless the server trickles bytes for ever.
 _GRACE = 2.0

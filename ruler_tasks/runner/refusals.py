@@ -20,7 +20,7 @@ _LEAST_ROOM = 256  # to think in: with less, none is tried
 
 
 @dataclass(frozen=True, slots=True)
-class Experiment:
+class RefusalTest:
     tries: int
     """Of a row, before its refusal counts. The sender puts a control request before the last."""
     shrink: float
@@ -44,7 +44,7 @@ def control_request(model: Model, like: Request) -> Request:
 
 
 def judge(
-    experiment: Experiment,
+    experiment: RefusalTest,
     model: Model,
     request: Request,
     failures: Sequence[Failure],
@@ -77,7 +77,7 @@ def judge(
 
 
 def _smaller_limit(
-    experiment: Experiment, request: Request, failure: Failure, least: int, prompt: int
+    experiment: RefusalTest, request: Request, failure: Failure, least: int, prompt: int
 ) -> int:
     """What a window named in the error would leave, or else a share of the last limit."""
     numbers = re.findall(r"\b\d{1,3}(?:,\d{3}){1,2}\b|\b\d{4,9}\b", str(failure))
