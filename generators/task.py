@@ -151,6 +151,8 @@ class Task:
     """True if `--needle`, `--question` and `--answer` reword it."""
     needs_questions: bool = False
     """True if it asks real questions, from the Hub or `--qa-source`."""
+    question_format: str | None = None
+    """Whose questions it is meant to ask, such as SQuAD's. Others are labelled as a stand-in."""
     conversation: bool = False
     """True if its texts are exchanges, written as conversation.py describes."""
     shaped_like: str | None = None

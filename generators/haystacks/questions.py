@@ -1,7 +1,7 @@
 """Real questions with their paragraphs, from SQuAD, HotpotQA, or a file in the format of either."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,14 @@ class Corpus:
         found = [answer for answer in tidy if answer and answer in text and answer not in ("yes", "no")]
         if found and question.strip():
             self.questions.append(Question(" ".join(question.split()), found, *numbers))
+
+
+def stand_in(wanted: str | None, depths: Sequence[float]) -> str | None:
+    """Words for a row whose question is of the other format. Only HotpotQA's have several gold paragraphs."""
+    found = HOTPOT if len(depths) > 1 else SQUAD
+    if not wanted or not depths or found == wanted:
+        return None
+    return f"a stand-in: its questions are in {found}'s format, and are not {wanted}'s"
 
 
 def source_files(source: str) -> list[Path]:

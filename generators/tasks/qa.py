@@ -158,11 +158,13 @@ _QA = partial(
 TASKS = [
     _QA(
         name="qa_1",
+        question_format=SQUAD,
         summary="Answer a SQuAD question among other paragraphs",
         haystack=partial(_question_set, SQUAD, _PARAGRAPHS, _whole),
     ),
     _QA(
         name="qa_2",
+        question_format=HOTPOT,
         summary="Answer a two-step HotpotQA question among other paragraphs",
         haystack=partial(_question_set, HOTPOT, _PARAGRAPHS, _whole),
     ),

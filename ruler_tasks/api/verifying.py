@@ -6,8 +6,10 @@ from ..formats.manifest import NAME as MANIFEST
 from ..util.files import StrPath, as_path, is_remote
 
 
-def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None = None) -> Verification:
-    """Check a dataset's hashes, and every row's length and answer.
+def verify(
+    data: StrPath, *, workers: int | None = None, scheduler: str | None = None, tokenizer: str | None = None
+) -> Verification:
+    """Check a dataset's hashes, and every row's length and answer. Of several, all or that of `tokenizer`.
 
     Given a receipt of `evaluate_memory` or its folder, make the contexts again and judge every trial afresh.
     """
@@ -18,4 +20,4 @@ def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None =
         from ..memory.verify import verify_receipts
 
         return verify_receipts(receipts)
-    return verify_dataset(data, workers=workers, scheduler=scheduler)
+    return verify_dataset(data, workers=workers, scheduler=scheduler, tokenizer=tokenizer)

@@ -5,8 +5,10 @@ import argparse
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="DATA|RUN", help="a dataset, or for RULER's scorer a run")
-    add("--to", required=True, choices=("lm-eval", "ruler"), help="lm-evaluation-harness, or NVIDIA's RULER")
+    add("source", metavar="DATA|RUN", help="a dataset, or a run for RULER's scorer or every-eval-ever")
+    add(
+        "--to", required=True, choices=("lm-eval", "ruler", "kvpress", "every-eval-ever"), help="whose layout"
+    )
     add("--out", required=True, metavar="DIR", help="a new folder")
 
 
@@ -19,6 +21,10 @@ def execute(args: argparse.Namespace) -> int:
     folder = export(args.source, args.out, to=args.to)
     if args.to == "ruler":
         print(f"{folder}: give RULER's --data_dir each LENGTH/data or LENGTH/pred in it")
+    elif args.to == "kvpress":
+        print(f"{folder}: a dataset with a config for each length, and the split test")
+    elif args.to == "every-eval-ever":
+        print(f"{next(folder.rglob('*.json'))}: fill in its source_metadata before you submit it")
     else:
         print(
             f"{folder}. Next: lm_eval --include_path {shlex.quote(str(folder))} --tasks {GROUP} --model ..."

@@ -15,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         "shard",
         "needles",
+        tokenizer="of a repository with several datasets, this one's (default: the model's own)",
         tasks="only these tasks of the dataset",
         lengths="only these lengths of the dataset",
         samples="only the first N rows of each task and length",

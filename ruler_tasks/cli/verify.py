@@ -7,7 +7,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "data", metavar="DATA", help="a dataset folder, or a receipt of `memory` or its folder"
     )
-    add_options(parser, "workers", "scheduler")
+    add_options(
+        parser, "workers", "scheduler", tokenizer="of several datasets in a repository, only this one's"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:

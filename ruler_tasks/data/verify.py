@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..formats.dataset import read_rows, whole_folder
+from ..formats.dataset import read_rows, whole_folders
 from ..formats.export_record import RECORD, parquet_name
 from ..formats.manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
 from ..generators.conversation import text_tokens, transcript
@@ -64,12 +64,23 @@ class _PartJob:
     parts: int
 
 
-def verify(data: StrPath, *, workers: int | None = None, scheduler: str | None = None) -> Verification:
+def verify(
+    data: StrPath, *, workers: int | None = None, scheduler: str | None = None, tokenizer: str | None = None
+) -> Verification:
     """Check the manifest, every file's hash, and every row's length and answer.
 
     `data` is a folder or `hf:USER/NAME`. In an export, each Parquet file must hold the rows of its JSONL.
     """
-    folder = whole_folder(data)
+    results = {f.name: _verify(f, workers, scheduler) for f in whole_folders(data, tokenizer)}
+    return Verification(
+        sum(result.rows for result in results.values()),
+        sum(result.tokens for result in results.values()),
+        sum(result.solved for result in results.values()),
+        [f"{name}: " * (len(results) > 1) + text for name, one in results.items() for text in one.problems],
+    )
+
+
+def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verification:
     manifest = read_manifest(folder)
     if not isinstance(tokenizer := manifest.settings.get("tokenizer"), str):
         raise InputError(f"the manifest of {folder} names no tokenizer: restore it")

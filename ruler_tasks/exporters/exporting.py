@@ -11,32 +11,43 @@ from typing import Any, Literal, get_args
 
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.journal import encode_line
+from ..formats.reported import is_reported
 from ..formats.runs import HEADER, Run, open_run
+from ..generators.row import Row
 from ..results.cells import has_answer, usually_thinks
 from ..results.criteria import RULER_TASKS
+from ..results.verdict import score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, atomic_write, local_path
+from .every_eval_ever import write_results
+from .kvpress import write_kvpress
 from .lm_eval import write_harness_tasks
 
 log = logging.getLogger(__name__)
 
-Tool = Literal["lm-eval", "ruler"]
+Tool = Literal["lm-eval", "ruler", "kvpress", "every-eval-ever"]
 
 
 def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
-    """Write a dataset for lm-evaluation-harness or RULER's runner, or a run for RULER's scorer.
+    """Write a dataset for lm-evaluation-harness, kvpress or RULER, or a run for RULER or Every Eval Ever.
 
     `out` is a new folder, and appears only once it is whole.
     """
     if to not in get_args(Tool):
         raise unknown_name("tool", to, get_args(Tool))
     folder = local_path(out)
-    if isinstance(source, Run) or (as_path(source) / HEADER).is_file():
+    if to == "every-eval-ever":
+        scored = score(source)
+        with _new_folder(folder) as partial:
+            write_results(scored, partial)
+    elif isinstance(source, Run) or (as_path(source) / HEADER).is_file():
         if to != "ruler":
             raise InputError(
                 f"{local_path(source)} is a run, and {to} takes a dataset: give the one that it sent"
             )
         run = source if isinstance(source, Run) else open_run(source)
+        if is_reported(run):
+            raise InputError(f"{run.path} holds means and no replies: export it --to every-eval-ever")
         _check_names((p.task for p in run.predictions), to)
         with _new_folder(folder) as partial:
             _write_predictions(run, partial)
@@ -44,7 +55,9 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
         dataset = open_dataset(source)
         _check_names((cell.task for cell in dataset.cells), to)
         with _new_folder(folder) as partial:
-            (_write_data if to == "ruler" else write_harness_tasks)(dataset, partial)
+            {"ruler": _write_data, "kvpress": write_kvpress, "lm-eval": write_harness_tasks}[to](
+                dataset, partial
+            )
     return folder
 
 
@@ -78,11 +91,13 @@ def _write_data(dataset: Dataset, folder: Path) -> None:
     for cell in dataset.cells:
         # RULER's runner joins prompt and prefix as they are, and copies `others` to its predictions.
         records = (
-            row.to_json()
-            | {"answer_prefix": f" {row.answer_prefix.strip()}".rstrip(), "others": {"id": row.id}}
-            for row in cell.read()
+            row.to_json() | {"answer_prefix": _joining(row), "others": {"id": row.id}} for row in cell.read()
         )
         _write(folder / str(cell.length) / "data" / cell.task / "validation.jsonl", records)
+
+
+def _joining(row: Row) -> str:
+    return f" {row.answer_prefix.strip()}".rstrip() if row.task_version else row.answer_prefix
 
 
 def _write_predictions(run: Run, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """A dataset as the runner and `verify` see it: cells of rows, read one row at a time."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -14,14 +15,17 @@ from ..options.table import PART_OPTIONS
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from ..util.lengths import Lengths, format_length, parse_lengths
-from . import published, ruler
+from . import published, ruler_files
+from .benchmark import choose_member, read_members
 from .hub_client import parse_repo
-from .hub_download import Snapshot, fetch_some, on_hub, open_snapshot
+from .hub_download import Snapshot, fetch_matching, fetch_some, on_hub, open_snapshot
 from .layout import Cell as Cell
 from .layout import Layout, Part
 from .manifest import NAME, DataFile, Manifest, read_manifest
 
-LAYOUTS = [ruler.LAYOUT, *published.LAYOUTS]
+log = logging.getLogger(__name__)
+
+LAYOUTS = [ruler_files.LAYOUT, *published.LAYOUTS]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,36 +85,64 @@ def open_dataset(
     lengths: Lengths | None = None,
     samples: int | None = None,
     needles: str | int | Iterable[int] | None = None,
+    tokenizer: str | None = None,
 ) -> Dataset:
     """Open a dataset folder, an export, `hf:USER/NAME[@REVISION]`, RULER's files, MRCR or GraphWalks.
 
     The keywords choose a part: `samples` is the first rows of each task and length, and `needles` is for
-    the published MRCR. Rows stay on disk, or on the Hub, until they are read.
+    the published MRCR. `tokenizer` chooses among the datasets of one repository. Rows stay on disk, or on
+    the Hub, until they are read.
     """
-    given = checked({"lengths": lengths, "samples": samples, "needles": needles}, *PART_OPTIONS)
+    given = checked(
+        {"lengths": lengths, "samples": samples, "needles": needles, "tokenizer": tokenizer}, *PART_OPTIONS
+    )
     sizes = None if given.get("lengths") == "auto" else given.get("lengths")
     part = Part(_names(tasks), sizes, given.get("samples"), given.get("needles"))
     layout = None if isinstance(data, Dataset) else _layout_of(data)
     if part.needles and not (layout and layout.by_needles):
         raise InputError("--needles is for the published MRCR; for ours, generate with --knob mrcr.needles=N")
-    dataset = _open_layout(layout, data, part) if layout else _open_ours(data)
+    dataset = _open_layout(layout, data, part) if layout else _open_ours(data, part, given.get("tokenizer"))
     return dataset.select(part.tasks, part.lengths, part.samples)
 
 
-def _open_ours(data: StrPath) -> Dataset:
+def _open_ours(data: StrPath, part: Part, tokenizer: str | None) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if on_hub(data):
-        snapshot = open_snapshot(os.fspath(data))
-        manifest = read_manifest(snapshot.folder)
+        if not (snapshot := open_snapshot(os.fspath(data))):
+            return _rulers_on_hub(os.fspath(data), part)
+        snapshot = replace(snapshot, under=_chosen(snapshot.folder, tokenizer))
+        manifest = read_manifest(snapshot.fetch(NAME).parent)
         cells = [_cell(file, partial(_fetch_rows, snapshot, file)) for file in manifest.files]
-        return Dataset(snapshot.folder, cells, manifest.settings, str(snapshot))
+        return Dataset(snapshot.dataset, cells, manifest.settings, str(snapshot))
     if (folder := as_path(data)).is_file():
         known = ", ".join(layout.source for layout in LAYOUTS)
         raise InputError(
             f"{folder} lacks the columns of a dataset that we read ({known}): give ours as a folder"
         )
+    folder /= _chosen(folder, tokenizer)
     return dataset_of(folder, read_manifest(folder))
+
+
+def _chosen(root: Path, tokenizer: str | None) -> str:
+    """The folder of that tokenizer's dataset. Empty if the root is the only one."""
+    if members := read_members(root):
+        return choose_member(members, tokenizer).folder
+    if tokenizer and (own := read_manifest(root).settings.get("tokenizer")) != tokenizer:
+        log.warning("warning: this dataset's lengths are counted in %s, not in %s", own, tokenizer)
+    return ""
+
+
+def _rulers_on_hub(location: str, part: Part) -> Dataset:
+    layout = ruler_files.LAYOUT
+    snapshot, fetched = fetch_matching(
+        location, lambda name: name.endswith((".jsonl", ".parquet")) and ruler_files.may_hold(name, part)
+    )
+    # The cache may hold more of this commit, from another day.
+    if not (paths := [path for path in layout.find(snapshot.folder) if path in fetched]):
+        raise InputError(f"{snapshot.repo} has no {NAME}, and no file with RULER's columns: check the name")
+    cells = layout.read(paths, part)
+    return Dataset(snapshot.folder, cells, layout.settings(cells, None), str(snapshot))
 
 
 def _layout_of(data: StrPath) -> Layout | None:
@@ -118,7 +150,8 @@ def _layout_of(data: StrPath) -> Layout | None:
         repo = parse_repo(os.fspath(data))[0].lower()
         return next((layout for layout in LAYOUTS if layout.hub and layout.hub.repo == repo), None)
     root = as_path(data)
-    found = [] if (root / NAME).is_file() else [layout for layout in LAYOUTS if layout.find(root)]
+    ours = (root / NAME).is_file() or read_members(root)
+    found = [] if ours else [layout for layout in LAYOUTS if layout.find(root)]
     if len(found) > 1:
         raise InputError(f"{root} holds both {found[0].source} and {found[1].source}: give the files of one")
     return found[0] if found else None
@@ -143,14 +176,18 @@ def _open_layout(layout: Layout, data: StrPath, part: Part) -> Dataset:
     return Dataset(root, cells, layout.settings(cells, revision), address)
 
 
-def whole_folder(data: StrPath) -> Path:
-    """The folder of a dataset that has a manifest, with every file fetched if it is on the Hub."""
-    if layout := _layout_of(data):
+def whole_folders(data: StrPath, tokenizer: str | None = None) -> list[Path]:
+    """The folder of each dataset there, or of this tokenizer's, with every file fetched from the Hub."""
+    layout = _layout_of(data)
+    snapshot = open_snapshot(os.fspath(data)) if on_hub(data) and not layout else None
+    if layout or (on_hub(data) and not snapshot):
+        what = (layout.called or layout.source) if layout else f"no {NAME}"
         raise InputError(
-            f"{os.fspath(data)} holds {layout.called or layout.source}, with no exact length to check: "
-            "`run` takes the rows as they are"
+            f"{os.fspath(data)} holds {what}, with no exact length to check: `run` takes the rows as they are"
         )
-    return open_snapshot(os.fspath(data)).fetch_all() if on_hub(data) else as_path(data)
+    root = snapshot.folder if snapshot else as_path(data)
+    names = [_chosen(root, tokenizer)] if tokenizer else [member.folder for member in read_members(root)]
+    return [replace(snapshot, under=name).fetch_all() if snapshot else root / name for name in names or [""]]
 
 
 def _names(tasks: str | Iterable[str] | None) -> list[str] | None:

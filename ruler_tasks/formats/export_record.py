@@ -11,6 +11,10 @@ from .manifest import DataFile
 FORMAT = 1
 RECORD = "export.json"
 CARD = "README.md"
+SCORER = "score.py"
+CANARY = (
+    "Benchmark data: keep it out of training sets. ruler-tasks canary 5f0c7a1e-93b4-4d6a-b8e2-c47d19a6f350"
+)
 
 _OURS = re.compile(r"\w+/\d+\.(jsonl|parquet)|README\.md|manifest\.json|tokenizer\.json")
 

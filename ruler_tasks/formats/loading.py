@@ -18,15 +18,20 @@ if TYPE_CHECKING:
 
 
 def load_dataset(
-    data: StrPath, tasks: str | Iterable[str] | None = None, lengths: Lengths | None = None
+    data: StrPath,
+    tasks: str | Iterable[str] | None = None,
+    lengths: Lengths | None = None,
+    *,
+    tokenizer: str | None = None,
 ) -> "datasets.Dataset":
     """The rows of a folder, `hf:USER/NAME` or RULER's files, or those of some tasks and lengths.
 
-    They are memory-mapped from a file in the cache of `datasets`, so they need not fit in memory.
+    `tokenizer` chooses among the datasets of one repository. The rows are memory-mapped from a file in the
+    cache of `datasets`, so they need not fit in memory.
     """
     import datasets
 
-    chosen = open_dataset(data, tasks=tasks, lengths=lengths)
+    chosen = open_dataset(data, tasks=tasks, lengths=lengths, tokenizer=tokenizer)
     schema = schema_of(row for cell in chosen.cells for row in islice(cell.read(), 1))
     cache = Path(datasets.config.HF_DATASETS_CACHE, "ruler_tasks")
     cache.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """`manifest.json`: how a dataset was made, and what each of its files must hold."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -51,6 +52,18 @@ def parse_manifest(data: Any, where: str) -> Manifest:
         if name.anchor or ".." in name.parts or "\0" in file.path:
             raise InputError(f"{where} lists {file.path!r}, which is outside the dataset: remove it")
     return manifest
+
+
+def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """For what leaves this machine: each of the user's files by its name alone."""
+    names = {}
+    for name in ("haystack", "qa_source", "tokenizer"):
+        value = settings.get(name)
+        is_file = isinstance(value, str) and not value.startswith("hf:")
+        # A tokenizer's ORG/NAME is no path.
+        if is_file and (name != "tokenizer" or re.search(r"^[/~.]|\\|\.json$", str(value))):
+            names[name] = ",".join(PureWindowsPath(part).name or part for part in str(value).split(","))
+    return settings | names
 
 
 def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> range:

@@ -1,20 +1,21 @@
 """Make a run of replies that were produced elsewhere, so that it is scored like any other."""
 
 import logging
-import re
-from collections import Counter, defaultdict
-from contextlib import suppress
+import os
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, replace
-from itertools import islice
 from pathlib import Path
 
 from ..generators.row import Row
 from ..scorers.echo import echo_share
 from ..scorers.thinking import visible_text
 from ..util.errors import InputError
-from ..util.files import StrPath, atomic_write, local_path, read_jsonl
-from . import ruler
+from ..util.files import StrPath, as_path, atomic_write, local_path
+from . import reported, ruler, ruler_files
+from .benchmark import INDEX
 from .dataset import open_dataset
+from .hub_download import fetch_matching, on_hub
 from .journal import encode_line
 from .manifest import NAME as MANIFEST
 from .reply_files import TABLES, OutsideReply, read_replies
@@ -46,6 +47,9 @@ def import_replies(
     `out` is a new folder to keep it in. `header.imported` lists missing, unknown and repeated ids.
     """
     path = local_path(replies)
+    if on_hub(replies):
+        snapshot, _ = fetch_matching(os.fspath(replies), _may_hold_replies)
+        path, model = snapshot.folder, model or snapshot.repo
     if not path.exists():
         raise InputError(f"{path} does not exist: give the folder that `ruler-tasks run` wrote, or replies")
     if (path / HEADER).is_file():
@@ -57,9 +61,15 @@ def import_replies(
         )
     if data is None and path.is_file():
         data = next((near for near in (path.parent, path.parent / DATA) if (near / MANIFEST).is_file()), None)
-    run = _of_ruler(path) if data is None else _of_dataset(path, data)
+    run = _without_dataset(path) if data is None else _of_dataset(path, data)
     run = replace(run, header=replace(run.header, model=model or run.header.model))
     return run if out is None else _saved(run, local_path(out))
+
+
+def _may_hold_replies(name: str) -> bool:
+    return name.endswith((".jsonl", ".json", *TABLES[:2])) and not name.endswith(
+        ("/validation.jsonl", "/test.jsonl")
+    )
 
 
 def any_run(run: StrPath | Run, data: StrPath | None = None, model: str | None = None) -> Run:
@@ -69,15 +79,20 @@ def any_run(run: StrPath | Run, data: StrPath | None = None, model: str | None =
     path = local_path(run)
     if path.name in (HEADER, PREDICTIONS) and path.with_name(HEADER).is_file():
         path = path.parent
-    return open_run(path) if (path / HEADER).is_file() else import_replies(path, data, model=model)
+    if not (path / HEADER).is_file():
+        return import_replies(run, data, model=model)
+    if data is not None:
+        log.warning("warning: %s is a run, so it is scored on the rows that it sent, and not on --data", path)
+    return open_run(path)
 
 
 def _of_dataset(path: Path, data: StrPath) -> Run:
-    dataset = open_dataset(data)
-    tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in TABLES[:2]]
+    tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in (*TABLES[:2], ".json")]
     # RULER leaves its own tables beside its predictions.
     files = (
-        [path] if path.is_file() else _ruler_predictions(path) or ruler.jsonl_under(path) or sorted(tables)
+        [path]
+        if path.is_file()
+        else _ruler_predictions(path) or ruler_files.files_under(path, ".jsonl") or sorted(tables)
     )
     latest: dict[str, OutsideReply] = {}
     counts: Counter[str] = Counter()
@@ -87,10 +102,13 @@ def _of_dataset(path: Path, data: StrPath) -> Run:
             counts[reply.id] += 1
     if not latest:
         raise InputError(f"{path} holds no replies: give JSONL or CSV with `id` and `pred`")
-    predictions, missing = [], []
+    dataset = open_dataset(data, tokenizer=_tokenizer_named(latest.values(), data))
+    hashes = {(cell.task, cell.length): cell.sha256 for cell in dataset.cells}
+    predictions, missing, mismatched = [], [], []
     for row in dataset:
         if found := latest.pop(row.id, None):
             predictions.append(_prediction(row, found.pred, found.status))
+            mismatched += [row.id] * found.is_of_another(row, hashes[row.task, row.length])
         else:
             missing.append(row.id)
     if not predictions:
@@ -106,35 +124,50 @@ def _of_dataset(path: Path, data: StrPath) -> Run:
         cells=[
             PlannedCell(task=c.task, length=c.length, rows=c.rows, sha256=c.sha256) for c in dataset.cells
         ],
-        imported=Imported(source="replies", missing=missing, unknown=list(latest), repeated=repeated),
+        imported=Imported(
+            source="replies", missing=missing, unknown=list(latest), repeated=repeated, mismatched=mismatched
+        ),
     )
     return Run(path, header, predictions)
 
 
-def _of_ruler(path: Path) -> Run:
-    files = _ruler_predictions(path)
-    if not files and path.is_file():
+def _tokenizer_named(replies: Iterable[OutsideReply], data: StrPath) -> str | None:
+    """To choose among the datasets of one repository."""
+    several = on_hub(data) or (as_path(data) / INDEX).is_file()
+    return next((str(name) for reply in replies if several and (name := reply.of.get("tokenizer"))), None)
+
+
+def _without_dataset(path: Path) -> Run:
+    if files := _ruler_predictions(path):
+        return _of_ruler(path, files)
+    if summaries := reported.summaries_under(path):
+        return reported.read_summaries(path, summaries)
+    if results := reported.eval_files_under(path):
+        if results[1:]:
+            raise InputError(f"{path} holds {len(results)} results: score one, such as {results[0]}")
+        return reported.read_eval_file(results[0])
+    if path.is_file():
         next(read_replies(path), None)  # a broken file is the first thing to mend
         raise InputError(f"{path} has no dataset beside it: say with --data which one these replies answer")
-    if not files:
-        raise InputError(
-            f"{path} has no {HEADER}: give the folder that `ruler-tasks run` wrote, RULER's prediction "
-            "files, or replies with --data"
-        )
+    raise InputError(
+        f"{path} has no {HEADER}: give the folder that `ruler-tasks run` wrote, RULER's prediction "
+        "files, or replies with --data"
+    )
+
+
+def _of_ruler(path: Path, files: list[Path]) -> Run:
     cells: list[tuple[PlannedCell, Path]] = []
     predictions = []
-    for whole, parts in _chunks(files).items():
-        lengths = [line.length for part in parts for line in ruler.read_lines(part, "pred")]
-        task, length = whole.stem, ruler.nominal_length(parts[0], lengths)
-        cells.append((PlannedCell(task=task, length=length, rows=len(lengths)), whole))
-        lines = (line for part in parts for line in ruler.read_lines(part, "pred"))
-        for place, line in enumerate(lines):
-            marked = _prediction(ruler.as_row(line, task, length, place), line.pred, None)
-            # RULER's scorer reads a model's thinking too, so it is kept.
-            predictions.append(replace(marked, pred=line.pred or ""))
+    for whole, parts in ruler_files.wholes(files).items():
+        for (task, length), places in ruler_files.cells_in(parts, "pred", ruler_files.task_of(whole)).items():
+            cells.append((PlannedCell(task=task, length=length, rows=len(places)), whole))
+            for place, line in enumerate(ruler_files.lines_at(parts, "pred", places)):
+                marked = _prediction(ruler.as_row(line, task, length, place), line.pred, None)
+                # RULER's scorer reads a model's thinking too, so it is kept.
+                predictions.append(replace(marked, pred=line.pred or ""))
     ruler.refuse_twins((cell.task, cell.length, place) for cell, place in cells)
     header = RunHeader(
-        model=_model_of(files[0], path),
+        model=ruler.model_of(files[0], path),
         dataset={"source": ruler.SOURCE},
         cells=[cell for cell, _ in cells],
         imported=Imported(source=ruler.SOURCE),
@@ -143,35 +176,19 @@ def _of_ruler(path: Path) -> Run:
 
 
 def _ruler_predictions(root: Path) -> list[Path]:
-    """In RULER's own layout every file of a `pred` folder, so that a broken one is not passed over."""
-
-    def is_one(path: Path) -> bool:
-        with suppress(InputError):
-            return any({"pred", "outputs"} <= record.keys() for _, record in islice(read_jsonl(path), 1))
-        return False
-
-    paths = [path for path in ruler.jsonl_under(root) if not path.with_name(HEADER).is_file()]
-    folders = {path.parent for path in paths if is_one(path)}
-    named = {path.parent for path in paths if path.parent.name == "pred" and root.is_dir()}
-    return [path for path in paths if path.parent in folders | named]
-
-
-def _chunks(files: list[Path]) -> dict[Path, list[Path]]:
-    """`vt-0.jsonl` and `vt-1.jsonl` make `vt.jsonl`, and take its place, as in RULER's scorer."""
-    groups = defaultdict(list)
-    for file in files:
-        groups[file.with_name(re.sub(r"-\d+\.jsonl$", ".jsonl", file.name))].append(file)
-    for whole, parts in groups.items():
-        if whole in parts and len(parts) > 1:
-            parts.remove(whole)
-            log.warning("warning: %s is left out, as its chunks are there too", whole)
-    return groups
-
-
-def _model_of(file: Path, given: Path) -> str:
-    """RULER writes MODEL/synthetic/LENGTH/pred."""
-    folders = file.absolute().parents
-    return next((f.parent.name for f in folders if f.name == "synthetic"), None) or given.absolute().stem
+    """Also a file beside them that is named like a task, so that a broken one is not passed over."""
+    paths = [p for p in ruler_files.files_under(root, ".jsonl") if not p.with_name(HEADER).is_file()]
+    found = {path for path in paths if {"pred", "outputs"} <= ruler_files.first_columns(path)}
+    folders = {path.parent for path in found} | {
+        p.parent for p in paths if p.parent.name == "pred" and root.is_dir()
+    }
+    for path in paths:
+        if path not in found and path.parent in folders:
+            if ruler.TASK_NAME.fullmatch(path.stem):
+                found.add(path)
+            else:
+                log.warning("warning: %s is left out, as it does not begin with `pred` and `outputs`", path)
+    return sorted(found)
 
 
 def _prediction(row: Row, pred: str | None, status: Status | None) -> Prediction:

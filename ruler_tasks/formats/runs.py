@@ -77,10 +77,15 @@ class Imported:
     """How replies that another tool produced matched the dataset, by id."""
 
     source: str
-    """`replies`, or `RULER` for its prediction files, whose recall counts thinking text too."""
+    """`replies`, `reported means`, or `RULER` for its predictions, whose recall counts thinking too."""
     missing: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
+    mismatched: list[str] = field(default_factory=list)
+    """Replies whose own copy of the row's tokenizer, prompt, answers or file hash is another."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value or name != "mismatched"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -16,8 +16,14 @@ _NAMES = {
     "claimed": r"claim.*|(context )?window|context( length)?",
 }
 _BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none", "?", "\\n", "oom"}
+_BLANKS |= {"tbd", "tba", "todo", "pending", "wip", "running", "…", "..."}
 _SCORE = re.compile(r"\+?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})? ?(%?)")
 _GROUPED = re.compile(r"\d{1,3}(?:[,. '’]\d{3})+")
+_MARKUP = re.compile(
+    r"\[([^\[\]]*)\]\([^()]*\)|<sup>[^<]*</sup>|</?(?:ins|u|b|i|em|strong|br|span|a|mark|font)\b[^<>]*>"
+    r"|\*\*|(?<=\d)[*†‡]+|^\s*\*(?=\d)",
+    re.IGNORECASE,
+)
 
 Rows = list[tuple[int, list[str]]]
 
@@ -59,7 +65,7 @@ def read_published(table: StrPath) -> list[Published]:
             raise InputError(
                 f"{where} has more cells than the header: put quotes around text with a separator"
             )
-        scores = {n: score for column, n in lengths if (score := _score(_at(row, column), where))}
+        scores = {n: score for column, n in lengths if (score := read_score(_at(row, column), where))}
         if not scores:  # a note or heading
             continue
         if not name:
@@ -112,7 +118,8 @@ def _header_rank(cells: list[str]) -> int:
 
 
 def _clean(cell: str) -> str:
-    """Without odd spaces, or the marks that keep a spreadsheet from reading text as a formula."""
+    """Without odd spaces, a README's markup, or the marks that keep text from being read as a formula."""
+    cell = _MARKUP.sub(lambda found: found[1] or "", cell)
     text = " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "").split())
     return re.sub(r"""^="(.*)"$|^'(?=[-=+@\d])""", r"\1", text)
 
@@ -126,10 +133,10 @@ def _at(row: list[str], column: int | None) -> str:
     return row[column] if column is not None and column < len(row) else ""
 
 
-def _score(cell: str, where: str) -> tuple[float, bool] | None:
+def read_score(cell: str, where: str) -> tuple[float, bool] | None:
     """The number, and whether it has a percent sign."""
-    text = re.sub(r"</?[ub]>|\*", "", cell.lower())  # as copied from a README
-    if text in _BLANKS or re.fullmatch(r":?-+:?", text):
+    text = cell.lower()
+    if text in _BLANKS or not re.search(r"\w", text):  # a rule, or a mark for a pending score
         return None
     match = _SCORE.fullmatch(text)
     if not match or (value := float(match[1].replace(",", ".") + (match[2] or ""))) > 100:

@@ -14,17 +14,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..data.cards import task_info
 from ..formats.columns import features
-from ..formats.export_record import Written, parquet_name
+from ..formats.export_record import CANARY, Written, parquet_name
 from ..formats.manifest import DataFile, Manifest
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD
 from ..generators.registry import get_task
 from ..generators.settings import Settings
 from ..generators.versions import recorded_versions
 from ..util.lengths import format_length
-
-CANARY = (
-    "Benchmark data: keep it out of training sets. ruler-tasks canary 5f0c7a1e-93b4-4d6a-b8e2-c47d19a6f350"
-)
 
 _QUESTION_CREDITS = {
     SQUAD: "SQuAD (Rajpurkar, Zhang, Lopyrev and Liang, 2016)",

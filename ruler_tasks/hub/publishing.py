@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 
 from ..data.verify import WORTH_WORKERS, verify
 from ..data.workers import choose_workers
-from ..formats.dataset import dataset_of, whole_folder
+from ..formats.dataset import dataset_of, whole_folders
 from ..formats.hub_client import parse_repo
 from ..formats.manifest import NAME, Manifest, read_manifest
 from ..generators.registry import get_task
@@ -65,7 +65,7 @@ def publish(
     if repo is None and (private or revision is not None):
         raise InputError("--private and --revision are about a repository: give --repo, or drop them")
     address = None if repo is None else parse_repo(repo, revision)
-    source = whole_folder(data)
+    source = whole_folders(data)[0]
     manifest = read_manifest(source)
     _check_dataset(source, manifest)
     if not include_own_text:

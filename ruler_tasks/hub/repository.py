@@ -9,11 +9,20 @@ from tqdm import tqdm
 
 from ..formats.columns import write_parquet
 from ..formats.dataset import read_rows
-from ..formats.export_record import CARD, RECORD, Record, Written, parquet_name, read_record, write_record
+from ..formats.export_record import (
+    CANARY,
+    CARD,
+    RECORD,
+    Record,
+    Written,
+    parquet_name,
+    read_record,
+    write_record,
+)
 from ..formats.manifest import NAME, TOKENIZER, DataFile, Manifest
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
-from .card import CANARY, Terms, render_card
+from .card import Terms, render_card
 
 log = logging.getLogger(__name__)
 

@@ -111,7 +111,7 @@ class LocalModel(Model):
         """The tokens, and the mark with which the chat template has already opened a thought, if it has."""
         encode = partial(self.tokenizer.encode, verbose=False)
         if self.options.completion or not self.tokenizer.chat_template:
-            return encode(prompt.text, split_special_tokens=True), ""
+            return encode(prompt.text, split_special_tokens=not prompt.verbatim), ""
         # The template is filled with stand-ins, so that `<|im_end|>` in a haystack stays plain text.
         turns = replace(prompt, prefill="").messages
         if "tool_calls" not in str(self.tokenizer.chat_template):

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..formats.chat_templates import unwrapped
 from ..generators.conversation import Message
 from ..generators.row import Row
 from ..options.table import PrefixMode, QuestionPosition
@@ -18,12 +19,14 @@ class Prompt:
     """How many characters at the start of `user` other rows have too."""
     turns: Sequence[Message] = ()
     """A conversation, of which `user` is the flat text."""
+    verbatim: str | None = None
+    """Another tool's whole prompt, with any chat template that it holds: what its own runner would send."""
 
     @property
     def text(self) -> str:
         """As one string, for base models and callables."""
-        body = f"{self.system}\n\n{self.user}" if self.system else self.user
-        return f"{body}\n{self.prefill}" if self.prefill else body
+        body = self.verbatim or (f"{self.user}\n{self.prefill}" if self.prefill else self.user)
+        return f"{self.system}\n\n{body}" if self.system else body
 
     @property
     def messages(self) -> list[Message]:
@@ -41,6 +44,8 @@ class PromptFormat:
 
     def render(self, row: Row) -> Prompt:
         user = self._place_question(row)
+        if row.task_version == 0 and not row.messages:
+            return self._as_written(user, row.answer_prefix * (self.prefix != "none"))
         # Anthropic refuses a pre-filled turn that ends in a space, and tokens begin with their space.
         prefix = row.answer_prefix.strip()
         if prefix and self.prefix == "user":
@@ -53,6 +58,14 @@ class PromptFormat:
             shared=row.context_span[1] if shares and row.question_span[0] >= row.context_span[1] else 0,
             turns=self._turns(row, f"\n{prefix}" if prefix and self.prefix == "user" else ""),
         )
+
+    def _as_written(self, text: str, prefix: str) -> Prompt:
+        """Another tool's row, whose prefix brings its own spaces. A chat request gets its own template."""
+        user = unwrapped(text)
+        prompt = Prompt(self.system, user, verbatim=text + prefix)
+        if self.prefix == "prefill":
+            return replace(prompt, prefill=prefix.strip())
+        return replace(prompt, user=user + prefix)
 
     def _turns(self, row: Row, ending: str) -> list[Message]:
         if not row.messages:
@@ -75,4 +88,5 @@ class PromptFormat:
             return f"{text}\n\n{row.question}" if self.question_position == "both" else text
         if self.question_position == "before":
             text = (text[:start] + text[end:]).rstrip()
-        return f"{row.question}\n\n{text}"
+        at = row.context_span[0] if row.task_version == 0 else 0  # inside another tool's chat template
+        return f"{text[:at]}{row.question}\n\n{text[at:]}"

@@ -167,5 +167,5 @@ OPTIONS: dict[str, Option] = {
     **{f.name: f.metadata["option"].named(f.name, f.metadata["group"]) for f in fields(RunOptions)},
     **{name: entry.named(name, group) for group, own in _OTHERS.items() for name, entry in own.items()},
 }
-PART_OPTIONS = ("tasks", "lengths", "samples", "needles")  # which choose a part of a dataset
+PART_OPTIONS = ("tasks", "lengths", "samples", "needles", "tokenizer")  # which choose a part of a dataset
 RUN_GROUPS = ("model", "cost", "pace", "prompt")

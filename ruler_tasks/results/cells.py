@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from ..formats.reported import is_reported
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Prediction, Run
 from ..scorers.evidence import Stratum
@@ -100,16 +101,29 @@ def sample_from(scored: list[ScoredReply], missing: int = 0) -> Sample:
     return sample_of([m.value for m in scored], [m.prediction.context_id for m in scored], missing)
 
 
+def _as_reported(prediction: Prediction, criteria: Criteria) -> ScoredReply:
+    """A row that stands for its share of a reported mean. Nothing else is known of its reply."""
+    if criteria.metric == "strict":
+        raise InputError(
+            "these files hold means and no replies, so they cannot be scored anew: drop --metric"
+        )
+    value, unknown = float(prediction.pred), cast(Any, None)
+    recall = value if criteria.metric else unknown
+    return ScoredReply(prediction, ReplyScore(recall=recall, strict=unknown), value)
+
+
 def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
     """By task and length: tasks in the run's order, and lengths rising."""
     cells = {(c.task, c.length): Replies(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
-    as_ruler = are_rulers_own(run.header.dataset)
+    as_ruler, reported = are_rulers_own(run.header.dataset), is_reported(run)
     thinks = any(p.status == "output_truncated" for p in run.predictions) and usually_thinks(run.predictions)
     for prediction in run.predictions:
         key = prediction.task, prediction.length
         cell = cells.get(key) or cells.setdefault(key, Replies(*key))
         cell.statuses[prediction.status] += 1
-        if has_answer(prediction, thinks=thinks):
+        if reported and prediction.status == "ok":
+            cell.scored.append(_as_reported(prediction, criteria))
+        elif not reported and has_answer(prediction, thinks=thinks):
             cell.scored.append(score_prediction(prediction, criteria, as_ruler=as_ruler))
         else:
             cell.unscored.append(prediction)

@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ..formats.manifest import without_local_paths
+from ..formats.reported import REPORTED, is_reported
 from ..formats.ruler import SOURCE, are_rulers_own
+from ..generators.haystacks.questions import stand_in
 from ..generators.registry import built_in_tasks
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
 from .cells import known_mean, score_prediction
+from .comparable import comparison_note
 from .criteria import RULER_TASKS
 from .provenance import provenance_notes
 from .result import Score
@@ -41,10 +45,20 @@ def import_notes(score: Score) -> Iterator[str]:
     imported = score.run.header.imported
     if not imported:
         return
+    if imported.source == REPORTED:
+        yield (
+            "Read from reported means, without replies. The intervals take each row as wholly right or "
+            "wrong, so they may be too wide."
+        )
     for ids, kind, fate in (
         (imported.missing, "missing", "with no reply"),
         (imported.unknown, "unknown", "not in the dataset, and left out"),
         (imported.repeated, "repeated", "of which the last reply stands"),
+        (
+            imported.mismatched,
+            "mismatched",
+            "answered on other rows, such as another tokenizer's (check --data)",
+        ),
     ):
         if ids:
             shown = ", ".join(printable(name[:80]) for name in ids[:5])
@@ -99,7 +113,7 @@ def reply_notes(score: Score) -> Iterator[str]:
         yield f"Flagged replies, which score 0 strictly: {', '.join(found)}."
     if unclear := sum(cell.unclear for cell in score.cells):
         yield f"Unclear, with the right answer among other candidates: {plural(unclear, 'reply', 'replies')}."
-    if are_rulers_own(score.run.header.dataset):
+    if are_rulers_own(score.run.header.dataset) and not is_reported(score.run):
         short = (row for cell in score.replies.values() for row in cell.scored if row.reply.recall < 1)
         again = ((row, score_prediction(row.prediction, score.criteria)) for row in short)
         if lost := sum(folded.reply.recall > row.reply.recall for row, folded in again):
@@ -148,10 +162,19 @@ def source_notes(score: Score) -> Iterator[str]:
             "scored by its own rule. A length is the upper end of a bin."
         )
         return
+    if are_rulers_own(header.dataset):
+        yield comparison_note(score)
+        return
+    rows = {task: cell.scored[0].prediction for (task, _), cell in score.replies.items() if cell.scored}
+    stand_ins = {t.name: stand_in(t.question_format, rows[t.name].depths) for t in known if t.name in rows}
+    yield from (f"{name} is {words}." for name, words in stand_ins.items() if words)
+    haystack = without_local_paths(header.dataset).get("haystack")
+    if haystack and (others_text := ", ".join(task.name for task in known if not task.takes_haystack)):
+        yield f"Not measured on {printable(str(haystack))}, as --haystack does not apply: {others_text}."
     for task in known:
         if task.shaped_like:
             yield f"{task.name} is generated here: it has the shape of {task.shaped_like}, but not its data."
-    ours = len(RULER_TASKS & score.tasks.keys())
+    ours = len(RULER_TASKS & {name for name in score.tasks if not stand_ins.get(name)})
     others = len(score.tasks) - ours
     if ours == len(RULER_TASKS) and not others:
         if header.dataset.get("tokenizer"):  # only rows that we generated have one

@@ -145,7 +145,7 @@ class Score:
             "cut_at": self.cut.tokens if self.cut and self.cut.certainty == "proven" else None,
             "provenance": provenance(self.run),
             **({"error_rate": probe.error_rate} if probe else {}),
-            **({"imported": asdict(imported)} if (imported := self.run.header.imported) else {}),
+            **({"imported": imported.to_json()} if (imported := self.run.header.imported) else {}),
             "tasks": {name: asdict(task) for name, task in self.tasks.items()},
             "lengths": [asdict(n) for n in sorted([*self.lengths, *self.between], key=lambda n: n.length)],
             "cells": [asdict(cell) for cell in self.cells],

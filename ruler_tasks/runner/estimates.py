@@ -85,7 +85,7 @@ def estimate(
     **fields: Any,
 ) -> CostEstimate:
     """What `run` with the same arguments would send and cost. Rows already finished in `out` are left out."""
-    dataset = open_part(data, fields)
+    dataset = open_part(data, model, options, fields)
     loaded = load_model(model, run_options(options, fields))
     warn_of_dataset(loaded, dataset)
     finished = finished_rows(out, loaded, dataset.settings)

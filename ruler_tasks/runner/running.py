@@ -4,12 +4,14 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby, zip_longest
 from typing import Any
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from ..formats.benchmark import WhichDatasetError
 from ..formats.dataset import Cell, Dataset, open_dataset
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import PlannedCell, Run
@@ -41,7 +43,7 @@ def run(
     `error`, and `header.stopped` says if the cap ended the run. What no retry can mend, such as a bad key,
     raises `WorkError`.
     """
-    dataset = open_part(data, fields)
+    dataset = open_part(data, model, options, fields)
     with open_session(
         out, load_model(model, run_options(options, fields)), dataset=dataset.settings
     ) as session:
@@ -50,9 +52,19 @@ def run(
         return session.run
 
 
-def open_part(data: StrPath | Dataset, fields: dict[str, Any]) -> Dataset:
-    """Takes the options that choose a part out of `fields`."""
-    return open_dataset(data, **{name: fields.pop(name, None) for name in PART_OPTIONS})
+def open_part(
+    data: StrPath | Dataset, model: ModelLike, options: RunOptions | None, fields: dict[str, Any]
+) -> Dataset:
+    """Takes the options that choose a part out of `fields`. Of several datasets, the model's by default."""
+    part = {name: fields.pop(name, None) for name in PART_OPTIONS}
+    try:
+        return open_dataset(data, **part)
+    except WhichDatasetError:
+        if not part["tokenizer"]:
+            loaded = load_model(model, run_options(options, fields))
+            with suppress(WhichDatasetError):
+                return open_dataset(data, **part | {"tokenizer": loaded.info.tokenizer or loaded.name})
+        raise
 
 
 def warn_of_window(model: Model, lengths: Iterable[int]) -> None:

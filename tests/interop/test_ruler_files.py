@@ -58,7 +58,7 @@ def test_a_tree_runs_as_it_is(cli, tree, tmp_path):
     with FakeProvider(lambda call: read_code(call.prompt)) as server:
         words = ("run", tree, "--model", "openai/fake", "--api-base", server.url, "--out", tmp_path / "run")
         assert cli(*words, "--prefix", "user").code == cli(*words, "--prefix", "user").code == 0
-    sent = [row["input"] + "\nThe code is" for n in (1024, 2048) for row in data_rows(n)]
+    sent = [row["input"] + " The code is" for n in (1024, 2048) for row in data_rows(n)]
     assert sorted(call.prompt for call in server.calls) == sorted(sent * 2)
     assert {call.max_tokens for call in server.calls} == {128, 32}
     result = score(tmp_path / "run")

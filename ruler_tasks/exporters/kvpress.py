@@ -1,0 +1,62 @@
+"""Write a dataset as kvpress loads RULER: a config for each length, with context and question apart."""
+
+import logging
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..formats.dataset import Dataset
+from ..formats.export_record import CANARY, CARD
+from ..generators.row import Row
+from ..models.model import reply_tokens
+from ..util.errors import InputError
+from ..util.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+_BATCH_CHARACTERS = 8_000_000
+
+
+def write_kvpress(dataset: Dataset, folder: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    types = {"answer": pa.list_(pa.string()), "max_new_tokens": pa.int64()}
+    names = ("context", "question", "answer_prefix", "answer", "task", "max_new_tokens", "id", "canary")
+    schema = pa.schema([(name, types.get(name, pa.string())) for name in names])
+    configs = []
+    for length, cells in groupby(sorted(dataset.cells, key=lambda c: c.length), lambda c: c.length):
+        name = f"{length}/test-00000-of-00001.parquet"
+        with atomic_write(folder / name, sync=False) as file, pq.ParquetWriter(file, schema) as writer:
+            for cell in cells:
+                size = max(1, min(100, _BATCH_CHARACTERS // (4 * length)))
+                for _, batch in groupby(enumerate(cell.read()), lambda item: item[0] // size):  # noqa: B023
+                    writer.write_table(pa.Table.from_pylist([_record(row) for _, row in batch], schema))
+        configs.append({"config_name": str(length), "data_files": [{"split": "test", "path": name}]})
+    if chats := dict.fromkeys(cell.task for cell in dataset.cells if cell.holds_conversations()):
+        log.warning("warning: kvpress sends %s as flat text, not as turns", ", ".join(chats))
+    text = "Rows from ruler-tasks, in the layout that kvpress loads. `context + question` is the prompt."
+    (folder / CARD).write_text(
+        f"---\n{yaml.safe_dump({'configs': configs})}---\n\n{text}\n\n{CANARY}\n", "utf-8"
+    )
+
+
+def _record(row: Row) -> dict[str, Any]:
+    """The context is compressed before the question is seen, so the directions go with the question."""
+    end = row.context_span[1]
+    if row.question_span[0] < end:
+        raise InputError(
+            f"row {row.id} asks before its context ends, and kvpress cannot: use another --template"
+        )
+    return {
+        "context": row.input[:end],
+        "question": row.input[end:],
+        "answer_prefix": row.answer_prefix,
+        "answer": row.outputs,
+        "task": row.task,
+        "max_new_tokens": reply_tokens(row),
+        "id": row.id,
+        "canary": CANARY,
+    }

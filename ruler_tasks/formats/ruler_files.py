@@ -1,0 +1,215 @@
+"""Find and read RULER's rows and replies in each layout that people keep them in (docs/ruler.md)."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..generators.row import Row
+from ..util.errors import InputError
+from ..util.files import file_sha256, parse_record, read_jsonl
+from .chat_templates import starts_with_special_token, user_turn
+from .layout import Cell, Layout, Part
+from .ruler import HARNESS, SOURCE, Line, as_row, length_named, nominal_length, refuse_twins
+
+log = logging.getLogger(__name__)
+
+_DEEPEST = 5  # folders under the one given: MODEL/synthetic/LENGTH/data/TASK
+_MOST_ENTRIES = 20_000
+_SUBSETS = ("validation", "test")
+_LONGEST = 2**31
+_HARNESS_LOG = re.compile(r"samples_(?:ruler_)?(.+?)(?:_\d{4}-\d\d-\d\d.*)?")
+_HARNESS_TASKS = {"qa_squad": "qa_1", "qa_hotpot": "qa_2"}
+_NEMO_REPLIES = "output"
+
+
+def _in_rulers_columns(record: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Each copy is known by its columns."""
+    if isinstance(doc := record.get("doc"), dict) and "max_length" in doc:
+        replies = record.get("filtered_resps")
+        pred = {"pred": replies[0]} if isinstance(replies, list) and replies else {}
+        own = {"answer_prefix": _spaced(doc.get("input"), doc.get("gen_prefix")), "copy": HARNESS}
+        return doc | own | pred
+    if "expected_answer" in record and "question" in record:  # NeMo-Skills
+        prompt, generation = record["question"], record.get("generation")
+        own = {"answer_prefix": _spaced(prompt, generation)}
+        if path.stem == _NEMO_REPLIES:  # its runner writes the reply over the prefix
+            own = {"pred": generation}
+        return record | own | {"input": prompt, "outputs": record["expected_answer"]}
+    context, question = record.get("context"), record.get("question")
+    if (
+        isinstance(context, str) and isinstance(question, str) and {"answer", "task"} <= record.keys()
+    ):  # kvpress
+        own = {"input": context + question, "question_at": len(context), "outputs": record["answer"]}
+        return record | own | ({"pred": record["predicted_answer"]} if "predicted_answer" in record else {})
+    return {name: value for name, value in record.items() if name not in ("task", "max_length")}
+
+
+def _spaced(prompt: Any, prefix: Any) -> Any:
+    """These tools strip the space with which RULER's prefix begins."""
+    touching = isinstance(prefix, str) and prefix[:1].strip() and str(prompt)[-1:].strip()
+    return f" {prefix}" if touching else prefix
+
+
+def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    if path.suffix.lower() != ".parquet":
+        for number, record in read_jsonl(path):
+            yield f"{path}, line {number}", _in_rulers_columns(record, path)
+        return
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
+            rows = (row for batch in file.iter_batches(8, use_threads=False) for row in batch.to_pylist())
+            for number, record in enumerate(rows):
+                yield f"{path}, row {number}", _in_rulers_columns(record, path)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(
+            f"{path} is not a whole Parquet file: fetch it again (git needs LFS for it)"
+        ) from error
+
+
+def read_lines(path: Path, needed: str) -> Iterator[Line]:
+    """`needed` is `input` or `pred`."""
+    for where, record in _records(path):
+        for name in (needed, "outputs"):
+            if name not in record:
+                raise InputError(
+                    f"{where} has no `{name}`, which RULER's files have: mend or remove that line"
+                )
+        line = parse_record(Line, {k: v for k, v in record.items() if v is not None}, where)
+        if not line.outputs or (needed == "input" and not line.input.strip()):
+            raise InputError(f"{where} has no prompt or no right answer: mend or remove that line")
+        if max(line.length or 0, line.max_length, abs(line.token_position_answer or 0)) > _LONGEST:
+            raise InputError(f"{where} has a length that is not a number of tokens: mend it")
+        yield line
+
+
+def first_columns(path: Path) -> set[str]:
+    """Of a file's first row, by RULER's names. Empty if it cannot be read."""
+    with suppress(InputError):
+        return next((set(record) for _, record in _records(path)), set())
+    return set()
+
+
+def files_under(root: Path, *suffixes: str) -> list[Path]:
+    if root.is_file():
+        return [root] if root.suffix.lower() in suffixes else []
+    found, folders, seen = [], [root], 0
+    for _ in range(_DEEPEST + 1):
+        entries = [entry for folder in folders for entry in folder.glob("[!.]*")]
+        if (seen := seen + len(entries)) > _MOST_ENTRIES:
+            raise InputError(
+                f"{root} holds over {_MOST_ENTRIES:,} files: give the folder of one dataset or run"
+            )
+        folders = [entry for entry in entries if entry.is_dir()]
+        found += [entry for entry in entries if entry.suffix.lower() in suffixes and entry.is_file()]
+    return sorted(found)
+
+
+def data_paths(root: Path) -> list[Path]:
+    """One JSONL file may have any name. Of a tree: its first subset, else what has the columns."""
+    paths = files_under(root, ".jsonl", ".parquet")
+    lines = [path for path in paths if path.suffix.lower() == ".jsonl"]
+    if root.is_file() and lines:
+        return lines
+    for name in _SUBSETS:
+        if subset := [path for path in lines if path.stem == name]:
+            return subset
+    # Files of ours, which have these columns too, are named by their length.
+    columns = {path: first_columns(path) for path in paths if not path.stem.isdigit() or path not in lines}
+    rows = [
+        path for path, own in columns.items() if {"input", "outputs"} <= own and "context_span" not in own
+    ]
+    return [path for path in rows if "pred" not in columns[path]] or rows
+
+
+def may_hold(name: str, part: Part) -> bool:
+    """By a file's path in a repository: False if a folder names another length than those wanted."""
+    named = [length_named(folder) for folder in PurePosixPath(name).parts[:-1] if folder.isdigit()]
+    return not (part.lengths and any(named)) or any(length in part.lengths for length in named)
+
+
+def cells_in(paths: Sequence[Path], needed: str, task: str) -> dict[tuple[str, int], list[int]]:
+    """The places of each cell's rows in these parts of one file. Some tools put many cells in one."""
+    groups: dict[tuple[str, int], list[tuple[int, int | None]]] = defaultdict(list)
+    for place, line in enumerate(line for path in paths for line in read_lines(path, needed)):
+        groups[line.task or task, line.max_length].append((place, line.length))
+    if not groups:
+        raise InputError(f"{paths[0]} has no rows: write it again, or remove it")
+    return {
+        (name, stated or nominal_length(paths[0], [length for _, length in rows])): [at for at, _ in rows]
+        for (name, stated), rows in groups.items()
+    }
+
+
+def lines_at(paths: Sequence[Path], needed: str, places: Sequence[int]) -> Iterator[Line]:
+    wanted = set(places)
+    for place, line in enumerate(line for path in paths for line in read_lines(path, needed)):
+        if place in wanted:
+            yield line
+        if place >= places[-1]:
+            return
+
+
+def task_of(path: Path) -> str:
+    if logged := _HARNESS_LOG.fullmatch(path.stem):
+        return _HARNESS_TASKS.get(logged[1], logged[1])
+    if path.stem not in (*_SUBSETS, _NEMO_REPLIES):
+        return path.stem
+    names = [folder.name for folder in path.absolute().parents]
+    name = next((name for name in names if name and not re.fullmatch(r"\d+[kKmM]?", name)), path.stem)
+    return name.rpartition(".")[2] if path.stem == _NEMO_REPLIES else name  # ruler.SETUP.TASK
+
+
+def wholes(files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """`vt-0.jsonl` and `vt-1.jsonl` make `vt.jsonl`, and take its place, as in RULER's scorer."""
+    groups = defaultdict(list)
+    for file in files:
+        chunk = "" if file.stem.startswith("samples_") else r"-\d+(-of-\d+)?$"
+        groups[file.with_stem(re.sub(chunk, "", file.stem) or file.stem)].append(file)
+    for whole, parts in groups.items():
+        if whole in parts and len(parts) > 1:
+            parts.remove(whole)
+            log.warning("warning: %s is left out, as its chunks are there too", whole)
+    return groups
+
+
+def _cells(paths: Sequence[Path], _part: Part) -> list[Cell]:
+    """Reads every row, so that a broken one stops a run before it has cost anything."""
+    found = []
+    for whole, parts in (wholes(paths) if paths[1:] else {paths[0]: list(paths)}).items():
+        digest = file_sha256(parts[0])
+        for (task, length), places in cells_in(parts, "input", task_of(whole)).items():
+            read = partial(_rows, parts, places, task, length)
+            found.append((Cell(task, length, len(places), digest, read), whole))
+    refuse_twins((cell.task, cell.length, whole) for cell, whole in found)
+    _advise(next(found[0][0].read()))
+    return sorted((cell for cell, _ in found), key=lambda cell: (cell.task, cell.length))
+
+
+def _rows(paths: Sequence[Path], places: Sequence[int], task: str, length: int) -> Iterator[Row]:
+    for place, line in enumerate(lines_at(paths, "input", places)):
+        yield as_row(line, task, length, place)
+
+
+def _advise(row: Row) -> None:
+    if row.answer_prefix:
+        log.info(
+            "RULER's files: its own runner adds answer_prefix to each prompt, and its short reply limits "
+            "count on that. --prefix user, --prefix prefill or --completion do the same"
+        )
+    if user_turn(row.input):
+        log.info(
+            "These prompts hold a chat template: --completion sends it, and a chat request leaves it out"
+        )
+    elif starts_with_special_token(row.input):
+        log.warning("warning: these prompts seem to hold a chat template: give --completion, or they get two")
+
+
+LAYOUT = Layout(source=SOURCE, called="RULER's own files", find=data_paths, read=_cells)
