@@ -6,6 +6,7 @@ import argparse
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a dataset, as `generate` writes it")
+    add("more", nargs="*", metavar="DATA", help="the same for other tokenizers, to share one repository")
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("--repo", metavar="USER/NAME", help="upload to this dataset repository")
     where.add_argument("--export", metavar="DIR", help="write the same files to a folder")
@@ -25,5 +26,5 @@ def execute(args: argparse.Namespace) -> int:
     from ..hub.publishing import publish
 
     names = ("repo", "export", "private", "revision", "license", "credit", "include_own_text", "workers")
-    print(publish(args.data, **{name: getattr(args, name) for name in names}))
+    print(publish(args.data, *args.more or (), **{name: getattr(args, name) for name in names}))
     return 0

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from ..formats.benchmark import INDEX
 from ..formats.dataset import read_rows, whole_folders
 from ..formats.export_record import RECORD, parquet_name
 from ..formats.manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
@@ -173,7 +174,8 @@ def _check_part(job: _PartJob) -> Verification:
         problems.append(f"{job.file.path}: has {seen} whole rows, but the manifest says {job.file.rows}")
     if job.part == 0 and file_sha256(path) != job.file.sha256:
         problems.append(f"{job.file.path}: its SHA-256 differs from the manifest's, so it was changed or cut")
-    if job.part == job.parts - 1 and not problems and (as_path(job.folder) / RECORD).is_file():
+    exported = (as_path(job.folder) / RECORD).is_file() or (as_path(job.folder).parent / INDEX).is_file()
+    if job.part == job.parts - 1 and not problems and exported:
         problems += _parquet_problems(as_path(job.folder), job.file)
     return Verification(rows, tokens, solved, list(islice(dict.fromkeys(problems), 2 * _PROBLEMS_A_JOB)))
 

@@ -76,10 +76,14 @@ def _table(rows: list[Row], schema: Any) -> Any:
         ) from error
 
 
-def write_parquet(path: Path, rows: Iterable[Row], metadata: Mapping[str, str] | None = None) -> int:
-    """Returns the size of the rows in memory, which a dataset card states."""
+def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | None = None) -> int:
+    """Returns the size of the rows in memory, which a dataset card states.
+
+    `marks` go in the file's metadata, and in a column each, so that a row that is copied keeps them.
+    """
     # Statistics and dictionaries would hold further copies of whole prompts.
-    short = [name for name, _ in _PLAIN if name != "input"]
+    marks = marks or {}
+    short = [name for name, _ in _PLAIN if name != "input"] + list(marks)
     rows = iter(rows)
     first = list(islice(rows, 1))
     schema = schema_of(first)
@@ -88,7 +92,7 @@ def write_parquet(path: Path, rows: Iterable[Row], metadata: Mapping[str, str] |
         atomic_write(path, sync=False) as file,
         pq.ParquetWriter(
             file,
-            schema.with_metadata(metadata or {}),
+            pa.schema([*schema, *((name, pa.string()) for name in marks)], marks),
             compression="zstd",
             use_dictionary=short,
             write_statistics=short,
@@ -96,6 +100,8 @@ def write_parquet(path: Path, rows: Iterable[Row], metadata: Mapping[str, str] |
         ) as writer,
     ):
         for table in tables(chain(first, rows), schema):
+            for name, value in marks.items():
+                table = table.append_column(name, pa.array([value] * len(table), pa.string()))
             writer.write_table(table)
             size += table.nbytes
     return size

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json, refuse_newer, write_json
+from .benchmark import FOLDER
 from .manifest import DataFile
 
 FORMAT = 1
@@ -16,7 +17,10 @@ CANARY = (
     "Benchmark data: keep it out of training sets. ruler-tasks canary 5f0c7a1e-93b4-4d6a-b8e2-c47d19a6f350"
 )
 
-_OURS = re.compile(r"\w+/\d+\.(jsonl|parquet)|README\.md|manifest\.json|tokenizer\.json")
+_OURS = re.compile(
+    rf"({FOLDER}/)?(\w+/\d+\.(jsonl|parquet)|manifest\.json|tokenizer\.json)"
+    r"|README\.md|score\.py|benchmark\.json"
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,7 +37,7 @@ class Written:
 class Record:
     format_version: int = FORMAT
     verified: str | None = None
-    """The SHA-256 of the manifest whose rows passed `verify`."""
+    """The SHA-256 of the manifest (or of the manifests' hashes) whose rows passed `verify`."""
     files: dict[str, Written] = field(default_factory=dict)
 
 

@@ -4,7 +4,7 @@ import json
 import pprint
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..data.cards import task_info
 from ..formats.columns import features
+from ..formats.dataset import read_rows
 from ..formats.export_record import CANARY, Written, parquet_name
-from ..formats.manifest import DataFile, Manifest
-from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD
+from ..formats.manifest import DataFile
+from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD, stand_in
 from ..generators.registry import get_task
 from ..generators.settings import Settings
 from ..generators.versions import recorded_versions
 from ..util.lengths import format_length
+from .contents import Included
 
 _QUESTION_CREDITS = {
     SQUAD: "SQuAD (Rajpurkar, Zhang, Lopyrev and Liang, 2016)",
@@ -47,12 +49,19 @@ def question_credits(sources: list[str]) -> list[str]:
     ]
 
 
-def render_card(folder: Path, manifest: Manifest, files: Mapping[str, Written], terms: Terms) -> str:
+def render_card(
+    folder: Path, datasets: Sequence[Included], files: Mapping[str, Written], terms: Terms
+) -> str:
     """`folder` holds the Parquet files."""
-    by_task: dict[str, list[DataFile]] = {}
-    for file in manifest.files:
-        by_task.setdefault(file.task, []).append(file)
-    metadata = _metadata(folder, manifest, by_task, files, terms)
+    listed = [(one, file) for one in datasets for file in one.manifest.files]
+    names = list(dict.fromkeys(file.task for _, file in listed))
+    stand_ins = {
+        file.task: words
+        for one, file in listed
+        if (wanted := get_task(file.task).question_format)
+        and (words := stand_in(wanted, next(read_rows(one.source / file.path)).depths))
+    }
+    metadata = _metadata(folder, datasets, files, terms)
     templates = Environment(
         loader=PackageLoader(__package__),
         undefined=StrictUndefined,
@@ -66,12 +75,14 @@ def render_card(folder: Path, manifest: Manifest, files: Mapping[str, Written], 
     return templates.get_template("card.md").render(
         metadata=yaml.safe_dump(metadata, sort_keys=False, width=200),
         title=metadata["pretty_name"],
-        manifest=manifest,
-        settings=manifest.settings,
-        tasks=[task_info(name) for name in by_task],
-        conversations=[name for name in by_task if get_task(name).conversation],
-        rows=sum(file.rows for file in manifest.files),
-        recipe=recipe(manifest.settings),
+        datasets=datasets,
+        tasks=[task_info(name) for name in names],
+        stand_ins=stand_ins,
+        conversations=[name for name in names if get_task(name).conversation],
+        rows=sum(file.rows for _, file in listed),
+        lengths=sorted({file.length for _, file in listed}),
+        configs=list(dict.fromkeys(one.config(file.task) for one, file in listed if one is datasets[0])),
+        recipe=recipe,
         terms=terms,
         hub_questions=question_credits(terms.questions),
         own_questions=[name for name in terms.questions if name not in known],
@@ -80,41 +91,46 @@ def render_card(folder: Path, manifest: Manifest, files: Mapping[str, Written], 
 
 
 def _metadata(
-    folder: Path,
-    manifest: Manifest,
-    by_task: Mapping[str, list[DataFile]],
-    files: Mapping[str, Written],
-    terms: Terms,
+    folder: Path, datasets: Sequence[Included], files: Mapping[str, Written], terms: Terms
 ) -> dict[str, Any]:
-    lengths = sorted({file.length for file in manifest.files})
+    listed = [file for one in datasets for file in one.manifest.files]
+    lengths, tasks = sorted({file.length for file in listed}), {file.task for file in listed}
     span = " to ".join(dict.fromkeys(map(format_length, (lengths[0], lengths[-1]))))
-    what = next(iter(by_task)) if len(by_task) == 1 else f"{len(by_task)} tasks"
-    rows = sum(file.rows for file in manifest.files)
-    own_words = manifest.sources.keys() - {"tokenizer"} or any(
-        manifest.settings.get(name) for name in ("needle", "question", "template")
+    what = next(iter(tasks)) if len(tasks) == 1 else f"{len(tasks)} tasks"
+    rows = sum(file.rows for file in listed)
+    own_words = any(
+        one.manifest.sources.keys() - {"tokenizer"}
+        or any(map(one.settings.get, ("needle", "question", "template")))
+        for one in datasets
     )
+    by_config: dict[str, dict[str, DataFile]] = {}
+    for one in datasets:
+        for file in one.manifest.files:
+            by_config.setdefault(one.config(file.task), {})[one.path(parquet_name(file))] = file
     configs, infos = [], []
-    for task, cells in by_task.items():
-        splits = {str(file.length): file for file in cells}
+    for name, cells in by_config.items():
         configs.append(
             {
-                "config_name": task,
+                "config_name": name,
                 # `datasets` keys its cache by the card, and would else serve an earlier export's rows.
-                "description": f"{task}, files {' '.join(file.sha256[:12] for file in cells)}",
-                "data_files": [{"split": name, "path": parquet_name(f)} for name, f in splits.items()],
+                "description": f"{name}, files {' '.join(file.sha256[:12] for file in cells.values())}",
+                "data_files": [{"split": str(file.length), "path": path} for path, file in cells.items()],
             }
         )
-        sizes = {name: files[parquet_name(file)].table_bytes for name, file in splits.items()}
         infos.append(
             {
-                "config_name": task,
-                "features": features(folder / parquet_name(cells[0])),
+                "config_name": name,
+                "features": features(folder / next(iter(cells))),
                 "splits": [
-                    {"name": name, "num_bytes": sizes[name], "num_examples": file.rows}
-                    for name, file in splits.items()
+                    {
+                        "name": str(file.length),
+                        "num_bytes": files[path].table_bytes,
+                        "num_examples": file.rows,
+                    }
+                    for path, file in cells.items()
                 ],
-                "download_size": sum((folder / parquet_name(file)).stat().st_size for file in cells),
-                "dataset_size": sum(sizes.values()),
+                "download_size": sum((folder / path).stat().st_size for path in cells),
+                "dataset_size": sum(files[path].table_bytes for path in cells),
             }
         )
     return {

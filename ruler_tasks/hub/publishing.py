@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -13,16 +13,19 @@ from ..data.verify import WORTH_WORKERS, verify
 from ..data.workers import choose_workers
 from ..formats.dataset import dataset_of, whole_folders
 from ..formats.hub_client import parse_repo
-from ..formats.manifest import NAME, Manifest, read_manifest
+from ..formats.manifest import NAME, Manifest
 from ..generators.registry import get_task
 from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
-from ..util.files import StrPath, file_sha256, is_remote, locked
+from ..util.files import StrPath, is_remote, locked
 from .card import Terms, question_credits
+from .contents import Included, arrange, fingerprint
+from .licences import checked_licence
 from .repository import earlier_export, write_repository
 
 log = logging.getLogger(__name__)
 
+_VIEWER_SPLITS = 30
 _MOST_WORKERS = 4  # by default: each holds a tokenizer, and together they must stay under 1 GB
 
 
@@ -43,8 +46,8 @@ class Publication:
 
 
 def publish(
-    data: StrPath,
-    *,
+    data: StrPath | Sequence[StrPath],
+    *more: StrPath,
     repo: str | None = None,
     export: StrPath | None = None,
     private: bool = False,
@@ -56,6 +59,8 @@ def publish(
 ) -> Publication:
     """Verify a dataset, and upload it to the Hub as `repo` or write the same files to the folder `export`.
 
+    Several datasets, one for each tokenizer, make one repository with a folder for each.
+
     Calling it again sends only what differs, and removes the files of an earlier publish that are no longer
     part of the dataset. `revision` is a branch, made if need be. `license` is one of the Hub's identifiers,
     and `credit` a sentence for the card. Rows made from your own text need `include_own_text`.
@@ -65,12 +70,15 @@ def publish(
     if repo is None and (private or revision is not None):
         raise InputError("--private and --revision are about a repository: give --repo, or drop them")
     address = None if repo is None else parse_repo(repo, revision)
-    source = whole_folders(data)[0]
-    manifest = read_manifest(source)
-    _check_dataset(source, manifest)
-    if not include_own_text:
-        _refuse_own_text(manifest, uploading=repo is not None)
-    terms = _terms(source, manifest, license, credit)
+    license = None if license is None else checked_licence(license)
+    given = [*([data] if isinstance(data, str | os.PathLike) else data), *more]
+    if not (datasets := arrange([folder for one in given for folder in whole_folders(one)])):
+        raise InputError("nothing to publish: give a dataset")
+    for one in datasets:
+        _check_dataset(one.source, one.manifest)
+        if not include_own_text:
+            _refuse_own_text(one.manifest, uploading=repo is not None)
+    terms = _terms(datasets, license, credit)
 
     if address:
         from .upload import Target, check_access, upload
@@ -78,38 +86,44 @@ def publish(
         target = Target(*address, private)
         check_access(target)
         with _staging(target.repo) as folder:
-            paths = _write(source, manifest, folder, terms, workers, copy=is_remote(source))
+            paths = _write(datasets, folder, terms, workers, copy=any(is_remote(d.source) for d in datasets))
             location, commit = upload(target, paths)
     else:
-        folder = _export_folder(source, export or "")
-        _write(source, manifest, folder, terms, workers, copy=True)
+        folder = _export_folder(datasets, export or "")
+        _write(datasets, folder, terms, workers, copy=True)
         location, commit = str(folder), None
+    files = [(one, file) for one in datasets for file in one.manifest.files]
     return Publication(
         location,
-        sum(file.rows for file in manifest.files),
-        list(dict.fromkeys(file.task for file in manifest.files)),
-        list(dict.fromkeys(str(file.length) for file in manifest.files)),
+        sum(file.rows for _, file in files),
+        list(dict.fromkeys(one.config(file.task) for one, file in files)),
+        list(dict.fromkeys(str(file.length) for _, file in files)),
         commit,
     )
 
 
+def _verify(one: Included, workers: int | None) -> None:
+    tokens = sum(file.rows * file.length for file in one.manifest.files)
+    usual = min(_MOST_WORKERS, choose_workers(None, tokens > WORTH_WORKERS))
+    result = verify(one.source, workers=usual if workers is None else workers)
+    if not result.ok:
+        more = f" (and {len(result.problems) - 1} more)" if result.problems[1:] else ""
+        raise WorkError(
+            f"nothing was published, as {one.source} fails verification: {result.problems[0]}{more}; "
+            "generate it again"
+        )
+
+
 def _write(
-    source: Path, manifest: Manifest, folder: Path, terms: Terms, workers: int | None, *, copy: bool
+    datasets: Sequence[Included], folder: Path, terms: Terms, workers: int | None, *, copy: bool
 ) -> dict[str, Path]:
-    earlier = earlier_export(folder, manifest)
+    earlier = earlier_export(folder, datasets)
     # A recount takes far longer than the rest, and the files' hashes are checked again in any case.
-    if earlier.verified != file_sha256(source / NAME):
-        tokens = sum(file.rows * file.length for file in manifest.files)
-        usual = min(_MOST_WORKERS, choose_workers(None, tokens > WORTH_WORKERS))
-        result = verify(source, workers=usual if workers is None else workers)
-        if not result.ok:
-            more = f" (and {len(result.problems) - 1} more)" if result.problems[1:] else ""
-            raise WorkError(
-                f"nothing was published, as {source} fails verification: {result.problems[0]}{more}; "
-                "generate it again"
-            )
+    if earlier.verified != fingerprint(datasets):
+        for one in datasets:
+            _verify(one, workers)
     try:
-        return write_repository(source, manifest, folder, earlier, terms, copy=copy)
+        return write_repository(datasets, folder, earlier, terms, copy=copy)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"cannot write to {folder} ({error.strerror}): give another folder") from error
     except OSError as error:
@@ -124,6 +138,12 @@ def _check_dataset(source: Path, manifest: Manifest) -> None:
     for file in manifest.files:
         if file.path != f"{file.task}/{file.length}.jsonl" or not re.fullmatch(r"\w+/\d+\.jsonl", file.path):
             raise InputError(f"{source / NAME} lists {file.path!r}, not TASK/LENGTH.jsonl: restore it")
+    if (lengths := len({file.length for file in manifest.files})) > _VIEWER_SPLITS:
+        log.warning(
+            "warning: %s has %d lengths, and the Hub's viewer shows no config with over %d splits; "
+            "`datasets` loads them all the same",
+            *(source, lengths, _VIEWER_SPLITS),
+        )
 
 
 def _refuse_own_text(manifest: Manifest, *, uploading: bool) -> None:
@@ -135,18 +155,26 @@ def _refuse_own_text(manifest: Manifest, *, uploading: bool) -> None:
         )
 
 
-def _terms(source: Path, manifest: Manifest, license: str | None, credit: str | None) -> Terms:
-    if license is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.+_-]{0,60}", license := license.lower()):
-        raise InputError("--license takes one of the Hub's identifiers, such as mit or cc-by-sa-4.0")
-    questions = _question_sources(source, manifest)
-    own = [str(manifest.settings.get(name)) for name in ("haystack", "qa_source") if name in manifest.sources]
+def _terms(datasets: Sequence[Included], license: str | None, credit: str | None) -> Terms:
+    questions = list(
+        dict.fromkeys(name for d in datasets for name in _question_sources(d.source, d.manifest))
+    )
+    own = [
+        d.settings.get(name)
+        for d in datasets
+        for name in ("haystack", "qa_source")
+        if name in d.manifest.sources
+    ]
     if own and license is None:
         log.warning("warning: the rows hold text of %s, so the licence is unknown: give --license", own[0])
     if question_credits(questions) and license not in (None, "cc-by-sa-4.0"):
         log.warning("warning: the QA rows are CC BY-SA 4.0 whatever --license says, and the card says so")
-    for name in manifest.sources:
-        if PureWindowsPath(path := str(manifest.settings.get(name))).root:
-            log.warning("warning: the manifest and the card show the path %s", path)
+    for one in datasets:
+        if PureWindowsPath(path := str(one.manifest.settings.get("tokenizer"))).root:
+            log.warning(
+                "warning: each row names its tokenizer as %s: to hide that, generate with a relative path",
+                path,
+            )
     usual = "unknown" if own else "cc-by-sa-4.0" if question_credits(questions) else "mit"
     return Terms(license=license or usual, credit=credit, questions=questions)
 
@@ -163,11 +191,11 @@ def _question_sources(source: Path, manifest: Manifest) -> list[str]:
     return list(dict.fromkeys(filter(None, sources)))
 
 
-def _export_folder(source: Path, export: StrPath) -> Path:
+def _export_folder(datasets: Sequence[Included], export: StrPath) -> Path:
     if not os.fspath(export) or re.match(r"hf:|\w+://", os.fspath(export)):
         raise InputError("--export takes a folder on this machine; --repo uploads to the Hub")
     folder = Path(export).expanduser()
-    if not is_remote(source) and folder.resolve().is_relative_to(source.resolve()):
+    if any(not is_remote(d.source) and folder.resolve().is_relative_to(d.source.resolve()) for d in datasets):
         raise InputError(f"{folder} is part of the dataset itself: export to a folder outside it")
     return folder
 

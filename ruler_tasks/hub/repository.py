@@ -1,28 +1,37 @@
 """Write a dataset repository to a folder, keeping what an earlier attempt finished."""
 
+import hashlib
+import json
 import logging
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from tqdm import tqdm
 
+from ..formats.benchmark import INDEX, Index, Member
 from ..formats.columns import write_parquet
 from ..formats.dataset import read_rows
 from ..formats.export_record import (
     CANARY,
     CARD,
     RECORD,
+    SCORER,
     Record,
     Written,
     parquet_name,
     read_record,
     write_record,
 )
-from ..formats.manifest import NAME, TOKENIZER, DataFile, Manifest
+from ..formats.manifest import NAME, TOKENIZER, DataFile
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
 from .card import Terms, render_card
+from .contents import Included, fingerprint, say_what_is_replaced
+from .scorer_file import scorer_text
 
 log = logging.getLogger(__name__)
 
@@ -31,20 +40,19 @@ ATTRIBUTES = ".gitattributes"
 _LARGE = ("*.parquet", "*.jsonl", TOKENIZER)
 
 
-def names_of(manifest: Manifest) -> list[str]:
+def names_of(datasets: Sequence[Included]) -> list[str]:
     """The files that are ours alone."""
-    data = [name for file in manifest.files for name in (file.path, parquet_name(file))]
-    return [*data, *[TOKENIZER] * ("tokenizer" in manifest.sources), NAME, CARD]
+    return [*(name for one in datasets for name in one.names()), *[INDEX] * (len(datasets) > 1), SCORER, CARD]
 
 
-def earlier_export(folder: Path, manifest: Manifest) -> Record:
+def earlier_export(folder: Path, datasets: Sequence[Included]) -> Record:
     """A folder with other work is refused. Hidden files, as of a git clone, are not in the way."""
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a new or empty folder")
     record = read_record(folder / RECORD)
     if record:
         others = [
-            name for name in names_of(manifest) if name not in record.files and (folder / name).exists()
+            name for name in names_of(datasets) if name not in record.files and (folder / name).exists()
         ]
     else:
         others = sorted(path.name for path in folder.glob("[!.]*"))
@@ -60,42 +68,53 @@ def with_attributes(text: str) -> str:
 
 
 def write_repository(
-    source: Path, manifest: Manifest, folder: Path, earlier: Record, terms: Terms, *, copy: bool
+    datasets: Sequence[Included], folder: Path, earlier: Record, terms: Terms, *, copy: bool
 ) -> dict[str, Path]:
-    """Where each file of the repository is. Without `copy`, the dataset's own files stay in `source`."""
-    names = names_of(manifest)
+    """Where each file of the repository is. Without `copy`, the datasets' own files stay where they are."""
+    names = names_of(datasets)
+    texts = {one.path(NAME): one.manifest_bytes() for one in datasets} | {SCORER: scorer_text().encode()}
+    if INDEX in names:
+        index = Index(datasets=[Member(one.folder, str(one.settings["tokenizer"])) for one in datasets])
+        texts[INDEX] = json.dumps(asdict(index), indent=2).encode() + b"\n"
+    digests: dict[str, str | None] = {name: hashlib.sha256(text).hexdigest() for name, text in texts.items()}
+    say_what_is_replaced(earlier, digests, folder.joinpath)
     # Written first, and after every file: it says whose files these are if the writer is killed.
-    record = Record(
-        verified=file_sha256(source / NAME), files=dict.fromkeys(names, Written()) | earlier.files
-    )
+    record = Record(verified=fingerprint(datasets), files=dict.fromkeys(names, Written()) | earlier.files)
     write_record(folder, record)
-    for partial in (*folder.glob(".*.partial"), *folder.glob("*/.*.partial")):
+    for partial in [path for depth in range(3) for path in folder.glob("*/" * depth + ".*.partial")]:
         partial.unlink()
     paths = {name: folder / name for name in (*names, RECORD)}
 
-    def take(name: str, digest: str) -> None:
-        if file_sha256(source / name) != digest:
-            raise InputError(f"{source / name} was changed after it was made: generate the dataset again")
+    def take(one: Included, own_name: str, digest: str) -> None:
+        source, name = one.source / own_name, one.path(own_name)
+        if file_sha256(source) != digest:
+            raise InputError(f"{source} was changed after it was made: generate the dataset again")
         if not copy:
-            paths[name] = source / name
+            paths[name] = source
         elif not _holds(folder / name, digest):
-            with (source / name).open("rb") as original, atomic_write(folder / name, sync=False) as file:
+            with source.open("rb") as original, atomic_write(folder / name, sync=False) as file:
                 shutil.copyfileobj(original, file, 1 << 20)
         record.files[name] = Written(sha256=digest)
 
-    tokens = sum(file.rows * file.length for file in manifest.files)
+    tokens = sum(file.rows * file.length for one in datasets for file in one.manifest.files)
     with tqdm(total=tokens, desc="exporting", unit="tok", unit_scale=True, delay=1, disable=None) as bar:
-        for file in manifest.files:
-            take(file.path, file.sha256)
-            name = parquet_name(file)
-            record.files[name] = _parquet(paths[file.path], file, folder / name, record.files[name])
-            write_record(folder, record)
-            bar.update(file.rows * file.length)
-    if TOKENIZER in paths:
-        take(TOKENIZER, manifest.sources["tokenizer"])
-    take(NAME, file_sha256(source / NAME))
+        for one in datasets:
+            for file in one.manifest.files:
+                take(one, file.path, file.sha256)
+                name = one.path(parquet_name(file))
+                record.files[name] = _parquet(
+                    paths[one.path(file.path)], file, folder / name, record.files[name]
+                )
+                write_record(folder, record)
+                bar.update(file.rows * file.length)
+            if "tokenizer" in one.manifest.sources:
+                take(one, TOKENIZER, one.manifest.sources["tokenizer"])
+    for name, text in texts.items():
+        with atomic_write(folder / name) as written:
+            written.write(text)
+        record.files[name] = Written(sha256=digests[name])
 
-    card = render_card(folder, manifest, record.files, terms)
+    card = render_card(folder, datasets, record.files, terms)
     record.files[CARD] = _write_card(folder / CARD, card, record.files[CARD])
     attributes = with_attributes(read_text(folder / ATTRIBUTES) if (folder / ATTRIBUTES).exists() else "")
     with atomic_write(folder / ATTRIBUTES) as rules:
@@ -103,16 +122,19 @@ def write_repository(
     for name in record.files.keys() - names:
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):  # unless it is empty
-            (folder / name).parent.rmdir()
+            for parent in Path(name).parents[:-1]:
+                (folder / parent).rmdir()
         del record.files[name]
     write_record(folder, record)
     return paths
 
 
 def _parquet(jsonl: Path, file: DataFile, path: Path, earlier: Written) -> Written:
-    if earlier.made_from == file.sha256 and _holds(path, earlier.sha256):
+    marks = {"file_sha256": file.sha256, "canary": CANARY}
+    whole = earlier.made_from == file.sha256 and _holds(path, earlier.sha256)
+    if whole and marks.keys() <= set(pq.read_schema(path).names):
         return earlier
-    size = write_parquet(path, read_rows(jsonl), {"canary": CANARY})
+    size = write_parquet(path, read_rows(jsonl), marks)
     return Written(sha256=file_sha256(path), made_from=file.sha256, table_bytes=size)
 
 

@@ -12,13 +12,15 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 from huggingface_hub.hf_api import RepoFile
 
-from ..formats.export_record import CARD, RECORD, Record, Written, read_record
+from ..formats.benchmark import INDEX
+from ..formats.export_record import CARD, RECORD, SCORER, Record, Written, read_record
 from ..formats.hub_client import LOG_IN, hub_errors, status_of
 from ..formats.hub_download import fetch
 from ..formats.manifest import NAME
 from ..util.errors import InputError
 from ..util.files import read_text
 from ..util.version import VERSION
+from .contents import say_what_is_replaced
 from .repository import ATTRIBUTES, with_attributes
 
 log = logging.getLogger(__name__)
@@ -101,9 +103,10 @@ class _Branch:
         changed = [name for name, path in paths.items() if not self._same(name, path, record)]
         if CARD in changed and CARD in self._remote and not self._card_is_ours(earlier):
             log.warning("warning: replacing a README.md that was written by hand; it stays in the history")
+        say_what_is_replaced(earlier, {name: file.sha256 for name, file in record.files.items()}, self._fetch)
         self._track_large_files()
         # What describes the data goes last, so that it never names a file that is not there yet.
-        last = (NAME, CARD, RECORD)
+        last = (*(name for name in paths if name.rpartition("/")[2] == NAME), INDEX, SCORER, CARD, RECORD)
         additions = self._sent({name: paths[name] for name in changed if name not in last})
         ending = [CommitOperationAdd(name, paths[name]) for name in last if name in changed]
         *first, final = _batches([*additions, *map(CommitOperationDelete, stale)])

@@ -62,8 +62,9 @@ def open_part(
     except WhichDatasetError:
         if not part["tokenizer"]:
             loaded = load_model(model, run_options(options, fields))
+            part["tokenizer"] = loaded.info.tokenizer or loaded.name
             with suppress(WhichDatasetError):
-                return open_dataset(data, **part | {"tokenizer": loaded.info.tokenizer or loaded.name})
+                return open_dataset(data, **part)
         raise
 
 

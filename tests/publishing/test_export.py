@@ -65,8 +65,12 @@ def test_the_card_maps_each_config_to_its_files_and_the_jsonl_is_there(data, exp
 def test_datasets_loads_the_same_rows(data, exported, streaming):
     for cell in data.cells:
         rows = datasets.load_dataset(str(exported), cell.task, split=str(cell.length), streaming=streaming)
-        assert list(rows) == plain(cell.read())
-        assert rows.features == datasets.Features.from_arrow_schema(columns.schema_of(cell.read()))
+        assert list(rows) == [
+            row | {"file_sha256": cell.sha256, "canary": CANARY} for row in plain(cell.read())
+        ]
+        assert rows.remove_columns(["file_sha256", "canary"]).features == datasets.Features.from_arrow_schema(
+            columns.schema_of(cell.read())
+        )
 
 
 def test_answers_that_look_like_dates_and_large_seeds_keep_their_type(tmp_path):
@@ -198,7 +202,8 @@ def test_datasets_does_not_serve_an_earlier_export_from_its_cache(tmp_path):
     for seed in (1, 2):
         data = generate(tmp_path / str(seed), tasks="niah_single_1", lengths=512, samples=1, seed=seed)
         publish(data, export=tmp_path / "e")
-        assert list(datasets.load_dataset(str(tmp_path / "e"), "niah_single_1", split="512")) == plain(data)
+        rows = datasets.load_dataset(str(tmp_path / "e"), "niah_single_1", split="512")
+        assert rows[0]["input"] == next(iter(data)).input
 
 
 def test_an_interrupted_export_resumes_without_verifying_or_converting_again(

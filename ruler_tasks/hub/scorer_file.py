@@ -1,0 +1,36 @@
+"""`score.py`: our own scoring modules in one file that needs only Python."""
+
+import re
+import zlib
+from importlib.resources import files
+from pathlib import Path
+
+from .. import scorers
+from ..results.criteria import RULER_TASKS
+from ..util.version import VERSION
+
+_CALLED = ("echo", "intervals", "registry", "replies", "rules", "thinking")
+
+
+def scorer_text() -> str:
+    sources: dict[str, str] = {}
+    wanted = list(_CALLED)
+    while wanted:
+        if (name := wanted.pop()) not in sources:
+            sources[name] = Path(scorers.__file__).with_name(f"{name}.py").read_text("utf-8")
+            for module, names in re.findall(r"(?m)^ *from \.(\w*) import (.*)", sources[name]):
+                wanted += [module] if module else re.findall(r"\w+", names)
+    body = "\n\n".join(f'_SOURCES["{name}"] = {_literal(sources[name])}' for name in sorted(sources))
+    values = {
+        "VERSION": VERSION,
+        "BY_RECALL": repr(sorted(RULER_TASKS)),
+        "DIGEST": f"{zlib.crc32(body.encode()):x}",
+        "SOURCES": body,
+    }
+    template = (files(__package__) / "templates" / "score.py.txt").read_text("utf-8")
+    return re.sub(r"@([A-Z_]+)@", lambda found: values[found[1]], template)
+
+
+def _literal(source: str) -> str:
+    """Readable as it stands, where its own quotes allow."""
+    return repr(source) if "'''" in source else f"r'''{source}'''"
