@@ -8,6 +8,7 @@ from typing import Any, overload
 from ..formats.run_folder import REPORT
 from ..formats.runs import Run
 from ..models.choosing import ModelLike
+from ..options.keywords import checked
 from ..options.table import RunOptions
 from ..reporting.page import report
 from ..results.result import Score
@@ -31,6 +32,9 @@ class Evaluation:
 
     def __str__(self) -> str:
         return str(self.score)
+
+    def _repr_html_(self) -> str:
+        return self.score._repr_html_()
 
 
 @overload
@@ -61,11 +65,12 @@ def evaluate(
     keywords, folder = {**named, "workers": workers, **more}, local_path(out)
     if are_several(model):
         return evaluate_several(*make_plans(model, folder, options, keywords, probing=False), folder)
+    require = checked({"require": keywords.get("require")}, "require").get("require")
     plan = size_plan(make_plan(model, folder, options, _without_require(keywords)))
     with open_session(folder, plan.model) as session:
         send_dataset(session, plan.generate())
         result = score(folder, **plan.scoring)
-        return Evaluation(session.run, result, report(result, folder / REPORT))
+        return Evaluation(session.run, result, report(result, folder / REPORT, at=require))
 
 
 @overload

@@ -22,7 +22,6 @@ from ..formats.runs import PlannedCell
 from ..models.local import LocalModel
 from ..reporting.leaderboard import Leaderboard, compare
 from ..reporting.page import report
-from ..results.outcome import outcome_json
 from ..results.result import Score
 from ..results.verdict import score
 from ..runner.session import Session, begin_afresh, open_session, spent_in
@@ -48,8 +47,10 @@ class Comparison:
     require: int | None
 
     def to_json(self) -> list[dict[str, Any]]:
-        entries = zip(self.leaderboard.entries, self.leaderboard.to_json(), strict=True)
-        return [row | outcome_json(entry.run, self.require) for entry, row in entries if entry.run]
+        return self.leaderboard.to_json()
+
+    def _repr_html_(self) -> str:
+        return self.leaderboard._repr_html_()
 
     def __str__(self) -> str:
         return str(self.leaderboard)
@@ -151,7 +152,8 @@ class SideBySide:
             log.info("in all %s of --max-cost %s%s", format_dollars(spent), format_dollars(self.cap), over)
         runs = list(scores.values())
         require = next(iter(self.plans.values())).given.get("require")
-        return Comparison(scores, self.errors, compare(runs), report(runs, folder / REPORT), require)
+        page = report(runs, folder / REPORT, at=require)
+        return Comparison(scores, self.errors, compare(runs, at=require), page, require)
 
     def _guarded(self, label: str, work: Callable[[str], None]) -> None:
         local = isinstance(self.plans[label].model, LocalModel)  # one already uses every core

@@ -4,32 +4,57 @@ import argparse
 import json
 import logging
 
+from ..util.errors import InputError, WorkError
 from .flags import add_options, given
 
 log = logging.getLogger(__name__)
 
+_FORMATS = {
+    "json": "JSON",
+    "csv": "CSV",
+    "markdown": "Markdown",
+    "latex": "LaTeX (booktabs)",
+    "tidy": "CSV of plain numbers by model, task and length",
+}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sources", nargs="+", metavar="RUN|TABLE.csv", help="runs, or published scores by length"
-    )
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="RUN|TABLE.csv", help="runs, or published scores by length")
     formats = parser.add_mutually_exclusive_group()
-    for name, title in (("json", "JSON"), ("csv", "CSV"), ("markdown", "Markdown")):
+    for name, title in _FORMATS.items():
         formats.add_argument(f"--{name}", action="store_true", help=f"print {title} instead of the table")
-    parser.add_argument("--chart", metavar="FILE", help="draw claimed against effective: .png, .svg or .pdf")
-    add_options(parser, "verdict")
+    add("--by-task", action="store_true", help="with --csv, --markdown or --latex: a column for each task")
+    add("--chart", metavar="FILE", help="draw claimed against effective: .png, .svg or .pdf")
+    add("--curves", metavar="FILE", help="draw every model's score by length: .png, .svg or .pdf")
+    add("--fail-on-regression", action="store_true", help="exit 1 if worse than --baseline, or unfinished")
+    add_options(parser, "verdict", "comparison", "baseline")
 
 
 def execute(args: argparse.Namespace) -> int:
     from ..reporting.leaderboard import compare
 
+    if args.fail_on_regression and args.baseline is None:
+        raise InputError("--fail-on-regression needs the earlier run: add --baseline RUN")
     board = compare(args.sources, **given(args))
+    gate = board.gate
     if args.chart:
         board.save_chart(args.chart)
-    if args.json or args.csv:
-        print(json.dumps(board.to_json(), indent=2) if args.json else board.to_csv().rstrip("\n"))
-        for note in board.notes:
-            log.info("%s", note)
+    if args.curves:
+        board.save_chart(args.curves, curves=True)
+    if args.json:
+        rows = board.to_json()
+        print(json.dumps(gate.to_json() | {"leaderboard": rows} if gate else rows, indent=2))
+    elif args.tidy:
+        print(board.to_tidy(), end="")
+    elif args.csv or args.markdown or args.latex:
+        write = board.to_csv if args.csv else board.to_markdown if args.markdown else board.to_latex
+        print(write(by_task=args.by_task), end="")
     else:
-        print(board.to_markdown().rstrip("\n") if args.markdown else board)
+        print(board)
+    if args.json or args.csv or args.tidy:
+        for note in filter(None, [(decision := board.decision) and decision.sentence, *board.notes, gate]):
+            log.info("%s", note)
+    if args.fail_on_regression and gate and gate.outcome != "pass":
+        raise WorkError(gate.verdict)
     return 0

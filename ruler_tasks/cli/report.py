@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--figures", metavar="DIR", help="also write each figure there as a file")
     add("--figure-format", choices=("png", "svg", "pdf"), default="png", help="default png")
     add_options(parser, claimed="the claimed window (default: as the run recorded it)")
-    add_options(parser, "verdict")
+    add_options(parser, "verdict", "comparison")
 
 
 def execute(args: argparse.Namespace) -> int:

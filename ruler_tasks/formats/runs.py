@@ -28,6 +28,8 @@ class Prediction:
     """The visible reply: thinking is already stripped, except in RULER's prediction files."""
     status: Status
     outputs: list[str]
+    question: str = ""
+    """For the report to show. Only the end of a long one is kept."""
     distractors: list[str] = field(default_factory=list)
     depths: list[float] = field(default_factory=list)
     scorer: str = "all"
@@ -128,7 +130,7 @@ def prediction_of(row: Row, status: Status, pred: str, **measured: Any) -> Predi
     copied = ("id", "task", "length", "index", "context_id", "input_tokens")
     for_scoring = ("outputs", "distractors", "depths", "scorer", "meta")
     known = {name: getattr(row, name) for name in (*copied, *for_scoring)}
-    return Prediction(status=status, pred=pred, **known, **measured)
+    return Prediction(status=status, pred=pred, question=row.question[-500:], **known, **measured)
 
 
 def read_header(folder: Path) -> RunHeader:

@@ -154,6 +154,13 @@ _OTHERS = {
     "gate": {
         "require": Option(tokens(), "64k", "exit 1 unless the effective length is at least this"),
     },
+    "comparison": {
+        "at": Option(tokens(), "LENGTH", "say which models work at this length (default: --require's)"),
+        "keep_order": Option(switch, None, "keep the order given, as for checkpoints, and do not rank"),
+    },
+    "baseline": {
+        "baseline": Option(text, "RUN", "an earlier run on the same rows: test whether the new one is worse"),
+    },
     "work": {
         "calibrate": Option(
             switch, None, "size rows by --tokenizer, not by the provider's counts", flag="--no-calibrate"),

@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from ..results.cells import ScoredReply, sample_from
 from ..results.judging import by_band
 from ..results.result import Score
-from ..results.wording import short_length
+from ..results.wording import rounded_length, short_length
 from ..scorers.intervals import estimate
 from ..scorers.rules import DEPTH_BANDS, Effective
 from ..util.lengths import format_length
@@ -40,34 +40,41 @@ class Claim(NamedTuple):
     effective: Effective
     lengths: Sequence[int]
     ranged: bool = True
+    marks: str = ""
 
 
 def claims(rows: Sequence[Claim], *, first_is_overall: bool = False) -> Figure:
-    """Effective against claimed length, one bar each."""
+    """Effective against claimed length, one bar each. The axis is linear, so a quarter looks like one."""
     names = [short_name(row.name) for row in rows]
-    figure, axes = canvas(1.1 + 0.27 * len(rows), max(WIDTH, 3.1 + 0.085 * max(map(len, names))))
-    marks = sorted({n for row in rows for n in (*row.lengths, row.claimed) if n})
-    start = marks[0] / 2
+    found = [
+        short_length(row.effective, row.lengths).replace(">=", "≥")
+        + (f" of {format_length(row.claimed)}" if row.claimed and not first_is_overall else "")
+        + (f" ({short_name(row.marks.partition(';')[0])})" if row.marks else "")
+        for row in rows
+    ]
+    letters = max(map(len, names)) + max(map(len, found))
+    figure, axes = canvas(1.1 + 0.27 * len(rows), max(WIDTH, 2.8 + 0.08 * letters))
+    longest = max(n for row in rows for n in (*row.lengths, row.claimed) if n)
     for place, row in enumerate(rows):
         effective = row.effective
         if row.claimed:
-            axes.barh(place, row.claimed - start, 0.72, start, color=PALE, label="claimed")
+            axes.barh(place, row.claimed, 0.72, color=PALE, label="claimed")
         colour = SKY if first_is_overall and place else BLUE
-        axes.barh(place, (effective.length or start) - start, 0.72, start, color=colour, label="effective")
+        axes.barh(place, effective.length or 0, 0.72, color=colour, label="effective")
         if row.ranged and effective.high:
-            ends = [effective.low or start, effective.high]
+            ends = [effective.low or 0, effective.high]
             axes.plot(ends, [place] * 2, "|-", color=INK, lw=1, ms=6, label="95% range")
     axes.set_yticks(range(len(rows)), names, color=INK)
     values = axes.secondary_yaxis("right")
-    found = [short_length(row.effective, row.lengths).replace(">=", "≥") for row in rows]
     values.set_yticks(range(len(rows)), found, color=INK)
     for side in (axes, values):
         side.tick_params(axis="y", length=0)
         side.spines[["left", "right"]].set_visible(False)
         if first_is_overall:
             side.get_yticklabels()[0].set_fontweight("bold")
-    length_axis(axes, marks, most=4)
-    axes.set(xlim=(start, marks[-1] * 1.1), ylim=(len(rows) - 0.4, -0.6), xlabel="tokens")
+    ticks = [longest * quarter // 4 for quarter in range(5)]
+    axes.set_xticks(ticks, ["0", *(rounded_length(tick, [longest]) for tick in ticks[1:])], size=9)
+    axes.set(xlim=(0, longest * 1.02), ylim=(len(rows) - 0.4, -0.6), xlabel="tokens")
     handles, labels = axes.get_legend_handles_labels()
     shown = [name for name in ("effective", "95% range", "claimed") if name in labels]
     figure.legend([handles[labels.index(name)] for name in shown], shown, loc="outside lower center", ncols=3)
@@ -86,7 +93,7 @@ def claims_by_task(score: Score) -> Figure:
 
 def score_by_length(score: Score) -> Figure:
     figure, axes = canvas(3.6)
-    rows = [row for row in score.lengths if row.score is not None]
+    rows = [row for row in score.lengths if row.score is not None and not score.is_cut(row.length)]
     lengths = [row.length for row in rows]
     for task in score.tasks if len(score.tasks) > 1 else ():
         cells = [cell for cell in score.cells if cell.task == task and cell.length in lengths]
@@ -114,6 +121,10 @@ def score_by_length(score: Score) -> Figure:
         ends, height = [found.low or min(score.levels), found.high], 100 * score.threshold
         axes.plot(ends, [height] * 2, "|-", color=INK, lw=2, ms=8, zorder=5)
         axes.plot(found.length, height, "D", color=INK, ms=5, zorder=5, label="estimate, with range")
+    if (cut := score.cut) and cut.certainty != "unchecked":
+        label = "prompts cut" if cut.certainty == "proven" else "likely cut"
+        ends = [round(cut.length / 1.1), round(max(score.levels) * 1.1)]
+        axes.axvspan(ends[0], ends[1], fc="none", ec="#b9c1cc", hatch="///", lw=0, label=label)
     if score.claimed:
         axes.axvline(score.claimed, color=GREY, ls="-.", lw=1, label="claimed")
     length_axis(axes, [*score.levels, *filter(None, [score.claimed])])

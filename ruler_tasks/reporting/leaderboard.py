@@ -1,12 +1,10 @@
 """`compare`: runs and published scores in one leaderboard."""
 
-import csv
-import io
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,93 +12,80 @@ from ..formats.reply_files import has_replies
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import Published, length_in, read_published
+from ..options.keywords import checked
+from ..results.cautions import cautions
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
 from ..results.estimating import bar_of
 from ..results.result import Score
+from ..results.table import as_html
+from ..results.tidy import COLUMNS, frame_of
 from ..results.verdict import score
 from ..results.wording import (
     basis_line,
-    estimate_line,
-    estimate_range,
-    length_range,
-    short_estimate,
     short_length,
 )
-from ..scorers.crossing import Crossing, interpolated
+from ..scorers.crossing import interpolated
 from ..scorers.evidence import area
 from ..scorers.intervals import Estimate
 from ..scorers.rules import (
     Effective,
     Judgement,
-    averages,
     by_margin,
     by_threshold,
     effective_length,
 )
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
-from ..util.lengths import format_length
-from ..util.text import aligned, points, printable
-from .pairs import Pair, pair_up
+from ..util.text import aligned, printable
+from .decision import Decision, decide, standing_json
+from .entry import Entry
+from .gate import Gate, hold_to_baseline
+from .pairs import Pair, pair_up, text_line
+from .rows import TaskTable, cell_records, length_rows, model_records, task_table
+from .tables import as_csv, as_latex, as_markdown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 Source = StrPath | Run | Score
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
-    model: str
-    label: str
-    """The name to show: it tells runs of one model apart, and marks reference readers."""
-    claimed: int | None
-    effective: Effective
-    estimate: Crossing | None
-    auc: float | None
-    scores: dict[int, float]
-    lengths: list[int]
-    """Those judged, scored or not."""
-    stated: str | None = None
-    """The effective length that a published table gives."""
-    contradicts: bool = False
-    """Whether that disagrees with the table's own scores."""
-    run: Score | None = field(default=None, repr=False)
-
-    @property
-    def averages(self) -> tuple[float | None, ...]:
-        return averages(list(self.scores.values())) if self.scores else (None, None, None)
-
-
 @dataclass(frozen=True, slots=True)
 class Leaderboard:
-    """Best first. It prints as a table."""
+    """Best first, unless the order given was kept. It prints as a table."""
 
     entries: list[Entry]
     pairs: list[Pair]
     criteria: Criteria
+    at: int | None = None
+    """The length to decide at, if one was asked for here or of a probe."""
+    gate: Gate | None = None
+    """The run against its baseline, if there is one."""
+    keep_order: bool = False
+
+    @property
+    def runs(self) -> list[Score]:
+        return [entry.run for entry in self.entries if entry.run]
+
+    @property
+    def decision(self) -> Decision | None:
+        return decide(self.entries, self.at) if self.at else None
 
     @property
     def notes(self) -> list[str]:
-        return [*self._cautions(), *(line for pair in self.pairs for line in pair.lines()), *self._bases()]
+        pairs = (line for pair in self.pairs for line in pair.lines() if not self.gate)
+        text = [text_line(self.runs)] if self.runs[1:] else []
+        return [*self._cautions(), *text, *pairs, *self._bases()]
 
     def rows(self) -> list[list[str]]:
-        """The header and one row for each entry, with scores in percent."""
-        lengths = sorted({length for entry in self.entries for length in entry.scores})
-        ranged = any(entry.run for entry in self.entries)
-        head = ["model", "claimed", "effective", *["95% range"] * ranged, "avg", "wavg_inc", "wavg_dec"]
-        rows = [[*head, *map(format_length, lengths), "estimate", *["its 95% range"] * ranged, "auc"]]
-        for entry in self.entries:
-            claimed = format_length(entry.claimed) if entry.claimed else "unknown"
-            span = length_range(entry.effective, entry.lengths) if entry.run else "-"
-            names = [printable(entry.label), claimed, short_length(entry.effective, entry.lengths)]
-            scores = [*entry.averages, *map(entry.scores.get, lengths)]
-            fitted = [short_estimate(entry.estimate, entry.lengths)]
-            fitted += [estimate_range(entry.estimate, entry.lengths)] * ranged
-            rows.append([*names, *[span] * ranged, *map(points, scores), *fitted, points(entry.auc)])
-        return rows
+        return length_rows(self.entries)
+
+    def task_table(self) -> TaskTable:
+        return task_table(self.entries, self.at)
 
     def to_json(self) -> list[dict[str, Any]]:
+        decision = self.decision
         return [
             {
                 "model": entry.model,
@@ -109,46 +94,85 @@ class Leaderboard:
                 "claimed": entry.claimed,
                 "effective": asdict(entry.effective),
                 "estimate": entry.estimate and asdict(entry.estimate),
+                "safe": entry.safe,
                 "auc": entry.auc,
                 **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
                 "scores": {str(length): value for length, value in entry.scores.items()},
+                "tasks": entry.task_scores(self.at),
                 "stated_effective": entry.stated,
                 "contradicts": entry.contradicts,
+                "cautions": [caution.text for caution in entry.cautions],
+                **standing_json(entry, decision),
                 "against": [pair.to_json() for pair in self.pairs if pair.second == entry.label],
             }
             for entry in self.entries
         ]
 
-    def to_csv(self) -> str:
-        text = io.StringIO()
-        # A spreadsheet would run a name that begins like a formula.
-        csv.writer(text, lineterminator="\n").writerows(
-            ["" if cell == "-" else re.sub(r"^\s*(?=[-=+@])", "'", cell) for cell in row]
-            for row in self.rows()
-        )
-        return text.getvalue()
+    def to_csv(self, *, by_task: bool = False) -> str:
+        return as_csv(self._table(by_task)[0])
 
-    def to_markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"[\\`*_\[\]<>|~&$#!]", r"\\\g<0>", text)
+    def to_tidy(self) -> str:
+        """CSV with one line for each model, task and length, and plain numbers."""
+        return as_csv([COLUMNS, *(map(record.get, COLUMNS) for record in cell_records(self.entries))])
 
-        head, *body = (f"| {' | '.join(map(escaped, row))} |" for row in self.rows())
-        rule = "|---|" + "---:|" * (len(self.rows()[0]) - 1)
-        return "\n".join([head, rule, *body, "", *(f"- {escaped(note)}" for note in self.notes)]) + "\n"
+    def to_markdown(self, *, by_task: bool = False) -> str:
+        return as_markdown(*self._table(by_task))
+
+    def to_latex(self, *, by_task: bool = False) -> str:
+        return as_latex(*self._table(by_task))
+
+    def to_pandas(self, *, tidy: bool = False) -> "DataFrame":
+        """One row for each model; with `tidy`, for each model, task and length. Scores are from 0 to 1."""
+        return frame_of(cell_records(self.entries) if tidy else model_records(self.entries))
 
     def chart(self) -> "Figure":
         from .figures import Claim, claims  # matplotlib takes a second to import
 
-        return claims([Claim(e.label, e.claimed, e.effective, e.lengths, bool(e.run)) for e in self.entries])
+        return claims(
+            [Claim(e.label, e.claimed, e.effective, e.lengths, bool(e.run), e.marks) for e in self.entries]
+        )
 
-    def save_chart(self, path: StrPath) -> None:
-        """Claimed against effective length, as .png, .svg or .pdf."""
+    def curves(self) -> "Figure":
+        from .curves import all_curves
+
+        return all_curves(self.entries, self.at, in_order=self.keep_order)
+
+    def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
+        """Claimed against effective length, or every model's curve, as .png, .svg or .pdf."""
         from .drawing import save
 
-        save(self.chart, local_path(path))
+        save(self.curves if curves else self.chart, local_path(path))
 
     def __str__(self) -> str:
-        return "\n".join([aligned(self.rows()), "", *self.notes])
+        tasks = self.task_table()
+        blocks = [
+            self.decision,
+            aligned(self.rows()),
+            f"{tasks.title}\n{aligned(tasks.rows)}" if len(tasks.rows[0]) > 2 else None,
+            "\n".join(self.notes),
+            self.gate,
+        ]
+        return "\n\n".join(str(block) for block in blocks if block)
+
+    def _repr_html_(self) -> str:
+        tables = [as_html("Scores by length, %", self.rows(), self.notes)]
+        if decision := self.decision:
+            tables.insert(0, as_html(decision.sentence, decision.rows()))
+        if self.gate:
+            tables.insert(0, as_html(self.gate.verdict, self.gate.rows(), self.gate.notes))
+        if self.runs:
+            tables.append(as_html(*self.task_table()))
+        return "".join(tables)
+
+    def _table(self, by_task: bool) -> tuple[list[list[str]], list[str]]:
+        notes = [*([decision.sentence] if (decision := self.decision) else []), *self.notes]
+        notes += [*self.gate.notes, self.gate.verdict] if self.gate else []
+        if not by_task:
+            return self.rows(), notes
+        if not self.runs:
+            raise InputError("--by-task needs runs: a table of published scores has no tasks")
+        title, rows = self.task_table()
+        return rows, [title, *notes]
 
     def _cautions(self) -> Iterator[str]:
         for entry in self.entries:
@@ -158,7 +182,8 @@ class Leaderboard:
                     f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {found}."
                 )
             if entry.run and entry.run.curve.dip:
-                yield printable(f"{entry.label}: {estimate_line(entry.run)}.")
+                yield printable(f"{entry.label}: no estimate, as the score does not fall steadily.")
+            yield from (printable(f"{entry.label}: {caution.text}") for caution in entry.cautions)
             if entry.run and entry.run.undecided:
                 yield printable(f"{entry.label}: undecided, limited by: {entry.effective.limited_by}.")
         if len({tuple(entry.scores) for entry in self.entries}) > 1:
@@ -166,7 +191,10 @@ class Leaderboard:
 
     def _bases(self) -> Iterator[str]:
         runs = [entry for entry in self.entries if entry.run]
-        yield from (f"{printable(entry.label)}: {basis_line(entry.run)}" for entry in runs if entry.run)
+        names: dict[str, list[str]] = {}
+        for entry in runs:
+            names.setdefault(basis_line(entry.run) if entry.run else "", []).append(printable(entry.label))
+        yield from (f"{', '.join(own)}: {basis}" for basis, own in names.items())
         if len(runs) < len(self.entries):
             criteria = self.criteria
             bar = f"{100 * criteria.threshold:g}%"
@@ -181,12 +209,23 @@ class Leaderboard:
 
 
 def compare(
-    sources: Source | Iterable[Source], *, claimed: int | str | None = None, **options: Unpack[ScoreOptions]
+    sources: Source | Iterable[Source],
+    *,
+    claimed: int | str | None = None,
+    at: int | str | None = None,
+    baseline: Source | None = None,
+    keep_order: bool = False,
+    **options: Unpack[ScoreOptions],
 ) -> Leaderboard:
-    """Rank runs, and CSV tables of published scores by length. It takes the options of `score`."""
-    criteria = criteria_from(options)
+    """Rank runs, and CSV tables of published scores by length. It takes the options of `score`.
+
+    With `at`, the result's `decision` says which models work at that length. With `baseline`, its `gate`
+    says whether one run is worse than that. `keep_order` leaves them as given, as suits checkpoints.
+    """
+    criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
+    given = [sources] if isinstance(sources, str | os.PathLike | Run | Score) else list(sources)
     entries: list[Entry] = []
-    for source in [sources] if isinstance(sources, str | os.PathLike | Run | Score) else sources:
+    for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
             entries.append(_from_run(source))
         elif not isinstance(source, Run | Score) and _is_table(local_path(source)):
@@ -196,9 +235,19 @@ def compare(
     if not entries:
         raise InputError("nothing to compare: give runs, or a CSV of scores by length")
     entries = list(_told_apart(entries))
-    pairs = pair_up({entry.label: entry.run for entry in entries if entry.run})
-    entries.sort(key=_rank, reverse=True)
-    return Leaderboard(entries, pairs, criteria)
+    runs = {entry.label: entry.run for entry in entries if entry.run}
+    gate = None
+    if baseline is not None:
+        if not len(runs) == len(entries) == 2:
+            raise InputError("--baseline holds one run against another: give one of each, and no table")
+        (old_name, old), (new_name, new) = runs.items()
+        gate = hold_to_baseline(new, old, (new_name, old_name))
+    if not keep_order:
+        entries.sort(key=_rank, reverse=True)
+    required = (run.probe.require for run in runs.values() if run.probe and run.probe.require)
+    return Leaderboard(
+        entries, pair_up(runs), criteria, length or max(required, default=None), gate, keep_order
+    )
 
 
 def _rank(entry: Entry) -> tuple[int, float]:
@@ -223,8 +272,13 @@ def _from_run(run: Score) -> Entry:
         effective=run.effective,
         estimate=run.estimate,
         auc=run.auc,
-        scores={row.length: row.score for row in run.lengths if row.score is not None},
+        scores={
+            row.length: row.score
+            for row in run.lengths
+            if row.score is not None and not run.is_cut(row.length)
+        },
         lengths=list(run.levels),
+        cautions=cautions(run),
         run=run,
     )
 

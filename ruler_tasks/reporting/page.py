@@ -41,12 +41,15 @@ def report(
     figures: StrPath | None = None,
     figure_format: str = "png",
     claimed: int | str | None = None,
+    at: int | str | None = None,
+    keep_order: bool = False,
     **options: Unpack[ScoreOptions],
 ) -> Path:
     """Write the report of one run or more to `out`, an .html file. It takes the options of `score`.
 
-    Several runs, or a CSV of published scores, get a leaderboard first. What `evaluate_memory` or `diagnose`
-    wrote gets a chapter too. `figures` is a folder that gets each figure as a file: `png`, `svg` or `pdf`.
+    Several runs open on which to choose at the length `at`, and then get a leaderboard, as in `compare`. What
+    `evaluate_memory` or `diagnose` wrote gets a chapter too. `figures` is a folder that gets each figure as a
+    file: `png`, `svg` or `pdf`.
     """
     path = local_path(out)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -62,8 +65,10 @@ def report(
         others += own
         if not own or (not isinstance(source, Score) and (local_path(source) / HEADER).is_file()):
             to_score.append(source)
-    scores = _score_chapters(compare(to_score, claimed=claimed, **options)) if to_score or not others else []
-    chapters = scores + others
+    chapters = others
+    if to_score or not others:
+        board = compare(to_score, claimed=claimed, at=at, keep_order=keep_order, **options)
+        chapters = _score_chapters(board) + others
     write_page(chapters, path)
     if figures is not None:
         write_figures(chapters, local_path(figures), figure_format)

@@ -1,7 +1,7 @@
 """Two runs side by side: where their set-ups differ, and the paired difference on the rows they share."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
@@ -16,6 +16,7 @@ from ..util.text import format_setting, plural, printable
 
 _ALL_PAIRS_UP_TO = 4  # runs; with more, each is set against the first
 _SAID_ELSEWHERE = ("tasks", "lengths")
+_FITTED = ("data sizing", "data extra_reserve")  # to each model's tokenizer, which `text_line` says in words
 
 
 class Gap(NamedTuple):
@@ -40,12 +41,8 @@ class Pair:
 
     def lines(self) -> Iterator[str]:
         names = printable(f"{self.second} against {self.first}")
-        if self.differs:
-            each = (
-                f"{name} ({format_setting(new)} against {format_setting(old)})"
-                for name, (old, new) in self.differs.items()
-            )
-            yield printable(f"{names}: the runs differ in {', '.join(each)}.")
+        if differs := described(self.differs):
+            yield f"{names}: the runs differ in {differs}."
         if gap := self.overall:
             reading = (
                 "no clear difference" if gap.low <= 0 <= gap.high else "better" if gap.low > 0 else "worse"
@@ -69,21 +66,70 @@ def pair_up(runs: Mapping[str, Score]) -> list[Pair]:
     return [_pair(first, second, runs[first], runs[second]) for first, second in chosen]
 
 
-def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pair:
+def differences(first: Score, second: Score) -> dict[str, tuple[Any, Any]]:
     differs = changes(_set_up(first), _set_up(second))
-    hashes = [{(cell.task, cell.length): cell.sha256 for cell in s.run.header.cells} for s in (first, second)]
-    other_files = any(
-        digest and hashes[1].get(key) not in (None, digest) for key, digest in hashes[0].items()
-    )
-    if other_files and not any(name.startswith("data ") for name in differs):
+    # A setting that an older run did not record is at its default.
+    data = changes(*(_data(run) for run in (first, second)))
+    differs |= {f"data {name}": pair for name, pair in data.items()}
+    if _other_files(first, second) and not data:
         differs["data files"] = ("one set", "another")
+    return differs
+
+
+def described(differs: Mapping[str, tuple[Any, Any]], without: Collection[str] = ()) -> str:
+    """In words, with only those keys of a mapping that differ and are not among `without`."""
+
+    def each(name: str, old: Any, new: Any) -> Iterator[str]:
+        if isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
+            for key in (key for key in {**(old or {}), **(new or {})} if key not in without):
+                yield from each(f"{name}.{key}", (old or {}).get(key), (new or {}).get(key))
+        elif old != new and isinstance(old, list) and isinstance(new, list) and len(old + new) > 6:
+            only = (("with", new, old), ("without", old, new))
+            sides = ((word, [str(item) for item in own if item not in other]) for word, own, other in only)
+            listed = "; ".join(f"{word} {', '.join(items)}" for word, items in sides if items)
+            yield f"{name} ({listed or 'in another order'})"
+        elif old != new:
+            yield f"{name} ({format_setting(new)} against {format_setting(old)})"
+
+    texts = (text for name, pair in differs.items() if name not in _FITTED for text in each(name, *pair))
+    return printable(", ".join(texts))
+
+
+def text_line(runs: Sequence[Score]) -> str:
+    """Whether the models read the same text, or the same number of their own tokens."""
+    # A run that got no reply was never sized.
+    first, *others = [run for run in runs if any(cell.n for cell in run.cells)] or runs
+    names = {name for other in others for name in differences(first, other) if name.startswith("data ")}
+    names -= {"data samples"}
+    if names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
+        return "The runs were made on different rows, so their scores are only roughly comparable."
+    if names and names != {"data files"}:
+        return "Every model got the same puzzles, each at the same number of its own tokens."
+    if names or not (tokenizer := first.run.header.dataset.get("tokenizer")):
+        return "The runs do not show whether the models got the same text."
+    if first.run.header.dataset.get("sizing"):
+        return "Every model got the same text, which is the same number of its own tokens too."
+    return printable(f"Every model got the same text, with lengths in tokens of {tokenizer}.")
+
+
+def _other_files(first: Score, second: Score) -> bool:
+    hashes = [{(c.task, c.length, c.rows): c.sha256 for c in s.run.header.cells} for s in (first, second)]
+    return any(digest and hashes[1].get(key) not in (None, digest) for key, digest in hashes[0].items())
+
+
+def _data(run: Score) -> dict[str, Any]:
+    return {name: value for name, value in run.run.header.dataset.items() if name not in _SAID_ELSEWHERE}
+
+
+def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pair:
+    differs = differences(first, second)
     # A probe stops when its scores look decisive, which would bias a fixed-size interval.
     if first.probe or second.probe or first.criteria.metric != second.criteria.metric:
         return Pair(first_name, second_name, differs, None, {})
     tasks = [task for task in first.tasks if task in second.tasks]
     gaps = {
         length: [
-            _gaps(first.replies.get((task, length)), second.replies.get((task, length))) for task in tasks
+            row_gaps(first.replies.get((task, length)), second.replies.get((task, length))) for task in tasks
         ]
         for length in first.levels
     }
@@ -99,12 +145,11 @@ def _set_up(run: Score) -> dict[str, Any]:
         "lengths": list(run.levels),
         "metric": run.metric,
         "method": "probe" if run.probe else "all rows",
-        **{f"data {name}": value for name, value in header.dataset.items() if name not in _SAID_ELSEWHERE},
         **header.settings,
     }
 
 
-def _gaps(first: Replies | None, second: Replies | None) -> list[list[float]]:
+def row_gaps(first: Replies | None, second: Replies | None) -> list[list[float]]:
     """The differences on rows with the same id and answers, grouped by context."""
     before = {m.prediction.id: m for m in first.scored} if first else {}
     contexts = defaultdict(list)

@@ -14,9 +14,10 @@ from ..util.text import percent, plural, printable
 from .cells import known_mean, score_prediction
 from .comparable import comparison_note
 from .criteria import RULER_TASKS
+from .outcome import endpoint_error
 from .provenance import provenance_notes
 from .result import Score
-from .wording import band_name
+from .wording import band_name, dip_line
 
 _MISSING = {
     "error": "failed",
@@ -27,6 +28,7 @@ _MISSING = {
 
 
 def notes(score: Score) -> Iterator[str]:
+    yield from filter(None, [None if score.curve.dip else dip_line(score)])  # the verdict names a sure one
     for write in (window_notes, import_notes, row_notes, reply_notes, method_notes, source_notes):
         yield from write(score)
 
@@ -83,6 +85,9 @@ def row_notes(score: Score) -> Iterator[str]:
         names = _MISSING | ({"unsent": "not in the replies"} if score.run.header.imported else {})
         kinds = ", ".join(f"{missing[kind]:,} {words}" for kind, words in names.items() if missing[kind])
         yield f"Incomplete: {kinds}. Missing rows are not wrong answers; the intervals allow for them."
+    if error := endpoint_error(score):
+        what = "The endpoint failed" if any(cell.n for cell in score.cells) else "Every request failed"
+        yield f"{what}: {error.rstrip('.')}. Mend that and repeat the same command, which resumes."
     yield from provenance_notes(score.run)
     counted = [
         c for c in score.cells if c.prompt_tokens and c.input_tokens and "input_truncated" not in c.statuses

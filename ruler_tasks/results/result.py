@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..formats.runs import Run
 from ..scorers.crossing import SETTLED, Crossing
@@ -14,6 +14,9 @@ from .estimating import FittedCurve
 from .judging import Level
 from .provenance import provenance
 from .rounds import ProbeRecord
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -114,13 +117,17 @@ class Score:
         longest = max((n for n, level in self.levels.items() if not level.past_window), default=0)
         return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
 
+    def is_cut(self, length: int) -> bool:
+        """Whether the server is known to cut prompts of this length, so that its scores mean nothing."""
+        return self.cut is not None and self.cut.certainty == "proven" and length >= self.cut.length
+
     def lengths_of(self, task: str) -> list[int]:
         """Those at which this task was judged."""
         return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
 
     def to_json(self) -> dict[str, Any]:
         from .notes import notes
-        from .outcome import outcome_json
+        from .outcome import outcome_json, safe_length
 
         criteria, probe = self.criteria, self.probe
         return {
@@ -135,6 +142,7 @@ class Score:
             "effective": asdict(self.effective),
             "estimate": self.estimate and asdict(self.estimate),
             "estimate_at": {f"{bar:g}": asdict(found) for bar, found in self.curve.at_bars.items()},
+            "safe": safe_length(self),
             "auc": self.auc,
             "dip": self.curve.dip and self.curve.dip._asdict(),
             "undecided": self.undecided,
@@ -151,6 +159,17 @@ class Score:
             "cells": [asdict(cell) for cell in self.cells],
             "notes": list(notes(self)),
         }
+
+    def to_pandas(self) -> "DataFrame":
+        """One row for each task and length, with scores from 0 to 1."""
+        from .tidy import frame_of, tidy_records
+
+        return frame_of(tidy_records(self))
+
+    def _repr_html_(self) -> str:
+        from .table import notebook_summary
+
+        return notebook_summary(self)
 
     def __str__(self) -> str:
         from .table import summary

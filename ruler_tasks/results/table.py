@@ -1,6 +1,7 @@
 """A score as a table for the terminal. Its last line is the verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 
 from ..scorers.crossing import Crossing
 from ..util.lengths import format_length
@@ -63,6 +64,23 @@ def summary(score: Score) -> str:
         basis_line(score),
     ]
     return "\n".join([table, *starred, "", *filter(None, lines), verdict_line(score)])
+
+
+def notebook_summary(score: Score) -> str:
+    return as_html(verdict_line(score), score_rows(score), [*notes(score), basis_line(score)])
+
+
+def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()) -> str:
+    """For a notebook. The classes keep MathJax from reading the text between two dollar signs as maths."""
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in rows[0])
+    body = "".join(
+        f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows[1:] if row
+    )
+    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(title)}</p>'
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><ul>{items}</ul></div>"
+    )
 
 
 def _task_rows(score: Score) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """The verdict in words, shared by the table, the report and the leaderboard."""
 
+import math
 from collections.abc import Sequence
 
 from ..scorers.crossing import Crossing
@@ -50,6 +51,15 @@ def rounded_length(length: int, lengths: Sequence[int]) -> str:
     return f"{round(size, 0 if size >= 10 else 2 if unit == 'M' else 1):g}{unit}"
 
 
+def short_safe(length: int | None, lengths: Sequence[int]) -> str:
+    """Rounded down, so that it promises no more than was shown."""
+    if length is None:
+        return "none"
+    if length in lengths or length < 1024:
+        return format_length(length)
+    return f"{length // 1024:,}K" if length >= 10 * 1024 else f"{length * 10 // 1024 / 10:g}K"
+
+
 def short_estimate(found: Crossing | None, lengths: Sequence[int]) -> str:
     """`41K`; `>=128K` if the curve has not crossed by then; `<4K` if it starts under the bar."""
     if found is None:
@@ -90,6 +100,22 @@ def estimate_line(score: Score) -> str:
         f"no estimate, as the score dips to {percent(dip.score)} at {format_length(dip.length)} and is back "
         f"to {percent(dip.later_score)} at {format_length(dip.later_length)}"
     )
+
+
+def dip_line(score: Score) -> str | None:
+    """A failing length caps the verdict even if longer ones pass, which puzzles unless it is said."""
+    if dip := score.curve.dip:
+        length, low, later, high = dip.length, dip.score, dip.later_length, dip.later_score
+    else:
+        rows = [row for row in score.lengths if row.length >= (score.effective.first_failing or math.inf)]
+        if not (passing := [row for row in rows if row.passes]) or rows[0].score is None:
+            return None
+        length, low, later, high = rows[0].length, rows[0].score, passing[-1].length, passing[-1].score or 0
+    text = f"The score dips to {percent(low)} at {format_length(length)}"
+    text += f" and is back to {percent(high)} at {format_length(later)}."
+    if length == score.effective.first_failing:
+        text += f" By {rule_name(score)} no length passes once a shorter one has failed."
+    return text
 
 
 def rule_name(score: Score) -> str:

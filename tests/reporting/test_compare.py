@@ -100,13 +100,13 @@ def test_a_gap_does_not_pass(tmp_path):
 
 
 def test_formats_keep_names_as_text(cli, tmp_path):
-    path = table(tmp_path, CLEAN.replace("B,", "=1+1|<b>,"))
+    path = table(tmp_path, CLEAN.replace("B,", "=1+1|<x>,"))
     assert "the stated >16K contradicts its scores, which give 8K" in cli("compare", path).out
-    assert r"| =1+1\|\<b\> | 32K | 4K |" in cli("compare", path, "--markdown").out
+    assert r"| =1+1\|\<x\> | 32K | 4K |" in cli("compare", path, "--markdown").out
     written = cli("compare", path, "--csv", "--chart", tmp_path / "chart.png").out
-    assert list(csv.reader(io.StringIO(written)))[2][0] == "'=1+1|<b>"
+    assert list(csv.reader(io.StringIO(written)))[2][0] == "'=1+1|<x>"
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
-    assert compare(table(tmp_path, written)).entries[1].model == "=1+1|<b>"
+    assert compare(table(tmp_path, written)).entries[1].model == "=1+1|<x>"
 
 
 def test_runs_on_the_same_data_are_paired(tmp_path):

@@ -1,0 +1,203 @@
+"""Which model to choose for one length: how each stands there, and the sentence that decides."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..results.outcome import endpoint_error, guessed_from, likely_cut_from, outcome_json, surely_at
+from ..results.result import Score
+from ..results.wording import short_estimate, short_safe
+from ..util.lengths import format_length
+from ..util.text import aligned, format_dollars, points, printable
+from .entry import Entry
+
+WORDS = {True: "pass", False: "fail", None: "undecided"}
+_SURE = 3  # standard errors, which allows for many lengths or many looks
+_MOST_ROWS = 5000
+
+
+class Standing(NamedTuple):
+    """One model at the length in question."""
+
+    entry: Entry
+    passes: bool | None
+    """With 95% confidence, which published scores never have."""
+    price: float | None
+    latency: float | None
+    """Of one request of that length."""
+    measured: bool
+    """Whether those are from rows of that very length."""
+
+    @property
+    def name(self) -> str:
+        return printable(self.entry.label)
+
+    @property
+    def cost(self) -> str:
+        return "~" * (bool(self.price) and not self.measured) + format_dollars(self.price)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    at: int
+    standings: list[Standing]
+    """Those that pass, then the undecided, then those that fail; the cheapest first."""
+
+    @property
+    def choice(self) -> Standing | None:
+        """`None` if no model surely passes, or several do and none has a price."""
+        passing = [each for each in self._models if each.passes]
+        return passing[0] if passing and (passing[0].price is not None or not passing[1:]) else None
+
+    @property
+    def sentence(self) -> str:
+        at, best, models = f"{format_length(self.at)} tokens", self.choice, self._models
+        if not models:
+            return f"Published scores have no range, so they cannot show that a model surely works at {at}."
+        undecided = [each for each in models if each.passes is None]
+        passing = [each for each in models if each.passes]
+        if not best:
+            if passing:
+                return f"{_names(passing)} surely pass at {at}. To find the cheapest, give each a --price."
+            if undecided:
+                nearest = max(undecided, key=lambda each: (each.entry.safe or 0, bool(each.entry.scores)))
+                return f"No model surely passes at {at} yet. {self.next_step(nearest)}"
+            furthest = max(models, key=lambda each: each.entry.safe or 0)
+            safe = short_safe(furthest.entry.safe, furthest.entry.lengths)
+            more = f" {furthest.name} goes furthest: it is safe up to {safe}." if furthest.entry.safe else ""
+            return f"No model passes at {at}.{more}"
+        price = "" if best.price is None else f", for {best.cost.replace('~', 'about ')} a request"
+        unpriced = [each for each in passing if each.price is None]
+        if len(passing) == 1:
+            text = f"Choose {best.name}: the only one that surely passes at {at}{price}."
+        else:
+            text = f"Choose {best.name}: the cheapest that surely passes at {at}{price}."
+            text += f" No price is known for {_names(unpriced)}, which passed too." if unpriced else ""
+        cheaper = [each for each in undecided if each.price is not None and each.price < (best.price or 0)]
+        return f"{text} One that costs less is still open. {self.next_step(cheaper[0])}" if cheaper else text
+
+    def next_step(self, standing: Standing) -> str:
+        """What would settle a model that is undecided."""
+        run, name, at = standing.entry.run, standing.name, format_length(self.at)
+        assert run
+        if endpoint_error(run):
+            return f"To settle {name}, mend its endpoint and repeat the command, which resumes."
+        if (guessed_from(run) or math.inf) <= self.at:
+            return f"To settle {name}, whose score rests on lists of guesses or echoes, give --metric strict."
+        if (likely_cut_from(run) or math.inf) <= self.at:
+            return f"To settle {name}, raise its server's context size and measure again with --fresh."
+        row = next((row for row in run.lengths if row.length >= self.at), None)
+        more = "raise --max-cost and repeat the command" if run.run.header.stopped == "budget" else None
+        if row is None or row.score is None or run.threshold is None:
+            return f"To settle {name}, which has no score at {at}, {more or f'run probe --require {at}'}."
+        bar = run.threshold
+        rows = _SURE**2 * bar * (1 - bar) / max(abs(row.score - bar), 1e-6) ** 2
+        scores = f"scores {points(row.score)}% at {format_length(row.length)} against a bar of {points(bar)}%"
+        if rows > _MOST_ROWS:
+            return f"{name} {scores}, which is too close to settle with under {_MOST_ROWS:,} rows."
+        extra = int(float(f"{max(rows - row.n, row.n / 2, 10):.1g}"))
+        cost = f" ({format_dollars(extra * standing.price)})" if standing.price else ""
+        return (
+            f"{name} {scores}: roughly {extra:,} more rows{cost} should settle it, so {more or _more(run)}."
+        )
+
+    def rows(self) -> list[list[str]]:
+        at = format_length(self.at)
+        rows = [["model", f"at {at}", "claimed", "safe up to", "estimate", "price", "latency", "cautions"]]
+        for each in self.standings:
+            entry = each.entry
+            rows.append(
+                [
+                    each.name,
+                    WORDS[each.passes] if entry.run else f"{published_outcome(entry, self.at)}, as published",
+                    format_length(entry.claimed) if entry.claimed else "unknown",
+                    short_safe(entry.safe, entry.lengths) if entry.run else "-",
+                    short_estimate(entry.estimate, entry.lengths),
+                    each.cost,
+                    "-" if each.latency is None else f"{'~' * (not each.measured)}{each.latency:.2f} s",
+                    entry.marks,
+                ]
+            )
+        return rows
+
+    def __str__(self) -> str:
+        return f"{self.sentence}\n\n{aligned(self.rows(), left=(0, 1, 7))}"
+
+    @property
+    def _models(self) -> list[Standing]:
+        """A reference reader is no model to choose, unless there is nothing else."""
+        runs = [(each, each.entry.run.run.header.reference) for each in self.standings if each.entry.run]
+        return [each for each, reference in runs if not reference] or [each for each, _ in runs]
+
+
+def decide(entries: Sequence[Entry], at: int) -> Decision:
+    def order(each: Standing) -> tuple[int, float]:
+        return (True, None, False).index(each.passes), math.inf if each.price is None else each.price
+
+    return Decision(at, sorted((standing_of(entry, at) for entry in entries), key=order))
+
+
+def standing_of(entry: Entry, at: int) -> Standing:
+    if not entry.run:
+        return Standing(entry, None, None, None, False)
+    costs, times = _by_length(entry.run, "cost", fmean), _by_length(entry.run, "latency", median)
+    price = latency = None
+    if costs:  # outside the lengths tested, in proportion to the nearest
+        nearest = min(max(at, min(costs)), max(costs))
+        price = float(np.interp(at, list(costs), list(costs.values()))) * at / nearest
+    if times and at <= max(times):
+        latency = float(np.interp(at, list(times), list(times.values())))
+    return Standing(entry, surely_at(entry.run, at), price, latency, at in costs or at in times)
+
+
+def standing_json(entry: Entry, decision: Decision | None) -> dict[str, Any]:
+    at = decision.at if decision else None
+    if entry.run:
+        found = outcome_json(entry.run, at)
+    else:
+        found = {
+            "outcome": published_outcome(entry, at) if at else "decided",
+            "surely_passes": None,
+            "error": None,
+        }
+    if decision is None:
+        return found
+    own = next(each for each in decision.standings if each.entry is entry)
+    return found | {"at": at, "price": own.price, "latency": own.latency, "chosen": own is decision.choice}
+
+
+def published_outcome(entry: Entry, at: int) -> str:
+    if (entry.effective.length or 0) >= at:
+        return "pass"
+    return "fail" if (entry.effective.first_failing or math.inf) <= at else "undecided"
+
+
+def telling_length(runs: Sequence[Score]) -> int:
+    """Where nobody named one: the longest tested at which any model surely passes, or else the shortest."""
+    models = [run for run in runs if not run.run.header.reference] or runs
+    passed = (length for run in models for length in run.levels if surely_at(run, length))
+    return max(passed, default=min(min(run.levels) for run in models))
+
+
+def _by_length(run: Score, name: str, summary: Callable[[list[float]], float]) -> dict[int, float]:
+    """Of whole prompts only: a cut one is cheaper and quicker than it should be."""
+    found = defaultdict(list)
+    for cell in run.replies.values():
+        for row in cell.scored:
+            if (value := getattr(row.prediction, name)) is not None:
+                found[cell.length].append(value)
+    return {length: summary(found[length]) for length in sorted(found)}
+
+
+def _more(run: Score) -> str:
+    return "raise --max-cost or --samples" if run.probe else "run it with more --samples"
+
+
+def _names(standings: Iterable[Standing]) -> str:
+    *others, last = (each.name for each in standings)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,52 @@
+"""Rows of text as CSV, Markdown and LaTeX. A name stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+Rows = Sequence[Sequence[str]]
+
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line's end these would be its options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "≥": r"$\geq$",
+}
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    def safe(cell: object) -> object:  # a spreadsheet would run a name that begins like a formula
+        return re.sub(r"^\s*(?=[-=+@])", "'", cell) if isinstance(cell, str) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [None if cell == "-" else safe(cell) for cell in row] for row in rows
+    )
+    return text.getvalue()
+
+
+def as_markdown(rows: Rows, notes: Iterable[str]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|~&$#!]", r"\\\g<0>", text)
+
+    head, *body = (f"| {' | '.join(map(escaped, row))} |" for row in rows)
+    rule = "|---|" + "---:|" * (len(rows[0]) - 1)
+    return "\n".join([head, rule, *body, "", *(f"- {escaped(note)}" for note in notes)]) + "\n"
+
+
+def as_latex(rows: Rows, notes: Iterable[str]) -> str:
+    """A `tabular` for the booktabs package, with the notes as comments."""
+
+    def escaped(text: str) -> str:
+        return "--" if text == "-" else text.replace(">=", "≥").translate(str.maketrans(_LATEX))
+
+    head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
+    table = [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([*table, *(f"% {note}" for note in notes)]) + "\n"

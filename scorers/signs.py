@@ -1,0 +1,67 @@
+"""Whether paired scores fell: an exact test, and the smallest drop that it would have seen."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from .intervals import last_rejected
+
+FALSE_ALARMS = 0.05
+POWER = 0.8
+_EXACT_UP_TO = 500  # rows that changed; the sum of more is as good as normal
+
+
+class DropTest(NamedTuple):
+    chance: float
+    """Of so large a drop, if nothing had changed."""
+    allowed: float
+    """This test's part of the false alarms."""
+    visible: float | None
+    """The true drop that it catches four times in five. `None` if there are too few rows for any."""
+
+    @property
+    def significant(self) -> bool:
+        return self.chance <= self.allowed
+
+
+def drop_tests(gaps: Mapping[int, Sequence[float]]) -> tuple[DropTest, dict[int, DropTest]]:
+    """Overall and by length, from new scores less old ones. Half the false alarms go to the lengths."""
+    whole = [gap for own in gaps.values() for gap in own]
+    half = FALSE_ALARMS / 2 if len(gaps) > 1 else FALSE_ALARMS  # one length is the same test twice
+    return _test(whole, half), {length: _test(own, half / len(gaps)) for length, own in gaps.items()}
+
+
+def _test(gaps: Sequence[float], allowed: float) -> DropTest:
+    return DropTest(chance_of_drop(gaps), allowed, _visible_drop(gaps, allowed))
+
+
+def chance_of_drop(gaps: Sequence[float]) -> float:
+    """If nothing changed, each gap was as likely to have the other sign. For pass or fail it is McNemar's."""
+    steps = [step for gap in gaps if (step := round(100 * gap))]
+    if len(steps) > _EXACT_UP_TO:
+        return NormalDist().cdf((sum(steps) + max(map(abs, steps))) / math.hypot(*steps))
+    unit = math.gcd(*steps) or 1
+    gained = sum(step // unit for step in steps if step > 0)
+    chances = np.zeros(gained + 1)  # of each total gain, up to the one seen
+    chances[0] = 1
+    for size in (abs(step) // unit for step in steps):
+        chances[size:] += chances[:-size].copy()
+        chances /= 2
+    return min(float(chances.sum()), 1.0)
+
+
+def _visible_drop(gaps: Sequence[float], allowed: float) -> float | None:
+    """Noise moves rows both ways and a true change one way, so the rarer way measures the noise."""
+    n = len(gaps)
+    noise = 2 * min(sum(gap * gap for gap in gaps if gap * sign > 0) for sign in (1, -1))
+    noise += math.sqrt(noise)  # the smaller of two counts is too small by about this
+    alarm, power = (NormalDist().inv_cdf(share) for share in (1 - allowed, POWER))
+
+    def missed(drop: float) -> bool:
+        spread = noise + n * drop
+        return n * drop < 1 + alarm * math.sqrt(spread) + power * math.sqrt(spread - n * drop * drop)
+
+    return None if missed(1.0) else last_rejected(missed, 0.0, 1.0)
