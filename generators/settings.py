@@ -55,3 +55,5 @@ class Settings:
     0 also selects each task's first version, which had none."""
     task_versions: Mapping[str, int] = field(default_factory=dict)
     """By task, such as `{"vt": 1}`. By default the latest."""
+    haystack_version: int | None = None
+    """How your own text is cut. By default 2, which keeps lines of code and JSON records whole."""

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .errors import InputError
+from .haystacks.choose import haystack_version
 from .registry import get_task
 from .settings import Settings
 from .task import Task
@@ -34,6 +35,9 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
         del record["lookalikes"]
     if not record["task_versions"]:
         del record["task_versions"]
+    if (version := haystack_version(settings)) > 1:
+        return record | {"haystack_version": version}
+    del record["haystack_version"]
     return record
 
 
@@ -48,4 +52,8 @@ def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any
     """Work that was begun with the record `begun` keeps its versions, unless the settings ask for others."""
     if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
         return settings
-    return replace(settings, task_versions=recorded_versions(begun, tasks) | dict(settings.task_versions))
+    return replace(
+        settings,
+        task_versions=recorded_versions(begun, tasks) | dict(settings.task_versions),
+        haystack_version=settings.haystack_version or begun.get("haystack_version", 1),
+    )

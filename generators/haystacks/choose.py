@@ -28,8 +28,15 @@ def choose_haystack(
     name, plain = settings.haystack or default, HaystackSpec(spec.tokenizer, spec.seed, spec.size)
     if name in BUILT_IN:
         return cached((name, plain), spec.size, lambda: BUILT_IN[name](plain))
-    repeat = settings.repeat_haystack
-    return cached((name, plain, repeat, _stamp(name)), spec.size, lambda: own_text(plain, name, repeat))
+    how = name, settings.repeat_haystack, haystack_version(settings)
+    return cached((plain, *how, _stamp(name)), spec.size, lambda: own_text(plain, *how))
+
+
+def haystack_version(settings: Settings) -> int:
+    """Version 1 cut all text as prose. The built-in haystacks have no other."""
+    if (settings.haystack or "notes") in BUILT_IN:
+        return 1
+    return settings.haystack_version or (1 if settings.lookalikes == 0 else 2)
 
 
 def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:

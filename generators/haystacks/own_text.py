@@ -1,7 +1,6 @@
 """A user's own text as the haystack: a file, a folder or a `datasets` source, in any language."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +8,20 @@ import numpy as np
 from ..errors import InputError
 from ..pool import Filler, Pool, Style
 from ..textfiles import open_text
+from . import boundaries
 from .haystack import SPARE_PIECES, Haystack, HaystackSpec
 
 # Sources can be endless. No tokenizer packs more than this into a token, on average.
 _CHARS_A_TOKEN = 12
 
-_LONGEST_PIECE = 600
-_SHORTEST_PIECE = 12
-_BOUNDARY = re.compile(
-    r"""(?:[.!?…।؟][\"'”’»)\]]*(?=\s+(?P<next>\S))|[。！？][”’」』）]*|(?<=\S)(?=[ \t]*\n[ \t]*\n))"""
-)
-_ABBREVIATION = re.compile(
-    r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|No|Fig|Gen|Sen|Rev|Jr|vs|e\.g|i\.e|\d))\.$"
-)
+# `before` does not end like a sentence, so the packer counts every seam.
+_ON_ITS_OWN_LINE = Style(lead="\n", before="f(x)")
 
 
-def own_text(spec: HaystackSpec, source: str, repeat: bool) -> Haystack:
+def own_text(spec: HaystackSpec, source: str, repeat: bool, version: int) -> Haystack:
     text = read_source(source, spec.pool_tokens * _CHARS_A_TOKEN)
-    pieces = list(sentences("\n\n" + text))
+    pieces = list((boundaries.sentences if version == 1 else boundaries.pieces)("\n\n" + text))
+    style = _ON_ITS_OWN_LINE if version > 1 and boundaries.is_structured(text) else Style(lead=None)
 
     def in_context() -> Iterator[tuple[str, int]]:
         """Each piece is counted after its real neighbour, since the text may end a sentence in any way."""
@@ -53,7 +48,7 @@ def own_text(spec: HaystackSpec, source: str, repeat: bool) -> Haystack:
         count = len(pool) * (room // total + 1) + SPARE_PIECES if repeat else len(pool)
         return Filler(pool, (np.arange(count) + rng.integers(len(pool))) % len(pool))
 
-    return Haystack(fill, Style(lead=None), lambda value: value.lower() in searchable)
+    return Haystack(fill, style, lambda value: value.lower() in searchable)
 
 
 def read_source(source: str, most_chars: int) -> str:
@@ -72,26 +67,6 @@ def read_source(source: str, most_chars: int) -> str:
     if not kept:
         raise InputError(f"the haystack {source} holds no text: give a text file, a folder of them or hf:ID")
     return "\n\n".join(kept).rstrip()
-
-
-def sentences(text: str) -> Iterator[str]:
-    """Pieces that end where a sentence or paragraph does. White space goes with what follows it."""
-    start = 0
-    for match in _BOUNDARY.finditer(text):
-        end = match.end()
-        if match["next"] and (match["next"].islower() or _ABBREVIATION.search(text, max(0, end - 6), end)):
-            continue
-        if len(text[start:end].strip()) >= _SHORTEST_PIECE and len(text) - end >= _SHORTEST_PIECE:
-            yield from _shortened(text[start:end])
-            start = end
-    yield from _shortened(text[start:])
-
-
-def _shortened(piece: str) -> Iterable[str]:
-    """Logs, code and some scripts have no sentence ends: cut at a line end, else a space, else anywhere."""
-    if len(piece) <= _LONGEST_PIECE:
-        return [piece]
-    return re.findall(r"(?s).{12,300}?\S(?=[ \t]*\n)|.{60,120}?\S(?=\s)|.{1,80}(?:.{1,12}\Z)?", piece)
 
 
 def _from_disk(source: str, most_chars: int) -> Iterator[str]:

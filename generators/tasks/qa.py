@@ -8,8 +8,8 @@ from functools import cache, partial
 import numpy as np
 
 from ..errors import InputError
+from ..haystacks.boundaries import sentences
 from ..haystacks.haystack import Haystack, HaystackSpec
-from ..haystacks.own_text import sentences
 from ..haystacks.questions import HOTPOT, SQUAD, Corpus, Question, load_corpus
 from ..packer import Planted
 from ..pool import SHORT_SENTENCES, Filler, Ints, Pool, Style, counted, ranges

@@ -18,9 +18,10 @@ from ..formats.dataset_folder import begun_manifest, earlier_work, writing
 from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, DataFile, Manifest, rows_of
 from ..generators.checks import check_whole
 from ..generators.haystacks.choose import BUILT_IN
+from ..generators.haystacks.language import contrast
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import source_files
-from ..generators.pool import Bytes
+from ..generators.pool import SHORT_SENTENCES, Bytes
 from ..generators.registry import get_task, select_tasks
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
@@ -132,6 +133,26 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
         own_text = maker.task.takes_haystack and (settings.haystack or "notes") not in BUILT_IN
         if own_text or maker.task.solve is None:
             next(maker.lines([0]))
+    _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
+
+
+def _warn_of_language(tasks: list[Task], settings: Settings) -> None:
+    own = settings.haystack and settings.haystack not in BUILT_IN
+    if not tasks or not (own or settings.needle):
+        return
+    prose = read_source(str(settings.haystack), 20_000) if own else " ".join(SHORT_SENTENCES)
+    by_needle: dict[str, list[str]] = {}
+    for task in tasks:
+        by_needle.setdefault((task.takes_needle and settings.needle) or "This is English", []).append(
+            task.name
+        )
+    for needle, names in by_needle.items():
+        if difference := contrast(needle, prose):
+            _log.warning(
+                "warning: in %s %s, so they stand out and scores will flatter. For the needle tasks, give "
+                "--needle and --question in the haystack's language",
+                *(", ".join(names), difference),
+            )
 
 
 def _say_what_is_unused(tasks: list[Task], settings: Settings) -> None:

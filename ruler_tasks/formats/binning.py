@@ -78,7 +78,7 @@ def binned(examples: Examples, first_bin: int, paths: Sequence[Path], part: Part
         tasks.add(task := example.task)
         if (part.tasks and task not in part.tasks) or (part.needles and example.needles not in part.needles):
             continue
-        guess = example.stated_tokens or _guess(example.text + example.counted_too)
+        guess = example.stated_tokens or guess_tokens(example.text + example.counted_too)
         lengths.add(bin_of(guess))
         if not any(has_room(task, bin_of(guess * error)) for error in (1 / _GUESS_WITHIN, _GUESS_WITHIN)):
             continue
@@ -99,7 +99,7 @@ def binned(examples: Examples, first_bin: int, paths: Sequence[Path], part: Part
     return [_cell(examples, task, length, own) for (task, length), own in sorted(chosen.items())]
 
 
-def _guess(text: str) -> float:
+def guess_tokens(text: str) -> float:
     count = load_tokenizer(TOKENIZER).count
     if len(text) <= _SLICES * _SLICE:
         return count(text)

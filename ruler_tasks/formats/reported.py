@@ -11,18 +11,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
 from .csv_files import read_csv
 from .ruler import SOURCE, length_named, model_of, refuse_twins
 from .ruler_files import files_under
-from .runs import Imported, PlannedCell, Prediction, Run, RunHeader, Status
+from .runs import HEADER, Imported, PlannedCell, Prediction, Run, RunHeader, Status
 from .score_tables import length_in, read_score
 
 REPORTED = "reported means"
 OVERALL = "overall"  # the mean over tasks, where an Every Eval Ever file gives it beside them
+T = TypeVar("T")
 _MOST_ROWS = 100_000
 
 
@@ -152,6 +153,13 @@ def eval_files_under(root: Path) -> list[Path]:
         return False
 
     return list(filter(is_one, files_under(root, ".json")))
+
+
+def one_by_one(source: T) -> Sequence[T | Path]:
+    """A folder of several models' Every Eval Ever files as those files. Anything else as it is."""
+    folder = Path(source).expanduser() if isinstance(source, str | Path) else None
+    files = eval_files_under(folder) if folder and folder.is_dir() and not (folder / HEADER).exists() else []
+    return files if files[1:] else [source]
 
 
 def read_eval_file(path: Path) -> Run:

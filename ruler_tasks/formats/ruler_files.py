@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.files import file_sha256, parse_record, read_jsonl
+from .binning import guess_tokens
 from .chat_templates import starts_with_special_token, user_turn
 from .layout import Cell, Layout, Part
 from .ruler import HARNESS, SOURCE, Line, as_row, length_named, nominal_length, refuse_twins
@@ -195,7 +197,14 @@ def _cells(paths: Sequence[Path], _part: Part) -> list[Cell]:
 
 def _rows(paths: Sequence[Path], places: Sequence[int], task: str, length: int) -> Iterator[Row]:
     for place, line in enumerate(lines_at(paths, "input", places)):
-        yield as_row(line, task, length, place)
+        row = as_row(line, task, length, place)
+        # With no true count of its own, a short prompt would later look like one that the server had cut.
+        counted = (line.length or 0) > 0
+        if not counted or len(row.input) < 2 * row.input_tokens:
+            tokens = max(1, round(guess_tokens(row.input)))
+            if tokens * (2 if counted else 1) < row.input_tokens:
+                row = replace(row, input_tokens=tokens, reserve=length - tokens)
+        yield row
 
 
 def _advise(row: Row) -> None:

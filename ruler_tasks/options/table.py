@@ -118,6 +118,7 @@ _OTHERS = {
         "depths": Option(values.depths, "0,50,100", "where the evidence sits (default: evenly spread)"),
         "reserve": Option(tokens(0), "N", "tokens kept free for the reply and the chat template"),
         "haystack": Option(text, "PATH|hf:ID", "your own text (file, folder or dataset), notes or noise"),
+        "haystack_version": Option(whole(1, 2), "N", "1 cuts your own text as prose, even inside code"),
         "repeat_haystack": Option(switch, None, "repeat text that is too short"),
         "needle": Option(text, "TEXT", "your own needle sentence, with {value} and optionally {key}"),
         "question": Option(text, "TEXT", "the question that goes with --needle"),

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 from counting import recount, rows_in
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruler_tasks
-from ruler_tasks.generators.haystacks.own_text import sentences
+from ruler_tasks.generators.haystacks.boundaries import pieces, sentences
 
 WORDS = [
     "river",
@@ -147,6 +148,77 @@ def test_an_unreadable_haystack_is_one_line(content, cli, tmp_path):
     assert (result.code, result.err.count("\n")) == (2, 1) and "own.txt" in result.err
 
 
-@given(st.lists(st.sampled_from(["word", " ", ". ", "A", "。", "\n", "\n\n", "x" * 400, '"']), max_size=200))
+@given(
+    st.lists(
+        st.sampled_from(["word", " ", ". ", "A", "。", "\n", "\n\n", "x" * 400, '"', "{", "},"]), max_size=200
+    )
+)
 def test_splitting_loses_nothing(parts):
-    assert "".join(sentences("".join(parts))) == "".join(parts)
+    assert "".join(sentences("".join(parts))) == "".join(pieces("".join(parts))) == "".join(parts)
+
+
+RECORDS = [
+    {"id": n, "note": f"Shipped to dock {n}. Then it was checked.", "tags": [{"a": n}, {}]}
+    for n in range(300)
+]
+CODE = "".join(
+    f'def f{n}(x):\n    # Add {n}. Then stop.\n    return g(\n        x, "Done. Next {n}",\n    )\n\n\n'
+    for n in range(300)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "before"),
+    [
+        (CODE, r"\):|stop\.| \)"),
+        ("\n".join(map(json.dumps, RECORDS)), r"\]\}"),
+        (json.dumps({"records": RECORDS}, indent=2), r"\n    \},?|\n\}|\n  \]|\"records\": \["),
+        (json.dumps(RECORDS), r"\]\}[,\]]"),
+    ],
+    ids=["code", "jsonl", "indented", "one line"],
+)
+def test_a_needle_is_never_inside_a_line_of_code_or_a_record(text, before, tmp_path):
+    (tmp_path / "own.txt").write_text(text)
+    data = make(tmp_path, tmp_path / "own.txt", samples=20, tasks="niah_single_2", lookalikes=1e-9)
+    for row in data:
+        head = row.context[: row.context.index("The vault number")]
+        assert not head or re.search(rf"({before}|\n[A-Z][a-z ,]+\.)\n$", head)
+    assert ruler_tasks.verify(data).ok
+
+
+def test_an_abbreviation_ends_no_sentence():
+    parts = [
+        "We met Acme Inc. On Jan. 5 at 9 a.m. Monday with Gov. Lee.",
+        " See Ray et al. (2020), approx. 40 pp. Long.",
+    ]
+    assert list(pieces("".join(parts))) == parts
+
+
+def test_rows_of_the_first_version_stay_reachable_and_resume(tmp_path):
+    (tmp_path / "own.txt").write_text(CODE)
+    old = make(tmp_path, tmp_path / "own.txt", "old", haystack_version=1)
+    rows = list(old)
+    assert "haystack_version" not in old.settings  # as every dataset from before there were two
+    (old.path / "niah_multikey_1/3000.jsonl").unlink()
+    assert (
+        list(make(tmp_path, tmp_path / "own.txt", "old"))
+        == rows
+        != list(make(tmp_path, tmp_path / "own.txt"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "needle", "said"),
+    [
+        (chinese(), None, "Latin script and the haystack is in Chinese or Japanese"),
+        (chinese(), "{key}的密码是{value}。", None),
+        ("Der Hund schläft unter dem alten Baum. " * 600, None, "another language"),
+        ("The dog is asleep under the old tree. " * 600, None, None),
+        (CODE, None, None),
+    ],
+    ids=["chinese", "own needle", "german", "english", "code"],
+)
+def test_a_needle_that_stands_out_by_its_language_is_warned_of(text, needle, said, tmp_path, caplog):
+    (tmp_path / "own.txt").write_text(text, "utf-8")
+    make(tmp_path, tmp_path / "own.txt", samples=1, needle=needle, question=needle and "{key}的密码是什么？")
+    assert said in caplog.text if said else "stand out" not in caplog.text

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -178,3 +179,16 @@ def test_tables_as_readmes_and_excel_have_them(tmp_path):
             ("Café (7B)", pytest.approx({4096: 0.967, 8192: 0.801})),
             ("B", {4096: 0.9}),
         ]
+
+
+def test_the_manuals_recipe_ends_in_a_comparable_number(cli, tmp_path, write_jsonl, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ruler_tasks.results.comparable._ROWS", 3)
+    page = (Path(__file__).parents[2] / "docs/ruler.md").read_text("utf-8")
+    for task in RULER_TASKS:
+        write_jsonl(tmp_path / f"ruler/4096/data/{task}/validation.jsonl", lines(task, 4096))
+    with FakeProvider(lambda call: read_code(json.dumps(call.body))) as server:
+        block = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("~/", "")
+        results = [cli(*words.split()[1:]) for words in re.sub(r"http\S+", server.url, block).splitlines()]
+    assert [result.code for result in results] == [0, 0]
+    assert "Comparable with RULER's leaderboard" in results[1].out

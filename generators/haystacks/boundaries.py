@@ -1,0 +1,100 @@
+"""Cut a user's text into the pieces between which a needle may go."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+_LONGEST_PIECE = 600
+_LONGEST_RECORD = 1600  # the packer could not close the gap that a longer piece leaves
+_SHORTEST_PIECE = 12
+_BOUNDARY = re.compile(
+    r"""(?:[.!?…।؟][\"'”’»)\]]*(?=\s+(?P<next>\S))|[。！？][”’」』）]*|(?<=\S)(?=[ \t]*\n[ \t]*\n))"""
+)
+_TITLES = r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|No|Fig|Gen|Sen|Rev|Jr|vs|e\.g|i\.e|\d))\.$"
+_FIRST_ABBREVIATIONS = re.compile(_TITLES)
+_ABBREVIATIONS = re.compile(
+    rf"{_TITLES}|\b\w{{1,2}}\.\w{{1,2}}\.$|\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Sr|Sra|Mme|Mlle|Hr"
+    r"|Fr|Nr|Gov|Rep|Pres|Hon|Capt|Col|Maj|Lt|Sgt|Adm|Messrs|Inc|Ltd|Co|Corp|Bros|Dept|Univ|Assn|Ave|Blvd|Rd"
+    r"|Ft|Art|Sec|Ch|Figs|Eqs?|Tab|Refs?|Nos|[Vv]ol|[Aa]pprox|[Cc]f|etc|al|ca|pp?|v|viz|resp|incl|est|fig|eq"
+    r"|bzw|usw|vgl|ggf)\.$"
+)
+# Code, JSON, a log or a table, by how a line starts or ends.
+_STRUCTURED = re.compile(
+    r"""^\s*(?:[{\[]+\s*["{\[]|[}\])]|"[^"]*":|[\w.\[\]]+ [-+:]?= |[\w.]+\("""
+    r"|\[?\d{4}-\d\d-\d\d|\||//|```|</?\w+[ >]"
+    r"|#include|(?:def|class|import|from|if|elif|else|for|while|try|except|with)\b.*:$|import [\w.]+$)"
+    r"|^ {4}.*[;)]$|[{}\[(]$|\);$"
+)
+_MARKS = re.compile(r'"(?:[^"\\\n]|\\.){0,2000}"|[{\[(]|(?P<record>[}\]],)|[}\])]|(?P<line>\n)')
+
+
+def pieces(text: str) -> Iterator[str]:
+    """Sentences of prose, and whole lines or records of anything else."""
+    if is_structured(text):
+        yield from _records(text)
+        return
+    blocks = re.split(r"(?<=\S)(?=\n\n)", text)
+    for structured, run in groupby(blocks, is_structured):
+        joined = "".join(run)
+        yield from _records(joined) if structured else sentences(joined, _ABBREVIATIONS)
+
+
+def is_structured(text: str) -> bool:
+    lines = [line for line in text.splitlines() if line.strip()]
+    marked = (
+        line for line in lines if _STRUCTURED.search(line if len(line) < 400 else line[:200] + line[-9:])
+    )
+    return 4 * sum(map(len, marked)) > sum(map(len, lines))
+
+
+def sentences(text: str, abbreviations: re.Pattern[str] = _FIRST_ABBREVIATIONS) -> Iterator[str]:
+    """Pieces that end where a sentence or paragraph does. White space goes with what follows it."""
+    start, reach = 0, 6 if abbreviations is _FIRST_ABBREVIATIONS else 8
+    for match in _BOUNDARY.finditer(text):
+        end = match.end()
+        if match["next"] and (
+            match["next"].islower() or abbreviations.search(text, max(0, end - reach), end)
+        ):
+            continue
+        if len(text[start:end].strip()) >= _SHORTEST_PIECE and len(text) - end >= _SHORTEST_PIECE:
+            yield from _shortened(text[start:end])
+            start = end
+    yield from _shortened(text[start:])
+
+
+def _shortened(piece: str) -> Iterable[str]:
+    """Some scripts have no sentence ends: cut at a line end, else a space, else anywhere."""
+    if len(piece) <= _LONGEST_PIECE:
+        return [piece]
+    return re.findall(r"(?s).{12,300}?\S(?=[ \t]*\n)|.{60,120}?\S(?=\s)|.{1,80}(?:.{1,12}\Z)?", piece)
+
+
+def _records(text: str) -> Iterator[str]:
+    """Each cut is the nearest of those inside the fewest brackets, so a stray bracket does little harm."""
+    places, ranks, depth = [], [], 0
+    for mark in _MARKS.finditer(text):
+        depth += (mark[0][0] in "{[(") - (mark[0][0] in "}])")
+        if mark["line"] and text[mark.start() - 1 : mark.start()].strip("\n\\"):
+            places.append(mark.start())
+            ranks.append((0, depth))
+        elif mark["record"]:  # for JSON that is all on one line
+            places.append(mark.end())
+            ranks.append((1, depth))
+    start = 0
+    while len(text) - start > _SHORTEST_PIECE * 2:
+        first = bisect_left(places, start + _SHORTEST_PIECE)
+        near = range(first, bisect_right(places, min(start + _LONGEST_RECORD, len(text) - _SHORTEST_PIECE)))
+        if len(text) - start <= _LONGEST_RECORD and (
+            not near or min(ranks[n] for n in near) > (0, depth + 1)
+        ):
+            break
+        if near:
+            end = places[min(near, key=ranks.__getitem__)]
+            yield text[start:end]
+        else:
+            end = places[first] if first < len(places) else len(text)
+            yield from sentences(text[start:end], _ABBREVIATIONS)
+        start = end
+    if text[start:]:
+        yield text[start:]
