@@ -1,9 +1,13 @@
 """A receipt in tables and words, shared by the command line and the report."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
+from ..generators.tasks.near_copies import DRIFT_DEPTHS
+from ..scorers.intervals import TAIL
+from ..scorers.signs import chance_of_drop
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, plural, printable
 from .receipt import SOLVER, Receipt, SystemResult, TrialResult
@@ -17,7 +21,7 @@ def text(receipt: Receipt) -> str:
     tables = [aligned(main_table(receipt))]
     if receipt.experiment == "budget":
         tables.append(aligned(table_by(receipt, kind_of)))
-    return "\n\n".join([headline(receipt), *tables, "\n".join(notes(receipt))])
+    return "\n\n".join([headline(receipt), *tables, "\n".join(notes(receipt)), conclusion(receipt)])
 
 
 def headline(receipt: Receipt) -> str:
@@ -26,6 +30,35 @@ def headline(receipt: Receipt) -> str:
         f"{receipt.experiment.capitalize()}: {plural(len(receipt.systems[0].results), 'trial')} at {lengths} "
         f"tokens, with {receipt.budget:,} tokens of reading each (seed {receipt.seed})."
     )
+
+
+def conclusion(receipt: Receipt) -> str:
+    """Who passed the most trials. Among equals, the one that read least wins."""
+    rates = [(fmean(marks), system) for system in receipt.systems if (marks := answered(system.results))]
+    top = max((rate for rate, _ in rates), default=0)
+    if not top:
+        return "No system passed a trial."
+    best, *equals = sorted((system for rate, system in rates if rate == top), key=_tokens_used)
+    name, share = printable(best.name), passes(best.results)
+    if len(receipt.systems) == 1:
+        return f"{name} passed {share}."
+    if equals:
+        tied = f"{' and '.join(printable(system.name) for system in [best, *equals])} tie at {share}"
+        if round(_tokens_used(best)) == round(_tokens_used(equals[0])):
+            return f"{tied}."
+        return f"Best: {name}. {tied}, and it uses the fewest tokens ({_tokens_used(best):,.0f} a question)."
+    others = [(rate, system) for rate, system in rates if system is not best]
+    if not others:
+        return f"Only {name} answered, and it passed {share}."
+    second = max(others, key=lambda pair: pair[0])[1]
+    gaps = [
+        (theirs.verdict == "pass") - (ours.verdict == "pass")
+        for ours, theirs in zip(best.results, second.results, strict=False)
+        if "unanswered" not in (ours.verdict, theirs.verdict)
+    ]
+    doubt = "" if chance_of_drop(gaps) <= TAIL else ", a lead that may be chance"
+    runner_up = f"{passes(second.results)} for {printable(second.name)}"
+    return f"Best: {name}, which passed {share} against {runner_up}{doubt}."
 
 
 def reader_line(receipt: Receipt) -> str:
@@ -79,6 +112,12 @@ def kind_of(result: TrialResult) -> str:
     return KINDS.get(result.task, result.task)
 
 
+def depth_of(result: TrialResult) -> str:
+    """The depth that a drift trial aimed at. In a short context the other trials' sentences push it on."""
+    index = re.search(r"\d+$", result.id[-9:])
+    return f"{DRIFT_DEPTHS[int(index[0]) % len(DRIFT_DEPTHS)] if index else round(result.depth)}%"
+
+
 def bound_name(window: int) -> str:
     return f"{format_length(window)} window"
 
@@ -115,6 +154,10 @@ def notes(receipt: Receipt) -> Iterator[str]:
         if left := [result for result in system.results if result.verdict == "unanswered"]:
             reason = printable(left[0].reason or "")[:200]
             yield f"* {name} has {plural(len(left), 'unanswered trial')}, not counted as wrong ({reason})."
+
+
+def _tokens_used(system: SystemResult) -> float:
+    return mean_read(system) + system.own_tokens / len(system.results)
 
 
 def _kinds(system: SystemResult) -> str:

@@ -17,7 +17,7 @@ _MARKERS = "osD^vP"
 
 def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> Figure:
     """`in_order` shades them from light to dark, so that a series of checkpoints reads as one."""
-    figure, axes = canvas(2.7 + 0.2 * math.ceil(len(entries) / 2 + 1), 6.4)
+    figure, axes = canvas(3.0 + 0.2 * math.ceil(len(entries) / 2 + 1), 6.0)
     for place, entry in enumerate(entries):
         colour: Any = _COLOURS[place % len(_COLOURS)]
         if in_order:
@@ -40,7 +40,9 @@ def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> F
     if at:
         axes.axvline(at, color=GREY, ls=":", lw=1.5, label=f"at {format_length(at)}")
     length_axis(axes, [*(length for entry in entries for length in entry.lengths), *filter(None, [at])])
-    axes.set(ylim=(-3, 103), xlabel="context length, tokens", ylabel="score, %")
+    axes.set(
+        ylim=(max(min(axes.get_ylim()[0], 70), -3), 103), xlabel="context length, tokens", ylabel="score, %"
+    )
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=2)
     return figure

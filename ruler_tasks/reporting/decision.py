@@ -51,35 +51,53 @@ class Decision:
     @property
     def choice(self) -> Standing | None:
         """`None` if no model surely passes, or several do and none has a price."""
-        passing = [each for each in self._models if each.passes]
+        passing = [each for each in self.models if each.passes]
         return passing[0] if passing and (passing[0].price is not None or not passing[1:]) else None
 
     @property
     def sentence(self) -> str:
-        at, best, models = f"{format_length(self.at)} tokens", self.choice, self._models
+        return " ".join([self.headline, *self.advice])
+
+    @property
+    def headline(self) -> str:
+        at, best, models = f"{format_length(self.at)} tokens", self.choice, self.models
+        passing = [each for each in models if each.passes]
+        if best:
+            price = "" if best.price is None else f", for {best.cost.replace('~', 'about ')} a request"
+            which = "cheapest" if passing[1:] else "only one"
+            return f"Choose {best.name}: the {which} that surely passes at {at}{price}."
+        if passing:
+            return f"{_names(passing)} surely pass at {at}: to find the cheapest, run each with its --price."
         if not models:
             return f"Published scores have no range, so they cannot show that a model surely works at {at}."
-        undecided = [each for each in models if each.passes is None]
-        passing = [each for each in models if each.passes]
-        if not best:
-            if passing:
-                return f"{_names(passing)} surely pass at {at}. To find the cheapest, give each a --price."
-            if undecided:
-                nearest = max(undecided, key=lambda each: (each.entry.safe or 0, bool(each.entry.scores)))
-                return f"No model surely passes at {at} yet. {self.next_step(nearest)}"
+        if any(each.passes is None for each in models):
+            return f"No model surely passes at {at} yet."
+        return f"No model passes at {at}."
+
+    @property
+    def advice(self) -> list[str]:
+        """What could still change the choice."""
+        best, models, lines = self.choice, self.models, []
+        rivals = [each for each in models if each.passes is None]
+        if best:
+            if unpriced := [
+                each for each in models if each.passes and each.price is None and each is not best
+            ]:
+                lines.append(f"No price is known for {_names(unpriced)}, which passed too.")
+            rivals = [each for each in rivals if each.price is not None and each.price < (best.price or 0)]
+            lines += [f"Cheaper, but undecided: {_names(rivals)}."] if rivals else []
+        if rivals:
+            lines.append(self.next_step(max(rivals, key=self._promise)))
+        elif models and all(each.passes is False for each in models):
             furthest = max(models, key=lambda each: each.entry.safe or 0)
-            safe = short_safe(furthest.entry.safe, furthest.entry.lengths)
-            more = f" {furthest.name} goes furthest: it is safe up to {safe}." if furthest.entry.safe else ""
-            return f"No model passes at {at}.{more}"
-        price = "" if best.price is None else f", for {best.cost.replace('~', 'about ')} a request"
-        unpriced = [each for each in passing if each.price is None]
-        if len(passing) == 1:
-            text = f"Choose {best.name}: the only one that surely passes at {at}{price}."
-        else:
-            text = f"Choose {best.name}: the cheapest that surely passes at {at}{price}."
-            text += f" No price is known for {_names(unpriced)}, which passed too." if unpriced else ""
-        cheaper = [each for each in undecided if each.price is not None and each.price < (best.price or 0)]
-        return f"{text} One that costs less is still open. {self.next_step(cheaper[0])}" if cheaper else text
+            if safe := furthest.entry.safe:
+                length = short_safe(safe, furthest.entry.lengths)
+                lines.append(f"{furthest.name} goes furthest: it is safe up to {length}.")
+        return lines
+
+    def _promise(self, standing: Standing) -> tuple[float, int]:
+        entry = standing.entry
+        return next((score for n, score in entry.scores.items() if n >= self.at), 0), entry.safe or 0
 
     def next_step(self, standing: Standing) -> str:
         """What would settle a model that is undecided."""
@@ -129,7 +147,7 @@ class Decision:
         return f"{self.sentence}\n\n{aligned(self.rows(), left=(0, 1, 7))}"
 
     @property
-    def _models(self) -> list[Standing]:
+    def models(self) -> list[Standing]:
         """A reference reader is no model to choose, unless there is nothing else."""
         runs = [(each, each.entry.run.run.header.reference) for each in self.standings if each.entry.run]
         return [each for each, reference in runs if not reference] or [each for each, _ in runs]

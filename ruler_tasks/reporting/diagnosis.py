@@ -13,8 +13,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 from ..diagnosis import tables
 from ..diagnosis.record import Diagnosis
 from ..util.lengths import format_length
+from .chapters import Chapter, Picture, Section
 from .drawing import BLUE, GREY, INK, ORANGE, canvas
-from .sections import Chapter, Picture, Section
 
 
 def diagnosis_chapter(diagnosis: Diagnosis) -> Chapter:

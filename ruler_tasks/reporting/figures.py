@@ -107,7 +107,7 @@ def score_by_length(score: Score) -> Figure:
     axes.plot(
         lengths, means, "o-", color=BLUE, lw=2, ms=5 if len(rows) < 15 else 3, label=f"mean {name}", zorder=4
     )
-    if any(row.strict != row.score for row in rows):
+    if any(row.strict not in (None, row.score) for row in rows):
         axes.plot(
             lengths, [100 * (row.strict or 0) for row in rows], "s:", color=ORANGE, ms=3, label="strict"
         )

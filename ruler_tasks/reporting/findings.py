@@ -7,7 +7,9 @@ from itertools import combinations, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from ..formats.reported import is_reported
 from ..results.notes import row_notes, window_notes
+from ..results.outcome import endpoint_error
 from ..results.result import Score
 from ..results.wording import doubt_line, length_range
 from ..scorers.intervals import difference, paired_difference
@@ -102,6 +104,8 @@ def _blind_spot(score: Score) -> Iterator[Finding]:
 
 
 def _lenient_recall(score: Score) -> Iterator[Finding]:
+    if is_reported(score.run):
+        return
     scored = [row for cell in score.replies.values() for row in cell.scored]
     gaps = [row.reply.recall - row.reply.strict for row in scored]
     if gaps and fmean(gaps) >= 2 * _NOTICEABLE and paired_difference([gaps])[1].low > _NOTICEABLE:
@@ -117,12 +121,13 @@ def _lenient_recall(score: Score) -> Iterator[Finding]:
 
 def _too_few_rows(score: Score) -> Iterator[Finding]:
     effective = score.effective
-    if effective.low != effective.high and not score.is_narrow():
+    # Where requests failed, the cure is to resume, and not to ask for more.
+    if effective.low != effective.high and not score.is_narrow() and not endpoint_error(score):
         advice = (
             "A budget (--max-cost) lets a probe narrow it." if score.probe else "More --samples narrow it."
         )
-        yield Finding(
-            "Too few rows to tell exactly",
-            "Judged one length at a time, the data allow an effective length from "
-            f"{length_range(effective, list(score.levels))}. {advice}",
-        )
+        span = length_range(effective, list(score.levels))
+        doubt = f"The data allow an effective length from {span}."
+        if score.estimate:  # whose range is shown already, and a second one would seem to contradict it
+            doubt = "The estimate's range is wide."
+        yield Finding("Too few rows to tell exactly", f"{doubt} {advice}")

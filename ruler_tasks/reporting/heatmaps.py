@@ -53,9 +53,11 @@ class Patch:
             reply = {
                 "id": row.id[:80],
                 "outcome": outcome,
+                "question": shortened(row.question, limit // 2),
                 "expected": expected,
                 "text": shortened(text, limit),
             }
+            reply = {name: words for name, words in reply.items() if words}
             encoded = json.dumps(reply)
             room -= len(encoded) + 5 * sum(map(encoded.count, "<>&'"))  # the page escapes these too
             if room < 0:
@@ -84,7 +86,9 @@ def _heat_map(task: str, lengths: list[int], cells: list[Replies]) -> HeatMap:
     grid = sorted(set(depths.values()))
     bands = 10 if len(depths) >= 40 * len(cells) else 5
     if len(grid) <= min(_MOST_GRID_DEPTHS, len(depths) / 2):
-        names = {depth: f"{depth:g}%" for depth in grid}
+        names = {depth: f"{depth:.3g}%" for depth in grid}
+        if len(set(names.values())) < len(grid):
+            names = {depth: f"{depth:g}%" for depth in grid}
         order = list(names.values())
     else:
         order = [f"{100 * band // bands}–{100 * (band + 1) // bands}%" for band in range(bands)]

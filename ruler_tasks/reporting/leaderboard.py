@@ -132,10 +132,10 @@ class Leaderboard:
             [Claim(e.label, e.claimed, e.effective, e.lengths, bool(e.run), e.marks) for e in self.entries]
         )
 
-    def curves(self) -> "Figure":
+    def curves(self, at: int | None = None) -> "Figure":
         from .curves import all_curves
 
-        return all_curves(self.entries, self.at, in_order=self.keep_order)
+        return all_curves(self.entries, at or self.at, in_order=self.keep_order)
 
     def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
         """Claimed against effective length, or every model's curve, as .png, .svg or .pdf."""

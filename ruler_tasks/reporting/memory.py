@@ -14,8 +14,8 @@ from ..memory.receipt import SOLVER, Receipt
 from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
+from .chapters import Chapter, Picture, Section
 from .drawing import BLUE, GREY, HEAT, INK, ORANGE, PALE, SKY, WIDTH, canvas, short_name
-from .sections import Chapter, Picture, Section
 
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
@@ -36,6 +36,7 @@ def _side_by_side(receipt: Receipt, intact: bool) -> Section:
     by_solver = receipt.reader == SOLVER
     values = {
         "banners": banners + [reader] * by_solver,
+        "lead": tables.conclusion(receipt),
         "text": tables.headline(receipt) + ("" if by_solver else f" {reader}"),
         "table": tables.main_table(receipt),
         "notes": notes,
@@ -47,7 +48,7 @@ def _breakdown(receipt: Receipt) -> Section:
     maps: dict[str, tables.Grouping]
     if receipt.experiment == "drift":
         maps = {
-            "depth": lambda result: f"{result.depth:.0f}%",
+            "depth": tables.depth_of,
             "family and layout": lambda result: f"{result.family}, {result.layout}",
         }
     else:

@@ -23,15 +23,16 @@ from ..util.files import StrPath, atomic_write, local_path
 from ..util.lengths import format_length
 from ..util.text import plural
 from ..util.version import VERSION
+from .chapters import Chapter
 from .diagnosis import diagnosis_chapter
 from .drawing import FORMATS, Drawing, render, save
 from .leaderboard import Leaderboard, Source, compare
 from .memory import memory_chapter
-from .sections import Chapter, leaderboard_chapter, run_chapter
+from .opening import CHOICE, decision_chapter
+from .sections import leaderboard_chapter, run_chapter
+from .tables import in_parts
 
 log = logging.getLogger(__name__)
-
-_REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
 
 def report(
@@ -84,9 +85,10 @@ def refresh_report(folder: Path) -> None:
 
 
 def _score_chapters(board: Leaderboard) -> list[Chapter]:
-    scored = [(entry.run, entry.label) for entry in board.entries if entry.run]
-    chapters = [run_chapter(run, label, _REPLY_BYTES // len(scored)) for run, label in scored]
-    return [leaderboard_chapter(board), *chapters] if len(board.entries) > 1 or not scored else chapters
+    chapters = [run_chapter(e, e.run, board.at, len(board.runs)) for e in board.entries if e.run]
+    if not chapters:
+        return [*([decision_chapter(board)] if board.at else []), leaderboard_chapter(board)]
+    return [decision_chapter(board), leaderboard_chapter(board), *chapters] if board.entries[1:] else chapters
 
 
 def _stored_chapters(path: Path) -> list[Chapter]:
@@ -106,7 +108,7 @@ def write_page(chapters: Sequence[Chapter], path: Path) -> None:
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    templates.filters.update(tokens=format_length, plural=plural, image=_image)
+    templates.filters.update(tokens=format_length, plural=plural, image=_image, in_parts=in_parts)
     style, script = (
         (files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js")
     )
@@ -120,7 +122,10 @@ def write_page(chapters: Sequence[Chapter], path: Path) -> None:
 
 
 def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:
-    for number, chapter in enumerate(chapters):
+    # The opening page shares the leaderboard's number, so that each run's files keep their names.
+    opening = int(chapters[0].topic == CHOICE)
+    for place, chapter in enumerate(chapters):
+        number = max(place - opening, 0)
         prefix = f"{number}-{chapter.title[-60:]}-" if number else ""
         for picture in (picture for section in chapter.sections for picture in section.pictures):
             name = re.sub(r"[^\w-]+", "-", prefix + picture.name[:80])

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..formats.reported import is_reported
+from ..generators.registry import built_in_tasks
 from ..results import wording
 from ..results.cells import ScoredReply
 from ..results.notes import method_notes, reply_notes
@@ -14,77 +16,72 @@ from ..results.table import score_rows
 from ..util.lengths import format_length
 from ..util.text import format_dollars
 from . import figures
-from .drawing import Drawing, heat_colour
+from .chapters import Chapter, Picture, Section
+from .drawing import heat_colour
+from .entry import Entry
 from .findings import FAULTS, findings
 from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
+from .opening import safe_section
 
 _MOST_DOUBTS = 30
+_REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
 
-class Picture(NamedTuple):
-    name: str
-    """For its file."""
-    caption: str
-    draw: Drawing
-    on_page: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class Section:
-    title: str
-    template: str = "plain.html"
-    """In templates/. The plain one shows `banners`, `text`, the pictures, `table`, `notes` and `facts`."""
-    values: Mapping[str, Any] = field(default_factory=dict)
-    pictures: list[Picture] = field(default_factory=list)
-
-
-class Chapter(NamedTuple):
-    """The sections about one thing, such as a run."""
-
-    title: str
-    sections: list[Section]
-    topic: str = "Effective context length"
-
-
-def run_chapter(score: Score, title: str, reply_bytes: int) -> Chapter:
-    """`reply_bytes` is the room on the page for this run's replies."""
+def run_chapter(entry: Entry, score: Score, at: int | None, among: int) -> Chapter:
+    """Among several runs it has its share of the room for replies, and prints only its summary."""
     makers: list[Callable[[Score], Section | None]] = [
         _verdict,
         _curves,
-        partial(_heat_maps, reply_bytes=reply_bytes),
+        partial(_heat_maps, reply_bytes=_REPLY_BYTES // among),
         _faults,
         _time_and_cost,
         _numbers,
         _method,
     ]
-    return Chapter(title, [section for make in makers if (section := make(score))])
+    sections = (
+        replace(section, printed=among == 1 or make is _numbers)
+        for make in makers
+        if (section := make(score))
+    )
+    return Chapter(entry.label, [safe_section(entry, score, at), *sections])
 
 
 def leaderboard_chapter(board: Leaderboard) -> Chapter:
-    values = {"table": board.rows(), "notes": board.notes}
-    picture = Picture("leaderboard", "Effective length by model", board.chart)
-    return Chapter(
-        "Leaderboard", [Section("Claimed against effective length", values=values, pictures=[picture])]
-    )
+    values = {"table": _cautions_first(board.rows()), "notes": board.notes}
+    pictures = [Picture("leaderboard", "Effective length by model", board.chart)]
+    sections = [Section("Claimed against effective length", values=values, pictures=pictures)]
+    if board.runs:
+        title, rows = board.task_table()
+        tasks = {name: words for run in board.runs for name, words in _summaries(run).items()}
+        notes = [f"{name}: {words}." for name, words in tasks.items()]
+        sections.append(
+            Section("By task", values={"text": title, "table": _cautions_first(rows), "notes": notes})
+        )
+    return Chapter("Leaderboard", sections)
+
+
+def _cautions_first(rows: list[list[str]]) -> list[list[str]]:
+    """Beside the names, since the last column may be off the screen."""
+    return [[row[0], row[-1], *row[1:-1]] for row in rows] if rows[0][1:][-1:] == ["cautions"] else rows
+
+
+def _summaries(score: Score) -> dict[str, str]:
+    return {task.name: task.summary for task in built_in_tasks(score.tasks)}
 
 
 def _verdict(score: Score) -> Section:
     lengths = list(score.levels)
     values = {
-        "reference": score.run.header.reference,
         "effective": wording.short_length(score.effective, lengths).replace(">=", "≥"),
         "estimate": score.estimate and wording.short_estimate(score.estimate, lengths).replace(">=", "≥"),
         "estimate_line": wording.estimate_line(score),
         "rule": wording.rule_name(score),
-        "relation": wording.relation_line(score),
-        "bars": wording.bars_line(score),
         "claimed": format_length(score.claimed) if score.claimed else "unknown",
-        "range": wording.length_range(score.effective, lengths),
         "share": wording.share_of_claim(score),
         "bracket": wording.bracket(score),
         "limit": wording.LIMITS[score.effective.limited_by],
-        "basis": wording.basis_line(score),
+        "tasks": _summaries(score),
         "findings": findings(score),
     }
     caption = f"Effective length by {wording.rule_name(score)}, overall and by task"
@@ -105,13 +102,19 @@ def _curves(score: Score) -> Section:
     return Section("Score by length and position" if placed else "Score by length", pictures=pictures)
 
 
-def _heat_maps(score: Score, reply_bytes: int) -> Section:
+def _heat_maps(score: Score, reply_bytes: int) -> Section | None:
+    if is_reported(score.run):  # it has means, and no replies to show
+        return None
     maps = heat_maps(score)
     filled = sum(bool(patch.rows) for heat in maps for row in heat.rows.values() for patch in row)
     values = {
         "maps": maps,
         "room": reply_bytes // max(filled, 1),
         "colour": heat_colour,
+        "model": score.label,
+        "metrics": {name: task.metric for name, task in score.tasks.items()},
+        "summaries": _summaries(score),
+        "is_cut": score.is_cut,
     }
     pictures = [
         Picture(f"heat-map-{m.task}", m.task, partial(figures.heat_map, m), on_page=False) for m in maps
@@ -180,6 +183,10 @@ def _time_and_cost(score: Score) -> Section | None:
 
 def _numbers(score: Score) -> Section:
     notes = ["A star marks a cell with missing rows."] if any(c.n and c.missing for c in score.cells) else []
+    notes.append(wording.basis_line(score))
+    if score.estimate:
+        notes.append(f"{wording.relation_line(score)} The rule's range assumes nothing about the curve.")
+    notes += filter(None, [wording.bars_line(score)])
     return Section("The numbers", values={"table": score_rows(score), "notes": notes})
 
 
@@ -198,5 +205,13 @@ def _method(score: Score) -> Section:
 def _given(settings: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
     for name, value in settings.items():
         if value is not None and value is not False and value not in ("", [], {}):
-            text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-            yield name.replace("_", " "), text if len(text) <= 400 else f"{text[:400]}…"
+            yield name.replace("_", " "), _in_words(value)
+
+
+def _in_words(value: Any, inner: bool = False) -> str:
+    if isinstance(value, Mapping):
+        lines = (f"{key}: {_in_words(item, inner=True)}" for key, item in value.items())
+        return f"({', '.join(lines)})" if inner else "\n".join(lines)
+    if isinstance(value, list | tuple):
+        return ", ".join(_in_words(item, inner=True) for item in value)
+    return shortened(str(value), 2000)

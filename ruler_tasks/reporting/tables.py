@@ -1,4 +1,4 @@
-"""Rows of text as CSV, Markdown and LaTeX. A name stays text in each."""
+"""Rows of text as CSV, Markdown and LaTeX, or cut to a page's width. A name stays text in each."""
 
 import csv
 import io
@@ -50,3 +50,15 @@ def as_latex(rows: Rows, notes: Iterable[str]) -> str:
     begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
     table = [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     return "\n".join([*table, *(f"% {note}" for note in notes)]) + "\n"
+
+
+def in_parts(rows: Rows, letters: int = 128) -> list[list[list[str]]]:
+    """Side by side these would be the table. Each fits a sheet of paper, and repeats the names."""
+    widths = [max(len(row[n]) for row in rows if n < len(row)) + 2 for n in range(max(map(len, rows)))]
+    parts: list[list[int]] = [[]]
+    for column in range(1, len(widths)):
+        if parts[-1] and min(widths[0], 30) + sum(widths[n] for n in [*parts[-1], column]) > letters:
+            parts.append([])
+        parts[-1].append(column)
+    pieces = ([[row[n] for n in (0, *part) if n < len(row)] for row in rows] for part in parts)
+    return [piece if not n else [row for row in piece if len(row) != 1] for n, piece in enumerate(pieces)]

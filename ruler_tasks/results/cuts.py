@@ -105,4 +105,7 @@ def _only_the_start_is_missed(cells: list[Replies]) -> bool:
         not wrong or not right or max(wrong) > min(right) + 2
     ):  # tasks put the cut at slightly different depths
         return False
+    # One miss may fall anywhere, and a cut would have lost the other rows at the same depth too.
+    if len(wrong) <= max(1, sum(depth <= max(wrong) for depth in right)):
+        return False
     return 1 / comb(len(rows), len(wrong)) < _CHANCE

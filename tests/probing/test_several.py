@@ -6,6 +6,7 @@ import zlib
 from contextlib import ExitStack
 
 import pytest
+from bs4 import BeautifulSoup
 from fake_provider import Answer, Error, FakeProvider, count_tokens
 
 from ruler_tasks import InputError, estimate_evaluation, evaluate, open_dataset, probe, score
@@ -69,7 +70,14 @@ def test_five_endpoints_are_one_command(cli, endpoints, tmp_path):
     )
     # The dear one needed more than an equal share, and it and the borderline one got what others left.
     assert spent(out / "dear") > 1.2 / 5 > 4 * spent(out / "cuts") and 1.0 < spent(out) <= 1.2
-    assert (out / "report.html").exists() and score(out / "cuts").cut.certainty == "proven"
+    assert score(out / "cuts").cut.certainty == "proven"
+    first_page = BeautifulSoup((out / "report.html").read_text("utf-8"), "html.parser").article
+    choice = "Choose cheap: the cheapest that surely passes at 3K tokens"
+    assert first_page.select_one(".choice").text.startswith(choice)
+    lines = {row.th.text: row.td.text for row in first_page.select("tbody tr")}
+    assert (lines["cheap"], lines["border"], lines["cuts cuts prompts"]) == ("pass", "undecided", "fail")
+    assert "the same text" in first_page.text
+    assert cli("compare", out / "dear", out / "cheap").out.startswith(choice)  # as the probes recorded it
     calls = sum(len(server.row_calls) for server in endpoints.servers.values())
     assert json.loads(cli(*words, "--json").out) == json.loads(result.out)
     assert sum(len(server.row_calls) for server in endpoints.servers.values()) == calls

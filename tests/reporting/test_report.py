@@ -1,14 +1,15 @@
-import shutil
 from dataclasses import replace
 from random import Random
 from xml.etree import ElementTree
 
 import pytest
+from bs4 import BeautifulSoup
 from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 
-from ruler_tasks import report, score
+from ruler_tasks import compare, report, score
 from ruler_tasks.reporting.findings import findings
 from ruler_tasks.reporting.heatmaps import Patch
+from ruler_tasks.reporting.opening import safe_section
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>$x^$ {{ 7 * 7 }} 你好 \ud800'
 
@@ -82,42 +83,53 @@ def test_several_runs_and_one_with_no_reply(tmp_path):
     good = write_run(tmp_path / "a", curve({K: 20}), model="baseline/grep", reference=True)
     dead = write_run(tmp_path / "b", [], {("vt", K): 5}, claimed=None)
     text = report([good, dead], tmp_path / "r.html").read_text("utf-8")
-    for words in ("Leaderboard", "which is not a model", "undecided"):
+    for words in ("Leaderboard", "which is not a model", "undecided", "1K is the shortest length tested"):
         assert words in text
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_in_a_real_browser(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    rows = curve({4 * K: 20, 8 * K: 20}, ["vt", MARKUP[:-1]], latency=1.0)
-    rows += [
-        prediction("vt", 16 * K, 0, MARKUP),
-        prediction("vt", 16 * K, 1, "", status="error", error="HTTP 500"),
-    ]
-    path = report(write_run(tmp_path, rows, model=MARKUP), tmp_path / "r.html")
-    with (
-        playwright.sync_playwright() as driver,
-        driver.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
-        page, requests, errors = browser.new_page(offline=True), [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(path.as_uri())
-        for width in (1280, 360):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
-        assert page.inner_text("h1").startswith(MARKUP[:-2])
-        assert page.inner_text(".effective") == "8K"
+def opening(tmp_path, predictions, at=None, **header):
+    """The first section of a run's page, in words."""
+    (entry,) = compare(write_run(tmp_path, predictions, **header)).entries
+    values = safe_section(entry, entry.run, at).values
+    texts = [values[name] for name in ("headline", "meaning", "standing", "advice", "basis")]
+    return " ".join([*filter(None, texts), *(caution.text for caution in values["cautions"])])
 
-        kinds = [page.locator(f".heat {kind}").first for kind in (".light", ".dark", ".failed", ".untested")]
-        assert len({kind.evaluate("cell => getComputedStyle(cell).background") for kind in kinds}) == 4
-        kinds[1].click()
-        assert page.inner_text("dialog h2") == "vt at 16K, depth 0%"
-        assert page.inner_text("dialog pre").startswith(MARKUP[:-1])
-        page.click("dialog button")
-        kinds[2].click()
-        assert page.inner_text("dialog pre") == "HTTP 500"
-        assert page.title().endswith("effective context length")
-        assert ([url for url in requests if not url.startswith("data:")], errors) == ([path.as_uri()], [])
+
+def test_the_first_screen_says_safe_up_to(tmp_path):
+    rows = curve({4 * K: 100, 32 * K: 100}, rows=100, time="2026-01-05T10:00:00Z")
+    text = opening(tmp_path, rows + curve({64 * K: 0}, status="too_long"), 64 * K)
+    assert text.startswith("Safe up to 32K tokens") and "2026-01-05" in text
+    assert "25% of the 128K tokens claimed" in text and "It fails at the 64K tokens that you need" in text
+    assert opening(tmp_path, curve({K: 3}, rows=3)).startswith("Not yet shown to be safe")
+
+
+def test_when_every_request_failed_the_error_and_the_cure_are_given(tmp_path):
+    text = opening(tmp_path, curve({K: 0, 2 * K: 0}, status="error", error="HTTP 401 bad key"))
+    result = score(tmp_path)
+    for shown in (text, str(result), str(findings(result))):
+        assert "HTTP 401 bad key" in shown and "resumes" in shown and "--samples" not in shown
+
+
+@pytest.mark.parametrize("rows", [10, 100])
+def test_a_dip_at_the_shortest_length_is_named(tmp_path, rows):
+    text = opening(tmp_path, curve({4 * K: rows * 7 // 10, 8 * K: rows, 16 * K: rows}, rows=rows))
+    assert all("dips to 70% at 4K" in shown for shown in (text, str(score(tmp_path)), str(compare(tmp_path))))
+
+
+def test_a_few_misses_at_the_start_are_no_cut(tmp_path):
+    tasks = [f"task{n}" for n in range(11)]
+    for missed in (1, 2):
+        rows = curve({K: lambda depth: depth > 0}, tasks[:missed], 10) + curve({K: 10}, tasks[missed:], 10)
+        assert score(write_run(tmp_path, rows)).cut is None
+
+
+def test_drift_has_nine_depths_and_a_conclusion(cli, tmp_path):
+    result = cli(
+        "memory", "drift", "--lengths", "16k", "--system", "recent", "--system", "bm25", "--out", tmp_path
+    )
+    conclusion = result.out.splitlines()[-1]
+    assert conclusion.startswith("Best: bm25, which passed 72/72 against") and "chance" not in conclusion
+    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    assert page.select_one(".choice").text == conclusion
+    depths = [cell.text for cell in page.select("section")[1].select("thead th")][1:]
+    assert depths == [f"{depth}%" for depth in (1, 10, 25, 40, 50, 60, 75, 90, 99)]

@@ -9,12 +9,17 @@ function element(tag, className, text) {
 function showCell(button) {
   const data = button.closest("section").querySelector("script");
   data.cells ??= JSON.parse(data.textContent);
-  const { rows, replies } = data.cells[button.dataset.cell];
+  const { rows, scored, replies } = data.cells[button.dataset.cell];
   const cell = button.closest("td");
   const table = cell.closest("table");
   const length = table.rows[0].cells[cell.cellIndex].textContent;
   const depth = cell.parentElement.cells[0].textContent;
-  document.getElementById("cell-title").textContent = `${table.caption.textContent} at ${length}, depth ${depth}`;
+  const { task, metric } = table.dataset;
+  const result = scored ? `${button.textContent.replace("*", "")}% (${metric}) on ${scored} of` : "no score from";
+  document.getElementById("cell-title").textContent = `${task} at ${length}, depth ${depth}`;
+  document.getElementById("cell-about").textContent =
+    `${table.closest(".maps").dataset.model}: ${result} ${rows} ${rows === 1 ? "row" : "rows"}. ` +
+    (table.caption.querySelector("small")?.textContent ?? "");
   document.getElementById("cell-count").textContent =
     `${replies.length} of ${rows} shown, the worst first. The run's predictions.jsonl has them all in full.`;
   document.getElementById("cell-replies").replaceChildren(
@@ -22,8 +27,9 @@ function showCell(button) {
       const card = element("div", reply.outcome === "right" ? "reply right" : "reply", "");
       card.append(
         element("b", "", reply.outcome),
-        element("small", "quiet", `expected: ${reply.expected}`),
-        element("pre", "", reply.text),
+        element("small", "", reply.question ? `question: ${reply.question}` : ""),
+        element("small", "quiet", `expected: ${reply.expected ?? ""}`),
+        element("pre", "", reply.text ?? ""),
         element("small", "quiet", reply.id),
       );
       return card;
@@ -33,8 +39,36 @@ function showCell(button) {
   dialog.scrollTop = 0;
 }
 
+// A drag that selects text and ends outside is a click on the backdrop too, so both ends must be there.
+let onBackdrop = false;
+document.addEventListener("pointerdown", (event) => (onBackdrop = event.target === dialog));
+document.addEventListener("pointerup", (event) => (onBackdrop &&= event.target === dialog));
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button[data-cell]");
   if (button) showCell(button);
-  else if (event.target === dialog) dialog.close(); // the backdrop
+  else if (onBackdrop && event.target === dialog) dialog.close();
 });
+
+// Each map is one tab stop, and the arrow keys move within it, over untested cells.
+const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+document.addEventListener("keydown", (event) => {
+  const from = event.target.closest("button[data-cell]");
+  if (!from || !STEPS[event.key] || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  const [down, across] = STEPS[event.key];
+  const { rows } = from.closest("table");
+  let cell = from.closest("td");
+  do cell = rows[cell.parentElement.rowIndex + down]?.cells[cell.cellIndex + across];
+  while (cell && !cell.querySelector("button"));
+  cell?.querySelector("button").focus();
+});
+document.addEventListener("focusin", ({ target }) => {
+  if (!target.matches("button[data-cell]")) return;
+  target.closest("table").querySelector('[tabindex="0"]').tabIndex = -1;
+  target.tabIndex = 0;
+});
+
+// Paper cannot be clicked, so the settings are opened for it.
+for (const [name, open] of [["beforeprint", true], ["afterprint", false]]) {
+  addEventListener(name, () => document.querySelectorAll("details:not(.doubts)").forEach((each) => (each.open = open)));
+}

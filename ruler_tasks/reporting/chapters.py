@@ -1,0 +1,33 @@
+"""What a page is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .drawing import Drawing
+
+
+class Picture(NamedTuple):
+    name: str
+    """For its file."""
+    caption: str
+    draw: Drawing
+    on_page: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    template: str = "plain.html"
+    """In templates/. This one shows `banners`, `lead`, `text`, pictures, `table`, `notes` and `facts`."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    pictures: list[Picture] = field(default_factory=list)
+    printed: bool = True
+
+
+class Chapter(NamedTuple):
+    """The sections about one thing, such as a run."""
+
+    title: str
+    sections: list[Section]
+    topic: str = "Effective context length"

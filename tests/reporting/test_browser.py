@@ -1,0 +1,135 @@
+"""The page in a real browser: on a desk, on a phone and on paper."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from made_up_runs import K, curve, prediction, write_run
+
+from ruler_tasks import report
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+
+MARKUP = '</script><img src=x onerror="document.title=1"><b>$x^$ {{ 7 * 7 }} 你好 \ud800'
+LENGTHS = [n * 4 * K for n in range(1, 19)]
+A4_PIXELS = 695  # between the margins
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def one(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one")
+    rows = curve({4 * K: 20, 8 * K: 20}, ["vt", MARKUP[:-1]])
+    rows += [
+        prediction("vt", 16 * K, 0, MARKUP, question="Which <b>code</b>?"),
+        prediction("vt", 16 * K, 1, "", status="error", error="HTTP 500"),
+    ]
+    return report(write_run(folder, rows, model=MARKUP), folder / "r.html")
+
+
+@pytest.fixture(scope="module")
+def five(tmp_path_factory):
+    folder, runs = tmp_path_factory.mktemp("five"), []
+    for n, name in enumerate(["dear", "cheap", "border", "weak", "cuts"]):
+        right, status = {"border": 35, "weak": 15}.get(name, 40), "input_truncated" if n == 4 else "ok"
+        rows = curve(dict.fromkeys(LENGTHS[:-4], 40), rows=40, depths=[], cost=1 + (n == 0))
+        rows += curve(
+            dict.fromkeys(LENGTHS[-4:], right), rows=40, depths=[], cost=1 + (n == 0), status=status
+        )
+        runs.append(write_run(folder / name, rows, model=f"some_provider/a-long-model-name-{name}"))
+    return report(runs, folder / "r.html", at=LENGTHS[-1])
+
+
+@pytest.fixture
+def page(browser):
+    page, requests, errors = browser.new_page(offline=True), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    yield page
+    page.close()
+    assert (len([url for url in requests if not url.startswith("data:")]), errors) == (1, [])
+
+
+def past_the_edge(page, selector):
+    script = (
+        "all => all.filter(e => e.getBoundingClientRect().right > innerWidth + 1).map(e => e.textContent)"
+    )
+    return page.eval_on_selector_all(selector, script)
+
+
+def test_names_and_replies_stay_text(page, one):
+    page.goto(one.as_uri())
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert page.inner_text("h1").startswith(MARKUP[:-2])
+    assert page.inner_text(".safe").startswith("Safe up to") and page.inner_text(".effective") == "8K"
+    assert "chain of assignments" in page.inner_text(".tasks")
+    kinds = [page.locator(f".heat {kind}").first for kind in (".light", ".dark", ".failed", ".untested")]
+    assert len({kind.evaluate("cell => getComputedStyle(cell).background") for kind in kinds}) == 4
+    kinds[1].click()
+    assert page.inner_text("dialog h2") == "vt at 16K, depth 0%"
+    assert page.inner_text("dialog pre").startswith(MARKUP[:-1])
+    for words in (MARKUP[:-2], "0% (recall) on 1 of 1 row.", "question: Which <b>code</b>?"):
+        assert words in page.inner_text("dialog")
+    page.click("dialog button")
+    kinds[2].click()
+    assert page.inner_text("dialog pre") == "HTTP 500"
+    assert page.title().endswith("effective context length")
+
+
+def test_a_map_is_one_tab_stop_and_its_dialog_survives_a_drag(page, one):
+    page.goto(one.as_uri())
+    stops = page.locator('.heat button:not([tabindex="-1"])')
+    assert stops.count() == page.locator(".heat").count() == 2
+    stops.first.focus()
+    for key in ("ArrowLeft", "ArrowUp", "ArrowDown", "ArrowRight", "ArrowUp", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    assert (page.inner_text("dialog h2"), stops.count()) == ("vt at 16K, depth 0%", 2)
+    page.hover("dialog pre")
+    page.mouse.down()
+    page.mouse.move(2, 2)
+    page.mouse.up()
+    assert page.is_visible("dialog")
+    page.mouse.click(2, 2)
+    assert not page.is_visible("dialog")
+
+
+def test_on_a_phone_the_choice_fits_and_names_stay_in_view(page, five):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(five.as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.locator(".standings td:visible").count() == 30 and not past_the_edge(page, ".standings td")
+    assert page.locator(".chosen").bounding_box()["y"] < 740
+    for table in (page.locator(".scroll:has(.numbers)").first, page.locator(".scroll:has(.heat)").first):
+        assert table.evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 0
+        assert table.locator("tbody th").first.bounding_box()["x"] > 0
+    assert page.locator(".heat button", has_text="cut").count() == 4
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler")
+def test_on_paper_the_choice_is_page_one_and_every_column_survives(page, five, tmp_path):
+    page.goto(five.as_uri())
+    page.pdf(path=tmp_path / "r.pdf", format="Letter")
+    command = ["pdftotext", "-layout", tmp_path / "r.pdf", "-"]
+    first, *rest = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\f")[:-1]
+    assert "Choose some_provider/a-long-model-name-cheap" in first and "cuts prompts" in first
+    assert "Score by length" in first and "Leaderboard" not in first and "Leaderboard" in rest[0]
+    assert len(rest) <= 7
+    assert {f"{length // K}K" for length in LENGTHS} | {"auc"} <= set(re.findall(r"\w+", rest[0]))
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4_PIXELS, "height": 1000})
+    page.eval_on_selector_all("section", "all => all.forEach(each => each.className = '')")  # as for one run
+    assert not past_the_edge(page, "th, td, img")
