@@ -138,9 +138,12 @@ def _tokenizer_named(replies: Iterable[OutsideReply], data: StrPath) -> str | No
 
 
 def _without_dataset(path: Path) -> Run:
+    summaries = reported.summaries_under(path)
     if files := _ruler_predictions(path):
+        for alone in {summary.parent for summary in summaries} - {file.parent for file in files}:
+            log.warning("warning: %s is left out, as it has a summary but no replies: score it apart", alone)
         return _of_ruler(path, files)
-    if summaries := reported.summaries_under(path):
+    if summaries and (path.is_dir() or reported.is_summary(path)):
         return reported.read_summaries(path, summaries)
     if results := reported.eval_files_under(path):
         if results[1:]:

@@ -67,11 +67,16 @@ def summaries_under(root: Path) -> list[Path]:
     """RULER writes `summary-TASK.csv` for a single task. Where it later wrote `summary.csv`, that stands."""
     paths = [path for path in files_under(root, ".csv") if re.fullmatch(r"(?i)summary(-.+)?", path.stem)]
     whole = {path.parent for path in paths if "-" not in path.stem}
-    return [p for p in paths if ("-" not in p.stem or p.parent not in whole) and read_csv(p, _names_tasks)]
+    return [path for path in paths if "-" not in path.stem or path.parent not in whole]
 
 
 def _names_tasks(cells: list[str]) -> bool:
-    return bool(cells[1:]) and cells[0].strip().lower() == "tasks"
+    return bool(cells[1:]) and "tasks" in (cell.strip().lower() for cell in cells[:2])
+
+
+def is_summary(path: Path) -> bool:
+    """A table of scores by length may have the same name."""
+    return path.is_file() and bool(summaries_under(path) and read_csv(path, _names_tasks))
 
 
 def read_summaries(root: Path, paths: Sequence[Path]) -> Run:
@@ -83,7 +88,10 @@ def _summary(path: Path) -> Iterator[Mean]:
     length = next(filter(None, (length_named(f.name) for f in list(path.absolute().parents)[:3])), None)
     if not length:
         raise InputError(f"{path} does not say which length it is of: put it under a folder named like 4096")
-    rows = {cells[0].strip().lower(): cells[1:] for _, cells in read_csv(path, _names_tasks) if cells}
+    if not (table := read_csv(path, _names_tasks)):
+        raise InputError(f"{path} has no row that starts with Tasks, as RULER's summary does: write it again")
+    at = [cell.strip().lower() for cell in table[0][1]].index("tasks")  # pandas may put an index first
+    rows = {cells[at].strip().lower(): cells[at + 1 :] for _, cells in table if cells[at:]}
     for column, task in enumerate(name.strip() for name in rows["tasks"]):
         said, nulls = (
             "".join(rows.get(name, [])[column : column + 1]).strip() for name in ("score", "nulls")
