@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from ..util.errors import InputError
@@ -107,6 +108,9 @@ def _find_table(path: Path) -> tuple[list[str], Rows]:
     rows = [(line, list(map(_clean, cells))) for line, cells in read_csv(path, _header_rank)]
     if not rows:
         raise InputError(f"{path} has no header that names lengths: begin it like model,claimed,4K,8K,16K")
+    if path.suffix.lower() == ".md":  # a row's first bar is optional, and other text or tables may follow
+        table = takewhile(lambda row: row[1][1:], rows)
+        rows = [(line, cells if cells[0] else cells[1:]) for line, cells in table]
     return rows[0][1], rows[1:]
 
 

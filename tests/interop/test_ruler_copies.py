@@ -170,7 +170,7 @@ def test_tables_as_readmes_and_excel_have_them(tmp_path):
     (tmp_path / "a.md").write_text(
         "# Results\n\n|Models|Claimed|4K|8K|16K|\n|:-:|:-:|:-:|:-:|:-:|\n"
         "|[Café](https://example.org/a) (7B)|32K|<ins>96.7</ins>|**80.1**<sup>1</sup>|TBD|\n"
-        "|B|8K|90|⏳|pending|\n",
+        "B|8K|90|⏳|pending|\n\n|Task|Size|Note|\n|vt|big|hard|\n",
         "utf-8",
     )
     (tmp_path / "a.csv").write_text("model;4K;8K\nCafé (7B);96,7;80,1\nB;90;\n", "cp1252")
