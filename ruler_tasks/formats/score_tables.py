@@ -21,7 +21,7 @@ _BLANKS |= {"tbd", "tba", "todo", "pending", "wip", "running", "…", "..."}
 _SCORE = re.compile(r"\+?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})? ?(%?)")
 _GROUPED = re.compile(r"\d{1,3}(?:[,. '’]\d{3})+")
 _MARKUP = re.compile(
-    r"\[([^\[\]]*)\]\([^()]*\)|<sup>[^<]*</sup>|</?(?:ins|u|b|i|em|strong|br|span|a|mark|font)\b[^<>]*>"
+    r"\[([^\[\]]*)\]\((?:[^()]|\([^()]*\))*\)|<sup>[^<]*</sup>|</?(?:ins|u|b|i|em|strong|br|span|a|mark|font)\b[^<>]*>"
     r"|\*\*|(?<=\d)[*†‡]+|^\s*\*(?=\d)",
     re.IGNORECASE,
 )

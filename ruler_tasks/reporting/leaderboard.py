@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..formats.reply_files import has_replies
+from ..formats.reported import is_summary, one_by_one
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import Published, length_in, read_published
@@ -224,6 +225,7 @@ def compare(
     """
     criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
     given = [sources] if isinstance(sources, str | os.PathLike | Run | Score) else list(sources)
+    given = [one for source in given for one in one_by_one(source)]
     entries: list[Entry] = []
     for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
@@ -260,7 +262,10 @@ def _rank(entry: Entry) -> tuple[int, float]:
 
 def _is_table(path: Path) -> bool:
     return (
-        not path.is_dir() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".md") and not has_replies(path)
+        not path.is_dir()
+        and path.suffix.lower() in (".csv", ".tsv", ".txt", ".md")
+        and not has_replies(path)
+        and not is_summary(path)
     )
 
 

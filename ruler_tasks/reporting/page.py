@@ -13,6 +13,7 @@ from typing import Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
+from ..formats.reported import eval_files_under, is_reported
 from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
@@ -85,7 +86,11 @@ def refresh_report(folder: Path) -> None:
 
 
 def _score_chapters(board: Leaderboard) -> list[Chapter]:
-    chapters = [run_chapter(e, e.run, board.at, len(board.runs)) for e in board.entries if e.run]
+    chapters = [
+        run_chapter(e, e.run, board.at, len(board.runs))
+        for e in board.entries
+        if e.run and not is_reported(e.run.run)
+    ]
     if not chapters:
         return [*([decision_chapter(board)] if board.at else []), leaderboard_chapter(board)]
     return [decision_chapter(board), leaderboard_chapter(board), *chapters] if board.entries[1:] else chapters
@@ -94,7 +99,7 @@ def _score_chapters(board: Leaderboard) -> list[Chapter]:
 def _stored_chapters(path: Path) -> list[Chapter]:
     """Of the receipts and the diagnosis in a folder, or of one such file."""
     if not path.is_dir():
-        if path.suffix.lower() != ".json" or not path.is_file():
+        if path.suffix.lower() != ".json" or not path.is_file() or eval_files_under(path):
             return []
         if is_diagnosis(path):
             return [diagnosis_chapter(read_diagnosis(path))]

@@ -32,6 +32,16 @@ def test_every_eval_ever_carries_the_intervals_and_is_read_back(ours, tmp_path):
     assert "reported means" in str(score(file)) and "Traceback" not in str(board)
 
 
+def test_a_folder_of_results_makes_one_leaderboard(cli, data, ours, tmp_path):
+    export(ours.run, tmp_path / "all/a", to="every-eval-ever")
+    export(run(data, "baseline/solver", tmp_path / "run"), tmp_path / "all/b", to="every-eval-ever")
+    assert [entry.model for entry in compare(tmp_path / "all").entries] == ["baseline/solver", ours.model]
+    for flags in (["--tidy"], ["--latex"], ["--json"], ["--at", "2k"]):
+        assert cli("compare", tmp_path / "all", *flags).code == 0
+    file = next((tmp_path / "all/a").rglob("*.json"))
+    assert cli("report", tmp_path / "all/b", file, ours.run.path, "--out", tmp_path / "page.html").code == 0
+
+
 def test_a_reference_reader_and_missing_rows_stay_marked(data, tmp_path):
     done = run(data, "baseline/solver", tmp_path / "run")
     journal = done.path / "predictions.jsonl"

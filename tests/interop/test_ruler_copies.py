@@ -152,6 +152,8 @@ def test_summaries_alone_give_rulers_number(cli, tmp_path):
     assert (result["model"], result["effective"]["length"], result["cells"][0]["strict"]) == ("m", 8192, None)
     assert "reported means" in cli("score", tmp_path / "m").out
     assert [entry.effective.length for entry in compare([tmp_path / "m"] * 2).entries] == [8192] * 2
+    assert compare(folder / "summary.csv").entries[0].scores == pytest.approx({16384: 0.41325})
+    assert cli("report", tmp_path / "m", "--out", tmp_path / "page.html").code == 0
     (folder / "summary.csv").write_text("0,1\nTasks,vt\nScore,high\n")
     with pytest.raises(InputError, match=r"summary\.csv"):
         score(tmp_path / "m")
