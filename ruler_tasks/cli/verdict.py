@@ -23,6 +23,11 @@ def add_verdict_flags(parser: argparse.ArgumentParser) -> None:
 def print_score(score: "Score", args: argparse.Namespace, shortfall: str | None = None) -> int:
     from ..results.outcome import outcome_json
 
+    if args.require and not args.json:
+        from ..reporting.leaderboard import compare
+
+        if decision := compare(score, at=args.require).decision:
+            print(" ".join(decision.alone).strip(), end="\n\n")
     print(json.dumps(score.to_json() | outcome_json(score, args.require), indent=2) if args.json else score)
     if problem := _unmet(score, args.require) or shortfall:
         raise WorkError(problem)

@@ -95,6 +95,19 @@ class Decision:
                 lines.append(f"{furthest.name} goes furthest: it is safe up to {length}.")
         return lines
 
+    @property
+    def alone(self) -> tuple[str, str]:
+        """For one model: how it stands, and what follows from that."""
+        (own,), need = self.standings, f"at the {format_length(self.at)} tokens that you need"
+        if own.passes is None:
+            so_far = {"pass": ": it passes so far", "fail": ": it fails so far"}
+            lean = so_far.get(ruled_outcome(own.entry, self.at))
+            return f"It is undecided {need}{f'{lean}, but not surely' if lean else ''}.", self.next_step(own)
+        cost = (
+            f"One such request costs {own.cost.replace('~', 'about ')}." if own.passes and own.price else ""
+        )
+        return f"It {'passes' if own.passes else 'fails'} {need}.", cost
+
     def _promise(self, standing: Standing) -> tuple[float, int]:
         entry = standing.entry
         return next((score for n, score in entry.scores.items() if n >= self.at), 0), entry.safe or 0
@@ -120,9 +133,8 @@ class Decision:
             return f"{name} {scores}, which is too close to settle with under {_MOST_ROWS:,} rows."
         extra = int(float(f"{max(rows - row.n, row.n / 2, 10):.1g}"))
         cost = f" ({format_dollars(extra * standing.price)})" if standing.price else ""
-        return (
-            f"{name} {scores}: roughly {extra:,} more rows{cost} should settle it, so {more or _more(run)}."
-        )
+        more = more or _more(run, row.length)
+        return f"{name} {scores}: roughly {extra:,} more rows{cost} should settle it, so {more}."
 
     def rows(self) -> list[list[str]]:
         at = format_length(self.at)
@@ -132,7 +144,7 @@ class Decision:
             rows.append(
                 [
                     each.name,
-                    WORDS[each.passes] if entry.run else f"{published_outcome(entry, self.at)}, as published",
+                    WORDS[each.passes] if entry.run else f"{ruled_outcome(entry, self.at)}, as published",
                     format_length(entry.claimed) if entry.claimed else "unknown",
                     short_safe(entry.safe, entry.lengths) if entry.run else "-",
                     short_estimate(entry.estimate, entry.lengths),
@@ -179,7 +191,7 @@ def standing_json(entry: Entry, decision: Decision | None) -> dict[str, Any]:
         found = outcome_json(entry.run, at)
     else:
         found = {
-            "outcome": published_outcome(entry, at) if at else "decided",
+            "outcome": ruled_outcome(entry, at) if at else "decided",
             "surely_passes": None,
             "error": None,
         }
@@ -189,7 +201,7 @@ def standing_json(entry: Entry, decision: Decision | None) -> dict[str, Any]:
     return found | {"at": at, "price": own.price, "latency": own.latency, "chosen": own is decision.choice}
 
 
-def published_outcome(entry: Entry, at: int) -> str:
+def ruled_outcome(entry: Entry, at: int) -> str:
     if (entry.effective.length or 0) >= at:
         return "pass"
     return "fail" if (entry.effective.first_failing or math.inf) <= at else "undecided"
@@ -212,8 +224,11 @@ def _by_length(run: Score, name: str, summary: Callable[[list[float]], float]) -
     return {length: summary(found[length]) for length in sorted(found)}
 
 
-def _more(run: Score) -> str:
-    return "raise --max-cost or --samples" if run.probe else "run it with more --samples"
+def _more(run: Score, length: int) -> str:
+    if not run.probe:
+        return "run it with more --samples"
+    # A probe that has its own answer would send nothing more.
+    return "raise --max-cost or --samples" if run.undecided else f"run eval --lengths {format_length(length)}"
 
 
 def _names(standings: Iterable[Standing]) -> str:

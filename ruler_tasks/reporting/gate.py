@@ -161,15 +161,16 @@ def _check_pairable(new: Score, old: Score) -> None:
         )
     if not any(cell.scored for cell in old.replies.values()):
         raise InputError(f"the baseline {old.run.path} has no reply to pair with: finish that run first")
+    if endpoint_error(new) and not any(cell.scored for cell in new.replies.values()):
+        return  # it may have died before its rows were made
     other_rows = {
         name: pair
         for name, pair in differences(old, new).items()
         if name.startswith("data ") and name.removeprefix("data ") not in _SAME_PUZZLES
     }
     if other := described(other_rows, without=new.tasks.keys() ^ old.tasks.keys()):
-        raise InputError(
-            f"the runs cannot be paired, as they differ in {other}: run again with the baseline's flags"
-        )
+        fix = "the baseline's flags" + " and --task-version TASK=N (unset is 1)" * ("task_versions" in other)
+        raise InputError(f"the runs cannot be paired, as they differ in {other}: run again with {fix}")
     scored = (task for (task, _), cell in new.replies.items() if cell.scored and task in old.tasks)
     if new.criteria.metric != old.criteria.metric and any(
         new.tasks[task].metric != old.tasks[task].metric for task in scored

@@ -62,19 +62,7 @@ def decision_chapter(board: Leaderboard) -> Chapter:
 
 
 def safe_section(entry: Entry, score: Score, at: int | None) -> Section:
-    standing = advice = None
-    if at:
-        decision = decide([entry], at)
-        own, length = decision.standings[0], format_length(at)
-        standing = {
-            True: f"It passes at the {length} tokens that you need.",
-            False: f"It fails at the {length} tokens that you need.",
-            None: f"It is undecided at the {length} tokens that you need.",
-        }[own.passes]
-        if own.passes is None:
-            advice = decision.next_step(own)
-        elif own.passes and own.price:
-            advice = f"One such request costs {own.cost.replace('~', 'about ')}."
+    standing, advice = decide([entry], at).alone if at else (None, None)
     headline, meaning = _safe_words(score)
     values = {
         "reference": score.run.header.reference,

@@ -118,7 +118,13 @@ def _other_files(first: Score, second: Score) -> bool:
 
 
 def _data(run: Score) -> dict[str, Any]:
-    return {name: value for name, value in run.run.header.dataset.items() if name not in _SAID_ELSEWHERE}
+    data = {name: value for name, value in run.run.header.dataset.items() if name not in _SAID_ELSEWHERE}
+    if isinstance(
+        versions := data.get("task_versions"), dict
+    ):  # runs from before versions had only the first
+        data["task_versions"] = {task: version for task, version in versions.items() if version != 1}
+    # With no look-alikes a task is at its first version, so the versions already say that.
+    return data | ({"lookalikes": None} if data.get("lookalikes") == 0 else {})
 
 
 def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pair:

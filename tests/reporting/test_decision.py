@@ -155,3 +155,12 @@ def test_curves_keep_the_order_given_and_darken(made):
 def test_a_quarter_looks_like_a_quarter(made):
     claimed, effective = compare(made("a")).chart().axes[0].patches
     assert effective.get_window_extent().width / claimed.get_window_extent().width == pytest.approx(0.25)
+
+
+def test_one_model_opens_on_the_required_length(cli, tmp_path):
+    rows = ["--tasks", "niah_single_1", "--lengths", "1k", "--samples", 3, "--require", "1k"]
+    result = cli("eval", "--model", "baseline/solver", *rows, "--out", tmp_path)
+    words = "It is undecided at the 1K tokens that you need: it passes so far, but not surely."
+    assert (result.code, result.out.startswith(words)) == (0, True)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert words in page and score(tmp_path).run.predictions[0].question[-20:] in page

@@ -26,9 +26,9 @@ def noisy(seed, scores, rows=200, **fields):
 
 @pytest.fixture
 def gate(cli, tmp_path):
-    def call(new, old, *flags, planned=None, old_header=None, **header):
-        write_run(tmp_path / "old", old, **old_header or {})
-        write_run(tmp_path / "new", new, planned, **header)
+    def call(new, old, *flags, **header):
+        write_run(tmp_path / "old", old)
+        write_run(tmp_path / "new", new, **header)
         return cli(
             "compare", tmp_path / "new", "--baseline", tmp_path / "old", "--fail-on-regression", *flags
         )
@@ -104,7 +104,9 @@ def test_lost_rows_are_no_wrong_answers_and_no_pass(gate, status, outcome, words
 
 
 def test_a_dead_endpoint_is_told_from_a_regression(gate):
-    result = gate(curve({K: 0}, status="error", error="HTTP 401"), curve({K: 20}), "--json")
+    result = gate(
+        curve({K: 0}, status="error", error="HTTP 401"), curve({K: 20}), "--json", dataset={"seed": 7}
+    )
     found = json.loads(result.out)
     assert (result.code, found["outcome"], found["regression"], found["error"]) == (
         1,
@@ -148,3 +150,10 @@ def test_with_real_rows(cli, tmp_path, monkeypatch):
     for name in ("seed", "probe"):
         result = cli("compare", tmp_path / name, "--baseline", tmp_path / "old")
         assert result.code == 2 and name in result.err
+
+
+def test_a_baseline_from_before_a_task_was_revised(gate):
+    rows = curve({K: 20})
+    assert gate(rows, rows, dataset={"task_versions": {"vt": 1}, "lookalikes": 0}).code == 0
+    revised = gate(rows, rows, dataset={"task_versions": {"vt": 2}})
+    assert revised.code == 2 and "--task-version" in revised.err
