@@ -1,6 +1,5 @@
 """What `evaluate`, `probe` and their dry runs decide before the first row: one model, its tasks and rows."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,15 +24,7 @@ from ..runner.row_plan import RowPlan, draft_rows, size_rows
 from ..runner.session import begin_afresh
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
-from ..util.lengths import auto_lengths
-
-log = logging.getLogger(__name__)
-
-# Two cores read 100 to 500 tokens a second even with a 135M model, so a first result needs a small test.
-_CPU_TASKS = ("niah_single_2", "niah_multikey_1")
-_CPU_SAMPLES = 3
-_CPU_LONGEST = 4096
-_CPU_REPLY_TOKENS = 16
+from .small_test import small_test
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +47,16 @@ class Plan:
 
     def generate(self) -> Dataset:
         rows, chosen = self.rows, only(self.given, "samples", "workers")
-        return generate(
+        data = generate(
             self.out / DATA, tasks=self.tasks, lengths=rows.lengths, settings=rows.settings, **chosen
         )
+        sent = [
+            replace(data, cells=[cell]).select(samples=self._samples_at(cell.length)) for cell in data.cells
+        ]
+        return replace(data, cells=[part.cells[0] for part in sent])
+
+    def _samples_at(self, length: int) -> int:
+        return int(self.given.get("rows_at", {}).get(length, self.given["samples"]))
 
     def probe_setup(self) -> ProbeSetup:
         return set_up(self.model, self.tasks, self.rows, criteria_from(self.scoring), self.given)
@@ -76,7 +74,7 @@ class Plan:
                 request = loaded.request(
                     replace(sample, length=length, reserve=reserve, input_tokens=length - reserve)
                 )
-                if left := count * len(settings.depths or [0]) - finished[task, length]:
+                if left := self._samples_at(length) * len(settings.depths or [0]) - finished[task, length]:
                     loads.append(Load(length, left, Usage(request.tokens, request.max_tokens)))
         notes = [f"Tasks: {', '.join(self.tasks)}; --samples {count}."]
         if finished:
@@ -104,13 +102,14 @@ def make_plan(
     if probing:
         check_bars(criteria)
     loaded = load_model(model, run_options(options, only(keywords, *RUN_GROUPS)))
-    if not probing and isinstance(loaded, LocalModel) and loaded.device == "cpu":
-        given = _small_test(loaded, given)
-    tasks = select_tasks(given.get("tasks"), given.get("suite"))
     begun = None if loaded.options.fresh else folder
+    header = begun_header(begun) if begun else None
+    if not probing and isinstance(loaded, LocalModel) and loaded.device == "cpu":
+        given = small_test(loaded, given, header)
+    tasks = select_tasks(given.get("tasks"), given.get("suite"))
     if not probing:
         given.setdefault("samples", default_samples(len(tasks)))
-        if begun and (header := begun_header(begun)):
+        if begun and header:
             had = {"tasks": sorted(header.dataset.get("tasks", [])), "samples": header.dataset.get("samples")}
             refuse_changes(
                 begun, had, {"tasks": sorted(tasks), "samples": given["samples"]}, "the dataset's "
@@ -128,17 +127,3 @@ def size_plan(plan: Plan, *, dry_run: bool = False) -> Plan:
     return replace(
         plan, rows=size_rows(plan.model, folder, plan.tasks, plan.given, plan.rows, dry_run=dry_run)
     )
-
-
-def _small_test(model: Model, given: dict[str, Any]) -> dict[str, Any]:
-    lengths = auto_lengths(min(model.window or _CPU_LONGEST, _CPU_LONGEST))
-    small: dict[str, Any] = {"lengths": lengths, "samples": [_CPU_SAMPLES]}
-    if not given.keys() & {"tasks", "suite"}:
-        small["tasks"] = _CPU_TASKS
-        # After a pre-filled prefix the answer comes at once, and the rest is chatter at 20 tokens a second.
-        if not (model.options.max_tokens or model.thinking_tokens) and model.format.prefix == "prefill":
-            model.change(max_tokens=_CPU_REPLY_TOKENS)
-            small["max-tokens"] = [_CPU_REPLY_TOKENS]
-    if flags := [f"--{name} {','.join(map(str, own))}" for name, own in small.items() if name not in given]:
-        log.info("no GPU, so the defaults are small. Using %s", " ".join(flags))
-    return only(small, "selection") | {"samples": _CPU_SAMPLES} | given

@@ -5,6 +5,9 @@ from dataclasses import replace
 import pytest
 
 from ruler_tasks import RunOptions, evaluate, generate, open_dataset, run
+from ruler_tasks.api.plan import make_plan, size_plan
+from ruler_tasks.api.small_test import small_test
+from ruler_tasks.formats.runs import RunHeader
 from ruler_tasks.models import local
 from ruler_tasks.models.choosing import load_model
 from ruler_tasks.runner.session import open_session
@@ -91,3 +94,22 @@ def test_a_shared_context_is_read_once_and_the_replies_are_the_same(real_model, 
             0,
             next(r.pred.strip() for r in shared if r.id == row.id),
         )
+
+
+def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(real_model, out):
+    if local.best_device() != "cpu":
+        pytest.skip("the small test is for a CPU")
+    plan = size_plan(make_plan(real_model, out, None, {}))
+    assert [(cell.length, cell.rows) for cell in plan.generate().cells[:4]] == [
+        (1024, 16),
+        (2048, 8),
+        (4096, 4),
+        (8192, 2),
+    ]
+    assert plan.bill().total.requests == 60
+    earlier = RunHeader(model=real_model, dataset={"questions_per_context": 1})
+    assert small_test(plan.model, {}, earlier) == {
+        "lengths": [1024, 2048, 4096],
+        "samples": 3,
+        "tasks": tuple(plan.tasks),
+    }
