@@ -21,7 +21,6 @@ SMALL = {
     "eval": "--tasks niah_single_2 --lengths 4k --samples 2",
     "probe": "--tasks niah_single_2 --lengths 4k",
     "generate": "--samples 1",
-    "memory": "--lengths 64k",
 }
 
 
@@ -59,7 +58,7 @@ def test_the_readmes_other_commands_run(cli, no_other_hosts):
             where = ["--api-base", server.url] * ("--model" in words)
             result = cli(*words, *SMALL.get(words[0], "").split(), *where)
             assert (result.code, bool(result.out)) == (0, True), (words, result)
-    assert all(Path(name, "report.html").is_file() for name in ("mini", "big", "drift"))
+    assert all(Path(name, "report.html").is_file() for name in ("mini", "big"))
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def add_model_flags(parser: argparse.ArgumentParser, *, several: bool = False) -
         )
     else:
         add("--model", required=True, metavar="M", help=names)
-    add("--out", metavar="DIR", help="where replies go; the same command resumes there (eval: runs/MODEL)")
+    add(
+        "--out", metavar="DIR", help="where replies go; the same command resumes there (default: under runs/)"
+    )
     add = _group(parser, "cost").add_argument
     add("--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing")
     add_options(parser, *RUN_GROUPS)

@@ -136,17 +136,20 @@ _OTHERS = {
     },
     "verdict": {
         "metric": Option(
-            choice("recall", "strict"), "recall|strict", "default: recall for RULER's tasks, else strict"),
+            choice("recall", "strict"), "recall|strict",
+            "credit any mention (recall) or only the final answer (strict); default: by task"),
         "rule": Option(
-            choice("threshold", "margin"), "threshold|margin", "a fixed bar (default), or the model's start"),
-        "threshold": Option(share, "X", "the fixed bar (default 0.856, RULER's)"),
+            choice("threshold", "margin"), "threshold|margin",
+            "pass at a fixed score (default), or near the shortest length's"),
+        "threshold": Option(share, "X", "the score needed to pass (default 0.856, RULER's)"),
         "margin": Option(share, "X", "the drop that the margin rule allows (default 0.05)"),
-        "floor": Option(share, "X", "the margin rule's least starting score (default 0.5)"),
+        "floor": Option(share, "X", "the margin rule's least score when short (default 0.5)"),
     },
     "probe": {
         "precision": Option(number(1.05, 1000), "X", "stop once the estimate's range is within a factor X"),
         "refine": Option(whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times"),
-        "error_rate": Option(number(0.0001, 0.25), "X", "for a length 3 points from the bar (default 0.15)"),
+        "error_rate": Option(
+            number(0.0001, 0.25), "X", "how often a close length may be misjudged (default 0.15)"),
     },
     "several": {
         "same_text": Option(

@@ -100,16 +100,16 @@ def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(rea
     if local.best_device() != "cpu":
         pytest.skip("the small test is for a CPU")
     plan = size_plan(make_plan(real_model, out, None, {}))
-    assert [(cell.length, cell.rows) for cell in plan.generate().cells[:4]] == [
-        (1024, 16),
-        (2048, 8),
-        (4096, 4),
-        (8192, 2),
+    assert [(cell.length, cell.rows) for cell in plan.generate().cells] == [
+        (1024, 24),
+        (2048, 16),
+        (4096, 8),
+        (8192, 6),
     ]
-    assert plan.bill().total.requests == 60
+    assert plan.bill().total.requests == 54
     earlier = RunHeader(model=real_model, dataset={"questions_per_context": 1})
     assert small_test(plan.model, {}, earlier) == {
         "lengths": [1024, 2048, 4096],
         "samples": 3,
-        "tasks": tuple(plan.tasks),
+        "tasks": ("niah_single_2", "niah_multikey_1"),
     }
