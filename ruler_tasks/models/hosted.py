@@ -144,9 +144,10 @@ class HostedModel(Model):
                     ):
                         first = time.monotonic() - started
             except Exception as error:
-                if not (wire.stream_ended and in_openai_shape(wire.objects())):
+                whole = wire.stream_ended if stream else wire.status == 200
+                if not (whole and in_openai_shape(wire.objects())):
                     raise self.failure(error, wire) from None
-                response = None  # the stream is whole, and only litellm wants a finish reason
+                response = None  # the reply is whole and paid for, whatever litellm makes of it
         return replace(self._read(wire, converted, response), first_token_latency=first)
 
     def _read(self, wire: Wire, converted: list[dict[str, Any]], response: Any) -> Reply:

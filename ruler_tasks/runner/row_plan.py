@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 from tqdm import tqdm
@@ -122,7 +123,8 @@ def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) 
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
         left = sorted(session.recorder.to_send(rows), key=lambda row: row.length)
-        with tqdm(total=len(left), desc="calibrating", unit="request", disable=not left, leave=False) as bar:
+        quiet = not left or current_thread() is not main_thread()  # several models' bars would overlap
+        with tqdm(total=len(left), desc="calibrating", unit="request", disable=quiet, leave=False) as bar:
             session.stream(lambda: left, lambda row: bar.update())
         if session.stopped == "budget":
             raise WorkError(
