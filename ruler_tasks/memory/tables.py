@@ -43,10 +43,12 @@ def conclusion(receipt: Receipt) -> str:
     if len(receipt.systems) == 1:
         return f"{name} passed {share}."
     if equals:
-        tied = f"{' and '.join(printable(system.name) for system in [best, *equals])} tie at {share}"
+        tied = f"ties with {' and '.join(printable(system.name) for system in equals)} at {share}"
         if round(_tokens_used(best)) == round(_tokens_used(equals[0])):
-            return f"{tied}."
-        return f"Best: {name}. {tied}, and it uses the fewest tokens ({_tokens_used(best):,.0f} a question)."
+            return f"{name} {tied}."
+        return (
+            f"Best: {name}, which {tied} and uses the fewest tokens ({_tokens_used(best):,.0f} a question)."
+        )
     others = [(rate, system) for rate, system in rates if system is not best]
     if not others:
         return f"Only {name} answered, and it passed {share}."

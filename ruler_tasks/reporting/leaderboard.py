@@ -1,7 +1,6 @@
 """`compare`: runs and published scores in one leaderboard."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -12,11 +11,9 @@ from ..formats.reply_files import has_replies
 from ..formats.reported import is_summary, one_by_one
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
-from ..formats.score_tables import Published, length_in, read_published
+from ..formats.score_tables import read_published
 from ..options.keywords import checked
-from ..results.cautions import cautions
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
-from ..results.estimating import bar_of
 from ..results.result import Score
 from ..results.table import as_html
 from ..results.tidy import COLUMNS, frame_of
@@ -25,21 +22,11 @@ from ..results.wording import (
     basis_line,
     short_length,
 )
-from ..scorers.crossing import interpolated
-from ..scorers.evidence import area
-from ..scorers.intervals import Estimate
-from ..scorers.rules import (
-    Effective,
-    Judgement,
-    by_margin,
-    by_threshold,
-    effective_length,
-)
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.text import aligned, printable
 from .decision import Decision, decide, standing_json
-from .entry import Entry
+from .entry import Entry, published_entry, run_entry
 from .gate import Gate, hold_to_baseline
 from .pairs import Pair, pair_up, text_line
 from .rows import TaskTable, cell_records, length_rows, model_records, task_table
@@ -229,11 +216,11 @@ def compare(
     entries: list[Entry] = []
     for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
-            entries.append(_from_run(source))
+            entries.append(run_entry(source))
         elif not isinstance(source, Run | Score) and _is_table(local_path(source)):
-            entries += [_from_published(row, criteria) for row in read_published(source)]
+            entries += [published_entry(row, criteria) for row in read_published(source)]
         else:
-            entries.append(_from_run(score(source, claimed=claimed, **options)))
+            entries.append(run_entry(score(source, claimed=claimed, **options)))
     if not entries:
         raise InputError("nothing to compare: give runs, or a CSV of scores by length")
     entries = list(_told_apart(entries))
@@ -267,71 +254,6 @@ def _is_table(path: Path) -> bool:
         and not has_replies(path)
         and not is_summary(path)
     )
-
-
-def _from_run(run: Score) -> Entry:
-    return Entry(
-        model=run.model,
-        label=run.label,
-        claimed=run.claimed,
-        effective=run.effective,
-        estimate=run.estimate,
-        auc=run.auc,
-        scores={
-            row.length: row.score
-            for row in run.lengths
-            if row.score is not None and not run.is_cut(row.length)
-        },
-        lengths=list(run.levels),
-        cautions=cautions(run),
-        run=run,
-    )
-
-
-def _from_published(row: Published, criteria: Criteria) -> Entry:
-    lengths = [length for length in row.lengths if min(row.scores) <= length <= max(row.scores)]
-    effective = _effective(row.scores, lengths, criteria)
-    return Entry(
-        model=row.model,
-        label=row.model,
-        claimed=row.claimed,
-        effective=effective,
-        estimate=interpolated(row.scores, bar_of(criteria)),
-        auc=area(row.scores),
-        scores=row.scores,
-        lengths=lengths,
-        stated=row.stated,
-        # What a table states was found with RULER's rule, whatever rule we are asked to rank by.
-        contradicts=_contradicts(row.stated, _effective(row.scores, lengths, Criteria())),
-    )
-
-
-def _effective(scores: dict[int, float], lengths: list[int], criteria: Criteria) -> Effective:
-    def judge(length: int) -> Judgement:
-        if length not in scores:
-            return Judgement(None, None, "untested")
-        here, start = (Estimate(scores[n], scores[n], scores[n], 0.0, 1.0) for n in (length, lengths[0]))
-        if criteria.rule == "threshold":
-            return by_threshold(here, criteria.threshold)
-        return (
-            by_threshold(here, criteria.floor)
-            if length == lengths[0]
-            else by_margin(here, start, criteria.margin)
-        )
-
-    return effective_length({length: judge(length) for length in lengths})
-
-
-def _contradicts(stated: str | None, found: Effective) -> bool:
-    text = stated or ""
-    length = length_in(text.strip("<>=≥+* "))
-    if length is None:
-        return False
-    if text.startswith("<"):
-        return (found.length or 0) >= length
-    if found.first_failing is not None and found.first_failing <= length:
-        return True
-    return not re.search("[>≥+]", text) and (found.length or 0) > length
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:
