@@ -11,7 +11,7 @@ cdla-permissive-2.0 cdla-sharing-1.0 creativeml-openrail-m deepfloyd-if-license 
 etalab-2.0 eupl-1.1 eupl-1.2 fair-noncommercial-research-license gemma gfdl gpl gpl-2.0 gpl-3.0 h-research
 intel-research isc lgpl lgpl-2.1 lgpl-3.0 lgpl-lr llama2 llama3 llama3.1 llama3.2 llama3.3 llama4 lppl-1.3c
 mit mpl-2.0 ms-pl ncsa odbl odc-by ofl-1.1 open-mdw openrail openrail++ osl-3.0 other pddl postgresql unknown
-unlicense wtfpl zlib
+unlicense wtfpl zlib grok2-community openmdw-1.0 openmdw-1.1
 """
 
 
