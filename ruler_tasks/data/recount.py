@@ -13,6 +13,7 @@ from ..generators.tokenizer import Tokenizer, load_tokenizer
 
 _ADD_UP = ("cl100k_base", "o200k_base", "o200k_harmony", "p50k_base", "p50k_edit")
 _REMEMBERED = 4_000_000  # characters, of sentences and of words
+_LEAST_SENTENCE = 20  # characters, on average. Shorter ones are a numbered list's, and do not come again
 _STRETCH = 1_000_000  # characters at a time, since a list of words takes ten times their text
 
 
@@ -52,8 +53,8 @@ def _by_parts(name: str) -> Tokenizer:
         while start < len(text):
             end = text.find(". ", start + _STRETCH) + 1 or len(text)
             parts = text[start:end].split(". ")
-            if len(parts) == 1:
-                total += by_words(parts[0])
+            if len(parts) < 3 or end - start < _LEAST_SENTENCE * len(parts):
+                total += by_words(text[start:end])
             else:
                 total += by_words(f"{parts[0]}.") + by_words(f" {parts[-1]}")
                 total += sum(map(sentences.__getitem__, parts[1:-1]))

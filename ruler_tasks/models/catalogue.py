@@ -1,5 +1,6 @@
 """Set litellm up, and read what it knows of a model: its provider, window, price and tokenizer."""
 
+import gc
 import logging
 import os
 import warnings
@@ -43,6 +44,7 @@ def warm_up() -> None:
     # A mock response is made up on the spot: nothing is sent.
     messages = [{"role": "user", "content": "x"}]
     import_litellm().completion("openai/x", messages, mock_response="x", api_base="http://127.0.0.1")
+    gc.freeze()  # scanning litellm's million objects for cycles would stall every request in flight
 
 
 def without_bookkeeping(model: str, messages: Any, *, stream: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from importlib.util import find_spec
+from inspect import signature
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, cast
@@ -74,6 +75,8 @@ class LocalModel(Model):
         limit = min(request.max_tokens, window - len(ids)) if window else request.max_tokens
         weights = self.weights
         inputs = torch.tensor([ids], device=self.device)
+        # transformers renamed it during version 5.
+        cache_name = "cache" if "cache" in signature(weights.forward).parameters else "past_key_values"
         sampling = {"temperature": self.temperature} if self.temperature else {}
         params = {name: value for name, value in self.options.params.items() if name != _CHAT_PARAM}
         try:
@@ -86,7 +89,7 @@ class LocalModel(Model):
                     max_new_tokens=limit,
                     pad_token_id=self.tokenizer.eos_token_id,
                     return_dict_in_generate=True,
-                    **({"past_key_values": past} if cached else {}),
+                    **({cache_name: past} if cached else {}),
                     **{"do_sample": bool(sampling), **sampling, **params},
                 )
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
@@ -94,7 +97,7 @@ class LocalModel(Model):
             advice = f"{self.name} failed on {len(ids):,} tokens: check memory, --claimed and --param"
             raise fatal(advice, self.secrets.hide_in_error(str(error))) from None
         if request.prompt.shared and not params:  # beams and the like give the cache another shape
-            self._last_context.keep(ids, getattr(output, "past_key_values", None))
+            self._last_context.keep(ids, output.get(cache_name, output.get("past_key_values")))
         new = output.sequences[0, len(ids) :].tolist()
         text = self.tokenizer.decode([token for token in new if token not in self._unshown])
         cut_off = len(new) == limit and new[-1] not in self._unshown

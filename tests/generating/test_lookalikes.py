@@ -138,4 +138,7 @@ def test_the_stored_dataset_is_made_again_by_its_own_command(tmp_path):
     next(folder.glob("*/*.jsonl")).unlink()
     given = json.loads((stored / "manifest.json").read_text())["settings"]
     ruler_tasks.generate(folder, **{name: given[name] for name in ("tasks", "lengths", "samples", "seed")})
-    assert tree(folder) == tree(stored)
+    version = ruler_tasks.__version__.encode()
+    assert {name: data.replace(b'"%s"' % version, b'"0.1.0"') for name, data in tree(folder).items()} == tree(
+        stored
+    )

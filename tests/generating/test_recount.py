@@ -24,4 +24,5 @@ def test_counting_by_parts_is_exact(name, text, stretch):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recount, "_STRETCH", stretch)
         patch.setattr(recount, "_REMEMBERED", 2000)
+        patch.setattr(recount, "_LEAST_SENTENCE", 3)
         assert recount.recounter(name).count(text) == load_tokenizer(name).count(text)
