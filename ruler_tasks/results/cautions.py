@@ -1,15 +1,19 @@
 """The doubts that travel with a run's number into every table and chart."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..util.lengths import format_length
 from ..util.text import percent, plural
 from .outcome import endpoint_error, guessed_from
 from .provenance import provenance_notes
-from .result import Score
 from .wording import dip_line, doubt_line
+
+if TYPE_CHECKING:
+    from .result import Score
 
 _NOTABLE = 0.05  # of the replies
 _HABITS = {

@@ -1,12 +1,17 @@
 """Whether a result on RULER's own rows can stand beside its leaderboard."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..formats.ruler import HARNESS
 from ..scorers.meta import parse_meta
 from ..scorers.rules import RULER_THRESHOLD
 from .criteria import RULER_TASKS
-from .result import Score
+
+if TYPE_CHECKING:
+    from .result import Score
 
 _ROWS = 500
 _LENGTHS = {4096 << n for n in range(6)}

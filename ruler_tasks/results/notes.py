@@ -1,7 +1,10 @@
 """What a reader must know before trusting the number."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..formats.manifest import without_local_paths
 from ..formats.reported import REPORTED, is_reported
@@ -16,8 +19,10 @@ from .comparable import comparison_note
 from .criteria import RULER_TASKS
 from .outcome import endpoint_error
 from .provenance import provenance_notes
-from .result import Score
 from .wording import band_name, dip_line
+
+if TYPE_CHECKING:
+    from .result import Score
 
 _MISSING = {
     "error": "failed",

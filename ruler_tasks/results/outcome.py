@@ -1,10 +1,14 @@
 """One word for how a run came out, so that a script can tell a failed bar from a run that says nothing."""
 
+from __future__ import annotations
+
 from statistics import fmean
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..util.text import printable
-from .result import Score
+
+if TYPE_CHECKING:
+    from .result import Score
 
 Outcome = Literal["pass", "fail", "decided", "undecided", "error"]
 

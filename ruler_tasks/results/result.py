@@ -12,8 +12,12 @@ from .criteria import Criteria, Headline
 from .cuts import Cut
 from .estimating import FittedCurve
 from .judging import Level
+from .notes import notes
+from .outcome import outcome_json, safe_length
 from .provenance import provenance
 from .rounds import ProbeRecord
+from .table import notebook_summary, summary
+from .tidy import frame_of, tidy_records
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -126,9 +130,6 @@ class Score:
         return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
 
     def to_json(self) -> dict[str, Any]:
-        from .notes import notes
-        from .outcome import outcome_json, safe_length
-
         criteria, probe = self.criteria, self.probe
         return {
             "model": self.model,
@@ -162,16 +163,10 @@ class Score:
 
     def to_pandas(self) -> "DataFrame":
         """One row for each task and length, with scores from 0 to 1."""
-        from .tidy import frame_of, tidy_records
-
         return frame_of(tidy_records(self))
 
     def _repr_html_(self) -> str:
-        from .table import notebook_summary
-
         return notebook_summary(self)
 
     def __str__(self) -> str:
-        from .table import summary
-
         return summary(self)

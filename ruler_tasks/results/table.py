@@ -1,14 +1,16 @@
 """A score as a table for the terminal. Its last line is the verdict."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
 from ..scorers.crossing import Crossing
 from ..util.lengths import format_length
 from ..util.text import aligned, points, printable
 from .cells import CellScore, known_mean
 from .notes import notes
-from .result import Score
 from .wording import (
     bars_line,
     basis_line,
@@ -19,6 +21,9 @@ from .wording import (
     short_length,
     verdict_line,
 )
+
+if TYPE_CHECKING:
+    from .result import Score
 
 _VERDICTS = {True: "pass", False: "fail", None: "?"}
 

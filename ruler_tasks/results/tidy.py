@@ -1,13 +1,16 @@
 """Scores as plain records, one for each task and length: for CSV files and data frames."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .cautions import cautions
-from .result import Score
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from .result import Score
 
 _OF_A_CELL = ("score", "low", "high", "recall", "strict", "n", "missing", "unclear", "refusals")
 COLUMNS = ("model", "label", "task", "length", "metric", *_OF_A_CELL, "claimed", "cautions")
@@ -31,7 +34,7 @@ def tidy_records(score: Score) -> list[dict[str, Any]]:
     ]
 
 
-def frame_of(records: Sequence[dict[str, Any]]) -> "DataFrame":
+def frame_of(records: Sequence[dict[str, Any]]) -> DataFrame:
     from pandas import DataFrame  # it takes half a second
 
     return DataFrame(records)

@@ -1,13 +1,18 @@
 """The verdict in words, shared by the table, the report and the leaderboard."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..scorers.crossing import Crossing
 from ..scorers.rules import DEPTH_BANDS, Effective
 from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
-from .result import Score
+
+if TYPE_CHECKING:
+    from .result import Score
 
 LIMITS = {
     "score": "limited by score",
