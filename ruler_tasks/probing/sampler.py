@@ -14,7 +14,7 @@ from ..generators.rows import make_rows
 from ..results.cells import ScoredReply, has_answer, known_mean, score_prediction, usually_thinks
 from ..results.estimating import bar_of
 from ..results.rounds import probe_record
-from ..results.wording import estimate_range, long_estimate
+from ..results.wording import estimate_range, estimate_words
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..util.lengths import format_length
@@ -160,9 +160,7 @@ class Sampler:
             width = math.log((found.high or lengths[-1]) / (found.low or lengths[0] / 2))
             if width < 0.75 * self._width:
                 self._width = width
-                log.info(
-                    "so far: %s (95%%: %s)", long_estimate(found, lengths), estimate_range(found, lengths)
-                )
+                log.info("so far: %s", estimate_words(found, lengths))
 
     def _send(self, length: int, rows_by_task: Mapping[str, int]) -> None:
         """Bring each task up to so many rows. Rows that failed are sent again."""

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..results import wording
 from ..results.cautions import cautions
-from ..results.outcome import endpoint_error, safe_length
 from ..results.provenance import values_of
 from ..results.result import Score
+from ..results.safe import in_english_words, safe_words
 from ..util.lengths import format_length
-from ..util.text import percent, plural
+from ..util.text import plural
 from .chapters import Chapter, Picture, Section
 from .decision import WORDS, decide, telling_length
 from .entry import Entry
@@ -16,7 +15,6 @@ from .leaderboard import Leaderboard
 from .pairs import text_line
 
 CHOICE = "The choice"
-_WORDS_A_TOKEN = 0.75  # in English prose
 
 
 def decision_chapter(board: Leaderboard) -> Chapter:
@@ -32,7 +30,8 @@ def decision_chapter(board: Leaderboard) -> Chapter:
     notes = [
         f"Pass and fail hold with 95% confidence. The bar is {bar}.",
         "Safe up to: the longest that surely passes. Estimate: where the score most likely crosses the bar.",
-        f"Price and latency are for one request of {length} tokens ({_words(at)}); ~ is from other lengths.",
+        f"Price and latency are for one request of {length} tokens ({in_english_words(at)}). "
+        "A ~ marks a figure worked out from other lengths.",
         f"{text_line(board.runs)} {_when(board.runs)}" if board.runs[1:] else _when(board.runs),
     ]
     notes = notes if board.runs else []
@@ -63,7 +62,7 @@ def decision_chapter(board: Leaderboard) -> Chapter:
 
 def safe_section(entry: Entry, score: Score, at: int | None) -> Section:
     standing, advice = decide([entry], at).alone if at else (None, None)
-    headline, meaning = _safe_words(score)
+    headline, meaning = safe_words(score)
     values = {
         "reference": score.run.header.reference,
         "headline": headline,
@@ -77,43 +76,11 @@ def safe_section(entry: Entry, score: Score, at: int | None) -> Section:
     return Section("", "safe.html", values)
 
 
-def _safe_words(score: Score) -> tuple[str, str]:
-    safe, lengths, claimed = safe_length(score), list(score.levels), score.claimed
-    if not any(cell.n for cell in score.cells):
-        if endpoint_error(score):
-            return "No result: every request failed", "Mend the error and repeat the command, which resumes."
-        return "No result yet", "There is no reply to score, so nothing is known about the model."
-    if safe is None:
-        start, passed = f"{format_length(lengths[0])} tokens", score.effective.length
-        if passed:
-            doubt = "see the cautions below" if score.effective.low else "on too few rows to be sure"
-            return (
-                "Not yet shown to be safe at any length",
-                f"It passed up to {format_length(passed)} tokens, but {doubt}.",
-            )
-        if score.effective.high is None:
-            return "Not safe at any length tested", f"It misses the bar at the shortest, {start}."
-        return "Not yet shown to be safe at any length", f"It has not passed at the shortest, {start}."
-    meaning = f"With 95% confidence, it meets the bar on texts of up to {_words(safe)}."
-    if claimed:
-        share = "all" if safe >= claimed else percent(100 * safe // claimed / 100 or safe / claimed)
-        meaning += f" That is {share} of the {format_length(claimed)} tokens claimed."
-    if safe >= lengths[-1]:
-        meaning += " Nothing longer was tested."
-    elif failing := score.effective.first_failing:
-        meaning += f" It did not pass at {format_length(failing)}."
-    return f"Safe up to {wording.short_safe(safe, lengths)} tokens", meaning
-
-
 def _when(runs: Sequence[Score]) -> str:
     days = sorted({time[:10] for run in runs for time in values_of(run.run, "time")})
     if not days:
         return "The date was not recorded."
     return f"Measured from {days[0]} to {days[-1]}." if days[1:] else f"Measured on {days[0]}."
-
-
-def _words(tokens: int) -> str:
-    return f"about {float(f'{tokens * _WORDS_A_TOKEN:.2g}'):,.0f} English words"
 
 
 def _bar(score: Score) -> str:

@@ -76,6 +76,7 @@ def _verdict(score: Score) -> Section:
         "effective": wording.short_length(score.effective, lengths).replace(">=", "≥"),
         "estimate": score.estimate and wording.short_estimate(score.estimate, lengths).replace(">=", "≥"),
         "estimate_line": wording.estimate_line(score),
+        "disagreement": wording.disagreement_line(score),
         "rule": wording.rule_name(score),
         "claimed": format_length(score.claimed) if score.claimed else "unknown",
         "share": wording.share_of_claim(score),

@@ -11,6 +11,7 @@ from ..util.lengths import format_length
 from ..util.text import aligned, points, printable
 from .cells import CellScore, known_mean
 from .notes import notes
+from .safe import safe_words
 from .wording import (
     bars_line,
     basis_line,
@@ -19,6 +20,7 @@ from .wording import (
     relation_line,
     short_estimate,
     short_length,
+    short_safe,
     verdict_line,
 )
 
@@ -64,11 +66,12 @@ def summary(score: Score) -> str:
     table = aligned(score_rows(score), left=(0, len(score.levels) + 2, len(score.levels) + 3))
     lines = [
         *notes(score),
+        basis_line(score),
         bars_line(score),
         relation_line(score) if score.estimate else None,
-        basis_line(score),
     ]
-    return "\n".join([table, *starred, "", *filter(None, lines), verdict_line(score)])
+    safe = ". ".join(safe_words(score))
+    return "\n".join([table, *starred, "", *filter(None, lines), "", safe, verdict_line(score)])
 
 
 def notebook_summary(score: Score) -> str:
@@ -110,6 +113,8 @@ def _task_rows(score: Score) -> Iterator[list[str]]:
 
 def _fitted(found: Crossing | None, lengths: list[int]) -> str:
     text, span = short_estimate(found, lengths), estimate_range(found, lengths)
+    if found and found.at_least and found.low != found.length:
+        span = f"surely {short_safe(found.low, lengths)}" if found.low else "not surely"
     return (
         f"{text} ({span})"
         if found and found.low != found.high and span != text.replace("<", "under ")

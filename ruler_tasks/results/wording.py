@@ -62,6 +62,8 @@ def short_safe(length: int | None, lengths: Sequence[int]) -> str:
         return "none"
     if length in lengths or length < 1024:
         return format_length(length)
+    if length >= 2**20:
+        return f"{length * 100 // 2**20 / 100:g}M"
     return f"{length // 1024:,}K" if length >= 10 * 1024 else f"{length * 10 // 1024 / 10:g}K"
 
 
@@ -86,11 +88,22 @@ def estimate_range(found: Crossing | None, lengths: Sequence[int]) -> str:
     if found.low is None and found.length is None and found.high <= lengths[0]:
         return under
     high = rounded_length(found.high, lengths) + " or more" * (found.high >= lengths[-1])
-    return (
-        high
-        if found.low == found.high
-        else f"{rounded_length(found.low, lengths) if found.low else under} to {high}"
-    )
+    # The low end is often the safe length too, so it is rounded in the same way.
+    low = short_safe(found.low, lengths) if found.low else under
+    return high if found.low == found.high else f"{low} to {high}"
+
+
+def estimate_words(found: Crossing, lengths: Sequence[int]) -> str:
+    """With its range. "At least" and "under" sound certain, so a range that goes past them is worded too."""
+    text, span = long_estimate(found, lengths), estimate_range(found, lengths)
+    if found.at_least and found.low != found.length:
+        sure = f"95% sure of {short_safe(found.low, lengths)}" if found.low else "not 95% sure of any length"
+        return f"probably {text} ({sure})"
+    if found.length is None and lengths[0] == lengths[-1]:  # the range is the same however few the rows
+        return f"{text} (the only length tested)"
+    if found.length is None and span != text:
+        return f"probably {text} (95%: {span})"
+    return f"{text} (95% sure)" if found.at_least or found.length is None else f"{text} (95%: {span})"
 
 
 def estimate_line(score: Score) -> str:
@@ -98,7 +111,7 @@ def estimate_line(score: Score) -> str:
     found, dip, lengths = score.estimate, score.curve.dip, list(score.levels)
     if found:
         start = [score.curve.seen[0].length, *lengths]
-        return f"effective {long_estimate(found, start)} (95%: {estimate_range(found, start)})"
+        return f"effective {estimate_words(found, start)}"
     if not dip:
         return "no estimate, as too few lengths have a score"
     return (
@@ -129,10 +142,21 @@ def rule_name(score: Score) -> str:
 
 def relation_line(score: Score) -> str:
     return (
-        "The estimate is where one falling curve through all the scores crosses the bar; "
-        f"{rule_name(score)} judges each length alone and gives the longest that passes, "
-        "so it is usually lower."
+        "The effective length is given in two ways: the estimate is where one falling curve through all the "
+        f"scores crosses the bar, while {rule_name(score)} passes or fails each tested length by itself."
     )
+
+
+def disagreement_line(score: Score) -> str | None:
+    """Why the estimate is past a length that failed, or short of one that passed."""
+    found, passes, fails = score.estimate, score.effective.length, score.effective.first_failing
+    if not found or short_estimate(found, list(score.levels)) in [format_length(n) for n in score.levels]:
+        return None
+    if fails and (found.length or 0) >= fails:
+        return f"The fail at {format_length(fails)} may be chance, which is why the estimate is longer."
+    if passes and (found.length or 0) < passes:
+        return f"The pass at {format_length(passes)} may be chance, which is why the estimate is shorter."
+    return None
 
 
 def bars_line(score: Score) -> str | None:
@@ -142,12 +166,11 @@ def bars_line(score: Score) -> str | None:
         return None
     start = [curve.seen[0].length, *lengths]
     bars = [
-        f"at {percent(bar)}, {long_estimate(found, start)} ({estimate_range(found, start)})"
-        for bar, found in curve.at_bars.items()
+        f"{estimate_words(found, start)} for a bar of {percent(bar)}" for bar, found in curve.at_bars.items()
     ]
     span = " to ".join(dict.fromkeys(format_length(curve.seen[end].length) for end in (0, -1)))
     area = f"Area under the curve, {span}: {percent(curve.auc)}."
-    return f"With the bar {'; '.join(bars)}. {area}" if bars else area
+    return f"With other bars, the estimate is {'; '.join(bars)}. {area}" if bars else area
 
 
 def bracket(score: Score) -> str:
@@ -174,7 +197,8 @@ def share_of_claim(score: Score) -> str | None:
     if passes and passes >= claimed:
         return "all of the claim"
     if not passes:
-        return f"under {percent(min((fails or 0) / claimed, 1))} of the claim"
+        share = (fails or 0) / claimed
+        return f"under {percent(share)} of the claim" if share < 1 else "short of the claim"
     if not fails or fails > claimed:
         return f"at least {percent(passes / claimed)} of the claim"
     return f"{percent(passes / claimed)} to {percent(fails / claimed)} of the claim"
@@ -185,12 +209,15 @@ def verdict_line(score: Score) -> str:
     claimed = (
         f"claimed {format_length(score.claimed)}" if score.claimed else "claimed unknown (give --claimed)"
     )
-    share = share_of_claim(score)
+    share, length = share_of_claim(score), long_length(effective, lengths)
+    if length.startswith("at least") and effective.low != effective.length:
+        length += " on these rows"
     return (
         f"{printable(score.label)}: {estimate_line(score)}. By {rule_name(score)}: "
-        f"{claimed}, effective {long_length(effective, lengths)} "
+        f"{claimed}, effective {length} "
         f"(95% range: {length_range(effective, lengths)}), {LIMITS[effective.limited_by]}; "
         + (f"{share} ({bracket(score)})." if share else f"{bracket(score)}.")
+        + (f" {why}" if (why := disagreement_line(score)) else "")
         + (f" {score.cut.summary}" if score.cut else "")
         + (f" {doubt}" if (doubt := doubt_line(score)) else "")
     )

@@ -58,6 +58,20 @@ def test_a_length_that_surely_fails_closes_the_range(tmp_path):
     assert result.estimate.low == 8 * K and "(95%: 8K to 16K)." in str(result)
 
 
+def test_an_estimate_with_an_open_end_never_sounds_surer_than_its_range(tmp_path):
+    few = [
+        p
+        for n, right, rows in ((1, 24, 24), (2, 16, 16), (4, 8, 8), (8, 5, 6))
+        for p in replies("vt", n * K, right, rows)
+    ]
+    result = scored(tmp_path, few)
+    safe, verdict = str(result).splitlines()[-2:]
+    sure = safe.removeprefix("Safe up to ").split()[0]
+    assert f"effective probably at least 8K (95% sure of {sure})." in verdict
+    assert "The fail at 8K may be chance, which is why the estimate is longer." in verdict
+    assert "effective at least 16K (95% sure)." in str(scored(tmp_path, rows([100] * 3)))
+
+
 def test_a_dip_is_named_and_gives_no_estimate(tmp_path):
     result = scored(tmp_path, rows([97, 97, 70, 97, 96]))
     assert result.to_json()["estimate"] is None and result.auc
