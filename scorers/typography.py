@@ -32,8 +32,8 @@ _GROUPED = re.compile(
     r"|(?:\.\d{3}){2,6}|,\d\d(?:,\d\d){0,3},\d{3})(?!\d)",
     re.A,
 )
-_MAY_BE_GROUPED = re.compile(r"[,.' ](?<=\d.)\d\d")
-_STYLED = re.compile(r"[\x00-\x1f\\<>*_`{]|  |\d[,.' ]\d\d")
+_MAY_BE_GROUPED = re.compile(r"[0-9][,.' ]\d\d")
+_STYLED = re.compile(r"[\x00-\x1f\\<>*_`{]")
 _PLAIN = re.compile(r"[-|0-9A-Za-z]*")
 
 FENCE = "~~~"
@@ -45,7 +45,7 @@ def fold(text: str, apart: Collection[str] = ()) -> str:
     `apart` are values that may be listed, so that `100,200` is not taken for one number.
     """
     plain = text.replace("**", "")
-    if plain.isascii() and not _STYLED.search(plain):
+    if plain.isascii() and not (_STYLED.search(plain) or "  " in plain or _MAY_BE_GROUPED.search(plain)):
         return plain.strip()
     if "\\" in text:
         text = _MATH.sub(r"\1", _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))

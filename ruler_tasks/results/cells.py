@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple, cast
 
@@ -65,7 +66,7 @@ def score_prediction(prediction: Prediction, criteria: Criteria, *, as_ruler: bo
     return ScoredReply(prediction, reply, reply.by(criteria.metric_of(prediction.task, prediction.scorer)))
 
 
-@dataclass(slots=True)
+@dataclass
 class Replies:
     """All that the run holds, and lacks, of one task at one length."""
 
@@ -84,11 +85,11 @@ class Replies:
     def missing(self) -> int:
         return self.unsent + len(self.unscored)
 
-    @property
+    @cached_property
     def sample(self) -> Sample:
         return sample_from(self.scored, self.missing)
 
-    @property
+    @cached_property
     def stratum(self) -> Stratum:
         contexts: dict[str | int, list[float]] = {}
         for number, row in enumerate(self.scored):
@@ -165,26 +166,27 @@ class CellScore:
 
 
 def cell_score(cell: Replies, low: float, high: float) -> CellScore:
-    replies = [m.reply for m in cell.scored]
+    replies = [row.reply for row in cell.scored]
+    faults = Counter([reply.fault for reply in replies if reply.fault])
     return CellScore(
         task=cell.task,
         length=cell.length,
         n=len(replies),
-        score=known_mean(row.value for row in cell.scored),
-        recall=known_mean(reply.recall for reply in replies),
-        strict=known_mean(reply.strict for reply in replies),
+        score=known_mean([row.value for row in cell.scored]),
+        recall=known_mean([reply.recall for reply in replies]),
+        strict=known_mean([reply.strict for reply in replies]),
         low=low,
         high=high,
         statuses=dict(cell.statuses),
         missing=cell.missing,
-        faults=dict(Counter(reply.fault for reply in replies if reply.fault)),
-        unclear=sum(reply.unclear for reply in replies),
-        refusals=sum(reply.fault == "refusal" for reply in replies),
-        exact_match=known_mean(reply.exact_match for reply in replies),
-        f1=known_mean(reply.f1 for reply in replies),
-        invented=known_mean(reply.invented for reply in replies),
-        input_tokens=known_mean(m.prediction.input_tokens for m in cell.scored),
-        prompt_tokens=known_mean(m.prediction.prompt_tokens for m in cell.scored),
+        faults=dict(faults),
+        unclear=sum([reply.unclear for reply in replies]),
+        refusals=faults["refusal"],
+        exact_match=known_mean([reply.exact_match for reply in replies]),
+        f1=known_mean([reply.f1 for reply in replies]),
+        invented=known_mean([reply.invented for reply in replies]),
+        input_tokens=known_mean([row.prediction.input_tokens for row in cell.scored]),
+        prompt_tokens=known_mean([row.prediction.prompt_tokens for row in cell.scored]),
     )
 
 

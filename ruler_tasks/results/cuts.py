@@ -82,18 +82,18 @@ def _answered(cells: Iterable[Replies]) -> Iterable[Prediction]:
 
 def _counted_at(ceiling: int, cells: list[Replies], shorter: list[Replies]) -> bool:
     """Another tokenizer changes every length alike. A cut gives one count, less than shorter rows imply."""
+    rows = list(_answered(cells))
+    at_ceiling = [p for p in rows if p.input_tokens and p.prompt_tokens and p.prompt_tokens >= ceiling - 2]
+    if len(at_ceiling) < max(2, 0.8 * len(rows)):
+        return False
     ratios = defaultdict(list)
     for p in _answered(shorter):
         if p.prompt_tokens and p.input_tokens:
             plain = p.prompt_tokens / p.input_tokens
             ratios[p.task].append(max(min(plain, 1.0), (p.prompt_tokens - _PREAMBLE) / p.input_tokens))
-    usual, rows = {task: median(own) for task, own in ratios.items()}, list(_answered(cells))
-    shares = [
-        ceiling / (p.input_tokens * usual.get(p.task, 0.93 * read_meta(p.meta).ratio))
-        for p in rows
-        if p.input_tokens and p.prompt_tokens and p.prompt_tokens >= ceiling - 2
-    ]
-    return len(shares) >= max(2, 0.8 * len(rows)) and median(shares) < 0.95
+    usual = {task: median(own) for task, own in ratios.items()}
+    sent = [(p.input_tokens or 0) * usual.get(p.task, 0.93 * read_meta(p.meta).ratio) for p in at_ceiling]
+    return median(ceiling / tokens for tokens in sent) < 0.95
 
 
 def _only_the_start_is_missed(cells: list[Replies]) -> bool:
@@ -101,9 +101,8 @@ def _only_the_start_is_missed(cells: list[Replies]) -> bool:
     rows = [reply for cell in cells for reply in cell.scored if reply.prediction.depths]
     wrong = [min(reply.prediction.depths) for reply in rows if reply.value < 1]
     right = [min(reply.prediction.depths) for reply in rows if reply.value == 1]
-    if (
-        not wrong or not right or max(wrong) > min(right) + 2
-    ):  # tasks put the cut at slightly different depths
+    # Tasks put the cut at slightly different depths.
+    if not wrong or not right or max(wrong) > min(right) + 2:
         return False
     # One miss may fall anywhere, and a cut would have lost the other rows at the same depth too.
     if len(wrong) <= max(1, sum(depth <= max(wrong) for depth in right)):
