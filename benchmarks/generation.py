@@ -9,6 +9,8 @@ import argparse
 import hashlib
 import json
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -41,32 +43,44 @@ def best(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def compare(task: str, rows: int) -> tuple[float, float, float]:
-    """Tokens a second: ours, one tiktoken pass, and writing and hashing the same bytes."""
-
-    def timed(work: Callable[[Path], object]) -> float:
-        with scratch() as out:
-            return best(lambda: work(out), 1)
-
+def yardsticks(task: str) -> tuple[float, Callable[[Path, int], None]]:
+    """The seconds of one tiktoken pass over a row, and a plain write and hash of so many rows."""
     with scratch() as out:
         ruler_tasks.generate(out, tasks=task, lengths=LENGTH, samples=8)  # also builds the haystack
         lines = (out / task / f"{LENGTH}.jsonl").read_bytes().splitlines(keepends=True)
     count, texts = load_tokenizer("cl100k_base").count, [json.loads(line)["input"] for line in lines[:3]]
 
-    def ours(out: Path) -> None:
-        ruler_tasks.generate(out, tasks=task, lengths=LENGTH, samples=rows, workers=1)
-
-    def limit(out: Path) -> None:
+    def write_and_hash(out: Path, rows: int) -> None:
         digest = hashlib.sha256()
         with out.open("wb") as file:
             for number in range(rows):
                 digest.update(lines[number % len(lines)])
                 file.write(lines[number % len(lines)])
 
-    pairs = [(timed(ours), timed(limit)) for _ in range(3)]
-    one_pass = best(lambda: [count(text) for text in texts]) / len(texts) * rows
-    seconds = min(pair[0] for pair in pairs), one_pass, min(pair[1] for pair in pairs)
+    return best(lambda: [count(text) for text in texts]) / len(texts), write_and_hash
+
+
+def compare(task: str, rows: int, ours: Callable[[Path, str, int], object]) -> tuple[float, float, float]:
+    """Tokens a second: ours, one tiktoken pass, and writing and hashing as many bytes to the same disk."""
+
+    def timed(work: Callable[..., object], *arguments: object) -> float:
+        with scratch() as out:
+            return best(lambda: work(out, *arguments), 1)
+
+    one_pass, write_and_hash = yardsticks(task)
+    pairs = [(timed(ours, task, rows), timed(write_and_hash, rows)) for _ in range(3)]
+    seconds = min(pair[0] for pair in pairs), one_pass * rows, min(pair[1] for pair in pairs)
     return rows * LENGTH / seconds[0], rows * LENGTH / seconds[1], rows * LENGTH / seconds[2]
+
+
+def in_this_process(out: Path, task: str, rows: int) -> None:
+    ruler_tasks.generate(out, tasks=task, lengths=LENGTH, samples=rows, workers=1)
+
+
+def by_command_line(out: Path, task: str, rows: int) -> None:
+    flags = ["--tasks", task, "--lengths", LENGTH, "--samples", rows, "--workers", 1, "--out", out]
+    words = [sys.executable, "-m", "ruler_tasks", "generate", *map(str, flags)]
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
 
 
 def speed(args: argparse.Namespace) -> None:
@@ -75,7 +89,7 @@ def speed(args: argparse.Namespace) -> None:
     )
     print("|---" * 7 + "|")
     for task in args.tasks:
-        ours, one_pass, limit = (rate / 1e6 for rate in compare(task, args.rows))
+        ours, one_pass, limit = (rate / 1e6 for rate in compare(task, args.rows, in_this_process))
         ratios = f"{ours / one_pass:.0f}x | {ours / limit:.0%} | {peer_rate(task, LENGTH)}"
         print(f"| `{task}` | {ours:.0f} | {one_pass:.1f} | {limit:.0f} | {ratios} |", flush=True)
 
@@ -96,11 +110,13 @@ def start(args: argparse.Namespace) -> None:
 
 def whole(args: argparse.Namespace) -> None:
     """Through the command line, start-up included, as a user would time it."""
-    print("| Task | Passes, 500 rows | Passes, 4,000 rows | Of the limit, 4,000 rows |\n|---|---|---|---|")
+    print(
+        "| Task | Passes, 500 rows | Of the limit | Passes, 4,000 rows | Of the limit |\n" + "|---" * 5 + "|"
+    )
     for task in args.tasks:
-        _, one_pass, limit = compare(task, 300)
-        few, many = (rows * LENGTH / one_row(task, LENGTH, rows)[0] for rows in (500, 4000))
-        print(f"| `{task}` | {few / one_pass:.0f} | {many / one_pass:.0f} | {many / limit:.0%} |", flush=True)
+        rates = [compare(task, rows, by_command_line) for rows in (500, 4000)]
+        cells = " | ".join(f"{ours / one_pass:.0f} | {ours / limit:.0%}" for ours, one_pass, limit in rates)
+        print(f"| `{task}` | {cells} |", flush=True)
 
 
 def verify(args: argparse.Namespace) -> None:

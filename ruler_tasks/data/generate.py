@@ -40,8 +40,7 @@ MAX_ROWS = 1_000_000  # in one file
 _KEYWORDS = ("selection", "rows", "claimed", "shard")
 _WORTH_WORKERS = 100_000_000  # tokens: about a second's work
 _LEAST_BYTES_A_TOKEN = 1.5
-_BATCH = 1 << 22  # tokens
-_JOINED = 1024**2  # tokens
+_BATCH = 1024**2  # tokens written at a time: few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,7 +216,7 @@ def _write(job: _FileJob) -> DataFile:
         # Hashing and writing are half of the work, and need no GIL: they go on while the next rows are made.
         while batch := list(islice(lines, min(max(_BATCH // job.length, 1), 64))):
             storing.result()
-            if job.length <= _JOINED:
+            if job.length <= _BATCH:
                 storing = writer.submit(store, b"".join(chain.from_iterable(batch)))
             else:  # a copy of a very long row would cost too much memory
                 for part in chain.from_iterable(batch):
