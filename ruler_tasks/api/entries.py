@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +12,9 @@ from ..formats.runs import HEADER
 from ..generators.settings import Settings
 from ..models.choosing import ModelLike, name_of
 from ..models.secrets import public_url
-from ..options.keywords import checked
-from ..options.table import RUN_GROUPS, RunOptions
+from ..options.keywords import checked, only
+from ..options.table import OPTIONS, RUN_GROUPS, RunOptions
+from ..reporting.pairs import SAME_PUZZLES, same_text_in
 from ..runner.naming import folder_name
 from ..util.errors import InputError
 from ..util.logs import speaking_of
@@ -26,6 +29,16 @@ Models = list[Any] | tuple[Any, ...]
 _MOST = 64
 
 
+@dataclass(frozen=True, slots=True)
+class Plans:
+    by_label: dict[str, Plan]
+    cap: float | None
+    """On all of them. A model's own `max_cost` is a further one."""
+    require: int | None
+    basis: str
+    """Whether they get the same text, in words."""
+
+
 def are_several(model: object) -> "TypeIs[Models]":
     return isinstance(model, list | tuple)
 
@@ -37,36 +50,38 @@ def make_plans(
     keywords: Mapping[str, Any],
     *,
     probing: bool,
-) -> tuple[dict[str, Plan], float | None]:
-    """By label, and the cap on all. A model's own `max_cost` is a further one."""
+) -> Plans:
     usual = vars(options or RunOptions())
     shared = {name: value for name, value in keywords.items() if value is not None}
-    cap = checked({"max_cost": shared.get("max_cost", usual["max_cost"])}, "cost").get("max_cost")
+    common = ("max_cost", "require", "same_text")
+    given = checked(only(usual | shared, *common), *common)
+    cap, require = given.get("max_cost"), given.get("require")
+    shared.pop("same_text", None)
     if not 0 < len(models) <= _MOST:
         raise InputError(f"give from 1 to {_MOST} models")
     if len(models) > 1 and shared.get("label", usual["label"]):
         raise InputError("--label names one run: give each model its own, under `models:` in a --config file")
     if out and (out.is_file() or (out / HEADER).exists()):
         raise InputError(f"{out} holds other work: several models need a folder of their own for --out")
-    if checked({"same_text": shared.pop("same_text", None)}, "same_text").get("same_text"):
+    own_rows: tuple[str, ...] = ("tokenizer", "calibrate")
+    basis = f"{SAME_PUZZLES} For the same text, give --same-text."
+    if given.get("same_text"):
         tokenizer = shared.get("tokenizer") or (shared.get("settings") or Settings()).tokenizer
         shared |= {"tokenizer": tokenizer, "calibrate": False, "extra_reserve": {}}
-        own_rows: tuple[str, ...] = ()
-    else:
-        own_rows = ("tokenizer", "calibrate")
+        own_rows, basis = (), same_text_in(tokenizer)
     entries = [shared | _entry(model, own_rows) for model in models]
+    # They are compared at the required length, so each needs rows there. A probe adds it by itself.
+    plan_of = partial(make_plan, probing=probing, also_length=0 if probing else require or 0)
     plans = {}
     for (label, folder), entry in zip(_labels(entries), entries, strict=True):
         if cap is not None:
-            entry["max_cost"] = min(cap, float(entry.get("max_cost", cap)))
+            entry["max_cost"] = min(cap, OPTIONS["max_cost"].checked(entry.get("max_cost", cap)))
         try:
             with speaking_of(label):
-                plans[label] = make_plan(
-                    entry.pop("model"), out and out / folder, options, entry, probing=probing
-                )
+                plans[label] = plan_of(entry.pop("model"), out and out / folder, options, entry)
         except InputError as error:
             raise InputError(f"{label}: {error}") from error
-    return plans, cap
+    return Plans(plans, cap, require, basis)
 
 
 def _entry(model: ModelLike | Mapping[str, Any], own_rows: tuple[str, ...]) -> dict[str, Any]:

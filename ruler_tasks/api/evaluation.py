@@ -8,19 +8,17 @@ from typing import Any, overload
 from ..formats.run_folder import REPORT
 from ..formats.runs import Run
 from ..models.choosing import ModelLike
-from ..options.keywords import checked
 from ..options.table import RunOptions
 from ..reporting.page import report
 from ..results.result import Score
-from ..results.verdict import score
 from ..runner.estimates import CostEstimate
 from ..runner.running import send_dataset
-from ..runner.session import open_session
 from ..util.files import StrPath, local_path
 from ..util.lengths import Lengths
+from .dry_runs import DryRuns, dry_runs
 from .entries import Models, are_several, make_plans
-from .plan import make_plan, size_plan
-from .several import DryRuns, dry_runs, evaluate_several
+from .plan import keywords_of, make_plan, open_alone, size_plan
+from .several import evaluate_several
 from .side_by_side import Comparison
 
 
@@ -61,16 +59,13 @@ def evaluate(
 
     A list of models, each a name or a mapping with its own options, runs side by side under one `max_cost`.
     """
-    named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
-    keywords, folder = {**named, "workers": workers, **more}, local_path(out)
+    keywords, folder = keywords_of(locals()), local_path(out)
     if are_several(model):
-        return evaluate_several(*make_plans(model, folder, options, keywords, probing=False), folder)
-    require = checked({"require": keywords.get("require")}, "require").get("require")
-    plan = size_plan(make_plan(model, folder, options, _without_require(keywords)))
-    with open_session(folder, plan.model) as session:
+        return evaluate_several(make_plans(model, folder, options, keywords, probing=False), folder)
+    with open_alone(make_plan(model, folder, options, keywords)) as (plan, session):
         send_dataset(session, plan.generate())
-        result = score(folder, **plan.scoring)
-        return Evaluation(session.run, result, report(result, folder / REPORT, at=require))
+        result = plan.conclude(session)
+        return Evaluation(session.run, result, report(result, folder / REPORT, at=plan.given.get("require")))
 
 
 @overload
@@ -90,13 +85,7 @@ def estimate_evaluation(
     **more: Any,
 ) -> CostEstimate | DryRuns:
     """What `evaluate` with the same arguments would send and cost. Nothing is sent or written."""
-    named = {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    keywords, folder = keywords_of(locals()), None if out is None else local_path(out)
     if are_several(model):
-        folder = None if out is None else local_path(out)
-        return dry_runs(*make_plans(model, folder, options, named | more, probing=False), probing=False)
-    return size_plan(make_plan(model, out, options, _without_require(named | more)), dry_run=True).bill()
-
-
-def _without_require(keywords: dict[str, Any]) -> dict[str, Any]:
-    """For one model it is only the command line's gate, and adds no length."""
-    return keywords | {"require": None}
+        return dry_runs(make_plans(model, folder, options, keywords, probing=False))
+    return size_plan(make_plan(model, folder, options, keywords), dry_run=True).bill()

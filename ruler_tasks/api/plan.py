@@ -1,13 +1,17 @@
 """What `evaluate`, `probe` and their dry runs decide before the first row: one model, its tasks and rows."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from ..data.generate import default_samples, generate
 from ..formats.dataset import Dataset
 from ..formats.run_folder import DATA, begun_header, refuse_changes
+from ..formats.runs import PlannedCell
 from ..generators.registry import select_tasks
 from ..generators.settings import Settings
 from ..models.choosing import ModelLike, load_model
@@ -15,19 +19,24 @@ from ..models.local import LocalModel
 from ..models.model import Model
 from ..models.prices import Usage
 from ..options.keywords import checked, only, run_options
-from ..options.table import RUN_GROUPS, RunOptions
+from ..options.table import OPTIONS, RUN_GROUPS, RunOptions
 from ..probing.setup import ProbeSetup, check_bars, set_up
 from ..results.criteria import ScoreOptions, criteria_from
+from ..results.result import Score
+from ..results.verdict import score
 from ..runner.calibration import shortest_row
 from ..runner.estimates import CostEstimate, Load, finished_rows, price_loads
 from ..runner.row_plan import RowPlan, draft_rows, size_rows
-from ..runner.session import begin_afresh
-from ..util.errors import InputError
+from ..runner.session import Session, begin_afresh, open_session
+from ..runner.summary import log_summary
+from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, local_path
 from .small_test import small_test
 
+log = logging.getLogger(__name__)
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Plan:
     model: Model
     folder: Path | None
@@ -35,6 +44,7 @@ class Plan:
     rows: RowPlan
     given: dict[str, Any]
     """The checked options. Unless this is a probe's plan, `samples` is among them."""
+    probing: bool
 
     @property
     def out(self) -> Path:
@@ -50,20 +60,37 @@ class Plan:
         data = generate(
             self.out / DATA, tasks=self.tasks, lengths=rows.lengths, settings=rows.settings, **chosen
         )
-        sent = [
-            replace(data, cells=[cell]).select(samples=self._samples_at(cell.length)) for cell in data.cells
-        ]
-        return replace(data, cells=[part.cells[0] for part in sent])
+        return replace(data, cells=[cell.first(self._rows_at(cell.length)) for cell in data.cells])
 
-    def _samples_at(self, length: int) -> int:
-        return int(self.given.get("rows_at", {}).get(length, self.given["samples"]))
+    def _rows_at(self, length: int) -> int:
+        """Of each task."""
+        samples = self.given.get("rows_at", {}).get(length, self.given["samples"])
+        return int(samples) * len(self.rows.settings.depths or [0])
 
+    @cached_property
     def probe_setup(self) -> ProbeSetup:
         return set_up(self.model, self.tasks, self.rows, criteria_from(self.scoring), self.given)
 
+    def open(self) -> AbstractContextManager[Session]:
+        if not self.probing:
+            return open_session(self.out, self.model)
+        return open_session(
+            self.out, self.model, dataset=self.probe_setup.dataset, probe=self.probe_setup.fixed
+        )
+
+    def plan_a_row(self, session: Session) -> None:
+        """A run that stopped before its first row can be scored all the same, as undecided."""
+        if not session.header.cells:
+            session.plan(PlannedCell(task=task, length=self.rows.lengths[0], rows=1) for task in self.tasks)
+
+    def conclude(self, session: Session) -> Score:
+        self.plan_a_row(session)
+        log_summary(session)
+        return score(session.run, **self.scoring)
+
     def bill(self) -> CostEstimate:
         """Of what `evaluate` has still to send."""
-        settings, loaded, count = self.rows.settings, self.model, self.given["samples"]
+        settings, loaded = self.rows.settings, self.model
         finished = finished_rows(self.folder, loaded, None)
         loads = list(self.rows.unsent)
         for task in self.tasks:
@@ -74,12 +101,16 @@ class Plan:
                 request = loaded.request(
                     replace(sample, length=length, reserve=reserve, input_tokens=length - reserve)
                 )
-                if left := self._samples_at(length) * len(settings.depths or [0]) - finished[task, length]:
+                if left := self._rows_at(length) - finished[task, length]:
                     loads.append(Load(length, left, Usage(request.tokens, request.max_tokens)))
-        notes = [f"Tasks: {', '.join(self.tasks)}; --samples {count}."]
-        if finished:
-            notes.append(f"Rows already finished, and left out: {finished.total():,}.")
-        return price_loads(loaded, loads, notes)
+        note = f"Tasks: {', '.join(self.tasks)}; --samples {self.given['samples']}."
+        return price_loads(loaded, loads, [note], finished.total())
+
+
+def keywords_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """From the `locals()` of a public call as it starts: the keywords that it names, and its `**more`."""
+    named = {name: value for name, value in arguments.items() if name in OPTIONS}
+    return {**named, **arguments["more"]}
 
 
 def make_plan(
@@ -89,6 +120,7 @@ def make_plan(
     keywords: Mapping[str, Any],
     *,
     probing: bool = False,
+    also_length: int = 0,
 ) -> Plan:
     """All that can be refused is refused here. Nothing is sent or written, and the rows are not yet sized."""
     keywords, folder = dict(keywords), None if out is None else local_path(out)
@@ -106,6 +138,8 @@ def make_plan(
     header = begun_header(begun) if begun else None
     if not probing and isinstance(loaded, LocalModel) and loaded.device == "cpu":
         given = small_test(loaded, given, header)
+    if probing and loaded.options.batch:
+        log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
     tasks = select_tasks(given.get("tasks"), given.get("suite"))
     if not probing:
         given.setdefault("samples", default_samples(len(tasks)))
@@ -114,16 +148,26 @@ def make_plan(
             refuse_changes(
                 begun, had, {"tasks": sorted(tasks), "samples": given["samples"]}, "the dataset's "
             )
-    # Several models are compared at the required length, so each has rows there.
-    wanted = given | ({"also_length": given["require"]} if "require" in given and not probing else {})
-    return Plan(loaded, folder, tasks, draft_rows(loaded, begun, tasks, wanted), given)
+    return Plan(loaded, folder, tasks, draft_rows(loaded, begun, tasks, given, also_length), given, probing)
 
 
 def size_plan(plan: Plan, *, dry_run: bool = False) -> Plan:
     """Calibrate, which is the first thing to cost money, and leave room for the replies."""
-    if not dry_run:
-        begin_afresh(plan.out, plan.model)
     folder = None if plan.model.options.fresh else plan.folder
     return replace(
         plan, rows=size_rows(plan.model, folder, plan.tasks, plan.given, plan.rows, dry_run=dry_run)
     )
+
+
+@contextmanager
+def open_alone(plan: Plan) -> Iterator[tuple[Plan, Session]]:
+    """One model's plan with its rows sized, and its run. If calibration fails, the run says why."""
+    begin_afresh(plan.out, plan.model)
+    try:
+        plan = size_plan(plan)
+    except WorkError:
+        with plan.open() as session:
+            plan.plan_a_row(session)
+            raise
+    with plan.open() as session:
+        yield plan, session

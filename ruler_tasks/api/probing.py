@@ -1,32 +1,26 @@
 """`probe`: find the effective length by sampling each length only until it is decided."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any, overload
 
 from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..formats.run_folder import REPORT
-from ..formats.runs import PlannedCell
 from ..models.choosing import ModelLike
 from ..options.table import RunOptions
 from ..probing.forecast import Forecast, forecast
 from ..probing.sampler import Sampler
 from ..reporting.page import report
 from ..results.result import Score
-from ..results.verdict import score
-from ..runner.session import open_session
-from ..runner.summary import summarise
 from ..scorers.sequential import ERROR_RATE
 from ..util.files import StrPath, local_path
 from ..util.lengths import Lengths
+from ..util.logs import logs_above_bars
+from .dry_runs import DryRuns, dry_runs
 from .entries import Models, are_several, make_plans
-from .plan import make_plan, size_plan
-from .several import DryRuns, dry_runs, probe_several
+from .plan import keywords_of, make_plan, open_alone, size_plan
+from .several import probe_several
 from .side_by_side import Comparison
-
-log = logging.getLogger(__name__)
 
 
 @overload
@@ -57,34 +51,13 @@ def probe(
     at most so many times its low end. With `require` it decides only whether that length is effective.
     A list of models shares one `max_cost`, which moves from those that are decided to those that are not.
     """
-    named: dict[str, Any] = {
-        "tasks": tasks,
-        "suite": suite,
-        "lengths": lengths,
-        "samples": samples,
-        "calibrate": calibrate,
-    }
-    named |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
-    folder = local_path(out)
+    keywords, folder = keywords_of(locals()), local_path(out)
     if are_several(model):
-        return probe_several(*make_plans(model, folder, options, named | more, probing=True), folder)
-    plan = size_plan(make_plan(model, folder, options, named | more, probing=True))
-    loaded, setup = plan.model, plan.probe_setup()
-    if loaded.options.batch:
-        log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
-    with (
-        open_session(folder, loaded, dataset=setup.dataset, probe=setup.fixed) as session,
-        logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
-    ):
-        with tqdm(desc="probing", unit="tok", unit_scale=True, mininterval=0.5) as bar:
-            Sampler(session, setup, bar).run()
-        if not session.predictions:
-            session.plan(
-                PlannedCell(task=t, length=setup.row_plan.lengths[0], rows=1) for t in setup.record.tasks
-            )
-        for line in summarise(session):
-            log.info("%s", line)
-        result = score(session.run)
+        return probe_several(make_plans(model, folder, options, keywords, probing=True), folder)
+    with open_alone(make_plan(model, folder, options, keywords, probing=True)) as (plan, session):
+        with logs_above_bars(), tqdm(desc="probing", unit="tok", unit_scale=True, mininterval=0.5) as bar:
+            Sampler(session, plan.probe_setup, bar).run()
+        result = plan.conclude(session)
         report(result, folder / REPORT)
     return result
 
@@ -109,15 +82,8 @@ def estimate_probe(
     **more: Any,
 ) -> Forecast | DryRuns:
     """What a new `probe` with the same arguments would cost, and the range that it can buy."""
-    named: dict[str, Any] = {
-        "tasks": tasks,
-        "suite": suite,
-        "lengths": lengths,
-        "samples": samples,
-        "calibrate": calibrate,
-    }
-    named |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
+    keywords = keywords_of(locals())
     if are_several(model):
-        return dry_runs(*make_plans(model, None, options, named | more, probing=True), probing=True)
-    plan = size_plan(make_plan(model, None, options, named | more, probing=True), dry_run=True)
-    return forecast(plan.model, plan.probe_setup())
+        return dry_runs(make_plans(model, None, options, keywords, probing=True))
+    plan = size_plan(make_plan(model, None, options, keywords, probing=True), dry_run=True)
+    return forecast(plan.model, plan.probe_setup)

@@ -6,30 +6,28 @@ left. So the runs need not know of each other.
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..formats.run_folder import REPORT
-from ..formats.runs import PlannedCell
 from ..models.local import LocalModel
 from ..reporting.leaderboard import Leaderboard, compare
 from ..reporting.page import report
 from ..results.result import Score
-from ..results.verdict import score
-from ..runner.session import Session, begin_afresh, open_session, spent_in
-from ..runner.summary import summarise
+from ..runner.session import Session, begin_afresh, spent_in
 from ..util.errors import WorkError
-from ..util.logs import speaking_of
+from ..util.logs import logs_above_bars, speaking_of
 from ..util.text import format_dollars
-from .plan import Plan, size_plan
+from .entries import Plans
+from .plan import size_plan
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +42,6 @@ class Comparison:
     """Why a model's run stopped, for those whose endpoint failed."""
     leaderboard: Leaderboard
     report: Path
-    require: int | None
 
     def to_json(self) -> list[dict[str, Any]]:
         return self.leaderboard.to_json()
@@ -57,15 +54,15 @@ class Comparison:
 
 
 class SideBySide:
-    def __init__(self, plans: Mapping[str, Plan], cap: float | None, stack: ExitStack) -> None:
-        self.plans, self.cap = dict(plans), math.inf if cap is None else cap
+    def __init__(self, plans: Plans, stack: ExitStack) -> None:
+        self.plans, self.cap = dict(plans.by_label), math.inf if plans.cap is None else plans.cap
         self.sessions: dict[str, Session] = {}
-        self.errors: dict[str, str] = {}
+        self.errors: dict[str, WorkError] = {}
         self.busy: dict[str, Future[None]] = {}
-        self._own_caps = {label: plan.model.options.max_cost for label, plan in plans.items()}
+        self._own_caps = {label: plan.model.options.max_cost for label, plan in self.plans.items()}
         self._granted: dict[str, float] = {}
         self._stack, self._one_local_model = stack, Lock()
-        self._pool = ThreadPoolExecutor(len(plans))
+        self._pool = ThreadPoolExecutor(len(self.plans))
         self.bar: tqdm[Any] = stack.enter_context(tqdm(unit="tok", unit_scale=True, mininterval=2))
 
     @property
@@ -83,7 +80,8 @@ class SideBySide:
             self._granted[label] if label in self.busy else self.spent(label) for label in self.plans
         )
 
-    def calibrate(self) -> None:
+    def begin(self) -> None:
+        """Calibrate, and open the runs. A model whose calibration failed gets one too, which says why."""
         for plan in self.plans.values():
             begin_afresh(plan.out, plan.model)
             if plan.model.remote:  # litellm's first call imports much, which threads must not race for
@@ -94,17 +92,14 @@ class SideBySide:
             self.plans[label] = size_plan(self.plans[label])
 
         for label in self.plans:
-            self.start(label, size, share)
+            self.start(label, partial(size, label), share)
         self.wait_for_all()
         for label, plan in self.plans.items():
             plan.model.change(max_cost=self._own_caps[label])
+            with speaking_of(label):
+                self.sessions[label] = self._stack.enter_context(plan.open())
 
-    def open(self, label: str, **recorded: Any) -> None:
-        """A model whose calibration failed gets a run too, which says why it is empty."""
-        plan = self.plans[label]
-        self.sessions[label] = self._stack.enter_context(open_session(plan.out, plan.model, **recorded))
-
-    def start(self, label: str, work: Callable[[str], None], dollars: float) -> None:
+    def start(self, label: str, work: Callable[[], None], dollars: float) -> None:
         """Let a run spend so much more, on a thread of its own."""
         own_cap, spent = self._own_caps[label], self.spent(label)
         self._granted[label] = spent + dollars if self.cap < math.inf else spent
@@ -133,47 +128,39 @@ class SideBySide:
         for label, session in self.sessions.items():
             session.recorder.budget.cap = self._own_caps[label]
 
-    def finish(self, folder: Path) -> Comparison:
+    def finish(self, folder: Path, require: int | None) -> Comparison:
         scores = {}
         for label, session in self.sessions.items():
-            plan = self.plans[label]
             if label in self.errors:
-                session.update(stopped="error", error=self.errors[label])
-            if not session.header.cells:
-                session.plan(
-                    PlannedCell(task=task, length=plan.rows.lengths[0], rows=1) for task in plan.tasks
-                )
-            for line in summarise(session):
-                log.info("%s: %s", label, line)
-            scores[label] = score(session.run, **plan.scoring)
+                session.stop(self.errors[label])
+            with speaking_of(label):
+                scores[label] = self.plans[label].conclude(session)
         if self.cap < math.inf:
             spent = self.cap - self.left
             over = f": over it by {format_dollars(-self.left)}" if self.left < -1e-9 else ""
             log.info("in all %s of --max-cost %s%s", format_dollars(spent), format_dollars(self.cap), over)
-        runs = list(scores.values())
-        require = next(iter(self.plans.values())).given.get("require")
+        runs, errors = list(scores.values()), {label: str(error) for label, error in self.errors.items()}
         page = report(runs, folder / REPORT, at=require)
-        return Comparison(scores, self.errors, compare(runs, at=require), page, require)
+        return Comparison(scores, errors, compare(runs, at=require), page)
 
-    def _guarded(self, label: str, work: Callable[[str], None]) -> None:
+    def _guarded(self, label: str, work: Callable[[], None]) -> None:
         local = isinstance(self.plans[label].model, LocalModel)  # one already uses every core
         try:
             with speaking_of(label), self._one_local_model if local else nullcontext():
-                work(label)
+                work()
         except WorkError as error:
-            self.errors[label] = str(error)
+            self.errors[label] = error
             log.warning("warning: %s stopped, and the others go on: %s", label, error)
 
 
 @contextmanager
-def side_by_side(plans: Mapping[str, Plan], cap: float | None, basis: str) -> Iterator[SideBySide]:
-    """With every model calibrated."""
-    log.info("%s", basis)
-    with ExitStack() as stack:
-        stack.enter_context(logging_redirect_tqdm([logging.getLogger("ruler_tasks")]))
-        field = SideBySide(plans, cap, stack)
+def side_by_side(plans: Plans) -> Iterator[SideBySide]:
+    """With every model calibrated, and its run open."""
+    log.info("%s", plans.basis)
+    with logs_above_bars(), ExitStack() as stack:
+        runs = SideBySide(plans, stack)
         try:
-            field.calibrate()
-            yield field
+            runs.begin()
+            yield runs
         finally:
-            field.stop()
+            runs.stop()

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from ..formats.dataset import Dataset, open_dataset
-from ..formats.journal import encode_line
+from ..formats.journal import write_lines
 from ..formats.reported import is_reported
 from ..formats.runs import HEADER, Run, open_run
 from ..generators.row import Row
@@ -18,7 +18,7 @@ from ..results.cells import has_answer, usually_thinks
 from ..results.criteria import RULER_TASKS
 from ..results.verdict import score
 from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath, as_path, atomic_write, local_path
+from ..util.files import StrPath, as_path, local_path
 from .every_eval_ever import write_results
 from .kvpress import write_kvpress
 from .lm_eval import write_harness_tasks
@@ -54,10 +54,9 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
     else:
         dataset = open_dataset(source)
         _check_names((cell.task for cell in dataset.cells), to)
+        writers = {"ruler": _write_data, "kvpress": write_kvpress, "lm-eval": write_harness_tasks}
         with _new_folder(folder) as partial:
-            {"ruler": _write_data, "kvpress": write_kvpress, "lm-eval": write_harness_tasks}[to](
-                dataset, partial
-            )
+            writers[to](dataset, partial)
     return folder
 
 
@@ -93,7 +92,7 @@ def _write_data(dataset: Dataset, folder: Path) -> None:
         records = (
             row.to_json() | {"answer_prefix": _joining(row), "others": {"id": row.id}} for row in cell.read()
         )
-        _write(folder / str(cell.length) / "data" / cell.task / "validation.jsonl", records)
+        write_lines(folder / str(cell.length) / "data" / cell.task / "validation.jsonl", records, sync=False)
 
 
 def _joining(row: Row) -> str:
@@ -109,11 +108,6 @@ def _write_predictions(run: Run, folder: Path) -> None:
         known = {"index": p.index, "input": "", "outputs": p.outputs, "length": p.length}
         cells[p.length, p.task].append(known | {"pred": p.pred, "others": {"id": p.id}, "truncation": -1})
     for (length, task), records in cells.items():
-        _write(folder / str(length) / "pred" / f"{task}.jsonl", records)
+        write_lines(folder / str(length) / "pred" / f"{task}.jsonl", records, sync=False)
     if left := len(run.predictions) - len(scored):
         log.warning("warning: rows with no reply are left out, as RULER would count them wrong: %d", left)
-
-
-def _write(path: Path, records: Iterable[dict[str, Any]]) -> None:
-    with atomic_write(path, sync=False) as file:
-        file.writelines(map(encode_line, records))

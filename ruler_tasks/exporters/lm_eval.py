@@ -15,7 +15,8 @@ from typing import Any
 import yaml
 
 from .. import scorers
-from ..formats.dataset import Cell, Dataset
+from ..formats.dataset import Dataset
+from ..formats.layout import Cell
 from ..formats.ruler import are_rulers_own
 from ..generators.row import Row
 from ..models.model import reply_tokens

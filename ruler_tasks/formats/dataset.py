@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,7 @@ from . import published, ruler_files
 from .benchmark import choose_member, read_members
 from .hub_client import parse_repo
 from .hub_download import Snapshot, fetch_matching, fetch_some, on_hub, open_snapshot
-from .layout import Cell as Cell
-from .layout import Layout, Part
+from .layout import Cell, Layout, Part
 from .manifest import NAME, DataFile, Manifest, read_manifest
 
 log = logging.getLogger(__name__)
@@ -69,7 +67,7 @@ class Dataset:
                 raise InputError(f"this dataset has no rows at {format_length(absent[0])}: choose {choices}")
             cells = [cell for cell in cells if cell.length in sizes]
         if samples is not None:  # on a grid, that many at each depth
-            cells = [_first_rows(cell, samples * len(self.settings.get("depths") or [0])) for cell in cells]
+            cells = [cell.first(samples * len(self.settings.get("depths") or [0])) for cell in cells]
         return replace(self, cells=cells)
 
 
@@ -194,14 +192,6 @@ def _names(tasks: str | Iterable[str] | None) -> list[str] | None:
     if tasks is None:
         return None
     return [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
-
-
-def _first_rows(cell: Cell, rows: int) -> Cell:
-    if cell.rows <= rows:
-        return cell
-    return replace(
-        cell, rows=rows, read=lambda: islice(cell.read(), rows), sizes=dict(islice(cell.sizes.items(), rows))
-    )
 
 
 def dataset_of(folder: Path, manifest: Manifest) -> Dataset:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,11 @@ def encode_line(record: Mapping[str, Any]) -> bytes:
     return json.dumps(record).encode() + b"\n"
 
 
+def write_lines(path: Path, records: Iterable[Mapping[str, Any]], *, sync: bool = True) -> None:
+    with atomic_write(path, sync=sync) as file:
+        file.writelines(map(encode_line, records))
+
+
 def _mend(path: Path) -> None:
     """Make a file safe to append to, if a crash tore its last line or an editor re-encoded it."""
     if not path.exists() or not path.stat().st_size:
@@ -55,6 +60,4 @@ def _mend(path: Path) -> None:
         file.seek(-1, os.SEEK_END)
         if file.read() == b"\n" and start != b"\xfe\xff":
             return
-    with atomic_write(path) as mended:
-        for _, record in read_jsonl(path, skip_torn_end=True):
-            mended.write(encode_line(record))
+    write_lines(path, (record for _, record in read_jsonl(path, skip_torn_end=True)))

@@ -1,7 +1,7 @@
 """The one interface to other tools' datasets: find their files, and read a part of them as cells of rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,12 @@ class Cell:
     @property
     def usual_tokens(self) -> int:
         return sum(self.sizes.values()) // len(self.sizes) if self.sizes else self.length
+
+    def first(self, rows: int) -> "Cell":
+        if self.rows <= rows:
+            return self
+        sizes = dict(islice(self.sizes.items(), rows))
+        return replace(self, rows=rows, read=lambda: islice(self.read(), rows), sizes=sizes)
 
     def holds_conversations(self) -> bool:
         return any(row.messages for row in islice(self.read(), 1))

@@ -11,12 +11,12 @@ from ..generators.row import Row
 from ..scorers.echo import echo_share
 from ..scorers.thinking import visible_text
 from ..util.errors import InputError
-from ..util.files import StrPath, as_path, atomic_write, local_path
+from ..util.files import StrPath, as_path, local_path
 from . import reported, ruler, ruler_files
 from .benchmark import INDEX
 from .dataset import open_dataset
 from .hub_download import fetch_matching, on_hub
-from .journal import encode_line
+from .journal import write_lines
 from .manifest import NAME as MANIFEST
 from .reply_files import TABLES, OutsideReply, read_replies
 from .run_folder import DATA
@@ -209,8 +209,7 @@ def _saved(run: Run, folder: Path) -> Run:
         raise InputError(f"{folder} holds other work: choose a new folder for --save")
     try:
         write_header(folder, run.header)
-        with atomic_write(folder / PREDICTIONS) as file:
-            file.writelines(encode_line(asdict(prediction)) for prediction in run.predictions)
+        write_lines(folder / PREDICTIONS, map(asdict, run.predictions))
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"cannot write to {folder} ({error.strerror}): choose another --save") from error
     return replace(run, path=folder)

@@ -51,7 +51,8 @@ class HostedModel(Model):
         if options.params.get("service_tier") not in (None, "auto", "default", "flex"):
             info = replace(info, price=None, batch_price=None)  # dearer than the usual price
         if not options.claimed and (info.window is None or self.provider in _USUAL_BASES):
-            info = replace(info, window=self._published_window() or info.window)
+            served = self._published_window()
+            info = replace(info, window=served or info.window, served_window=served)
         super().__init__(name, options, info)
         # Makers of reasoning models advise against temperature 0, or refuse it.
         thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort

@@ -55,6 +55,8 @@ class ModelInfo:
     """What is known of a model before any request."""
 
     window: int | None = None
+    served_window: int | None = None
+    """The window that its server publishes today."""
     shares_window: bool = True
     """Whether the reply counts against the window."""
     max_output: int | None = None
@@ -101,7 +103,9 @@ class Model(ABC):
     def resume(self, header: RunHeader) -> None:
         """Keep what was looked up or learned when the run began: its rows and requests follow from it."""
         options, room = self.options, header.settings.get("thinking_tokens")
-        self.window = options.claimed or header.claimed
+        # The server may have been started again with a larger window.
+        known = filter(None, (header.claimed, self.info.served_window))
+        self.window = options.claimed or max(known, default=None)
         if options.thinking_tokens is None and not options.max_tokens and isinstance(room, int):
             self.thinking_tokens = room
         if options.temperature is None and self.remote and not header.settings.get("temperature"):

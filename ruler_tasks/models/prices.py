@@ -50,7 +50,7 @@ class Price:
         read = plain * tier.input + cached * tier.cached + usage.cache_written * tier.cache_write
         return (read + (usage.completion or 0) * tier.output) / MILLION
 
-    def most(self, prompt: int, completion: int, *, writes_cache: bool) -> float:
+    def most(self, prompt: int, completion: int, writes_cache: bool) -> float:
         """No request of this size costs more."""
         tier = self._tier(prompt)
         rate = max(tier.input, tier.cache_write) if writes_cache else tier.input

@@ -19,6 +19,9 @@ _SAID_ELSEWHERE = ("tasks", "lengths")
 _FITTED = ("data sizing", "data extra_reserve")  # to each model's tokenizer, which `text_line` says in words
 
 
+SAME_PUZZLES = "Every model gets the same puzzles, each at the same number of its own tokens."
+
+
 class Gap(NamedTuple):
     """The second run's score less the first's, with its 95% interval."""
 
@@ -104,12 +107,16 @@ def text_line(runs: Sequence[Score]) -> str:
     if names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
         return "The runs were made on different rows, so their scores are only roughly comparable."
     if names and names != {"data files"}:
-        return "Every model got the same puzzles, each at the same number of its own tokens."
+        return SAME_PUZZLES
     if names or not (tokenizer := first.run.header.dataset.get("tokenizer")):
         return "The runs do not show whether the models got the same text."
     if first.run.header.dataset.get("sizing"):
-        return "Every model got the same text, which is the same number of its own tokens too."
-    return printable(f"Every model got the same text, with lengths in tokens of {tokenizer}.")
+        return "Every model gets the same text, which is the same number of its own tokens too."
+    return same_text_in(tokenizer)
+
+
+def same_text_in(tokenizer: str) -> str:
+    return printable(f"Every model gets the same text, with lengths in tokens of {tokenizer}.")
 
 
 def _other_files(first: Score, second: Score) -> bool:
@@ -119,9 +126,8 @@ def _other_files(first: Score, second: Score) -> bool:
 
 def _data(run: Score) -> dict[str, Any]:
     data = {name: value for name, value in run.run.header.dataset.items() if name not in _SAID_ELSEWHERE}
-    if isinstance(
-        versions := data.get("task_versions"), dict
-    ):  # runs from before versions had only the first
+    # Runs from before versions had only the first.
+    if isinstance(versions := data.get("task_versions"), dict):
         data["task_versions"] = {task: version for task, version in versions.items() if version != 1}
     # With no look-alikes a task is at its first version, so the versions already say that.
     return data | ({"lookalikes": None} if data.get("lookalikes") == 0 else {})

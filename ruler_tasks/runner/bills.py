@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..formats.runs import Prediction
 from ..models.model import Model, Request
@@ -11,13 +11,17 @@ from ..models.prices import Usage
 # Thinking that runs past its limit varies from row to row.
 _OVERRUN_MARGIN = 1.5
 _LIMIT_NAMES = {
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "max_new_tokens",
-    "maxOutputTokens",
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
+    *("maxOutputTokens", "n_predict", "num_predict"),
 }
-_LIMIT_NAMES |= {"n_predict", "num_predict"}
+
+
+class Size(NamedTuple):
+    """The most that a request can be billed for."""
+
+    prompt_tokens: int
+    reply_tokens: int
+    writes_cache: bool
 
 
 def cost_of(attempt: Prediction, model: Model) -> float:
@@ -59,10 +63,13 @@ class Bills:
         else:
             self._confirmed[attempt.task] += 1
 
-    def most(self, request: Request, prompt_tokens: int) -> float:
-        price, written = self._model.price, self._reply_tokens(request.row.task, request.max_tokens)
-        writes = self._model.writes_cache(request)
-        return self._markup * price.most(prompt_tokens, written, writes_cache=writes) if price else 0.0
+    def most(self, request: Request, prompt_tokens: int) -> tuple[float, Size | None]:
+        """Dollars, and the size that they follow from, unless the provider's own figures are higher."""
+        if (price := self._model.price) is None:
+            return 0.0, None
+        written = self._reply_tokens(request.row.task, request.max_tokens)
+        size = Size(prompt_tokens, written, self._model.writes_cache(request))
+        return self._markup * price.most(*size), size if self._markup == 1 else None
 
     def may_join(self, task: str, flying: Counter[str], growth: int) -> bool:
         """Whether one more may fly beside these tasks' requests: `growth` more for each confirmed bill."""

@@ -6,28 +6,43 @@ real cost. A hold that nothing released, as after kill -9 or a time-out, stays: 
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..formats.journal import Journal
 from ..formats.run_folder import HOLDS
-from ..util.files import parse_record, read_jsonl
+from ..models.model import Model
+from ..models.prices import Price
+from ..util.files import read_records
+from .bills import Size
 
 # A control request has no line among the predictions, so its bill is kept here, under such a key.
 BILL = "bill-"
 
 
 @dataclass(frozen=True, slots=True)
-class _Hold:
+class Hold:
+    """A line of `holds.jsonl`. The last line for a key stands."""
+
     key: str
     dollars: float
     """0 releases it."""
+    size: Size | None = None
+    """Of its request, so that it can be priced again."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"key": self.key, "dollars": self.dollars} | ({"size": self.size} if self.size else {})
+
+    def at(self, price: Price | None) -> float:
+        """Like a bill, it counts at today's price, which may be a corrected one."""
+        return price.most(*self.size) if price and self.size else self.dollars
 
 
 class Budget:
-    def __init__(self, folder: Path, cap: float | None, billed: float, other_holds: dict[str, float]) -> None:
-        """`other_holds` are those of a run that shares the cap."""
-        self.cap = cap
-        self._holds = read_holds(folder)
-        holds = other_holds | self._holds
+    def __init__(self, folder: Path, model: Model, billed: float, shares_cap: Path) -> None:
+        """`shares_cap` is another run, whose holds count too."""
+        self.cap = model.options.max_cost
+        self._holds = held_in(folder, model)
+        holds = held_in(shares_cap, model) | self._holds
         self.billed = billed + sum(dollars for key, dollars in holds.items() if key.startswith(BILL))
         """What the provider's counts add up to."""
         self.held = sum(dollars for key, dollars in holds.items() if not key.startswith(BILL))
@@ -39,10 +54,10 @@ class Budget:
     def left(self) -> float:
         return float("inf") if self.cap is None else self.cap - self.billed - self.held
 
-    def hold(self, key: str, dollars: float) -> None:
+    def hold(self, key: str, dollars: float, size: Size | None = None) -> None:
         before = self._holds.get(key, 0.0)
         if dollars != before:
-            self._write(key, dollars)
+            self._write(Hold(key, dollars, size))
             self._holds[key] = dollars
             self.held = max(0.0, self.held + dollars - before)
 
@@ -55,20 +70,25 @@ class Budget:
 
     def add_bill(self, key: str, dollars: float) -> None:
         if dollars:
-            self._write(BILL + key, dollars)
+            self._write(Hold(BILL + key, dollars))
             self.billed += dollars
 
     def close(self) -> None:
         if self._journal:
             self._journal.close()
 
-    def _write(self, key: str, dollars: float) -> None:
+    def _write(self, hold: Hold) -> None:
         self._journal = self._journal or Journal(self._path)
-        self._journal.append({"key": key, "dollars": dollars})
+        self._journal.append(hold.to_json())
 
 
-def read_holds(folder: Path) -> dict[str, float]:
+def read_holds(folder: Path) -> list[Hold]:
+    """Those that were not released."""
     path = folder / HOLDS
-    lines = read_jsonl(path, skip_torn_end=True) if path.exists() else ()
-    holds = (parse_record(_Hold, record, f"{path}, line {number}") for number, record in lines)
-    return {key: dollars for key, dollars in {hold.key: hold.dollars for hold in holds}.items() if dollars}
+    lines = read_records(Hold, path, skip_torn_end=True) if path.exists() else ()
+    return [hold for hold in {hold.key: hold for hold in lines}.values() if hold.dollars]
+
+
+def held_in(folder: Path, model: Model) -> dict[str, float]:
+    # Only direct requests have a size, whether or not the run now goes by batch.
+    return {hold.key: hold.at(model.price_of(batch=False)) for hold in read_holds(folder)}

@@ -5,6 +5,7 @@ there are no locks, and no event loop to clash with a notebook's.
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -80,18 +81,18 @@ class Dispatcher:
                 left += sum(self._doubtful.values())  # it may show that they were never billed
             else:
                 job.request = self._recorder.within_learned_limit(job.request)
-            if (cost := self._recorder.most_cost(job.request)) > left:
+            if left < math.inf and self._recorder.most_cost(job.request) > left:
                 return None
             tokens = job.request.tokens + job.request.max_tokens
             if (earliest := self._pacer.earliest(tokens)) > now:
                 return earliest
             self._pacer.sent(now, tokens)
-            self._start(job, cost)
+            self._start(job)
         return None
 
-    def _start(self, job: Job, cost: float) -> None:
+    def _start(self, job: Job) -> None:
         job.key, job.sent = uuid4().hex[:12], time.monotonic()
-        self._budget.hold(job.key, cost)
+        self._recorder.hold(job.key, job.request)
         if not job.control:
             self._backlog.waiting.remove(job)
         self._backlog.flying[job.key] = job

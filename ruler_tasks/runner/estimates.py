@@ -10,10 +10,9 @@ from ..formats.dataset import Dataset
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import open_run
 from ..generators.conversation import framing_tokens
-from ..models.choosing import ModelLike, load_model
+from ..models.choosing import ModelLike
 from ..models.model import Model
 from ..models.prices import Usage
-from ..options.keywords import run_options
 from ..options.table import RunOptions
 from ..scorers.meta import read_meta
 from ..util.files import StrPath, local_path
@@ -48,24 +47,17 @@ class CostEstimate:
         table = [["length", "requests", "input tokens", "output at most", "input cost", "cost at most"]]
         for bill in (*self.lengths, self.total):
             name = (
-                "total"
-                if bill is self.total
-                else format_length(bill.length)
+                format_length(bill.length)
                 if bill.length
+                else "total"
+                if bill is self.total
                 else "calibration"
             )
             counts = (f"{count:,}" for count in (bill.requests, bill.input_tokens, bill.output_tokens))
             table.append([name, *counts, format_dollars(bill.input_cost), format_dollars(bill.cost)])
         window = f"{self.claimed:,} tokens" if self.claimed else "unknown"
-        return "\n".join(
-            [
-                f"Dry run of {self.model} (window {window}): nothing was sent.",
-                "",
-                aligned(table, left=()),
-                "",
-                *self.notes,
-            ]
-        )
+        title = f"Dry run of {self.model} (window {window}): nothing was sent."
+        return "\n".join([title, "", aligned(table, left=()), "", *self.notes])
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +77,7 @@ def estimate(
     **fields: Any,
 ) -> CostEstimate:
     """What `run` with the same arguments would send and cost. Rows already finished in `out` are left out."""
-    dataset = open_part(data, model, options, fields)
-    loaded = load_model(model, run_options(options, fields))
+    dataset, loaded = open_part(data, model, options, fields)
     warn_of_dataset(loaded, dataset)
     finished = finished_rows(out, loaded, dataset.settings)
     loads = []
@@ -104,13 +95,13 @@ def estimate(
             for size in list(cell.sizes.values())[shard[0] :: shard[1]][-left:]:
                 scaled = round(tokens * size / max(1, row.input_tokens))
                 loads.append(Load(cell.length, 1, Usage(scaled, request.max_tokens)))
-    notes = [f"Rows already finished, and left out: {finished.total():,}."] if finished else []
+    notes = []
     tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"
     if loaded.remote and tokenizer != loaded.info.tokenizer and not dataset.settings.get("sizing"):
         notes.append(
             f"Tokens are counted by {tokenizer}. The provider bills by its own count, which may be higher."
         )
-    return price_loads(loaded, loads, notes)
+    return price_loads(loaded, loads, notes, finished.total())
 
 
 def finished_rows(
@@ -127,13 +118,15 @@ def finished_rows(
     )
 
 
-def price_loads(model: Model, loads: Iterable[Load], notes: list[str]) -> CostEstimate:
+def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished: int = 0) -> CostEstimate:
     check_ready(model)
     ordered = sorted(loads, key=lambda load: load.length or 0)
     bills = [
         _bill(model, length, list(group)) for length, group in groupby(ordered, lambda load: load.length)
     ]
     total = _bill(model, None, ordered)
+    if finished:
+        notes = [*notes, f"Rows already finished, and left out: {finished:,}."]
     return CostEstimate(model.name, model.window, bills, total, [*_price_notes(model, total), *notes])
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..formats.journal import encode_line
+from ..formats.journal import write_lines
 from ..formats.run_folder import BATCHES, HOLDS, identity, lock_run
 from ..formats.runs import (
     HEADER,
@@ -20,7 +20,7 @@ from ..formats.runs import (
 )
 from ..options.keywords import describe_changes
 from ..util.errors import InputError
-from ..util.files import StrPath, atomic_write, local_path
+from ..util.files import StrPath, local_path
 from .budget import read_holds
 
 
@@ -33,18 +33,12 @@ def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:
     with lock_run(target):
         if (target / HEADER).exists():
             raise InputError(f"{target} already holds a run: choose a new folder for --out")
-        attempts = [attempt for folder in folders for attempt in read_attempts(folder)]
-        holds = {key: dollars for folder in folders for key, dollars in read_holds(folder).items()}
         rows: Counter[tuple[str, int]] = Counter()
         for header in headers:
             rows.update({(cell.task, cell.length): cell.rows for cell in header.cells})
-        with atomic_write(target / PREDICTIONS) as file:
-            file.writelines(encode_line(asdict(attempt)) for attempt in attempts)
-        if holds:
-            with atomic_write(target / HOLDS) as file:
-                file.writelines(
-                    encode_line({"key": key, "dollars": dollars}) for key, dollars in holds.items()
-                )
+        write_lines(target / PREDICTIONS, (asdict(p) for folder in folders for p in read_attempts(folder)))
+        if holds := [hold.to_json() for folder in folders for hold in read_holds(folder)]:
+            write_lines(target / HOLDS, holds)
         cells = [replace(cell, rows=rows[cell.task, cell.length]) for cell in headers[0].cells]
         stopped = next((header.stopped for header in headers if header.stopped), None)
         write_header(target, replace(headers[0], cells=cells, shard=None, stopped=stopped))

@@ -21,7 +21,7 @@ from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from .bills import Bills, cost_of
-from .budget import Budget, read_holds
+from .budget import Budget
 from .caching import marked_where_read
 from .counts import Counts
 from .endings import Endings
@@ -62,7 +62,7 @@ class Recorder:
         self.refused = math.inf if retry_refused else self.refused_before
         """The shortest length that the provider has refused this process."""
         billed = sum(cost_of(attempt, model) for attempt in (*others, *own))
-        self.budget = Budget(folder, model.options.max_cost, billed, read_holds(shares_cap))
+        self.budget = Budget(folder, model, billed, shares_cap)
         self._journal = Journal(folder / PREDICTIONS)
 
     def close(self) -> None:
@@ -112,7 +112,10 @@ class Recorder:
         return replace(request, max_tokens=limit) if limit < request.max_tokens else request
 
     def most_cost(self, request: Request) -> float:
-        return self.bills.most(request, self.counts.most(request)) if self.model.price else 0.0
+        return self.bills.most(request, self.counts.most(request))[0]
+
+    def hold(self, key: str, request: Request) -> None:
+        self.budget.hold(key, *self.bills.most(request, self.counts.most(request)))
 
     def failed(self, request: Request, status: Status, failure: Failure) -> None:
         self._write(prediction_of(request.row, status, "", error=str(failure), **self._when_and_where()))

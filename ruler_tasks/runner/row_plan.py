@@ -21,7 +21,8 @@ from ..generators.versions import continuing, settings_record
 from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
 from ..options.keywords import only, row_settings
-from ..util.errors import WorkError
+from ..util.errors import OverBudgetError, WorkError
+from ..util.files import parse_record
 from ..util.lengths import choose_lengths
 from .calibration import calibration_rows, fit_sizings, plain_settings, shortest_row
 from .estimates import Load
@@ -39,27 +40,39 @@ class RowPlan:
     """In a dry run, the calibration that is still to pay for."""
 
 
-def draft_rows(model: Model, folder: Path | None, tasks: Sequence[str], given: Mapping[str, Any]) -> RowPlan:
-    """The rows before calibration. Nothing is sent, so bad settings among those `given` cost nothing."""
+def draft_rows(
+    model: Model, folder: Path | None, tasks: Sequence[str], given: Mapping[str, Any], also_length: int = 0
+) -> RowPlan:
+    """The rows before calibration. Nothing is sent, so bad settings among those `given` cost nothing.
+
+    `also_length` joins the lengths that are chosen from the window, if it lies among them.
+    """
     check_ready(model)
-    if header := folder and (begun_header(folder) or begun_header(folder / CALIBRATION)):
-        model.resume(header)
+    header = begun_header(folder) if folder else None
+    if earlier := header or (folder and begun_header(folder / CALIBRATION)):
+        model.resume(earlier)
     chosen = choose_lengths(given.get("lengths"), model.window)
-    if given.get("lengths", "auto") == "auto" and chosen[0] < given.get("also_length", 0) < chosen[-1]:
-        chosen = sorted({*chosen, given["also_length"]})
-    settings = row_settings(
-        Settings(tokenizer=model.info.tokenizer or Settings.tokenizer), only(given, "rows")
-    )
+    if given.get("lengths", "auto") == "auto":
+        if header and not model.options.claimed:  # its server's window may have grown since
+            chosen = choose_lengths(header.dataset.get("lengths"), model.window)
+        if chosen[0] < also_length < chosen[-1]:
+            chosen = sorted({*chosen, also_length})
+    usual = Settings(tokenizer=model.info.tokenizer or Settings.tokenizer)
+    if header:  # a begun run's rows keep their sizes
+        begun = parse_record(Settings, header.dataset, f"{folder}: dataset")
+        sizing = begun.sizing if given.get("calibrate", True) else {}
+        usual = replace(usual, sizing=sizing, extra_reserve=begun.extra_reserve)
+    settings = row_settings(usual, only(given, "rows"))
     settings = continuing(settings, tasks, begun_settings(folder) if folder else None)
     check_cells(list(tasks), chosen, settings)
     warn_of_window(model, chosen)
     if folder:
         check_folder(folder)
-        if header := begun_header(folder):
-            refuse_changes(folder, {"model": header.model}, {"model": model.name})
-            if header.probe is None:  # other lengths would need other calibration, paid for in vain
-                refuse_changes(folder, {"lengths": header.dataset.get("lengths")}, {"lengths": chosen})
-    calibrate = _needs_calibration(model, settings, given)
+    if folder and header:
+        refuse_changes(folder, {"model": header.model}, {"model": model.name})
+        wanted = header.dataset | settings_record(settings, tasks) | {"lengths": chosen}
+        refuse_changes(folder, header.dataset, wanted, "the dataset's ")
+    calibrate = settings.sizing if header else _needs_calibration(model, settings, given)
     if settings.tokenizer != model.info.tokenizer and "tokenizer" not in given and not model.reference:
         then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
         log.warning(
@@ -84,6 +97,8 @@ def size_rows(
     dry_run: bool,
 ) -> RowPlan:
     """Calibration goes in `folder`, and may give the model room to think."""
+    if folder and begun_header(folder):
+        return draft
     settings, chosen = draft.settings, draft.lengths
     samples = [shortest_row(task, settings) for task in tasks]
     unsent: list[Load] = []
@@ -101,11 +116,7 @@ def size_rows(
                 log.info(
                     "%s thinks before it answers, so it gets %d more tokens", model.name, model.usual_room
                 )
-    if header := folder and begun_header(folder):
-        model.resume(header)  # its calibration may have begun otherwise
-        begun = {int(length): tokens for length, tokens in header.dataset.get("extra_reserve", {}).items()}
-        settings = replace(settings, extra_reserve=given.get("extra_reserve", begun))
-    elif "extra_reserve" not in given:
+    if "extra_reserve" not in given:
         settings = replace(settings, extra_reserve=_extra_reserve(model, chosen, settings, samples))
     return RowPlan(settings, chosen, unsent)
 
@@ -127,7 +138,7 @@ def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) 
         with tqdm(total=len(left), desc="calibrating", unit="request", disable=quiet, leave=False) as bar:
             session.stream(lambda: left, lambda row: bar.update())
         if session.stopped == "budget":
-            raise WorkError(
+            raise OverBudgetError(
                 "--max-cost stopped the run in calibration: raise it, and the same command continues"
             )
         predictions = [session.predictions[row.id] for row in rows]

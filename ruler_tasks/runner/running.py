@@ -3,16 +3,16 @@
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby, zip_longest
 from typing import Any
 
 from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..formats.benchmark import WhichDatasetError
-from ..formats.dataset import Cell, Dataset, open_dataset
+from ..formats.dataset import Dataset, open_dataset
+from ..formats.layout import Cell
 from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import PlannedCell, Run
 from ..generators.row import Row
@@ -24,9 +24,10 @@ from ..options.table import PART_OPTIONS, RunOptions
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length
+from ..util.logs import logs_above_bars
 from ..util.text import format_dollars, plural
 from .session import Session, open_session
-from .summary import summarise
+from .summary import log_summary
 
 log = logging.getLogger(__name__)
 
@@ -43,28 +44,28 @@ def run(
     `error`, and `header.stopped` says if the cap ended the run. What no retry can mend, such as a bad key,
     raises `WorkError`.
     """
-    dataset = open_part(data, model, options, fields)
-    with open_session(
-        out, load_model(model, run_options(options, fields)), dataset=dataset.settings
-    ) as session:
-        warn_of_dataset(session.model, dataset)
+    dataset, loaded = open_part(data, model, options, fields)
+    with open_session(out, loaded, dataset=dataset.settings) as session:
+        warn_of_dataset(loaded, dataset)
         send_dataset(session, dataset)
+        log_summary(session)
         return session.run
 
 
 def open_part(
-    data: StrPath | Dataset, model: ModelLike, options: RunOptions | None, fields: dict[str, Any]
-) -> Dataset:
-    """Takes the options that choose a part out of `fields`. Of several datasets, the model's by default."""
-    part = {name: fields.pop(name, None) for name in PART_OPTIONS}
+    data: StrPath | Dataset, model: ModelLike, options: RunOptions | None, fields: Mapping[str, Any]
+) -> tuple[Dataset, Model]:
+    """The part that `fields` choose, and the model. Of several datasets it is by default the model's."""
+    part: dict[str, Any] = {name: fields.get(name) for name in PART_OPTIONS}
+    options = run_options(options, {name: value for name, value in fields.items() if name not in part})
     try:
-        return open_dataset(data, **part)
+        return open_dataset(data, **part), load_model(model, options)
     except WhichDatasetError:
         if not part["tokenizer"]:
-            loaded = load_model(model, run_options(options, fields))
+            loaded = load_model(model, options)
             part["tokenizer"] = loaded.info.tokenizer or loaded.name
             with suppress(WhichDatasetError):
-                return open_dataset(data, **part)
+                return open_dataset(data, **part), loaded
         raise
 
 
@@ -133,7 +134,7 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
     # In tokens, not rows: long rows come last, and would make a nonsense of the time left.
     total = sum(cell.length * rows for cell, rows in left)
     with (
-        logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
+        logs_above_bars(),
         tqdm(
             total=total,
             unit="tok",
@@ -155,8 +156,6 @@ def send_dataset(session: Session, dataset: Dataset) -> None:
             bar.update(row.length)
 
         session.stream(lambda: rows_in_order(cells, session.model), done)
-    for line in summarise(session):
-        log.info("%s", line)
 
 
 def _announce(model: Model, cells: list[tuple[int, int]]) -> None:

@@ -21,13 +21,12 @@ from ..formats.run_folder import (
 from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, read_attempts, write_header
 from ..generators.row import Row
 from ..models.model import Model
-from ..models.prices import Usage
 from ..models.secrets import public_url
-from ..util.errors import InputError, WorkError
+from ..util.errors import InputError, OverBudgetError, WorkError
 from ..util.files import StrPath, local_path
 from ..util.text import format_dollars
 from .bills import cost_of
-from .budget import read_holds
+from .budget import held_in
 from .dispatch import Dispatcher
 from .recorder import Recorder
 
@@ -61,17 +60,19 @@ class Session:
     def run(self) -> Run:
         return Run(self.folder, self.header, list(self.predictions.values()))
 
-    def price(self, input_tokens: int, reply_tokens: int) -> float | None:
-        """Dollars for one request whose reply uses all its room. None if the price is unknown."""
-        usage = Usage(input_tokens, self.model.reply_limit(reply_tokens))
-        return self.model.price.cost(usage) if self.model.price else None
-
     def update(self, **fields: Any) -> None:
         """Change fields of `run.json`."""
         header = replace(self.header, settings=self.model.settings, **fields)
         if header != self.header:
             write_header(self.folder, header)
             self.header = header
+
+    def stop(self, error: BaseException) -> None:
+        """Record why the run ended early."""
+        if isinstance(error, OverBudgetError | KeyboardInterrupt):
+            self.update(stopped="budget" if isinstance(error, OverBudgetError) else "interrupted", error=None)
+        else:
+            self.update(stopped="error", error=str(error) if isinstance(error, WorkError) else None)
 
     def plan(self, cells: Iterable[PlannedCell]) -> None:
         """Add cells, or replace those of the same task and length."""
@@ -140,8 +141,7 @@ def open_session(
             raise
         except BaseException as error:
             with suppress(OSError):  # a full disk may be the very cause
-                stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
-                session.update(stopped=stopped, error=str(error) if isinstance(error, WorkError) else None)
+                session.stop(error)
             raise
         finally:
             if (cap := recorder.budget.cap) is not None and (over := recorder.budget.billed - cap) > 1e-9:
@@ -153,7 +153,7 @@ def spent_in(folder: Path, model: Model) -> float:
     """As the cap counts it, for a run that is not open."""
     parts = (folder, folder / CALIBRATION)
     bills = sum(cost_of(attempt, model) for part in parts for attempt in read_attempts(part))
-    return bills + sum(sum(read_holds(part).values()) for part in parts)
+    return bills + sum(sum(held_in(part, model).values()) for part in parts)
 
 
 def begin_afresh(folder: Path, model: Model, keep: Collection[str] = ()) -> None:

@@ -1,5 +1,6 @@
 """What a run's last lines say: how it went, what it cost, and what to do next."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median, median_low
@@ -11,8 +12,15 @@ from ..util.lengths import format_length
 from ..util.text import format_dollars, plural
 from .session import Session
 
+log = logging.getLogger(__name__)
 
-def summarise(session: Session) -> Iterator[str]:
+
+def log_summary(session: Session) -> None:
+    for line in _summary(session):
+        log.info("%s", line)
+
+
+def _summary(session: Session) -> Iterator[str]:
     predictions = list(session.predictions.values())
     statuses = Counter(prediction.status for prediction in predictions)
     planned = sum(cell.rows for cell in session.header.cells)

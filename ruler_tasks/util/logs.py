@@ -1,9 +1,11 @@
-"""Say which model a log line is about, when several run at once."""
+"""Log lines beside progress bars, and beside those of other models that run at once."""
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 _speaker: ContextVar[str | None] = ContextVar("speaker", default=None)
 
@@ -18,6 +20,11 @@ def speaking_of(label: str) -> Iterator[None]:
         yield
     finally:
         _speaker.reset(token)
+
+
+def logs_above_bars() -> AbstractContextManager[None]:
+    """So that log lines do not tear a progress bar."""
+    return logging_redirect_tqdm([logging.getLogger("ruler_tasks")])
 
 
 def _loggers() -> Iterable[logging.Logger]:

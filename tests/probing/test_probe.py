@@ -95,7 +95,7 @@ def test_require_spends_on_that_length_alone(cli, server, tmp_path, window, code
 def test_steps_can_be_priced_before_they_are_taken(tmp_path):
     model = reads(2 * K)
     plan = size_plan(make_plan(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"}, probing=True))
-    loaded, setup = plan.model, plan.probe_setup()
+    loaded, setup = plan.model, plan.probe_setup
     with open_session(tmp_path, loaded, dataset=setup.dataset, probe=setup.fixed) as session:
         sampler = Sampler(session, setup, tqdm(disable=True))
         sampler.resume()

@@ -45,7 +45,7 @@ def test_each_tokenizer_is_chosen_from_the_root(cli, hub, pair, root, contents):
     rows = datasets.load_dataset(str(root), "o200k_base-vt", split="2048")
     assert list(rows["input"]) == [row.input for row in pair[1].select("vt", "2k")]
     for place in (root, "hf:ada/set"):
-        assert list(open_part(place, "openai/gpt-4o-mini", None, {})) == list(pair[1])
+        assert list(open_part(place, "openai/gpt-4o-mini", None, {})[0]) == list(pair[1])
         assert set(load_dataset(place, tokenizer="cl100k_base")["tokenizer"]) == {"cl100k_base"}
         assert (verify(place).rows, verify(place, tokenizer="o200k_base").rows) == (24, 12)
         with pytest.raises(InputError, match="--tokenizer cl100k_base or o200k_base"):

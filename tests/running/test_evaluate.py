@@ -6,7 +6,7 @@ import re
 import pytest
 from fake_provider import Answer, Error, count_tokens
 
-from ruler_tasks import InputError, estimate_evaluation, evaluate, open_dataset
+from ruler_tasks import InputError, WorkError, estimate_evaluation, evaluate, open_dataset, probe, score
 from ruler_tasks.formats.runs import open_run, read_header
 from ruler_tasks.generators.tokenizer import load_tokenizer
 
@@ -169,6 +169,12 @@ def test_another_experiment_in_the_same_folder_is_refused_before_any_request(eva
     assert f"{change[0][2:]} was" in result.err
 
 
+def test_calibrated_rows_are_not_resumed_as_plain_ones(evaluated):
+    evaluated(*SMALL, "--lengths", "2k")
+    result = evaluated(*SMALL, "--lengths", "2k", "--no-calibrate")
+    assert result.code == 2 and "sizing was" in result.err
+
+
 def test_evaluate_takes_a_callable_and_finds_where_it_stops_working(out):
     def short_sighted(prompt):
         return find_needle(prompt) if count_tokens(prompt) < 2048 else "no idea"
@@ -180,3 +186,39 @@ def test_evaluate_takes_a_callable_and_finds_where_it_stops_working(out):
     assert (result.report.exists(), result.run.header.dataset["seed"]) == (True, 3)
     with pytest.raises(InputError, match="did you mean 'seed'"):
         evaluate(short_sighted, out, sead=3)
+
+
+@pytest.mark.parametrize("lengths", [[], ["--lengths", "2k,8k"]])
+def test_a_resume_takes_the_larger_window_of_a_restarted_server(evaluated, server, out, lengths):
+    def serve(window):
+        server.pages["/v1/models"] = {"data": [{"id": "fake", "max_model_len": window}]}
+        server.answer = lambda call: (
+            find_needle(call.prompt)
+            if count_tokens(call.prompt) < window
+            else Error(400, "prompt is too long")
+        )
+
+    serve(4096)
+    evaluated(*SMALL, *lengths)
+    first = read_header(out)
+    serve(16384)
+    for _ in range(2):
+        assert evaluated(*SMALL, *lengths).code == 0
+    assert (first.claimed, read_header(out).claimed, read_header(out).cells) == (4096, 16384, first.cells)
+    assert {reply.status for reply in open_run(out).predictions} == {"ok"}
+    assert evaluated(*SMALL, *lengths, "--claimed", "4k").code == 0 and read_header(out).claimed == 4096
+
+
+@pytest.mark.parametrize("job", [evaluate, probe])
+def test_a_stop_in_calibration_leaves_a_run_that_says_why(server, out, job):
+    flags = {"api_base": server.url, "tasks": "niah_single_2", "lengths": "2k", "samples": 1, "price": "1,1"}
+    server.answer = lambda call: Error(401, "bad key")
+    with pytest.raises(WorkError):
+        job("openai/fake", out, **flags)
+    assert score(out).to_json()["outcome"] == "error" and "bad key" in read_header(out).error
+    server.answer = lambda call: find_needle(call.prompt)
+    with pytest.raises(WorkError, match="--max-cost"):
+        job("openai/fake", out, max_cost=1e-6, **flags)
+    assert (score(out).to_json()["outcome"], read_header(out).stopped) == ("undecided", "budget")
+    job("openai/fake", out, **flags)
+    assert (score(out).cells[0].score, read_header(out).error) == (1, None)

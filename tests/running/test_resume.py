@@ -129,6 +129,23 @@ def test_a_second_process_is_refused_and_a_kill_leaves_its_requests_on_the_cap(
     assert len(server.calls) * next(iter(ten)).input_tokens / 1000 <= 5
 
 
+def test_a_corrected_price_also_corrects_the_holds_that_were_left(ten, server, right, out):
+    over = threading.Event()
+    server.answer = lambda call: over.wait(30) and "late"
+    with pytest.raises(WorkError):
+        run(ten, "openai/fake", out, api_base=server.url, price=(1000, 0), timeout=0.05)
+    over.set()
+    server.answer = right
+
+    def spent(price):
+        with open_session(out, load_model("openai/fake", RunOptions(price=price))) as session:
+            return session.spent
+
+    assert spent((1000, 0)) == pytest.approx(1000 * spent((1, 0))) and spent((1000, 0)) > 1
+    resumed = run(ten, "openai/fake", out, api_base=server.url, price=(1, 0), max_cost=0.5)
+    assert [reply.status for reply in resumed.predictions] == ["ok"] * 10
+
+
 def test_ctrl_c_keeps_what_came_and_says_so(ten, right, out):
     asked = []
 
@@ -235,7 +252,6 @@ def test_a_session_takes_rows_in_steps(ten, server, out):
     with open_session(out, load_model("openai/fake", options)) as session:
         session.plan([PlannedCell(task="niah_single_2", length=1024, rows=3)])
         assert [p.id for p in session.send(rows[:3])] == [row.id for row in rows[:3]]
-        assert session.price(1000, 100) == 1.0
     with open_session(out, load_model("openai/fake", options)) as session:
         got = session.send(rows)
         assert session.stopped == "budget" and session.spent <= 6
