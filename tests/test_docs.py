@@ -6,7 +6,7 @@ import pytest
 from fake_provider import FakeProvider
 
 from ruler_tasks import generate, publish
-from ruler_tasks.cli import build_parser
+from ruler_tasks.cli import COMMANDS, build_parser
 from ruler_tasks.generators.rows import make_rows
 from ruler_tasks.generators.settings import Settings
 from ruler_tasks.models.readers import solver_reply
@@ -90,6 +90,14 @@ def test_every_command_in_the_manual_parses():
     examples = [words for page in PAGES for words in commands(page)]
     assert len(examples) > 30
     assert all(build_parser(words[:1]).parse_args(words).command == words[0] for words in examples)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_that_parses(name, capsys):
+    with pytest.raises(SystemExit):
+        build_parser([name]).parse_args([name, "--help"])
+    examples = re.findall(r"(?m)^  ruler-tasks (.*)", capsys.readouterr().out)
+    assert {build_parser([name]).parse_args(shlex.split(line)).command for line in examples} == {name}
 
 
 @each_page

@@ -1,4 +1,8 @@
-"""The command line. Each command is a module with `configure(parser)` and `execute(args) -> exit code`."""
+"""The command line.
+
+Each command is a module with `USAGE` and `ABOUT` for its help, `configure(parser)` and
+`execute(args) -> exit code`.
+"""
 
 import argparse
 import errno
@@ -15,21 +19,21 @@ from ..util.errors import InputError, WorkError
 from ..util.version import VERSION
 
 COMMANDS = {
-    "eval": "generate, run, score and report in one go",
-    "probe": "find the effective length with the fewest tokens",
-    "tasks": "list the tasks, or show one card",
-    "generate": "write a dataset at exact token lengths",
-    "verify": "recount, re-solve and check every row",
-    "run": "send a dataset to a model",
-    "score": "effective against claimed length",
-    "report": "write one self-contained HTML page",
-    "compare": "put runs or published scores in one leaderboard",
-    "audit": "score shortcut readers, to see whether a dataset needs real reading",
-    "merge": "join the shards of a dataset or a run",
-    "publish": "export a dataset, or upload it to the Hugging Face Hub",
-    "export": "write a dataset or a run for lm-evaluation-harness or RULER",
-    "memory": "test memory systems and context strategies at millions of tokens",
-    "diagnose": "perplexity, attention, time and memory inside a local model",
+    "eval": "measure a model: generate, run, score and report in one go",
+    "probe": "measure a model for fewer tokens, by sending only what is needed",
+    "tasks": "list the tasks, or describe one",
+    "generate": "write a dataset of prompts at exact token lengths",
+    "verify": "check every length and answer in a dataset",
+    "run": "send a dataset to a model, and store the replies",
+    "score": "print the effective length that stored replies show",
+    "report": "write the results as one web page",
+    "compare": "rank several models, or test whether one has got worse",
+    "audit": "see whether shortcuts, such as a keyword search, pass a dataset",
+    "merge": "join the parts of a dataset or run that was split with --shard",
+    "publish": "put a dataset on the Hugging Face Hub",
+    "export": "write a dataset or a run for another tool",
+    "memory": "test retrieval systems on millions of tokens",
+    "diagnose": "measure perplexity, attention and memory inside a local model",
 }
 
 
@@ -46,13 +50,15 @@ def build_parser(chosen: Sequence[str], words: Sequence[str] = ()) -> Parser:
     parser = Parser(
         prog="ruler-tasks",
         description="Measure how much of a language model's claimed context window really works.",
+        epilog="To begin, see what a test would cost: ruler-tasks eval --model openai/gpt-4o-mini --dry-run. "
+        "Each command has its own --help.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"ruler-tasks {VERSION}")
     parser.add_argument("--debug", action="store_true", help="show tracebacks")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
         if name in chosen:
             _configured(name, command)
             if file := _config_file(words):
@@ -64,6 +70,8 @@ def build_parser(chosen: Sequence[str], words: Sequence[str] = ()) -> Parser:
 
 def _configured(name: str, parser: Parser) -> Parser:
     module = import_module(f".{name}", __name__)
+    parser.usage, parser.description = f"%(prog)s {module.USAGE}", module.ABOUT
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     module.configure(parser)
     parser.add_argument("--config", metavar="FILE", help="take flags from this YAML or TOML file")
     parser.add_argument("--debug", action="store_true", help="show tracebacks")

@@ -1,11 +1,23 @@
 import argparse
 import json
 
+USAGE = "DATA [options]"
+ABOUT = """\
+Find out whether a dataset can be answered without reading it. This scores
+reference readers: simple programs that each take one shortcut, such as a
+keyword search.
+
+example:
+  ruler-tasks audit data --samples 2"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a dataset")
+    parser.add_argument("data", metavar="DATA", help="a dataset folder, or hf:USER/NAME")
     parser.add_argument(
-        "--readers", metavar="A,B", help="default: solver,grep,bm25,odd-one-out,window-4k,echo,no-context"
+        "--readers",
+        metavar="A,B",
+        help="some of solver, grep, bm25, odd-one-out, window-4k, echo, no-context, vocabulary and search "
+        "(default: all)",
     )
     parser.add_argument(
         "--samples", type=int, metavar="N", help="only the first N rows of each task and length"

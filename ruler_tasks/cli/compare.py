@@ -17,17 +17,31 @@ _FORMATS = {
     "tidy": "CSV of plain numbers by model, task and length",
 }
 
+USAGE = "RUN [RUN ...] [options]"
+ABOUT = """\
+Rank runs (the folders that `eval`, `probe` and `run` write) or published
+scores by effective length, or test whether a model has got worse. Nothing is
+sent.
+
+examples:
+  ruler-tasks compare mini other --at 100k
+  ruler-tasks compare this-week --baseline last-week --fail-on-regression"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="RUN|TABLE.csv", help="runs, or published scores by length")
     formats = parser.add_mutually_exclusive_group()
     for name, title in _FORMATS.items():
-        formats.add_argument(f"--{name}", action="store_true", help=f"print {title} instead of the table")
+        formats.add_argument(f"--{name}", action="store_true", help=f"print {title}")
     add("--by-task", action="store_true", help="with --csv, --markdown or --latex: a column for each task")
-    add("--chart", metavar="FILE", help="draw claimed against effective: .png, .svg or .pdf")
+    add("--chart", metavar="FILE", help="draw claimed against effective length: .png, .svg or .pdf")
     add("--curves", metavar="FILE", help="draw every model's score by length: .png, .svg or .pdf")
-    add("--fail-on-regression", action="store_true", help="exit 1 if worse than --baseline, or unfinished")
+    add(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit 1 if the run is worse than --baseline, or lacks too many replies to tell",
+    )
     add_options(parser, "verdict", "comparison", "baseline")
 
 

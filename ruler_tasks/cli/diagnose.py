@@ -11,6 +11,14 @@ from .flags import add_options
 
 _MEASURING = ("lengths", "depths", "samples", "task", "haystack", "seed", "only")
 
+USAGE = "--model M (--out DIR | --estimate) [options]"
+ABOUT = """\
+Look inside a local model as its prompt grows: its perplexity, where its
+attention falls, and the time and memory that it takes.
+
+example:
+  ruler-tasks diagnose --model HuggingFaceTB/SmolLM2-135M-Instruct --lengths 512,1k --out inside"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -18,13 +26,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help="for diagnosis.json and the report")
     add("--lengths", metavar="1k,8k", help="default: powers of two up to 8k; auto goes up to the window")
     add("--only", metavar="A,B", help="some of memory, attention and perplexity (default: all)")
-    add_options(parser, depths="of the evidence (default 0,25,50,75,100)")
+    add_options(parser, depths="where the fact sits, in percent (default 0,25,50,75,100)")
     add("--samples", type=int, metavar="N", help="rows at each depth, and texts for perplexity (default 1)")
-    add("--task", metavar="NAME", help="for attention: one with a single needle (default niah_single_2)")
+    add(
+        "--task",
+        metavar="NAME",
+        help="the task for attention, whose answer must be in one sentence (default niah_single_2)",
+    )
     add("--haystack", metavar="PATH|hf:ID", help="your own text, in place of generated notes")
-    add("--seed", type=int, metavar="N", help="default 0")
-    add("--estimate", action="store_true", help="only the KV-cache estimate, from the config: needs no torch")
-    add("--kv-bytes", type=float, metavar="N", help="with --estimate: bytes a number (default: the config's)")
+    add("--seed", type=int, metavar="N", help="another seed gives other rows (default 0)")
+    add(
+        "--estimate",
+        action="store_true",
+        help="only work out the KV cache's size from the model's config; needs no torch",
+    )
+    add(
+        "--kv-bytes",
+        type=float,
+        metavar="N",
+        help="with --estimate: bytes for each cached number (default: the config's)",
+    )
     add("--json", action="store_true", help="print the result as JSON")
 
 

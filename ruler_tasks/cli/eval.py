@@ -9,6 +9,16 @@ from .verdict import add_verdict_flags, json_on_failure, print_comparison, print
 
 log = logging.getLogger(__name__)
 
+USAGE = "--model M [options]"
+ABOUT = """\
+Measure how long a context a model can use, and compare that with the window
+that it claims. This writes rows (prompts with known answers) at several
+lengths, sends them, prints a verdict and writes report.html.
+
+examples:
+  ruler-tasks eval --model openai/gpt-4o-mini --dry-run
+  ruler-tasks eval --model openai/gpt-4o-mini --max-cost 10 --out mini"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_evaluation_flags(parser)
@@ -31,9 +41,9 @@ def execute(args: argparse.Namespace) -> int:
     return print_score(result.score, args, shortfall(result.run))
 
 
-def add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
+def add_evaluation_flags(parser: argparse.ArgumentParser, **helps: str) -> None:
     add_model_flags(parser, several=True)
-    add_options(parser, "selection", "rows", "several", "calibrate")
+    add_options(parser, "selection", "rows", "several", "calibrate", **helps)
     add_verdict_flags(parser)
 
 

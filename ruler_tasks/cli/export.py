@@ -2,13 +2,18 @@
 
 import argparse
 
+USAGE = "DATA|RUN --to TOOL --out DIR [options]"
+ABOUT = """\
+Write a dataset or a run in the layout that another tool reads.
+
+example:
+  ruler-tasks export data --to lm-eval --out tasks"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="DATA|RUN", help="a dataset, or a run for RULER's scorer or every-eval-ever")
-    add(
-        "--to", required=True, choices=("lm-eval", "ruler", "kvpress", "every-eval-ever"), help="whose layout"
-    )
+    add("source", metavar="DATA|RUN", help="a dataset; or a run, with --to ruler or every-eval-ever")
+    add("--to", required=True, choices=("lm-eval", "ruler", "kvpress", "every-eval-ever"), help="the tool")
     add("--out", required=True, metavar="DIR", help="a new folder")
 
 

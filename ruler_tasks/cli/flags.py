@@ -12,6 +12,7 @@ _TITLES = {
     "selection": "tasks and lengths",
     "part": "tasks and lengths",
     "prompt": "prompt and sampling",
+    "rows": "how rows are made",
     "shard": "work",
     "several": "model",
     "gate": "verdict",
@@ -46,19 +47,21 @@ class _OneMoreModel(argparse.Action):
 def add_model_flags(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     add, names = (
         _group(parser, "model").add_argument,
-        "a litellm name such as openai/gpt-4o-mini, or local/NAME",
+        "a litellm name such as openai/gpt-4o-mini, or local/NAME for a Hugging Face model",
     )
     if several:
         one_of = _group(parser, "model").add_mutually_exclusive_group(required=True).add_argument
         one_of("--model", action=_OneMoreModel, metavar="M", help=f"{names}; repeat it to compare several")
         one_of(
-            "--models", nargs="+", metavar="M", help="several at once; in --config, each with its own options"
+            "--models",
+            nargs="+",
+            metavar="M",
+            help="several models at once; in a --config file, each may have its own options",
         )
     else:
         add("--model", required=True, metavar="M", help=names)
-    add(
-        "--out", metavar="DIR", help="where replies go; the same command resumes there (default: under runs/)"
-    )
+    out = "the folder for the replies; the same command resumes there"
+    add("--out", metavar="DIR", help=out + " (default: under runs/)" * several)
     add = _group(parser, "cost").add_argument
     add("--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing")
     add_options(parser, *RUN_GROUPS)

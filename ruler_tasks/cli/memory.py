@@ -20,32 +20,62 @@ A built-in system is a selection, with any of the other stages joined on by +:
 For example: --system fixed=512+bm25+edges.
 meaning and the last three selections need the local extra."""
 
+USAGE = "{drift,budget} --out DIR [options]"
+ABOUT = """\
+Test memory systems: programs that pick a few passages from millions of tokens
+for a model to read.
+
+example:
+  ruler-tasks memory drift --system bm25 --out drift"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _STRATEGIES, argparse.RawDescriptionHelpFormatter
-    parser.usage = "%(prog)s {drift,budget} --out DIR [--system S] [--seed N] [--json] [options]"
+    parser.epilog = _STRATEGIES
     # The runner's flags, but here the model is optional and --system is the system under test.
     parser.conflict_handler = "resolve"
     group = parser.add_argument_group("experiment")
     add_model_flags(parser)
     add = group.add_argument
-    add("experiment", type=str.lower, choices=("drift", "budget"), help="see docs/memory.md")
-    add("--out", metavar="DIR", help="for the receipt and the report; the same command resumes there")
+    add(
+        "experiment",
+        type=str.lower,
+        choices=("drift", "budget"),
+        help="drift finds facts among near-copies; budget also follows references and gathers entries",
+    )
+    add(
+        "--out",
+        metavar="DIR",
+        help="for the receipt (a record of every trial) and the report; the same command resumes there",
+    )
     add(
         "--system",
         dest="systems",
         action="append",
         metavar="S",
-        help="built-in ones, or your own as MODULE:NAME (default recent,bm25,ranked-window)",
+        help="the systems to test: built-in ones (see below), or your own as MODULE:NAME (default "
+        "recent,bm25,ranked-window)",
     )
-    add("--seed", type=int, metavar="N", help="default 0")
+    add("--seed", type=int, metavar="N", help="another seed gives other trials (default 0)")
     add("--json", action="store_true", help="print the result as JSON")
-    add("--budget", metavar="N", help="tokens of reading for each question (default 4000)")
-    add("--lengths", metavar="2m,4m", help="default 2m for drift, and 2m,4m,8m for budget")
-    add("--questions", type=int, metavar="N", help="in each context of budget (default 24)")
+    add(
+        "--budget",
+        metavar="N",
+        help="the most tokens that a system may hand over for one question (default 4000)",
+    )
+    add("--lengths", metavar="2m,4m", help="of the contexts (default 2m for drift; 2m,4m,8m for budget)")
+    add("--questions", type=int, metavar="N", help="for each context of the budget experiment (default 24)")
     add("--tokenizer", metavar="T", help="for the lengths and the budget (default cl100k_base)")
-    add("--model", metavar="M", help="the reader (default: the solver, which measures retrieval alone)")
-    add("--reader", choices=("model", "solver"), help="solver: only the systems use --model")
+    add(
+        "--model",
+        metavar="M",
+        help="the model that answers from the passages (default: a program, so that only retrieval is "
+        "measured)",
+    )
+    add(
+        "--reader",
+        choices=("model", "solver"),
+        help="with solver, a program answers and only the systems use --model",
+    )
     add("--system-prompt", dest="system", metavar="TEXT", help="a system prompt for the model")
 
 

@@ -1,5 +1,13 @@
 import argparse
 
+USAGE = "SHARD [SHARD ...] --out DIR [options]"
+ABOUT = """\
+Join the parts that `generate --shard` or `run --shard` wrote into one dataset
+or run.
+
+example:
+  ruler-tasks merge part0 part1 --out whole"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shards", nargs="+", metavar="SHARD", help="every folder written with --shard I/N")

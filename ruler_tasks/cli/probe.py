@@ -15,11 +15,22 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+USAGE = "--model M [options]"
+ABOUT = """\
+Measure what `eval` does, for fewer tokens. This makes rows (prompts with
+known answers) as it goes, and sends them only at the lengths that are still
+in doubt.
+
+examples:
+  ruler-tasks probe --model openai/gpt-4o-mini --max-cost 5 --dry-run
+  ruler-tasks probe --model openai/gpt-4o --model openai/gpt-4.1 --require 100k --max-cost 50"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_evaluation_flags(parser)
+    add_evaluation_flags(
+        parser, samples="the most rows for one task and length (default: as many as it takes)"
+    )
     add_options(parser, "probe")
-    parser.epilog = "Here --samples is the most rows for a task and length."
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -45,5 +56,5 @@ def _undecided(score: "Score") -> str | None:
     if not score.undecided:
         return None
     if score.effective.limited_by == "budget":
-        return "undecided: --max-cost ended first: raise it, and the same command continues"
+        return "undecided when --max-cost ran out. Raise it, and the same command continues"
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"

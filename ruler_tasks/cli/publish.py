@@ -2,22 +2,36 @@
 
 import argparse
 
+USAGE = "DATA [DATA ...] (--repo USER/NAME | --export DIR) [options]"
+ABOUT = """\
+Verify a dataset and put it on the Hugging Face Hub, with a card and a scorer
+that needs only Python.
+
+examples:
+  ruler-tasks publish data --export repo
+  ruler-tasks publish data --repo USER/NAME"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a dataset, as `generate` writes it")
-    add("more", nargs="*", metavar="DATA", help="the same for other tokenizers, to share one repository")
+    add("more", nargs="*", metavar="DATA", help="datasets for other tokenizers, to share the repository")
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("--repo", metavar="USER/NAME", help="upload to this dataset repository")
     where.add_argument("--export", metavar="DIR", help="write the same files to a folder")
     add("--private", action="store_true", help="make the repository private; a public one is refused")
     add("--revision", metavar="BRANCH", help="publish to this branch, made if need be (default main)")
-    add("--license", metavar="ID", help="default mit; cc-by-sa-4.0 with SQuAD or HotpotQA text")
+    add(
+        "--license",
+        metavar="ID",
+        help="one of the Hub's licence identifiers (default mit, or cc-by-sa-4.0 with SQuAD or HotpotQA "
+        "text)",
+    )
     add("--credit", metavar="TEXT", help="a sentence for the card that credits your own text")
     add(
         "--include-own-text",
         action="store_true",
-        help="publish rows made from your own haystack or questions",
+        help="allow rows that hold your own text or questions to be published",
     )
     add("--workers", type=int, metavar="N", help="processes that verify the rows (default: up to 4)")
 

@@ -4,6 +4,14 @@ import argparse
 
 from .flags import add_options, given
 
+USAGE = "RUN [RUN ...] [options]"
+ABOUT = """\
+Write one web page, which needs no network, from runs (the folders that
+`eval`, `probe` and `run` write). Nothing is sent.
+
+example:
+  ruler-tasks report mini other --at 100k --out report.html"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

@@ -5,6 +5,14 @@ import argparse
 from ..util.errors import InputError, WorkError
 from .flags import add_model_flags, add_options, given
 
+USAGE = "DATA --model M --out DIR [options]"
+ABOUT = """\
+Send a dataset's rows (prompts with known answers) to a model, and store the
+replies. The folder of replies is called a run, and `score` reads it.
+
+example:
+  ruler-tasks run data --model openai/gpt-4o-mini --max-cost 10 --out mini"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -15,7 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         "shard",
         "needles",
-        tokenizer="of a repository with several datasets, this one's (default: the model's own)",
+        tokenizer="picks the dataset, if the repository has one for each tokenizer (default: the model's "
+        "own)",
         tasks="only these tasks of the dataset",
         lengths="only these lengths of the dataset",
         samples="only the first N rows of each task and length",

@@ -5,6 +5,14 @@ import argparse
 from .flags import add_options, given
 from .verdict import add_verdict_flags, print_score
 
+USAGE = "RUN [options]"
+ABOUT = """\
+Score stored replies, and print the effective length (how long a context the
+model can use) beside the claimed one. Nothing is sent.
+
+example:
+  ruler-tasks score mini --require 64k"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

@@ -2,6 +2,14 @@ import argparse
 import json
 from dataclasses import asdict
 
+USAGE = "[NAME] [options]"
+ABOUT = """\
+List the tasks with their suites, or show one task's card: what it measures,
+an example, its settings and its limits.
+
+example:
+  ruler-tasks tasks vt"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="show this task's card")

@@ -36,9 +36,9 @@ class RunOptions:
     api_base: str | None = option(
         "model", values.url, "URL", "your own server, such as http://localhost:8000/v1")
     api_key_env: str | None = option(
-        "model", text, "NAME", "the variable that holds the key (default: the provider's own)")
+        "model", text, "NAME", "the environment variable that holds the key (default: the provider's)")
     claimed: int | None = option(
-        "model", tokens(), "N", "the context window that is claimed, such as 128k (default: looked up)")
+        "model", tokens(), "N", "the model's advertised context window, such as 128k (default: looked up)")
 
     label: str | None = option(
         "model", values.label, "NAME", "the name to show for this run, such as its provider's")
@@ -46,22 +46,25 @@ class RunOptions:
         "model", switch, None, "measure again: a run that is already in --out moves to a dated folder", False)
 
     max_cost: float | None = option(
-        "cost", number(0, 10**9), "USD", "a hard cap on the whole run, resumes included")
+        "cost", number(0, 10**9), "USD", "the most that the run may cost, earlier attempts included")
     price: str | tuple[float, float] | None = option(
-        "cost", unchanged, "IN,OUT", "dollars per million tokens; may add ,200k=6/22.5,cached=0.3,batch=1/5")
+        "cost", unchanged, "IN,OUT",
+        "dollars per million input and output tokens, such as 3,15 (default: litellm's table). Rates for "
+        "long prompts, cached input and batches may follow, as in 3,15,200k=6/22.5,cached=0.3,batch=1/5")
     batch: bool = option(
-        "cost", switch, None, "use the provider's batch API: half price, within a day", False)
+        "cost", switch, None, "use the provider's batch API: usually half price, within a day", False)
     batch_tokens: int | None = option(
         "cost", tokens(1, 10**15, float), "N", "the most input tokens to have queued in batches at once")
 
     concurrency: int | None = option(
-        "pace", whole(1, 1024), "N", "requests in flight (default 8, fewer after a 429; 1 for a function)")
-    rpm: float | None = option("pace", number(0.01, 10**9), "N", "requests a minute")
+        "pace", whole(1, 1024), "N", "the most requests at once (default 8, and fewer while rate-limited)")
+    rpm: float | None = option("pace", number(0.01, 10**9), "N", "the most requests a minute")
     tpm: float | None = option(
-        "pace", tokens(1, 10**12, float), "N", "tokens a minute, prompt and reply limit together")
+        "pace", tokens(1, 10**12, float), "N", "the most tokens a minute, counting prompts and reply limits")
     timeout: float | None = option(
-        "pace", number(0.01, 10**6), "SECONDS", "for one request (default: grows with the prompt)")
-    retries: int = option("pace", whole(0, 100), "N", "for each row (default 4, and twice that on 429)", 4)
+        "pace", number(0.01, 10**6), "SECONDS", "how long one request may take (default: grows with length)")
+    retries: int = option(
+        "pace", whole(0, 100), "N", "more tries for a failed request (default 4, or 8 if rate-limited)", 4)
     wait: float = option(
         "pace", values.duration, "DURATION",
         "how long to wait for a server that has answered and then fails (default 10m)", 600.0)
@@ -73,19 +76,23 @@ class RunOptions:
     system: str | None = option("prompt", text, "TEXT", "a system prompt", recorded=True)
     prefix: PrefixMode | None = option(
         "prompt", choice("none", "user", "prefill"), "none|user|prefill",
-        "where the start of the answer goes (default none; prefill for local and base models)", recorded=True)
+        "how to send the first words of the answer: not at all (default), after the question, or as the "
+        "start of the reply (default for local and base models)", recorded=True)
     question_position: QuestionPosition = option(
         "prompt", choice("after", "before", "both"), "after|before|both",
-        "where the question stands to the context (default after)", "after", recorded=True)
+        "put the question after the context (default), before it, or both", "after", recorded=True)
     completion: bool = option(
-        "prompt", switch, None, "plain text completion, for base models", False, recorded=True)
+        "prompt", switch, None, "send plain text, not a chat, as base models need", False, recorded=True)
     max_tokens: int | None = option(
         "prompt", tokens(), "N", "the reply limit, thinking included (default: by task)", recorded=True)
     thinking_tokens: int | None = option(
-        "prompt", tokens(0), "N", "room added for thinking (default 8k for reasoning models)", recorded=True)
+        "prompt", tokens(0), "N", "tokens added to the reply limit for thinking (default 8k if it thinks)",
+        recorded=True)
     temperature: float | None = option(
-        "prompt", number(0, 100), "T", "default 0, or none for models that think or refuse it", recorded=True)
-    reasoning_effort: str | None = option("prompt", text, "LEVEL", "such as low or high", recorded=True)
+        "prompt", number(0, 100), "T", "default 0, but left out for models that think or that refuse it",
+        recorded=True)
+    reasoning_effort: str | None = option(
+        "prompt", text, "LEVEL", "how hard a reasoning model thinks, such as low or high", recorded=True)
     params: Mapping[str, Any] = option(
         "prompt", values.params, "NAME=VALUE", "any other parameter, passed to litellm as it is", {},
         recorded=True, repeats=True, flag="--param")
@@ -106,31 +113,54 @@ class RunOptions:
 # By group. `rows` fill `Settings` and `verdict` fills `Criteria`, which hold their defaults.
 _OTHERS = {
     "selection": {
-        "tasks": Option(unchanged, "A,B", "task names (see `ruler-tasks tasks`)"),
-        "suite": Option(text, "S", "core (default), ruler, hard, frontier or memory"),
-        "lengths": Option(values.lengths, "4k,128k", "4k is 4,096 and 128000 exact; auto follows --claimed"),
-        "samples": Option(whole(1, 10**6), "N", "rows for each task and length (and depth, with --depths)"),
+        "tasks": Option(unchanged, "A,B", "the tasks to use, by name (`ruler-tasks tasks` lists them)"),
+        "suite": Option(text, "S", "a set of tasks: core (default), ruler, hard, frontier or memory"),
+        "lengths": Option(
+            values.lengths, "4k,128k",
+            "in tokens, where 4k is 4,096. The default, auto, doubles up to --claimed"),
+        "samples": Option(
+            whole(1, 10**6), "N",
+            "rows for each task, length and --depths value (default 20, or more with few tasks)"),
     },
-    "part": {"needles": Option(values.counts, "2,4,8", "only the published MRCR's rows with so many")},
+    "part": {
+        "needles": Option(values.counts, "2,4,8", "of a published MRCR set, the rows with so many needles"),
+    },
     "rows": {
-        "tokenizer": Option(text, "T", "tiktoken encoding, Hugging Face name or tokenizer.json"),
-        "seed": Option(whole(0, 2**53 - 1), "N", "default 0"),
-        "depths": Option(values.depths, "0,50,100", "where the evidence sits (default: evenly spread)"),
-        "reserve": Option(tokens(0), "N", "tokens kept free for the reply and the chat template"),
-        "haystack": Option(text, "PATH|hf:ID", "your own text (file, folder or dataset), notes or noise"),
-        "haystack_version": Option(whole(1, 2), "N", "1 cuts your own text as prose, even inside code"),
-        "repeat_haystack": Option(switch, None, "repeat text that is too short"),
-        "needle": Option(text, "TEXT", "your own needle sentence, with {value} and optionally {key}"),
+        "tokenizer": Option(
+            text, "T",
+            "what counts the tokens: a tiktoken encoding, a Hugging Face name or a tokenizer.json"),
+        "seed": Option(whole(0, 2**53 - 1), "N", "another seed gives other rows (default 0)"),
+        "depths": Option(
+            values.depths, "0,50,100",
+            "where the fact sits, in percent of the context (default: evenly spread)"),
+        "reserve": Option(tokens(0), "N", "tokens of each length kept for the reply and chat template"),
+        "haystack": Option(
+            text, "PATH|hf:ID",
+            "the filler text: your own file, folder or Hub dataset, or our notes or noise"),
+        "haystack_version": Option(
+            whole(1, 2), "N",
+            "2 (default) keeps your code lines and JSON records whole; 1 treats all as prose"),
+        "repeat_haystack": Option(switch, None, "repeat your text if it is too short for a length"),
+        "needle": Option(text, "TEXT", "your own sentence to hide, with {value} and optionally {key}"),
         "question": Option(text, "TEXT", "the question that goes with --needle"),
         "answer": Option(text, "TEXT", "the right answer, for a --needle without {value}"),
-        "template": Option(values.text_or_file, "TEXT|FILE", "the prompt, with {context} and {question}"),
-        "qa_source": Option(text, "PATH", "questions in SQuAD's or HotpotQA's JSON format (or both: A,B)"),
-        "questions_per_context": Option(whole(1, 256), "N", "share contexts, so prompt caching applies"),
-        "knobs": Option(values.knobs, "TASK.NAME=VALUE", "such as vt.hops=8", repeats=True, flag="--knob"),
+        "template": Option(
+            values.text_or_file, "TEXT|FILE", "your own prompt, with {context} and {question}"),
+        "qa_source": Option(
+            text, "PATH", "questions for the qa tasks, in SQuAD's or HotpotQA's JSON format (or both: A,B)"),
+        "questions_per_context": Option(
+            whole(1, 256), "N", "ask N questions about each context, which prompt caching makes cheaper"),
+        "knobs": Option(
+            values.knobs, "TASK.NAME=VALUE",
+            "a task's own setting, such as vt.hops=8 (see `ruler-tasks tasks vt`)",
+            repeats=True, flag="--knob"),
         "lookalikes": Option(
-            values.percent, "PERCENT", "unasked puzzles in the context (hard: 30); 0 gives version 1's rows"),
+            values.percent, "PERCENT",
+            "how much of the context is similar puzzles that are never asked (default 30 in most hard "
+            "tasks). 0 also gives version 1 of every task"),
         "task_versions": Option(
-            values.params, "TASK=N", "an earlier version of a task", repeats=True, flag="--task-version"),
+            values.params, "TASK=N", "make the rows of an earlier version of a task, such as vt=1",
+            repeats=True, flag="--task-version"),
         "sizing": Option(unchanged, None, None),
         "extra_reserve": Option(unchanged, None, None),
     },
@@ -140,26 +170,31 @@ _OTHERS = {
             "credit any mention (recall) or only the final answer (strict); default: by task"),
         "rule": Option(
             choice("threshold", "margin"), "threshold|margin",
-            "pass at a fixed score (default), or near the shortest length's"),
-        "threshold": Option(share, "X", "the score needed to pass (default 0.856, RULER's)"),
-        "margin": Option(share, "X", "the drop that the margin rule allows (default 0.05)"),
-        "floor": Option(share, "X", "the margin rule's least score when short (default 0.5)"),
+            "a length passes at a fixed score (default), or if it stays near the shortest length's score"),
+        "threshold": Option(share, "X", "the bar: the mean score needed to pass (default 0.856, RULER's)"),
+        "margin": Option(share, "X", "with --rule margin: how far the score may fall (default 0.05)"),
+        "floor": Option(share, "X", "with --rule margin: what the shortest length must score (default 0.5)"),
     },
     "probe": {
-        "precision": Option(number(1.05, 1000), "X", "stop once the estimate's range is within a factor X"),
-        "refine": Option(whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times"),
+        "precision": Option(
+            number(1.05, 1000), "X",
+            "stop once the high end of the estimate's range is at most X times the low"),
+        "refine": Option(
+            whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times (bare: twice)"),
         "error_rate": Option(
-            number(0.0001, 0.25), "X", "how often a close length may be misjudged (default 0.15)"),
+            number(0.0001, 0.25), "X",
+            "how often a length that scores 3 points from the bar may be misjudged (default 0.15)"),
     },
     "several": {
         "same_text": Option(
             switch, None, "give every model the very same text, not the same number of its own tokens"),
     },
     "gate": {
-        "require": Option(tokens(), "64k", "exit 1 unless the effective length is at least this"),
+        "require": Option(tokens(), "64k", "exit 1 unless this length and all shorter ones pass"),
     },
     "comparison": {
-        "at": Option(tokens(), "LENGTH", "say which models work at this length (default: --require's)"),
+        "at": Option(
+            tokens(), "LENGTH", "say which models work at this length (default: a probe's --require)"),
         "keep_order": Option(switch, None, "keep the order given, as for checkpoints, and do not rank"),
     },
     "baseline": {
@@ -167,9 +202,10 @@ _OTHERS = {
     },
     "work": {
         "calibrate": Option(
-            switch, None, "size rows by --tokenizer, not by the provider's counts", flag="--no-calibrate"),
+            switch, None, "skip the few requests that learn how the provider counts tokens",
+            flag="--no-calibrate"),
         "workers": Option(whole(1, 1024), "N", "processes (default: all cores for big jobs)"),
-        "scheduler": Option(text, "ADDRESS", "do the work on this Dask cluster"),
+        "scheduler": Option(text, "ADDRESS", "do the work on this Dask cluster, such as tcp://HOST:8786"),
     },
 }
 # fmt: on

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..models.model import Model
 from ..models.prices import Usage
-from ..results.wording import estimate_range, length_range, short_estimate, short_length
+from ..results.wording import estimate_cell, estimate_range, length_range, short_length
 from ..scorers.crossing import Crossing
 from ..scorers.rules import Effective
 from ..util.lengths import format_length
@@ -55,7 +55,7 @@ class Forecast:
             effective, estimate = scenario.effective, scenario.estimate
             found = short_length(effective, self.lengths)
             found += ", then undecided" if effective.length and effective.limited_by == "budget" else ""
-            fitted = f"{short_estimate(estimate, self.lengths)} ({estimate_range(estimate, self.lengths)})"
+            fitted = estimate_cell(estimate, self.lengths)
             counts = [f"{scenario.requests:,}", f"{scenario.input_tokens:,}", format_dollars(scenario.cost)]
             rule = f"{found} ({length_range(effective, self.lengths)})"
             rows.append([scenario.name, *counts, fitted if estimate else "-", rule])
@@ -84,9 +84,9 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     ]
     scenarios.append(_scenario(model, setup, bar, f"fades, and fails past {format_length(middle)}", fading))
     notes = [
-        f"Assumed shapes: a good model scores {good:.0%} up to the length named and {poor:.0%} beyond it; a "
-        "fading one makes half as many errors again with each doubling. A score near the bar takes several "
-        "times as many rows.",
+        f"Each line is a made-up model. A good one scores {good:.0%} up to the length named and {poor:.0%} "
+        f"beyond it. A fading one makes {_GROWTH:g} times as many errors each time that the length doubles. "
+        "A model that scores near the bar takes several times as many rows.",
         "Replies are priced at their limit." if model.price else "The price is unknown: give --price IN,OUT.",
         *_cache_note(model, setup, bar, fading),
     ]
@@ -148,8 +148,9 @@ def _cache_note(model: Model, setup: ProbeSetup, bar: float, fading: Callable[[i
         before, after = (format_dollars(s.round_price(price, top, reply_tokens)) for s in (setup, shared))
         found = _scenario(model, shared, bar, "", fading)
         yield (
-            f"{rate}. With --questions-per-context {_QUESTIONS}, a round at {format_length(top)} is "
-            f"{shared.rows:,} rows for {after}, not {setup.rows:,} for {before}. The fading model's range "
+            f"{rate}. With --questions-per-context {_QUESTIONS}, one context of each task at "
+            f"{format_length(top)} gives {shared.rows:,} rows for {after}, in place of {setup.rows:,} for "
+            f"{before}. The fading model's range "
             f"would be {estimate_range(found.estimate, setup.record.judged)} for "
             f"{format_dollars(found.cost)}, if questions on one context fail independently."
         )

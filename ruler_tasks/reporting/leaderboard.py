@@ -19,7 +19,9 @@ from ..results.table import as_html
 from ..results.tidy import COLUMNS, frame_of
 from ..results.verdict import score
 from ..results.wording import (
+    LIMITS,
     basis_line,
+    columns_line,
     short_length,
 )
 from ..util.errors import InputError
@@ -135,7 +137,7 @@ class Leaderboard:
         tasks = self.task_table()
         blocks = [
             self.decision,
-            aligned(self.rows()),
+            f"{aligned(self.rows())}\n{columns_line(self.criteria)}",
             f"{tasks.title}\n{aligned(tasks.rows)}" if len(tasks.rows[0]) > 2 else None,
             "\n".join(self.notes),
             self.gate,
@@ -173,7 +175,7 @@ class Leaderboard:
                 yield printable(f"{entry.label}: no estimate, as the score does not fall steadily.")
             yield from (printable(f"{entry.label}: {caution.text}") for caution in entry.cautions)
             if entry.run and entry.run.undecided:
-                yield printable(f"{entry.label}: undecided, limited by: {entry.effective.limited_by}.")
+                yield printable(f"{entry.label}: undecided, {LIMITS[entry.effective.limited_by]}.")
         if len({tuple(entry.scores) for entry in self.entries}) > 1:
             yield "Each average is over that row's own lengths, which are not the same for all."
 

@@ -29,7 +29,8 @@ def decision_chapter(board: Leaderboard) -> Chapter:
     bar = bars.pop() if len(bars) == 1 else "not the same for all: see the leaderboard"
     notes = [
         f"Pass and fail hold with 95% confidence. The bar is {bar}.",
-        "Safe up to: the longest that surely passes. Estimate: where the score most likely crosses the bar.",
+        "“Safe up to” is the longest length that surely passes. The estimate is where the score most likely "
+        "falls under the bar.",
         f"Price and latency are for one request of {length} tokens ({in_english_words(at)}). "
         "A ~ marks a figure worked out from other lengths.",
         f"{text_line(board.runs)} {_when(board.runs)}" if board.runs[1:] else _when(board.runs),
@@ -38,7 +39,7 @@ def decision_chapter(board: Leaderboard) -> Chapter:
     if not board.at:
         passes = any(each.passes for each in decision.models)
         why = "longest tested length at which a model surely passes" if passes else "shortest length tested"
-        notes.insert(0, f"{length} is the {why}. For your own, give --at.")
+        notes.insert(0, f"{length} is the {why}. To ask about another, run `report` with --at.")
     values = {
         "headline": decision.headline,
         "advice": " ".join(decision.advice),

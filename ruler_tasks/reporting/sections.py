@@ -48,8 +48,11 @@ def run_chapter(entry: Entry, score: Score, at: int | None, among: int) -> Chapt
 
 
 def leaderboard_chapter(board: Leaderboard) -> Chapter:
-    values = {"table": _cautions_first(board.rows()), "notes": board.notes}
-    pictures = [Picture("leaderboard", "Effective length by model", board.chart)]
+    values = {
+        "table": _cautions_first(board.rows()),
+        "notes": [wording.columns_line(board.criteria), *board.notes],
+    }
+    pictures = [Picture("leaderboard", "Longest tested length that passes, by model", board.chart)]
     sections = [Section("Claimed against effective length", values=values, pictures=pictures)]
     if board.runs:
         title, rows = board.task_table()
@@ -186,7 +189,7 @@ def _numbers(score: Score) -> Section:
     notes = ["A star marks a cell with missing rows."] if any(c.n and c.missing for c in score.cells) else []
     notes.append(wording.basis_line(score))
     if score.estimate:
-        notes.append(f"{wording.relation_line(score)} The rule's range assumes nothing about the curve.")
+        notes.append(wording.relation_line(score))
     notes += filter(None, [wording.bars_line(score)])
     return Section("The numbers", values={"table": score_rows(score), "notes": notes})
 

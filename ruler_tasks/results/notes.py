@@ -139,8 +139,8 @@ def reply_notes(score: Score) -> Iterator[str]:
     for length, level in score.levels.items():
         if level.weak_band is not None:
             yield (
-                f"{format_length(length)} fails on depth: evidence at {band_name(level.weak_band)} of the "
-                "context is significantly more than the margin below the shortest length's score."
+                f"{format_length(length)} fails on depth: with the evidence at {band_name(level.weak_band)} "
+                "of the context, the score falls by significantly more than the margin."
             )
 
 
@@ -149,14 +149,12 @@ def method_notes(score: Score) -> Iterator[str]:
     if header.shard:
         yield f"This is shard {header.shard[0]} of {header.shard[1]} only: merge them for the whole run."
     if any(cell.sample.design_effect > 1 for cell in score.replies.values()):
-        yield "Some rows share a context; the intervals allow for that."
+        yield "Some questions were asked about the same text, and the 95% ranges allow for that."
     if score.probe:
         yield (
-            "Probed by a sequential test. Error rate: a length whose true score "
-            f"is {100 * TOLERANCE:g} points or "
-            "more from the bar is misjudged at most "
-            f"{percent(score.probe.error_rate)} of the time. The rule's range "
-            "allows for early stopping, and assumes nothing about the curve's shape."
+            "The probe stopped testing a length once its result was clear, and the ranges allow for that. "
+            f"A length whose true score is {100 * TOLERANCE:g} points or more from the bar is misjudged at "
+            f"most {percent(score.probe.error_rate)} of the time."
         )
     if rows := sum(length.n for length in score.between):
         lengths = plural(len(score.between), "length")
@@ -195,5 +193,5 @@ def source_notes(score: Score) -> Iterator[str]:
         flatter = ours and score.criteria.rule == "threshold" and not has_qa
         yield (
             f"The mean is over {ours} of 13 RULER tasks{also}: not comparable with RULER's leaderboard"
-            + (", and without the QA tasks its bar can flatter." if flatter else ".")
+            + (". Its hard QA tasks are left out, so the bar is easier to reach." if flatter else ".")
         )

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from ..scorers.crossing import Crossing
 from ..util.lengths import format_length
 from ..util.text import aligned, points, printable
 from .cells import CellScore, known_mean
@@ -15,12 +14,10 @@ from .safe import safe_words
 from .wording import (
     bars_line,
     basis_line,
-    estimate_range,
+    estimate_cell,
     length_range,
     relation_line,
-    short_estimate,
     short_length,
-    short_safe,
     verdict_line,
 )
 
@@ -42,7 +39,7 @@ def score_rows(score: Score) -> list[list[str]]:
     effective = [
         short_length(score.effective, lengths),
         length_range(score.effective, lengths),
-        _fitted(score.estimate, lengths),
+        estimate_cell(score.estimate, lengths),
     ]
     rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
     rows.append(["  95% low", *(points(row.low if row.n else None) for row in score.lengths)])
@@ -102,24 +99,13 @@ def _task_rows(score: Score) -> Iterator[list[str]]:
             *shown,
             short_length(result.effective, own),
             length_range(result.effective, own),
-            _fitted(result.estimate, own),
+            estimate_cell(result.estimate, own),
         ]
         extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
         for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
             values = [getattr(cells.get(length), extra, None) for length in score.levels]
             if any(value is not None for value in values):
                 yield [f"  {name}", *map(points, values)]
-
-
-def _fitted(found: Crossing | None, lengths: list[int]) -> str:
-    text, span = short_estimate(found, lengths), estimate_range(found, lengths)
-    if found and found.at_least and found.low != found.length:
-        span = f"surely {short_safe(found.low, lengths)}" if found.low else "not surely"
-    return (
-        f"{text} ({span})"
-        if found and found.low != found.high and span != text.replace("<", "under ")
-        else text
-    )
 
 
 def _cell_text(cell: CellScore | None) -> str:

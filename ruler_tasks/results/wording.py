@@ -12,6 +12,7 @@ from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
 
 if TYPE_CHECKING:
+    from .criteria import Criteria
     from .result import Score
 
 LIMITS = {
@@ -21,6 +22,7 @@ LIMITS = {
     "incomplete": "limited by missing rows (incomplete)",
     "untested": "limited by what was tested",
 }
+_RULES = {"threshold": "RULER's rule", "margin": "the margin rule"}
 
 
 def band_name(band: int) -> str:
@@ -106,6 +108,16 @@ def estimate_words(found: Crossing, lengths: Sequence[int]) -> str:
     return f"{text} (95% sure)" if found.at_least or found.length is None else f"{text} (95%: {span})"
 
 
+def estimate_cell(found: Crossing | None, lengths: Sequence[int]) -> str:
+    """For a table: `41K (30K to 55K)`, or `>=128K (surely 90K)`."""
+    text, span = short_estimate(found, lengths), estimate_range(found, lengths)
+    if not found or found.low == found.high or span == text.replace("<", "under "):
+        return text
+    if found.at_least:
+        span = f"surely {short_safe(found.low, lengths)}" if found.low else "not surely"
+    return f"{text} ({span})"
+
+
 def estimate_line(score: Score) -> str:
     """Such as `effective about 41K (95%: 30K to 55K)`."""
     found, dip, lengths = score.estimate, score.curve.dip, list(score.levels)
@@ -137,13 +149,23 @@ def dip_line(score: Score) -> str | None:
 
 
 def rule_name(score: Score) -> str:
-    return "the margin rule" if score.criteria.rule == "margin" else "RULER's rule"
+    return _RULES[score.criteria.rule]
+
+
+def columns_line(criteria: Criteria) -> str:
+    """The key to a leaderboard's columns."""
+    return (
+        f"effective: by {_RULES[criteria.rule]}, the longest length that passes, as do all shorter ones. "
+        "estimate: where the score most likely falls under the bar. avg: the mean score, weighted to long "
+        "lengths in wavg_inc and to short ones in wavg_dec. auc: the area under the curve of scores."
+    )
 
 
 def relation_line(score: Score) -> str:
     return (
         "The effective length is given in two ways: the estimate is where one falling curve through all the "
-        f"scores crosses the bar, while {rule_name(score)} passes or fails each tested length by itself."
+        f"scores crosses the bar, while {rule_name(score)} passes or fails each tested length by itself, and "
+        "so usually has a wider range."
     )
 
 
