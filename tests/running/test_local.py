@@ -101,12 +101,12 @@ def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(rea
         pytest.skip("the small test is for a CPU")
     plan = size_plan(make_plan(real_model, out, None, {}))
     assert [(cell.length, cell.rows) for cell in plan.generate().cells] == [
-        (1024, 24),
+        (1024, 48),
         (2048, 16),
         (4096, 8),
-        (8192, 6),
+        (8192, 8),
     ]
-    assert plan.bill().total.requests == 54
+    assert plan.bill().total.requests == 80
     earlier = RunHeader(model=real_model, dataset={"questions_per_context": 1})
     assert small_test(plan.model, {}, earlier) == {
         "lengths": [1024, 2048, 4096],
