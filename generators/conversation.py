@@ -114,7 +114,7 @@ def turn_counter(tokenizer: Tokenizer, framed: bool) -> Tokenizer:
         messages = parse_turns(text)
         return text_tokens(messages, tokenizer) + framed * framing_tokens(messages)
 
-    return Tokenizer(count, lambda: True)
+    return Tokenizer(count)
 
 
 def turns_as_json(context: PackedContext, frame: Frame) -> tuple[list[bytes], int]:

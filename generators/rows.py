@@ -126,7 +126,10 @@ class RowMaker:
                 yield self._row(index, packed, context)
 
     def lines(self, indices: Iterable[int]) -> Iterator[list[Bytes]]:
-        """Each row as parts that join into one line of JSON. Much faster than encoding `rows`."""
+        """Each row as parts that join into one line of JSON. Much faster than encoding `rows`.
+
+        It is for `generate`, which calls it on one thread, so it takes no lock.
+        """
         for group, members in groupby(indices, lambda index: index // self._group):
             packed = self._pack(group)
             body, chars = packed.context.render()

@@ -25,10 +25,9 @@ class Tokenizer:
     """Counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
 
     def __init__(
-        self, count: Callable[[str], int], splits_at_spaces: Callable[[], bool], file: Path | None = None
+        self, count: Callable[[str], int], splits_at_spaces: Callable[[], bool] = lambda: True
     ) -> None:
         self.count = count
-        self.file = file
         self._splits_at_spaces = splits_at_spaces
         self.count_short = lru_cache(maxsize=2048)(count)
 
@@ -85,7 +84,7 @@ def _from_tiktoken(name: str) -> Tokenizer:
             return len(encoding.encode_ordinary(text))
         return len(encoding.encode_to_numpy(text, disallowed_special=()))  # a tenth of a list's memory
 
-    return Tokenizer(count, lambda: True)
+    return Tokenizer(count)
 
 
 def _encoding_name(name: str) -> str:
@@ -150,4 +149,4 @@ def _from_file(file: Path, _modified: int) -> Tokenizer:
         vocabulary = "\0".join(inner.get_vocab().keys() - markers)
         return not re.search("[A-Za-z0-9.,:;?!][ \u0120\u2581]", vocabulary)
 
-    return Tokenizer(count, splits_at_spaces, file)
+    return Tokenizer(count, splits_at_spaces)

@@ -82,8 +82,7 @@ def _graded_as_read(scorer: Scorer) -> Scorer:
     def grade(reply: str, key: AnswerKey) -> float:
         folded = AnswerKey(fold_all(key.outputs), fold_all(key.distractors), key.meta)
         answer = final_answer(fold(reply, key.outputs), folded, scorer)
-        compared = scorer.compare(answer.text, folded)
-        match = compared if isinstance(compared, tuple) else Match(compared)
+        match = scorer.match(answer.text, folded)
         return 0.0 if answer.hedged or match.planted or match.others else float(match.found)
 
     return replace(scorer, grade=grade)

@@ -52,9 +52,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "needle": lambda value: "" if value is None else _text(value),
     **dict.fromkeys(("source", "family", "layout"), _text),
 }
-RESERVED_KEYS = frozenset(_READERS)
-TASK_KEYS = frozenset({"given", "chance"})
-"""The reserved keys that another package's task may set."""
 
 
 def parse_meta(text: str) -> dict[str, Any]:

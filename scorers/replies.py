@@ -69,8 +69,7 @@ def score_reply(
     if not all(key.outputs):  # an answer such as "*" is nothing but typography
         text, key = reply, AnswerKey(outputs, distractors, meta)
     answer = plain_answer(text, key) or final_answer(text, key, rules)
-    compared = rules.compare(answer.text, key)
-    match = compared if isinstance(compared, tuple) else Match(compared)
+    match = rules.match(answer.text, key)
 
     fault: Fault | None = None
     if match[:3] != (1, 0, 0) or answer.hedged:

@@ -38,6 +38,11 @@ class Effective:
     first_failing: int | None
     limited_by: Limit
 
+    def outcome_at(self, length: int) -> Literal["pass", "fail", "undecided"]:
+        if (self.length or 0) >= length:
+            return "pass"
+        return "fail" if self.first_failing and self.first_failing <= length else "undecided"
+
 
 def clears(low: float, high: float, bar: float) -> bool | None:
     """Whether a score between `low` and `high` reaches the bar; `None` if that depends on where it is."""

@@ -58,3 +58,7 @@ class Scorer:
     """The answer is a text to be copied, which may run over many lines."""
     reworded: bool = False
     """The output is a number, or says that the fact is absent: a right answer may put that in other words."""
+
+    def match(self, answer: str, key: AnswerKey) -> Match:
+        compared = self.compare(answer, key)
+        return compared if isinstance(compared, tuple) else Match(compared)

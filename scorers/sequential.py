@@ -131,9 +131,6 @@ class Ladder:
             self.tallies[length] = Tally()
         return self.tallies[length]
 
-    def add(self, length: int, scores: Round) -> None:
-        self.include(length).add(scores)
-
     def surely(self, length: int) -> bool | None:
         return self.tallies[length].surely(self.design.bar_at(length), self.design.upper_tail)
 

@@ -63,6 +63,6 @@ def json_on_failure(args: argparse.Namespace) -> Iterator[None]:
 def _unmet(score: "Score", required: int | None) -> str | None:
     from ..results.wording import bracket
 
-    if required is None or (score.effective.length or 0) >= required:
+    if required is None or score.effective.outcome_at(required) == "pass":
         return None
     return f"the required {format_length(required)} is not met: {bracket(score)}"

@@ -61,4 +61,4 @@ def _by_parts(name: str) -> Tokenizer:
             start = end
         return int(total)
 
-    return Tokenizer(count, lambda: True)
+    return Tokenizer(count)

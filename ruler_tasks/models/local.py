@@ -120,9 +120,8 @@ class LocalModel(Model):
         if "tool_calls" not in str(self.tokenizer.chat_template):
             turns = list(map(_as_plain_turn, turns))
         for call in (call for turn in turns for call in turn.get("tool_calls") or ()):
-            call["function"]["arguments"] = json.loads(
-                call["function"]["arguments"]
-            )  # as templates take them
+            # Templates take them parsed.
+            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
         specials = self.tokenizer.all_special_tokens
         risky = [turn for turn in turns if any(token in turn["content"] for token in specials)]
         texts = [turn["content"] for turn in risky]

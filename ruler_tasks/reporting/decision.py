@@ -101,7 +101,7 @@ class Decision:
         (own,), need = self.standings, f"at the {format_length(self.at)} tokens that you need"
         if own.passes is None:
             so_far = {"pass": ": it passes so far", "fail": ": it fails so far"}
-            lean = so_far.get(ruled_outcome(own.entry, self.at))
+            lean = so_far.get(own.entry.effective.outcome_at(self.at))
             return f"It is undecided {need}{f'{lean}, but not surely' if lean else ''}.", self.next_step(own)
         cost = (
             f"One such request costs {own.cost.replace('~', 'about ')}." if own.passes and own.price else ""
@@ -144,7 +144,9 @@ class Decision:
             rows.append(
                 [
                     each.name,
-                    WORDS[each.passes] if entry.run else f"{ruled_outcome(entry, self.at)}, as published",
+                    WORDS[each.passes]
+                    if entry.run
+                    else f"{entry.effective.outcome_at(self.at)}, as published",
                     format_length(entry.claimed) if entry.claimed else "unknown",
                     short_safe(entry.safe, entry.lengths) if entry.run else "-",
                     short_estimate(entry.estimate, entry.lengths),
@@ -191,7 +193,7 @@ def standing_json(entry: Entry, decision: Decision | None) -> dict[str, Any]:
         found = outcome_json(entry.run, at)
     else:
         found = {
-            "outcome": ruled_outcome(entry, at) if at else "decided",
+            "outcome": entry.effective.outcome_at(at) if at else "decided",
             "surely_passes": None,
             "error": None,
         }
@@ -199,12 +201,6 @@ def standing_json(entry: Entry, decision: Decision | None) -> dict[str, Any]:
         return found
     own = next(each for each in decision.standings if each.entry is entry)
     return found | {"at": at, "price": own.price, "latency": own.latency, "chosen": own is decision.choice}
-
-
-def ruled_outcome(entry: Entry, at: int) -> str:
-    if (entry.effective.length or 0) >= at:
-        return "pass"
-    return "fail" if (entry.effective.first_failing or math.inf) <= at else "undecided"
 
 
 def telling_length(runs: Sequence[Score]) -> int:

@@ -167,7 +167,7 @@ class CellScore:
 
 def cell_score(cell: Replies, low: float, high: float) -> CellScore:
     replies = [row.reply for row in cell.scored]
-    faults = Counter([reply.fault for reply in replies if reply.fault])
+    faults = Counter[str]([reply.fault for reply in replies if reply.fault])
     return CellScore(
         task=cell.task,
         length=cell.length,

@@ -15,11 +15,8 @@ Outcome = Literal["pass", "fail", "decided", "undecided", "error"]
 
 def outcome_of(score: Score, length: int | None = None) -> Outcome:
     """`pass` or `fail` at `length`; without one, `decided`. `error` is an endpoint that failed first."""
-    effective = score.effective
-    if length is not None and (effective.length or 0) >= length:
-        return "pass"
-    if length is not None and effective.first_failing is not None and effective.first_failing <= length:
-        return "fail"
+    if length is not None and (outcome := score.effective.outcome_at(length)) != "undecided":
+        return outcome
     if length is None and not score.undecided:
         return "decided"
     return "error" if endpoint_error(score) else "undecided"

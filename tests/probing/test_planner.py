@@ -94,5 +94,5 @@ def test_intervals_survive_a_look_after_every_round():
 def test_missing_scores_never_decide():
     ladder = Ladder(Design(lengths=(K,)))
     for _ in range(100):
-        ladder.add(K, [1.0, 1.0, None])
+        ladder.include(K).add([1.0, 1.0, None])
     assert ladder.passes(K) is None
