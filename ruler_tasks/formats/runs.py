@@ -14,6 +14,9 @@ HEADER = "run.json"
 PREDICTIONS = "predictions.jsonl"
 
 Status = Literal["ok", "input_truncated", "output_truncated", "empty", "too_long", "filtered", "error"]
+FAILED: tuple[Status, ...] = ("error", "too_long")
+"""The request failed, so a resume may send it again."""
+NO_REPLY: tuple[Status, ...] = (*FAILED, "filtered")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

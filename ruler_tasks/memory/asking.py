@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..formats.runs import Prediction, read_attempts
+from ..formats.runs import NO_REPLY, Prediction, read_attempts
 from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..runner.bills import cost_of
@@ -78,7 +78,7 @@ class Costs:
         for attempt in read_attempts(session.folder) if session else []:
             if session and session.model.price and attempt.prompt_tokens is not None:
                 self._attempts[attempt.id].append(cost_of(attempt, session.model))
-            elif attempt.latency is not None or attempt.status not in ("error", "too_long", "filtered"):
+            elif attempt.latency is not None or attempt.status not in NO_REPLY:
                 self._attempts[attempt.id].append(attempt.cost)
 
     def of(self, ids: Iterable[str]) -> float | None:

@@ -10,23 +10,21 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..scorers.betting import divergence, next_guess
+from ..scorers.betting import divergence
 from ..scorers.crossing import Bar
 from ..scorers.intervals import TAIL
 from ..scorers.sequential import Ladder
 from .narrowing import Gains
-from .state import FINEST, ProbeState
+from .state import FINEST, GUESS_WEIGHT, ProbeState
 
-MOST_SCORES = 2500  # at one length, after which it stays undecided
 _MOST_TO_FIRM = 600  # scores at one length: past this, a score is too near the bar to be worth it
-_TRIFLE = 0.005  # and to make one sure, for the range of RULER's rule
 _MOST_IN_ALL = 5000  # scores, after which the estimate is left as wide as it is
 _STEP_SCORES = 8  # with few tasks, several rounds go at once, so that requests overlap
-_GUESS_WEIGHT = 11
 _FLAT = 0.125  # a failing length this near the bar casts doubt on the pass before it
 _SECOND_LOOK = 10  # times the usual evidence
 _LOOK_SHARES = (0.1, 0.02, 0.02)  # of the budget, at most, for an early look of one row, two or three
 _CHEAP_SHARE = 0.03  # of the budget, at most, to decide one length before narrowing
+_SURE_SHARE = 0.005  # and to make one sure, for the range of RULER's rule
 _SKIPPED = 0.2  # an undecided length may hide a dip, so it gets a share of the rows of the longer ones
 _IN_REACH = 8  # times the length that surely passes
 _STRIDE = 0.12  # a step spends about this share of what was spent before it
@@ -57,8 +55,6 @@ class Step(NamedTuple):
 
 
 class Planner(ProbeState):
-    """`cost(length)` is that of one round, in the budget's unit; a round has `scores` scores."""
-
     def __init__(
         self,
         ladder: Ladder,
@@ -68,13 +64,8 @@ class Planner(ProbeState):
         most_rounds: int | None = None,
         bar: Bar | None = None,
     ) -> None:
-        super().__init__(ladder, bar, goal.precision)
-        self.goal, self._cost, self._scores = goal, cost, scores
-        self._most_rounds = most_rounds or math.ceil(MOST_SCORES / scores)
-        self.closed: set[int] = set()
-        """Lengths to sample no further."""
-        self.glimpse: tuple[float, int] | None = None
-        """The total score and rows of the early look, once it is taken."""
+        super().__init__(ladder, cost, scores, most_rounds, bar, goal.precision)
+        self.goal = goal
 
     @property
     def decided(self) -> bool:
@@ -102,8 +93,8 @@ class Planner(ProbeState):
                 return None
             if climb is not None and self._is_cheap(climb):
                 return self.step_at(climb, left)
-            if trifle := max(self._firming(_TRIFLE * self._outlay(), left), default=None):
-                return self.step_at(trifle[1], left)
+            if cheap := max(self._firming(_SURE_SHARE * self._outlay(), left), default=None):
+                return self.step_at(cheap[1], left)
             if not narrow and (estimate or not self._observations()) and (step := self._narrow(left)):
                 return step
         elif goal.require is not None:
@@ -131,16 +122,6 @@ class Planner(ProbeState):
         rounds = sum(n * self._cost(length) <= left for n in range(1, most + 1))
         return Step(length, rounds, rounds * self._cost(length))
 
-    def exhausted(self, length: int) -> bool:
-        """Whether more rows are not allowed here, or too many are missing for more to help."""
-        tally = self.tally(length)
-        stuck = tally.missing and tally.clears(self.ladder.design.bar_at(length)) is None
-        lost = (stuck and tally.rows >= 200) or 2 * tally.missing > tally.rows
-        return bool(lost) or len(tally.rounds) >= self._most_rounds
-
-    def can_sample(self, length: int, left: float) -> bool:
-        return length not in self.closed and not self.exhausted(length) and self._cost(length) <= left
-
     def _look(self, left: float) -> Step | None:
         """A few rows at the longest length show a refusal, a cut or a collapse before the money is gone."""
         ladder, budget = self.ladder, self.goal.budget
@@ -164,10 +145,6 @@ class Planner(ProbeState):
             return None
         failing = [length for length in lengths if ladder.passes(length) is False]
         return next((length for length in failing or lengths if not ladder.surely(length)), None)
-
-    def _spent(self) -> float:
-        tallies = self.ladder.tallies | self.between
-        return sum(len(tally.rounds) * self._cost(length) for length, tally in tallies.items())
 
     def _outlay(self) -> float:
         """About what will be spent in all. Beside a precision, a budget is only a cap."""
@@ -204,12 +181,8 @@ class Planner(ProbeState):
 
         best, found = max(affordable, key=worth), self.estimate
         # Where no crossing is in sight, only the longest length can settle it, and small steps waste money.
-        if (
-            found
-            and found.at_least
-            and (found.low or 0) >= lengths[-1] / _IN_REACH
-            and lengths[-1] in affordable
-        ):
+        in_reach = found and found.at_least and (found.low or 0) >= lengths[-1] / _IN_REACH
+        if in_reach and lengths[-1] in affordable:
             best = lengths[-1]
         return self.step_at(best, left, int(_STRIDE * spent / max(self._cost(best), 1e-12)))
 
@@ -242,31 +215,6 @@ class Planner(ProbeState):
         flat = tally.total / tally.rows >= self.ladder.design.bar - _FLAT
         return flat and self.can_sample(passing, math.inf) and not (test and test.proves(True, _SECOND_LOOK))
 
-    def _can_decide(self, length: int, left: float, *, with_luck: bool) -> bool:
-        test = self.ladder.test(length)
-        if not test or not self.can_sample(length, left):
-            return False
-        if left == math.inf:
-            return True
-        guess = self._guesses()[length]
-        passes = guess >= self.ladder.design.bar_at(length)
-        # An untried length that looks weak may well have collapsed, which one round would show.
-        with_luck = with_luck or not (passes or test.rounds)
-        rows = test.rows_needed(passes, float(passes) if with_luck else guess)
-        return math.ceil(rows / self._scores) * self._cost(length) <= left
-
-    def _guesses(self) -> dict[int, float]:
-        guesses: dict[int, float] = {}
-        expected = 1.0
-        for length in self._lengths():
-            tally = self.ladder.tallies[length]
-            total, rows = tally.total, tally.rows - tally.missing
-            if not rows and length == self.ladder.design.lengths[-1]:
-                total, rows = self.glimpse or (0.0, 0)
-            guesses[length] = (total + _GUESS_WEIGHT * expected) / (rows + _GUESS_WEIGHT)
-            expected = next_guess(guesses[length])
-        return guesses
-
     def _firming(self, allowance: float, left: float) -> Iterator[tuple[float, int]]:
         """The lengths whose bounds could be brought clear of the bar, with the range saved per cost."""
         ladder, guesses = self.ladder, self._guesses()
@@ -281,9 +229,8 @@ class Planner(ProbeState):
             saved = 1 if above else len(lengths) - lengths.index(length)
             needed = -math.log(TAIL if above else ladder.design.upper_tail) - tally.evidence(bar, above=above)
             if self.goal.budget is not None:  # a bad start must not end the attempt while there is money
-                guess += (0.5 if above else -0.5) * math.sqrt(
-                    guess * (1 - guess) / (tally.rows + _GUESS_WEIGHT)
-                )
+                error = math.sqrt(guess * (1 - guess) / (tally.rows + GUESS_WEIGHT))
+                guess += (0.5 if above else -0.5) * error
             rounds = max(math.ceil(needed / divergence(guess, bar) / self._scores), 1)
             all_rounds, each = len(tally.rounds) + rounds, self._cost(length)
             cheap = all_rounds * each <= _CHEAP_SHARE * (self.goal.budget or 0)

@@ -76,10 +76,8 @@ class ProbeSetup:
     def round_price(self, price: Price, length: int, reply_tokens: int, *, cached: bool = True) -> float:
         """With `cached`, all but the first question on a context read it from the provider's cache."""
         again = (self.rows - self.scores) * cached
-        whole, repeated = (
-            Usage(length, reply_tokens),
-            Usage(length, reply_tokens, max(length - _QUESTION_TOKENS, 0)),
-        )
+        whole = Usage(length, reply_tokens)
+        repeated = replace(whole, cached=max(length - _QUESTION_TOKENS, 0))
         return (self.rows - again) * price.cost(whole) + again * price.cost(repeated)
 
     def round_cost(self, model: Model, length: int, reply_tokens: int, *, cached: bool = True) -> float:

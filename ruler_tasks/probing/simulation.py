@@ -12,7 +12,7 @@ from ..scorers.sequential import Design, Ladder
 from .planner import Goal, Planner
 
 
-class Outcome(NamedTuple):
+class Simulated(NamedTuple):
     effective: Effective
     estimate: Crossing | None
     decided: bool
@@ -33,7 +33,7 @@ def simulate(
     *,
     precision: float | None = None,
     require: int | None = None,
-) -> Outcome:
+) -> Simulated:
     """`draw(length)` makes one round of scores."""
     goal = Goal(budget=budget, precision=precision, require=require)
     planner = Planner(Ladder(design), cost, scores, goal, most_rounds)
@@ -48,4 +48,4 @@ def simulate(
             tally.add(begun.pop(step.length, ()) or draw(step.length))
         used[step.length] = len(tally.rounds) or step.look / scores
         left -= (used[step.length] - before) * cost(step.length)
-    return Outcome(planner.effective, planner.estimate, planner.decided, dict(used))
+    return Simulated(planner.effective, planner.estimate, planner.decided, dict(used))

@@ -1,19 +1,34 @@
-"""What a probe's rounds have shown so far: RULER's rule on its own lengths, and the estimate from all."""
+"""What a probe's rounds have shown and cost so far, and what more of them could still show."""
 
 import math
+from collections.abc import Callable
 
+from ..scorers.betting import next_guess
 from ..scorers.crossing import SETTLED, Bar, Crossing, crossing
 from ..scorers.evidence import Observation, Stratum, find_dip, observe
 from ..scorers.rules import Effective, Judgement, effective_length
 from ..scorers.sequential import Ladder, Tally
 from .narrowing import lengths_between
 
+MOST_SCORES = 2500  # at one length, after which it stays undecided
+GUESS_WEIGHT = 11  # rows that the guess from the length before is worth
 FINEST = 1.25  # with a budget alone, the precision past which money goes to RULER's rule
 
 
 class ProbeState:
-    def __init__(self, ladder: Ladder, bar: Bar | None, precision: float | None) -> None:
-        self.ladder, self._precision = ladder, precision
+    """`cost(length)` is that of one round, in the budget's unit; a round has `scores` scores."""
+
+    def __init__(
+        self,
+        ladder: Ladder,
+        cost: Callable[[int], float],
+        scores: int,
+        most_rounds: int | None,
+        bar: Bar | None,
+        precision: float | None,
+    ) -> None:
+        self.ladder, self._cost, self._scores, self._precision = ladder, cost, scores, precision
+        self._most_rounds = most_rounds or math.ceil(MOST_SCORES / scores)
         self._bar = bar or Bar(ladder.design.bar)
         # `refine` chooses its own lengths between, and those count for RULER's rule.
         between = [] if ladder.design.refine else lengths_between(ladder.design.lengths, precision or FINEST)
@@ -21,6 +36,10 @@ class ProbeState:
         """Lengths that serve only the estimate."""
         self.refused: float = math.inf
         """The shortest length that the provider refused, or cut."""
+        self.closed: set[int] = set()
+        """Lengths to sample no further."""
+        self.glimpse: tuple[float, int] | None = None
+        """The total score and rows of the early look, once it is taken."""
         self._seen: tuple[dict[int, list[Stratum]], list[Observation]] = ({}, [])
         self._estimate: tuple[list[Observation], float, Crossing | None] = ([], math.inf, None)
 
@@ -76,3 +95,42 @@ class ProbeState:
             return False
         lengths = self._open_lengths() or [self.ladder.design.lengths[0]]
         return estimate.is_narrow(self._precision or otherwise, self._observations(), lengths[-1])
+
+    def exhausted(self, length: int) -> bool:
+        """Whether more rows are not allowed here, or too many are missing for more to help."""
+        tally = self.tally(length)
+        stuck = tally.missing and tally.clears(self.ladder.design.bar_at(length)) is None
+        lost = (stuck and tally.rows >= 200) or 2 * tally.missing > tally.rows
+        return bool(lost) or len(tally.rounds) >= self._most_rounds
+
+    def can_sample(self, length: int, left: float) -> bool:
+        return length not in self.closed and not self.exhausted(length) and self._cost(length) <= left
+
+    def _spent(self) -> float:
+        tallies = self.ladder.tallies | self.between
+        return sum(len(tally.rounds) * self._cost(length) for length, tally in tallies.items())
+
+    def _can_decide(self, length: int, left: float, *, with_luck: bool) -> bool:
+        test = self.ladder.test(length)
+        if not test or not self.can_sample(length, left):
+            return False
+        if left == math.inf:
+            return True
+        guess = self._guesses()[length]
+        passes = guess >= self.ladder.design.bar_at(length)
+        # An untried length that looks weak may well have collapsed, which one round would show.
+        with_luck = with_luck or not (passes or test.rounds)
+        rows = test.rows_needed(passes, float(passes) if with_luck else guess)
+        return math.ceil(rows / self._scores) * self._cost(length) <= left
+
+    def _guesses(self) -> dict[int, float]:
+        guesses: dict[int, float] = {}
+        expected = 1.0
+        for length in self._lengths():
+            tally = self.ladder.tallies[length]
+            total, rows = tally.total, tally.rows - tally.missing
+            if not rows and length == self.ladder.design.lengths[-1]:
+                total, rows = self.glimpse or (0.0, 0)
+            guesses[length] = (total + GUESS_WEIGHT * expected) / (rows + GUESS_WEIGHT)
+            expected = next_guess(guesses[length])
+        return guesses

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ..formats.runs import Run
+from ..formats.runs import FAILED, Run
 from ..util.text import plural, printable
 
 FIELDS = {
@@ -17,7 +17,7 @@ FIELDS = {
 
 def values_of(run: Run, field: str) -> Counter[str]:
     """The replies with each value, in order of arrival. Those from before it was recorded have none."""
-    answered = (p for p in run.predictions if p.status not in ("error", "too_long"))
+    answered = (p for p in run.predictions if p.status not in FAILED)
     return Counter(value for p in answered if (value := getattr(p, field)))
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..formats.runs import Prediction
+from ..formats.runs import NO_REPLY, Prediction
 from ..models.model import Model, Request
 from ..models.prices import Usage
 
@@ -50,7 +50,7 @@ class Bills:
         """By task: the bills within their estimate since the last that was not."""
 
     def learn(self, attempt: Prediction, *, within_hold: bool = True) -> None:
-        if attempt.prompt_tokens is None and attempt.status in ("error", "too_long", "filtered"):
+        if attempt.prompt_tokens is None and attempt.status in NO_REPLY:
             return
         written, limit = attempt.completion_tokens or 0, attempt.max_tokens or 0
         expected = written <= self._reply_tokens(attempt.task, limit) or not limit

@@ -172,21 +172,11 @@ class Dispatcher:
         if failure.kind is Kind.UNREACHABLE:
             return None
         job.failures.append(failure)
-        job.failed_at, job.not_before = (
-            now,
-            now + backoff(min(len(job.failures), model.options.retries or 1), None),
-        )
+        job.failed_at = now
+        job.not_before = now + backoff(min(len(job.failures), model.options.retries or 1), None)
         if self._health.failed_controls:  # it was in flight when the server went down
             return None
-        step = judge(
-            _EXPERIMENT,
-            model,
-            job.request,
-            job.failures,
-            retries=model.options.retries,
-            accepted=self._recorder.accepted,
-            prompt_tokens=self._recorder.counts.expected(job.request),
-        )
+        step = judge(_EXPERIMENT, self._recorder, job.request, job.failures)
         if not isinstance(step, Request):
             return self._give_up(job, step, failure)
         if step.max_tokens < job.request.max_tokens:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..formats.runs import Prediction
+from ..models.failures import Failure, Kind
+from ..models.model import Model, Reply
 from ..models.quirks import ending_kind
 
 _NORMAL = "stop"
@@ -12,15 +14,29 @@ _NORMAL = "stop"
 class Endings:
     """Of one endpoint. Until it is known how that ends its replies, any unknown word is let through."""
 
-    def __init__(self, endpoint: str | None) -> None:
-        self._endpoint = endpoint
+    def __init__(self, model: Model) -> None:
+        self._model, self._endpoint = model, model.endpoint
         self._usual: str | None = None
 
     def learn(self, prediction: Prediction) -> None:
         if prediction.endpoint == self._endpoint and ending_kind(prediction.ending) == _NORMAL:
             self._usual = _NORMAL
 
-    def is_finished(self, word: str | None) -> bool:
+    def failure(self, reply: Reply, thought: bool) -> Failure | None:
+        """If the provider did not finish this reply."""
+        kind, usage = ending_kind(reply.ending), reply.usage
+        if not self._model.remote or kind == "filter":
+            return None
+        wrote = thought or reply.text.strip() or (usage.completion if usage else kind == "length")
+        if not wrote and kind != "failure":
+            return Failure(Kind.REJECTED, "the server sent status 200 with no output at all", billed=True)
+        if self._is_finished(reply.ending):
+            return None
+        return Failure(
+            Kind.UNFINISHED, self._model.secrets.hide_in_error(ended_by(reply.ending)), billed=True
+        )
+
+    def _is_finished(self, word: str | None) -> bool:
         kind = ending_kind(word)
         return kind != "failure" if kind else self._usual in (None, word or "")
 
@@ -35,4 +51,10 @@ class Endings:
         words = Counter(p.ending for p in unknown)
         if self._usual is None and len(words) > 1:
             self._usual = words.most_common(1)[0][0]
-        return [p for p in unknown if not self.is_finished(p.ending)]
+        return [p for p in unknown if not self._is_finished(p.ending)]
+
+
+def ended_by(word: str | None) -> str:
+    return (
+        f"the provider did not finish the reply: it ended with {repr(word) if word else 'no finish reason'}"
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..formats.dataset import Dataset
 from ..formats.run_folder import begun_header, refuse_changes
-from ..formats.runs import open_run
+from ..formats.runs import FAILED, open_run
 from ..generators.conversation import framing_tokens
 from ..models.choosing import ModelLike
 from ..models.model import Model
@@ -113,9 +113,7 @@ def finished_rows(
     refuse_changes(local_path(out), {"model": header.model}, {"model": model.name})
     if dataset is not None:
         refuse_changes(local_path(out), header.dataset, dataset, "the dataset's ")
-    return Counter(
-        (p.task, p.length) for p in open_run(out).predictions if p.status not in ("error", "too_long")
-    )
+    return Counter((p.task, p.length) for p in open_run(out).predictions if p.status not in FAILED)
 
 
 def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished: int = 0) -> CostEstimate:

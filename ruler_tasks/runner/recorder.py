@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.journal import Journal
-from ..formats.runs import PREDICTIONS, Prediction, Status, prediction_of, read_attempts
+from ..formats.runs import NO_REPLY, PREDICTIONS, Prediction, Status, prediction_of, read_attempts
 from ..generators.row import Row
-from ..models.failures import Failure, Kind
+from ..models.failures import Failure
 from ..models.model import Model, Reply, Request
 from ..models.prices import Usage
 from ..models.quirks import ending_kind
@@ -24,7 +24,7 @@ from .bills import Bills, cost_of
 from .budget import Budget
 from .caching import marked_where_read
 from .counts import Counts
-from .endings import Endings
+from .endings import Endings, ended_by
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Recorder:
 
     def __init__(self, folder: Path, model: Model, shares_cap: Path, *, retry_refused: bool) -> None:
         self.model = model
-        self.counts, self.bills, self._endings = Counts(), Bills(model), Endings(model.endpoint)
+        self.counts, self.bills, self._endings = Counts(), Bills(model), Endings(model)
         self.predictions: dict[str, Prediction] = {}
         self.accepted = 0
         """The longest length that the provider answered."""
@@ -127,7 +127,7 @@ class Recorder:
         usage = reply.usage and self.counts.with_cache(request, reply.usage)
         text = self.model.secrets.hide_in_reply(visible := visible_text(reply.text))
         thought = reply.thought or visible.strip() != reply.text.strip() or bool(usage and usage.reasoning)
-        failure = self._unfinished(reply, thought)
+        failure = self._endings.failure(reply, thought)
         if failure and not usage and not text:
             return failure
         status = "error" if failure else self._status(request, reply, text, usage)
@@ -156,7 +156,7 @@ class Recorder:
             measured = self._measured(request, reply, reply.usage, latency)
             self.budget.add_bill(hold, cost_of(prediction_of(request.row, "ok", "", **measured), self.model))
             self.budget.release(hold)
-        failure = self._unfinished(reply, reply.thought)
+        failure = self._endings.failure(reply, reply.thought)
         return failure if ending_kind(reply.ending) or not reply.text else None
 
     def revoke_unfinished(self) -> set[str]:
@@ -164,21 +164,8 @@ class Recorder:
         revoked = self._endings.let_through_in_error(self.predictions.values())
         for old in revoked:
             unpaid: dict[str, Any] = dict.fromkeys(("prompt_tokens", "completion_tokens", "cost"))
-            self._write(replace(old, status="error", error=_ended_by(old.ending), **unpaid))
+            self._write(replace(old, status="error", error=ended_by(old.ending), **unpaid))
         return {old.id for old in revoked}
-
-    def _unfinished(self, reply: Reply, thought: bool) -> Failure | None:
-        kind, usage = ending_kind(reply.ending), reply.usage
-        if not self.model.remote or kind == "filter":
-            return None
-        wrote = thought or reply.text.strip() or (usage.completion if usage else kind == "length")
-        if not wrote and kind != "failure":
-            return Failure(Kind.REJECTED, "the server sent status 200 with no output at all", billed=True)
-        if not self._endings.is_finished(reply.ending):
-            return Failure(
-                Kind.UNFINISHED, self.model.secrets.hide_in_error(_ended_by(reply.ending)), billed=True
-            )
-        return None
 
     def _status(self, request: Request, reply: Reply, text: str, usage: Usage | None) -> Status:
         kind, blank = ending_kind(reply.ending), not text.strip()
@@ -196,23 +183,25 @@ class Recorder:
 
     def _measured(self, request: Request, reply: Reply, usage: Usage | None, latency: float | None) -> Any:
         price, hide = self.model.price, self.model.secrets.hide_in_error
-        cost = price.cost(usage) if price and usage and usage.completion is not None else None
-        reported = usage and usage.cost
         served = ("served_model", "served_by", "fingerprint")
-        return {
-            "prompt_tokens": usage and usage.prompt,
-            "completion_tokens": usage and usage.completion,
-            "cached_tokens": usage and usage.cached,
-            "cache_write_tokens": usage and usage.cache_written,
-            "reasoning_tokens": usage and usage.reasoning,
-            "cost": reported or cost,
-            "cost_reported": bool(reported),
+        measured = {
             "latency": latency and round(latency, 4),
             "first_token_latency": reply.first_token_latency and round(reply.first_token_latency, 4),
             "max_tokens": request.max_tokens,
             "ending": hide(reply.ending or ""),
             **{name: hide(value) for name in served if (value := getattr(reply, name))},
             **self._when_and_where(),
+        }
+        if usage is None:
+            return measured
+        return measured | {
+            "prompt_tokens": usage.prompt,
+            "completion_tokens": usage.completion,
+            "cached_tokens": usage.cached,
+            "cache_write_tokens": usage.cache_written,
+            "reasoning_tokens": usage.reasoning,
+            "cost": usage.cost or (price.cost(usage) if price and usage.completion is not None else None),
+            "cost_reported": bool(usage.cost),
         }
 
     def _when_and_where(self) -> Any:
@@ -260,16 +249,10 @@ class Recorder:
         self._endings.learn(prediction)
         if prediction.error == EMPTY_ONCE:
             self._empty_once.add(prediction.id)
-        if prediction.status not in ("error", "too_long", "filtered"):
+        if prediction.status not in NO_REPLY:
             self.accepted = max(self.accepted, prediction.length)
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self.mute(topic)
             log.warning("warning: %s", message)
-
-
-def _ended_by(word: str | None) -> str:
-    return "the provider did not finish the reply: it ended with " + (
-        repr(word) if word else "no finish reason"
-    )

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from ..formats.runs import Status
 from ..models.failures import REFUSALS, Failure, Kind
 from ..models.model import Model, Request
+from .recorder import Recorder
 
 _CONTROL_TEXT = "Reply with the one word OK."
 _CONTROL_TURN = {"role": "user", "content": _CONTROL_TEXT}
@@ -44,16 +45,10 @@ def control_request(model: Model, like: Request) -> Request:
 
 
 def judge(
-    experiment: RefusalTest,
-    model: Model,
-    request: Request,
-    failures: Sequence[Failure],
-    *,
-    retries: int,
-    accepted: int,
-    prompt_tokens: int,
+    experiment: RefusalTest, recorder: Recorder, request: Request, failures: Sequence[Failure]
 ) -> Request | Status:
-    """The request to try next, or the row's status. `accepted` is the longest length answered so far."""
+    """The request to try next, or the row's status."""
+    model, accepted = recorder.model, recorder.accepted
     failure, new, kinds = failures[-1], request.row.length > accepted, [each.kind for each in failures]
     if not model.remote:
         return "too_long" if failure.kind is Kind.TOO_LONG else "error"
@@ -63,17 +58,19 @@ def judge(
     # Some servers answer a prompt that is too long with a 500, or hang up.
     may_be_window = refused or (new and model.answered and failure.kind in (Kind.TRANSIENT, Kind.NO_ACCESS))
     plainly = new and all(kind in REFUSALS for kind in kinds[-experiment.tries :])
-    if len(failures) < max(0 if plainly else retries + 1, experiment.tries if may_be_window else 0):
+    if len(failures) < max(
+        0 if plainly else model.options.retries + 1, experiment.tries if may_be_window else 0
+    ):
         return request
     if not (may_be_window and model.answered):
         return "error"
     least = model.least_reply_limit(request)
     if request.max_tokens > least and not failure.billed:
-        return replace(request, max_tokens=_smaller_limit(experiment, request, failure, least, prompt_tokens))
+        prompt = recorder.counts.expected(request)
+        return replace(request, max_tokens=_smaller_limit(experiment, request, failure, least, prompt))
     # Rows of one length differ a little in the provider's tokens, so at the top only some may fit.
-    return (
-        "too_long" if new or (request.row.length == accepted and failure.kind is Kind.TOO_LONG) else "error"
-    )
+    at_the_top = request.row.length == accepted and failure.kind is Kind.TOO_LONG
+    return "too_long" if new or at_the_top else "error"
 
 
 def _smaller_limit(

@@ -168,7 +168,7 @@ def check_ready(model: Model) -> None:
             f"--max-cost needs a price, and that of {model.name} is unknown: give --price IN,OUT"
         )
     if model.options.batch:
-        from ..models.batch_apis import batch_api
+        from ..models.batching.providers import batch_api
 
         batch_api(model)
 

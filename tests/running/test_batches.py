@@ -4,8 +4,8 @@ import pytest
 from fake_provider import RESET, Error
 
 from ruler_tasks.formats.runs import open_run, read_header
-from ruler_tasks.models import batch_apis
-from ruler_tasks.runner import batches
+from ruler_tasks.models.batching.openai import OpenAiBatches
+from ruler_tasks.runner.batch_queue import BatchQueue
 
 MODELS = ["openai/gpt-4o-mini", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-pro", "azure/gpt-4o-mini"]
 
@@ -36,7 +36,7 @@ def test_a_batch_sends_the_same_requests_at_half_the_price(send, ten, server, re
     ("limit", "value", "sizes"), [("max_requests", 4, [4, 4, 2]), ("max_bytes", 1, [1] * 10)]
 )
 def test_batches_split_at_the_providers_limits(send, ten, server, statuses, monkeypatch, limit, value, sizes):
-    monkeypatch.setattr(batch_apis.OpenAiBatches, limit, value)
+    monkeypatch.setattr(OpenAiBatches, limit, value)
     send(ten, "--batch")
     assert ([len(batch["requests"]) for batch in server.batches.values()], statuses()) == (sizes, {"ok": 10})
 
@@ -44,7 +44,7 @@ def test_batches_split_at_the_providers_limits(send, ten, server, statuses, monk
 @pytest.mark.parametrize("model", MODELS[:3])
 def test_a_pending_batch_survives_a_restart(send, ten, server, statuses, monkeypatch, model):
     with monkeypatch.context() as patch:
-        patch.setattr(batches.Batches, "_wait", interrupt)
+        patch.setattr(BatchQueue, "wait", interrupt)
         assert send(ten, "--batch", model=model).code == 1
     refused = send(ten, model=model)
     assert refused.code == 2 and "add --batch" in refused.err
@@ -59,7 +59,7 @@ def test_a_batch_whose_id_never_arrived_is_found_not_repeated(
     server.on_batch_created = lambda batch: RESET
     if restart:
         with monkeypatch.context() as patch:
-            patch.setattr(batches.Batches, "_find", interrupt)
+            patch.setattr(BatchQueue, "_find", interrupt)
             assert send(ten, "--batch", model=model).code == 1
     assert (send(ten, "--batch", model=model).code, statuses(), len(server.batches)) == (0, {"ok": 10}, 1)
 

@@ -1,0 +1,22 @@
+"""Which provider has which batch API."""
+
+from ...util.errors import InputError
+from ..hosted import HostedModel
+from ..model import Model
+from .anthropic import AnthropicBatches
+from .api import BatchApi
+from .openai import GeminiBatches, OpenAiBatches
+
+_APIS: dict[str, type[BatchApi]] = {
+    "openai": OpenAiBatches,
+    "azure": OpenAiBatches,
+    "litellm_proxy": OpenAiBatches,
+    "gemini": GeminiBatches,
+    "anthropic": AnthropicBatches,
+}
+
+
+def batch_api(model: Model) -> BatchApi:
+    if not isinstance(model, HostedModel) or model.provider not in _APIS:
+        raise InputError(f"--batch works with {', '.join(_APIS)}, not with {model.name}: drop it")
+    return _APIS[model.provider](model)
