@@ -16,6 +16,11 @@ def _words(text: str) -> list[str]:
     return text.split()
 
 
+def listed(text: str) -> list[str]:
+    """The phrases between commas, whatever lines they run over."""
+    return [" ".join(item.split()) for item in text.split(",")]
+
+
 # No name is part of another, since recall looks for answers as plain substrings.
 PEOPLE = _words(
     """Abena Adrian Aiko Alvaro Amara Anders Anika Arjun Astrid Aurelio Beatriz Bilal Birgit Bogdan Bruno

@@ -46,6 +46,11 @@ class Row:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
 
     @property
+    def imported(self) -> bool:
+        """Whether another tool wrote it."""
+        return self.task_version == 0
+
+    @property
     def context(self) -> str:
         return self.input[self.context_span[0] : self.context_span[1]]
 

@@ -8,7 +8,7 @@ from .solvers.needles import solve_worded
 
 def solve_row(row: Row, context: str) -> list[str] | None:
     """The answers that `context` (the row's, or part of it) gives. `None` if the task has no solver."""
-    if row.task_version == 0:  # another tool wrote it, in words that our solvers do not know
+    if row.imported:  # in words that our solvers do not know
         return None
     task = get_task(row.task)
     if task.takes_needle and (needle := read_meta(row.meta).needle) is not None:

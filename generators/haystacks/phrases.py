@@ -1,11 +1,6 @@
 """The wording of the working notes. Any edit here changes every row made from them."""
 
-from ..names import CODE_ANIMALS, CODE_MINERALS, PEOPLE, PLACES
-
-
-def _split(text: str) -> list[str]:
-    return [" ".join(item.split()) for item in text.split(",")]
-
+from ..names import CODE_ANIMALS, CODE_MINERALS, PEOPLE, PLACES, listed
 
 # Notes take these people and places; evidence takes the others, which look just the same.
 _PEOPLE = PEOPLE[::2]
@@ -15,37 +10,37 @@ SLOTS = {
     "other": _PEOPLE[1::2],
     "place": PLACES[::23],
     "code": [f"{CODE_MINERALS[n % 31]}-{CODE_ANIMALS[n % 29]}-{1000 + n * 3517 % 9000}" for n in range(160)],
-    "day": _split("Monday, Tuesday, Wednesday, Thursday, Friday"),
-    "month": _split("January, February, March, April, May, June, July, August, September, October, November"),
-    "few": _split("two, three, four, five, six, seven, eight, nine, ten, twelve"),
+    "day": listed("Monday, Tuesday, Wednesday, Thursday, Friday"),
+    "month": listed("January, February, March, April, May, June, July, August, September, October, November"),
+    "few": listed("two, three, four, five, six, seven, eight, nine, ten, twelve"),
     "many": [str(n) for n in range(14, 90)],
     "money": [f"{n:,}" for n in range(250, 9000, 150)],
-    "span": _split("days, weeks, working days"),
-    "when": _split(
+    "span": listed("days, weeks, working days"),
+    "when": listed(
         """this morning, late yesterday, last week, before lunch, over the weekend, earlier this month,
         after the last review, at the start of the shift, just before closing, during the spot check"""
     ),
-    "soon": _split(
+    "soon": listed(
         """before the next review, by the end of the week, early next month, before the audit,
         within ten days, ahead of the handover, before the holidays, by the end of the quarter,
         as soon as possible"""
     ),
-    "team": _split(
+    "team": listed(
         """the finance team, the night shift, the front desk, the planning group, the support team,
         the safety committee, the purchasing office, the regional office, the training group,
         the legal team"""
     ),
-    "paper": _split(
+    "paper": listed(
         """checklist, cost estimate, risk register, rota, progress report, work order, meeting summary,
         handover sheet, timeline, inspection form, budget request, test plan"""
     ),
-    "reason": _split(
+    "reason": listed(
         """two people are on leave, the supplier has not replied, the figures do not match yet,
         the budget is still under review, nobody has signed the form, the last attempt took too long,
         the building closes early, the new starters need training first, the deadline has moved,
         the first quote was too high, the instructions are out of date, other work took priority"""
     ),
-    "state": _split(
+    "state": listed(
         """on schedule, slightly behind, ahead of plan, waiting for approval, nearly finished,
         under budget, moving slowly, back on track, short of staff, going smoothly"""
     ),
@@ -55,7 +50,7 @@ BY_TRADE = ("project", "thing", "fault", "job")
 
 # Every trade has the same number of entries for a slot.
 TRADES = [
-    dict(zip(BY_TRADE, map(_split, lists), strict=True))
+    dict(zip(BY_TRADE, map(listed, lists), strict=True))
     for lists in (
         (
             """billing migration, search upgrade, login redesign, storage cleanup, mobile release,

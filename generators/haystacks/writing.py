@@ -3,14 +3,9 @@
 import re
 
 from ..dice import Dice
-from ..names import PEOPLE, PLACES
+from ..names import PEOPLE, PLACES, listed
 
-
-def _split(text: str) -> list[str]:
-    return [" ".join(item.split()) for item in text.split(",")]
-
-
-TOPICS = _split(
+TOPICS = listed(
     """lighthouses, otters, glaciers, bicycles, orchards, comets, libraries, kites, volcanoes, ferries,
     beehives, clocks, bridges, tulips, foxes, windmills, lanterns, trains, whales, pianos, maps, caves,
     herons, markets"""
@@ -99,32 +94,32 @@ _SLOTS = {
     "person": PEOPLE,
     "place": PLACES,
     "number": [str(n) for n in range(6, 60)],
-    "adjective": _split(
+    "adjective": listed(
         """silver, quiet, crooked, bright, weathered, stubborn, gentle, enormous, fragile, golden, restless,
         pale, splendid, humble, mysterious, tidy, wild, graceful, dusty, luminous"""
     ),
-    "mood": _split(
+    "mood": listed(
         """hopeful, wistful, giddy, solemn, proud, weary, curious, bashful, cheerful, homesick, bewildered,
         grateful, drowsy, fearless"""
     ),
-    "thing": _split(
+    "thing": listed(
         """a copper kettle, an old coat, a jar of honey, a paper boat, fresh bread, a brass key, wet slate,
         a wool blanket, a cracked teacup, a pocket mirror, a cedar box, spilled ink, a ball of string,
         a tin whistle, a bag of salt, a velvet hat"""
     ),
-    "weather": _split(
+    "weather": listed(
         """thick fog, the first snow, summer rain, a north wind, distant thunder, hard frost, the long heat,
         sudden hail, sea mist, a dust storm"""
     ),
-    "time": _split(
+    "time": listed(
         """at dawn, after supper, in late October, at midnight, on feast days, before the harvest, at dusk,
         in early spring, on slow Sundays, around noon"""
     ),
-    "job": _split(
+    "job": listed(
         """baker, sailor, teacher, shepherd, locksmith, nurse, fiddler, surveyor, potter, judge, tailor,
         gardener"""
     ),
-    "verb": _split("whisper, dance, tremble, hum, linger, laugh, wander, sigh, shimmer, doze, cheer, gossip"),
+    "verb": listed("whisper, dance, tremble, hum, linger, laugh, wander, sigh, shimmer, doze, cheer, gossip"),
 }
 _SLOTS["Time"] = [text[0].upper() + text[1:] for text in _SLOTS["time"]]
 _SLOT = re.compile(r"\{(\w+)\}")

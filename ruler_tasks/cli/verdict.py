@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..util.errors import WorkError
+from ..util.errors import OverBudgetError, WorkError
 from ..util.lengths import format_length
 from .flags import add_options
 
@@ -55,7 +55,7 @@ def json_on_failure(args: argparse.Namespace) -> Iterator[None]:
         yield
     except WorkError as error:
         if args.json:
-            outcome = "undecided" if str(error).startswith("--max-cost") else "error"
+            outcome = "undecided" if isinstance(error, OverBudgetError) else "error"
             print(json.dumps({"model": args.model, "outcome": outcome, "error": str(error)}, indent=2))
         raise
 

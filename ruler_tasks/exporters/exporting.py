@@ -96,7 +96,7 @@ def _write_data(dataset: Dataset, folder: Path) -> None:
 
 
 def _joining(row: Row) -> str:
-    return f" {row.answer_prefix.strip()}".rstrip() if row.task_version else row.answer_prefix
+    return row.answer_prefix if row.imported else f" {row.answer_prefix.strip()}".rstrip()
 
 
 def _write_predictions(run: Run, folder: Path) -> None:

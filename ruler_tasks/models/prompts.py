@@ -44,7 +44,7 @@ class PromptFormat:
 
     def render(self, row: Row) -> Prompt:
         user = self._place_question(row)
-        if row.task_version == 0 and not row.messages:
+        if row.imported and not row.messages:
             return self._as_written(user, row.answer_prefix * (self.prefix != "none"))
         # Anthropic refuses a pre-filled turn that ends in a space, and tokens begin with their space.
         prefix = row.answer_prefix.strip()
@@ -88,5 +88,5 @@ class PromptFormat:
             return f"{text}\n\n{row.question}" if self.question_position == "both" else text
         if self.question_position == "before":
             text = (text[:start] + text[end:]).rstrip()
-        at = row.context_span[0] if row.task_version == 0 else 0  # inside another tool's chat template
+        at = row.context_span[0] if row.imported else 0  # inside another tool's chat template
         return f"{text[:at]}{row.question}\n\n{text[at:]}"

@@ -11,13 +11,13 @@ from ..scorers.meta import read_meta
 from ..util.lengths import format_length
 from ..util.text import plural
 from .cells import Replies
+from .server import token_ratio
 
-CURE = (
+_CURE = (
     "Raise the server's context size (--ctx-size in llama.cpp, the context length in LM Studio, "
     "OLLAMA_CONTEXT_LENGTH or --model ollama_chat/NAME for Ollama), and measure again with --fresh."
 )
 
-_PREAMBLE = 600  # tokens that a server's own system prompt may add
 _CHANCE = 0.02  # that misses fall in so neat an order by luck
 
 
@@ -39,16 +39,22 @@ class Cut(NamedTuple):
         }[self.certainty]
 
 
+def proven_cut(predictions: Iterable[Prediction]) -> Cut | None:
+    if not (cut := [p for p in predictions if p.status == "input_truncated"]):
+        return None
+    length, counts = min(p.length for p in cut), [p.prompt_tokens for p in cut if p.prompt_tokens]
+    tokens = median_low(counts) if counts else None
+    note = (
+        f"The server silently cuts prompts{f' at about {tokens:,} tokens' if tokens else ''}: "
+        f"{plural(len(cut), 'row')} truncated (input_truncated), from {format_length(length)} up. "
+        f"They say nothing about the model, so those lengths do not pass. {_CURE}"
+    )
+    return Cut("proven", length, tokens, note)
+
+
 def find_cut(run: Run, cells: Mapping[tuple[str, int], Replies], first_failing: int | None) -> Cut | None:
-    if cut := [p for p in run.predictions if p.status == "input_truncated"]:
-        length, counts = min(p.length for p in cut), [p.prompt_tokens for p in cut if p.prompt_tokens]
-        tokens = median_low(counts) if counts else None
-        note = (
-            f"The server silently cuts prompts{f' at about {tokens:,} tokens' if tokens else ''}: "
-            f"{plural(len(cut), 'row')} truncated (input_truncated), from {format_length(length)} up. "
-            f"They say nothing about the model, so those lengths do not pass. {CURE}"
-        )
-        return Cut("proven", length, tokens, note)
+    if proven := proven_cut(run.predictions):
+        return proven
     header = run.header
     if header.reference or header.model.startswith(("local/", "python/")):
         return None
@@ -63,16 +69,14 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], Replies], first_failing: 
             if capped:
                 tokens, sign = most, f"it counted them as {most:,} tokens, well short of what was sent"
             note = f"The server likely cuts prompts at {format_length(length)}: {sign}."
-            return Cut("likely", length, tokens, f"{note} If so, the score there is not the model's. {CURE}")
+            return Cut("likely", length, tokens, f"{note} If so, the score there is not the model's. {_CURE}")
     failing = list(_answered(by_length.get(first_failing or 0, [])))
     if first_failing and failing and not header.imported and not any(p.prompt_tokens for p in failing):
-        note = "The server reports no token counts, so whether it cut prompts cannot be checked: "
-        return Cut(
-            "unchecked",
-            first_failing,
-            None,
-            f"{note}the failure at {format_length(first_failing)} may be a cut.",
+        note = (
+            "The server reports no token counts, so whether it cut prompts cannot be checked: "
+            f"the failure at {format_length(first_failing)} may be a cut."
         )
+        return Cut("unchecked", first_failing, None, note)
     return None
 
 
@@ -89,8 +93,7 @@ def _counted_at(ceiling: int, cells: list[Replies], shorter: list[Replies]) -> b
     ratios = defaultdict(list)
     for p in _answered(shorter):
         if p.prompt_tokens and p.input_tokens:
-            plain = p.prompt_tokens / p.input_tokens
-            ratios[p.task].append(max(min(plain, 1.0), (p.prompt_tokens - _PREAMBLE) / p.input_tokens))
+            ratios[p.task].append(token_ratio(p.input_tokens, p.prompt_tokens))
     usual = {task: median(own) for task, own in ratios.items()}
     sent = [(p.input_tokens or 0) * usual.get(p.task, 0.93 * read_meta(p.meta).ratio) for p in at_ceiling]
     return median(ceiling / tokens for tokens in sent) < 0.95

@@ -19,6 +19,7 @@ from .comparable import comparison_note
 from .criteria import RULER_TASKS
 from .outcome import endpoint_error
 from .provenance import provenance_notes
+from .server import count_note, refusal_note
 from .wording import band_name, dip_line
 
 if TYPE_CHECKING:
@@ -41,11 +42,8 @@ def notes(score: Score) -> Iterator[str]:
 def window_notes(score: Score) -> Iterator[str]:
     if score.cut:
         yield score.cut.note
-    if refused := [p for p in score.run.predictions if p.status == "too_long"]:
-        first = min(refused, key=lambda p: (p.length, p.time is None))
-        words = f" It said: {printable(first.error[:300])}" if first.error else ""
-        length = format_length(first.length)
-        yield f"The provider refused {length} as too long, so that length does not pass.{words}"
+    if refusal := refusal_note(score.run.predictions):
+        yield refusal
 
 
 def import_notes(score: Score) -> Iterator[str]:
@@ -94,20 +92,8 @@ def row_notes(score: Score) -> Iterator[str]:
         what = "The endpoint failed" if any(cell.n for cell in score.cells) else "Every request failed"
         yield f"{what}: {error.rstrip('.')}. Mend that and repeat the same command, which resumes."
     yield from provenance_notes(score.run)
-    counted = [
-        c for c in score.cells if c.prompt_tokens and c.input_tokens and "input_truncated" not in c.statuses
-    ]
-    if top := [cell for cell in counted if cell.length == max(c.length for c in counted)]:
-        ours, theirs = (
-            known_mean(c.input_tokens for c in top) or 1,
-            known_mean(c.prompt_tokens for c in top) or 1,
-        )
-        if abs(theirs - ours) > 0.02 * ours + 64:  # more than a chat template explains
-            yield (
-                f"At {format_length(top[0].length)} the provider counts "
-                f"{theirs:,.0f} tokens a prompt where we "
-                f"count {ours:,.0f} ({theirs / ours:.2f} times)."
-            )
+    if counts := count_note(score.run.predictions):
+        yield counts
 
 
 def reply_notes(score: Score) -> Iterator[str]:

@@ -7,10 +7,9 @@ from statistics import median
 from ..formats.runs import Prediction
 from ..models.model import Request
 from ..models.prices import Usage
+from ..results.server import token_ratio
 from ..scorers.meta import read_meta
 
-# A long default system prompt, which inflates the ratio of a short request.
-_SERVER_PREAMBLE = 600
 _KEPT = 25
 
 
@@ -78,10 +77,7 @@ class Counts:
         if shortest >= request.row.length:
             return None
         added = request.tokens - request.row.input_tokens
-        return median(
-            max(min(1.0, theirs / (ours + added)), (theirs - _SERVER_PREAMBLE) / (ours + added))
-            for ours, theirs in by_length[shortest]
-        )
+        return median(token_ratio(ours + added, theirs) for ours, theirs in by_length[shortest])
 
     def _looks_like_a_limit(self, counted: int) -> bool:
         """Servers cut at a power of two, give or take a start token, and always at the same place."""

@@ -3,12 +3,11 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from statistics import median, median_low
 
-from ..formats.runs import Prediction, Run
-from ..results.cuts import CURE
+from ..formats.runs import Run
+from ..results.cuts import proven_cut
 from ..results.provenance import dates_of, provenance_notes
-from ..util.lengths import format_length
+from ..results.server import count_note, refusal_note
 from ..util.text import format_dollars, plural
 from .session import Session
 
@@ -28,21 +27,15 @@ def _summary(session: Session) -> Iterator[str]:
     if unsent := planned - len(predictions):
         counts.append(f"{unsent:,} not sent")
     yield f"{plural(planned, 'row')}: {', '.join(counts)}{_cost(session)}"
-    counted = [p for p in predictions if p.prompt_tokens and p.input_tokens and p.status != "input_truncated"]
-    if counted:
-        top = max(p.length for p in counted)
-        ours = median(p.input_tokens or 0 for p in counted if p.length == top)
-        theirs = median(p.prompt_tokens or 0 for p in counted if p.length == top)
-        if abs(theirs - ours) > 0.02 * ours + 64:
-            yield (
-                f"at {format_length(top)} the provider counts {theirs:,.0f} tokens where the dataset's "
-                f"tokenizer counts {ours:,.0f} ({theirs / ours:.2f} times)"
-            )
-    yield from _cut(predictions)
-    if refusals := [p for p in predictions if p.status == "too_long"]:
-        first = min(refusals, key=lambda p: (p.length, p.time is None))
-        length = format_length(first.length)
-        yield f"warning: {length} was refused as too long; nothing longer is sent ({first.error})"
+    yield from filter(None, [count_note(predictions)])
+    if cut := proven_cut(predictions):
+        yield f"warning: {cut.note}"
+        # Too slight to see at the time, but plain once the limit is known.
+        at_limit = (p for p in predictions if p.status == "ok" and p.prompt_tokens == cut.tokens)
+        if slight := sum((p.input_tokens or 0) > (cut.tokens or 0) for p in at_limit):
+            yield f"warning: {slight:,} rows marked ok were counted at exactly that limit: probably cut too"
+    if refusal := refusal_note(predictions):
+        yield f"warning: nothing longer than a refused length is sent. {refusal}"
     yield from (f"warning: {note}" for note in provenance_notes(session.run))
     if predictions and not session.recorder.sent and not session.stopped:
         yield (
@@ -80,18 +73,3 @@ def _cost(session: Session) -> str:
         f", and up to {format_dollars(budget.held)} for requests with no bill" if budget.held > 1e-9 else ""
     )
     return f"; cost {format_dollars(budget.billed)}{unseen}"
-
-
-def _cut(predictions: list[Prediction]) -> Iterator[str]:
-    cut = [p for p in predictions if p.status == "input_truncated"]
-    if not cut:
-        return
-    limit = median_low(p.prompt_tokens or 0 for p in cut)
-    yield (
-        f"warning: the server silently cuts prompts to about {limit:,} tokens: {len(cut):,} rows from "
-        f"{format_length(min(p.length for p in cut))} up were truncated. " + CURE
-    )
-    # Too slight to see at the time, but plain once the limit is known.
-    slight = [p for p in predictions if p.status == "ok" and p.prompt_tokens == limit < (p.input_tokens or 0)]
-    if slight:
-        yield f"warning: {len(slight):,} rows marked ok were counted at exactly that limit: probably cut too"

@@ -10,7 +10,7 @@ from ruler_tasks import generate
 def test_a_cut_is_seen_with_no_shorter_length_to_compare(send, server, statuses, tmp_path, length):
     data = generate(tmp_path / "d", tasks="niah_single_2", lengths=length, samples=2)
     server.answer = lambda call: Answer("x", prompt_tokens=2048)
-    assert "cuts prompts to about 2,048 tokens" in send(data).err
+    assert "cuts prompts at about 2,048 tokens" in send(data).err
     assert statuses() == {"input_truncated": 2}
 
 
@@ -33,7 +33,7 @@ def test_another_tokenizer_is_no_cut_and_both_counts_are_reported(
     server.count, server.template_tokens = lambda text: round(count_tokens(text) * ratio), preamble
     result = send(ladder)
     assert statuses() == {"ok": 16}
-    assert "at 8K the provider counts" in result.err
+    assert "At 8K the provider counts" in result.err
 
 
 @pytest.mark.parametrize("share", [0.3, 0.6, 0.95])

@@ -130,7 +130,7 @@ def test_calibration_counts_against_the_cap(evaluated, server, cap):
 
 def test_a_server_that_cuts_prompts_does_not_bend_the_calibration(evaluated, server, out):
     server.answer = lambda call: Answer("x", prompt_tokens=min(2048, count_tokens(call.prompt) + 7))
-    assert "cuts prompts to about 2,048" in evaluated(*SMALL, "--lengths", "2k,8k").err
+    assert "cuts prompts at about 2,048" in evaluated(*SMALL, "--lengths", "2k,8k").err
     assert all(0.85 < row.input_tokens / row.length < 1 for row in rows(out))
 
 

@@ -47,7 +47,7 @@ def test_nothing_longer_than_a_refused_length_is_sent(send, ladder, server, righ
     server.answer = lambda call: (
         Error(400, TOO_LONG["Azure"]) if server.count(call.prompt) > 1024 else right(call)
     )
-    assert "2K was refused as too long" in send(ladder, model=model).err
+    assert "refused 2K as too long" in send(ladder, model=model).err
     assert {(r.length, r.status) for r in replies()} == {
         (1024, "ok"),
         *((n, "too_long") for n in (2048, 4096, 8192)),
