@@ -1,6 +1,12 @@
-"""Answer a row from its text."""
+"""Answer a row from its text, and score an answer to it."""
 
+from typing import Any
+
+from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
+from ..scorers.registry import get_scorer
+from ..scorers.replies import ReplyScore, score_reply
+from .errors import InputError
 from .registry import get_task
 from .row import Row
 from .solvers.needles import solve_worded
@@ -14,3 +20,15 @@ def solve_row(row: Row, context: str) -> list[str] | None:
     if task.takes_needle and (needle := read_meta(row.meta).needle) is not None:
         return solve_worded(context, row.question, needle) if needle else None
     return task.solve(context, row.question) if task.solve else None
+
+
+def score_row(row: Row, reply: str, *, cut_off: bool = False) -> ReplyScore:
+    key: dict[str, Any] = {"scorer": row.scorer, "distractors": row.distractors, "meta": row.meta}
+    return score_reply(reply, row.outputs, **key, echo=echo_share(reply, row.input), cut_off=cut_off)
+
+
+def check_scorer(row: Row) -> None:
+    try:
+        get_scorer(row.scorer)
+    except ValueError as error:
+        raise InputError(f"row {row.id} could not be scored: {error}") from error

@@ -14,11 +14,8 @@ def _exchange(form: str, topic: str, reply: str) -> str:
 
 
 def _build(draw: Draw) -> Puzzle:
-    needles, (form, other_form), (topic, other_topic) = (
-        int(draw.knobs["needles"]),
-        draw.sample(FORMATS, 2),
-        draw.sample(TOPICS, 2),
-    )
+    needles = int(draw.knobs["needles"])
+    (form, other_form), (topic, other_topic) = draw.sample(FORMATS, 2), draw.sample(TOPICS, 2)
     draw.taken.add(f"{form} about {topic}")
     replies = [draw.fresh(lambda dice: write(dice, form, topic)) for _ in range(needles)]
     nth, prefix = draw.number(0, needles - 1), names.letters_and_digits(draw, 10)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ...scorers.matching import NOT_FOUND
 from .. import names
 from ..packer import Planted
 from ..solvers.near_copies import solve_code, solve_sentence
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
-NOT_FOUND = "NOT FOUND"
 DRIFT_DEPTHS = (1, 10, 25, 40, 50, 60, 75, 90, 99)
 _LAYOUTS = ("clustered", "spread")
 

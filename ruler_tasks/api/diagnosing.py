@@ -24,6 +24,7 @@ from ..options.table import OPTIONS, RunOptions
 from ..util.errors import InputError, WorkError, unknown_name
 from ..util.files import StrPath, local_path, write_json
 from ..util.lengths import Lengths, auto_lengths, format_length, parse_lengths
+from ..util.text import items_of
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ def diagnose(
 
 
 def _parts(only: str | Iterable[str]) -> list[str]:
-    names = [name.strip().lower() for name in (only.split(",") if isinstance(only, str) else only)]
+    names = [name.lower() for name in items_of(only)]
     for name in names or [""]:
         if name not in PARTS:
             raise unknown_name("measurement", name, PARTS)

@@ -13,7 +13,6 @@ from typing import Literal, TypedDict, Unpack
 from tqdm import tqdm
 
 from ..generators.registry import get_task
-from ..generators.row import Row
 from ..generators.tokenizer import load_tokenizer
 from ..memory.asking import REQUESTS, Costs, Tools
 from ..memory.compression import RATIO
@@ -224,8 +223,4 @@ def _ask_reader(session: Session, tested: list[SystemUnderTest]) -> None:
         *(len(left), len(rows), session.model.name, f"{sum(row.input_tokens for row in left):,}"),
     )
     with tqdm(total=len(left), unit="trial", disable=None) as bar:
-
-        def done(row: Row) -> None:
-            bar.update()
-
-        session.stream(lambda: left, done)
+        session.stream(lambda: left, lambda row: bar.update())

@@ -61,9 +61,8 @@ def apply_config(
                 raise InputError(f"{file.where(keys[name])}: give either {name} or {min(clash)}, not both")
             if not rivals & taken:
                 try:
-                    chosen[name] = (_models if name == "models" else _value)(
-                        flags[name], layer[keys[name]], flags
-                    )
+                    value = layer[keys[name]]
+                    chosen[name] = _models(value, flags) if name == "models" else _value(flags[name], value)
                 except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
                     raise InputError(f"{file.where(str(keys[name]))}: {name}: {error}") from error
     for name, value in chosen.items():
@@ -98,7 +97,7 @@ def _rivals(parser: argparse.ArgumentParser, action: argparse.Action) -> set[str
     return {other.dest for group in groups if action in group for other in group if other is not action}
 
 
-def _models(action: argparse.Action, value: Any, flags: Mapping[str, argparse.Action]) -> list[Any]:
+def _models(value: Any, flags: Mapping[str, argparse.Action]) -> list[Any]:
     """Each a name, or a mapping of flags, which become keywords."""
     names = {entry.key: entry.name for entry in OPTIONS.values()} | {"model": "model"}
 
@@ -107,13 +106,13 @@ def _models(action: argparse.Action, value: Any, flags: Mapping[str, argparse.Ac
             if (name := _spelling(key)) not in names.keys() & flags.keys():
                 raise unknown_name("setting of a model,", name[:60], names.keys() & flags.keys())
             if own is not None:
-                yield names[name], _value(flags[name], own, flags)
+                yield names[name], _value(flags[name], own)
 
     entries = value if isinstance(value, list) else [value]
     return [dict(keywords(entry)) if isinstance(entry, dict) else _text(entry) for entry in entries]
 
 
-def _value(action: argparse.Action, value: Any, flags: Mapping[str, argparse.Action]) -> Any:
+def _value(action: argparse.Action, value: Any) -> Any:
     """What the same words on the command line would give."""
     if action.nargs == 0:
         return action.const if switch(str(value)) else action.default
@@ -140,11 +139,10 @@ def _text(value: object) -> str:
 
 
 def _converted(action: argparse.Action, text: str) -> Any:
-    if action.type in (int, float) and not re.fullmatch(
-        r"[-+\d_.eE ]+" if action.type is float else r"[-+\d_ ]+", text
-    ):
-        raise ValueError(f"{text[:40]!r} is not a {'whole ' * (action.type is int)}number")
-    value = action.type(text) if callable(action.type) else text
+    try:
+        value = action.type(text) if callable(action.type) else text
+    except ValueError:  # int's and float's: the table's readers raise argparse's own error
+        raise ValueError(f"{text[:40]!r} is not a {'whole ' * (action.type is int)}number") from None
     if action.choices and value not in action.choices:
         raise unknown_name("choice", text[:40], map(str, action.choices))
     return value

@@ -11,16 +11,13 @@ from tqdm import tqdm
 from ..formats.dataset import open_dataset
 from ..generators.checks import check_whole
 from ..generators.row import Row
+from ..generators.solving import check_scorer, score_row
 from ..models.filters import RANKINGS, passages_of
 from ..models.readers import FILTER_TOKENS, PREFIX, filtered, get_reader, solver_reply
-from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
-from ..scorers.registry import get_scorer
-from ..scorers.replies import ReplyScore, score_reply
-from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
-from ..util.text import aligned
+from ..util.text import aligned, items_of
 
 READERS = ("solver", "grep", "bm25", "odd-one-out", "window-4k", "echo", "no-context", "vocabulary", "search")
 MARGIN = 0.1
@@ -79,10 +76,7 @@ def format_share(share: float | None) -> str:
 
 def audit(data: StrPath, *, readers: str | Sequence[str] = READERS, samples: int | None = None) -> Audit:
     """Score reference readers on a dataset, or on the first `samples` rows of each task and length."""
-    names = [
-        name.strip().lower().removeprefix(PREFIX)
-        for name in (readers.split(",") if isinstance(readers, str) else readers)
-    ]
+    names = [name.lower().removeprefix(PREFIX) for name in items_of(readers)]
     for name in names:
         get_reader(name)
     if samples is not None:
@@ -99,14 +93,11 @@ def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell
     allowed = {name: 0.0 for name in names if name != "solver"}
     task, length, n, chance = "", 0, 0, 0.0
     for row in rows:
-        try:
-            get_scorer(row.scorer)
-        except ValueError as error:
-            raise InputError(f"row {row.id}: {error}") from error
+        check_scorer(row)
         luck = read_meta(row.meta).chance
         task, length, n, chance = row.task, row.length, n + 1, chance + luck
         for name, reader in readers.items():
-            score = _score(row, reader(row))
+            score = score_row(row, reader(row))
             if name == "search" and score.strict:
                 needed.append(_share_needed(row))
             scores[name] += score.strict if score.graded is None else score.graded
@@ -124,18 +115,11 @@ def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell
     )
 
 
-def _score(row: Row, reply: str) -> ReplyScore:
-    echo = echo_share(reply, row.input)
-    return score_reply(
-        reply, row.outputs, scorer=row.scorer, distractors=row.distractors, meta=row.meta, echo=echo
-    )
-
-
 def _share_needed(row: Row) -> float:
     """Drop what search found last, a fifth at a time, for as long as the answer stays right."""
     passages, kept = passages_of(row.context), list(filtered(row, "search").items())
     while fewer := kept[: len(kept) * 4 // 5]:
-        if not _score(row, solver_reply(row, passages.joined(dict(fewer)))).strict:
+        if not score_row(row, solver_reply(row, passages.joined(dict(fewer)))).strict:
             break
         kept = fewer
     return min(1, sum(tokens for _, tokens in kept) / max(1, row.input_tokens))

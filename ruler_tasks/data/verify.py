@@ -1,6 +1,6 @@
 """Check a dataset without trusting its maker: recount every row, and solve it again from its text."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -40,6 +40,11 @@ class Verification:
     def ok(self) -> bool:
         return not self.problems
 
+    @classmethod
+    def total(cls, parts: Collection["Verification"], problems: list[str]) -> "Verification":
+        rows, tokens, solved = (sum(getattr(p, name) for p in parts) for name in ("rows", "tokens", "solved"))
+        return cls(rows, tokens, solved, problems)
+
     def __bool__(self) -> bool:
         return self.ok
 
@@ -73,12 +78,10 @@ def verify(
     `data` is a folder or `hf:USER/NAME`. In an export, each Parquet file must hold the rows of its JSONL.
     """
     results = {f.name: _verify(f, workers, scheduler) for f in whole_folders(data, tokenizer)}
-    return Verification(
-        sum(result.rows for result in results.values()),
-        sum(result.tokens for result in results.values()),
-        sum(result.solved for result in results.values()),
-        [f"{name}: " * (len(results) > 1) + text for name, one in results.items() for text in one.problems],
-    )
+    problems = [
+        f"{name}: " * (len(results) > 1) + text for name in results for text in results[name].problems
+    ]
+    return Verification.total(results.values(), problems)
 
 
 def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verification:
@@ -97,7 +100,7 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
     problems += [
         f"{path}: not in the manifest" for path in sorted(folder.glob("*/*.jsonl")) if path not in listed
     ]
-    tokens = sum(file.rows * file.length for file in manifest.files)
+    tokens = manifest.tokens
     workers = choose_workers(workers, tokens > WORTH_WORKERS)
     first, jobs = _indices(manifest).start, []
     for file in sorted(manifest.files, key=lambda file: -file.length):
@@ -111,12 +114,7 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
         for result in run_jobs(_check_part, jobs, workers, scheduler):
             results.append(result)
             bar.update(result.tokens)
-    return Verification(
-        sum(result.rows for result in results),
-        sum(result.tokens for result in results),
-        sum(result.solved for result in results),
-        problems + sorted(problem for result in results for problem in result.problems),
-    )
+    return Verification.total(results, problems + sorted(text for one in results for text in one.problems))
 
 
 def _indices(manifest: Manifest) -> range:
@@ -159,11 +157,8 @@ def _check_part(job: _PartJob) -> Verification:
             ids.add(str(record.get("id")))
             if (seen - 1) % job.parts == job.part and len(problems) < _PROBLEMS_A_JOB:
                 row = parse_record(Row, record, where)
-                if (row.task, row.length, row.index) != (
-                    job.file.task,
-                    job.file.length,
-                    job.first_index + seen - 1,
-                ):
+                place = job.file.task, job.file.length, job.first_index + seen - 1
+                if (row.task, row.length, row.index) != place:
                     problems.append(f"{where}: row {row.index} of {row.task} at {row.length} is out of place")
                 found, had_solver = check_row(row, recount)
                 problems += [f"{where}: {problem}" for problem in found]

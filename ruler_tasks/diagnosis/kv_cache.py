@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..models.local import window_of
 from ..util.errors import InputError
 from ..util.files import StrPath, read_json
 
@@ -76,7 +77,7 @@ def from_config(config: dict[str, Any], where: str, value_bytes: float | None) -
         head_size=size("head_dim", "kv_channels")
         or max(needed("hidden_size", "n_embd", "d_model") // heads, 1),
         value_bytes=_BYTES.get(dtype, 2) if value_bytes is None else value_bytes,
-        window=size("max_position_embeddings", "n_positions", "max_seq_len", "seq_length"),
+        window=window_of(config),
         notes=[*assumed, *_caveats(config)],
     )
 

@@ -28,15 +28,10 @@ def write_results(score: Score, folder: Path) -> None:
     name, local = header.model.removeprefix("local/"), header.model.startswith("local/")
     name = Path(name).name if local and name.startswith(("/", "~", ".")) else name
     developer, model = ["unknown", *name.split("/")][-2:]
-    judged = [cell for cell in score.replies.values() if cell.length in score.levels]
     unscored = [
-        (
-            cell.task,
-            cell.length,
-            dict(Counter[Status]([p.status for p in cell.unscored] + ["error"] * cell.unsent)),
-        )
-        for cell in judged
-        if cell.missing
+        (c.task, c.length, dict(Counter[Status]([p.status for p in c.unscored] + ["error"] * c.unsent)))
+        for c in score.replies.values()
+        if c.missing and c.length in score.levels
     ]
     dataset = without_local_paths(header.dataset)
     facts = RunFacts(

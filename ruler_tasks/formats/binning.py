@@ -16,7 +16,7 @@ from ..generators.row import Row
 from ..generators.tokenizer import load_tokenizer
 from ..util.errors import InputError, unknown_name
 from ..util.lengths import format_length
-from .layout import Cell, Part
+from .layout import Cell, Part, imported_row
 
 TOKENIZER = "o200k_base"  # OpenAI's bins are counted in it
 _SLICES, _SLICE = 16, 400  # of a long prompt, from which its tokens are guessed
@@ -118,29 +118,15 @@ def _rows(examples: Examples, length: int, chosen: list[_Chosen]) -> Iterator[Ro
         indices = {one.place: index for index, one in enumerate(chosen) if one.path == path}
         for place, example in examples(path, indices):
             index = indices.pop(place)
-            name, tokens = f"{example.task}-{length}-{index}", chosen[index].tokens
-            yield Row(
-                id=name,
-                index=index,
-                task=example.task,
-                task_version=0,
-                length=length,
-                input_tokens=tokens,
-                reserve=max(0, length - tokens),
-                seed=0,
+            meta = {"reply_tokens": example.reply_tokens, **example.meta, "file": path.name, "place": place}
+            yield imported_row(
+                *(example.task, length, index, example.text, chosen[index].tokens),
                 tokenizer=TOKENIZER,
                 outputs=example.outputs,
-                distractors=[],
-                depths=[],
-                answer_prefix="",
                 scorer=example.scorer,
-                meta=json.dumps(
-                    {"reply_tokens": example.reply_tokens, **example.meta, "file": path.name, "place": place}
-                ),
-                context_id=name,
+                meta=json.dumps(meta),
                 context_span=(0, example.question_at),
                 question_span=(example.question_at, len(example.text)),
-                input=example.text,
                 messages=example.messages,
             )
             if not indices:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.files import atomic_write, parse_record
+from .parquet_files import open_parquet
 
 _TYPES = {
     str: pa.string(),
@@ -81,8 +82,8 @@ def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | No
 
     `marks` go in the file's metadata, and in a column each, so that a row that is copied keeps them.
     """
-    # Statistics and dictionaries would hold further copies of whole prompts.
     marks = marks or {}
+    # Statistics and dictionaries would hold further copies of whole prompts.
     short = [name for name, _ in _PLAIN if name != "input"] + list(marks)
     rows = iter(rows)
     first = list(islice(rows, 1))
@@ -108,13 +109,10 @@ def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | No
 
 
 def read_parquet(path: Path) -> Iterator[Row]:
-    try:
-        with path.open("rb") as file, pq.ParquetFile(file) as parquet:
-            for group in range(parquet.num_row_groups):
-                for record in parquet.read_row_group(group, use_threads=False).to_pylist():
-                    for message in record.get("messages") or ():  # Arrow gives every turn every field
-                        for name in [name for name, value in message.items() if value is None]:
-                            del message[name]
-                    yield parse_record(Row, record, str(path))
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path} is not a whole Parquet file: export the dataset again") from error
+    with open_parquet(path, "export the dataset again") as file:
+        for group in range(file.num_row_groups):
+            for record in file.read_row_group(group, use_threads=False).to_pylist():
+                for message in record.get("messages") or ():  # Arrow gives every turn every field
+                    for name in [name for name, value in message.items() if value is None]:
+                        del message[name]
+                yield parse_record(Row, record, str(path))

@@ -14,12 +14,6 @@ _LONGEST_CELL = 2**31 - 1  # a column may hold a whole prompt
 
 def read_csv(
     path: Path, rank_header: Callable[[list[str]], int], *, strict: bool = False
-) -> list[tuple[int, list[str]]]:
-    return list(stream_csv(path, rank_header, strict=strict))
-
-
-def stream_csv(
-    path: Path, rank_header: Callable[[list[str]], int], *, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """The header and the rows below it, each with the line on which it starts. None if there is no header.
 

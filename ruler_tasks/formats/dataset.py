@@ -14,6 +14,7 @@ from ..options.table import PART_OPTIONS
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from ..util.lengths import Lengths, format_length, parse_lengths
+from ..util.text import items_of
 from . import published, ruler_files
 from .benchmark import choose_member, read_members
 from .hub_client import parse_repo
@@ -52,10 +53,10 @@ class Dataset:
     ) -> "Dataset":
         """Only these tasks and lengths, each of which must be there, and the first `samples` rows of each."""
         cells = self.cells
-        if (names := _names(tasks)) is not None:
+        if tasks is not None:
             known = dict.fromkeys(cell.task for cell in cells)
             # As `generate` takes them, since one config file may serve both commands.
-            names = [name if name in known else name.lower().replace("-", "_") for name in names]
+            names = [name if name in known else name.lower().replace("-", "_") for name in items_of(tasks)]
             for name in names or [""]:
                 if name not in known:
                     raise unknown_name("task of this dataset,", name, known)
@@ -95,7 +96,8 @@ def open_dataset(
         {"lengths": lengths, "samples": samples, "needles": needles, "tokenizer": tokenizer}, *PART_OPTIONS
     )
     sizes = None if given.get("lengths") == "auto" else given.get("lengths")
-    part = Part(_names(tasks), sizes, given.get("samples"), given.get("needles"))
+    names = None if tasks is None else items_of(tasks)
+    part = Part(names, sizes, given.get("samples"), given.get("needles"))
     layout = None if isinstance(data, Dataset) else _layout_of(data)
     if part.needles and not (layout and layout.by_needles):
         raise InputError("--needles is for the published MRCR; for ours, generate with --knob mrcr.needles=N")
@@ -186,12 +188,6 @@ def whole_folders(data: StrPath, tokenizer: str | None = None) -> list[Path]:
     root = snapshot.folder if snapshot else as_path(data)
     names = [_chosen(root, tokenizer)] if tokenizer else [member.folder for member in read_members(root)]
     return [replace(snapshot, under=name).fetch_all() if snapshot else root / name for name in names or [""]]
-
-
-def _names(tasks: str | Iterable[str] | None) -> list[str] | None:
-    if tasks is None:
-        return None
-    return [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
 
 
 def dataset_of(folder: Path, manifest: Manifest) -> Dataset:

@@ -51,10 +51,8 @@ def writing(folder: Path, plan: Manifest) -> Iterator[None]:
     try:
         yield
     finally:
-        for partial in (
-            *folder.glob(".*.partial"),
-            *folder.glob("*/.*.partial"),
-        ):  # of workers that were killed
+        # Workers that were killed leave these.
+        for partial in (*folder.glob(".*.partial"), *folder.glob("*/.*.partial")):
             partial.unlink(missing_ok=True)
         # With nothing written, the folder stays free for a corrected command.
         if (folder / NAME).exists() or not any(folder.glob("*/*.jsonl")):

@@ -76,3 +76,27 @@ class Layout:
         tasks, lengths = dict.fromkeys(cell.task for cell in cells), {cell.length for cell in cells}
         named = {"revision": revision} if revision else {}
         return {"source": self.source, **named, "tasks": list(tasks), "lengths": sorted(lengths)}
+
+
+def imported_row(task: str, length: int, index: int, text: str, tokens: int, **more: Any) -> Row:
+    """Another tool's prompt of so many `tokens`. `more` has its answers, scorer, meta and spans."""
+    name = f"{task}-{length}-{index}"
+    unknown: dict[str, Any] = {
+        "seed": 0,
+        "tokenizer": "",
+        "distractors": [],
+        "depths": [],
+        "answer_prefix": "",
+    }
+    return Row(
+        id=name,
+        index=index,
+        task=task,
+        task_version=0,
+        length=length,
+        input_tokens=tokens,
+        reserve=max(0, length - tokens),
+        context_id=name,
+        input=text,
+        **unknown | more,
+    )

@@ -35,6 +35,10 @@ class Manifest:
     shard: tuple[int, int] | None = None
     files: list[DataFile]
 
+    @property
+    def tokens(self) -> int:
+        return sum(file.rows * file.length for file in self.files)
+
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / NAME

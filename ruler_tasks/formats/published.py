@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,8 +14,9 @@ from ..scorers.graded import NO_NODES
 from ..util.errors import InputError
 from ..util.files import parse_record
 from .binning import Example, binned
-from .csv_files import stream_csv
+from .csv_files import read_csv
 from .layout import HubSource, Layout, Part
+from .parquet_files import open_parquet, parquet_records
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ def _openai_graphwalks(path: Path, places: Container[int] | None) -> Iterator[tu
 
 
 def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
-    rows = (row for row in stream_csv(path, _is_deepminds, strict=True) if any(row[1]))
+    rows = (row for row in read_csv(path, _is_deepminds, strict=True) if any(row[1]))
     header, needles = [name.strip().lower() for name in next(rows)[1]], _needles_named(path.name)
     for place, (line, cells) in enumerate(rows):
         if places is None or place in places:
@@ -118,40 +118,18 @@ def _is_deepminds(header: list[str]) -> bool:
 
 
 def _parquet_records(kind: type[T], path: Path, places: Container[int] | None) -> Iterator[tuple[int, T]]:
-    """One row at a time, since a row may be megabytes long."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
-            start = 0
-            for group in range(file.num_row_groups):
-                own = range(start, start := start + file.metadata.row_group(group).num_rows)
-                if places is None or any(place in places for place in own):
-                    batches = file.iter_batches(1, [group], use_threads=False)
-                    for place, batch in zip(own, batches, strict=True):
-                        if places is None or place in places:
-                            yield place, parse_record(kind, batch.to_pylist()[0], f"{path}, row {place}")
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path} is not a whole Parquet file: fetch it again") from error
+    for place, record in parquet_records(path, places):
+        yield place, parse_record(kind, record, f"{path}, row {place}")
 
 
 def _has_column(column: str, path: Path) -> bool:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as file:
-            return column in pq.read_schema(file).names
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"{path} is not a whole Parquet file: fetch it again (git needs LFS for it)"
-        ) from error
+    with open_parquet(path) as file:
+        return column in file.schema_arrow.names
 
 
 def _has_deepminds_header(path: Path) -> bool:
     with suppress(InputError):  # any other CSV is not ours to judge
-        return any(islice(stream_csv(path, _is_deepminds), 1))
+        return any(read_csv(path, _is_deepminds))
     return False
 
 

@@ -88,12 +88,9 @@ def any_run(run: StrPath | Run, data: StrPath | None = None, model: str | None =
 
 def _of_dataset(path: Path, data: StrPath) -> Run:
     tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in (*TABLES[:2], ".json")]
-    # RULER leaves its own tables beside its predictions.
-    files = (
-        [path]
-        if path.is_file()
-        else _ruler_predictions(path) or ruler_files.files_under(path, ".jsonl") or sorted(tables)
-    )
+    files = [path]
+    if not path.is_file():  # tables come last, as RULER leaves its own beside its predictions
+        files = _ruler_predictions(path) or ruler_files.files_under(path, ".jsonl") or sorted(tables)
     latest: dict[str, OutsideReply] = {}
     counts: Counter[str] = Counter()
     for file in files:

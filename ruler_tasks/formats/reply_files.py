@@ -77,7 +77,7 @@ def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 def has_replies(path: Path) -> bool:
     """Whether a table's header names `id` and `pred`."""
     try:
-        return bool(read_csv(path, _is_header))
+        return any(read_csv(path, _is_header))
     except InputError:
         return False
 
@@ -111,7 +111,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _table_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    if not (rows := read_csv(path, _is_header, strict=True)):
+    if not (rows := list(read_csv(path, _is_header, strict=True))):
         raise InputError(f"{path} has no header that names `id` and `pred`: begin it with id,pred")
     header = [_column(cell) for cell in rows[0][1]]
     if header.count("id") != 1 or header.count("pred") != 1:

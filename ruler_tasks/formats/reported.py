@@ -76,7 +76,7 @@ def _names_tasks(cells: list[str]) -> bool:
 
 def is_summary(path: Path) -> bool:
     """A table of scores by length may have the same name."""
-    return path.is_file() and bool(summaries_under(path) and read_csv(path, _names_tasks))
+    return path.is_file() and bool(summaries_under(path)) and any(read_csv(path, _names_tasks))
 
 
 def read_summaries(root: Path, paths: Sequence[Path]) -> Run:
@@ -88,7 +88,7 @@ def _summary(path: Path) -> Iterator[Mean]:
     length = next(filter(None, (length_named(f.name) for f in list(path.absolute().parents)[:3])), None)
     if not length:
         raise InputError(f"{path} does not say which length it is of: put it under a folder named like 4096")
-    if not (table := read_csv(path, _names_tasks)):
+    if not (table := list(read_csv(path, _names_tasks))):
         raise InputError(f"{path} has no row that starts with Tasks, as RULER's summary does: write it again")
     at = [cell.strip().lower() for cell in table[0][1]].index("tasks")  # pandas may put an index first
     rows = {cells[at].strip().lower(): cells[at + 1 :] for _, cells in table if cells[at:]}
@@ -198,10 +198,8 @@ def read_eval_file(path: Path) -> Run:
 
 def _mean(result: _EvalResult, where: str) -> Mean | None:
     """The length is a parameter of the metric, or ends the name, as in `ruler_vt_4096` or `RULER@32K`."""
-    metric, name = (
-        result.metric_config,
-        re.fullmatch(r"(?i)(.*?)[\W_]*(\d+[km]?)?\)?", result.evaluation_name[:200]),
-    )
+    metric = result.metric_config
+    name = re.fullmatch(r"(?i)(.*?)[\W_]*(\d+[km]?)?\)?", result.evaluation_name[:200])
     given = metric.metric_parameters
     length = length_in(str(given.get("context_length") or (name and name[2]) or ""), least=64)
     if not length or metric.lower_is_better:

@@ -16,6 +16,7 @@ from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from .chat_templates import user_turn
+from .layout import imported_row
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ HARNESS = "lm-evaluation-harness"
 _REPLY_TOKENS = {"vt": 30, "cwe": 120, "fwe": 50, "qa": 32}  # and 128 for needles
 TASK_NAME = re.compile(r"(niah_[a-z]+(_\d)?|vt|cwe|fwe|qa_\d)(-\d+)?")
 _LONGEST_QUESTION = 1000
-_BARE_LENGTH = r"\d+[kKmM]?"
+BARE_LENGTH = re.compile(r"\d+[kKmM]?")
 _NAMED_LENGTH = re.compile(r"(?:^|[-_=]|len|length)(\d{3,9}|\d{1,4}[km])$", re.IGNORECASE | re.ASCII)
 
 
@@ -64,27 +65,15 @@ def as_row(line: Line, task: str, length: int, place: int) -> Row:
     asked = asked if start < asked <= end <= asked + _LONGEST_QUESTION else end
     meta = {"reply_tokens": reply, "index": line.index, "length": line.length}
     meta |= {"has_prefix": bool(line.answer_prefix)} | ({"copy": line.copy} if line.copy else {})
-    name = f"{task}-{length}-{place}"
-    return Row(
-        id=name,
-        index=place,
-        task=task,
-        task_version=0,
-        length=length,
-        input_tokens=tokens,
-        reserve=max(0, length - tokens),
-        seed=0,
-        tokenizer="",
+    return imported_row(
+        *(task, length, place, text, tokens),
         outputs=line.outputs,
-        distractors=[],
         depths=_depths(line, tokens) if kind == "niah" else [],
         answer_prefix=line.answer_prefix or "",
         scorer={"qa": "any", "cwe": "words", "fwe": "words"}.get(kind, "all"),
         meta=json.dumps(meta, default=str),
-        context_id=name,
         context_span=(start, asked),
         question_span=(asked, end),
-        input=text,
     )
 
 
@@ -105,7 +94,7 @@ def nominal_length(path: Path, lengths: Sequence[int | None]) -> int:
     for folder in list(path.absolute().parents)[:3]:
         named = length_named(folder.name) or 0
         # A number far from the rows' own may be a date, or the window in a model's name.
-        plain = re.fullmatch(_BARE_LENGTH, folder.name) and not (named % 512 and named % 1000)
+        plain = BARE_LENGTH.fullmatch(folder.name) and not (named % 512 and named % 1000)
         if named and longest <= named * 1.1 and (named <= 2 * longest or plain):
             return named
     if longest < 1:

@@ -16,7 +16,8 @@ from ..util.files import file_sha256, parse_record, read_jsonl
 from .binning import guess_tokens
 from .chat_templates import starts_with_special_token, user_turn
 from .layout import Cell, Layout, Part
-from .ruler import HARNESS, SOURCE, Line, as_row, length_named, nominal_length, refuse_twins
+from .parquet_files import parquet_records
+from .ruler import BARE_LENGTH, HARNESS, SOURCE, Line, as_row, length_named, nominal_length, refuse_twins
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +43,8 @@ def _in_rulers_columns(record: dict[str, Any], path: Path) -> dict[str, Any]:
         if path.stem == _NEMO_REPLIES:  # its runner writes the reply over the prefix
             own = {"pred": generation}
         return record | own | {"input": prompt, "outputs": record["expected_answer"]}
-    context, question = record.get("context"), record.get("question")
-    if (
-        isinstance(context, str) and isinstance(question, str) and {"answer", "task"} <= record.keys()
-    ):  # kvpress
+    context, question = record.get("context"), record.get("question")  # as in kvpress
+    if isinstance(context, str) and isinstance(question, str) and {"answer", "task"} <= record.keys():
         own = {"input": context + question, "question_at": len(context), "outputs": record["answer"]}
         return record | own | ({"pred": record["predicted_answer"]} if "predicted_answer" in record else {})
     return {name: value for name, value in record.items() if name not in ("task", "max_length")}
@@ -58,22 +57,9 @@ def _spaced(prompt: Any, prefix: Any) -> Any:
 
 
 def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    if path.suffix.lower() != ".parquet":
-        for number, record in read_jsonl(path):
-            yield f"{path}, line {number}", _in_rulers_columns(record, path)
-        return
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
-            rows = (row for batch in file.iter_batches(8, use_threads=False) for row in batch.to_pylist())
-            for number, record in enumerate(rows):
-                yield f"{path}, row {number}", _in_rulers_columns(record, path)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(
-            f"{path} is not a whole Parquet file: fetch it again (git needs LFS for it)"
-        ) from error
+    unit, read = ("row", parquet_records) if path.suffix.lower() == ".parquet" else ("line", read_jsonl)
+    for number, record in read(path):
+        yield f"{path}, {unit} {number}", _in_rulers_columns(record, path)
 
 
 def read_lines(path: Path, needed: str) -> Iterator[Line]:
@@ -165,7 +151,7 @@ def task_of(path: Path) -> str:
     if path.stem not in (*_SUBSETS, _NEMO_REPLIES):
         return path.stem
     names = [folder.name for folder in path.absolute().parents]
-    name = next((name for name in names if name and not re.fullmatch(r"\d+[kKmM]?", name)), path.stem)
+    name = next((name for name in names if name and not BARE_LENGTH.fullmatch(name)), path.stem)
     return name.rpartition(".")[2] if path.stem == _NEMO_REPLIES else name  # ruler.SETUP.TASK
 
 

@@ -51,10 +51,8 @@ def read_published(table: StrPath) -> list[Published]:
         raise InputError(f"{path} has two columns for the same length: remove one")
     lengths.sort(key=lambda item: item[1])
     others = [column for column in range(len(header)) if column not in dict(lengths)]
-    name_at = _column(header, _NAMES["model"])
-    name_at = (
-        name_at if name_at is not None else next((c for c in others if any(_at(r, c) for _, r in rows)), 0)
-    )
+    if (name_at := _column(header, _NAMES["model"])) is None:
+        name_at = next((column for column in others if any(_at(row, column) for _, row in rows)), 0)
     claimed_at, stated_at = _column(header, _NAMES["claimed"]), _column(header, r"effective.*")
 
     read = []

@@ -22,6 +22,7 @@ from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD, stand_i
 from ..generators.registry import get_task
 from ..generators.settings import Settings
 from ..generators.versions import recorded_versions
+from ..options.table import OPTIONS
 from ..util.lengths import format_length
 from .contents import Included
 
@@ -29,7 +30,6 @@ _QUESTION_CREDITS = {
     SQUAD: "SQuAD (Rajpurkar, Zhang, Lopyrev and Liang, 2016)",
     HOTPOT: "HotpotQA (Yang, Qi, Zhang, Bengio, Cohen, Salakhutdinov and Manning, 2018)",
 }
-_NO_FLAG = {"sizing", "extra_reserve"}  # `eval` sets them
 _SIZES = ["n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B"]
 
 
@@ -118,18 +118,15 @@ def _metadata(
                 "data_files": [{"split": str(file.length), "path": path} for path, file in cells.items()],
             }
         )
+        splits = [
+            {"name": str(file.length), "num_bytes": files[path].table_bytes, "num_examples": file.rows}
+            for path, file in cells.items()
+        ]
         infos.append(
             {
                 "config_name": name,
                 "features": features(folder / next(iter(cells))),
-                "splits": [
-                    {
-                        "name": str(file.length),
-                        "num_bytes": files[path].table_bytes,
-                        "num_examples": file.rows,
-                    }
-                    for path, file in cells.items()
-                ],
+                "splits": splits,
                 "download_size": sum((folder / path).stat().st_size for path in cells),
                 "dataset_size": sum(files[path].table_bytes for path in cells),
             }
@@ -159,7 +156,7 @@ def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
         for name in usual
         if name in settings and (name in ("tokenizer", "seed") or settings[name] != usual[name])
     }
-    if not _NO_FLAG & changed.keys():
+    if all(OPTIONS[name].help for name in changed):  # the sizes that `eval` sets have no flags
         words = [word for name, value in (chosen | changed).items() for word in _flag(name, value)]
         return "sh", shlex.join(["ruler-tasks", "generate", *words, "--out", "data"])
     arguments = ", ".join(f"{name}={value!r}" for name, value in chosen.items())
@@ -172,17 +169,14 @@ def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def _flag(name: str, value: Any) -> Iterator[str]:
-    flag = "--" + name.replace("_", "-")
+    flag = OPTIONS[name].flag
     if name == "knobs":
         for task, knobs in value.items():
             for knob, set_to in knobs.items():
-                yield from (
-                    "--knob",
-                    f"{task}.{knob}={set_to if type(set_to) is str else json.dumps(set_to)}",
-                )
+                yield from (flag, f"{task}.{knob}={set_to if type(set_to) is str else json.dumps(set_to)}")
     elif name == "task_versions":
         for task, version in value.items():
-            yield from ("--task-version", f"{task}={version}")
+            yield from (flag, f"{task}={version}")
     elif value is True:
         yield flag
     else:

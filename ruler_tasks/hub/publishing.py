@@ -18,6 +18,7 @@ from ..generators.registry import get_task
 from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, is_remote, locked
+from ..util.text import plural
 from .card import Terms, question_credits
 from .contents import Included, arrange, fingerprint
 from .licences import checked_licence
@@ -39,7 +40,7 @@ class Publication:
     commit: str | None = None
 
     def __str__(self) -> str:
-        configs = f"{len(self.configs)} config{'s' * (len(self.configs) > 1)}"
+        configs = plural(len(self.configs), "config")
         commit = f" (commit {self.commit})" if self.commit else ""
         splits = ", ".join(self.splits)
         return f"{self.location}: {self.rows:,} verified rows in {configs}, splits {splits}{commit}"
@@ -103,8 +104,7 @@ def publish(
 
 
 def _verify(one: Included, workers: int | None) -> None:
-    tokens = sum(file.rows * file.length for file in one.manifest.files)
-    usual = min(_MOST_WORKERS, choose_workers(None, tokens > WORTH_WORKERS))
+    usual = min(_MOST_WORKERS, choose_workers(None, one.manifest.tokens > WORTH_WORKERS))
     result = verify(one.source, workers=usual if workers is None else workers)
     if not result.ok:
         more = f" (and {len(result.problems) - 1} more)" if result.problems[1:] else ""
@@ -156,9 +156,7 @@ def _refuse_own_text(manifest: Manifest, *, uploading: bool) -> None:
 
 
 def _terms(datasets: Sequence[Included], license: str | None, credit: str | None) -> Terms:
-    questions = list(
-        dict.fromkeys(name for d in datasets for name in _question_sources(d.source, d.manifest))
-    )
+    questions = list(dict.fromkeys(name for d in datasets for name in _question_sources(d)))
     own = [
         d.settings.get(name)
         for d in datasets
@@ -179,16 +177,16 @@ def _terms(datasets: Sequence[Included], license: str | None, credit: str | None
     return Terms(license=license or usual, credit=credit, questions=questions)
 
 
-def _question_sources(source: Path, manifest: Manifest) -> list[str]:
+def _question_sources(one: Included) -> list[str]:
     """The rows of one file have one source. A row that cannot be read is left for `verify` to report."""
     sources = []
-    for cell in dataset_of(source, manifest).cells:
+    for cell in dataset_of(one.source, one.manifest).cells:
         try:
             if get_task(cell.task).needs_questions:
                 sources.append(read_meta(next(cell.read()).meta).source)
         except (ValueError, TypeError, LookupError, StopIteration):
             continue
-    return list(dict.fromkeys(filter(None, sources)))
+    return list(filter(None, sources))
 
 
 def _export_folder(datasets: Sequence[Included], export: StrPath) -> Path:

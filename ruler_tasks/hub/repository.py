@@ -96,7 +96,7 @@ def write_repository(
                 shutil.copyfileobj(original, file, 1 << 20)
         record.files[name] = Written(sha256=digest)
 
-    tokens = sum(file.rows * file.length for one in datasets for file in one.manifest.files)
+    tokens = sum(one.manifest.tokens for one in datasets)
     with tqdm(total=tokens, desc="exporting", unit="tok", unit_scale=True, delay=1, disable=None) as bar:
         for one in datasets:
             for file in one.manifest.files:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from ..formats.runs import NO_REPLY, Prediction, read_attempts
 from ..generators.row import Row
 from ..models.model import reply_tokens
+from ..results.cells import has_answer
 from ..runner.bills import cost_of
 from ..runner.session import Session
 from ..util.errors import InputError
@@ -63,11 +64,13 @@ def no_reply(prediction: Prediction | None) -> str | None:
     """Why there is nothing to judge, if so."""
     if prediction is None:
         return "not sent: --max-cost was reached"
-    if prediction.status in ("too_long", "filtered", "error"):
-        return f"{prediction.status}: {prediction.error or 'no reply'}"
-    if prediction.status == "output_truncated" and not prediction.pred.strip():
+    if has_answer(prediction):
+        return None
+    if prediction.status == "output_truncated":
         return "the reply limit was used up before any answer"
-    return None
+    if prediction.status == "input_truncated":
+        return "the server cut the prompt"
+    return f"{prediction.status}: {prediction.error or 'no reply'}"
 
 
 class Costs:

@@ -214,11 +214,8 @@ def _laid_out(value: Any, depth: int) -> str:
     if depth > 3 or not value or not isinstance(value, dict | list):
         return json.dumps(value, separators=(",", ":"))
     if isinstance(value, dict):
-        items, ends = (
-            [f"{json.dumps(key)}: {_laid_out(item, depth + 1)}" for key, item in value.items()],
-            "{}",
-        )
+        items = [f"{json.dumps(key)}: {_laid_out(item, depth + 1)}" for key, item in value.items()]
     else:
-        items, ends = [_laid_out(item, depth + 1) for item in value], "[]"
-    indent = "\n" + "  " * depth
+        items = [_laid_out(item, depth + 1) for item in value]
+    ends, indent = "{}" if isinstance(value, dict) else "[]", "\n" + "  " * depth
     return f"{ends[0]}{indent}  {f',{indent}  '.join(items)}{indent}{ends[1]}"

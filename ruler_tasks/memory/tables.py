@@ -163,10 +163,8 @@ def _tokens_used(system: SystemResult) -> float:
 
 
 def _kinds(system: SystemResult) -> str:
-    kinds = grouped(system, kind_of).values()
-    return _share([all(result.verdict == "pass" for result in kind) for kind in kinds]) + "*" * bool(
-        system.unanswered
-    )
+    whole = [all(result.verdict == "pass" for result in kind) for kind in grouped(system, kind_of).values()]
+    return _share(whole) + "*" * bool(system.unanswered)
 
 
 def _share(marks: Sequence[bool | None]) -> str:

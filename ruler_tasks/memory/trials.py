@@ -9,12 +9,12 @@ from ..generators.registry import get_task
 from ..generators.row import Row
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings
+from ..generators.solving import score_row
 from ..generators.tokenizer import load_tokenizer
 from ..models.readers import solver_reply
-from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
-from ..scorers.replies import ReplyScore, score_reply
+from ..scorers.replies import ReplyScore
 from .reading import Reading
 from .receipt import Bound, ContextRecord, Setup, TrialRecord
 
@@ -43,16 +43,7 @@ class Trial:
         return solver_reply(self.row, reading.text)
 
     def judge(self, reading: Reading, reply: str, *, cut_off: bool = False) -> ReplyScore:
-        row, echo = self.row, echo_share(reply, self.prompt(reading.text).input)
-        return score_reply(
-            reply,
-            row.outputs,
-            scorer=row.scorer,
-            distractors=row.distractors,
-            meta=row.meta,
-            echo=echo,
-            cut_off=cut_off,
-        )
+        return score_row(self.prompt(reading.text), reply, cut_off=cut_off)
 
     def outranked(self, reading: Reading) -> bool | None:
         """`None` unless the answer is one sentence among near-copies."""

@@ -61,11 +61,9 @@ def read_reply(objects: Objects) -> Reply:
         str(part.get("text") or "") for part in parts if part.get("type") in ("text", "output_text")
     )
     refused = "refusal" in kinds or last(turns, str, "refusal", "provider_specific_fields.refusal")
-    fields: dict[str, Any] = {
-        "ending": None,
-        **provenance(objects),
-        **({"ending": "refusal"} if refused else {}),
-    }
+    fields: dict[str, Any] = {"ending": None} | provenance(objects)
+    if refused:
+        fields["ending"] = "refusal"
     return Reply(
         text,
         thought=bool(kinds & {"thinking", "reasoning"} or last(turns, object, *_THINKING)),

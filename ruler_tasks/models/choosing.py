@@ -10,7 +10,7 @@ from ..util.errors import InputError
 from .failures import Failure, Kind
 from .local import LocalModel
 from .model import Model, ModelInfo, Reply, Request
-from .readers import get_reader
+from .readers import PREFIX, get_reader
 
 ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
 """A litellm name, `local/NAME`, or a function from prompt to reply."""
@@ -45,7 +45,7 @@ class ReferenceModel(Model):
 
     def __init__(self, name: str, options: RunOptions) -> None:
         super().__init__(name, options, ModelInfo())
-        self._read = get_reader(name.removeprefix("baseline/"))
+        self._read = get_reader(name)
 
     def ask(self, request: Request) -> Reply:
         return Reply(self._read(request.row))
@@ -62,7 +62,7 @@ def load_model(model: ModelLike, options: RunOptions) -> Model:
         return FunctionModel(model, options)
     if not isinstance(model, str) or not model.strip():
         raise InputError("the model must be a litellm name such as openai/gpt-4o-mini, or local/NAME")
-    if model.startswith("baseline/"):
+    if model.startswith(PREFIX):
         return ReferenceModel(model, options)
     if model.startswith("local/"):
         return LocalModel(model, options)

@@ -138,11 +138,7 @@ class HostedModel(Model):
                     response = self.litellm.completion(messages=messages, **arguments)
                 for chunk in response if stream else [response]:
                     converted.append(chunk.model_dump())
-                    if (
-                        stream
-                        and first is None
-                        and ((part := read_reply(converted[-1:])).text or part.thought)
-                    ):
+                    if stream and first is None and _says_something(converted[-1]):
                         first = time.monotonic() - started
             except Exception as error:
                 whole = wire.stream_ended if stream else wire.status == 200
@@ -193,11 +189,9 @@ class HostedModel(Model):
         # litellm makes up a status where there was none. It counts only if no request went by the wire.
         status = getattr(error, "status_code", None) if wire.request_size < 0 else None
         failure = self.classify(status if status in (400, 401, 402, 403, 404, 413, 429) else None, text)
-        return (
-            fatal("litellm cannot send this request", str(failure))
-            if failure.kind is Kind.REJECTED
-            else failure
-        )
+        if failure.kind is Kind.REJECTED:
+            return fatal("litellm cannot send this request", str(failure))
+        return failure
 
     def classify(self, status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
         failure = classify(status, f"HTTP {status}: {text[:20_000]}" if status else text[:20_000], headers)
@@ -237,6 +231,11 @@ class HostedModel(Model):
             name: str(value) for own in given if isinstance(own, Mapping) for name, value in own.items()
         }
         return published_window(base, self.model, headers, ollama=self.provider.startswith("ollama"))
+
+
+def _says_something(chunk: dict[str, Any]) -> bool:
+    part = read_reply([chunk])
+    return bool(part.text or part.thought)
 
 
 def _finished(stream: Any) -> bool:

@@ -16,6 +16,8 @@ ENDINGS = {
     "other malformed_response malformed_function_call",
 }
 
+_KINDS = {word: kind for kind, words in ENDINGS.items() for word in words.split()}
+
 # Windows that litellm's table gives as input plus output, and OpenAI's limit on the input alone. The table
 # itself has the smaller figure for gpt-5 and gpt-5.6, which have the same windows.
 INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
@@ -125,6 +127,3 @@ def quirks_of(target: Addressee) -> Quirk:
 def ending_kind(word: str | None) -> str | None:
     """`stop`, `length`, `filter` or `failure`. `None` for no word, or one of the server's own."""
     return _KINDS.get((word or "").lower())
-
-
-_KINDS = {word: kind for kind, words in ENDINGS.items() for word in words.split()}

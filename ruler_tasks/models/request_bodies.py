@@ -66,9 +66,8 @@ class RequestWriter:
         limit = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
         params, quirks = {limit: request.max_tokens, **self.sampling(temperature)}, self.quirks
         room = request.max_tokens - reply_tokens(request.row)
-        if self.thinking_budget > max(
-            room, 0
-        ):  # a budget must stay under the limit, and leave room for the answer
+        # A budget must stay under the limit, and leave room for the answer.
+        if self.thinking_budget > max(room, 0):
             params.pop("reasoning_effort", None)
             params["thinking"] = {"type": "enabled", "budget_tokens": max(room, self.least_thinking)}
         if quirks.sets_window:

@@ -118,13 +118,15 @@ def percent(value: Any) -> float:
 
 
 def depths(value: Any) -> tuple[float, ...]:
-    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-    return tuple(percent(str(part)) for part in parts if str(part).strip())
+    return tuple(percent(str(part)) for part in _parts(value) if str(part).strip())
 
 
 def counts(value: Any) -> list[int]:
-    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-    return [whole(1, 10**6)(part) for part in parts]
+    return [whole(1, 10**6)(part) for part in _parts(value)]
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    return value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
 
 
 def shard(value: Any) -> tuple[int, int]:

@@ -62,13 +62,22 @@ def length_axis(axes: Axes, lengths: Sequence[int], most: int = 7) -> None:
     apart = (max(lengths) / min(lengths)) ** (1 / most)
     ticks: list[int] = []
     for length in sorted(lengths, reverse=True):
-        if (
-            not ticks
-            or ticks[-1] / length >= apart * max(len(format_length(ticks[-1])) / 4, 1) ** 0.5 * 0.999
-        ):
+        room = max(len(format_length(ticks[-1])) / 4, 1) ** 0.5 if ticks else 0  # long names need more
+        if not ticks or ticks[-1] / length >= apart * room * 0.999:
             ticks.append(length)
     axes.set_xticks(ticks, [format_length(tick) for tick in ticks])
     axes.minorticks_off()
+
+
+def bar_axes(axes: Axes, names: Sequence[str], labels: Sequence[str]) -> list[Any]:
+    """For one horizontal bar a name, the first on top, with its label on the right. Returns both sides."""
+    sides: list[Any] = [axes, axes.secondary_yaxis("right")]
+    for side, texts in zip(sides, (names, labels), strict=True):
+        side.set_yticks(range(len(names)), texts, color=INK)
+        side.tick_params(axis="y", length=0)
+        side.spines[["left", "right"]].set_visible(False)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    return sides
 
 
 def heat_colour(score: float) -> str:

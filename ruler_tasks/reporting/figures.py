@@ -27,6 +27,7 @@ from .drawing import (
     RED,
     SKY,
     WIDTH,
+    bar_axes,
     canvas,
     length_axis,
     short_name,
@@ -64,17 +65,12 @@ def claims(rows: Sequence[Claim], *, first_is_overall: bool = False) -> Figure:
         if row.ranged and effective.high:
             ends = [effective.low or 0, effective.high]
             axes.plot(ends, [place] * 2, "|-", color=INK, lw=1, ms=6, label="95% range")
-    axes.set_yticks(range(len(rows)), names, color=INK)
-    values = axes.secondary_yaxis("right")
-    values.set_yticks(range(len(rows)), found, color=INK)
-    for side in (axes, values):
-        side.tick_params(axis="y", length=0)
-        side.spines[["left", "right"]].set_visible(False)
+    for side in bar_axes(axes, names, found):
         if first_is_overall:
             side.get_yticklabels()[0].set_fontweight("bold")
     ticks = [longest * quarter // 4 for quarter in range(5)]
     axes.set_xticks(ticks, ["0", *(rounded_length(tick, [longest]) for tick in ticks[1:])], size=9)
-    axes.set(xlim=(0, longest * 1.02), ylim=(len(rows) - 0.4, -0.6), xlabel="tokens")
+    axes.set(xlim=(0, longest * 1.02), xlabel="tokens")
     handles, labels = axes.get_legend_handles_labels()
     shown = [name for name in ("effective", "95% range", "claimed") if name in labels]
     figure.legend([handles[labels.index(name)] for name in shown], shown, loc="outside lower center", ncols=3)

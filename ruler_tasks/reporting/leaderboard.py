@@ -18,12 +18,7 @@ from ..results.result import Score
 from ..results.table import as_html
 from ..results.tidy import COLUMNS, frame_of
 from ..results.verdict import score
-from ..results.wording import (
-    LIMITS,
-    basis_line,
-    columns_line,
-    short_length,
-)
+from ..results.wording import LIMITS, basis_line, columns_line, short_length
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.text import aligned, printable
@@ -213,8 +208,7 @@ def compare(
     says whether one run is worse than that. `keep_order` leaves them as given, as suits checkpoints.
     """
     criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
-    given = [sources] if isinstance(sources, str | os.PathLike | Run | Score) else list(sources)
-    given = [one for source in given for one in one_by_one(source)]
+    given = [one for source in as_list(sources) for one in one_by_one(source)]
     entries: list[Entry] = []
     for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
@@ -239,6 +233,10 @@ def compare(
     return Leaderboard(
         entries, pair_up(runs), criteria, length or max(required, default=None), gate, keep_order
     )
+
+
+def as_list(sources: Source | Iterable[Source]) -> list[Source]:
+    return [sources] if isinstance(sources, str | os.PathLike | Run | Score) else list(sources)
 
 
 def _rank(entry: Entry) -> tuple[int, float]:

@@ -15,7 +15,7 @@ from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
 from .chapters import Chapter, Picture, Section
-from .drawing import BLUE, GREY, HEAT, INK, ORANGE, PALE, SKY, WIDTH, canvas, short_name
+from .drawing import BLUE, GREY, HEAT, INK, ORANGE, PALE, SKY, WIDTH, bar_axes, canvas, short_name
 
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
@@ -84,13 +84,7 @@ def _bars(names: Sequence[str], labels: Sequence[str]) -> tuple[Figure, Axes]:
     """Axes for one bar a name, with its label on the right."""
     names = [short_name(name, 34) for name in names]
     figure, axes = canvas(1.0 + 0.3 * len(names), max(WIDTH, 3.1 + 0.085 * max(map(len, names))))
-    axes.set_yticks(range(len(names)), names, color=INK)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    values = axes.secondary_yaxis("right")
-    values.set_yticks(range(len(names)), labels, color=INK)
-    for side in (axes, values):
-        side.tick_params(axis="y", length=0)
-        side.spines[["left", "right"]].set_visible(False)
+    bar_axes(axes, names, labels)
     axes.grid(axis="x")
     return figure, axes
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import logging
-import os
 import re
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
@@ -27,7 +26,7 @@ from ..util.version import VERSION
 from .chapters import Chapter
 from .diagnosis import diagnosis_chapter
 from .drawing import FORMATS, Drawing, render, save
-from .leaderboard import Leaderboard, Source, compare
+from .leaderboard import Leaderboard, Source, as_list, compare
 from .memory import memory_chapter
 from .opening import CHOICE, decision_chapter
 from .sections import leaderboard_chapter, run_chapter
@@ -62,7 +61,7 @@ def report(
         raise InputError(f"{figures} is a file: give a folder for the figures")
     others: list[Chapter] = []
     to_score: list[Source] = []
-    for source in [runs] if isinstance(runs, str | os.PathLike | Run | Score) else runs:
+    for source in as_list(runs):
         own = [] if isinstance(source, Run | Score) else _stored_chapters(local_path(source))
         others += own
         if not own or (not isinstance(source, Score) and (local_path(source) / HEADER).is_file()):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..formats.reported import is_reported
+from ..formats.runs import FAILED
 from ..generators.registry import built_in_tasks
 from ..results import wording
 from ..results.cells import ScoredReply
@@ -133,15 +134,11 @@ def _faults(score: Score) -> Section | None:
     total = sum(by_task.values(), Counter[str]())
     if not total:
         return None
-    kinds = [
-        (
-            words,
-            total[fault],
-            sorted(((c[fault], task) for task, c in by_task.items() if c[fault]), reverse=True),
-        )
-        for fault, words in FAULTS.items()
-        if total[fault]
-    ]
+    tasks = {
+        fault: sorted(((own[fault], task) for task, own in by_task.items() if own[fault]), reverse=True)
+        for fault in total
+    }
+    kinds = [(words, total[fault], tasks[fault]) for fault, words in FAULTS.items() if total[fault]]
     doubts = [
         r for c in score.replies.values() for r in c.scored if r.reply.unclear or r.reply.fault == "refusal"
     ]
@@ -164,10 +161,7 @@ def _time_and_cost(score: Score) -> Section | None:
     def measured(name: str) -> dict[int, list[float]]:
         values = defaultdict(list)
         for prediction in score.run.predictions:
-            if (value := getattr(prediction, name)) is not None and prediction.status not in (
-                "error",
-                "too_long",
-            ):
+            if (value := getattr(prediction, name)) is not None and prediction.status not in FAILED:
                 values[prediction.length].append(value)
         return dict(sorted(values.items()))
 

@@ -11,12 +11,12 @@ from typing import Any
 from ..formats.journal import Journal
 from ..formats.runs import NO_REPLY, PREDICTIONS, Prediction, Status, prediction_of, read_attempts
 from ..generators.row import Row
+from ..generators.solving import check_scorer
 from ..models.failures import Failure
 from ..models.model import Model, Reply, Request
 from ..models.prices import Usage
 from ..models.quirks import ending_kind
 from ..scorers.echo import echo_share
-from ..scorers.registry import get_scorer
 from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.lengths import format_length
@@ -84,10 +84,7 @@ class Recorder:
 
     def to_send(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            try:
-                get_scorer(row.scorer)
-            except ValueError as error:
-                raise InputError(f"row {row.id} could not be scored: {error}") from error
+            check_scorer(row)
             if not self.is_finished(row):
                 yield row
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def percent(share: float) -> str:
@@ -31,6 +31,11 @@ def format_setting(value: object) -> str:
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def items_of(value: str | Iterable[str]) -> list[str]:
+    """From `a, b` or a list."""
+    return [item.strip() for item in (value.split(",") if isinstance(value, str) else value)]
 
 
 def printable(text: str) -> str:

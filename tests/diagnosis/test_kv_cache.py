@@ -55,6 +55,11 @@ def test_a_config_that_does_not_say_is_refused(tmp_path, fields):
         estimate_kv_cache(config(tmp_path, fields))
 
 
+def test_the_window_allows_for_yarn_as_a_run_does(tmp_path):
+    scaled = LLAMA | {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}
+    assert estimate_kv_cache(config(tmp_path, scaled)).window == 4 * 131072
+
+
 def test_the_command(cli, tmp_path):
     assert "128K       16.0 GiB" in cli("diagnose", "--model", config(tmp_path, LLAMA)).out
     result = cli("diagnose", "--model", tmp_path, "--estimate", "--kv-bytes", 1, "--lengths", "1m", "--json")

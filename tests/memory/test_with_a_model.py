@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from fake_provider import Error, FakeProvider, count_tokens
+from fake_provider import Answer, Error, FakeProvider, count_tokens
 
 from ruler_tasks import RunOptions, estimate_memory, evaluate_memory, verify
 from ruler_tasks.generators.registry import get_task
@@ -84,6 +84,14 @@ def test_a_failed_request_is_no_wrong_answer(tmp_path):
         )
     [system] = receipt.systems
     assert (system.passed, system.unanswered, system.cost) == (4, 2, None)
+
+
+def test_a_prompt_that_the_server_cut_is_no_wrong_answer(tmp_path):
+    with FakeProvider(lambda call: Answer("no idea", prompt_tokens=100)) as server:
+        options = RunOptions(api_base=server.url)
+        receipt = evaluate_memory("budget", tmp_path, "recent", model="openai/fake", options=options, **SMALL)
+    found = {(result.verdict, result.reason) for result in receipt.systems[0].results}
+    assert found == {("unanswered", "the server cut the prompt")} and verify(tmp_path).ok
 
 
 def test_a_weak_reader_is_told_from_weak_retrieval(tmp_path):
