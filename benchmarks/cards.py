@@ -46,9 +46,9 @@ def example(task: Task) -> str:
         row = make_row(task.name, length, 0, settings)
     start, end = row.context_span
     answers = ", ".join(f"`{output}`" for output in row.outputs).replace("\n", " / ")
-    origin = "from made-up paragraphs" if task.needs_questions else "at the minimum length"
+    origin = "from made-up paragraphs" if task.needs_questions else "at the task's shortest length"
     return (
-        f"Row 0 {origin}, {length:,} tokens of `cl100k_base`, "
+        f"One row (a prompt with its answer) {origin}: {length:,} tokens of `cl100k_base`, "
         f"of which {row.reserve} are kept for the reply.\n\n"
         f"```text\n{row.input[:start]}{_shortened(row)}{row.input[end:]}\n```\n\n"
         f"Answer: {answers}"
@@ -74,7 +74,8 @@ def _shortened(row: Row) -> str:
 def knobs(task: Task) -> str:
     if not task.knobs:
         return "None."
-    lines = ["| Knob | Default | Range | Meaning |", "|---|---|---|---|"]
+    how = f"Set them with `--knob {task.name}.NAME=VALUE`.\n"
+    lines = [how, "| Knob | Default | Range | Meaning |", "|---|---|---|---|"]
     for name, dial in task.knobs.items():
         allowed = ", ".join(map(str, dial.choices)) or f"{dial.low} to {dial.high}"
         lines.append(f"| `{name}` | {dial.default} | {allowed} | {dial.help} |")
@@ -94,18 +95,20 @@ def audit(task: Task, qa_source: str | None) -> str:
     length = QA_LENGTH if task.needs_questions else AUDIT_LENGTH
     cell = audit_rows(make_rows(task.name, length, range(AUDIT_ROWS), settings))
     found = (
-        f"Search solves {cell.strict['search']:.0%} of the rows, from a median of "
+        f"`search` solves {cell.strict['search']:.0%} of the rows, and needs a median of "
         f"{format_share(cell.needed)} of the context."
         if "search" in cell.shortcuts and cell.needed
-        else "Search, within 4,000 tokens, does not solve it."
+        else "`search` does not solve it from the 4,000 tokens that it may keep."
     )
     source = f" from `{Path(settings.qa_source).name}`" if settings.qa_source else ""
     visible = cell.allowed["window-4k"]
+    chance, seen = f"{cell.chance:.0%}", f"{visible:.0%}"
+    window = f", or {seen} for `window-4k`, which reads the last 4K tokens" * (seen != chance)
     return "\n".join(
         [
-            f"Programs, not models, on {cell.n} rows of {length // 1024}K{source} ({fingerprint(task)}). "
-            f"Chance is {cell.chance:.0%}, or {visible:.0%} for a reader that passes whenever its evidence "
-            f"lies in the last 4K. {found}\n",
+            f"The scores of simple programs on {cell.n} rows of {length // 1024}K{source} "
+            f"({fingerprint(task)}). `solver` does the task properly, and the others try shortcuts. "
+            f"Chance is {chance}{window}. {found}\n",
             f"| | {' | '.join(f'`{name}`' for name in cell.strict)} |",
             "|---" * (len(cell.strict) + 1) + "|",
             f"| score | {' | '.join(f'{score:.0%}' for score in cell.score.values())} |",

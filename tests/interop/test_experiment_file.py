@@ -129,7 +129,7 @@ def test_a_slip_is_one_line_with_the_place(cli, name, text, cause):
 
 
 def test_the_examples_in_the_docs_parse():
-    page = (Path(__file__).parents[2] / "docs/other-tools.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/config.md").read_text("utf-8")
     examples = re.findall(r"```(yaml|toml)\n(.*?)```", page, re.DOTALL)
     assert {kind for kind, _ in examples} == {"yaml", "toml"}
     for kind, text in examples:
