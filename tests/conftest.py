@@ -59,3 +59,10 @@ def no_other_hosts(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     yield
     assert strays == []
+
+
+@pytest.fixture
+def datasets_cache(monkeypatch, tmp_path):
+    """`datasets` neither writes to the developer's cache nor reports a download."""
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets-cache")
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)

@@ -10,6 +10,8 @@ from unittest import mock
 import tiktoken
 import tokenizers
 
+from ruler_tasks.generators.solving import solve_row
+
 BUNDLED = Path(find_spec("litellm").origin).parent / "litellm_core_utils" / "tokenizers"
 
 
@@ -31,4 +33,17 @@ def rows_in(path):
 
 
 def tree(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def texts_of(row):
+    if not row.messages:
+        return [row.input]
+    calls = [call["function"] for turn in row.messages for call in turn.get("tool_calls", [])]
+    return [turn["content"] for turn in row.messages] + [text for call in calls for text in call.values()]
+
+
+def assert_exact(row, tokenizer="cl100k_base"):
+    assert sum(recount(text, tokenizer) for text in texts_of(row)) == row.input_tokens
+    assert row.input_tokens + row.reserve == row.length
+    assert sorted(solve_row(row, row.context)) == sorted(row.outputs)

@@ -75,11 +75,7 @@ def test_the_python_example_runs(page, made):
     assert Path(made).exists()
 
 
-def test_the_example_of_publishing_runs(monkeypatch, tmp_path):
-    import datasets
-
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+def test_the_example_of_publishing_runs(datasets_cache):
     publish(generate("data", tasks="vt,cwe", lengths="4k", samples=2), export="repo")
     names = {}
     exec(blocks(ROOT / "docs/publishing.md", "python")[0], names)

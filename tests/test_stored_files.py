@@ -10,16 +10,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from counting import rows_in
 from fake_provider import FakeProvider, oracle
 
 import ruler_tasks
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
 FORMAT_2 = FORMAT_1.with_name("format2")
-
-
-def stored(path):
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
 def holds(record, line):
@@ -29,7 +26,7 @@ def holds(record, line):
 @pytest.mark.parametrize(("folder", "count"), [(FORMAT_1, 16), (FORMAT_2, 2)])
 def test_a_dataset_opens_whole_and_verifies(folder, count):
     rows = {row.id: row for row in ruler_tasks.open_dataset(folder / "dataset")}
-    lines = [line for path in folder.glob("dataset/*/*.jsonl") for line in stored(path)]
+    lines = [line for path in folder.glob("dataset/*/*.jsonl") for line in rows_in(path)]
     assert len(rows) == len(lines) == count
     assert all(holds(rows[line["id"]], line) for line in lines)
     assert ruler_tasks.verify(folder / "dataset").ok
@@ -49,7 +46,7 @@ def test_a_run_opens_whole_and_scores_the_same(run, claimed, means, effective):
     assert (score.claimed, [length.score for length in score.lengths]) == (claimed, pytest.approx(means))
     assert (score.effective.length, score.effective.low, score.effective.high) == effective
     replies = {reply.id: reply for reply in score.run.predictions}
-    assert all(holds(replies[line["id"]], line) for line in stored(run / "predictions.jsonl"))
+    assert all(holds(replies[line["id"]], line) for line in rows_in(run / "predictions.jsonl"))
 
 
 def test_a_run_resumes_with_only_its_failed_row(tmp_path):
@@ -63,6 +60,6 @@ def test_a_run_resumes_with_only_its_failed_row(tmp_path):
 def test_a_benchmark_and_exported_results_open():
     assert ruler_tasks.verify(FORMAT_2 / "benchmark").rows == 2
     [row] = ruler_tasks.open_dataset(FORMAT_2 / "benchmark", tokenizer="o200k_base")
-    assert holds(row, *stored(FORMAT_2 / "benchmark/o200k_base/vt/768.jsonl"))
+    assert holds(row, *rows_in(FORMAT_2 / "benchmark/o200k_base/vt/768.jsonl"))
     [entry] = ruler_tasks.compare(FORMAT_2 / "results.json").entries
     assert (entry.claimed, entry.scores) == (4096, {2304: 0.5})

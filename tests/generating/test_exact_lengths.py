@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from counting import BUNDLED, recount
+from counting import BUNDLED, assert_exact, recount
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,17 +9,11 @@ from ruler_tasks import InputError, Settings
 from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows, minimum_length
 from ruler_tasks.generators.settings import Sizing
-from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.util.lengths import auto_lengths, format_length, parse_length, parse_lengths
 
 CORE = select_tasks(suite="core")
 SYNTHETIC = CORE + select_tasks(suite="hard")
-
-
-def assert_exact(row, tokenizer="cl100k_base"):
-    assert recount(row.input, tokenizer) == row.input_tokens == row.length - row.reserve
-    assert sorted(solve_row(row, row.context)) == sorted(row.outputs)
 
 
 @pytest.mark.parametrize("name", ["cl100k_base", "o200k_base", "p50k_base", "anthropic", "deepseek"])

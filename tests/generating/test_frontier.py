@@ -5,7 +5,7 @@ from collections import Counter
 
 import datasets
 import pytest
-from counting import BUNDLED, recount, rows_in
+from counting import BUNDLED, assert_exact, recount, rows_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,19 +20,6 @@ from ruler_tasks.generators.solving import solve_row
 
 FRONTIER = select_tasks(suite="frontier")
 PLAIN = Settings()
-
-
-def texts_of(row):
-    if not row.messages:
-        return [row.input]
-    calls = [call["function"] for turn in row.messages for call in turn.get("tool_calls", [])]
-    return [turn["content"] for turn in row.messages] + [text for call in calls for text in call.values()]
-
-
-def assert_exact(row, tokenizer="cl100k_base"):
-    assert sum(recount(text, tokenizer) for text in texts_of(row)) == row.input_tokens
-    assert row.input_tokens + row.reserve == row.length
-    assert sorted(solve_row(row, row.context)) == sorted(row.outputs)
 
 
 def test_the_suite():
@@ -169,9 +156,7 @@ def test_only_conversations_change_the_format(chats, tmp_path):
     assert [row.messages for row in plain] == [None, None]
 
 
-def test_conversations_are_verified_published_and_loaded(chats, tmp_path, monkeypatch):
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+def test_conversations_are_verified_published_and_loaded(chats, tmp_path, datasets_cache):
     ruler_tasks.publish(chats, export=tmp_path / "repo")
     assert ruler_tasks.verify(tmp_path / "repo").solved == 6
     for task in ("mrcr", "agent"):

@@ -6,9 +6,7 @@ import pytest
 from ruler_tasks import compare, export, generate, import_replies, open_dataset, run, score
 
 
-def test_kvpress_loads_a_config_for_each_length(cli, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+def test_kvpress_loads_a_config_for_each_length(cli, data, tmp_path, datasets_cache):
     assert cli("export", data.path, "--to", "kvpress", "--out", tmp_path / "e").code == 0
     wanted = [(row.task, row.input, row.outputs) for row in data.select(lengths="2k")]
     for how in ({"name": "2048"}, {"data_dir": "2048"}):

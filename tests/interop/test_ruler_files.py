@@ -97,8 +97,7 @@ def test_the_nominal_length(tmp_path, write_jsonl, folder, longest, nominal):
     assert [(cell.task, cell.length) for cell in open_dataset(tmp_path).cells] == [("vt", nominal)]
 
 
-def test_other_commands_take_a_tree_or_say_why_not(cli, tree, tmp_path, monkeypatch):
-    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+def test_other_commands_take_a_tree_or_say_why_not(cli, tree, tmp_path, datasets_cache):
     assert load_dataset(tree, "qa_1", "1k")["input"] == [row["input"] for row in data_rows(1024)]
     assert "16" in cli("run", tree, "--model", "openai/fake", "--price", "1,1", "--dry-run").out
     assert cli("audit", tree, "--readers", "grep,echo").code == 0

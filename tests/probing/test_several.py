@@ -9,7 +9,7 @@ import pytest
 from bs4 import BeautifulSoup
 from fake_provider import Answer, Error, FakeProvider, count_tokens
 
-from ruler_tasks import InputError, estimate_evaluation, evaluate, open_dataset, probe, score
+from ruler_tasks import InputError, estimate_evaluation, estimate_probe, evaluate, open_dataset, probe, score
 from ruler_tasks.formats.runs import open_run, read_header
 from ruler_tasks.probing.sharing import Bid, winners
 
@@ -143,3 +143,8 @@ def test_the_undecided_go_first_and_starve_nobody():
     assert winners({"a": Bid(False, 9, 0), "b": Bid(False, 4, 0)}, 5) == ["b"]
     assert winners({"a": Bid(False, 9, 0), "b": Bid(False, 7, 0), "c": Bid(True, 1, 9)}, 5) == ["b"]
     assert winners({"a": Bid(True, 9, 1), "b": Bid(True, 9, 2)}, 5) == ["b"]
+
+
+def test_each_batched_probe_is_warned_that_it_may_take_days(endpoints, caplog):
+    estimate_probe(endpoints(north=finds(), south=finds()), batch=True, **SMALL | {"lengths": "1k"})
+    assert re.findall(r"(\w+): warning: each round waits", caplog.text) == ["north", "south"]

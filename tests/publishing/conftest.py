@@ -1,4 +1,3 @@
-import datasets
 import pytest
 from fake_hub import WRITE, FakeHub
 from huggingface_hub import constants
@@ -8,10 +7,8 @@ from ruler_tasks import generate, publish
 
 
 @pytest.fixture(autouse=True)
-def own_caches(monkeypatch, tmp_path, no_other_hosts):
+def own_caches(monkeypatch, tmp_path, no_other_hosts, datasets_cache):
     """Nothing of the developer's is read or written, and nothing leaves this machine."""
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
     monkeypatch.setattr(_cache_assets, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
@@ -48,11 +45,3 @@ def exported(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
     publish(data, export=folder)
     return folder
-
-
-@pytest.fixture
-def contents():
-    def read(folder):
-        return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
-
-    return read

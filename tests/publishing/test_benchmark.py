@@ -9,6 +9,7 @@ import zlib
 
 import datasets
 import pytest
+from counting import tree
 
 from ruler_tasks import (
     InputError,
@@ -39,9 +40,9 @@ def root(pair, tmp_path_factory):
     return folder
 
 
-def test_each_tokenizer_is_chosen_from_the_root(cli, hub, pair, root, contents):
+def test_each_tokenizer_is_chosen_from_the_root(cli, hub, pair, root):
     assert cli("publish", *(data.path for data in pair), "--repo", "ada/set").code == 0
-    assert hub.files("ada/set") == contents(root)
+    assert hub.files("ada/set") == tree(root)
     rows = datasets.load_dataset(str(root), "o200k_base-vt", split="2048")
     assert list(rows["input"]) == [row.input for row in pair[1].select("vt", "2k")]
     for place in (root, "hf:ada/set"):
@@ -110,7 +111,7 @@ def test_the_scorer_needs_only_python_and_agrees_on_every_task(tmp_path):
         assert theirs[part] == [{name: one[name] for name in theirs[part][0]} for one in ours[part]]
 
 
-def test_a_stand_in_is_labelled_and_local_paths_stay_here(tmp_path, contents):
+def test_a_stand_in_is_labelled_and_local_paths_stay_here(tmp_path):
     texts = [f"Tower {n} was built in {1500 + n}. It has {n % 9 + 2} floors." for n in range(200)]
     squad = [
         {"question": f"When, {t[:9]}?", "context": t, "answers": {"text": [t.split()[5]]}} for t in texts
@@ -120,7 +121,7 @@ def test_a_stand_in_is_labelled_and_local_paths_stay_here(tmp_path, contents):
     own = {"qa_source": tmp_path / "towers.json", "haystack": tmp_path / "book.txt"}
     data = generate(tmp_path / "d", tasks="qa_1,qa_2,niah_single_2", lengths="1k", samples=1, **own)
     publish(data, export=tmp_path / "e", include_own_text=True)
-    assert not [name for name, text in contents(tmp_path / "e").items() if bytes(tmp_path) in text]
+    assert not [name for name, text in tree(tmp_path / "e").items() if bytes(tmp_path) in text]
     assert "| `qa_2` | Here a stand-in" in (tmp_path / "e/README.md").read_text("utf-8")
     assert verify(tmp_path / "e").ok
     said = str(score(run(data, "baseline/solver", tmp_path / "run")))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import datasets
 import pyarrow.parquet as pq
 import pytest
+from counting import tree
 from huggingface_hub import DatasetCard
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,7 +105,7 @@ def test_row_groups_are_bounded_by_rows_and_by_size(data, tmp_path):
     assert list(columns.read_parquet(tmp_path / "rows.parquet")) == rows
 
 
-def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch, contents):
+def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch):
     settings = {
         "seed": 7,
         "tokenizer": "o200k_base",
@@ -122,17 +123,17 @@ def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch
     language, command = recipe_of(tmp_path / "e")
     monkeypatch.chdir(tmp_path)
     assert language == "sh" and cli(*shlex.split(command)[1:]).code == 0
-    assert contents(tmp_path / "data") == contents(data.path)
+    assert tree(tmp_path / "data") == tree(data.path)
 
 
-def test_rows_sized_for_a_provider_get_a_python_recipe(tmp_path, monkeypatch, contents):
+def test_rows_sized_for_a_provider_get_a_python_recipe(tmp_path, monkeypatch):
     sized = {"sizing": {"vt": Sizing(1.2, 7)}, "extra_reserve": {2048: 100}}
     data = generate(tmp_path / "first", tasks="vt", lengths="1k,2k", samples=1, **sized)
     publish(data, export=tmp_path / "e")
     language, program = recipe_of(tmp_path / "e")
     monkeypatch.chdir(tmp_path)
     exec(program, {})
-    assert language == "python" and contents(tmp_path / "data") == contents(data.path)
+    assert language == "python" and tree(tmp_path / "data") == tree(data.path)
 
 
 def test_an_own_haystack_needs_an_explicit_request(cli, tmp_path):
@@ -185,13 +186,13 @@ def test_a_file_changed_after_verification_is_still_caught(data, exported, tmp_p
         publish(source, export=folder)
 
 
-def test_a_second_export_removes_only_its_own_stale_files(exported, smaller, tmp_path, contents):
+def test_a_second_export_removes_only_its_own_stale_files(exported, smaller, tmp_path):
     folder = shutil.copytree(exported, tmp_path / "e")
     (folder / "notes.md").write_text("mine")
     (folder / "niah_single_2" / "mine.csv").write_text("mine")
     publish(smaller, export=folder)
     publish(smaller, export=tmp_path / "fresh")
-    assert contents(folder) == contents(tmp_path / "fresh") | {
+    assert tree(folder) == tree(tmp_path / "fresh") | {
         "notes.md": b"mine",
         "niah_single_2/mine.csv": b"mine",
     }
@@ -207,7 +208,7 @@ def test_datasets_does_not_serve_an_earlier_export_from_its_cache(tmp_path):
 
 
 def test_an_interrupted_export_resumes_without_verifying_or_converting_again(
-    data, exported, tmp_path, monkeypatch, contents
+    data, exported, tmp_path, monkeypatch
 ):
     written = []
 
@@ -223,7 +224,7 @@ def test_an_interrupted_export_resumes_without_verifying_or_converting_again(
     monkeypatch.setattr(publishing, "verify", None)
     publish(data, export=tmp_path / "e")
     assert len(written) == 5 and len(set(written)) == 4
-    assert contents(tmp_path / "e") == contents(exported)
+    assert tree(tmp_path / "e") == tree(exported)
 
 
 def test_an_edited_card_is_kept(data, exported, tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from counting import tree
 from fake_hub import FINE, READ, STRANGER, WRITE, RefusalError
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,7 +25,7 @@ def refuse(hub, status, when, message="refused"):
     hub.before = before
 
 
-def test_the_upload_holds_the_same_files_as_the_export(cli, hub, data, exported, contents, tmp_path):
+def test_the_upload_holds_the_same_files_as_the_export(cli, hub, data, exported, tmp_path):
     result = cli("publish", data.path, "--repo", "ada/set")
     repo = hub.repos["ada/set"]
     assert (
@@ -32,7 +33,7 @@ def test_the_upload_holds_the_same_files_as_the_export(cli, hub, data, exported,
         and f"{hub.url}/datasets/ada/set" in result.out
         and repo.branches["main"] in result.out
     )
-    assert hub.files("ada/set") == contents(exported) and not repo.private
+    assert hub.files("ada/set") == tree(exported) and not repo.private
     assert all(blob.lfs for name, blob in repo.tree().items() if name.endswith((".jsonl", ".parquet")))
     assert any(path.endswith("/2") for _, path in hub.requests), "no file went in several parts"
     assert not list((tmp_path / "assets").rglob("*.parquet"))
@@ -46,14 +47,14 @@ def test_publishing_again_sends_nothing(hub, data):
 
 
 def test_a_second_publish_is_one_commit_that_removes_only_our_stale_files(
-    hub, data, smaller, tmp_path, contents, caplog
+    hub, data, smaller, tmp_path, caplog
 ):
     publish(data, repo="ada/set")
     hub.put("ada/set", "cwe/notes.txt", b"mine")
     sent, made = len(hub.uploads), commits(hub)
     publish(smaller, repo="ada/set")
     publish(smaller, export=tmp_path / "e")
-    assert hub.files("ada/set") == contents(tmp_path / "e") | {"cwe/notes.txt": b"mine"}
+    assert hub.files("ada/set") == tree(tmp_path / "e") | {"cwe/notes.txt": b"mine"}
     assert (len(hub.uploads) - sent, commits(hub) - made) == (2, 1)
     assert "by hand" not in caplog.text
 
@@ -65,7 +66,7 @@ def test_replacing_a_card_written_by_hand_is_said(hub, smaller, caplog):
     assert "by hand" in caplog.text
 
 
-def test_a_broken_upload_shows_nothing_and_resumes(cli, hub, data, exported, contents, monkeypatch):
+def test_a_broken_upload_shows_nothing_and_resumes(cli, hub, data, exported, monkeypatch):
     monkeypatch.setattr(upload, "_AT_ONCE", 1)
     refuse(hub, 400, lambda method, path: method == "PUT" and len(hub.uploads) == 3, f"bad {WRITE}")
     broken = cli("publish", data.path, "--repo", "ada/set")
@@ -76,18 +77,18 @@ def test_a_broken_upload_shows_nothing_and_resumes(cli, hub, data, exported, con
     refuse(hub, 400, lambda method, path: False)
     monkeypatch.setattr(publishing, "verify", None)
     assert cli("publish", data.path, "--repo", "ada/set").code == 0
-    assert hub.files("ada/set") == contents(exported)
+    assert hub.files("ada/set") == tree(exported)
     assert len(hub.uploads) == len(set(hub.uploads)) == 8
 
 
 @pytest.mark.parametrize("limit", [{"COMMIT_FILES": 3}, {"COMMIT_BYTES": 60_000}])
 def test_commits_stay_within_limits_and_a_stop_between_them_leaves_no_stale_file(
-    hub, data, smaller, exported, contents, monkeypatch, tmp_path, limit
+    hub, data, smaller, exported, monkeypatch, tmp_path, limit
 ):
     hub.heeds_attributes = False  # so JSONL travels inside the commits
     monkeypatch.setattr(upload, *limit.popitem())
     publish(data, repo="ada/whole")
-    assert commits(hub) > 2 and hub.files("ada/whole") == contents(exported)
+    assert commits(hub) > 2 and hub.files("ada/whole") == tree(exported)
 
     stop = commits(hub) + 3
     refuse(hub, 400, lambda method, path: "/commit/" in path and commits(hub) == stop)
@@ -96,7 +97,7 @@ def test_commits_stay_within_limits_and_a_stop_between_them_leaves_no_stale_file
     assert "cwe/2048.jsonl" in hub.files("ada/set") and "README.md" not in hub.files("ada/set")
     publish(smaller, repo="ada/set")
     publish(smaller, export=tmp_path / "e")
-    assert hub.files("ada/set") == contents(tmp_path / "e")
+    assert hub.files("ada/set") == tree(tmp_path / "e")
 
 
 def test_someone_elses_commit_is_not_overwritten(hub, smaller):
