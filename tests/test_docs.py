@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from fake_provider import FakeProvider
 
-from ruler_tasks import generate, publish
+from ruler_tasks import generate, publish, run
 from ruler_tasks.cli import COMMANDS, build_parser
 from ruler_tasks.generators.rows import make_rows
 from ruler_tasks.generators.settings import Settings
@@ -73,6 +73,13 @@ def test_the_readmes_other_commands_run(cli, no_other_hosts):
 def test_the_python_example_runs(page, made):
     exec(blocks(ROOT / page, "python")[0], {"__name__": "example"})
     assert Path(made).exists()
+
+
+def test_the_examples_read_our_files(capsys):
+    run(generate("data", tasks="vt", lengths="4k", samples=1), "baseline/solver", "mini")
+    for page in ("formats.md", "run-format.md"):
+        exec(blocks(ROOT / "docs" / page, "python")[0], {})
+        assert "Which variables hold" in capsys.readouterr().out
 
 
 def test_the_example_of_publishing_runs(datasets_cache):

@@ -39,7 +39,7 @@ def decision_chapter(board: Leaderboard) -> Chapter:
     if not board.at:
         passes = any(each.passes for each in decision.models)
         why = "longest tested length at which a model surely passes" if passes else "shortest length tested"
-        notes.insert(0, f"{length} is the {why}. To ask about another, run `report` with --at.")
+        notes.insert(0, f"{length} is the {why}. To ask about another, make the report with --at.")
     values = {
         "headline": decision.headline,
         "advice": " ".join(decision.advice),
