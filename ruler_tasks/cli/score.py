@@ -27,11 +27,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ..results.verdict import collector_paused
+
+    with collector_paused():  # until the run is printed and freed
+        return _score(args)
+
+
+def _score(args: argparse.Namespace) -> int:
     from ..formats.replies import any_run, import_replies
     from ..results.verdict import score
 
     if args.save:
         run = import_replies(args.run, args.data, model=args.model, out=args.save)
-    else:  # `score` opens a large run faster by itself
-        run = any_run(args.run, args.data, args.model) if args.data or args.model else args.run
+    else:
+        run = any_run(args.run, args.data, args.model)
     return print_score(score(run, **given(args, "claimed", "verdict")), args)

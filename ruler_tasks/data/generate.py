@@ -32,12 +32,12 @@ from ..options.keywords import checked, only, row_settings
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
 from ..util.lengths import Lengths, choose_lengths
-from .workers import choose_workers, run_jobs
+from ..util.workers import choose_workers, run_jobs
 
 _log = logging.getLogger(__name__)
 
 MAX_ROWS = 1_000_000  # in one file
-_KEYWORDS = ("selection", "rows", "claimed", "shard")
+_KEYWORDS = ("selection", "rows", "claimed", "shard", "workers")
 _WORTH_WORKERS = 100_000_000  # tokens: about a second's work
 _LEAST_BYTES_A_TOKEN = 1.5
 _BATCH = 1024**2  # tokens written at a time: few enough to stay in the processor's cache
@@ -79,7 +79,8 @@ def generate(
     Any field of `Settings` can be given by name, as in `generate(..., seed=1, knobs={"vt": {"hops": 8}})`.
     Calling it again keeps the files that are whole. A folder that holds other work is refused.
     """
-    given = checked({"lengths": lengths, "samples": samples, "shard": shard, **changes}, *_KEYWORDS)
+    named = {"lengths": lengths, "samples": samples, "shard": shard, "workers": workers}
+    given = checked(named | changes, *_KEYWORDS)
     folder, settings, shard = as_path(out), row_settings(settings, only(given, "rows")), given.get("shard")
     names, sizes = select_tasks(tasks, suite), choose_lengths(given.get("lengths"), given.get("claimed"))
     samples = given.get("samples") or default_samples(len(names))
@@ -105,7 +106,7 @@ def generate(
     cells = [_FileJob(location, task, size, rows, settings) for size in sizes[::-1] for task in names if rows]
     jobs = [job for job in cells if job.name not in files]
     tokens = sum(job.length for job in jobs) * len(rows)
-    workers = choose_workers(workers, tokens > _WORTH_WORKERS)
+    workers = choose_workers(given.get("workers"), tokens > _WORTH_WORKERS)
     _check_space(folder, tokens)
 
     bar = tqdm(total=tokens, desc="generating", unit="tok", unit_scale=True, delay=1, disable=None)

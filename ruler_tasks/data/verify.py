@@ -17,11 +17,12 @@ from ..generators.row import Row
 from ..generators.settings import Sizing
 from ..generators.solving import solve_row
 from ..generators.tokenizer import Tokenizer, load_tokenizer
+from ..options.keywords import checked
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, file_sha256, is_remote, parse_record, read_jsonl
+from ..util.workers import choose_workers, run_jobs
 from .recount import recounter
-from .workers import choose_workers, run_jobs
 
 WORTH_WORKERS = 4_000_000  # tokens: about two seconds' work
 _TOKENS_A_JOB = 8_000_000
@@ -101,7 +102,7 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
         f"{path}: not in the manifest" for path in sorted(folder.glob("*/*.jsonl")) if path not in listed
     ]
     tokens = manifest.tokens
-    workers = choose_workers(workers, tokens > WORTH_WORKERS)
+    workers = choose_workers(checked({"workers": workers}, "workers").get("workers"), tokens > WORTH_WORKERS)
     first, jobs = _indices(manifest).start, []
     for file in sorted(manifest.files, key=lambda file: -file.length):
         parts = max(

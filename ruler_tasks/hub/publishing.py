@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from ..data.verify import WORTH_WORKERS, verify
-from ..data.workers import choose_workers
 from ..formats.dataset import dataset_of, whole_folders
 from ..formats.hub_client import parse_repo
 from ..formats.manifest import NAME, Manifest
@@ -19,6 +18,7 @@ from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, is_remote, locked
 from ..util.text import plural
+from ..util.workers import choose_workers
 from .card import Terms, question_credits
 from .contents import Included, arrange, fingerprint
 from .licences import checked_licence

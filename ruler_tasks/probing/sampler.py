@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
-from ..results.cells import ScoredReply, has_answer, known_mean, score_prediction, usually_thinks
+from ..results.cells import has_answer, known_mean, usually_thinks
 from ..results.estimating import bar_of
+from ..results.replies import ScoredReply, score_predictions
 from ..results.rounds import probe_record
 from ..results.wording import estimate_range, estimate_words
 from ..runner.session import Session
@@ -199,7 +200,7 @@ class Sampler:
             self._session.predictions.values()
         )
         answered = has_answer(prediction, thinks=thinks)
-        reply = score_prediction(prediction, self._record.criteria) if answered else prediction
+        reply = score_predictions([prediction], self._record.criteria)[0] if answered else prediction
         self._replies[prediction.length][prediction.id] = reply
 
     def _feed(self, planner: Planner, length: int) -> None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..results.cells import ScoredReply, sample_from
+from ..results.cells import sample_from
 from ..results.judging import by_band
+from ..results.replies import ScoredReply
 from ..results.result import Score
 from ..results.wording import rounded_length, short_length
 from ..scorers.intervals import estimate

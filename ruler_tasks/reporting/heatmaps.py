@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from ..formats.runs import Prediction
-from ..results.cells import Replies, ScoredReply
+from ..results.cells import Replies
+from ..results.replies import ScoredReply
 from ..results.result import Score
 from ..scorers.meta import read_meta
 from ..scorers.rules import depth_band

@@ -10,8 +10,8 @@ from ..formats.reported import is_reported
 from ..formats.runs import FAILED
 from ..generators.registry import built_in_tasks
 from ..results import wording
-from ..results.cells import ScoredReply
 from ..results.notes import method_notes, reply_notes
+from ..results.replies import ScoredReply
 from ..results.result import Score
 from ..results.table import score_rows
 from ..util.lengths import format_length

@@ -1,33 +1,22 @@
-"""Score each reply of a run, and gather them into cells of one task at one length."""
+"""Gather the scored replies of a run into cells of one task at one length."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from ..formats.reported import is_reported
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Prediction, Run
 from ..scorers.evidence import Stratum
 from ..scorers.intervals import Sample, sample_of
-from ..scorers.replies import ReplyScore, score_reply
+from ..scorers.replies import ReplyScore
 from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
 from .criteria import Criteria
-
-
-class ScoredReply(NamedTuple):
-    prediction: Prediction
-    reply: ReplyScore
-    value: float
-    """By the task's headline metric."""
-
-    @property
-    def in_doubt(self) -> bool:
-        """Whether it lost credit for being unclear or a refusal, which says little about reading."""
-        return self.value < 1 and (self.reply.unclear or self.reply.fault == "refusal")
+from .replies import ScoredReply, score_predictions
 
 
 def usually_thinks(predictions: Iterable[Prediction]) -> bool:
@@ -47,23 +36,6 @@ def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
     if _shows_thinking(prediction) or not prediction.pred.strip():
         return bool(visible_text(prediction.pred).strip())
     return not cut_in_thought(prediction.pred, usually_thinks=thinks)
-
-
-def score_prediction(prediction: Prediction, criteria: Criteria, *, as_ruler: bool = False) -> ScoredReply:
-    try:
-        reply = score_reply(
-            "" if prediction.status == "empty" else prediction.pred,
-            prediction.outputs,
-            scorer=prediction.scorer,
-            distractors=prediction.distractors,
-            meta=prediction.meta,
-            echo=prediction.echo,
-            cut_off=prediction.status == "output_truncated",
-            as_ruler=as_ruler,
-        )
-    except ValueError as error:
-        raise InputError(f"cannot score row {prediction.id}: {error}") from error
-    return ScoredReply(prediction, reply, reply.by(criteria.metric_of(prediction.task, prediction.scorer)))
 
 
 @dataclass
@@ -118,6 +90,7 @@ def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
     cells = {(c.task, c.length): Replies(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
     as_ruler, reported = are_rulers_own(run.header.dataset), is_reported(run)
     thinks = any(p.status == "output_truncated" for p in run.predictions) and usually_thinks(run.predictions)
+    answered = []
     for prediction in run.predictions:
         key = prediction.task, prediction.length
         cell = cells.get(key) or cells.setdefault(key, Replies(*key))
@@ -125,9 +98,11 @@ def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
         if reported and prediction.status == "ok":
             cell.scored.append(_as_reported(prediction, criteria))
         elif not reported and has_answer(prediction, thinks=thinks):
-            cell.scored.append(score_prediction(prediction, criteria, as_ruler=as_ruler))
+            answered.append(prediction)
         else:
             cell.unscored.append(prediction)
+    for row in score_predictions(answered, criteria, as_ruler=as_ruler):
+        cells[row.prediction.task, row.prediction.length].scored.append(row)
     if not cells:
         raise InputError(f"{run.path} holds no rows: send some with `ruler-tasks run`")
     if min(length for _, length in cells) < 1:

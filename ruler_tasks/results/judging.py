@@ -10,8 +10,9 @@ from ..scorers.evidence import Stratum
 from ..scorers.intervals import TAIL, Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, by_margin, by_threshold, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
-from .cells import Replies, ScoredReply, sample_from
+from .cells import Replies, sample_from
 from .criteria import Criteria
+from .replies import ScoredReply
 from .rounds import ProbeRecord
 
 _BAND_CAUTION = 5  # a band can veto a length, so false alarms are held to a fifth of the usual rate

@@ -14,11 +14,12 @@ from ..generators.registry import built_in_tasks
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
 from ..util.text import percent, plural, printable
-from .cells import known_mean, score_prediction
+from .cells import known_mean
 from .comparable import comparison_note
 from .criteria import RULER_TASKS
 from .outcome import endpoint_error
 from .provenance import provenance_notes
+from .replies import score_predictions
 from .server import count_note, refusal_note
 from .wording import band_name, dip_line
 
@@ -110,8 +111,8 @@ def reply_notes(score: Score) -> Iterator[str]:
     if unclear := sum(cell.unclear for cell in score.cells):
         yield f"Unclear, with the right answer among other candidates: {plural(unclear, 'reply', 'replies')}."
     if are_rulers_own(score.run.header.dataset) and not is_reported(score.run):
-        short = (row for cell in score.replies.values() for row in cell.scored if row.reply.recall < 1)
-        again = ((row, score_prediction(row.prediction, score.criteria)) for row in short)
+        short = [row for cell in score.replies.values() for row in cell.scored if row.reply.recall < 1]
+        again = zip(short, score_predictions([row.prediction for row in short], score.criteria), strict=True)
         if lost := sum(folded.reply.recall > row.reply.recall for row, folded in again):
             yield (
                 "Recall is RULER's exact number. Folding typography, such as non-breaking hyphens and "

@@ -9,8 +9,8 @@ from ..scorers.betting import Round
 from ..scorers.sequential import Design
 from ..util.errors import InputError
 from ..util.files import parse_record
-from .cells import ScoredReply
 from .criteria import Criteria
+from .replies import ScoredReply
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -23,7 +23,7 @@ from .rounds import probe_record
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A large run is a million small objects with no cycles. Scanning them for some is slow."""
     enabled = gc.isenabled()
     gc.disable()
@@ -34,7 +34,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@collector_paused()
 def score(
     run: StrPath | Run | Score, *, claimed: int | str | None = None, **options: Unpack[ScoreOptions]
 ) -> Score:

@@ -5,7 +5,7 @@ import sys
 import pytest
 from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 
-from ruler_tasks import score
+from ruler_tasks import InputError, score
 from ruler_tasks.data.generate import default_samples
 from ruler_tasks.results.criteria import RULER_TASKS
 
@@ -208,3 +208,16 @@ def test_bad_flags(cli, tmp_path, flags):
 )
 def test_runs_that_cannot_be_scored(cli, tmp_path, rows):
     assert cli("score", write_run(tmp_path, rows)).code == 2
+
+
+def test_workers_score_a_large_run_as_one_process_does(tmp_path, monkeypatch):
+    write_run(tmp_path, curve(FALLING, TASKS[:3]))
+    alone = score(tmp_path)
+    monkeypatch.setattr("ruler_tasks.results.replies.choose_workers", lambda *_: 2)
+    monkeypatch.setattr("ruler_tasks.results.replies._AT_A_TIME", 7)
+    shared = score(tmp_path)
+    assert shared.replies == alone.replies and shared.to_json() == alone.to_json()
+
+    write_run(tmp_path, [*curve(FALLING, ["vt"]), prediction("cwe", K, 0, "x", scorer="lost")])
+    with pytest.raises(InputError, match=r"cannot score row cwe.*unknown scorer 'lost'"):
+        score(tmp_path)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import TypeVar
 
-from ..options.table import OPTIONS
-from ..util.errors import InputError
+from .errors import InputError
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -15,15 +14,19 @@ R = TypeVar("R")
 def choose_workers(workers: int | None, worth_it: bool) -> int:
     """By default all cores, unless the work is done before they could start."""
     if workers is not None:
-        return int(OPTIONS["workers"].checked(workers))
+        return workers
     if not worth_it:
         return 1
+    from multiprocessing import current_process
+
     from loky import cpu_count  # knows about container limits and affinity
 
-    return int(cpu_count())
+    return 1 if current_process().daemon else int(cpu_count())  # a pool's worker may not start others
 
 
-def run_jobs(work: Callable[[J], R], jobs: Sequence[J], workers: int, scheduler: str | None) -> Iterator[R]:
+def run_jobs(
+    work: Callable[[J], R], jobs: Sequence[J], workers: int, scheduler: str | None = None
+) -> Iterator[R]:
     """Results in the order in which they finish."""
     if scheduler:
         yield from _on_cluster(work, jobs, scheduler)
