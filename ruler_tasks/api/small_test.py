@@ -11,12 +11,12 @@ log = logging.getLogger(__name__)
 
 _REPLY_TOKENS = 16
 # With a lone fact, a small model may pass at every length, and the range then has no high end. So, as in
-# real text, a longer context holds more facts like the one asked for: 2 at 1K, and 10 at 8K. A context's
+# real text, a longer context holds more facts like the one asked for: 2 at 512, and 25 at 8K. A context's
 # second question is nearly free, and a third would crowd a short one.
-_FIRST_LOOK = {"tasks": ("niah_single_2",), "questions_per_context": 2, "lookalikes": 2.0}
-# Many short rows show that the model surely works, and a few long ones whether it still does.
-_ROWS_UP_TO = {1024: 48, 2048: 16, 4096: 8, 8192: 8}
-_OWN_CHOICES = {"suite", "lengths", "samples", "depths", "needle", *_FIRST_LOOK}
+_FIRST_LOOK = {"tasks": ("niah_single_2",), "questions_per_context": 2, "lookalikes": 5.0}
+# The ends decide the range: short rows show that the model surely works, and the longest that it stops.
+_ROWS_UP_TO = {512: 48, 1024: 8, 2048: 4, 4096: 4, 8192: 8}
+_OWN_CHOICES = {"suite", "lengths", "samples", "depths", "needle", "reserve", *_FIRST_LOOK}
 
 
 def small_test(model: Model, given: dict[str, Any], begun: RunHeader | None) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def small_test(model: Model, given: dict[str, Any], begun: RunHeader | None) -> 
 
 
 def _first_look(model: Model) -> dict[str, Any]:
-    lengths = auto_lengths(min(model.window or 8192, 8192))
+    lengths = sorted({512, *auto_lengths(min(model.window or 8192, 8192))})
     rows = {n: next(count for most, count in _ROWS_UP_TO.items() if n <= most) for n in lengths}
     return {**_FIRST_LOOK, "lengths": lengths, "samples": max(rows.values()), "rows_at": rows}
 

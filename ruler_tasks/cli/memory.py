@@ -14,7 +14,7 @@ from .flags import add_model_flags, given
 _STRATEGIES = """\
 A built-in system is a selection, with any of the other stages joined on by +:
   chunking     sentence (default), fixed[=TOKENS], sliding[=SENTENCES], parent, meaning[=SENTENCES]
-  selection    recent, bm25, ranked-window, embeddings, rerank, cross-encoder
+  selection    recent, bm25, ranked-window, embeddings, rerank, cross-encoder, tie-break
   compression  extractive, abstractive, iterative (the last two need --model)
   placement    best-first (default), edges, original, summary-first
 For example: --system fixed=512+bm25+edges.

@@ -50,24 +50,25 @@ def relevance(question: str, texts: Sequence[str]) -> NDArray[np.float32]:
     import torch
 
     tokenizer, model = load_cross_encoder()
-    # To such a model a serial number is noise, unless the question has it too.
-    plain = [
-        " ".join(w for w in text.split() if w.strip(".,") in question or not re.search(r"\d", w))
-        for text in texts
-    ]
+    plain = [without_serials(text, question) for text in texts]
     batch = tokenizer([question] * len(texts), plain, padding=True, truncation=True, return_tensors="pt")
     with torch.inference_mode():
         return np.asarray(model(**batch.to(model.device)).logits[:, 0].float().cpu())
 
 
+def without_serials(text: str, question: str) -> str:
+    """To a small model a serial number is noise, unless the question has it too."""
+    return " ".join(w for w in text.split() if w.strip(".,") in question or not re.search(r"\d", w))
+
+
 def load_embedder() -> tuple[Any, Any]:
-    return _load("AutoModel", MODEL)
+    return load_model("AutoModel", MODEL)
 
 
 def load_cross_encoder() -> tuple[Any, Any]:
-    return _load("AutoModelForSequenceClassification", CROSS_ENCODER)
+    return load_model("AutoModelForSequenceClassification", CROSS_ENCODER)
 
 
 @cache
-def _load(kind: str, name: str) -> tuple[Any, Any]:
+def load_model(kind: str, name: str) -> tuple[Any, Any]:
     return from_pretrained("AutoTokenizer", name), from_pretrained(kind, name).to(best_device()).eval()

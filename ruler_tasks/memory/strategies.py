@@ -12,6 +12,7 @@ from .embeddings import load_cross_encoder, load_embedder, relevance
 from .keywords import KeywordIndex
 from .protocol import MemoryTools, Passage
 from .selection import Selector, Window
+from .ties import load_tie_breaker, relevance_with_ties_broken
 
 CHUNKINGS: dict[str, Callable[..., Chunks]] = {
     "sentence": chunking.sentences,
@@ -27,6 +28,7 @@ SELECTIONS: dict[str, Selector] = {
     "embeddings": selection.embeddings,
     "rerank": selection.rerank,
     "cross-encoder": partial(selection.rerank, judge=relevance),
+    "tie-break": partial(selection.rerank, judge=relevance_with_ties_broken),
 }
 COMPRESSIONS: dict[str, Step] = {
     "extractive": compression.extractive,
@@ -45,6 +47,13 @@ _STAGES = {
     **dict.fromkeys(COMPRESSIONS, "compression"),
     **dict.fromkeys(PLACEMENTS, "placement"),
 }
+# What a stage needs: local models to load, or `--model` to ask.
+_LOADERS: dict[str, list[Callable[[], object]]] = {
+    **{name: [load_embedder] for name in ("meaning", "embeddings", "rerank")},
+    "cross-encoder": [load_cross_encoder],
+    "tie-break": [load_cross_encoder, load_tie_breaker],
+}
+_ASK_MODEL = ("abstractive", "iterative")
 # The least and most that `NAME=SIZE` may say. A sliding window indexes the text that many times over.
 _SIZES = {"fixed": (16, 1 << 20), "sliding": (1, 16), "meaning": (1, 1000)}
 
@@ -83,13 +92,12 @@ class Recipe:
 
     @property
     def asks_model(self) -> bool:
-        return self.compression in ("abstractive", "iterative")
+        return self.compression in _ASK_MODEL
 
     @property
     def loaders(self) -> list[Callable[[], object]]:
         """Of the local models that it needs."""
-        embeds = self.chunking == "meaning" or self.selection in ("embeddings", "rerank")
-        return [load_embedder] * embeds + [load_cross_encoder] * (self.selection == "cross-encoder")
+        return [load for stage in (self.chunking, self.selection) for load in _LOADERS.get(stage, [])]
 
     def prepare(self) -> None:
         """Load libraries and weights now, so that no system is timed for it and a failure comes early."""

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ruler_tasks import InputError
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.memory import ties
 from ruler_tasks.memory.chunking import sentence_spans
 from ruler_tasks.memory.embeddings import load_embedder
 from ruler_tasks.memory.keywords import KeywordIndex, terms
@@ -159,6 +160,21 @@ def test_real_embeddings_go_by_meaning():
     for name in ("rerank", "cross-encoder"):
         assert "kitchen" in retrieve(name, rooms, "Which key is for where meals are cooked?", 100)[0].text
         assert retrieve(name, rooms, "Zzyzx?", 100) == []
+
+
+def test_a_language_model_breaks_ties_and_leaves_the_rest_in_order(monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.setattr(ties, "MODEL", "google/flan-t5-small")  # the real one is a download of 3 GB
+    try:
+        ties.load_tie_breaker()
+    except InputError as error:
+        pytest.skip(str(error))
+    # A first stage that prefers the wrong text, so that only the second can put the right one on top.
+    monkeypatch.setattr(ties, "relevance", lambda _, texts: -np.arange(len(texts), dtype=np.float32))
+    texts = ["Ann bought a hammer.", "Bob bought a pear.", "Ann bought an apple.", "It rained."]
+    scores = ties.relevance_with_ties_broken("Which sentence says what fruit Ann bought?", texts)
+    assert np.argsort(-scores).tolist() == [2, 0, 1, 3]
+    assert retrieve("tie-break", " ".join(texts), "What did Bob buy?", 100)[0].text == texts[1]
 
 
 @pytest.mark.parametrize(

@@ -101,12 +101,13 @@ def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(rea
         pytest.skip("the small test is for a CPU")
     plan = size_plan(make_plan(real_model, out, None, {}))
     assert [(cell.length, cell.rows) for cell in plan.generate().cells] == [
-        (1024, 48),
-        (2048, 16),
-        (4096, 8),
+        (512, 48),
+        (1024, 8),
+        (2048, 4),
+        (4096, 4),
         (8192, 8),
     ]
-    assert plan.bill().total.requests == 80
+    assert plan.bill().total.requests == 72
     earlier = RunHeader(model=real_model, dataset={"questions_per_context": 1})
     assert small_test(plan.model, {}, earlier) == {
         "lengths": [1024, 2048, 4096],
