@@ -5,6 +5,7 @@ from typing import Any
 
 from ..formats.runs import RunHeader
 from ..models.model import Model
+from ..options.keywords import only
 from ..util.lengths import auto_lengths, format_length
 
 log = logging.getLogger(__name__)
@@ -16,13 +17,13 @@ _REPLY_TOKENS = 16
 _FIRST_LOOK = {"tasks": ("niah_single_2",), "questions_per_context": 2, "lookalikes": 5.0}
 # The ends decide the range: short rows show that the model surely works, and the longest that it stops.
 _ROWS_UP_TO = {512: 48, 1024: 8, 2048: 4, 4096: 4, 8192: 8}
-_OWN_CHOICES = {"suite", "lengths", "samples", "depths", "needle", "reserve", *_FIRST_LOOK}
 
 
 def small_test(model: Model, given: dict[str, Any], begun: RunHeader | None) -> dict[str, Any]:
     """`given`, with defaults added. `rows_at` is among them if the longer lengths get fewer rows."""
-    # A user's own choices, and a run that began with them or before the first look, get plain rows.
-    plain = given.keys() & _OWN_CHOICES or (begun and not begun.dataset.get("lookalikes"))
+    own_rows = only(given, "selection", "rows").keys() - {"seed"}
+    # A run keeps the rows that it began with, and a model that thinks is too slow for so many.
+    plain = own_rows or (not begun.dataset.get("lookalikes") if begun else model.thinking_tokens)
     small = _plain(model) if plain else _first_look(model)
     if given.keys() & {"tasks", "suite"}:
         del small["tasks"]

@@ -18,7 +18,7 @@ A built-in system is a selection, with any of the other stages joined on by +:
   compression  extractive, abstractive, iterative (the last two need --model)
   placement    best-first (default), edges, original, summary-first
 For example: --system fixed=512+bm25+edges.
-meaning and the last three selections need the local extra."""
+meaning and the last four selections need the local extra."""
 
 USAGE = "{drift,budget} --out DIR [options]"
 ABOUT = """\

@@ -50,7 +50,7 @@ def run_chapter(entry: Entry, score: Score, at: int | None, among: int) -> Chapt
 
 def leaderboard_chapter(board: Leaderboard) -> Chapter:
     values = {
-        "table": _cautions_first(board.rows()),
+        "table": _verdict_first(board.rows()),
         "notes": [wording.columns_line(board.criteria), *board.notes],
     }
     pictures = [Picture("leaderboard", "Longest tested length that passes, by model", board.chart)]
@@ -60,14 +60,19 @@ def leaderboard_chapter(board: Leaderboard) -> Chapter:
         tasks = {name: words for run in board.runs for name, words in _summaries(run).items()}
         notes = [f"{name}: {words}." for name, words in tasks.items()]
         sections.append(
-            Section("By task", values={"text": title, "table": _cautions_first(rows), "notes": notes})
+            Section("By task", values={"text": title, "table": _verdict_first(rows), "notes": notes})
         )
     return Chapter("Leaderboard", sections)
 
 
-def _cautions_first(rows: list[list[str]]) -> list[list[str]]:
-    """Beside the names, since the last column may be off the screen."""
-    return [[row[0], row[-1], *row[1:-1]] for row in rows] if rows[0][1:][-1:] == ["cautions"] else rows
+def _verdict_first(rows: list[list[str]]) -> list[list[str]]:
+    """These columns go beside the names, since the last ones may be off the screen."""
+    head = rows[0]
+    first = [
+        head.index(name) for name in ("cautions", "claimed", "estimate", "its 95% range") if name in head
+    ]
+    order = [0, *first, *(column for column in range(1, len(head)) if column not in first)]
+    return [[row[column] for column in order] for row in rows]
 
 
 def _summaries(score: Score) -> dict[str, str]:

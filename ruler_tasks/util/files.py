@@ -110,14 +110,15 @@ def read_jsonl(path: Path, *, skip_torn_end: bool = False) -> Iterator[tuple[int
 
 def read_records(kind: type[T], path: Path, *, skip_torn_end: bool = False) -> Iterator[T]:
     """As `parse_record` on each object of `read_jsonl`, but quicker for many short lines."""
-    from msgspec.json import Decoder  # twice as fast as pydantic, and stricter
+    import msgspec  # twice as fast as pydantic, and stricter
 
-    parse = Decoder(kind).decode
+    parse = msgspec.json.Decoder(kind).decode
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             try:
                 yield parse(line)
-            except (ValueError, RecursionError):  # the slow way takes more, and says better what is wrong
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                # The slow way takes more, and says better what is wrong.
                 where = f"{path}, line {number}"
                 if (record := _object(line, where, skip_torn_end)) is not None:
                     yield parse_record(kind, record, where)
