@@ -20,8 +20,9 @@ def relevance_with_ties_broken(question: str, texts: Sequence[str]) -> Scores:
     tied = [number for number in order if shared[number] == shared[order[0]]][:_MOST_TIED]
     if len(tied) > 1:
         plain = [without_serials(texts[number], question) for number in tied]
-        # The two ways of asking go wrong on different questions.
-        votes = _standardised(_one_by_one(question, plain)) + _standardised(_side_by_side(question, plain))
+        # The three opinions go wrong on different questions.
+        opinions = scores[tied], _one_by_one(question, plain), _side_by_side(question, plain)
+        votes = np.sum([_standardised(opinion) for opinion in opinions], axis=0)
         scores[tied] = scores.max() + 1 + votes - votes.min()
     return scores
 

@@ -169,11 +169,11 @@ def test_a_language_model_breaks_ties_and_leaves_the_rest_in_order(monkeypatch):
         ties.load_tie_breaker()
     except InputError as error:
         pytest.skip(str(error))
-    # A first stage that prefers the wrong text, so that only the second can put the right one on top.
-    monkeypatch.setattr(ties, "relevance", lambda _, texts: -np.arange(len(texts), dtype=np.float32))
+    # A first stage with no opinion, so that only the second can put the right text on top.
+    monkeypatch.setattr(ties, "relevance", lambda _, texts: np.zeros(len(texts), np.float32))
     texts = ["Ann bought a hammer.", "Bob bought a pear.", "Ann bought an apple.", "It rained."]
     scores = ties.relevance_with_ties_broken("Which sentence says what fruit Ann bought?", texts)
-    assert np.argsort(-scores).tolist() == [2, 0, 1, 3]
+    assert np.argsort(-scores, kind="stable").tolist() == [2, 0, 1, 3]
     assert retrieve("tie-break", " ".join(texts), "What did Bob buy?", 100)[0].text == texts[1]
 
 
