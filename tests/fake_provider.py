@@ -28,6 +28,7 @@ class Call:
     body: dict
     headers: dict
     batch: bool = False
+    number: int = 0  # in order of arrival, from 1: `len(calls)` may already count a later one
     time: float = field(default_factory=time.monotonic)
 
     @property
@@ -149,6 +150,7 @@ class FakeProvider:
         with self._lock:
             if self.keep_calls:
                 self.calls.append(call)
+                call.number = len(self.calls)
             self._in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self._in_flight)
         try:

@@ -143,8 +143,9 @@ class Dispatcher:
         self._failed(job, outcome)
 
     def _succeeded(self, job: Job) -> None:
-        self._forgive_outage()
-        self._doubtful.clear()
+        if not self._health.still_in_doubt(job.sent):
+            self._forgive_outage()
+            self._doubtful.clear()
         self._health.succeeded(job.sent)
         self._pacer.succeeded()
         if not job.control:

@@ -28,11 +28,16 @@ class ServerHealth:
         self._failures = 0
         self._since: float | None = None
 
+    def still_in_doubt(self, sent: float) -> bool:
+        """Whether a reply to a request sent at this time is too old to show that the trouble is over."""
+        return self.in_doubt and self._since is not None and sent < self._since
+
     def succeeded(self, sent: float) -> None:
-        if self.failed_controls > 1 and self._model.answered:
-            log.info("%s answers again", self._model.name)
+        if not self.still_in_doubt(sent):
+            if self.failed_controls > 1 and self._model.answered:
+                log.info("%s answers again", self._model.name)
+            self.in_doubt, self.failed_controls, self._failures, self._since = False, 0, 0, None
         self._model.answered, self.last_good = True, max(self.last_good, sent)
-        self.in_doubt, self.failed_controls, self._failures, self._since = False, 0, 0, None
 
     def failed(self, failure: Failure, now: float, *, costly: bool) -> None:
         """`costly` is whether it leaves a hold on a capped budget."""

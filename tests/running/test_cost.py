@@ -137,7 +137,7 @@ def test_refused_requests_cost_nothing(send, ten, server, right, model):
 
 
 def test_a_later_cap_counts_replies_from_before_the_price_was_known(send, ten, server, right):
-    server.answer = lambda call: right(call) if len(server.calls) <= 5 else Error(401)
+    server.answer = lambda call: right(call) if call.number <= 5 else Error(401)
     send(ten, "--concurrency", "1")
     server.answer, server.calls = right, []
     send(ten, "--price", "1000,0", "--max-cost", "4.5")

@@ -113,7 +113,7 @@ def test_a_limit_on_tokens_a_minute_is_not_a_small_window():
 
 def test_a_stall_times_out_and_is_retried(send, one, server, statuses):
     over = threading.Event()
-    server.answer = lambda call: "late" if len(server.calls) == 1 and over.wait(30) else "prompt"
+    server.answer = lambda call: "late" if call.number == 1 and over.wait(30) else "prompt"
     send(one, "--timeout", "0.5")
     over.set()
     assert statuses() == {"ok": 1}

@@ -16,7 +16,7 @@ SMALL = ["--tasks", "niah_single_2", "--lengths", "1k", "--samples", "2", "--no-
 @pytest.mark.parametrize("stream", [[], ["--stream"]])
 def test_a_change_of_served_model_or_fingerprint_is_said(send, ten, server, right, out, replies, stream):
     def answer(call):
-        late = len(server.calls) > 6
+        late = call.number > 6
         return Answer(right(call), top={"model": f"m-{late:d}", "system_fingerprint": f"fp_{late:d}"})
 
     server.answer = answer
@@ -30,7 +30,7 @@ def test_a_change_of_served_model_or_fingerprint_is_said(send, ten, server, righ
 
 
 def test_resuming_on_another_server_warns_and_relabels_nothing(send, ten, server, right, out, replies):
-    server.answer = lambda call: right(call) if len(server.calls) <= 4 else Error(402)
+    server.answer = lambda call: right(call) if call.number <= 4 else Error(402)
     send(ten, "--concurrency", "1", "--label", "north")
     with FakeProvider(right) as other:
         assert send(ten, "--api-base", other.url, "--label", "south").code == 2

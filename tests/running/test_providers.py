@@ -51,7 +51,7 @@ def test_a_servers_own_way_of_ending_is_normal_and_paid_for_once(
 
 @pytest.mark.parametrize(("usual", "odd"), [("stop", None), ("stop", "hiccup"), ("all_done", "hiccup")])
 def test_odd_endings_before_the_usual_one_is_known_are_asked_again(send, ten, server, right, out, usual, odd):
-    server.answer = lambda call: Answer("The", odd) if len(server.calls) <= 3 else Answer(right(call), usual)
+    server.answer = lambda call: Answer("The", odd) if call.number <= 3 else Answer(right(call), usual)
     assert send(ten, "--concurrency", "1", "--price", "1000,0").code == 0
     assert (score(out).lengths[0].score, len(server.calls)) == (1, 13)
     assert sum(bool(attempt.cost) for attempt in read_attempts(out)) == 13
@@ -62,7 +62,7 @@ def test_a_blip_of_empty_bodies_is_waited_out(send, ten, server, right, out, str
     start = []
 
     def answer(call):
-        start.extend([time.monotonic()] * (len(server.calls) == 3))
+        start.extend([time.monotonic()] * (call.number == 3))
         blip = start and time.monotonic() - start[0] < 0.6
         return Answer(None, None, prompt_tokens=0) if blip else right(call)
 
@@ -87,7 +87,7 @@ def test_a_refusal_in_a_stream_is_filtered(send, one, server, statuses):
     ],
 )
 def test_one_stray_error_sets_no_window_and_no_filter(send, ladder, server, right, statuses, stray):
-    server.answer = lambda call: stray if len(server.calls) == 5 else right(call)
+    server.answer = lambda call: stray if call.number == 5 else right(call)
     assert (send(ladder, "--stream", "--concurrency", "1").code, statuses()) == (0, {"ok": 16})
 
 
@@ -145,7 +145,7 @@ def test_an_outage_is_waited_out_with_one_cheap_request_at_a_time(cli, ten, righ
         second.append(FakeProvider(right, port=int(first.root.rpartition(":")[2])).__enter__())
 
     def answer(call):
-        if len(first.calls) == 4:
+        if call.number == 4:
             threading.Thread(target=restart).start()
             time.sleep(0.3)
         return right(call)
@@ -163,13 +163,33 @@ def test_an_outage_is_waited_out_with_one_cheap_request_at_a_time(cli, ten, righ
 
 
 def test_gateway_time_outs_do_not_use_up_the_cap(send, ten, server, right, statuses):
-    server.answer = lambda call: Error(504) if 4 < len(server.calls) < 14 else right(call)
-    assert (send(ten, "--price", "1000,0", "--max-cost", "9.5").code, statuses()) == (0, {"ok": 10})
-    assert sum(not call.is_control for call in server.calls[4:13]) <= 5
+    server.answer = lambda call: Error(504) if 4 < call.number < 14 else right(call)
+    flags = "--price", "1000,0", "--max-cost", "9.5", "--concurrency", "4"
+    assert (send(ten, *flags).code, statuses()) == (0, {"ok": 10})
+    assert sum(not call.is_control for call in server.calls[4:13]) <= 4  # only those already on their way
+
+
+def test_a_late_reply_to_an_earlier_request_does_not_end_an_outage(send, ten, server, right, statuses):
+    down, late = threading.Event(), threading.Event()
+
+    def answer(call):
+        if call.number == 2:  # the server took it before the gateway went down
+            down.wait(30)
+            late.set()
+        elif call.number == 4:
+            down.set()
+            late.wait(30)
+            time.sleep(0.3)
+        return Error(504) if 3 <= call.number <= 7 else right(call)
+
+    server.answer = answer
+    flags = "--price", "1000,0", "--max-cost", "9.5", "--concurrency", "2"
+    assert (send(ten, *flags).code, statuses()) == (0, {"ok": 10})
+    assert [call.is_control for call in server.calls[2:9]] == [False, *[True] * 5, False]
 
 
 def test_waiting_ends_after_wait(send, ten, server, right, statuses):
-    server.answer = lambda call: right(call) if len(server.calls) < 3 else Error(503)
+    server.answer = lambda call: right(call) if call.number < 3 else Error(503)
     result = send(ten, "--wait", "0.5s", "--concurrency", "1")
     assert (result.code, statuses()) == (1, {"ok": 2}) and "after --wait" in result.err
 
@@ -283,7 +303,7 @@ def test_a_storm_in_unknown_words_leaves_a_perfect_verdict_and_a_bill_under_the_
     def storm(call):
         if count_tokens(call.prompt) > 5000:
             return Error(400, "kein Platz mehr")
-        if how != "batch" and 25 < len(server.calls) < 35:
+        if how != "batch" and 25 < call.number < 35:
             return RESET
         tries[call.prompt] += 1
         fault = random.Random(f"{seed} {call.prompt[-400:]} {tries[call.prompt]}").choice(

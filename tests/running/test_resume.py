@@ -116,7 +116,7 @@ def test_a_second_process_is_refused_and_a_kill_leaves_its_requests_on_the_cap(
     processes, send, ten, server, out
 ):
     over = threading.Event()
-    server.answer = lambda call: "x" if len(server.calls) == 1 or over.wait(60) else ""
+    server.answer = lambda call: "x" if call.number == 1 or over.wait(60) else ""
     flags = ["--price", "1000,0", "--max-cost", "5", "--concurrency", "3"]
     process = processes(ten, server, out, *flags)
     wait_until(lambda: len(server.calls) == 3)
