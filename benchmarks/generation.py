@@ -77,9 +77,13 @@ def in_this_process(out: Path, task: str, rows: int) -> None:
     ruler_tasks.generate(out, tasks=task, lengths=LENGTH, samples=rows, workers=1)
 
 
+def generating(out: Path, task: str, rows: int, length: int = LENGTH) -> list[str]:
+    flags = ["--tasks", task, "--lengths", length, "--samples", rows, "--workers", 1, "--out", out]
+    return ["generate", *map(str, flags)]
+
+
 def by_command_line(out: Path, task: str, rows: int) -> None:
-    flags = ["--tasks", task, "--lengths", LENGTH, "--samples", rows, "--workers", 1, "--out", out]
-    words = [sys.executable, "-m", "ruler_tasks", "generate", *map(str, flags)]
+    words = [sys.executable, "-m", "ruler_tasks", *generating(out, task, rows)]
     subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -97,8 +101,9 @@ def speed(args: argparse.Namespace) -> None:
 def one_row(task: str, length: int, rows: int = 1) -> tuple[float, float, float]:
     """Seconds, peak megabytes and the megabytes of a row, from a cold start."""
     with scratch() as out:
-        flags = ["--tasks", task, "--lengths", length, "--samples", rows, "--workers", 1, "--out", out]
-        return *command("generate", *flags), (out / task / f"{length}.jsonl").stat().st_size / rows / 1024**2
+        return *command(*generating(out, task, rows, length)), (
+            out / task / f"{length}.jsonl"
+        ).stat().st_size / rows / 1024**2
 
 
 def start(args: argparse.Namespace) -> None:

@@ -12,13 +12,15 @@ _BOUNDARY = re.compile(
     r"""(?:[.!?…।؟][\"'”’»)\]]*(?=\s+(?P<next>\S))|[。！？][”’」』）]*|(?<=\S)(?=[ \t]*\n[ \t]*\n))"""
 )
 _TITLES = r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|No|Fig|Gen|Sen|Rev|Jr|vs|e\.g|i\.e|\d))\.$"
-_FIRST_ABBREVIATIONS = re.compile(_TITLES)
-_ABBREVIATIONS = re.compile(
+_MORE_ABBREVIATIONS = re.compile(
     rf"{_TITLES}|\b\w{{1,2}}\.\w{{1,2}}\.$|\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Sr|Sra|Mme|Mlle|Hr"
     r"|Fr|Nr|Gov|Rep|Pres|Hon|Capt|Col|Maj|Lt|Sgt|Adm|Messrs|Inc|Ltd|Co|Corp|Bros|Dept|Univ|Assn|Ave|Blvd|Rd"
     r"|Ft|Art|Sec|Ch|Figs|Eqs?|Tab|Refs?|Nos|[Vv]ol|[Aa]pprox|[Cc]f|etc|al|ca|pp?|v|viz|resp|incl|est|fig|eq"
     r"|bzw|usw|vgl|ggf)\.$"
 )
+# Each with how many characters before a full stop it sees. The first must stay as it is, or rows would change.
+_FIRST_ABBREVIATIONS = re.compile(_TITLES), 6
+_ABBREVIATIONS = _MORE_ABBREVIATIONS, 8
 # Code, JSON, a log or a table, by how a line starts or ends.
 _STRUCTURED = re.compile(
     r"""^\s*(?:[{\[]+\s*["{\[]|[}\])]|"[^"]*":|[\w.\[\]]+ [-+:]?= |[\w.]+\("""
@@ -48,14 +50,12 @@ def is_structured(text: str) -> bool:
     return 4 * sum(map(len, marked)) > sum(map(len, lines))
 
 
-def sentences(text: str, abbreviations: re.Pattern[str] = _FIRST_ABBREVIATIONS) -> Iterator[str]:
+def sentences(text: str, abbreviations: tuple[re.Pattern[str], int] = _FIRST_ABBREVIATIONS) -> Iterator[str]:
     """Pieces that end where a sentence or paragraph does. White space goes with what follows it."""
-    start, reach = 0, 6 if abbreviations is _FIRST_ABBREVIATIONS else 8
+    start, (abbreviation, reach) = 0, abbreviations
     for match in _BOUNDARY.finditer(text):
         end = match.end()
-        if match["next"] and (
-            match["next"].islower() or abbreviations.search(text, max(0, end - reach), end)
-        ):
+        if match["next"] and (match["next"].islower() or abbreviation.search(text, max(0, end - reach), end)):
             continue
         if len(text[start:end].strip()) >= _SHORTEST_PIECE and len(text) - end >= _SHORTEST_PIECE:
             yield from _shortened(text[start:end])

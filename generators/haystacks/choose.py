@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeGuard, TypeVar, cast
 
 from ..settings import Settings
 from .haystack import Haystack, HaystackSpec
@@ -12,7 +12,7 @@ from .own_text import own_text
 
 T = TypeVar("T")
 
-BUILT_IN = {"noise": noise, "notes": notes}
+_BUILT_IN = {"noise": noise, "notes": notes}
 
 _KEPT_TOKENS = 4 * 1024**2  # about 25 MB
 _kept: dict[Hashable, tuple[int, Any]] = {}
@@ -26,15 +26,20 @@ def choose_haystack(
             (default, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: default(spec)
         )
     name, plain = settings.haystack or default, HaystackSpec(spec.tokenizer, spec.seed, spec.size)
-    if name in BUILT_IN:
-        return cached((name, plain), spec.size, lambda: BUILT_IN[name](plain))
+    if name in _BUILT_IN:
+        return cached((name, plain), spec.size, lambda: _BUILT_IN[name](plain))
     how = name, settings.repeat_haystack, haystack_version(settings)
     return cached((plain, *how, _stamp(name)), spec.size, lambda: own_text(plain, *how))
 
 
+def is_own_text(haystack: str | None) -> TypeGuard[str]:
+    """Whether this value of `--haystack` names the user's text, and not one of ours."""
+    return bool(haystack) and haystack not in _BUILT_IN
+
+
 def haystack_version(settings: Settings) -> int:
     """Version 1 cut all text as prose. The built-in haystacks have no other."""
-    if (settings.haystack or "notes") in BUILT_IN:
+    if not is_own_text(settings.haystack):
         return 1
     return settings.haystack_version or (1 if settings.lookalikes == 0 else 2)
 

@@ -45,6 +45,8 @@ class Plan:
     given: dict[str, Any]
     """The checked options. Unless this is a probe's plan, `samples` is among them."""
     probing: bool
+    samples_at: Mapping[int, int]
+    """By length, where they differ from `samples`."""
 
     @property
     def out(self) -> Path:
@@ -64,7 +66,7 @@ class Plan:
 
     def _rows_at(self, length: int) -> int:
         """Of each task."""
-        samples = self.given.get("rows_at", {}).get(length, self.given["samples"])
+        samples = self.samples_at.get(length, self.given["samples"])
         return int(samples) * len(self.rows.settings.depths or [0])
 
     @cached_property
@@ -136,8 +138,9 @@ def make_plan(
     loaded = load_model(model, run_options(options, only(keywords, *RUN_GROUPS)))
     begun = None if loaded.options.fresh else folder
     header = begun_header(begun) if begun else None
+    samples_at: dict[int, int] = {}
     if not probing and isinstance(loaded, LocalModel) and loaded.device == "cpu":
-        given = small_test(loaded, given, header)
+        given, samples_at = small_test(loaded, given, header)
     if probing and loaded.options.batch:
         log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
     tasks = select_tasks(given.get("tasks"), given.get("suite"))
@@ -148,7 +151,8 @@ def make_plan(
             refuse_changes(
                 begun, had, {"tasks": sorted(tasks), "samples": given["samples"]}, "the dataset's "
             )
-    return Plan(loaded, folder, tasks, draft_rows(loaded, begun, tasks, given, also_length), given, probing)
+    rows = draft_rows(loaded, begun, tasks, given, also_length)
+    return Plan(loaded, folder, tasks, rows, given, probing, samples_at)
 
 
 def size_plan(plan: Plan, *, dry_run: bool = False) -> Plan:

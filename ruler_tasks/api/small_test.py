@@ -19,12 +19,14 @@ _FIRST_LOOK = {"tasks": ("niah_single_2",), "questions_per_context": 2, "lookali
 _ROWS_UP_TO = {512: 48, 1024: 8, 2048: 4, 4096: 4, 8192: 8}
 
 
-def small_test(model: Model, given: dict[str, Any], begun: RunHeader | None) -> dict[str, Any]:
-    """`given`, with defaults added. `rows_at` is among them if the longer lengths get fewer rows."""
+def small_test(
+    model: Model, given: dict[str, Any], begun: RunHeader | None
+) -> tuple[dict[str, Any], dict[int, int]]:
+    """`given` with defaults added, and the samples at each length if the longer lengths get fewer."""
     own_rows = only(given, "selection", "rows").keys() - {"seed"}
     # A run keeps the rows that it began with, and a model that thinks is too slow for so many.
     plain = own_rows or (not begun.dataset.get("lookalikes") if begun else model.thinking_tokens)
-    small = _plain(model) if plain else _first_look(model)
+    small, samples_at = (_plain(model), {}) if plain else _first_look(model)
     if given.keys() & {"tasks", "suite"}:
         del small["tasks"]
     elif not (model.options.max_tokens or model.thinking_tokens) and model.format.prefix == "prefill":
@@ -33,17 +35,17 @@ def small_test(model: Model, given: dict[str, Any], begun: RunHeader | None) -> 
     said = {
         "tasks": small.get("tasks"),
         "lengths": map(format_length, small["lengths"]),
-        "samples": map(str, small.get("rows_at", {}).values() or [small["samples"]]),
+        "samples": map(str, samples_at.values() or [small["samples"]]),
     }
     if parts := [f"{name} {', '.join(own)}" for name, own in said.items() if own and name not in given]:
         log.info("no GPU, so the defaults are small: %s", "; ".join(parts))
-    return small | given
+    return small | given, samples_at
 
 
-def _first_look(model: Model) -> dict[str, Any]:
+def _first_look(model: Model) -> tuple[dict[str, Any], dict[int, int]]:
     lengths = sorted({512, *auto_lengths(min(model.window or 8192, 8192))})
     rows = {n: next(count for most, count in _ROWS_UP_TO.items() if n <= most) for n in lengths}
-    return {**_FIRST_LOOK, "lengths": lengths, "samples": max(rows.values()), "rows_at": rows}
+    return {**_FIRST_LOOK, "lengths": lengths, "samples": max(rows.values())}, rows
 
 
 def _plain(model: Model) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ..formats.dataset import Dataset, dataset_of
 from ..formats.dataset_folder import begun_manifest, earlier_work, writing
 from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, DataFile, Manifest, rows_of
 from ..generators.checks import check_whole
-from ..generators.haystacks.choose import BUILT_IN
+from ..generators.haystacks.choose import is_own_text
 from ..generators.haystacks.language import contrast
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import source_files
@@ -130,14 +130,13 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
     _say_what_is_unused([maker.task for maker in longest], settings)
     for maker in longest:
         # Only outside text can run out, and only making a row shows whether it does.
-        own_text = maker.task.takes_haystack and (settings.haystack or "notes") not in BUILT_IN
-        if own_text or maker.task.solve is None:
+        if (maker.task.takes_haystack and is_own_text(settings.haystack)) or maker.task.solve is None:
             next(maker.lines([0]))
     _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
 
 
 def _warn_of_language(tasks: list[Task], settings: Settings) -> None:
-    own = settings.haystack and settings.haystack not in BUILT_IN
+    own = is_own_text(settings.haystack)
     if not tasks or not (own or settings.needle):
         return
     prose = read_source(str(settings.haystack), 20_000) if own else " ".join(SHORT_SENTENCES)
@@ -180,7 +179,7 @@ def _sources(settings: Settings, longest: int) -> dict[str, str]:
     sources = {}
     if file := local_file(settings.tokenizer):
         sources["tokenizer"] = file_sha256(file)
-    if settings.haystack and settings.haystack not in BUILT_IN:
+    if is_own_text(settings.haystack):
         sources["haystack"] = hashlib.sha256(read_source(settings.haystack, longest * 2).encode()).hexdigest()
     if settings.qa_source:
         sources["qa_source"] = ",".join(map(file_sha256, source_files(settings.qa_source)))

@@ -17,7 +17,7 @@ from ..formats.columns import features
 from ..formats.dataset import read_rows
 from ..formats.export_record import CANARY, Written, parquet_name
 from ..formats.manifest import DataFile
-from ..generators.haystacks.choose import BUILT_IN
+from ..generators.haystacks.choose import is_own_text
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD, stand_in
 from ..generators.registry import get_task
 from ..generators.settings import Settings
@@ -148,7 +148,7 @@ def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
     usual = json.loads(json.dumps(asdict(Settings())))
     # Named even where they are the latest, since a later release may have newer ones.
     settings = {**settings, "task_versions": recorded_versions(settings, settings["tasks"])}
-    if (settings.get("haystack") or "notes") not in BUILT_IN:
+    if is_own_text(settings.get("haystack")):
         settings.setdefault("haystack_version", 1)
     chosen = {name: settings[name] for name in ("tasks", "lengths", "samples")}
     changed = {

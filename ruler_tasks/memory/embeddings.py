@@ -62,13 +62,13 @@ def without_serials(text: str, question: str) -> str:
 
 
 def load_embedder() -> tuple[Any, Any]:
-    return load_model("AutoModel", MODEL)
+    return load_with_tokenizer("AutoModel", MODEL)
 
 
 def load_cross_encoder() -> tuple[Any, Any]:
-    return load_model("AutoModelForSequenceClassification", CROSS_ENCODER)
+    return load_with_tokenizer("AutoModelForSequenceClassification", CROSS_ENCODER)
 
 
 @cache
-def load_model(kind: str, name: str) -> tuple[Any, Any]:
+def load_with_tokenizer(kind: str, name: str) -> tuple[Any, Any]:
     return from_pretrained("AutoTokenizer", name), from_pretrained(kind, name).to(best_device()).eval()

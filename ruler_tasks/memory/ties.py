@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .embeddings import load_model, relevance, without_serials
+from .embeddings import load_with_tokenizer, relevance, without_serials
 from .keywords import Scores, terms
 
 MODEL = "google/flan-t5-large"
@@ -28,7 +28,7 @@ def relevance_with_ties_broken(question: str, texts: Sequence[str]) -> Scores:
 
 
 def load_tie_breaker() -> tuple[Any, Any]:
-    return load_model("AutoModelForSeq2SeqLM", MODEL)
+    return load_with_tokenizer("AutoModelForSeq2SeqLM", MODEL)
 
 
 def _one_by_one(question: str, texts: Sequence[str]) -> Scores:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..results.cautions import cautions
-from ..results.provenance import values_of
+from ..results.provenance import first_and_last_day
 from ..results.result import Score
 from ..results.safe import in_english_words, safe_words
 from ..util.lengths import format_length
@@ -70,7 +69,7 @@ def safe_section(entry: Entry, score: Score, at: int | None) -> Section:
         "meaning": meaning,
         "standing": standing,
         "advice": advice,
-        "cautions": cautions(score),
+        "cautions": entry.cautions,
         "basis": f"The bar is {_bar(score)}. {_when([score])} It rests on "
         f"{plural(sum(cell.n for cell in score.cells), 'reply', 'replies')}.",
     }
@@ -78,7 +77,7 @@ def safe_section(entry: Entry, score: Score, at: int | None) -> Section:
 
 
 def _when(runs: Sequence[Score]) -> str:
-    days = sorted({time[:10] for run in runs for time in values_of(run.run, "time")})
+    days = first_and_last_day(*(score.run for score in runs))
     if not days:
         return "The date was not recorded."
     return f"Measured from {days[0]} to {days[-1]}." if days[1:] else f"Measured on {days[0]}."

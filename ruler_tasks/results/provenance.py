@@ -21,9 +21,14 @@ def values_of(run: Run, field: str) -> Counter[str]:
     return Counter(value for p in answered if (value := getattr(p, field)))
 
 
+def first_and_last_day(*runs: Run) -> list[str]:
+    """One day if they are the same, and none if no time was recorded."""
+    days = sorted({printable(time[:10]) for run in runs for time in values_of(run, "time")})
+    return days[:1] + days[1:][-1:]
+
+
 def dates_of(run: Run) -> str:
-    days = sorted({time[:10] for time in values_of(run, "time")})
-    return printable(" to ".join(dict.fromkeys([days[0], days[-1]]))) if days else "an unknown date"
+    return " to ".join(first_and_last_day(run)) or "an unknown date"
 
 
 def provenance(run: Run) -> dict[str, Any]:
