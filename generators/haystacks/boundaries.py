@@ -18,7 +18,7 @@ _MORE_ABBREVIATIONS = re.compile(
     r"|Ft|Art|Sec|Ch|Figs|Eqs?|Tab|Refs?|Nos|[Vv]ol|[Aa]pprox|[Cc]f|etc|al|ca|pp?|v|viz|resp|incl|est|fig|eq"
     r"|bzw|usw|vgl|ggf)\.$"
 )
-# Each with how many characters before a full stop it sees. The first must stay as it is, or rows would change.
+# Each with how many characters it looks back. The first must stay as it is, or old rows would change.
 _FIRST_ABBREVIATIONS = re.compile(_TITLES), 6
 _ABBREVIATIONS = _MORE_ABBREVIATIONS, 8
 # Code, JSON, a log or a table, by how a line starts or ends.

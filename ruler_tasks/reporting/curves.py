@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from ..util.lengths import format_length
-from .drawing import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY, canvas, length_axis, short_name
+from .drawing import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY, canvas, length_axis, short_names
 from .entry import Entry
 
 _COLOURS = (BLUE, ORANGE, GREEN, PINK, RED, SKY, INK)
@@ -18,6 +18,7 @@ _MARKERS = "osD^vP"
 def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> Figure:
     """`in_order` shades them from light to dark, so that a series of checkpoints reads as one."""
     figure, axes = canvas(3.0 + 0.2 * math.ceil(len(entries) / 2 + 1), 6.0)
+    names = short_names([entry.label for entry in entries], 24)
     for place, entry in enumerate(entries):
         colour: Any = _COLOURS[place % len(_COLOURS)]
         if in_order:
@@ -28,7 +29,7 @@ def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> F
         # Later curves are thinner and their markers smaller, so that equal ones do not hide each other.
         size = 1 - 0.5 * place / len(entries)
         (line,) = axes.plot(list(entry.scores), scores, lw=2.2 * size, ms=8 * size, **style)
-        line.set_label(f" {short_name(entry.label, 24)}{mark}")  # a leading _ would hide it
+        line.set_label(f" {names[place]}{mark}")  # a leading _ would hide it
         if entry.run:
             rows = [row for row in entry.run.lengths if row.length in entry.scores]
             lows, highs = [100 * row.low for row in rows], [100 * row.high for row in rows]

@@ -222,7 +222,7 @@ def _by_length(run: Score, name: str, summary: Callable[[list[float]], float]) -
 
 def _more(run: Score, length: int) -> str:
     if not run.probe:
-        return "run it with more --samples"
+        return "run it with more --samples, in a new --out"
     # A probe that has its own answer would send nothing more.
     return "raise --max-cost or --samples" if run.undecided else f"run eval --lengths {format_length(length)}"
 

@@ -2,8 +2,10 @@
 
 import io
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -88,6 +90,13 @@ def heat_colour(score: float) -> str:
 def short_name(name: str, limit: int = 28) -> str:
     name = printable(name)
     return name if len(name) <= limit else f"{name[: limit // 3]}…{name[limit // 3 + 1 - limit :]}"
+
+
+def short_names(names: Sequence[str], limit: int = 28) -> list[str]:
+    """Those that would look the same get a second line."""
+    alike = Counter(short_name(name, limit) for name in set(names))
+    long = {name: short_name(name, 2 * limit) for name in names if alike[short_name(name, limit)] > 1}
+    return [fill(long[name], limit + 8) if name in long else short_name(name, limit) for name in names]
 
 
 def render(draw: Drawing, kind: str, title: str | None = None) -> bytes:

@@ -32,6 +32,7 @@ from .drawing import (
     canvas,
     length_axis,
     short_name,
+    short_names,
 )
 from .heatmaps import HeatMap
 
@@ -47,15 +48,17 @@ class Claim(NamedTuple):
 
 def claims(rows: Sequence[Claim], *, first_is_overall: bool = False) -> Figure:
     """Effective against claimed length, one bar each. The axis is linear, so a quarter looks like one."""
-    names = [short_name(row.name) for row in rows]
+    names = short_names([row.name for row in rows])
     found = [
         short_length(row.effective, row.lengths).replace(">=", "≥")
         + (f" of {format_length(row.claimed)}" if row.claimed and not first_is_overall else "")
         + (f" ({short_name(row.marks.partition(';')[0])})" if row.marks else "")
         for row in rows
     ]
-    letters = max(map(len, names)) + max(map(len, found))
-    figure, axes = canvas(1.1 + 0.27 * len(rows), max(WIDTH, 2.8 + 0.08 * letters))
+    letters = max(len(line) for name in names for line in name.split("\n")) + max(map(len, found))
+    figure, axes = canvas(
+        1.1 + (0.36 if "\n" in "".join(names) else 0.27) * len(rows), max(WIDTH, 2.8 + 0.08 * letters)
+    )
     longest = max(n for row in rows for n in (*row.lengths, row.claimed) if n)
     for place, row in enumerate(rows):
         effective = row.effective

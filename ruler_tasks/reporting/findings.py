@@ -124,7 +124,9 @@ def _too_few_rows(score: Score) -> Iterator[Finding]:
     # Where requests failed, the cure is to resume, and not to ask for more.
     if effective.low != effective.high and not score.is_narrow() and not endpoint_error(score):
         advice = (
-            "A budget (--max-cost) lets a probe narrow it." if score.probe else "More --samples narrow it."
+            "A budget (--max-cost) lets a probe narrow it."
+            if score.probe
+            else "More --samples, in a new --out, narrow it."
         )
         span = length_range(effective, list(score.levels))
         doubt = f"The data allow an effective length from {span}."

@@ -15,7 +15,20 @@ from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
 from .chapters import Chapter, Picture, Section
-from .drawing import BLUE, GREY, HEAT, INK, ORANGE, PALE, SKY, WIDTH, bar_axes, canvas, short_name
+from .drawing import (
+    BLUE,
+    GREY,
+    HEAT,
+    INK,
+    ORANGE,
+    PALE,
+    SKY,
+    WIDTH,
+    bar_axes,
+    canvas,
+    short_name,
+    short_names,
+)
 
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
@@ -82,7 +95,7 @@ def _method(receipt: Receipt) -> Section:
 
 def _bars(names: Sequence[str], labels: Sequence[str]) -> tuple[Figure, Axes]:
     """Axes for one bar a name, with its label on the right."""
-    names = [short_name(name, 34) for name in names]
+    names = short_names(names, 34)
     figure, axes = canvas(1.0 + 0.3 * len(names), max(WIDTH, 3.1 + 0.085 * max(map(len, names))))
     bar_axes(axes, names, labels)
     axes.grid(axis="x")
@@ -133,7 +146,7 @@ def _costs(receipt: Receipt) -> Figure:
 
 def _grid(receipt: Receipt, group_of: tables.Grouping) -> Figure:
     groups = [tables.grouped(system, group_of) for system in receipt.systems]
-    names, columns = [short_name(system.name, 34) for system in receipt.systems], list(groups[0])[:16]
+    names, columns = short_names([system.name for system in receipt.systems], 34), list(groups[0])[:16]
     slanted = len(columns) > 3 and sum(map(len, columns)) > 30
     width = max(WIDTH, 0.085 * max(map(len, names)) + 0.42 * max(len(columns), 6))
     figure, axes = canvas(0.6 + 0.8 * slanted + 0.34 * len(names), width)

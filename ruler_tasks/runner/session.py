@@ -24,6 +24,7 @@ from ..models.model import Model
 from ..models.secrets import public_url
 from ..util.errors import InputError, OverBudgetError, WorkError
 from ..util.files import StrPath, local_path
+from ..util.lengths import format_length
 from ..util.text import format_dollars
 from .bills import cost_of
 from .budget import held_in
@@ -207,5 +208,12 @@ def _header(
         log.warning(
             "warning: %s holds replies from %s, which stay. To measure %s alone, use a new --out or --fresh",
             *(folder, first, model.endpoint),
+        )
+    if old.claimed and new.claimed and new.claimed > old.claimed and not options.claimed:
+        was, now = format_length(old.claimed), format_length(new.claimed)
+        log.info(
+            "the server's window is now %s, so the claimed length is no longer %s: --claimed sets it",
+            now,
+            was,
         )
     return replace(old, claimed=new.claimed, label=options.label or old.label)

@@ -133,3 +133,13 @@ def test_drift_has_nine_depths_and_a_conclusion(cli, tmp_path):
     assert page.select_one(".choice").text == conclusion
     depths = [cell.text for cell in page.select("section")[1].select("thead th")][1:]
     assert depths == [f"{depth}%" for depth in (1, 10, 25, 40, 50, 60, 75, 90, 99)]
+
+
+def test_charts_tell_apart_names_that_differ_only_in_the_middle(cli, tmp_path):
+    names = [f"together_ai/meta-llama/Llama-3-{size}-Instruct-Turbo-2026" for size in ("8B", "70B")]
+    runs = [write_run(tmp_path / str(n), curve({4 * K: 20}), model=name) for n, name in enumerate(names)]
+    figures = "--figures", tmp_path / "figures", "--figure-format", "svg"
+    assert cli("report", *runs, "--out", tmp_path / "r.html", *figures).code == 0
+    for chart in ("leaderboard", "curves"):
+        text = (tmp_path / "figures" / f"{chart}.svg").read_text()
+        assert "8B" in text and "70B" in text

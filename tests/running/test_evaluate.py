@@ -202,8 +202,9 @@ def test_a_resume_takes_the_larger_window_of_a_restarted_server(evaluated, serve
     evaluated(*SMALL, *lengths)
     first = read_header(out)
     serve(16384)
-    for _ in range(2):
-        assert evaluated(*SMALL, *lengths).code == 0
+    for changed in (True, False):
+        result = evaluated(*SMALL, *lengths)
+        assert (result.code, "window is now 16K" in result.err) == (0, changed)
     assert (first.claimed, read_header(out).claimed, read_header(out).cells) == (4096, 16384, first.cells)
     assert {reply.status for reply in open_run(out).predictions} == {"ok"}
     assert evaluated(*SMALL, *lengths, "--claimed", "4k").code == 0 and read_header(out).claimed == 4096
