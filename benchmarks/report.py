@@ -36,7 +36,8 @@ def write_run(folder, model, claimed, predictions):
 def made_up():
     """Chatty replies to the core tasks, with their real answers and distractors. One in five is wrong."""
     random = Random(0)
-    rows = [make_row(task, 4096, index, Settings()) for index in range(20) for task in select_tasks()]
+    # More than any cache of the scorers holds, as no two rows of a real run are alike.
+    rows = [make_row(task, 4096, index, Settings()) for index in range(200) for task in select_tasks()]
     usual = Prediction(id="", task="", length=0, pred="", status="ok", outputs=[], latency=1.5, cost=0.01)
     for number in range(ROWS):
         row, length = rows[number % len(rows)], 4096 << number * 6 // ROWS

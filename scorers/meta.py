@@ -65,6 +65,12 @@ def parse_meta(text: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=1024)
 def read_meta(text: str) -> Meta:
-    values = {key: _READERS[key](value) for key, value in parse_meta(text).items() if key in _READERS}
-    usable = {key: value for key, value in values.items() if value is not None}
-    return Meta(**usable, mistyped=tuple(key for key in values if key not in usable))
+    fields = Meta._field_defaults.copy()
+    for key, value in parse_meta(text).items():
+        if key not in _READERS:
+            continue
+        if (usable := _READERS[key](value)) is None:
+            fields["mistyped"] += (key,)
+        else:
+            fields[key] = usable
+    return Meta._make(fields.values())  # far quicker than by keyword, and most rows have a meta of their own

@@ -17,8 +17,9 @@ FIELDS = {
 
 def values_of(run: Run, field: str) -> Counter[str]:
     """The replies with each value, in order of arrival. Those from before it was recorded have none."""
-    answered = (p for p in run.predictions if p.status not in FAILED)
-    return Counter(value for p in answered if (value := getattr(p, field)))
+    return Counter(
+        [value for p in run.predictions if (value := getattr(p, field)) and p.status not in FAILED]
+    )
 
 
 def first_and_last_day(*runs: Run) -> list[str]:
