@@ -101,9 +101,8 @@ def speed(args: argparse.Namespace) -> None:
 def one_row(task: str, length: int, rows: int = 1) -> tuple[float, float, float]:
     """Seconds, peak megabytes and the megabytes of a row, from a cold start."""
     with scratch() as out:
-        return *command(*generating(out, task, rows, length)), (
-            out / task / f"{length}.jsonl"
-        ).stat().st_size / rows / 1024**2
+        seconds, peak = command(*generating(out, task, rows, length))
+        return seconds, peak, (out / task / f"{length}.jsonl").stat().st_size / rows / 1024**2
 
 
 def start(args: argparse.Namespace) -> None:

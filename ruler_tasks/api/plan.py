@@ -46,7 +46,7 @@ class Plan:
     """The checked options. Unless this is a probe's plan, `samples` is among them."""
     probing: bool
     samples_at: Mapping[int, int]
-    """By length, where they differ from `samples`."""
+    """Fewer than `samples` at some lengths, in the first run of a small local model."""
 
     @property
     def out(self) -> Path:

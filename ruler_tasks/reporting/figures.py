@@ -56,9 +56,8 @@ def claims(rows: Sequence[Claim], *, first_is_overall: bool = False) -> Figure:
         for row in rows
     ]
     letters = max(len(line) for name in names for line in name.split("\n")) + max(map(len, found))
-    figure, axes = canvas(
-        1.1 + (0.36 if "\n" in "".join(names) else 0.27) * len(rows), max(WIDTH, 2.8 + 0.08 * letters)
-    )
+    row_height = 0.36 if "\n" in "".join(names) else 0.27
+    figure, axes = canvas(1.1 + row_height * len(rows), max(WIDTH, 2.8 + 0.08 * letters))
     longest = max(n for row in rows for n in (*row.lengths, row.claimed) if n)
     for place, row in enumerate(rows):
         effective = row.effective
