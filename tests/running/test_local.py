@@ -109,7 +109,9 @@ def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(rea
     ]
     assert plan.bill().total.requests == 72
     earlier = RunHeader(model=real_model, dataset={"questions_per_context": 1})
-    assert small_test(plan.model, {}, earlier) == {
+    given, samples_at = small_test(plan.model, {}, earlier)
+    assert samples_at == {}
+    assert given == {
         "lengths": [1024, 2048, 4096],
         "samples": 3,
         "tasks": ("niah_single_2", "niah_multikey_1"),
