@@ -9,8 +9,6 @@ import argparse
 import hashlib
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lm_eval_peer import peer_rate
-from measuring import command
+from measuring import command, seconds_of
 
 import ruler_tasks
 from ruler_tasks.generators.registry import select_tasks
@@ -77,14 +75,13 @@ def in_this_process(out: Path, task: str, rows: int) -> None:
     ruler_tasks.generate(out, tasks=task, lengths=LENGTH, samples=rows, workers=1)
 
 
-def generating(out: Path, task: str, rows: int, length: int = LENGTH) -> list[str]:
+def generating(out: Path, task: str, rows: int, length: int = LENGTH) -> list[object]:
     flags = ["--tasks", task, "--lengths", length, "--samples", rows, "--workers", 1, "--out", out]
-    return ["generate", *map(str, flags)]
+    return ["generate", *flags]
 
 
 def by_command_line(out: Path, task: str, rows: int) -> None:
-    words = [sys.executable, "-m", "ruler_tasks", *generating(out, task, rows)]
-    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+    seconds_of(*generating(out, task, rows))
 
 
 def speed(args: argparse.Namespace) -> None:

@@ -7,12 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def seconds_of(*words: object) -> float:
+    """Without watching its memory, which takes time too."""
+    start = time.perf_counter()
+    subprocess.run(_line(words), check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
 def command(*words: object) -> tuple[float, float]:
     """Seconds, and the sum of the peak megabytes of the command and its workers."""
     start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "ruler_tasks", *map(str, words)], stdout=subprocess.DEVNULL
-    )
+    process = subprocess.Popen(_line(words), stdout=subprocess.DEVNULL)
     most = 0
     # The system's own figure for a child includes what this process held when it forked.
     while process.poll() is None:
@@ -21,6 +26,10 @@ def command(*words: object) -> tuple[float, float]:
     if process.returncode:
         raise SystemExit(f"ruler-tasks {' '.join(map(str, words))} failed")
     return time.perf_counter() - start, most / 1024
+
+
+def _line(words: tuple[object, ...]) -> list[str]:
+    return [sys.executable, "-m", "ruler_tasks", *map(str, words)]
 
 
 def _peak_kilobytes(pid: int) -> int:

@@ -5,14 +5,13 @@ python benchmarks/report.py [--needle-replies needle-replies.jsonl] [--keep DIR]
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 from random import Random
+
+from measuring import seconds_of
 
 from ruler_tasks import score
 from ruler_tasks.formats.runs import PREDICTIONS, Prediction, RunHeader, write_header
@@ -48,12 +47,6 @@ def made_up():
         yield replace(usual, id=str(number), length=length, pred=reply, depths=depths, **copied)
 
 
-def timed(*words):
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "ruler_tasks", *words], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
 def agreement(path, folder):
     """The judge's scores are model-labelled, by the needle test's own judge."""
     records = [record for _, record in read_jsonl(path)]
@@ -87,8 +80,10 @@ def main():
         if args.needle_replies:
             agreement(args.needle_replies, folder / "needle")
         run, page = write_run(folder / "large", "made up", 131_072, made_up()), folder / "large.html"
-        print(f"score, {ROWS:,} predictions: {min(timed('score', run) for _ in range(3)):.1f} s, best of 3")
-        print(f"report: {timed('report', run, '--out', page):.1f} s, {page.stat().st_size / 1e6:.1f} MB")
+        print(
+            f"score, {ROWS:,} predictions: {min(seconds_of('score', run) for _ in range(3)):.1f} s, best of 3"
+        )
+        print(f"report: {seconds_of('report', run, '--out', page):.1f} s, {page.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ def _contradicts(stated: str | None, found: Effective) -> bool:
     if length is None:
         return False
     if text.startswith("<"):
-        return (found.length or 0) >= length
-    if found.first_failing is not None and found.first_failing <= length:
+        return found.outcome_at(length) == "pass"
+    if found.outcome_at(length) == "fail":
         return True
     return not re.search("[>≥+]", text) and (found.length or 0) > length

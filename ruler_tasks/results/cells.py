@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from ..formats.reported import is_reported
 from ..formats.ruler import are_rulers_own
-from ..formats.runs import Prediction, Run
+from ..formats.runs import NO_REPLY, Prediction, Run
 from ..scorers.evidence import Stratum
 from ..scorers.intervals import Sample, sample_of
 from ..scorers.replies import ReplyScore
@@ -32,7 +32,7 @@ def _shows_thinking(prediction: Prediction) -> bool:
 def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
     """A failed request is not a wrong answer, and nor is a prompt or a thought that was cut off."""
     if prediction.status != "output_truncated":
-        return prediction.status not in ("too_long", "filtered", "error", "input_truncated")
+        return prediction.status not in NO_REPLY and prediction.status != "input_truncated"
     if _shows_thinking(prediction) or not prediction.pred.strip():
         return bool(visible_text(prediction.pred).strip())
     return not cut_in_thought(prediction.pred, usually_thinks=thinks)

@@ -5,7 +5,6 @@ there are no locks, and no event loop to clash with a notebook's.
 """
 
 import logging
-import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -19,6 +18,7 @@ from ..models.failures import REFUSALS, Failure, Kind
 from ..models.model import Reply, Request
 from ..util.errors import WorkError
 from .backlog import Backlog, Job
+from .bills import Size
 from .outage import PATIENCE, ServerHealth
 from .pacing import Pacer, backoff
 from .recorder import Recorder
@@ -81,18 +81,19 @@ class Dispatcher:
                 left += sum(self._doubtful.values())  # it may show that they were never billed
             else:
                 job.request = self._recorder.within_learned_limit(job.request)
-            if left < math.inf and self._recorder.most_cost(job.request) > left:
+            cost, size = self._recorder.most(job.request)
+            if cost > left:
                 return None
             tokens = job.request.tokens + job.request.max_tokens
             if (earliest := self._pacer.earliest(tokens)) > now:
                 return earliest
             self._pacer.sent(now, tokens)
-            self._start(job)
+            self._start(job, cost, size)
         return None
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: Job, cost: float, size: Size | None) -> None:
         job.key, job.sent = uuid4().hex[:12], time.monotonic()
-        self._recorder.hold(job.key, job.request)
+        self._budget.hold(job.key, cost, size)
         if not job.control:
             self._backlog.waiting.remove(job)
         self._backlog.flying[job.key] = job

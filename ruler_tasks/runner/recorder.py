@@ -20,7 +20,7 @@ from ..scorers.echo import echo_share
 from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.lengths import format_length
-from .bills import Bills, cost_of
+from .bills import Bills, Size, cost_of
 from .budget import Budget
 from .caching import marked_where_read
 from .counts import Counts
@@ -108,11 +108,11 @@ class Recorder:
         limit = self.model.least_reply_limit(request) + min(rooms) if rooms else request.max_tokens
         return replace(request, max_tokens=limit) if limit < request.max_tokens else request
 
-    def most_cost(self, request: Request) -> float:
-        return self.bills.most(request, self.counts.most(request))[0]
+    def most(self, request: Request) -> tuple[float, Size | None]:
+        return self.bills.most(request, self.counts.most(request))
 
-    def hold(self, key: str, request: Request) -> None:
-        self.budget.hold(key, *self.bills.most(request, self.counts.most(request)))
+    def most_cost(self, request: Request) -> float:
+        return self.most(request)[0]
 
     def failed(self, request: Request, status: Status, failure: Failure) -> None:
         self._write(prediction_of(request.row, status, "", error=str(failure), **self._when_and_where()))

@@ -89,11 +89,11 @@ class OpenAiBatches(BatchApi):
                 response.get("status_code") or 503, json.dumps(line.get("error") or response)
             )
         objects = [response.get("body") or {}]
+        if failure := self.model.error_inside(objects):
+            return failure
         if not in_openai_shape(objects):
-            return self.model.error_inside(objects) or Failure(
-                Kind.TRANSIENT, "the reply is empty", billed=True
-            )
-        return self.model.error_inside(objects) or read_reply(objects)
+            return Failure(Kind.TRANSIENT, "the reply is empty", billed=True)
+        return read_reply(objects)
 
     def _call(self, function: str, **arguments: Any) -> Any:
         passed = {
