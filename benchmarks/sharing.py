@@ -12,7 +12,7 @@ from random import Random
 from statistics import fmean, stdev
 
 from ruler_tasks.probing.planner import Goal, Planner
-from ruler_tasks.probing.sharing import Bid, winners
+from ruler_tasks.probing.sharing import Bid, grants
 from ruler_tasks.scorers.rules import RULER_THRESHOLD
 from ruler_tasks.scorers.sequential import Design, Ladder
 from ruler_tasks.util.text import aligned
@@ -25,7 +25,7 @@ class MadeUp:
     def __init__(self, seed, budget):
         self.random = random = Random(seed)
         price, self.last = 0.1 * 30 ** random.random() / 1e6, 1 - 0.01 * 60 ** random.random()
-        goal = Goal(budget=budget, require=REQUIRED, surely=True)
+        goal = Goal(budget=budget, require=REQUIRED)
         self.planner = Planner(Ladder(Design(lengths=LENGTHS)), lambda n: TASKS * n * price, TASKS, goal)
         self.spent = 0.0
 
@@ -45,8 +45,8 @@ def share(models, cap):
     while True:
         left = cap - sum(model.spent for model in models)
         steps = {model: step for model in models if (step := model.planner.next_step(left))}
-        bids = {m: Bid(m.planner.decided, m.spent + step.cost, 0.0) for m, step in steps.items()}
-        if not (chosen := winners(bids, cap / len(models))):
+        bids = {m: Bid(step.cost, m.spent, step, decided=m.planner.decided) for m, step in steps.items()}
+        if not (chosen := grants(bids, (), left, cap / len(models))):
             return
         for model in chosen:
             if steps[model].cost <= cap - sum(each.spent for each in models):

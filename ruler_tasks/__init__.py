@@ -11,13 +11,13 @@ from .util.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .api.diagnosing import diagnose as diagnose
-    from .api.evaluation import estimate_evaluation as estimate_evaluation
-    from .api.evaluation import evaluate as evaluate
+    from .api.measuring import estimate_evaluation as estimate_evaluation
+    from .api.measuring import estimate_probe as estimate_probe
+    from .api.measuring import evaluate as evaluate
+    from .api.measuring import probe as probe
     from .api.memory import estimate_memory as estimate_memory
     from .api.memory import evaluate_memory as evaluate_memory
     from .api.merging import merge as merge
-    from .api.probing import estimate_probe as estimate_probe
-    from .api.probing import probe as probe
     from .api.verifying import verify as verify
     from .data.audit import audit as audit
     from .data.cards import list_tasks as list_tasks

@@ -1,15 +1,14 @@
-"""The dry run of `evaluate` or `probe` for several models."""
+"""The dry run of `evaluate` or `probe`."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..probing.forecast import Forecast, forecast
+from ..probing.forecast import Forecast
 from ..runner.estimates import Bill, CostEstimate
 from ..util.lengths import format_length
-from ..util.logs import speaking_of
 from ..util.text import aligned, format_dollars, printable
 from .entries import Plans
-from .plan import size_plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +44,16 @@ def _sums(bills: list[Bill]) -> list[str]:
 
 def dry_runs(plans: Plans) -> DryRuns:
     found: dict[str, CostEstimate | Forecast] = {}
-    probing = any(plan.probing for plan in plans.by_label.values())
+    share = plans.cap / len(plans.by_label) if plans.cap < math.inf else None
     for label, plan in plans.by_label.items():
-        with speaking_of(label):
-            if probing and plans.cap is not None:
-                share = plans.cap / len(plans.by_label)
-                plan.model.change(max_cost=min(plan.model.options.max_cost or 0, share))
-            sized = size_plan(plan, dry_run=True)
-            found[label] = forecast(sized.model, sized.probe_setup) if probing else sized.bill()
+        with plans.speaking_of(label):
+            found[label] = plan.bill(share)
     notes = [plans.basis]
-    if not probing:
+    if all(isinstance(each, CostEstimate) for each in found.values()):
         own = {label: each.notes for label, each in found.items()}
         notes += [note for note in next(iter(own.values())) if all(note in each for each in own.values())]
         notes += [f"{printable(label)}: {note}" for label in own for note in own[label] if note not in notes]
-    elif plans.cap is not None:
+    elif share is not None:
         notes.append(
             "Each forecast has an equal share of --max-cost. What one model leaves goes to the undecided."
         )

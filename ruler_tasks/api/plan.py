@@ -1,177 +1,265 @@
-"""What `evaluate`, `probe` and their dry runs decide before the first row: one model, its tasks and rows."""
+"""One model's part in `evaluate` or `probe`: a full run and a probe are plans with the same methods."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from threading import Lock
+from typing import Any, ClassVar, cast
 
 from ..data.generate import default_samples, generate
-from ..formats.dataset import Dataset
-from ..formats.run_folder import DATA, begun_header, refuse_changes
+from ..formats.run_folder import DATA, StoredRun, check_folder, read_stored
 from ..formats.runs import PlannedCell
 from ..generators.registry import select_tasks
 from ..generators.settings import Settings
+from ..generators.versions import settings_record
 from ..models.choosing import ModelLike, load_model
 from ..models.local import LocalModel
-from ..models.model import Model
 from ..models.prices import Usage
 from ..options.keywords import checked, only, run_options
-from ..options.table import OPTIONS, RUN_GROUPS, RunOptions
+from ..options.table import RUN_GROUPS, RunOptions
+from ..probing.forecast import Forecast, forecast
+from ..probing.sampler import Sampler
 from ..probing.setup import ProbeSetup, check_bars, set_up
+from ..probing.sharing import Bid
 from ..results.criteria import ScoreOptions, criteria_from
 from ..results.result import Score
 from ..results.verdict import score
+from ..runner.budget import Allowance
 from ..runner.calibration import shortest_row
 from ..runner.estimates import CostEstimate, Load, finished_rows, price_loads
+from ..runner.resuming import check_resume
 from ..runner.row_plan import RowPlan, draft_rows, size_rows
-from ..runner.session import Session, begin_afresh, open_session
+from ..runner.running import send_dataset
+from ..runner.session import Session, open_session, spent_in
 from ..runner.summary import log_summary
-from ..util.errors import InputError, WorkError
-from ..util.files import StrPath, local_path
+from ..util.errors import OverBudgetError, WorkError
+from ..util.logs import ProgressBar
 from .small_test import small_test
 
 log = logging.getLogger(__name__)
 
+_GENERATING = Lock()  # one dataset at a time already uses every core
 
-@dataclass(frozen=True)
-class Plan:
-    model: Model
-    folder: Path | None
+
+class Plan(ABC):
+    """Making a plan refuses all that can be refused, and sends and writes nothing."""
+
+    own_options: ClassVar[str]
     tasks: list[str]
     rows: RowPlan
-    given: dict[str, Any]
-    """The checked options. Unless this is a probe's plan, `samples` is among them."""
-    probing: bool
-    samples_at: Mapping[int, int]
-    """Fewer than `samples` at some lengths, in the first run of a small local model."""
+
+    def __init__(
+        self, model: ModelLike, folder: Path | None, options: RunOptions | None, keywords: Mapping[str, Any]
+    ) -> None:
+        keywords, usual = dict(keywords), vars(Settings())
+        chosen = vars(keywords.pop("settings", None) or Settings())
+        keywords = {name: value for name, value in chosen.items() if value != usual[name]} | keywords
+        groups = ("selection", "rows", "verdict", "calibrate", "require", *RUN_GROUPS, self.own_options)
+        self.given = checked(keywords, *groups)
+        self.criteria = criteria_from(cast(ScoreOptions, only(self.given, "verdict")))
+        self.model = load_model(model, run_options(options, only(keywords, *RUN_GROUPS)))
+        if folder:
+            check_folder(folder)
+        self.stored = StoredRun(folder) if self.model.options.fresh else read_stored(folder)
+        self._draft()
+        check_resume(self.stored, self.model, *self._records())
+        self.allowance = Allowance(self.model.options.max_cost)
+        self.session: Session | None = None
+        self.error: WorkError | None = None
+        self.spent = spent_in(self.stored, self.model)
+        """Dollars as the cap counts them, up to the end of the last step."""
+        self.stack = ExitStack()
+        """It holds the run open, from its first step until the caller closes it."""
+        self._tries, self._unspent = 0, 0.0
 
     @property
-    def out(self) -> Path:
-        assert self.folder, "only a dry run has no folder"
-        return self.folder
+    def folder(self) -> Path:
+        assert self.stored.folder, "only a dry run has no folder"
+        return self.stored.folder
 
     @property
-    def scoring(self) -> ScoreOptions:
-        return cast(ScoreOptions, only(self.given, "verdict"))
+    def own_left(self) -> float:
+        """Return the dollars that the model's own cap leaves."""
+        cap = self.model.options.max_cost
+        return math.inf if cap is None else cap - self.spent
 
-    def generate(self) -> Dataset:
-        rows, chosen = self.rows, only(self.given, "samples", "workers")
-        data = generate(
-            self.out / DATA, tasks=self.tasks, lengths=rows.lengths, settings=rows.settings, **chosen
+    @abstractmethod
+    def bill(self, share: float | None = None) -> CostEstimate | Forecast:
+        """Return what is still to be sent and its cost, given this share of a cap."""
+
+    def next_step(self, left: float) -> Bid | None:
+        """Offer to send what is planned: at first, and twice more if other runs leave money over."""
+        stopped_short = isinstance(self.error, OverBudgetError) or (
+            not self.error and self.session and self.session.stopped == "budget"
         )
-        return replace(data, cells=[cell.first(self._rows_at(cell.length)) for cell in data.cells])
+        if self._tries and not (stopped_short and left > self._unspent + 1e-9 and self._tries < 3):
+            return None
+        if self._tries == 2:  # remainders that are too small to share may together pay for a few more rows
+            return Bid(left, self.spent)
+        return Bid(self._need() if left < math.inf else 0.0, self.spent, divisible=True)
 
-    def _rows_at(self, length: int) -> int:
-        """Of each task."""
-        samples = self.samples_at.get(length, self.given["samples"])
-        return int(samples) * len(self.rows.settings.depths or [0])
+    def take(self, bid: Bid, bar: ProgressBar) -> None:
+        """Take a step within the allowance. Calibration is the first thing to cost money."""
+        self.error, self._tries = None, self._tries + 1
+        try:
+            if self.session is None:
+                self.rows = self._sized(self.allowance)
+            self._send(self._open(), bid, bar)
+        except WorkError as error:
+            self.error = error
+        finally:
+            if self.session:
+                self.spent = self.session.spent or 0.0
+            else:
+                self.spent = spent_in(read_stored(self.folder), self.model)
+            self._unspent = (self.allowance.dollars or 0.0) - self.spent
 
-    @cached_property
-    def probe_setup(self) -> ProbeSetup:
-        return set_up(self.model, self.tasks, self.rows, criteria_from(self.scoring), self.given)
-
-    def open(self) -> AbstractContextManager[Session]:
-        if not self.probing:
-            return open_session(self.out, self.model)
-        return open_session(
-            self.out, self.model, dataset=self.probe_setup.dataset, probe=self.probe_setup.fixed
-        )
-
-    def plan_a_row(self, session: Session) -> None:
-        """A run that stopped before its first row can be scored all the same, as undecided."""
+    def finish(self, left: float) -> Score:
+        """Score the run, however early it stopped. `left` is what remains of the cap on all models."""
+        session = self._open()
+        if self.error:
+            session.stop(self.error)
         if not session.header.cells:
             session.plan(PlannedCell(task=task, length=self.rows.lengths[0], rows=1) for task in self.tasks)
-
-    def conclude(self, session: Session) -> Score:
-        self.plan_a_row(session)
+        by_own_cap = session.stopped == "budget" and self.own_left < left - 1e-9
+        session.update(own_cap=self.model.options.max_cost if by_own_cap else None)
         log_summary(session)
-        return score(session.run, **self.scoring)
+        return score(session.run, **cast(ScoreOptions, only(self.given, "verdict")))
 
-    def bill(self) -> CostEstimate:
-        """Of what `evaluate` has still to send."""
-        settings, loaded = self.rows.settings, self.model
-        finished = finished_rows(self.folder, loaded, None)
-        loads = list(self.rows.unsent)
+    def _open(self) -> Session:
+        if self.session is None:
+            dataset, probe = self._records()
+            self.session = self.stack.enter_context(
+                open_session(self.folder, self.model, dataset=dataset, probe=probe, allowance=self.allowance)
+            )
+        return self.session
+
+    def _sized(self, allowance: Allowance | None = None) -> RowPlan:
+        return size_rows(self.model, self.stored, self.tasks, self.given, self.rows, allowance)
+
+    @abstractmethod
+    def _draft(self) -> None:
+        """Choose the tasks, and the rows as they are before calibration."""
+
+    @abstractmethod
+    def _records(self) -> tuple[Mapping[str, Any], Mapping[str, Any] | None]:
+        """Return the dataset's settings and the probe's, as a resume must repeat them."""
+
+    @abstractmethod
+    def _need(self) -> float:
+        """Return this run's weight when a cap is shared out."""
+
+    @abstractmethod
+    def _send(self, session: Session, bid: Bid, bar: ProgressBar) -> None: ...
+
+
+class FullRun(Plan):
+    """The same number of rows at every length, written first and then sent."""
+
+    own_options = "workers"
+
+    def bill(self, share: float | None = None) -> CostEstimate:
+        rows = self.rows if self.session else self._sized()
+        settings, loads = rows.settings, list(rows.unsent)
+        finished = finished_rows((self.session or self.stored).predictions)
         for task in self.tasks:
             sample = shortest_row(task, settings)
-            for length in self.rows.lengths:
+            for length in rows.lengths:
                 reserve = sample.reserve if settings.reserve is None else settings.reserve
                 reserve += settings.extra_reserve.get(length, 0)
-                request = loaded.request(
+                request = self.model.request(
                     replace(sample, length=length, reserve=reserve, input_tokens=length - reserve)
                 )
                 if left := self._rows_at(length) - finished[task, length]:
                     loads.append(Load(length, left, Usage(request.tokens, request.max_tokens)))
         note = f"Tasks: {', '.join(self.tasks)}; --samples {self.given['samples']}."
-        return price_loads(loaded, loads, [note], finished.total())
+        return price_loads(self.model, loads, [note], finished.total())
 
+    def _draft(self) -> None:
+        self._samples_at: Mapping[int, int] = {}
+        if isinstance(self.model, LocalModel) and self.model.device == "cpu":
+            self.given, self._samples_at = small_test(self.model, self.given, self.stored.header)
+        self.tasks = select_tasks(self.given.get("tasks"), self.given.get("suite"))
+        self.given.setdefault("samples", default_samples(len(self.tasks)))
+        self.rows = draft_rows(self.model, self.stored, self.tasks, self.given)
 
-def keywords_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """From the `locals()` of a public call as it starts: the keywords that it names, and its `**more`."""
-    named = {name: value for name, value in arguments.items() if name in OPTIONS}
-    return {**named, **arguments["more"]}
+    def _records(self) -> tuple[Mapping[str, Any], None]:
+        begun = self.stored.header.dataset if self.stored.header else {}
+        chosen = {"tasks": self.tasks, "lengths": self.rows.lengths, "samples": self.given["samples"]}
+        return begun | chosen | settings_record(self.rows.settings, self.tasks), None
 
+    def _need(self) -> float:
+        return self.bill().total.cost or 0.0
 
-def make_plan(
-    model: ModelLike,
-    out: StrPath | None,
-    options: RunOptions | None,
-    keywords: Mapping[str, Any],
-    *,
-    probing: bool = False,
-    also_length: int = 0,
-) -> Plan:
-    """All that can be refused is refused here. Nothing is sent or written, and the rows are not yet sized."""
-    keywords, folder = dict(keywords), None if out is None else local_path(out)
-    chosen = vars(keywords.pop("settings", None) or Settings())
-    keywords = {name: value for name, value in chosen.items() if value != vars(Settings())[name]} | keywords
-    if keywords.pop("same_text", None):
-        raise InputError("--same-text is for several models: for one, give --tokenizer and --no-calibrate")
-    own = "probe" if probing else "workers"
-    given = checked(keywords, "selection", "rows", "verdict", "calibrate", "require", *RUN_GROUPS, own)
-    criteria = criteria_from(cast(ScoreOptions, only(given, "verdict")))
-    if probing:
-        check_bars(criteria)
-    loaded = load_model(model, run_options(options, only(keywords, *RUN_GROUPS)))
-    begun = None if loaded.options.fresh else folder
-    header = begun_header(begun) if begun else None
-    samples_at: dict[int, int] = {}
-    if not probing and isinstance(loaded, LocalModel) and loaded.device == "cpu":
-        given, samples_at = small_test(loaded, given, header)
-    if probing and loaded.options.batch:
-        log.warning("warning: each round waits for a batch of its own, so a probe with --batch can take days")
-    tasks = select_tasks(given.get("tasks"), given.get("suite"))
-    if not probing:
-        given.setdefault("samples", default_samples(len(tasks)))
-        if begun and header:
-            had = {"tasks": sorted(header.dataset.get("tasks", [])), "samples": header.dataset.get("samples")}
-            refuse_changes(
-                begun, had, {"tasks": sorted(tasks), "samples": given["samples"]}, "the dataset's "
+    def _send(self, session: Session, bid: Bid, bar: ProgressBar) -> None:
+        rows, chosen = self.rows, only(self.given, "samples", "workers")
+        with _GENERATING:
+            data = generate(
+                self.folder / DATA, tasks=self.tasks, lengths=rows.lengths, settings=rows.settings, **chosen
             )
-    rows = draft_rows(loaded, begun, tasks, given, also_length)
-    return Plan(loaded, folder, tasks, rows, given, probing, samples_at)
+        cells = [cell.first(self._rows_at(cell.length)) for cell in data.cells]
+        send_dataset(session, replace(data, cells=cells), bar)
+
+    def _rows_at(self, length: int) -> int:
+        """Return the number of rows for each task."""
+        samples = self._samples_at.get(length, self.given["samples"])
+        return int(samples) * len(self.rows.settings.depths or [0])
 
 
-def size_plan(plan: Plan, *, dry_run: bool = False) -> Plan:
-    """Calibrate, which is the first thing to cost money, and leave room for the replies."""
-    folder = None if plan.model.options.fresh else plan.folder
-    return replace(
-        plan, rows=size_rows(plan.model, folder, plan.tasks, plan.given, plan.rows, dry_run=dry_run)
-    )
+class Probe(Plan):
+    """Rows that are made and sent a few at a time, only where they still tell something."""
 
+    own_options = "probe"
+    _sampler: Sampler | None = None
 
-@contextmanager
-def open_alone(plan: Plan) -> Iterator[tuple[Plan, Session]]:
-    """One model's plan with its rows sized, and its run. If calibration fails, the run says why."""
-    begin_afresh(plan.out, plan.model)
-    try:
-        plan = size_plan(plan)
-    except WorkError:
-        with plan.open() as session:
-            plan.plan_a_row(session)
-            raise
-    with plan.open() as session:
-        yield plan, session
+    def bill(self, share: float | None = None) -> Forecast:
+        setup = self._setup(self._sized())
+        return forecast(self.model, replace(setup, budget=min(share, self.own_left)) if share else setup)
+
+    def next_step(self, left: float) -> Bid | None:
+        if not (sampler := self._sampler):
+            return super().next_step(left)
+        if self.error or not (step := sampler.next_step(left)):
+            return None
+        decided = sampler.decided
+        worth = sampler.gain(step) / max(step.cost, 1e-12) if decided and left < math.inf else 0.0
+        return Bid(step.cost, self.spent, step, decided=decided, worth=worth)
+
+    def finish(self, left: float) -> Score:
+        if self._sampler and not self.error:
+            self._sampler.finish()
+        return super().finish(left)
+
+    def _draft(self) -> None:
+        check_bars(self.criteria)
+        if self.model.options.batch:
+            log.warning(
+                "warning: each round waits for a batch of its own, so a probe with --batch can take days"
+            )
+        self.tasks = select_tasks(self.given.get("tasks"), self.given.get("suite"))
+        # A resume may require another length, so the probe records that apart from its ladder.
+        ladder = {name: value for name, value in self.given.items() if name != "require"}
+        self.rows = draft_rows(self.model, self.stored, self.tasks, ladder)
+        if "require" in self.given and self._setup(self.rows).record.require is None:
+            log.warning("warning: --require is past the claimed window, so it cannot be met")
+
+    def _records(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        setup = self._setup(self.rows)
+        return setup.dataset, setup.fixed
+
+    def _need(self) -> float:
+        return 1.0  # nothing is known yet, so the shares are equal
+
+    def _send(self, session: Session, bid: Bid, bar: ProgressBar) -> None:
+        if self._sampler and bid.step:
+            self._sampler.take(bid.step)
+        else:
+            self._sampler = Sampler(session, self._setup(self.rows), bar)
+            self._sampler.resume()
+
+    def _setup(self, rows: RowPlan) -> ProbeSetup:
+        return set_up(self.model, self.tasks, rows, self.criteria, self.given)

@@ -98,6 +98,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         args = build_parser([word for word in words if word in COMMANDS][:1], words).parse_args(words)
+        args.typed = [word.partition("=")[0] for word in words]
         code = int(args.execute(args))
         sys.stdout.flush()
         return code

@@ -1,11 +1,17 @@
 """`ruler-tasks eval`: generate, run, score and report in one go."""
 
 import argparse
+import json
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..options.table import OPTIONS
+from ..util.errors import InputError
 from .flags import add_model_flags, add_options, given
-from .verdict import add_verdict_flags, json_on_failure, print_comparison, print_score
+from .verdict import add_verdict_flags, print_verdict
+
+if TYPE_CHECKING:
+    from ..api.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..api.evaluation import estimate_evaluation, evaluate
-    from ..runner.summary import shortfall
+    from ..api.plan import FullRun
 
-    model, out = models_and_folder(args)
-    if args.dry_run:
-        print(estimate_evaluation(model, out, **given(args)))
-        return 0
-    with json_on_failure(args):
-        result = evaluate(model, out, **given(args))
-    log.info("the report is in %s", result.report)
-    if isinstance(model, list):
-        return print_comparison(result, args, lambda score: shortfall(score.run))
-    return print_score(result.score, args, shortfall(result.run))
+    return measure_and_print(FullRun, args)
 
 
 def add_evaluation_flags(parser: argparse.ArgumentParser, **helps: str) -> None:
@@ -47,10 +43,35 @@ def add_evaluation_flags(parser: argparse.ArgumentParser, **helps: str) -> None:
     add_verdict_flags(parser)
 
 
-def models_and_folder(args: argparse.Namespace) -> tuple[Any, str]:
-    """One model, or a list of them."""
+def measure_and_print(kind: "type[Plan]", args: argparse.Namespace) -> int:
+    from ..api.measuring import dry_run, measure
     from ..runner.naming import usual_folder
 
     if args.models:
-        return args.models, args.out or "runs/comparison"
-    return args.model, args.out or str(usual_folder(args.label or args.model, args.api_base))
+        model, out = [_under_typed_flags(entry, args) for entry in args.models], args.out or "runs/comparison"
+    else:
+        model, out = args.model, args.out or usual_folder(args.label or args.model, args.api_base)
+    if args.dry_run:
+        bill = dry_run(kind, model, out, None, given(args))
+        print(json.dumps(bill.to_json(), indent=2) if args.json else bill)
+        return 0
+    result = measure(kind, model, out, None, given(args))
+    log.info("the report is in %s", result.report)
+    return print_verdict(result.scores, args, as_list=bool(args.models), errors=result.errors)
+
+
+def _under_typed_flags(entry: Any, args: argparse.Namespace) -> Any:
+    """A flag on the command line wins over the config file, and so over an entry of `models` too."""
+    if not isinstance(entry, dict):
+        return entry
+    typed = {name for name in entry.keys() & OPTIONS.keys() if OPTIONS[name].flag in args.typed}
+    for name in sorted(typed & {"api_base", "reasoning_effort", "label"}):
+        raise InputError(
+            f"{OPTIONS[name].flag} is on the command line, and {entry['model']} has its own under `models:`. "
+            "It tells the models apart, so remove one of the two"
+        )
+    # An entry's own cap is a further one, and its parameters give way one by one.
+    kept = {name: value for name, value in entry.items() if name not in typed - {"max_cost"}}
+    if "params" in typed:
+        kept["params"] = [*entry["params"], *args.param[-args.typed.count("--param") :]]
+    return kept

@@ -3,7 +3,7 @@
 import argparse
 
 from .flags import add_options, given
-from .verdict import add_verdict_flags, print_score
+from .verdict import add_verdict_flags, print_verdict
 
 USAGE = "RUN [options]"
 ABOUT = """\
@@ -41,4 +41,4 @@ def _score(args: argparse.Namespace) -> int:
         run = import_replies(args.run, args.data, model=args.model, out=args.save)
     else:
         run = any_run(args.run, args.data, args.model)
-    return print_score(score(run, **given(args, "claimed", "verdict")), args)
+    return print_verdict({"": score(run, **given(args, "claimed", "verdict"))}, args)

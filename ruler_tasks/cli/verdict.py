@@ -2,16 +2,14 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..util.errors import OverBudgetError, WorkError
+from ..util.errors import WorkError
 from ..util.lengths import format_length
 from .flags import add_options
 
 if TYPE_CHECKING:
-    from ..api.side_by_side import Comparison
     from ..results.result import Score
 
 
@@ -20,44 +18,48 @@ def add_verdict_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of the table")
 
 
-def print_score(score: "Score", args: argparse.Namespace, shortfall: str | None = None) -> int:
+def print_verdict(
+    scores: Mapping[str, "Score"],
+    args: argparse.Namespace,
+    *,
+    as_list: bool = False,
+    errors: Mapping[str, str] | None = None,
+) -> int:
+    from ..reporting.leaderboard import compare
     from ..results.outcome import outcome_json
 
-    if args.require and not args.json:
-        from ..reporting.leaderboard import compare
-
-        if decision := compare(score, at=args.require).decision:
+    board, first = compare(scores.values(), at=args.require), next(iter(scores.values()))
+    if as_list:
+        print(json.dumps(board.to_json(), indent=2) if args.json else board)
+    else:
+        if args.require and not args.json and (decision := board.decision):
             print(" ".join(decision.alone).strip(), end="\n\n")
-    print(json.dumps(score.to_json() | outcome_json(score, args.require), indent=2) if args.json else score)
-    if problem := _unmet(score, args.require) or shortfall:
-        raise WorkError(problem)
-    return 0
-
-
-def print_comparison(
-    result: "Comparison", args: argparse.Namespace, shortfall: Callable[["Score"], str | None]
-) -> int:
-    """It fails if the same command for any one of the models would."""
-    print(json.dumps(result.to_json(), indent=2) if args.json else result)
-    problems = (
-        (label, result.errors.get(label) or _unmet(score, args.require) or shortfall(score))
-        for label, score in result.scores.items()
-    )
-    if found := [f"{label}: {problem}" for label, problem in problems if problem]:
+        print(
+            json.dumps(first.to_json() | outcome_json(first, args.require), indent=2) if args.json else first
+        )
+    problems = {
+        label: (errors or {}).get(label)
+        or _unmet(score, args.require)
+        or (errors is not None and _shortfall(score))
+        for label, score in scores.items()
+    }
+    if found := [
+        f"{label}: {problem}" if as_list else problem for label, problem in problems.items() if problem
+    ]:
         raise WorkError("; ".join(found))
     return 0
 
 
-@contextmanager
-def json_on_failure(args: argparse.Namespace) -> Iterator[None]:
-    """A script that asked for JSON gets some even from a run that stopped with no score."""
-    try:
-        yield
-    except WorkError as error:
-        if args.json:
-            outcome = "undecided" if isinstance(error, OverBudgetError) else "error"
-            print(json.dumps({"model": args.model, "outcome": outcome, "error": str(error)}, indent=2))
-        raise
+def _shortfall(score: "Score") -> str | None:
+    from ..runner.summary import shortfall
+
+    if not score.probe:
+        return shortfall(score.run)
+    if not score.undecided:
+        return None
+    if score.effective.limited_by == "budget":
+        return f"undecided when {score.run.header.cap_name} ran out. Raise it, and the same command continues"
+    return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
 
 
 def _unmet(score: "Score", required: int | None) -> str | None:

@@ -12,6 +12,7 @@ from ..scorers.echo import echo_share
 from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, local_path
+from ..util.text import plural
 from . import reported, ruler, ruler_files
 from .benchmark import INDEX
 from .dataset import open_dataset
@@ -19,7 +20,7 @@ from .hub_download import fetch_matching, on_hub
 from .journal import write_lines
 from .manifest import NAME as MANIFEST
 from .reply_files import TABLES, OutsideReply, read_replies
-from .run_folder import DATA
+from .run_folder import DATA, runs_under
 from .runs import (
     HEADER,
     PREDICTIONS,
@@ -54,6 +55,11 @@ def import_replies(
         raise InputError(f"{path} does not exist: give the folder that `ruler-tasks run` wrote, or replies")
     if (path / HEADER).is_file():
         raise InputError(f"{path} is a run already: score it as it is")
+    if data is None and (runs := runs_under(path)):
+        raise InputError(
+            f"{path} holds {plural(len(runs), 'run')}: {', '.join(map(str, runs))}. Score one, or see "
+            f"them side by side with `ruler-tasks compare {path}`"
+        )
     if (path / MANIFEST).is_file():
         raise InputError(
             f"{path} is a dataset: score the folder that `ruler-tasks run` wrote, or a file of replies with "

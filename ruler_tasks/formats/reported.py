@@ -18,6 +18,7 @@ from ..util.files import parse_record, read_json
 from .csv_files import read_csv
 from .ruler import SOURCE, length_named, model_of, refuse_twins
 from .ruler_files import files_under
+from .run_folder import runs_under
 from .runs import HEADER, Imported, PlannedCell, Prediction, Run, RunHeader, Status
 from .score_tables import length_in, read_score
 
@@ -164,8 +165,10 @@ def eval_files_under(root: Path) -> list[Path]:
 
 
 def one_by_one(source: T) -> Sequence[T | Path]:
-    """A folder of several models' Every Eval Ever files as those files. Anything else as it is."""
+    """Return the runs or the Every Eval Ever files in a folder of several. Anything else stays as it is."""
     folder = Path(source).expanduser() if isinstance(source, str | Path) else None
+    if folder and (runs := runs_under(folder)):
+        return runs
     files = eval_files_under(folder) if folder and folder.is_dir() and not (folder / HEADER).exists() else []
     return files if files[1:] else [source]
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..options.keywords import describe_changes
 from ..util.errors import InputError
-from ..util.files import locked, read_jsonl
+from ..util.files import locked
 from .dataset_folder import begun_manifest
 from .manifest import NAME as MANIFEST
-from .runs import HEADER, PREDICTIONS, RunHeader, read_attempts, read_header
+from .runs import HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
 
 CALIBRATION = "calibration"
 BATCHES = "batches.json"
@@ -37,37 +39,62 @@ def lock_run(folder: Path) -> AbstractContextManager[None]:
     return locked(folder / ".lock", folder)
 
 
-def begun_header(folder: Path) -> RunHeader | None:
-    """The header of a run that has work to protect. One in which every request failed has none."""
-    if not (folder / HEADER).exists():
-        return None
-    header = read_header(folder)
-    path = folder / PREDICTIONS
-    lines = read_jsonl(path, skip_torn_end=True) if path.exists() else ()
-    worth_keeping = any(
-        line.get("status") != "error" or line.get("latency") or line.get("cost") for _, line in lines
-    )
-    return header if worth_keeping or (folder / BATCHES).exists() else None
+@dataclass(frozen=True)
+class StoredRun:
+    """What a folder held when it was read. With no arguments it stands for a run that has not begun."""
+
+    folder: Path | None = None
+    header: RunHeader | None = None
+    """`None` unless there is work to protect. A run in which every request failed has none."""
+    attempts: list[Prediction] = field(default_factory=list)
+    batches_pending: bool = False
+
+    @property
+    def predictions(self) -> dict[str, Prediction]:
+        """Return the last line for each id."""
+        return {attempt.id: attempt for attempt in self.attempts}
+
+    @cached_property
+    def calibration(self) -> "StoredRun":
+        return read_stored(self.folder and self.folder / CALIBRATION)
+
+    @property
+    def earliest_header(self) -> RunHeader | None:
+        """Return the run's header, or that of its calibration if it got no further."""
+        return self.header or self.calibration.header
+
+    @property
+    def row_settings(self) -> Mapping[str, Any] | None:
+        """Return how the rows of a begun `eval` or `probe` are made, however early it stopped."""
+        if header := self.earliest_header:
+            return header.dataset
+        manifest = begun_manifest(self.folder / DATA) if self.folder else None
+        return manifest.settings if manifest else None
 
 
-def begun_settings(folder: Path) -> Mapping[str, Any] | None:
-    """How the rows of a begun `eval` or `probe` are made, however early it stopped."""
-    if header := begun_header(folder) or begun_header(folder / CALIBRATION):
-        return header.dataset
-    manifest = begun_manifest(folder / DATA)
-    return manifest.settings if manifest else None
+def read_stored(folder: Path | None) -> StoredRun:
+    if folder is None or not (folder / HEADER).exists():
+        return StoredRun(folder)
+    header, attempts, pending = read_header(folder), read_attempts(folder), (folder / BATCHES).exists()
+    begun = pending or any(p.status != "error" or p.latency or p.cost for p in attempts)
+    return StoredRun(folder, header if begun else None, attempts, pending)
+
+
+def runs_under(folder: Path) -> list[Path]:
+    """Return the runs that `eval` or `probe` of several models left in a folder."""
+    return [] if (folder / HEADER).exists() else sorted(path.parent for path in folder.glob(f"*/{HEADER}"))
 
 
 def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:
     """Move a run to a folder beside it that is named after its date, and return that."""
-    if not (begun_header(folder) or begun_header(folder / CALIBRATION)):
+    if not (stored := read_stored(folder)).earliest_header:
         return None
     with lock_run(folder):
-        if (folder / BATCHES).exists():
+        if stored.batches_pending:
             raise InputError(
                 f"{folder} has batches pending, which are paid for: collect them without --fresh"
             )
-        home, times = folder.resolve(), [p.time for p in read_attempts(folder) if p.time]
+        home, times = folder.resolve(), [p.time for p in stored.attempts if p.time]
         stem = f"{home.name}-{max(times)[:10] if times else 'earlier'}"
         names = (home.with_name(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
         target = next(path for path in names if not path.exists())
@@ -78,16 +105,24 @@ def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:
     return target
 
 
-def identity(header: RunHeader) -> dict[str, Any]:
-    """What must match for replies to belong to one run."""
-    return {"model": header.model, **header.settings}
+def first_difference(old: RunHeader, new: RunHeader) -> str | None:
+    """Say in words why the replies of two runs do not belong together, if they do not.
 
+    What `new` leaves empty is not yet known, and is not compared.
+    """
 
-def refuse_changes(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any], what: str = "") -> None:
-    if changes := describe_changes(old, new):
-        raise InputError(
-            f"{folder} holds another run: {what}{changes}; repeat the first command, or use a new --out"
-        )
+    def parts(header: RunHeader) -> dict[str, Mapping[str, Any]]:
+        dataset = header.dataset | {"tasks": sorted(header.dataset.get("tasks", []))}
+        files = {f"{c.task} at {c.length}": f"{(c.sha256 or '')[:12]} ({c.rows} rows)" for c in header.cells}
+        return {
+            "": {"model": header.model, **header.settings, "shard": header.shard},
+            "the dataset's ": dataset if new.dataset else {},
+            "the probe's ": {name: (header.probe or {}).get(name) for name in new.probe or {}},
+            "the file for ": files if new.cells else {},
+        }
+
+    was, now = parts(old), parts(new)
+    return next((what + text for what in was if (text := describe_changes(was[what], now[what]))), None)
 
 
 def same_server(header: RunHeader, api_base: str | None) -> bool:

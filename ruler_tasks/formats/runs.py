@@ -113,9 +113,16 @@ class RunHeader:
     """Why the last attempt ended early."""
     error: str | None = None
     """The message, if that was an error."""
+    own_cap: float | None = None
+    """The model's own cap among several, if that stopped it while the shared one had money left."""
     probe: dict[str, Any] | None = None
     """The sequential test's settings, if `probe` chose the rows."""
     imported: Imported | None = None
+
+    @property
+    def cap_name(self) -> str:
+        """Name the cap that a user must raise to go on."""
+        return "--max-cost" if self.own_cap is None else f"its entry's own max-cost of {self.own_cap:g}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
@@ -51,8 +52,10 @@ def duration(value: Any) -> Any:
 
 
 def label(value: Any) -> str:
-    """It may name a folder."""
-    if not re.fullmatch(r"\w(?:[\w .,()@+=-]{0,78}[\w)])?", name := text(value).strip()):
+    """It may name a folder, so an accent is spelt in one way however it was typed."""
+    name = unicodedata.normalize("NFC", text(value).strip())
+    letters = "".join("a" if unicodedata.category(sign).startswith("M") else sign for sign in name)
+    if not re.fullmatch(r"\w(?:[\w .,()@+=-]{0,78}[\w)])?", letters):
         raise ValueError(
             f"{name[:40]!r} is not a label: use up to 80 letters, digits, spaces, dots and dashes"
         )

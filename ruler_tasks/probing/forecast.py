@@ -65,7 +65,7 @@ class Forecast:
 
 
 def forecast(model: Model, setup: ProbeSetup) -> Forecast:
-    record, cap = setup.record, model.options.max_cost
+    record, cap = setup.record, setup.budget
     criteria, lengths = record.criteria, record.judged
     bar = criteria.threshold if criteria.rule == "threshold" else max(0.96 - criteria.margin, 0.01)
     good, poor = (bar + _GOOD * (1 - bar) if criteria.rule == "threshold" else 0.96), _POOR * bar
@@ -98,7 +98,7 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
 def _scenario(
     model: Model, setup: ProbeSetup, bar: float, name: str, chance: Callable[[int], float]
 ) -> Scenario:
-    record, price, cap = setup.record, model.price, model.options.max_cost
+    record, price, cap = setup.record, model.price, setup.budget
     reply_tokens, random, owed = setup.reply_limit(model), Random(0), defaultdict[int, float](lambda: 0.5)
     # Paid before the climb: calibration, and the margin rule's baseline.
     first = [load.usage for load in setup.row_plan.unsent for _ in range(load.requests)]

@@ -38,8 +38,6 @@ class Goal:
     """Stop once the estimate's high end is at most this many times its low end."""
     require: int | None = None
     """Decide only whether this length of the ladder, and every shorter one, passes."""
-    surely: bool = False
-    """And go on until the 95% bounds agree, as a choice among models needs."""
 
     @property
     def narrows(self) -> bool:
@@ -138,7 +136,7 @@ class Planner(ProbeState):
     def _unsure(self) -> int | None:
         """The length whose bounds keep the required one from surely passing, or surely failing."""
         ladder, require = self.ladder, self.goal.require
-        if not self.goal.surely or require is None or require >= self.refused:
+        if require is None or require >= self.refused:
             return None
         lengths = [length for length in self._lengths() if length <= require]
         if any(ladder.surely(length) is False for length in lengths):

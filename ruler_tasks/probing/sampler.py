@@ -5,9 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import NoReturn
-
-from tqdm import tqdm
 
 from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
@@ -19,6 +16,7 @@ from ..results.wording import estimate_range, estimate_words
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..util.lengths import format_length
+from ..util.logs import ProgressBar
 from ..util.text import format_dollars, percent, plural
 from .planner import Goal, Planner, Step
 from .setup import ProbeSetup
@@ -31,14 +29,11 @@ BASELINE_SCORES = 300  # the margin rule's bar comes from the shortest length, w
 class Sampler:
     """One model's probe, a step at a time. A new one on the same folder carries on where the last stopped.
 
-    `run` is the whole loop. To share a cap among several, call `resume` on each, `take` whichever
-    `next_step` has the most `gain` for its cost, and end with `finish`.
+    Call `resume`, `take` each `next_step`, and end with `finish`.
     """
 
-    def __init__(
-        self, session: Session, setup: ProbeSetup, bar: "tqdm[NoReturn]", *, surely: bool = False
-    ) -> None:
-        self._session, self._bar, self._surely = session, bar, surely
+    def __init__(self, session: Session, setup: ProbeSetup, bar: ProgressBar) -> None:
+        self._session, self._bar = session, bar
         self._setup = setup.continuing(probe_record(session.run) if session.header.cells else None)
         self._record = self._setup.record
         self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
@@ -49,12 +44,6 @@ class Sampler:
         criteria = self._record.criteria
         self._at_baseline = criteria.rule == "margin"
         self._planner = self._plan(criteria.floor if self._at_baseline else criteria.threshold)
-
-    def run(self) -> None:
-        self.resume()
-        while step := self.next_step():
-            self.take(step)
-        self.finish()
 
     def resume(self) -> None:
         """Send what an earlier attempt began, and learn what it found."""
@@ -67,9 +56,7 @@ class Sampler:
             self._feed(self._planner, length)
 
     def next_step(self, left: float = math.inf) -> Step | None:
-        """The best that so many dollars, and the model's own cap, allow. Asking sends nothing."""
-        cap = self._session.model.options.max_cost
-        left = min(left, math.inf if cap is None else cap - (self._session.spent or 0))
+        """Return the best step that so many dollars allow. Asking sends nothing."""
         return self._baseline_step(left) if self._at_baseline else self._planner.next_step(left)
 
     def gain(self, step: Step) -> float:
@@ -102,8 +89,7 @@ class Sampler:
     def _plan(self, bar: float) -> Planner:
         setup, record, criteria = self._setup, self._record, self._record.criteria
         ladder = Ladder(record.design(bar, criteria.floor if criteria.rule == "margin" else None))
-        budget = self._session.model.options.max_cost
-        goal = Goal(budget=budget, precision=record.precision, require=record.require, surely=self._surely)
+        goal = Goal(budget=setup.budget, precision=record.precision, require=record.require)
         planner = Planner(ladder, self._cost, setup.scores, goal, setup.most_rounds, bar_of(criteria))
         for length in sorted(self._replies):
             self._feed(planner, length)

@@ -1,6 +1,5 @@
 """From `probe`'s arguments to its tasks, lengths, row settings and test, checked before any request."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -17,8 +16,6 @@ from ..runner.row_plan import RowPlan
 from ..scorers.sequential import ERROR_RATE
 from ..util.errors import InputError
 
-log = logging.getLogger(__name__)
-
 _MAY_CHANGE = ("alone", "precision", "require", "budgeted", "added")
 _QUESTION_TOKENS = 128
 
@@ -28,6 +25,7 @@ class ProbeSetup:
     row_plan: RowPlan
     record: ProbeRecord
     most_rounds: int | None
+    budget: float | None
 
     @property
     def scores(self) -> int:
@@ -82,7 +80,7 @@ class ProbeSetup:
 
     def round_cost(self, model: Model, length: int, reply_tokens: int, *, cached: bool = True) -> float:
         """In dollars under a cap. Otherwise only ratios matter, and tokens will do."""
-        if model.price is None or model.options.max_cost is None:
+        if model.price is None or self.budget is None:
             return self.rows * length
         return self.round_price(model.price, length, reply_tokens, cached=cached)
 
@@ -98,7 +96,6 @@ def set_up(
 ) -> ProbeSetup:
     require = given.get("require") and max(given["require"], rows.lengths[0])
     if require and require > max(model.window or require, rows.lengths[-1]):
-        log.warning("warning: --require is past the claimed window, so it cannot be met")
         require = None
     record = ProbeRecord(
         tasks=tuple(tasks),
@@ -114,7 +111,7 @@ def set_up(
         **_sharing(tasks, rows.settings.questions_per_context),
     )
     samples = given.get("samples")
-    return ProbeSetup(rows, record, samples and max(samples // record.shared, 1))
+    return ProbeSetup(rows, record, samples and max(samples // record.shared, 1), model.options.max_cost)
 
 
 def _sharing(tasks: Sequence[str], questions: int) -> dict[str, Any]:

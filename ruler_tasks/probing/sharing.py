@@ -1,27 +1,60 @@
-"""Which of several probes may take its next step, under one cap. Pure, so that it can be simulated."""
+"""Which runs go next under one cap, and with how much. It is pure, so it can be simulated."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
+
+from .planner import Step
+
+_HEADROOM = 3  # times a step's expected cost, for the holds of its requests
 
 
 class Bid(NamedTuple):
-    """One probe's next step."""
+    """What one run would do next."""
 
-    decided: bool
+    cost: float
     spent: float
-    """By this probe, once the step is paid for."""
-    worth: float
-    """How far the step narrows its range, for each dollar."""
+    """What the run has spent before this step."""
+    step: Step | None = None
+    """A probe's step. Without one, the run sends what it has already planned."""
+    divisible: bool = False
+    """Whether it can use any part of its cost."""
+    decided: bool = False
+    worth: float = 0.0
+    """How far the step narrows the run's range, for each dollar."""
 
 
-def winners(bids: Mapping[str, Bid], fair_share: float) -> list[str]:
+def grants(
+    bids: Mapping[str, Bid], busy: Collection[str], left: float, fair_share: float
+) -> dict[str, float]:
+    """Return the dollars for each run that starts now, out of those that no busy run may spend.
+
+    A busy run keeps its bid, so that a slow endpoint keeps its turn.
+    """
+    idle = {name: bid for name, bid in bids.items() if name not in busy}
+    if left == math.inf:
+        return dict.fromkeys(idle, left)
+    if parts := {name: bid.cost for name, bid in idle.items() if bid.divisible}:
+        # In proportion to what each has still to send, so that all get about equally far.
+        total = sum(parts.values())
+        return {} if busy else {name: cost and left * cost / total for name, cost in parts.items()}
+    granted: dict[str, float] = {}
+    for name in (name for name in _winners(bids, fair_share) if name in idle):
+        wanted = _HEADROOM * bids[name].cost
+        if left >= wanted or not (busy or granted):
+            granted[name] = min(left, max(wanted, left / len(bids)))
+            left -= granted[name]
+    return granted
+
+
+def _winners(bids: Mapping[str, Bid], fair_share: float) -> list[str]:
     """The undecided go first, freely up to an equal share of the cap and then whichever has spent least.
 
     So a model that is too near the bar to decide gets what the others leave, and starves none of them.
     """
-    undecided = {name: bid for name, bid in bids.items() if not bid.decided}
-    if within := [name for name, bid in (undecided or bids).items() if bid.spent <= fair_share]:
+    undecided = {name: bid.spent + bid.cost for name, bid in bids.items() if not bid.decided}
+    if within := [name for name in undecided or bids if bids[name].spent + bids[name].cost <= fair_share]:
         return within
     if undecided:
-        return [min(undecided, key=lambda name: undecided[name].spent)]
+        return [min(undecided, key=undecided.__getitem__)]
     return [max(bids, key=lambda name: bids[name].worth)] if bids else []

@@ -37,10 +37,19 @@ class Hold:
         return price.most(*self.size) if price and self.size else self.dollars
 
 
+@dataclass(slots=True)
+class Allowance:
+    """The most that one run may have spent, calibration included. It moves only while the run is idle."""
+
+    dollars: float | None
+
+
 class Budget:
-    def __init__(self, folder: Path, model: Model, billed: float, shares_cap: Path) -> None:
+    def __init__(
+        self, folder: Path, model: Model, billed: float, shares_cap: Path, allowance: Allowance
+    ) -> None:
         """`shares_cap` is another run, whose holds count too."""
-        self.cap = model.options.max_cost
+        self._allowance = allowance
         self._holds = held_in(folder, model)
         holds = held_in(shares_cap, model) | self._holds
         self.billed = billed + sum(dollars for key, dollars in holds.items() if key.startswith(BILL))
@@ -49,6 +58,10 @@ class Budget:
         """The most that requests with no known cost can add."""
         self._path = folder / HOLDS
         self._journal: Journal | None = None
+
+    @property
+    def cap(self) -> float | None:
+        return self._allowance.dollars
 
     @property
     def left(self) -> float:

@@ -1,14 +1,14 @@
 """What a run would send and cost. Nothing is sent or written."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
 from ..formats.dataset import Dataset
-from ..formats.run_folder import begun_header, refuse_changes
-from ..formats.runs import FAILED, open_run
+from ..formats.run_folder import read_stored
+from ..formats.runs import FAILED, Prediction
 from ..generators.conversation import framing_tokens
 from ..models.choosing import ModelLike
 from ..models.model import Model
@@ -18,6 +18,7 @@ from ..scorers.meta import read_meta
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars
+from .resuming import check_resume
 from .running import open_part, rows_in_shard, warn_of_dataset
 from .session import check_ready
 
@@ -42,6 +43,9 @@ class CostEstimate:
     lengths: list[Bill]
     total: Bill
     notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
     def __str__(self) -> str:
         table = [["length", "requests", "input tokens", "output at most", "input cost", "cost at most"]]
@@ -79,7 +83,9 @@ def estimate(
     """What `run` with the same arguments would send and cost. Rows already finished in `out` are left out."""
     dataset, loaded = open_part(data, model, options, fields)
     warn_of_dataset(loaded, dataset)
-    finished = finished_rows(out, loaded, dataset.settings)
+    stored = read_stored(None if out is None or loaded.options.fresh else local_path(out))
+    check_resume(stored, loaded, dataset.settings)
+    finished = finished_rows(stored.predictions)
     loads = []
     for cell in dataset.cells:
         # Only the first row is read, since the rest may be gigabytes. They have its size, or a listed one.
@@ -104,16 +110,8 @@ def estimate(
     return price_loads(loaded, loads, notes, finished.total())
 
 
-def finished_rows(
-    out: StrPath | None, model: Model, dataset: dict[str, Any] | None
-) -> Counter[tuple[str, int]]:
-    header = None if out is None or model.options.fresh else begun_header(local_path(out))
-    if out is None or header is None:
-        return Counter()
-    refuse_changes(local_path(out), {"model": header.model}, {"model": model.name})
-    if dataset is not None:
-        refuse_changes(local_path(out), header.dataset, dataset, "the dataset's ")
-    return Counter((p.task, p.length) for p in open_run(out).predictions if p.status not in FAILED)
+def finished_rows(predictions: Mapping[str, Prediction]) -> Counter[tuple[str, int]]:
+    return Counter((p.task, p.length) for p in predictions.values() if p.status not in FAILED)
 
 
 def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished: int = 0) -> CostEstimate:

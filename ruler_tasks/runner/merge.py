@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from ..formats.journal import write_lines
-from ..formats.run_folder import BATCHES, HOLDS, identity, lock_run
+from ..formats.run_folder import BATCHES, HOLDS, first_difference, lock_run, same_server
 from ..formats.runs import (
     HEADER,
     PREDICTIONS,
@@ -53,7 +52,7 @@ def _check(folders: list[Path], headers: list[RunHeader]) -> None:
     for folder, header in zip(folders, headers, strict=True):
         if header.shard is None:
             raise InputError(f"{folder} is a whole run, not a shard: leave it out")
-        if changes := describe_changes(_experiment(headers[0]), _experiment(header)):
+        if changes := _difference(headers[0], header):
             raise InputError(f"{folder} is a shard of another run than {folders[0]}: {changes}")
         if (folder / BATCHES).exists():
             raise InputError(f"{folder} has batches pending: run its command again to collect them")
@@ -67,10 +66,16 @@ def _check(folders: list[Path], headers: list[RunHeader]) -> None:
         raise InputError(f"shard {missing}/{count} is missing{more}: run it, and name every shard's folder")
 
 
-def _experiment(header: RunHeader) -> dict[str, Any]:
-    return {
-        **identity(header),
-        "the number of shards": header.shard and header.shard[1],
-        **{f"the dataset's {name}": value for name, value in header.dataset.items()},
-        **{f"the file for {cell.task} at {cell.length}": cell.sha256 for cell in header.cells},
-    }
+def _difference(first: RunHeader, other: RunHeader) -> str | None:
+    def whole(header: RunHeader) -> RunHeader:
+        return replace(header, shard=None, cells=[replace(cell, rows=0) for cell in header.cells])
+
+    def shown(header: RunHeader) -> dict[str, object]:
+        return {
+            "the number of shards": header.shard and header.shard[1],
+            "label": header.label,
+            "claimed": header.claimed,
+            "api_base": None if same_server(first, other.api_base) else header.api_base,
+        }
+
+    return first_difference(whole(first), whole(other)) or describe_changes(shown(first), shown(other))

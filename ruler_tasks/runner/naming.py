@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from ..formats.run_folder import begun_header, same_server
-from ..formats.runs import open_run
+from ..formats.run_folder import read_stored, same_server
 from ..models.secrets import public_url
 
 
@@ -13,10 +12,11 @@ def usual_folder(name: str, api_base: str | None) -> Path:
     base = api_base and public_url(api_base)
     usual = Path("runs", folder_name(name))
     own = usual.with_name(f"{usual.name}-at-{folder_name((base or 'provider').rpartition('://')[2])}")
-    header = begun_header(usual)
+    stored = read_stored(usual)
+    header = stored.header
     if own.exists() or header is None or same_server(header, base):
         return own if own.exists() else usual
-    replies = sum(prediction.status != "error" for prediction in open_run(usual).predictions)
+    replies = sum(prediction.status != "error" for prediction in stored.predictions.values())
     return usual if header.stopped or replies < sum(cell.rows for cell in header.cells) else own
 
 

@@ -4,6 +4,7 @@ import logging
 
 from ..models.failures import Failure, Kind
 from ..models.model import Model
+from ..util.lengths import format_duration
 from .pacing import backoff
 
 log = logging.getLogger(__name__)
@@ -51,10 +52,8 @@ class ServerHealth:
         if self.failed_controls > 1 and now - self._since > self.patience(failure):
             return None
         if self.failed_controls == 2 and self._model.answered:
-            minutes = self.patience(failure) / 60
-            log.warning(
-                "warning: waiting up to %.3g min (--wait) for %s: %s", minutes, self._model.name, failure
-            )
+            wait = format_duration(self.patience(failure))
+            log.warning("warning: waiting up to %s (--wait) for %s: %s", wait, self._model.name, failure)
         return max(min(backoff(min(self.failed_controls, 10), None), _LONGEST_PAUSE), failure.wait or 0)
 
     def patience(self, failure: Failure) -> float:

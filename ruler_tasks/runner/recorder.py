@@ -21,7 +21,7 @@ from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from .bills import Bills, Size, cost_of
-from .budget import Budget
+from .budget import Allowance, Budget
 from .caching import marked_where_read
 from .counts import Counts
 from .endings import Endings, ended_by
@@ -35,7 +35,9 @@ _FIELDS = [entry.name for entry in fields(Prediction)]
 class Recorder:
     """The replies of one run, and what they have taught us about the provider."""
 
-    def __init__(self, folder: Path, model: Model, shares_cap: Path, *, retry_refused: bool) -> None:
+    def __init__(
+        self, folder: Path, model: Model, shares_cap: Path, allowance: Allowance, *, retry_refused: bool
+    ) -> None:
         self.model = model
         self.counts, self.bills, self._endings = Counts(), Bills(model), Endings(model)
         self.predictions: dict[str, Prediction] = {}
@@ -62,7 +64,7 @@ class Recorder:
         self.refused = math.inf if retry_refused else self.refused_before
         """The shortest length that the provider has refused this process."""
         billed = sum(cost_of(attempt, model) for attempt in (*others, *own))
-        self.budget = Budget(folder, model, billed, shares_cap)
+        self.budget = Budget(folder, model, billed, shares_cap, allowance)
         self._journal = Journal(folder / PREDICTIONS)
 
     def close(self) -> None:

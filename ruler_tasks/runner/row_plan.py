@@ -12,8 +12,8 @@ from typing import Any
 from tqdm import tqdm
 
 from ..data.generate import check_cells
-from ..formats.run_folder import CALIBRATION, begun_header, begun_settings, check_folder, refuse_changes
-from ..formats.runs import PlannedCell, Prediction, open_run
+from ..formats.run_folder import CALIBRATION, StoredRun
+from ..formats.runs import PlannedCell, Prediction, RunHeader
 from ..generators.row import Row
 from ..generators.settings import TEMPLATE_TOKENS, Settings, Sizing
 from ..generators.tokenizer import load_tokenizer
@@ -24,6 +24,7 @@ from ..options.keywords import only, row_settings
 from ..util.errors import OverBudgetError, WorkError
 from ..util.files import parse_record
 from ..util.lengths import choose_lengths
+from .budget import Allowance
 from .calibration import calibration_rows, fit_sizings, plain_settings, shortest_row
 from .estimates import Load
 from .running import warn_of_window
@@ -40,38 +41,22 @@ class RowPlan:
     """In a dry run, the calibration that is still to pay for."""
 
 
-def draft_rows(
-    model: Model, folder: Path | None, tasks: Sequence[str], given: Mapping[str, Any], also_length: int = 0
-) -> RowPlan:
-    """The rows before calibration. Nothing is sent, so bad settings among those `given` cost nothing.
-
-    `also_length` joins the lengths that are chosen from the window, if it lies among them.
-    """
+def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Mapping[str, Any]) -> RowPlan:
+    """Return the rows before calibration. Nothing is sent, so bad settings cost nothing."""
     check_ready(model)
-    header = begun_header(folder) if folder else None
-    if earlier := header or (folder and begun_header(folder / CALIBRATION)):
+    header = stored.header
+    if earlier := stored.earliest_header:
         model.resume(earlier)
-    chosen = choose_lengths(given.get("lengths"), model.window)
-    if given.get("lengths", "auto") == "auto":
-        if header and not model.options.claimed:  # its server's window may have grown since
-            chosen = choose_lengths(header.dataset.get("lengths"), model.window)
-        if chosen[0] < also_length < chosen[-1]:
-            chosen = sorted({*chosen, also_length})
+    chosen = _lengths(model, header, given)
     usual = Settings(tokenizer=model.info.tokenizer or Settings.tokenizer)
     if header:  # a begun run's rows keep their sizes
-        begun = parse_record(Settings, header.dataset, f"{folder}: dataset")
+        begun = parse_record(Settings, header.dataset, f"{stored.folder}: dataset")
         sizing = begun.sizing if given.get("calibrate", True) else {}
         usual = replace(usual, sizing=sizing, extra_reserve=begun.extra_reserve)
     settings = row_settings(usual, only(given, "rows"))
-    settings = continuing(settings, tasks, begun_settings(folder) if folder else None)
+    settings = continuing(settings, tasks, stored.row_settings)
     check_cells(list(tasks), chosen, settings)
     warn_of_window(model, chosen)
-    if folder:
-        check_folder(folder)
-    if folder and header:
-        refuse_changes(folder, {"model": header.model}, {"model": model.name})
-        wanted = header.dataset | settings_record(settings, tasks) | {"lengths": chosen}
-        refuse_changes(folder, header.dataset, wanted, "the dataset's ")
     calibrate = settings.sizing if header else _needs_calibration(model, settings, given)
     if settings.tokenizer != model.info.tokenizer and "tokenizer" not in given and not model.reference:
         then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
@@ -82,6 +67,19 @@ def draft_rows(
     return RowPlan(settings, chosen)
 
 
+def _lengths(model: Model, begun: RunHeader | None, given: Mapping[str, Any]) -> list[int]:
+    """A required length joins those that are chosen from the window, and a begun run keeps its own."""
+    chosen = choose_lengths(given.get("lengths"), model.window)
+    if given.get("lengths", "auto") != "auto":
+        return chosen
+    if begun:
+        kept = choose_lengths(begun.dataset.get("lengths"), model.window)
+        # Its server's window may have grown since, but another --claimed asks for another run.
+        return kept if not model.options.claimed or kept[-1] == chosen[-1] else chosen
+    required = given.get("require", 0)
+    return sorted({*chosen, required}) if chosen[0] < required < chosen[-1] else chosen
+
+
 def _needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any]) -> bool:
     own = settings.tokenizer == model.info.tokenizer
     return bool(given.get("calibrate", True) and model.remote and not own and "sizing" not in given)
@@ -89,15 +87,14 @@ def _needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any
 
 def size_rows(
     model: Model,
-    folder: Path | None,
+    stored: StoredRun,
     tasks: Sequence[str],
     given: Mapping[str, Any],
     draft: RowPlan,
-    *,
-    dry_run: bool,
+    allowance: Allowance | None,
 ) -> RowPlan:
-    """Calibration goes in `folder`, and may give the model room to think."""
-    if folder and begun_header(folder):
+    """Calibrate, which may give the model room to think. With no allowance, nothing is sent."""
+    if stored.header:
         return draft
     settings, chosen = draft.settings, draft.lengths
     samples = [shortest_row(task, settings) for task in tasks]
@@ -105,10 +102,10 @@ def size_rows(
     if _needs_calibration(model, settings, given):
         inside = sorted({min(length, model.window or length) for length in chosen})
         rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
-        if dry_run or folder is None:
-            predictions, unsent = _stored_calibration(model, folder, rows)
+        if allowance and stored.folder:
+            predictions = _calibrate(model, stored.folder, settings, rows, allowance)
         else:
-            predictions = _calibrate(model, folder, settings, rows)
+            predictions, unsent = _stored_calibration(model, stored.calibration, rows)
         if not unsent:
             settings = replace(settings, sizing=_sizings(model, tasks, inside, predictions))
             if _thinks_without_room(model, predictions):
@@ -121,14 +118,16 @@ def size_rows(
     return RowPlan(settings, chosen, unsent)
 
 
-def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) -> list[Prediction]:
+def _calibrate(
+    model: Model, folder: Path, settings: Settings, rows: list[Row], allowance: Allowance
+) -> list[Prediction]:
     batch, shard = model.options.batch, model.options.shard
     model.change(batch=False, shard=None)  # a batch could take a day
     record = settings_record(plain_settings(settings), dict.fromkeys(row.task for row in rows))
     with ExitStack() as stack:
         stack.callback(model.change, batch=batch, shard=shard)
         session = stack.enter_context(
-            open_session(folder / CALIBRATION, model, dataset=record, part_of=folder)
+            open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
         )
         session.recorder.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)
@@ -151,12 +150,11 @@ def _calibrate(model: Model, folder: Path, settings: Settings, rows: list[Row]) 
 
 
 def _stored_calibration(
-    model: Model, folder: Path | None, rows: list[Row]
+    model: Model, stored: StoredRun, rows: list[Row]
 ) -> tuple[list[Prediction], list[Load]]:
-    stored = (
-        open_run(folder / CALIBRATION).predictions if folder and begun_header(folder / CALIBRATION) else []
-    )
-    done = {prediction.id: prediction for prediction in stored if prediction.status != "error"}
+    done = {
+        name: prediction for name, prediction in stored.predictions.items() if prediction.status != "error"
+    }
     requests = [model.request(row) for row in rows if row.id not in done]
     unsent = [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in requests]
     return [done[row.id] for row in rows if row.id in done], unsent

@@ -1,19 +1,15 @@
 """`run`: send a whole dataset, short lengths first."""
 
 import logging
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby, zip_longest
 from typing import Any
 
-from tqdm import tqdm
-
 from ..formats.benchmark import WhichDatasetError
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
-from ..formats.run_folder import begun_header, refuse_changes
 from ..formats.runs import PlannedCell, Run
 from ..generators.row import Row
 from ..models.choosing import ModelLike, load_model
@@ -24,8 +20,9 @@ from ..options.table import PART_OPTIONS, RunOptions
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length
-from ..util.logs import logs_above_bars
+from ..util.logs import ProgressBar, progress_bar
 from ..util.text import format_dollars, plural
+from .resuming import check_resume
 from .session import Session, open_session
 from .summary import log_summary
 
@@ -47,7 +44,8 @@ def run(
     dataset, loaded = open_part(data, model, options, fields)
     with open_session(out, loaded, dataset=dataset.settings) as session:
         warn_of_dataset(loaded, dataset)
-        send_dataset(session, dataset)
+        with progress_bar() as bar:
+            send_dataset(session, dataset, bar)
         log_summary(session)
         return session.run
 
@@ -105,8 +103,8 @@ def rows_in_shard(rows: int, shard: tuple[int, int] | None) -> int:
     return len(range(shard[0], rows, shard[1])) if shard else rows
 
 
-def begin_dataset(session: Session, dataset: Dataset) -> list[tuple[Cell, int]]:
-    """Record what is to be sent, and return the cells that have rows left, with how many."""
+def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
+    """Record what is to be sent, and send the rows that are not finished. Other runs may share the bar."""
     shard = session.header.shard
     planned = [
         PlannedCell(
@@ -114,8 +112,7 @@ def begin_dataset(session: Session, dataset: Dataset) -> list[tuple[Cell, int]]:
         )
         for cell in dataset.cells
     ]
-    if begun_header(session.folder):
-        refuse_changes(session.folder, _hashes(session.header.cells), _hashes(planned), "the file for ")
+    check_resume(session.stored, session.model, None, cells=planned)
     session.update(cells=planned, dataset=dataset.settings)
     finished = Counter((p.task, p.length) for p in session.predictions.values() if session.recorder.stands(p))
     left = {(cell.task, cell.length): cell.rows - finished[cell.task, cell.length] for cell in planned}
@@ -125,37 +122,18 @@ def begin_dataset(session: Session, dataset: Dataset) -> list[tuple[Cell, int]]:
             "resuming: %s of %s rows are done", f"{finished.total():,}", f"{sum(c.rows for c in planned):,}"
         )
     _announce(session.model, [(cell.usual_tokens, left[cell.task, cell.length]) for cell in cells])
-    return [(cell, left[cell.task, cell.length]) for cell in cells]
+    rows_left = sum(left[cell.task, cell.length] for cell in cells)
+    bar.total = (bar.total or 0) + sum(cell.length * left[cell.task, cell.length] for cell in cells)
 
+    def done(row: Row) -> None:
+        nonlocal rows_left
+        rows_left -= 1
+        cost = f", {format_dollars(billed)}" if (billed := session.recorder.budget.billed) else ""
+        place = f"at {format_length(row.length)}, {plural(rows_left, 'row')} left{cost}"
+        bar.set_postfix_str(place, refresh=False)
+        bar.update(row.length)
 
-def send_dataset(session: Session, dataset: Dataset) -> None:
-    left = begin_dataset(session, dataset)
-    cells = [cell for cell, _ in left]
-    # In tokens, not rows: long rows come last, and would make a nonsense of the time left.
-    total = sum(cell.length * rows for cell, rows in left)
-    with (
-        logs_above_bars(),
-        tqdm(
-            total=total,
-            unit="tok",
-            unit_scale=True,
-            disable=not cells,
-            mininterval=0.5 if sys.stderr.isatty() else 10,
-            smoothing=0.1,
-        ) as bar,
-    ):
-        rows_left = sum(rows for _, rows in left)
-
-        def done(row: Row) -> None:
-            nonlocal rows_left
-            rows_left -= 1
-            cost = f", {format_dollars(billed)}" if (billed := session.recorder.budget.billed) else ""
-            bar.set_postfix_str(
-                f"at {format_length(row.length)}, {plural(rows_left, 'row')} left{cost}", refresh=False
-            )
-            bar.update(row.length)
-
-        session.stream(lambda: rows_in_order(cells, session.model), done)
+    session.stream(lambda: rows_in_order(cells, session.model), done)
 
 
 def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
@@ -195,9 +173,3 @@ def _read(cell: Cell, shard: tuple[int, int] | None) -> Iterator[Row]:
             f"{cell.task} at {format_length(cell.length)} has {count} rows where the manifest lists "
             f"{cell.rows}: generate or fetch the dataset again"
         )
-
-
-def _hashes(cells: list[PlannedCell]) -> dict[str, str]:
-    return {
-        f"{cell.task} at {cell.length}": f"{(cell.sha256 or '')[:12]} ({cell.rows} rows)" for cell in cells
-    }

@@ -7,37 +7,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..formats.run_folder import (
-    BATCHES,
-    CALIBRATION,
-    DATA,
-    begun_header,
-    identity,
-    lock_run,
-    refuse_changes,
-    same_server,
-    set_aside,
-)
-from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, read_attempts, write_header
+from ..formats.run_folder import CALIBRATION, DATA, StoredRun, lock_run, read_stored, set_aside
+from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
 from ..generators.row import Row
 from ..models.model import Model
-from ..models.secrets import public_url
 from ..util.errors import InputError, OverBudgetError, WorkError
 from ..util.files import StrPath, local_path
-from ..util.lengths import format_length
 from ..util.text import format_dollars
 from .bills import cost_of
-from .budget import held_in
+from .budget import Allowance, held_in
 from .dispatch import Dispatcher
 from .recorder import Recorder
+from .resuming import check_resume, reprice, resumed_header
 
 log = logging.getLogger(__name__)
 
 
 class Session:
-    def __init__(self, folder: Path, header: RunHeader, recorder: Recorder) -> None:
+    def __init__(self, folder: Path, header: RunHeader, recorder: Recorder, stored: StoredRun) -> None:
         self.folder = folder
         self.header = header
+        self.stored = stored
+        """What the folder held when it was opened."""
         self.model = recorder.model
         self.recorder = recorder
         self._dispatcher = Dispatcher(recorder)
@@ -118,24 +109,31 @@ def open_session(
     dataset: Mapping[str, Any] | None = None,
     probe: Mapping[str, Any] | None = None,
     part_of: Path | None = None,
+    allowance: Allowance | None = None,
 ) -> Iterator[Session]:
     """Lock `out`, and begin a run there or resume the same one.
 
-    `dataset` and `probe` are recorded, and checked on resuming. `part_of` is a run that shares the cap.
+    `dataset` and `probe` are recorded, and checked on resuming. `part_of` is a run that shares the
+    `allowance`, which is by default the model's `max_cost`.
     """
     folder = local_path(out)
     check_ready(model)
+    model.prepare()
     begin_afresh(folder, model, keep=[DATA])  # it may be the very dataset that is being sent
+    cap = model.options.max_cost
     with ExitStack() as stack:
         stack.enter_context(lock_run(folder))
-        header = _header(folder, model, dataset, probe)
-        model.prepare()
-        if begun_header(folder) is None:  # only failures, perhaps of other rows
+        stored = read_stored(folder)
+        header = resumed_header(stored, model, check_resume(stored, model, dataset, probe))
+        if stored.header:
+            reprice(folder, stored.attempts, model)
+        else:  # only failures, perhaps of other rows
             (folder / PREDICTIONS).unlink(missing_ok=True)
         write_header(folder, header)
         # Calibration must end as it first did, or the rows would change size.
-        recorder = Recorder(folder, model, part_of or folder / CALIBRATION, retry_refused=part_of is None)
-        session = Session(folder, header, stack.enter_context(closing(recorder)))
+        other, allowance = part_of or folder / CALIBRATION, allowance or Allowance(cap)
+        recorder = Recorder(folder, model, other, allowance, retry_refused=part_of is None)
+        session = Session(folder, header, stack.enter_context(closing(recorder)), stored)
         try:
             yield session
         except InputError:
@@ -145,16 +143,16 @@ def open_session(
                 session.stop(error)
             raise
         finally:
-            if (cap := recorder.budget.cap) is not None and (over := recorder.budget.billed - cap) > 1e-9:
+            if cap is not None and (over := recorder.budget.billed - cap) > 1e-9:
                 cause = ": a request cost more than any before it foretold" if recorder.sent else ""
                 log.warning("warning: the bill has passed --max-cost by %s%s", format_dollars(over), cause)
 
 
-def spent_in(folder: Path, model: Model) -> float:
-    """As the cap counts it, for a run that is not open."""
-    parts = (folder, folder / CALIBRATION)
-    bills = sum(cost_of(attempt, model) for part in parts for attempt in read_attempts(part))
-    return bills + sum(sum(held_in(part, model).values()) for part in parts)
+def spent_in(stored: StoredRun, model: Model) -> float:
+    """Return what a run that is not open has spent, as the cap counts it."""
+    parts = (stored, stored.calibration)
+    bills = sum(cost_of(attempt, model) for part in parts for attempt in part.attempts)
+    return bills + sum(sum(held_in(part.folder, model).values()) for part in parts if part.folder)
 
 
 def begin_afresh(folder: Path, model: Model, keep: Collection[str] = ()) -> None:
@@ -172,48 +170,3 @@ def check_ready(model: Model) -> None:
         from ..models.batching.providers import batch_api
 
         batch_api(model)
-
-
-def _header(
-    folder: Path, model: Model, dataset: Mapping[str, Any] | None, probe: Mapping[str, Any] | None
-) -> RunHeader:
-    options, old = model.options, begun_header(folder)
-    if old:
-        model.resume(old)
-    new = RunHeader(
-        model=model.name,
-        label=options.label,
-        reference=model.reference,
-        claimed=model.window,
-        api_base=options.api_base and public_url(options.api_base),
-        settings=model.settings,
-        dataset=dict(dataset or {}),
-        shard=options.shard,
-        probe=None if probe is None else dict(probe),
-    )
-    if old is None:
-        return new
-    refuse_changes(folder, identity(old) | {"shard": old.shard}, identity(new) | {"shard": new.shard})
-    if (old.probe is None) != (probe is None):
-        raise InputError(f"{folder} holds {'a probe' if old.probe else 'a full run'}: use a new --out")
-    refuse_changes(folder, {name: (old.probe or {}).get(name) for name in probe or {}}, probe or {})
-    if dataset is not None:
-        refuse_changes(folder, old.dataset, dataset, "the dataset's ")
-    if not options.batch and (folder / BATCHES).exists():
-        raise InputError(f"{folder} has batches pending, which are paid for: add --batch to collect them")
-    if not same_server(old, new.api_base):
-        first = old.api_base or "the provider's own service"
-        if options.label not in (None, old.label):
-            raise InputError(f"{folder} holds replies from {first}: give {options.label} its own --out")
-        log.warning(
-            "warning: %s holds replies from %s, which stay. To measure %s alone, use a new --out or --fresh",
-            *(folder, first, model.endpoint),
-        )
-    if old.claimed and new.claimed and new.claimed > old.claimed and not options.claimed:
-        was, now = format_length(old.claimed), format_length(new.claimed)
-        log.info(
-            "the server's window is now %s, so the claimed length is no longer %s: --claimed sets it",
-            now,
-            was,
-        )
-    return replace(old, claimed=new.claimed, label=options.label or old.label)

@@ -50,7 +50,7 @@ def shortfall(run: Run) -> str | None:
     unsent = sum(cell.rows for cell in run.header.cells) - len(run.predictions)
     if run.header.stopped == "budget":
         left = unsent + len(failed)
-        return f"--max-cost stopped the run with {plural(left, 'row')} left: raise it to continue"
+        return f"{run.header.cap_name} stopped the run with {plural(left, 'row')} left: raise it to continue"
     if failed or unsent > 0:
         reason = f" ({failed[-1].error})" if failed else ""
         return (

@@ -78,7 +78,7 @@ def locked(lock_file: Path, what: object) -> Iterator[None]:
 
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(lock_file, timeout=0).acquire()
+        lock = FileLock(lock_file, timeout=0, thread_local=False).acquire()
     except Timeout:
         raise InputError(f"another process is writing to {what}: wait for it, or write elsewhere") from None
     except OSError as error:

@@ -20,6 +20,12 @@ def seconds_in(duration: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, duration.lower()))
 
 
+def format_duration(seconds: float) -> str:
+    """Write a span of time in its largest whole unit, such as `5 s`, `10 min` or `1.5 h`."""
+    size, unit = (3600, "h") if seconds >= 3600 else (60, "min") if seconds >= 60 else (1, "s")
+    return f"{seconds / size:.3g} {unit}"
+
+
 def parse_length(text: str | int) -> int:
     """`4k` is 4,096 and `1m` is 1,048,576; `128000` and `128_000` are exact."""
     match = _LENGTH.fullmatch(str(text).strip())

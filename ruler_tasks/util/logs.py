@@ -1,17 +1,22 @@
 """Log lines beside progress bars, and beside those of other models that run at once."""
 
 import logging
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NoReturn, TypeAlias
 
+from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
+
+ProgressBar: TypeAlias = "tqdm[NoReturn]"
 
 _speaker: ContextVar[str | None] = ContextVar("speaker", default=None)
 
 
 @contextmanager
-def speaking_of(label: str) -> Iterator[None]:
+def speaking_of(label: str | None) -> Iterator[None]:
     """Log lines from this thread start with the label."""
     for logger in _loggers():
         logger.addFilter(_with_label)
@@ -22,9 +27,18 @@ def speaking_of(label: str) -> Iterator[None]:
         _speaker.reset(token)
 
 
-def logs_above_bars() -> AbstractContextManager[None]:
-    """So that log lines do not tear a progress bar."""
-    return logging_redirect_tqdm([logging.getLogger("ruler_tasks")])
+@contextmanager
+def progress_bar() -> Iterator[ProgressBar]:
+    """Open a bar that log lines do not tear.
+
+    It counts tokens, since long rows come last and a count of rows would make a nonsense of the time left.
+    """
+    interval = 0.5 if sys.stderr.isatty() else 10
+    with (
+        logging_redirect_tqdm([logging.getLogger("ruler_tasks")]),
+        tqdm(unit="tok", unit_scale=True, mininterval=interval, smoothing=0.1, delay=0.5) as bar,
+    ):
+        yield bar
 
 
 def _loggers() -> Iterable[logging.Logger]:

@@ -10,11 +10,9 @@ from fake_provider import Error, FakeProvider
 from tqdm import tqdm
 
 from ruler_tasks import estimate_probe, probe, score
-from ruler_tasks.api.plan import make_plan, size_plan
+from ruler_tasks.api.plan import Probe
 from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.probing.sampler import Sampler
-from ruler_tasks.runner.session import open_session
 
 K = 1024
 TASKS = "niah_single_1,niah_single_2"
@@ -94,16 +92,15 @@ def test_require_spends_on_that_length_alone(cli, server, tmp_path, window, code
 
 def test_steps_can_be_priced_before_they_are_taken(tmp_path):
     model = reads(2 * K)
-    plan = size_plan(make_plan(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"}, probing=True))
-    loaded, setup = plan.model, plan.probe_setup
-    with open_session(tmp_path, loaded, dataset=setup.dataset, probe=setup.fixed) as session:
-        sampler = Sampler(session, setup, tqdm(disable=True))
-        sampler.resume()
-        step = sampler.next_step()
-        assert sampler.next_step() == step and sampler.next_step(left=0.001) is None
-        assert (model.calls, sampler.decided, sampler.gain(step) > 0) == (0, False, True)
-        sampler.take(step)
-        assert model.calls == 2 * step.rounds and step.cost == pytest.approx(model.calls * (K + 128) / 1e6)
+    plan = Probe(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"})
+    with plan.stack:
+        plan.take(plan.next_step(1), tqdm(disable=True))
+        bid = plan.next_step(1)
+        assert plan.next_step(1) == bid and plan.next_step(0.001) is None
+        assert (model.calls, bid.decided) == (0, False)
+        plan.take(bid, tqdm(disable=True))
+        assert model.calls == 2 * bid.step.rounds
+        assert bid.cost == pytest.approx(model.calls * (K + 128) / 1e6)
 
 
 def test_a_task_that_cannot_share_a_context_gets_one_row_a_round(tmp_path):

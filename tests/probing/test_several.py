@@ -11,7 +11,7 @@ from fake_provider import Answer, Error, FakeProvider, count_tokens
 
 from ruler_tasks import InputError, estimate_evaluation, estimate_probe, evaluate, open_dataset, probe, score
 from ruler_tasks.formats.runs import open_run, read_header
-from ruler_tasks.probing.sharing import Bid, winners
+from ruler_tasks.probing.sharing import Bid, grants
 
 K = 1024
 SMALL = {"tasks": "niah_single_1,niah_single_2", "claimed": "4k", "lengths": "1k,2k,4k", "calibrate": False}
@@ -139,10 +139,16 @@ def test_entries_of_one_model_are_named_by_what_differs(cli, endpoints, tmp_path
 
 
 def test_the_undecided_go_first_and_starve_nobody():
-    assert winners({"a": Bid(True, 1, 9), "b": Bid(False, 1, 0)}, 5) == ["b"]
-    assert winners({"a": Bid(False, 9, 0), "b": Bid(False, 4, 0)}, 5) == ["b"]
-    assert winners({"a": Bid(False, 9, 0), "b": Bid(False, 7, 0), "c": Bid(True, 1, 9)}, 5) == ["b"]
-    assert winners({"a": Bid(True, 9, 1), "b": Bid(True, 9, 2)}, 5) == ["b"]
+    def winners(**bids):
+        return list(grants({name: Bid(0.1, *bid) for name, bid in bids.items()}, [], 100, 5))
+
+    def bid(decided, spent, worth=0):
+        return spent, None, False, decided, worth
+
+    assert winners(a=bid(True, 1, 9), b=bid(False, 1)) == ["b"]
+    assert winners(a=bid(False, 9), b=bid(False, 4)) == ["b"]
+    assert winners(a=bid(False, 9), b=bid(False, 7), c=bid(True, 1, 9)) == ["b"]
+    assert winners(a=bid(True, 9, 1), b=bid(True, 9, 2)) == ["b"]
 
 
 def test_each_batched_probe_is_warned_that_it_may_take_days(endpoints, caplog):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ruler_tasks import RunOptions, evaluate, generate, open_dataset, run
-from ruler_tasks.api.plan import make_plan, size_plan
+from ruler_tasks.api.plan import FullRun
 from ruler_tasks.api.small_test import small_test
 from ruler_tasks.formats.runs import RunHeader
 from ruler_tasks.models import local
@@ -99,8 +99,8 @@ def test_a_shared_context_is_read_once_and_the_replies_are_the_same(real_model, 
 def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(real_model, out):
     if local.best_device() != "cpu":
         pytest.skip("the small test is for a CPU")
-    plan = size_plan(make_plan(real_model, out, None, {}))
-    assert [(cell.length, cell.rows) for cell in plan.generate().cells] == [
+    plan = FullRun(real_model, out, None, {})
+    assert [(bill.length, bill.requests) for bill in plan.bill().lengths] == [
         (512, 48),
         (1024, 8),
         (2048, 4),

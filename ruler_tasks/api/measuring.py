@@ -1,0 +1,209 @@
+"""`evaluate` and `probe`, and their dry runs. All take one path: plans, the orchestrator, the report."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, overload
+
+from ..formats.run_folder import REPORT
+from ..formats.runs import Run
+from ..models.choosing import ModelLike
+from ..options.table import OPTIONS, RunOptions
+from ..probing.forecast import Forecast
+from ..reporting.leaderboard import Leaderboard, compare
+from ..reporting.page import report
+from ..results.result import Score
+from ..runner.estimates import CostEstimate
+from ..scorers.sequential import ERROR_RATE
+from ..util.errors import WorkError
+from ..util.files import StrPath, local_path
+from ..util.lengths import Lengths
+from .dry_runs import DryRuns, dry_runs
+from .entries import Models, is_list, make_plans
+from .orchestrator import carry_out
+from .plan import FullRun, Plan, Probe
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """What `evaluate` returns for one model. It prints as the verdict."""
+
+    run: Run
+    score: Score
+    report: Path
+
+    def __str__(self) -> str:
+        return str(self.score)
+
+    def _repr_html_(self) -> str:
+        return self.score._repr_html_()
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """What `evaluate` and `probe` return for a list of models. It prints as the leaderboard."""
+
+    scores: dict[str, Score]
+    """By label, in the order given."""
+    errors: dict[str, str]
+    """Why a model's run stopped, for those whose endpoint failed."""
+    leaderboard: Leaderboard
+    report: Path
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return self.leaderboard.to_json()
+
+    def _repr_html_(self) -> str:
+        return self.leaderboard._repr_html_()
+
+    def __str__(self) -> str:
+        return str(self.leaderboard)
+
+
+def measure(
+    kind: type[Plan],
+    model: ModelLike | Models,
+    out: StrPath,
+    options: RunOptions | None,
+    keywords: Mapping[str, Any],
+) -> Comparison:
+    folder = local_path(out)
+    plans = make_plans(kind, model, folder, options, keywords)
+    if plans.several:
+        log.info("%s", plans.basis)
+    scores = carry_out(plans)
+    errors = {label: str(plan.error) for label, plan in plans.by_label.items() if plan.error}
+    page = report(scores.values(), folder / REPORT, at=plans.require)
+    return Comparison(scores, errors, compare(scores.values(), at=plans.require), page)
+
+
+def dry_run(
+    kind: type[Plan],
+    model: ModelLike | Models,
+    out: StrPath | None,
+    options: RunOptions | None,
+    keywords: Mapping[str, Any],
+) -> CostEstimate | Forecast | DryRuns:
+    found = dry_runs(make_plans(kind, model, None if out is None else local_path(out), options, keywords))
+    return found if is_list(model) else next(iter(found.models.values()))
+
+
+def _only_score(result: Comparison) -> Score:
+    """Return a lone model's score, or raise its error. Its report is written either way."""
+    for error in result.errors.values():
+        raise WorkError(error)
+    return next(iter(result.scores.values()))
+
+
+def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options among the `locals()` of a public call as it starts, with its `**more`."""
+    return {**{name: value for name, value in arguments.items() if name in OPTIONS}, **arguments["more"]}
+
+
+@overload
+def evaluate(model: ModelLike, out: StrPath, **more: Any) -> Evaluation: ...
+@overload
+def evaluate(model: Models, out: StrPath, **more: Any) -> Comparison: ...
+def evaluate(
+    model: ModelLike | Models,
+    out: StrPath,
+    *,
+    tasks: str | Sequence[str] | None = None,
+    suite: str | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    calibrate: bool = True,
+    options: RunOptions | None = None,
+    workers: int | None = None,
+    **more: Any,
+) -> Evaluation | Comparison:
+    """Measure a model's effective length. `out` gets `data/`, the run and `report.html`. It resumes.
+
+    By keyword it also takes `settings` or its fields, those of `RunOptions`, and the options of
+    `score`. The tokenizer and lengths default to the model's own.
+
+    A list of models, each a name or a mapping with its own options, runs side by side under one `max_cost`.
+    """
+    result = measure(FullRun, model, out, options, _keywords(locals()))
+    if is_list(model):
+        return result
+    score = _only_score(result)
+    return Evaluation(score.run, score, result.report)
+
+
+@overload
+def estimate_evaluation(model: ModelLike, out: StrPath | None = None, **more: Any) -> CostEstimate: ...
+@overload
+def estimate_evaluation(model: Models, out: StrPath | None = None, **more: Any) -> DryRuns: ...
+def estimate_evaluation(
+    model: ModelLike | Models,
+    out: StrPath | None = None,
+    *,
+    tasks: str | Sequence[str] | None = None,
+    suite: str | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    calibrate: bool = True,
+    options: RunOptions | None = None,
+    **more: Any,
+) -> CostEstimate | Forecast | DryRuns:
+    """What `evaluate` with the same arguments would send and cost. Nothing is sent or written."""
+    return dry_run(FullRun, model, out, options, _keywords(locals()))
+
+
+@overload
+def probe(model: ModelLike, out: StrPath, **more: Any) -> Score: ...
+@overload
+def probe(model: Models, out: StrPath, **more: Any) -> Comparison: ...
+def probe(
+    model: ModelLike | Models,
+    out: StrPath,
+    *,
+    tasks: str | Sequence[str] | None = None,
+    suite: str | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    refine: int = 0,
+    error_rate: float = ERROR_RATE,
+    precision: float | None = None,
+    require: int | str | None = None,
+    calibrate: bool = True,
+    options: RunOptions | None = None,
+    **more: Any,
+) -> Score | Comparison:
+    """Find a model's effective length with few tokens. `out` gets an ordinary run and `report.html`.
+
+    It takes the arguments of `evaluate`, and resumes like it. `samples` is the most rows for each task and
+    length. `refine` halves the gap between the last pass and the first fail so many times. With `max_cost`
+    it spends that budget on a narrow estimate, and with `precision` it stops once the estimate's high end is
+    at most so many times its low end. With `require` it decides only whether that length is effective.
+    A list of models shares one `max_cost`, which moves from those that are decided to those that are not.
+    """
+    result = measure(Probe, model, out, options, _keywords(locals()))
+    return result if is_list(model) else _only_score(result)
+
+
+@overload
+def estimate_probe(model: ModelLike, **more: Any) -> Forecast: ...
+@overload
+def estimate_probe(model: Models, **more: Any) -> DryRuns: ...
+def estimate_probe(
+    model: ModelLike | Models,
+    *,
+    tasks: str | Sequence[str] | None = None,
+    suite: str | None = None,
+    lengths: Lengths | None = None,
+    samples: int | None = None,
+    refine: int = 0,
+    error_rate: float = ERROR_RATE,
+    precision: float | None = None,
+    require: int | str | None = None,
+    calibrate: bool = True,
+    options: RunOptions | None = None,
+    **more: Any,
+) -> CostEstimate | Forecast | DryRuns:
+    """What a new `probe` with the same arguments would cost, and the range that it can buy."""
+    return dry_run(Probe, model, None, options, _keywords(locals()))

@@ -1,0 +1,110 @@
+"""Carry out the plans of one model or several, each in an ordinary run of its own, under one cap.
+
+Money moves only on the calling thread: it raises a run's allowance while that run is idle, by no more than is
+left. So the runs need not know of each other.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, nullcontext
+from functools import partial
+from threading import Lock
+
+from ..models.local import LocalModel
+from ..probing.sharing import Bid, grants
+from ..results.result import Score
+from ..runner.session import begin_afresh
+from ..util.logs import ProgressBar, progress_bar
+from ..util.text import format_dollars
+from .entries import Plans
+
+log = logging.getLogger(__name__)
+
+_LOCAL_MODEL = Lock()  # one already uses every core
+
+
+def carry_out(plans: Plans) -> dict[str, Score]:
+    """Return each model's score. A run whose endpoint fails keeps its `error`, and the others go on."""
+    for plan in plans.by_label.values():  # first, so that a missing key moves no run aside
+        plan.model.prepare()
+    for plan in plans.by_label.values():
+        begin_afresh(plan.folder, plan.model)
+    with ExitStack() as stack:
+        for plan in plans.by_label.values():
+            stack.enter_context(plan.stack)
+        with progress_bar() as bar:
+            _take_steps(plans, bar)
+        spent = sum(plan.spent for plan in plans.by_label.values())
+        scores = {}
+        for label, plan in plans.by_label.items():
+            with plans.speaking_of(label):
+                scores[label] = plan.finish(plans.cap - spent)
+    if plans.several and plans.cap < math.inf:
+        over = f": over it by {format_dollars(spent - plans.cap)}" if spent > plans.cap + 1e-9 else ""
+        log.info("in all %s of --max-cost %s%s", format_dollars(spent), format_dollars(plans.cap), over)
+    return scores
+
+
+def _take_steps(plans: Plans, bar: ProgressBar) -> None:
+    busy: dict[str, Future[None]] = {}
+    bids: dict[str, Bid] = {}
+    with ThreadPoolExecutor(len(plans.by_label)) as pool:
+        # A lone model stays on this thread, where a user's function and Ctrl-C expect it.
+        start = pool.submit if plans.several else _run_here
+        try:
+            while True:
+                bids = {label: bids[label] for label in busy} | _idle_bids(plans, busy, bids)
+                fair_share = plans.cap / len(plans.by_label)
+                for label, dollars in grants(bids, busy, _free(plans, busy), fair_share).items():
+                    plan = plans.by_label[label]
+                    if plan.allowance.dollars is not None:
+                        plan.allowance.dollars = plan.spent + min(dollars, plan.own_left)
+                    busy[label] = start(partial(_take, plans, label, bids[label], bar))
+                if not busy:
+                    return
+                wait(busy.values(), return_when=FIRST_COMPLETED)
+                for label in [label for label, future in busy.items() if future.done()]:
+                    busy.pop(label).result()
+        finally:
+            for label in busy:  # each keeps the replies that have come
+                plans.by_label[label].model.interrupted.set()
+
+
+def _idle_bids(plans: Plans, busy: dict[str, Future[None]], bids: dict[str, Bid]) -> dict[str, Bid]:
+    """Ask each idle run for its next step, given what the cap should leave once the busy ones are through."""
+    expected = {label: bids[label].spent + bids[label].cost for label in busy if bids[label].step}
+    left = plans.cap
+    if left < math.inf:
+        left -= sum(expected.get(label, plan.spent) for label, plan in plans.by_label.items())
+    found = {}
+    for label, plan in plans.by_label.items():
+        with plans.speaking_of(label):
+            if label not in busy and (bid := plan.next_step(min(left, plan.own_left))):
+                found[label] = bid
+    return found
+
+
+def _free(plans: Plans, busy: dict[str, Future[None]]) -> float:
+    """Return what is left of the cap, less all that the busy runs may still spend."""
+    taken = (
+        (plan.allowance.dollars or 0) if label in busy else plan.spent
+        for label, plan in plans.by_label.items()
+    )
+    return max(plans.cap - sum(taken), 0)
+
+
+def _take(plans: Plans, label: str, bid: Bid, bar: ProgressBar) -> None:
+    plan = plans.by_label[label]
+    with plans.speaking_of(label), _LOCAL_MODEL if isinstance(plan.model, LocalModel) else nullcontext():
+        plan.take(bid, bar)
+    if plan.error and plans.several:
+        log.warning("warning: %s stopped, and the others go on: %s", label, plan.error)
+
+
+def _run_here(work: Callable[[], None]) -> Future[None]:
+    done: Future[None] = Future()
+    work()
+    done.set_result(None)
+    return done

@@ -1,0 +1,90 @@
+"""Hold what a command asks for against the run that its folder already has."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..formats.journal import write_lines
+from ..formats.run_folder import StoredRun, first_difference, same_server
+from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, RunHeader
+from ..models.model import Model
+from ..models.secrets import public_url
+from ..util.errors import InputError
+from ..util.files import read_jsonl
+from ..util.lengths import format_length
+from .bills import cost_of
+
+log = logging.getLogger(__name__)
+
+
+def check_resume(
+    stored: StoredRun,
+    model: Model,
+    dataset: Mapping[str, Any] | None,
+    probe: Mapping[str, Any] | None = None,
+    cells: Sequence[PlannedCell] = (),
+) -> RunHeader:
+    """Return the header that is wanted, or refuse it if the stored replies are of another experiment."""
+    options, old, folder = model.options, stored.header, stored.folder
+    if old:
+        model.resume(old)
+    wanted = RunHeader(
+        model=model.name,
+        label=options.label,
+        reference=model.reference,
+        claimed=model.window,
+        api_base=options.api_base and public_url(options.api_base),
+        settings=model.settings,
+        dataset=dict(dataset or {}),
+        cells=list(cells),
+        shard=options.shard,
+        probe=None if probe is None else dict(probe),
+    )
+    if old is None:
+        return wanted
+    if (old.probe is None) != (probe is None):
+        raise InputError(f"{folder} holds {'a probe' if old.probe else 'a full run'}: use a new --out")
+    if change := first_difference(old, wanted):
+        raise InputError(
+            f"{folder} holds another run: {change}; repeat the first command, or use a new --out"
+        )
+    if stored.batches_pending and not options.batch:
+        raise InputError(f"{folder} has batches pending, which are paid for: add --batch to collect them")
+    if options.label not in (None, old.label) and not same_server(old, wanted.api_base):
+        raise InputError(f"{folder} holds replies from {_server(old)}: give {options.label} its own --out")
+    return wanted
+
+
+def resumed_header(stored: StoredRun, model: Model, wanted: RunHeader) -> RunHeader:
+    """Return the header to go on with, and say what a resume is allowed to change but should not hide."""
+    if (old := stored.header) is None:
+        return wanted
+    if not same_server(old, wanted.api_base):
+        log.warning(
+            "warning: %s holds replies from %s, which stay. To measure %s alone, use a new --out or --fresh",
+            *(stored.folder, _server(old), model.endpoint),
+        )
+    if old.claimed and wanted.claimed and wanted.claimed > old.claimed and not model.options.claimed:
+        log.info(
+            "the server's window is now %s, so the claimed length is no longer %s: --claimed sets it",
+            *(format_length(wanted.claimed), format_length(old.claimed)),
+        )
+    return replace(old, claimed=wanted.claimed, label=wanted.label or old.label)
+
+
+def reprice(folder: Path, attempts: Sequence[Prediction], model: Model) -> None:
+    """Bring the stored costs to today's price, so that the cap, the report and the choice all use one."""
+    costs = [
+        cost_of(attempt, model) if model.price and attempt.completion_tokens is not None else attempt.cost
+        for attempt in attempts
+    ]
+    if costs != [attempt.cost for attempt in attempts]:
+        lines = read_jsonl(folder / PREDICTIONS, skip_torn_end=True)
+        repriced = [line | {"cost": cost} for (_, line), cost in zip(lines, costs, strict=True)]
+        write_lines(folder / PREDICTIONS, repriced)
+
+
+def _server(header: RunHeader) -> str:
+    return header.api_base or "the provider's own service"
