@@ -15,7 +15,6 @@ NO_NODES = "[]"
 
 _NODE = re.compile(r"\b[0-9a-f]{8,}\b")
 _NONE = re.compile(r"\[\s*\]|\bnone\b|\bno (?:such )?(?:nodes?|parents?)\b|\bempty\b|∅")
-_NODE_LIST = re.compile(r"Final Answer: ?\[")
 
 
 def _prefix(key: AnswerKey) -> str:
@@ -53,11 +52,12 @@ def _f1(said: Set[str], key: AnswerKey) -> float:
 
 
 def _openai_graphwalks(reply: str, key: AnswerKey) -> float:
+    """As at the pinned revision, where the marker and the list need only share the last line."""
     line = reply.rpartition("\n")[2]
-    start, end = _NODE_LIST.search(line), line.rfind("]")
-    if not start or end < start.end():
+    start, end = line.find("["), line.rfind("]")
+    if "Final Answer:" not in line or not 0 <= start < end:
         return 0.0
-    return _f1({item.strip() for item in line[start.end() : end].split(",")} - {""}, key)
+    return _f1({item.strip() for item in line[start:end].strip("[]").split(",")} - {""}, key)
 
 
 def _nodes(answer: str, key: AnswerKey) -> float:

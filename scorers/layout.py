@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .absence import says_not_there
-from .mentions import GIVEN, VALUE, V, is_bare, offered
+from .mentions import GIVEN, HEDGE, JOIN, VALUE, V, is_bare, offered
 from .typography import FENCE
 
 _ANSWER = (
-    r"(?:(?<![a-z])(?:final_?)?answers?(?:\(s\))?|\b(?:end)?antwort|\b(?:antwoord|réponse|respuesta|resposta"
+    rf"(?:(?<![a-z{JOIN}])(?:final_?)?answers?(?:\(s\))?|\b(?:end)?antwort|\b(?:antwoord|réponse|respuesta|resposta"
     r"|risposta|odpowiedź|cevap|jawaban|svar|ответ|відповідь|đáp án)|答案|回答|解答|答え|정답"
     r"|답변|(?<!\w)[答답]|उत्तर"
     r"|الإجابة|الجواب)(?: (?:finale?|definitiva|akhir|النهائية))?"
@@ -50,6 +50,22 @@ _SECOND_THOUGHT = re.compile(
     r"|(?:other|another|second) (?:answer|possib\w+))\b|^\W*(?:or|and|also|actually|no,|sorry)(?!\w)",
     re.I,
 )
+_RETRACTION = re.compile(
+    r"\b(?:wait|actually|correction|oops|sorry|scratch that|on second thought|i meant?|my mistake|i was wrong"
+    r"|i made a mistake|mis(?:counted|read)|re(?:count|check)(?:ing)?"
+    r"|that(?:'s| is| was) (?:wrong|incorrect))\b",
+    re.I,
+)
+_ASSERTION = re.compile(
+    rf"(?:^|\b(?:is|it's|that's|are|be|meant?|make (?:that|it)|makes?|making|gives?|giving|get|so|to"
+    rf"|no,|wait,)(?: (?:actually|really|in fact|it|the total|a total of))* |[:=-] ?)[€$]?"
+    rf"(?P<values>{V}(?:(?:,? and|,) {V})*)(?: [a-z]+){{0,3}}(?:,? not \w*)?\W*$",
+    re.I,
+)
+_ANOTHER_MATTER = re.compile(
+    r"\b(?:other|another|earlier|previous|old|older|different|if|cancell?ed)\b", re.I
+)
+_LISTED = re.compile(rf"{V}(?:,? and|,) {V}")
 _REASON_COLUMN = re.compile(r"\b(?:via|through|path|route|reason|notes?|why|evidence|source|from)\b", re.I)
 _BRACKETED = re.compile(r"\([^()]*\)")
 _MOST_MARKERS = 8  # tried from the end, each at the cost of one pass over what follows it
@@ -84,8 +100,10 @@ def statement(text: str, *, keyed: bool) -> Statement:
     for rest, certain in after_marker(text):
         stated = _opening(rest, keyed)
         if certain or VALUE.search(stated) or "not found" in stated.lower():
-            return Statement(stated)
+            return Statement(stated if keyed else _correction(rest) or stated)
     if not keyed:
+        if corrected := _correction(text):
+            return Statement(corrected)
         first, last = text.partition("\n")[0], text.rpartition("\n\n")[2]
         leads = is_bare(first) or first.lower().strip(".") == "not found"
         ends = is_bare(last) or last.lower().strip(".") == "not found"
@@ -99,6 +117,24 @@ def statement(text: str, *, keyed: bool) -> Statement:
             if len(VALUE.findall(stated)) == len(VALUE.findall(rest)) > 0:
                 return Statement(stated, marked=False)
     return Statement(_without_reason_columns(text), marked=False)
+
+
+def _correction(text: str) -> str | None:
+    """Return the values with which a reply ends, if it has taken its answer back and plainly asserts them."""
+    first = VALUE.search(text)
+    if not (first and (retraction := _RETRACTION.search(text, first.end()))):
+        return None
+    lines = text[retraction.start() :].split("\n")
+    sentences = [part for line in lines for part in _SENTENCE_END.split(line) if VALUE.search(part)]
+    if not sentences or (len(sentences) > 1 and sentences[-1].startswith("- ")):
+        return None
+    last = _BRACKETED.sub("", sentences[-1][-400:]).strip()
+    if HEDGE.search(last) or last.endswith("?") or _ANOTHER_MATTER.search(last.rpartition(",")[2]):
+        return None
+    asserted = _ASSERTION.search(offered(last, marked=False))
+    # "I missed C" adds to a list, so only another list replaces one.
+    adds = asserted and len(asserted["values"]) == 1 and _LISTED.match(text, first.start())
+    return asserted["values"] if asserted and not adds else None
 
 
 def _is_prose(text: str) -> bool:

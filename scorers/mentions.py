@@ -15,6 +15,9 @@ V = "[\U000f0000-\U000ffffd]"
 G = "[\U00100000-\U0010fffd]"
 """A value that the question gave."""
 VALUE, GIVEN, EITHER = re.compile(V), re.compile(G), re.compile(f"{V}|{G}")
+JOIN = "\N{LATIN LETTER ALVEOLAR CLICK}"
+"""A letter that stands for the hyphen in a name such as wrong-turnip, so that no rule sees a word in it."""
+_HYPHEN = re.compile(r"(?<=[a-z]{2})(?<![Ff]inal)-(?=[a-z]{2})")
 _QUOTED = re.compile(rf"""(["'$])({V}|{G})\1(?!:)""")
 
 
@@ -36,8 +39,8 @@ class Masked:
                 first = _FIRST_GIVEN if value.lower() in given else _FIRST_VALUE
                 parts += text[end:start], masks.setdefault(value, chr(first + len(masks)))
                 end = start - size
-        self.text = _QUOTED.sub(r"\2", "".join(parts) + text[end:])
-        self._values = {ord(mask): value for value, mask in masks.items()}
+        self.text = _HYPHEN.sub(JOIN, _QUOTED.sub(r"\2", "".join(parts) + text[end:]))
+        self._values = {ord(mask): value for value, mask in masks.items()} | {ord(JOIN): "-"}
 
     def restore(self, text: str) -> str:
         return text.translate(self._values)
@@ -94,6 +97,27 @@ _EXCLUSIONS = _rule(
     r"(?: \w+| (?:\(|because|as|for|since)[^:\n.]{0,60})?|why not[\w ?]{0,30})"
     r"(?::[^\n]*|$)(?:\n\n?(?: ?- |\|)[^\n]*)*"
 )
+_OTHER_KEY = rf"(?<!\w)[\"']?\w{{1,30}}{JOIN}\w{{1,30}}[\"']?"
+_OTHERS = r"(?:another|a different|(?:the )?other|different|unrelated)\b"
+_FOR = (
+    r"(?:belongs? to|go(?:es)? with"
+    r"|(?:is|are|was|were)(?: the \w+(?: \w+)?)? (?:for|of|\w+ed (?:with|to|for)))"
+)
+_OWNED_BY_ANOTHER = _rule(
+    rf"{_LIST}\)?,?(?: which| that| but (?:it|they|that|those|these))? {_FOR} (?:{_OTHERS}|{_OTHER_KEY})"
+    rf"|{V},? \(?for {_OTHER_KEY}|{V} \({_OTHER_KEY}\)"
+    rf"|{_OTHER_KEY}(?:'s(?: \w+){{0,3}}| is| has| had| was| ?[:=]| ->| -) \(?{V}|{_OTHER_KEY} \({V}\)"
+    rf"|\b{_OTHERS} (?:\w+ )?(?:keys?|numbers|values|codes|entries|ids)\b[^.;\n]*(?:\n\n?- [^\n]*)*"
+)
+# Only the direction that our questions ask for: in "A is lower than B", B may be the answer.
+_BEATEN = _rule(
+    rf"{V}(?:'s)?(?: \w+){{0,7}}? (?:higher|highest|greater|larger|sooner|soonest|earlier|earliest|first"
+    r"|before|beats|exceeds|wins)\b(?P<aside>(?:[^.\n]|\.\d){0,300})"
+)
+_COMPARED = _rule(
+    r"\b(?:than|versus|vs|compared|against|while|whereas|ahead of|before|beat(?:s|ing)|exceeds)\b"
+)
+_TURNED = _rule(r"\b(?:not|but|however|now|then|was)\b")
 _SUM = _rule(rf"{V}(?:(?: ?[a-z€$]{{0,6}} ?[+×] ?[€$]?| plus ){V})+|{V}(?: ?[-/x] ?{V}){{1,50}}(?= ?=)")
 HEDGE = _rule(
     r"\b(?:or|also|either|maybe|perhaps|possibl[ey]|probably|alternative(?:ly)?|might|may be|could be|as well"
@@ -134,7 +158,9 @@ def offered(text: str, *, marked: bool) -> str:
     text = _REJECTED.sub(_unless_dismissed, text)
     if len(VALUE.findall(text)) > 1 or "not found" in text.lower():
         text = _BRACKETS.sub(_without_aside, text)
-        text = _REASON.sub(_without_aside, text) if marked else text
+        text = _REASON.sub(_without_aside, text) if marked else _BEATEN.sub(_without_beaten, text)
+        if VALUE.search(rest := _OWNED_BY_ANOTHER.sub(_without_values, text)):
+            text = rest
         # A question may ask for what was cancelled, so that rules a value out only in favour of another.
         rest = _SUPERSEDED.sub(_unless_dismissed, _REPLACES.sub(_without_values, text))
         text = _SUM.sub("", rest if VALUE.search(rest) else text)
@@ -161,3 +187,10 @@ def _without_aside(match: re.Match[str]) -> str:
     if not VALUE.search(aside) or is_bare(aside) or HEDGE.search(aside):
         return match[0]
     return match[0].removesuffix(aside)
+
+
+def _without_beaten(match: re.Match[str]) -> str:
+    aside, claim = match["aside"], match[0].removesuffix(match["aside"])
+    if HEDGE.search(match[0]) or _TURNED.search(match[0]) or not _COMPARED.search(claim[-8:] + aside):
+        return match[0]
+    return claim + VALUE.sub("", aside)

@@ -17,17 +17,20 @@ from .values import ANY_CODE, ANY_NUMBER, NUMBER, shape_of
 _EITHER_OR = re.compile(rf"{V},? \(?or (?!so\b)\w|\w,? \(?or {V}|not found\W{{1,3}}or\b", re.I)
 # In a whole reply, "or" may well join other things than candidates, unless it joins names or numbers.
 _OR_A_NAME = re.compile(rf"{V},? \(?or [A-Z\d]|\b[A-Z\d][\w-]{{0,40}},? \(?or {V}|{V} or \w+\W*$")
-_NAME = re.compile("[a-z]+-[a-z]+")  # a needle's key, which most replies repeat
+_NAME = re.compile(r"(?<![a-z])[a-z]+-[a-z]+")  # a needle's key, which most replies repeat
 _ITEMS = re.compile(r"[\w-]+(?:, [\w-]+)*")
 # Every rule for a reply of one line needs one of these words, or one of the signs below.
 _CUES = frozenset(
-    b"""answer answers finalanswer antwort endantwort antwoord respuesta resposta risposta cevap jawaban svar
-    correction actually therefore thus hence so total conclusion summary short altogether makes gives leaves
-    sum count result top common frequent not never no cannot neither unable rather instead opposed unlike t
-    exclude excluded excludes excluding exclusions ignore ignored ignoring out nicht pas whether if rejected
-    wrong incorrect irrelevant omitted decoy decoys distractor distractors cancelled canceled revoked void
-    withdrawn replaced replaces replacing superseded supersedes superseding retired refused expired outdated
-    obsolete too unrelated another different other plus or""".split()
+    b"""answer answers finalanswer antwort endantwort antwoord respuesta resposta risposta cevap jawaban
+    svar correction actually wait oops sorry mistake miscounted misread recount recounting recheck
+    rechecking scratch mean meant thought therefore thus hence so total conclusion summary short
+    altogether makes gives leaves sum count result top common frequent not never no cannot neither
+    unable rather instead opposed unlike t exclude excluded excludes excluding exclusions ignore ignored
+    ignoring out nicht pas whether if rejected wrong incorrect irrelevant omitted decoy decoys
+    distractor distractors cancelled canceled revoked void withdrawn replaced replaces replacing
+    superseded supersedes superseding retired refused expired outdated obsolete too unrelated another
+    different other plus or higher highest greater larger sooner soonest earlier earliest first before
+    beats exceeds wins""".split()
 )
 _LETTERS = bytes(byte if chr(byte).isalpha() else ord(" ") for byte in range(256))
 _LAYOUT = re.compile(r"[\n(|=+~<\\]")
@@ -57,6 +60,8 @@ def plain_answer(reply: str, key: AnswerKey) -> FinalAnswer | None:
     ):
         text = text.replace(given[0], "")
         lower = text.lower()
+    if "-" in text and _NAME.search(text):  # it may be another key, beside its own value
+        return None
     return None if given and any(value.lower() in lower for value in given) else FinalAnswer(text)
 
 

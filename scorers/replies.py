@@ -11,6 +11,7 @@ from .registry import get_scorer
 from .scorer import AnswerKey, Match
 from .thinking import visible_text
 from .typography import fold, fold_all
+from .values import has_word
 
 Fault = Literal[
     "distractor",
@@ -56,15 +57,17 @@ def score_reply(
     echo: float = 0.0,
     cut_off: bool = False,
     as_ruler: bool = False,
+    thought_apart: bool = False,
 ) -> ReplyScore:
     """Score a reply against a row's fields. `echo` is `echo_share(reply, row.input)`.
 
     `as_ruler` gives RULER's own recall, which folds nothing and reads thinking too.
+    `thought_apart` says that the thinking came in a field of its own, and left its gap before the reply.
     """
     rules = get_scorer(scorer)
     if not outputs:
         raise ValueError("there is no right answer to score against: fill in `outputs`")
-    whole, reply = reply, visible_text(reply)
+    whole, reply = reply, visible_text(reply.lstrip() if thought_apart else reply)
     text, key = fold(reply, outputs), AnswerKey(fold_all(outputs), fold_all(distractors), meta)
     if not all(key.outputs):  # an answer such as "*" is nothing but typography
         text, key = reply, AnswerKey(outputs, distractors, meta)
@@ -73,7 +76,7 @@ def score_reply(
 
     fault: Fault | None = None
     if match[:3] != (1, 0, 0) or answer.hedged:
-        fault = "echo" if is_echo(reply, echo, outputs) else _fault(answer.text, match, cut_off)
+        fault = "echo" if is_echo(reply, echo, outputs) else _fault(text, answer.text, key, match, cut_off)
     elif echo and is_echo(answer.text, echo, key.outputs):
         fault = "echo"
     # Where the fact is absent, a refusal would otherwise pass for "not there".
@@ -99,7 +102,7 @@ def score_reply(
     return ReplyScore(found, strict, fault, exact_match, f1, match.invented, unclear=unclear)
 
 
-def _fault(answer: str, match: Match, cut_off: bool) -> Fault:
+def _fault(reply: str, answer: str, key: AnswerKey, match: Match, cut_off: bool) -> Fault:
     wrong = match.planted + match.others
     if match.found == 1 or (wrong > 3 and match.found):
         return "guesses"
@@ -110,7 +113,24 @@ def _fault(answer: str, match: Match, cut_off: bool) -> Fault:
     if cut_off and not wrong:
         return "cut_off"
     if match.found:
-        return "partial"
+        return _near_miss(answer.lower(), key)
     if wrong:
         return "invented"
-    return "other" if answer.strip() else "empty"
+    if not answer.strip(" .") and any(has_word(reply.lower(), value) for value in key.given):
+        return "distractor"  # all that it offers is a value on the way to the answer
+    return "other" if reply.strip() else "empty"
+
+
+def _near_miss(answer: str, key: AnswerKey) -> Fault:
+    """Say what happened in a reply that earns part of the credit."""
+    right = [has_word(answer, output.lower()) for output in key.outputs]
+    if all(right):
+        return "other"
+    if not any(right) and any(_names(answer, value.lower()) for value in key.distractors):
+        return "distractor"
+    return "invented" if len(right) == 1 and key.outputs[0].isdigit() else "partial"
+
+
+def _names(answer: str, value: str) -> bool:
+    """A copied text may follow its code with no space between them."""
+    return value in answer if " " in value else has_word(answer, value)

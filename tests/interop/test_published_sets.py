@@ -244,7 +244,7 @@ A, B, C = "0123456789", "abcdefabcd", "00aa11bb22"
         (f"So:\nFinal Answer: [{A}, {B}]", [A, B], 1, 1),
         (f"Final Answer:[{A},{C},{A}]", [A, B], 0.5, 0.5),
         (f"Final Answer: [{A}, {B}]\n", [A, B], 0, 1),
-        (f"**Final Answer:** [{A}, {B}]", [A, B], 0, 1),
+        (f"**Final Answer:** [{A}, {B}]", [A, B], 1, 1),
         (f"Final Answer: ['{A}', '{B}']", [A, B], 0, 1),
         (f"I visit {C}.\nAnswer: {A}", [A, B], 0, 2 / 3),
         ("Final Answer: []", ["[]"], 1, 1),

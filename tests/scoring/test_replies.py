@@ -160,3 +160,34 @@ def test_quoting_the_evidence_is_no_echo(task):
     echo = echo_share(reply, row.input)
     assert echo > 0.5
     assert score_reply(reply, row.outputs, distractors=row.distractors, meta=row.meta, echo=echo).strict == 1
+
+
+NODES = ["0a1b2c3d4e", "5f6a7b8c9d"]
+
+
+@pytest.mark.parametrize(
+    ("line", "graded"),
+    [("**Final Answer:** [{}]", 1), ("Final Answer:   [{}].", 1), ("Final Answer:\n[{}]", 0), ("[{}]", 0)],
+)
+def test_graphwalks_wants_its_marker_and_list_on_the_last_line(line, graded):
+    assert score_reply(line.format(", ".join(NODES)), NODES, scorer="graphwalks").graded == graded
+
+
+def test_the_gap_after_a_thought_costs_nothing_wherever_the_thought_came():
+    def graded(reply, **more):
+        return score_reply(reply, ["x1A poem"], scorer="mrcr", meta='{"prefix": "x1"}', **more).graded
+
+    assert graded("<think>hm</think>\n\nx1A poem") == graded("\n\nx1A poem", thought_apart=True) == 1
+    assert graded("\n\nx1A poem") == 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "key", "fault"),
+    [
+        ("Answer: ABCDE", {"outputs": ["FGHIJ"], "meta": '{"given": ["ABCDE"]}'}, "distractor"),
+        (f"Answer: {NODES[0]}", {"outputs": NODES, "scorer": "nodes"}, "partial"),
+        ("x1An ode", {"outputs": ["x1A poem"], "distractors": ["x1An ode"], "scorer": "mrcr"}, "distractor"),
+    ],
+)
+def test_a_fault_says_what_happened(reply, key, fault):
+    assert score_reply(reply, **key).fault == fault
