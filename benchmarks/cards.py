@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruler_tasks import Row, Settings, Task
-from ruler_tasks.data.audit import audit_rows, format_share
+from ruler_tasks.data.audit import READERS, audit_rows, format_share
 from ruler_tasks.generators.registry import all_tasks, get_task
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
 from ruler_tasks.scorers.meta import read_meta
@@ -93,7 +93,8 @@ def fingerprint(task: Task) -> str:
 def audit(task: Task, qa_source: str | None) -> str:
     settings = replace(Settings(), qa_source=qa_source if task.needs_questions else None)
     length = QA_LENGTH if task.needs_questions else AUDIT_LENGTH
-    cell = audit_rows(make_rows(task.name, length, range(AUDIT_ROWS), settings))
+    readers = [name for name in READERS if name != "ignore-reverts" or "revert" in task.instruction]
+    cell = audit_rows(make_rows(task.name, length, range(AUDIT_ROWS), settings), readers)
     found = (
         f"`search` solves {cell.strict['search']:.0%} of the rows, and needs a median of "
         f"{format_share(cell.needed)} of the context."

@@ -9,18 +9,18 @@ from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
 from .errors import InputError, unknown_name
 from .registry import get_task
-from .settings import Knob, Settings
+from .settings import AUTO, MAX_QUESTIONS_PER_CONTEXT, Knob, Settings
 from .task import Dial, Puzzle, Task
 from .versions import task_for
 
 MAX_LENGTH = 32 * 1024**2
 MAX_SEED = 2**53 - 1  # JSON readers turn larger whole numbers into floats
-MAX_QUESTIONS_PER_CONTEXT = 256
 
 
 def check_settings(settings: Settings) -> None:
     check_whole("the seed", settings.seed, 0, MAX_SEED)
-    check_whole("--questions-per-context", settings.questions_per_context, 1, MAX_QUESTIONS_PER_CONTEXT)
+    if settings.questions_per_context != AUTO:
+        check_whole("--questions-per-context", settings.questions_per_context, 1, MAX_QUESTIONS_PER_CONTEXT)
     if settings.reserve is not None:
         check_whole("--reserve", settings.reserve, 0, MAX_LENGTH)
     depths = settings.depths

@@ -26,8 +26,14 @@ Message = dict[str, Any]
 TURN_TOKENS = 6
 CALL_TOKENS = 20
 
+# Azure documents a limit of 2,048 turns. So turns grow longer with the prompt, up to this many tokens of it:
+# a million, and a margin for a provider that counts fewer tokens than we do.
+LONGEST_GROWING = 1_300_000
+
 # Templates want turns to alternate and some have no system role, so the instruction is an exchange.
 TEMPLATE = "User: {instruction}\nAssistant: Understood.\n\n{context}User: {question}"
+# Padding goes inside the last turn, so that all the turns before it are the same in every row of a context.
+PAD_AT = len("User:")
 STYLE = Style(
     lead="",
     trail="\n\n",
@@ -135,10 +141,13 @@ def turns_as_json(context: PackedContext, frame: Frame) -> tuple[list[bytes], in
 
 @lru_cache(maxsize=1)
 def _pool_as_json(pool: Pool) -> tuple[Sequence[bytes], Ints]:
-    stored, sizes = zip(*(_as_json(pool.text(number)) for number in range(len(pool))), strict=True)
+    stored, sizes = zip(
+        *(_as_json.__wrapped__(pool.text(number)) for number in range(len(pool))), strict=True
+    )
     return stored, np.array(sizes)
 
 
+@lru_cache(maxsize=1024)  # the rows of a shared context have the same planted turns
 def _as_json(text: str) -> tuple[bytes, int]:
     messages = parse_turns(text)
     return json.dumps(messages)[1:-1].encode(), framing_tokens(messages)

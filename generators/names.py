@@ -1,9 +1,10 @@
 """Keys, values and names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from string import ascii_letters, digits
 
@@ -34,18 +35,17 @@ PEOPLE = _words(
     Yasmin Yusuf Yvonne Zainab Zoltan"""
 )
 
-PLACES = [
-    start + end
-    for start in _words(
-        """Ashby Amble Arden Birken Bram Bren Calder Carn Corve Darn Dray Elver Esken Farn Fen Garth Glen
-        Gor Halder Harn Holm Ilver Jor Kelder Kes Lang Lin Marl Mel Mor Nether Norn Oken Orm Pen Quarn
-        Raven Rud Sel Skel Tarn Thorn Ulver Varn Wen Wyn Yar Zel"""
-    )
-    for end in _words(
-        """beck bourne bridge brook bury cliff combe cote croft dale field ford gate haven holt hurst
-        leigh mead mere minster moor mouth ridge shaw stead stow thorpe vale wick worth"""
-    )
-]
+_PLACE_STARTS = _words(
+    """Ashby Amble Arden Birken Bram Bren Calder Carn Corve Darn Dray Elver Esken Farn Fen Garth Glen
+    Gor Halder Harn Holm Ilver Jor Kelder Kes Lang Lin Marl Mel Mor Nether Norn Oken Orm Pen Quarn
+    Raven Rud Sel Skel Tarn Thorn Ulver Varn Wen Wyn Yar Zel"""
+)
+_PLACE_MIDDLES = _words("ar el en er ey in ing ol ow")
+_PLACE_ENDS = _words(
+    """beck bourne bridge brook bury cliff combe cote croft dale field ford gate haven holt hurst
+    leigh mead mere minster moor mouth ridge shaw stead stow thorpe vale wick worth"""
+)
+PLACES = [start + end for start in _PLACE_STARTS for end in _PLACE_ENDS]
 
 CODE_MINERALS = _words(
     """AGATE AMBER BASALT BERYL BRONZE CHALK COBALT COPPER CORAL FLINT GARNET GRANITE GYPSUM INDIGO IVORY
@@ -95,15 +95,36 @@ def place(dice: Dice) -> str:
     return dice.pick(PLACES)
 
 
-def word_pair(dice: Dice) -> str:
-    adjectives, nouns = _pair_halves()
-    return f"{dice.pick(adjectives)}-{dice.pick(nouns)}"
+@dataclass(frozen=True, slots=True, eq=False)
+class Names:
+    """The lists from which a task draws its keys and places."""
+
+    first_words: Sequence[str]
+    second_words: Sequence[str]
+    places: Sequence[str]
+
+    def place(self, dice: Dice) -> str:
+        return dice.pick(self.places)
+
+    def word_pair(self, dice: Dice) -> str:
+        return f"{dice.pick(self.first_words)}-{dice.pick(self.second_words)}"
+
+    def distinct_word_pairs(self, rng: np.random.Generator, most: int) -> Iterator[str]:
+        firsts, seconds = self.first_words, self.second_words
+        for number in distinct_numbers(rng, len(firsts) * len(seconds), most):
+            yield f"{firsts[number % len(firsts)]}-{seconds[number // len(firsts)]}"
 
 
-def distinct_word_pairs(rng: np.random.Generator, most: int) -> Iterator[str]:
-    adjectives, nouns = _pair_halves()
-    for number in distinct_numbers(rng, len(adjectives) * len(nouns), most):
-        yield f"{adjectives[number % len(adjectives)]}-{nouns[number // len(adjectives)]}"
+@cache
+def english_names(version: int) -> Names:
+    """Version 2 has no word that may trip a content filter, and enough places for a shared context."""
+    halves = _pair_halves()
+    if version == 1:
+        return Names(*halves, PLACES)
+    harsh = set(Path(__file__).with_name("harsh_words.txt").read_text("utf-8").split())
+    adjectives, nouns = ([word for word in half if word not in harsh] for half in halves)
+    longer = map("".join, product(_PLACE_STARTS, _PLACE_MIDDLES, _PLACE_ENDS))
+    return Names(adjectives, nouns, [*PLACES, *longer])
 
 
 def distinct_numbers(rng: np.random.Generator, below: int, most: int) -> Iterator[int]:
@@ -125,7 +146,6 @@ def _asset(kind: str) -> list[str]:
     return (Path(package.origin).parent / "assets" / f"{kind}list.txt").read_text("utf-8").splitlines()
 
 
-@cache
 def _pair_halves() -> tuple[list[str], list[str]]:
     """Halves such that no key lies inside another, as red-cat would in bored-catalog."""
 

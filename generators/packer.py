@@ -14,7 +14,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from .pool import Bytes, Filler, Ints, Style, counted, escape
+from .haystacks.boundaries import ends_sentence
+from .pool import SENTENCE_END, Bytes, Filler, Ints, Style, counted, escape
 from .tokenizer import Tokenizer
 
 _ATTEMPTS = 48
@@ -22,8 +23,6 @@ _MOST_SHRINKAGE = 8  # give up if pieces have this many times more tokens apart 
 _TRIES_WITHOUT_CLOSERS = 4
 _SPARES = 48  # unused pieces that may close the gap
 _BACK_OFF = 6  # pieces that may be given back to make the gap easier to close
-_SENTENCE_ENDS = tuple(".!?。！？।؟")
-_CLOSING_MARKS = "\"'”’)）」』"
 
 
 class NoFitError(Exception):
@@ -74,6 +73,11 @@ class Frame:
 
     head: str
     tail: str
+    pad_at: int = 0
+    """Where in the tail the sentences go that make up the length of a row with a shared context."""
+
+    def padded(self, pad: str) -> "Frame":
+        return Frame(self.head, self.tail[: self.pad_at] + pad + self.tail[self.pad_at :])
 
 
 class Packer:
@@ -88,6 +92,10 @@ class Packer:
             map(style.has_usual_ending, [*texts, self._closers[0][0]])
         )
         self._cum: Ints = np.zeros(1, np.int64)
+
+    @property
+    def planted_tokens(self) -> int:
+        return sum(self._sizes)
 
     def fixed_tokens(self, frame: Frame) -> int:
         count, style = self._tokenizer.count_short, self._style
@@ -120,11 +128,11 @@ class Packer:
     def pad(self, context: PackedContext, frame: Frame, target: int) -> str:
         """Short sentences to follow a shared context, so that a shorter question also reaches `target`."""
         gap = target - self.measure(context, frame)
-        closers = _counted_closers(self._tokenizer, Style())
+        closers = _counted_closers(self._tokenizer, Style(before=frame.tail[: frame.pad_at] or SENTENCE_END))
         for attempt in range(_ATTEMPTS):
             choices = closers[attempt % len(closers) :] + closers * (1 + max(0, gap) // 32)
             text = "".join(choices[i][0] for i in _subset([size for _, size in choices], gap) or [])
-            miss = self.measure(context, Frame(frame.head, text + frame.tail)) - target
+            miss = self.measure(context, frame.padded(text)) - target
             if not miss:
                 return text
             gap -= miss
@@ -204,9 +212,7 @@ class Packer:
 
     def _set_off(self, text: str, filler: Filler, previous: int) -> str:
         guess = self._style.lead is None and previous >= 0
-        if guess and not filler.pool.text(filler.ids[previous]).rstrip(_CLOSING_MARKS).endswith(
-            _SENTENCE_ENDS
-        ):
+        if guess and not ends_sentence(filler.pool.text(filler.ids[previous])):
             return "\n" + text
         return self._style.set_off(text)
 

@@ -16,7 +16,9 @@ class PromptLayout:
     question_in_head: bool
 
 
-def lay_out(template: str | None, instruction: str, directions: str, question: str) -> PromptLayout:
+def lay_out(
+    template: str | None, instruction: str, directions: str, question: str, pad_at: int = 0
+) -> PromptLayout:
     """One pass over the template, so that braces in anyone's text stay as they are."""
     text = ""
     context_at = question_at = -1
@@ -31,4 +33,4 @@ def lay_out(template: str | None, instruction: str, directions: str, question: s
             text += question
         else:
             text += instruction if part == "{instruction}" else part
-    return PromptLayout(Frame(text[:context_at], text[context_at:]), question_at, question_first)
+    return PromptLayout(Frame(text[:context_at], text[context_at:], pad_at), question_at, question_first)

@@ -9,9 +9,10 @@ from types import ModuleType
 
 from . import tasks as built_in
 from .errors import InputError, unknown_name
+from .settings import AUTO, Settings
 from .task import Task
 
-SUITES = ("core", "ruler", "hard", "frontier", "memory")
+SUITES = ("core", "ruler", "hard", "frontier", "memory", "quick")
 _log = logging.getLogger(__name__)
 
 
@@ -52,6 +53,13 @@ def select_tasks(tasks: str | Iterable[str] | None = None, suite: str | None = N
             "suite", suite, dict.fromkeys(name for task in all_tasks() for name in task.suites)
         )
     return [task.name for task in sorted(members, key=lambda task: "core" not in task.suites)]
+
+
+def suite_settings(suite: str | None) -> Settings:
+    """Return the settings that a suite has unless the user gives others."""
+    if (suite or "").strip().lower() == "quick":
+        return Settings(questions_per_context=AUTO)
+    return Settings()
 
 
 def built_in_tasks(names: Iterable[str]) -> list[Task]:

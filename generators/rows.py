@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
 from threading import RLock
@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from ..scorers.registry import get_scorer
-from . import conversation
+from . import conversation, sharing
 from .checks import MAX_LENGTH, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
 from .haystacks.choose import cached, choose_haystack
 from .haystacks.haystack import Haystack, HaystackSpec
 from .haystacks.lookalikes import Lookalikes
+from .names import english_names
 from .packer import Frame, NoFitError, PackedContext, Packer
 from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
@@ -29,12 +30,12 @@ from .tokenizer import load_tokenizer
 from .versions import task_for
 
 _ONE_THREAD = RLock()  # models that are probed side by side share the haystacks, and their caches
-_GOLDEN = (math.sqrt(5) - 1) / 2
 _SIZE_STEP = 32_768  # lengths that round up to the same multiple share one haystack
 _REDRAWS = 64
 _LEAST_FILL = 24
 _SHARED_PAD = 12  # left free after a shared context, since a gap of one token cannot be closed
 _MAX_DISTRACTORS = 64
+_SAMPLE_PUZZLES = 8
 
 
 def make_row(task: str, length: int, index: int, settings: Settings) -> Row:
@@ -51,12 +52,30 @@ def minimum_length(task: str, settings: Settings) -> int:
         return RowMaker(task, 1, settings).minimum()
 
 
+def questions_in_context(task: str, length: int, settings: Settings) -> int:
+    """Count the rows that share each context, without making one. Context `i` starts at `i` times that."""
+    with _ONE_THREAD:
+        return RowMaker(task, length, settings).questions
+
+
+def sharing_changes_task(task: str, length: int, settings: Settings) -> bool:
+    """Say whether the shared contexts hold more puzzles than a single row's, which makes another test."""
+    with _ONE_THREAD:
+        maker = RowMaker(task, length, settings)
+        if maker.questions == maker.task.questions_per_context:
+            return False
+        return not maker.task.dense or maker.questions > maker.capacity.unchanged
+
+
 @dataclass(frozen=True, slots=True)
 class _Packed:
     puzzles: list[Puzzle]
     prompts: list[PromptLayout]
     context: PackedContext
     pads: list[str]
+
+
+_Drawn = tuple[list[Puzzle], list[PromptLayout], Packer, Draw]
 
 
 class RowMaker:
@@ -75,10 +94,8 @@ class RowMaker:
         if self.task.conversation:
             self._tokenizer = conversation.turn_counter(self._tokenizer, self._framed)
         knobs = knobs_of(self.task, settings)
-        self._reply_budget = self.task.reply_budget(knobs)
+        self._reply_budget = self.task.reply_budget(knobs, length)
         self._room = max(0, self._sizing.our_tokens(length - self._reserve(self._reply_budget)))
-        asked = settings.questions_per_context if self.task.can_share else 1
-        self._group = max(asked, self.task.questions_per_context)
         self._identity = [settings.seed, zlib.crc32(self.task.name.encode()), self.task.version, length]
         self._first_depth = self._rng(0, _REDRAWS).random()
         self._spec = HaystackSpec(
@@ -90,14 +107,41 @@ class RowMaker:
             settings.question,
             settings.answer,
             settings.qa_source,
+            english_names(self.task.names_version),
         )
+
+    @cached_property
+    def questions(self) -> int:
+        """The number of rows that share each context."""
+        if not self.task.dense or self.settings.questions_per_context == 1:
+            return sharing.sparse_questions(self.task, self.settings)
+        return sharing.dense_questions(self.capacity, self.settings)
+
+    @property
+    def capacity(self) -> sharing.Capacity:
+        """It is measured on a few sample puzzles, for which the smallest haystack will do."""
+
+        def measure() -> sharing.Capacity:
+            sample = RowMaker(self.task.name, self.length, replace(self.settings, depths=None, seed=0))
+            sample._spec = replace(sample._spec, size=_SIZE_STEP)
+            slots = {n: sharing.slot(n, 0, ()) for n in range(_SAMPLE_PUZZLES)}
+            puzzles, prompts, packer, _ = sample._build(slots, 0)
+            around = packer.fixed_tokens(prompts[0].frame) - packer.planted_tokens + puzzles[0].least_fill
+            puzzles_in_all = (self._room - around) * _SAMPLE_PUZZLES / max(1, packer.planted_tokens)
+            share = self._lookalike_percent / 100 if self.task.takes_haystack else 1
+            fitting = int(puzzles_in_all * self.task.asked_share)
+            return sharing.Capacity(fitting, min(fitting, int(puzzles_in_all * share)))
+
+        return cached(("capacity", self.task.name, self.length, repr(self.settings)), 0, measure)
 
     def minimum(self) -> int:
         """The shortest length at which rows can be made: a generous bound, from a few sample rows."""
-        sample = RowMaker(self.task.name, min(self.length, _SIZE_STEP), self.settings)
+        # A dense task shares only as many questions as fit.
+        settings = replace(self.settings, questions_per_context=1) if self.task.dense else self.settings
+        sample = RowMaker(self.task.name, min(self.length, _SIZE_STEP), settings)
         sample._identity[-1] = 0  # the same samples at every length, so that the minimum named also passes
         needs = []
-        for group in range(max(2, 12 // self._group)):
+        for group in range(max(2, 12 // sample.questions)):
             puzzles, prompts, packer, _ = sample._draw(group, 0)
             for puzzle, prompt in zip(puzzles, prompts, strict=True):
                 tokens = packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + _SHARED_PAD
@@ -118,42 +162,51 @@ class RowMaker:
             )
 
     def rows(self, indices: Iterable[int]) -> Iterator[Row]:
-        for group, members in groupby(indices, lambda index: index // self._group):
-            with _ONE_THREAD:
-                packed = self._pack(group)
-                context = packed.context.text()
+        for packed, members in self._contexts(indices):
+            context = packed.context.text()
             for index in members:
                 yield self._row(index, packed, context)
 
     def lines(self, indices: Iterable[int]) -> Iterator[list[Bytes]]:
-        """Each row as parts that join into one line of JSON. Much faster than encoding `rows`.
-
-        It is for `generate`, which calls it on one thread, so it takes no lock.
-        """
-        for group, members in groupby(indices, lambda index: index // self._group):
-            packed = self._pack(group)
+        """Each row as parts that join into one line of JSON. Much faster than encoding `rows`."""
+        for packed, members in self._contexts(indices):
             body, chars = packed.context.render()
             for index in members:
                 yield self._line(index, packed, body, chars)
+
+    def _contexts(self, indices: Iterable[int]) -> Iterator[tuple[_Packed, Iterator[int]]]:
+        """Pack each context once, and give it with those of the indices that share it."""
+        with _ONE_THREAD:
+            questions = self.questions
+        for group, members in groupby(indices, lambda index: index // questions):
+            with _ONE_THREAD:
+                packed = self._pack(group)
+            yield packed, members
 
     @cached_property
     def _haystack(self) -> Haystack:
         return choose_haystack(self.task.haystack, self._spec, self.settings)
 
+    @property
+    def _lookalike_percent(self) -> float:
+        given = self.settings.lookalikes
+        return given if given is not None and self.task.takes_lookalikes else self.task.lookalikes
+
     @cached_property
     def _lookalikes(self) -> Lookalikes | None:
-        task, given = self.task, self.settings.lookalikes
-        percent = given if given is not None and task.takes_lookalikes else task.lookalikes
+        task, percent = self.task, self._lookalike_percent
         if not percent:
             return None
         inputs = self._haystack, self._spec, self.length, self._room, percent
         return cached((task.name, task.version, *inputs), self._spec.size, lambda: Lookalikes(task, *inputs))
 
-    def _filler(self, puzzle: Puzzle, draw: Draw) -> Callable[[int], Filler]:
+    def _filler(self, puzzle: Puzzle, draw: Draw, packer: Packer) -> Callable[[int], Filler]:
         if puzzle.fill:
             return puzzle.fill
         if self._lookalikes:
-            return partial(self._lookalikes.fill, draw.rng, draw.taken)
+            # In a dense task the asked puzzles take the place of look-alikes, however many they are.
+            asked = packer.planted_tokens if self.task.dense else 0
+            return partial(self._lookalikes.fill, draw.rng, draw.taken, asked)
         if not self._haystack.fill:
             raise TypeError(f"{self.task.name} has no filler: its haystack or its puzzle must give one")
         return partial(self._haystack.fill, draw.rng)
@@ -164,31 +217,48 @@ class RowMaker:
         words = np.array([seed >> 32, seed & 0xFFFFFFFF, *rest, index, attempt], np.uint32)
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(words)))
 
-    def _draw(self, group: int, attempt: int) -> tuple[list[Puzzle], list[PromptLayout], Packer, Draw]:
-        haystack, grid = self._haystack, self.settings.depths or ()
+    def _draw(self, group: int, attempt: int) -> _Drawn:
+        place = partial(sharing.slot, first_depth=self._first_depth, grid=self.settings.depths or ())
+        if self.task.dense and self.questions > 1:
+            place = partial(sharing.shared_slot, **place.keywords, questions=self.questions)
+        indices = range(group * self.questions, (group + 1) * self.questions)
+        return self._build({index: place(index) for index in indices}, attempt)
+
+    def _build(self, slots: dict[int, sharing.Slot], attempt: int) -> _Drawn:
+        haystack, grid = self._haystack, len(self.settings.depths or ())
         taken: set[str] = set()
-        puzzles = []
-        for index in range(group * self._group, (group + 1) * self._group):
-            # The golden ratio's multiples are evenly spread however few of them are taken.
-            depth = grid[index % len(grid)] if grid else 100 * ((self._first_depth + index * _GOLDEN) % 1)
-            rng = self._rng(index, attempt)
-            draw = Draw(rng, index, self.length, depth, len(grid), self._spec, haystack, taken, self._room)
-            puzzles.append(self.task.build(draw))
-            check_puzzle(self.task, puzzles[-1])
+        draws = [
+            Draw(
+                self._rng(index, attempt),
+                number,
+                self.length,
+                depth,
+                grid,
+                self._spec,
+                haystack,
+                taken,
+                self._room,
+            )
+            for index, (number, depth) in slots.items()
+        ]
+        together = self.task.build_together
+        puzzles = together(draws) if together else list(map(self.task.build, draws))
+        for puzzle in puzzles:
+            check_puzzle(self.task, puzzle)
         instruction = puzzles[0].instruction or self.task.instruction
         template = conversation.TEMPLATE if self.task.conversation else self.settings.template
-        directions = self.task.directions
-        prompts = [lay_out(template, instruction, directions, puzzle.question) for puzzle in puzzles]
+        directions, pad_at = self.task.directions, conversation.PAD_AT if self.task.conversation else 0
+        prompts = [lay_out(template, instruction, directions, puzzle.question, pad_at) for puzzle in puzzles]
         planted = [item for puzzle in puzzles for item in (*puzzle.evidence, *puzzle.decoys)]
-        return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draw
+        return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draws[-1]
 
     def _pack(self, group: int) -> _Packed:
         for attempt in range(_REDRAWS):  # near the minimum length, an unusually long puzzle may not fit
             puzzles, prompts, packer, draw = self._draw(group, attempt)
-            fill = self._filler(puzzles[0], draw)
+            fill = self._filler(puzzles[0], draw, packer)
             goals = [(prompt.frame, self._target(p)) for prompt, p in zip(prompts, puzzles, strict=True)]
             try:
-                if self._group == 1:
+                if self.questions == 1:
                     return _Packed(puzzles, prompts, packer.pack(goals[0][0], fill, goals[0][1]), [""])
                 frame, target = min(goals, key=lambda goal: goal[1] - packer.fixed_tokens(goal[0]))
                 context = packer.pack(frame, fill, target - _SHARED_PAD)
@@ -240,9 +310,9 @@ class RowMaker:
 
     def _fields(self, index: int, packed: _Packed, chars: int) -> tuple[dict[str, Any], Frame]:
         """All of a row but its input, and the text around its context of `chars` characters."""
-        group, member = divmod(index, self._group)
+        group, member = divmod(index, self.questions)
         puzzle, prompt, pad = packed.puzzles[member], packed.prompts[member], packed.pads[member]
-        frame = Frame(prompt.frame.head, pad + prompt.frame.tail)
+        frame = prompt.frame.padded(pad)
         first = sum(len(other.evidence) + len(other.decoys) for other in packed.puzzles[:member])
         question_at = prompt.question_at + (0 if prompt.question_in_head else chars + len(pad))
         meta: dict[str, object] = {"reply_tokens": self._reply_tokens(puzzle), **puzzle.meta}
@@ -267,7 +337,7 @@ class RowMaker:
             "answer_prefix": puzzle.answer_prefix,
             "scorer": self.task.scorer,
             "meta": json.dumps(meta),
-            "context_id": f"{cell}-c{group}" if self._group > 1 else f"{cell}-{index}",
+            "context_id": f"{cell}-c{group}" if self.questions > 1 else f"{cell}-{index}",
             "context_span": (len(frame.head), len(frame.head) + chars),
             "question_span": (question_at, question_at + len(puzzle.question)),
         }

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Final, Literal
 
 Knob = int | float | str | bool
 
 # Part of the default reserve: room for a chat template and the answer prefix.
 TEMPLATE_TOKENS = 64
+
+AUTO: Final = "auto"
+MAX_QUESTIONS_PER_CONTEXT = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +46,9 @@ class Settings:
     template: str | None = None
     """The whole prompt, with `{context}` and `{question}`."""
     qa_source: str | None = None
-    questions_per_context: int = 1
-    """Consecutive rows that share one context, so that prompt caching applies."""
+    questions_per_context: int | Literal["auto"] = 1
+    """Consecutive rows that share one context, so that prompt caching applies. With `auto`, dense tasks
+    share as many as the length bears, and other tasks do not share."""
     knobs: Mapping[str, Mapping[str, Knob]] = field(default_factory=dict)
     """By task, such as `{"vt": {"hops": 8}}`."""
     sizing: Mapping[str, Sizing] = field(default_factory=dict)

@@ -16,7 +16,8 @@ def solve_row(row: Row, context: str) -> list[str] | None:
     """The answers that `context` (the row's, or part of it) gives. `None` if the task has no solver."""
     if row.imported:  # in words that our solvers do not know
         return None
-    task = get_task(row.task)
+    latest = get_task(row.task)
+    task = next((task for task in latest.earlier if task.version == row.task_version), latest)
     if task.takes_needle and (needle := read_meta(row.meta).needle) is not None:
         return solve_worded(context, row.question, needle) if needle else None
     return task.solve(context, row.question) if task.solve else None

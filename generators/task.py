@@ -8,6 +8,7 @@ from typing import Any
 from .dice import Dice
 from .errors import InputError
 from .haystacks.haystack import Haystack, HaystackSpec
+from .names import Names
 from .packer import Planted
 from .pool import Filler
 from .settings import Knob
@@ -17,6 +18,11 @@ FINAL_LINE = 'End your reply with a line that starts with "Answer:" and gives'
 
 # The usual percentage of look-alikes. At 128K a filter that keeps 4,000 tokens then keeps a tenth of them.
 LOOKALIKES = 30
+
+
+def growth(length: int) -> int:
+    """Return a number that is 0 up to 4K, 6 at 32K, 13 at 128K and 42 at 2M."""
+    return round(6 * math.pow(max(1, length / 4096), 1 / 3)) - 6
 
 
 class OutOfNamesError(InputError):
@@ -59,6 +65,7 @@ class Draw(Dice):
     """What a task may use to make one row. All chance must come from `rng`."""
 
     index: int
+    """The row's number. In a dense task's shared contexts, the context's number plus the question's."""
     length: int
     depth: float
     grid: int
@@ -84,9 +91,13 @@ class Draw(Dice):
     def knobs(self) -> Mapping[str, Any]:
         return dict(self.spec.knobs)
 
+    @property
+    def names(self) -> Names:
+        return self.spec.names
+
     def grown(self, count: int) -> int:
-        """A count that is as given up to 4K, and rises slowly: by 13 at 128K, and by 42 at 2M."""
-        return count + round(6 * math.pow(max(1, self.length / 4096), 1 / 3)) - 6
+        """A count that is as given up to 4K, and rises slowly."""
+        return count + growth(self.length)
 
     def fresh(self, make: Callable[[Dice], str]) -> str:
         """A key or value that is nowhere else in the context."""
@@ -120,6 +131,16 @@ class Draw(Dice):
             return self.in_order(texts, anchor)
         return list(map(Planted, texts, sorted(self.rng.uniform(0, 100, len(texts)).tolist())))
 
+    def anchor(self, count: int) -> int:
+        """Choose which of `count` texts to put at this row's depth, for `in_order` to spread them evenly."""
+        return int(self.rng.binomial(count - 1, self.depth / 100))
+
+    def across(self, texts: Sequence[str]) -> list[Planted]:
+        """As `spread`, but one of the texts lies at this row's depth, and is listed first."""
+        anchor = 0 if self.grid else self.anchor(len(texts))
+        planted = self.in_order(texts, anchor)
+        return [planted.pop(anchor), *planted]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
@@ -137,6 +158,8 @@ class Task:
     reply_tokens: int = 256
     more_reply_tokens: Mapping[str, int] = field(default_factory=dict)
     """By knob: what the reply needs for each step above the knob's default."""
+    reply_growth: Callable[[int], int] = lambda _: 0
+    """Takes a length, and gives the further tokens that a reply needs there."""
     knobs: Mapping[str, Dial] = field(default_factory=dict)
     suites: tuple[str, ...] = ()
     version: int = 1
@@ -146,6 +169,14 @@ class Task:
     """True if each answer occurs just once in the context, which `verify` then checks."""
     can_share: bool = False
     """True if several puzzles can sit in one context without changing each other's answers."""
+    dense: bool = False
+    """True if the context is full of puzzles that could be asked, so that asking more adds nothing to it."""
+    asked_share: float = 0.8
+    """The most of a dense task's context that the asked puzzles may take."""
+    build_together: Callable[[Sequence[Draw]], list[Puzzle]] | None = None
+    """Draws all the puzzles of one context, if they have parts in common."""
+    names_version: int = 1
+    """Which lists `Draw.names` has: see `names.english_names`."""
     questions_per_context: int = 1
     takes_needle: bool = False
     """True if `--needle`, `--question` and `--answer` reword it."""
@@ -175,6 +206,11 @@ class Task:
         """The next version. It keeps this one, so that the old rows can still be made."""
         return replace(self, version=self.version + 1, earlier=(*self.earlier, self), **changes)
 
-    def reply_budget(self, knobs: Mapping[str, Any]) -> int:
+    def densified(self, **changes: Any) -> "Task":
+        """Return the next version, which is dense and has the present lists of names."""
+        return self.revised(dense=True, names_version=2, **changes)
+
+    def reply_budget(self, knobs: Mapping[str, Any], length: int = 0) -> int:
         steps = {name: max(0, knobs[name] - self.knobs[name].default) for name in self.more_reply_tokens}
-        return self.reply_tokens + int(sum(self.more_reply_tokens[name] * steps[name] for name in steps))
+        for_knobs = int(sum(self.more_reply_tokens[name] * steps[name] for name in steps))
+        return self.reply_tokens + for_knobs + self.reply_growth(length)

@@ -5,12 +5,15 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+_SENTENCE_ENDS = ".!?。！？।؟"
+_CLOSING_MARKS = "\"'”’)）」』"
 _LONGEST_PIECE = 600
 _LONGEST_RECORD = 1600  # the packer could not close the gap that a longer piece leaves
 _SHORTEST_PIECE = 12
 _BOUNDARY = re.compile(
     r"""(?:[.!?…।؟][\"'”’»)\]]*(?=\s+(?P<next>\S))|[。！？][”’」』）]*|(?<=\S)(?=[ \t]*\n[ \t]*\n))"""
 )
+_AFTER_MARK = re.compile(r"(?<=[.!?।؟] )|(?<=[。！？\n])")
 _TITLES = r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|No|Fig|Gen|Sen|Rev|Jr|vs|e\.g|i\.e|\d))\.$"
 _MORE_ABBREVIATIONS = re.compile(
     rf"{_TITLES}|\b\w{{1,2}}\.\w{{1,2}}\.$|\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Sr|Sra|Mme|Mlle|Hr"
@@ -40,6 +43,15 @@ def pieces(text: str) -> Iterator[str]:
     for structured, run in groupby(blocks, is_structured):
         joined = "".join(run)
         yield from _records(joined) if structured else sentences(joined, _ABBREVIATIONS)
+
+
+def quick_sentences(text: str) -> list[str]:
+    """Cut after every sentence mark and line break, abbreviations or not. The pieces join into the text."""
+    return _AFTER_MARK.split(text)
+
+
+def ends_sentence(text: str) -> bool:
+    return text.rstrip(_CLOSING_MARKS).endswith(tuple(_SENTENCE_ENDS))
 
 
 def is_structured(text: str) -> bool:

@@ -2,11 +2,12 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ..names import Names, english_names
 from ..pool import Filler, Ints, Pool, Style, counted, ranges
 from ..settings import Knob
 from ..tokenizer import Tokenizer
@@ -31,6 +32,7 @@ class HaystackSpec:
     question: str | None = None
     answer: str | None = None
     qa_source: str | None = None
+    names: Names = field(default_factory=lambda: english_names(1))
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.size, zlib.crc32(purpose.encode())])

@@ -60,8 +60,8 @@ class Lookalikes:
         self._sizes, self._together = np.array(sizes, np.int64), np.array(together, bool)
         self._starts = len(self._pool) - len(own) + np.cumsum(self._sizes) - self._sizes
 
-    def fill(self, rng: np.random.Generator, taken: set[str], room: int) -> Filler:
-        """`taken` holds the names of the asked puzzles."""
+    def fill(self, rng: np.random.Generator, taken: set[str], asked: int, room: int) -> Filler:
+        """`taken` holds the names of the asked puzzles, of which `asked` tokens count to the share."""
         clashing = [number for name in taken for number in self._users.get(name, ())]
         order = rng.permutation(np.delete(np.arange(len(self._sizes)), clashing))
         tokens = self._pool.tokens
@@ -70,7 +70,7 @@ class Lookalikes:
             openings = self._starts[order]
             ids, _, used = self._scattered(rng, order, room - SLACK_PIECES * tokens[openings].mean())
             return Filler(self._pool, np.concatenate([ids, openings[used:][:SPARE_PIECES]]), keep=len(ids))
-        ids, places, _ = self._scattered(rng, order, self._share * room)
+        ids, places, _ = self._scattered(rng, order, self._share * room - (1 - self._share) * asked)
         rest = room - int(tokens[ids].sum())
         prose = self._haystack.fill(rng, rest).ids
         return Filler(self._pool, np.insert(prose, tokens[prose].cumsum().searchsorted(places * rest), ids))

@@ -10,6 +10,13 @@ TOPICS = listed(
     beehives, clocks, bridges, tulips, foxes, windmills, lanterns, trains, whales, pianos, maps, caves,
     herons, markets"""
 )
+MORE_TOPICS = listed(
+    """waterfalls, owls, castles, violins, deserts, canals, meadows, telescopes, swans, harbours, mushrooms,
+    balloons, islands, fountains, badgers, sundials, vineyards, tortoises, rainbows, barges, puppets, oaks,
+    dolphins, cathedrals, marshes, fireflies, trams, pebbles, sunflowers, hedgehogs, carousels, geysers,
+    lagoons, sparrows, tapestries, wells, canyons, ponies, statues, ferns, icebergs, crickets, gondolas,
+    cellars, seashells, moths, towers, willows"""
+)
 
 # For each format: what joins its sentences, its openings and its endings.
 _FORMATS = {
@@ -123,9 +130,29 @@ _SLOTS = {
 }
 _SLOTS["Time"] = [text[0].upper() + text[1:] for text in _SLOTS["time"]]
 _SLOT = re.compile(r"\{(\w+)\}")
+_BEFORE_VOWEL = re.compile(r"\b([Aa])(?= [aeiouAEIO])")
+_SENTENCE_TOKENS = 12.5
 
 
 def write(dice: Dice, form: str, topic: str) -> str:
     joint, openings, endings = _FORMATS[form]
     text = joint.join([dice.pick(openings), *dice.sample(_MIDDLES, dice.number(3, 4)), dice.pick(endings)])
+    return _filled(dice, text, topic)
+
+
+def write_at_length(dice: Dice, form: str, topic: str, tokens: float) -> str:
+    """Write about so many tokens, but at least five sentences."""
+    joint, openings, endings = _FORMATS[form]
+    count = max(dice.number(3, 4), round(tokens / _SENTENCE_TOKENS * dice.rng.uniform(0.75, 1.25)) - 2)
+    middles = [text for _ in range(0, count, len(_MIDDLES)) for text in dice.shuffled(_MIDDLES)]
+    text = _filled(dice, joint.join([dice.pick(openings), *middles[:count], dice.pick(endings)]), topic)
+    return with_articles(text)
+
+
+def with_articles(text: str) -> str:
+    """Turn "a" into "an" before a vowel."""
+    return _BEFORE_VOWEL.sub(r"\1n", text)
+
+
+def _filled(dice: Dice, text: str, topic: str) -> str:
     return _SLOT.sub(lambda slot: topic if slot[1] == "topic" else dice.pick(_SLOTS[slot[1]]), text)

@@ -1,5 +1,6 @@
 import re
 
+from .knowledge import LINKS
 from .text import sentences_with
 
 # The solver's own everyday knowledge: a word of the question, and a word that would show it.
@@ -14,6 +15,20 @@ _PERSON = re.compile(
     r"([A-Z][a-z]+(?: [A-Z][a-z]+)?) (?:came back from leave|described queuing|still keeps a ticket"
     r"|left early on|was late after|keeps at home|is still proud|finally managed|on achieving)"
 )
+_NO_FACT = re.compile(
+    "never been abroad|only from books|jigsaw|stranger|a programme|cartoon|had to ask|quiz question"
+    "|could not|whose hero|never set foot|by mistake|never heard|unopened|thought that|walked past"
+)
+_FULL_NAME = re.compile(r"\b(?!Everyone)[A-Z][a-z]+ [A-Z][a-z]+")
+
+
+def solve_linked(context: str, question: str) -> list[str]:
+    named = {
+        topic: thing for links in LINKS.values() for topic, thing in links.items() if f" {topic}" in question
+    }
+    thing = named[max(named, key=len)]  # "India" is also part of "Indian" and "Indiana"
+    facts = [sentence for sentence in sentences_with(context, f" {thing}") if not _NO_FACT.search(sentence)]
+    return [name for fact in facts for name in _FULL_NAME.findall(fact.replace(thing, "it"))]
 
 
 def solve(context: str, question: str) -> list[str]:

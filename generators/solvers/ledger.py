@@ -19,7 +19,7 @@ def solve(context: str, question: str) -> list[str]:
         if goods.search(deed) and not _NO_PURCHASE.search(deed)
     ]
     if "the most" in question:
-        counts = Counter(branch for _, branch in purchases)
+        counts = Counter(branch for _, branch in purchases if branch in question)
         return [branch for branch in counts if counts[branch] == max(counts.values())]
     asked = re.findall(r"the (\w+) branch", question)[0]
     by_month = Counter(month for month, branch in purchases if branch == asked)

@@ -1,10 +1,15 @@
 """From an agent's tool calls, of which some failed or were retried, give the stock of one item."""
 
 import json
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from .. import conversation, names
+from ..conversation import LONGEST_GROWING
 from ..dice import Dice
-from ..haystacks.haystack import Haystack
+from ..haystacks.haystack import Haystack, belongs_to_filler
 from ..solvers.agent import solve
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
@@ -26,65 +31,119 @@ _ERRORS = (
 _TAGS = ("fragile", "keep dry", "store this way up", "seasonal", "sold by the dozen", "needs two to lift")
 _DONE = ("Done.", "That is recorded now.", "All set. The system has it.", "It went through.")
 _FAILED = ("That did not go through, and I have left it there.", "I could not do that just now.")
+_MOST_EXCHANGES = 350  # of five turns each, on average
+_EXCHANGE_TOKENS = 170  # with one entry
+_ENTRY_TOKENS = 56  # for each further one
 
 
 def _receipt(dice: Dice) -> str:
     return f"R{names.variable(dice)}{dice.number(10, 99)}"
 
 
+class _Entry(NamedTuple):
+    """One thing that the user asks for, and what a tool is then given and gives back."""
+
+    request: str
+    arguments: dict[str, object]
+    result: dict[str, object]
+
+
+def _listing(dice: Dice, sku: str, units: int) -> _Entry:
+    request = dice.pick(("Please list a new item", f"{names.person(dice)} wants a new item in the system"))
+    tags = dice.sample(_TAGS, dice.number(0, 5))
+    notes = f" Tag it: {', '.join(tags)}." if tags else ""
+    arguments = {"sku": sku, "units": units, "tags": tags}
+    return _Entry(f"{request}: {sku}, with {units} units to start with.{notes}", arguments, {})
+
+
+def _adjustment(dice: Dice, sku: str, change: int, receipt: str) -> _Entry:
+    slots = {"sku": sku, "person": names.person(dice), "place": names.place(dice)}
+    request = dice.pick(_ARRIVALS if change > 0 else _DEPARTURES).format(units=abs(change), **slots)
+    return _Entry(request, {"sku": sku, "change": change}, {"receipt": receipt})
+
+
+def _relabelling(sku: str, new: str) -> _Entry:
+    request = f"The supplier has changed its codes, so {sku} should be listed as {new} from now on."
+    return _Entry(request, {"sku": sku, "new_sku": new}, {})
+
+
+def _voiding(dice: Dice, receipt: str) -> _Entry:
+    request = f"{names.person(dice)} says that the entry with receipt {receipt} was a mistake. Undo it."
+    return _Entry(request, {"receipt": receipt}, {})
+
+
+def _other_entry(dice: Dice, tool: str) -> _Entry:
+    """Make an entry about an item that is never asked about."""
+
+    def unasked(make: Callable[[Dice], str]) -> str:
+        return next(filter(belongs_to_filler, iter(lambda: make(dice), None)))
+
+    if tool == "create_item":
+        return _listing(dice, unasked(names.code), dice.number(30, 90) * 10)
+    if tool == "adjust_stock":
+        return _adjustment(
+            dice, unasked(names.code), dice.number(2, 19) * dice.pick((1, -1)), unasked(_receipt)
+        )
+    if tool == "relabel_item":
+        return _relabelling(unasked(names.code), unasked(names.code))
+    return _voiding(dice, unasked(_receipt))
+
+
+def _in_batch(draw: Draw, tool: str, own: _Entry) -> _Entry:
+    """Put the entry among as many others as keep a long conversation to about `_MOST_EXCHANGES`."""
+    usual = (min(draw.room, LONGEST_GROWING) / _MOST_EXCHANGES - _EXCHANGE_TOKENS) / _ENTRY_TOKENS
+    count = int(max(0, usual) * draw.rng.uniform(0.7, 1.3) + draw.rng.random())
+    if not count:
+        return own
+    entries = [_other_entry(draw, tool) for _ in range(count)]
+    entries.insert(draw.number(0, count), own)
+    result: dict[str, object] = {"receipts": [e.result["receipt"] for e in entries]} if own.result else {}
+    return _Entry(" ".join(e.request for e in entries), {"entries": [e.arguments for e in entries]}, result)
+
+
 class _Item:
     """One item of stock, with the exchanges about it."""
 
-    def __init__(self, draw: Draw) -> None:
-        self._draw, self.sku, self.units = draw, draw.fresh(names.code), draw.number(30, 90) * 10
+    def __init__(self, draw: Draw, batched: bool) -> None:
+        self._draw, self._batched = draw, batched
+        self.sku, self.units = draw.fresh(names.code), draw.number(30, 90) * 10
         self.exchanges: list[str] = []
         self.voidable: list[tuple[str, int]] = []
-        request = draw.pick(
-            ("Please list a new item", f"{names.person(draw)} wants a new item in the system")
-        )
-        tags = draw.sample(_TAGS, draw.number(0, 5))
-        call = self._call(
-            "create_item", {"sku": self.sku, "units": self.units, "tags": tags}, {"status": "ok"}
-        )
-        notes = f" Tag it: {', '.join(tags)}." if tags else ""
-        self._say(
-            f"{request}: {self.sku}, with {self.units} units to start with.{notes}", [call], draw.pick(_DONE)
-        )
+        request, arguments, _ = self._sent("create_item", _listing(draw, self.sku, self.units))
+        self._say(request, [self._call("create_item", arguments, {"status": "ok"})], draw.pick(_DONE))
 
     def adjust(self) -> None:
         draw, receipt = self._draw, self._draw.fresh(_receipt)
         change = draw.number(2, 19) * (1 if self.units < 200 else draw.pick((1, -1)))
-        slots = {"sku": self.sku, "person": names.person(draw), "place": names.place(draw)}
-        request = draw.pick(_ARRIVALS if change > 0 else _DEPARTURES).format(units=abs(change), **slots)
-        if self._try(request, "adjust_stock", {"sku": self.sku, "change": change}, {"receipt": receipt}):
+        if self._try("adjust_stock", _adjustment(draw, self.sku, change, receipt)):
             self.units += change
             self.voidable.append((receipt, change))
 
     def relabel(self) -> None:
         new = self._draw.fresh(names.code)
-        request = f"The supplier has changed its codes, so {self.sku} should be listed as {new} from now on."
-        if self._try(request, "relabel_item", {"sku": self.sku, "new_sku": new}, {}):
+        if self._try("relabel_item", _relabelling(self.sku, new)):
             self.sku = new
 
     def void(self) -> None:
         receipt, change = self._draw.pick(self.voidable)
-        request = (
-            f"{names.person(self._draw)} says that the entry with receipt {receipt} was a mistake. Undo it."
-        )
-        if self._try(request, "void_adjustment", {"receipt": receipt}, {}):
+        if self._try("void_adjustment", _voiding(self._draw, receipt)):
             self.units -= change
             self.voidable.remove((receipt, change))
 
-    def _try(self, request: str, tool: str, arguments: dict[str, object], result: dict[str, str]) -> bool:
-        """Whether the change was made in the end."""
+    def _sent(self, tool: str, entry: _Entry) -> _Entry:
+        return _in_batch(self._draw, tool, entry) if self._batched else entry
+
+    def _try(self, tool: str, entry: _Entry) -> bool:
+        """Return whether the change was made in the end."""
+        request, arguments, result = self._sent(tool, entry)
         draw, chance, ok = self._draw, self._draw.rng.random(), {"status": "ok", **result}
-        error = {"status": "error", "message": draw.pick(_ERRORS)}
+        error: dict[str, object] = {"status": "error", "message": draw.pick(_ERRORS)}
         if chance < 0.4:
             results = [ok]
         elif chance < 0.6:
             results = [error, ok]
         elif chance < 0.72:
-            silence = {
+            silence: dict[str, object] = {
                 "status": "timeout",
                 "message": "No reply in time. The call may have been carried out.",
             }
@@ -97,7 +156,7 @@ class _Item:
         self._say(request, [self._call(tool, arguments, outcome) for outcome in results], remark)
         return worked
 
-    def _call(self, tool: str, arguments: dict[str, object], result: dict[str, str]) -> str:
+    def _call(self, tool: str, arguments: dict[str, object], result: dict[str, object]) -> str:
         call = names.letters_and_digits(self._draw, 9)  # Mistral takes no other form of id
         trace = {"server": f"stock-{self._draw.number(1, 12)}", "latency_ms": self._draw.number(9, 1400)}
         return f"Call {call}: {tool} {json.dumps(arguments)}\nResult {call}: {json.dumps(result | trace)}"
@@ -106,10 +165,12 @@ class _Item:
         self.exchanges.append("\n".join([f"User: {request}", *calls, f"Assistant: {remark}"]))
 
 
-def _build(draw: Draw) -> Puzzle:
-    item = _Item(draw)
+def _build(draw: Draw, batched: bool = False) -> Puzzle:
+    item, requests = _Item(draw, batched), draw.knobs["requests"]
+    # With so few exchanges in all, an item's must grow more slowly, or too few items could be asked about.
+    requests = requests + round(math.log(max(1, draw.length / 4096), 3)) if batched else draw.grown(requests)
     first_sku, first_units = item.sku, item.units
-    for step in range(draw.grown(draw.knobs["requests"])):
+    for step in range(requests):
         chance = draw.rng.random()
         if item.voidable and chance < 0.2:
             item.void()
@@ -122,7 +183,7 @@ def _build(draw: Draw) -> Puzzle:
     return Puzzle(
         question=f"How many units does the system now hold of the item that was first listed as {first_sku}?",
         outputs=[str(item.units)],
-        evidence=draw.spread(item.exchanges),
+        evidence=(draw.across if batched else draw.spread)(item.exchanges),
     )
 
 
@@ -145,5 +206,8 @@ TASKS = [
         suites=("frontier",),
         conversation=True,
         lookalikes=100,
+    ).densified(
+        build=partial(_build, batched=True),
+        haystack=lambda _: Haystack(None, conversation.STYLE, belongs_to_filler),
     )
 ]

@@ -1,6 +1,5 @@
 """Set two distant clauses side by side: which is greater, which is earlier, or where they conflict."""
 
-from .. import names
 from ..packer import Planted
 from ..solvers.compare import solve
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
@@ -78,7 +77,7 @@ def _conflict(draw: Draw, sites: list[str]) -> Puzzle:
 
 
 def _build(draw: Draw) -> Puzzle:
-    sites = [draw.fresh(names.place) for _ in range(2 + draw.knobs["clauses"])]
+    sites = [draw.fresh(draw.names.place) for _ in range(2 + draw.knobs["clauses"])]
     kind = draw.turn % 3
     return _conflict(draw, sites) if kind == 2 else _ordered(draw, sites, by_date=kind == 1)
 
@@ -93,5 +92,7 @@ TASKS = [
         knobs={"clauses": Dial(6, "look-alike clauses about other contracts", low=0, high=500)},
         suites=("hard",),
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES)
+    )
+    .revised(lookalikes=LOOKALIKES)
+    .densified()
 ]

@@ -19,7 +19,7 @@ _REFUSED = (
 def _build(draw: Draw) -> Puzzle:
     usual = draw.knobs["events"]
     fewest, most = max(1, usual // 2), usual * 3 // 2
-    site, *elsewhere = (draw.fresh(names.place) for _ in range(3))
+    site, *elsewhere = (draw.fresh(draw.names.place) for _ in range(3))
 
     def events(count: int, sites: list[str], phrasings: tuple[str, ...]) -> list[tuple[int, str]]:
         made = []
@@ -59,5 +59,7 @@ TASKS = [
         knobs={"events": Dial(8, "matching events, from half to one and a half times this", low=2, high=200)},
         suites=("hard",),
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"events": 60})
+    )
+    .revised(lookalikes=LOOKALIKES, more_reply_tokens={"events": 60})
+    .densified()
 ]

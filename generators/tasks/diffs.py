@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .. import names
 from ..dice import Dice
 from ..haystacks.haystack import Haystack
+from ..packer import Planted
 from ..pool import Style
 from ..solvers.diffs import solve
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
@@ -30,6 +31,7 @@ _STYLE = Style(
     before="End\n\n",
     closers=tuple(f"commit 000000{number}\n{note}" for number, note in enumerate(_NOTES)),
 )
+_COMMITS_A_VALUE = 2.5  # with its reverts and the changes beside it, on average
 _PATH = -1  # a file's path is kept after its lines, so that a rename is a change like any other
 
 
@@ -45,8 +47,12 @@ def _commit(dice: Dice) -> str:
     return f"{dice.number(0x1000000, 0xFFFFFFF):x}"
 
 
-def _path(dice: Dice) -> str:
-    return f"{dice.pick(('app', 'core', 'jobs', 'lib', 'web'))}/{names.word_pair(dice).replace('-', '_')}.py"
+def _path(draw: Draw) -> str:
+    def make(dice: Dice) -> str:
+        folder = dice.pick(("app", "core", "jobs", "lib", "web"))
+        return f"{folder}/{draw.names.word_pair(dice).replace('-', '_')}.py"
+
+    return draw.fresh(make)
 
 
 class _File:
@@ -57,7 +63,7 @@ class _File:
         self._names = draw.shuffled(_NAMES)
         settings = [f"{self._name().upper()} = {self._value()}" for _ in range(draw.number(2, 4))]
         lines = [*settings, f"def {self._name()}():", f"    return {self._value()}"]
-        self.state = [*lines, draw.fresh(_path)]
+        self.state = [*lines, _path(draw)]
         added = "".join(f"\n+{line}" for line in lines)
         header = f"--- /dev/null\n+++ b/{self.state[_PATH]}\n@@ -0,0 +1,{len(lines)} @@"
         self.commits = [f"commit {draw.fresh(_commit)}\nAdd a module\n{header}{added}"]
@@ -81,9 +87,13 @@ class _File:
         self._edit(line, re.sub(r"\w+_\w+", name if old.startswith("def") else name.upper(), old), "Rename")
 
     def move(self) -> None:
-        old, new = self.state[_PATH], self._draw.fresh(_path)
+        old, new = self.state[_PATH], _path(self._draw)
         header = f"diff --git a/{old} b/{new}\nsimilarity index 100%"
         self._record(_PATH, new, f"Move a module\n{header}\nrename from {old}\nrename to {new}")
+
+    @property
+    def last(self) -> _Change:
+        return self._standing[-1]
 
     def revertible(self, line: int) -> list[_Change]:
         """Those whose result still stands, so that a revert never conflicts."""
@@ -129,7 +139,60 @@ def _build(draw: Draw) -> Puzzle:
             file.set_value(line)
         values.append(file.state[valued][-5:])
     decisive = max(step for step in range(len(values)) if values[step - 1] != values[step] or not step)
-    planted, wrong = draw.spread(file.commits, decisive), sorted(set(values) - {values[-1]})
+    planted = draw.spread(file.commits, decisive)
+    return _puzzle(draw, file, name, path, [planted.pop(decisive), *planted], values)
+
+
+def _build_even(draw: Draw) -> Puzzle:
+    """Let each value that the line ever had be as likely to stand as any other.
+
+    Every change to the line after the standing one is undone, so only the reverts show which that is.
+    """
+    file = _File(draw)
+    *settings, function, result = range(len(file.state) - 1)
+    named, valued = (function, result) if draw.turn % 2 else (draw.pick(settings),) * 2
+    name, path = re.findall(r"\w+_\w+", file.state[named])[0], file.state[_PATH]
+    changes = max(1, round(draw.grown(draw.knobs["commits"]) / _COMMITS_A_VALUE))
+    # A row's depth decides, so that the commits before and after the decisive one lie equally thick.
+    standing = draw.number(0, changes) if draw.grid else int(draw.depth / 100 * (changes + 1))
+    values, decisive = [file.state[valued][-5:]], 0
+    pending: list[_Change] = []
+    for number in range(1, changes + 1):
+        if draw.rng.random() < 0.5:
+            _side_change(draw, file, named, [line for line in (*settings, result) if line != valued])
+            pending += [file.last] if file.last.line == valued else []
+        file.set_value(valued)
+        values.append(file.state[valued][-5:])
+        pending.append(file.last)
+        if number == standing:
+            decisive, pending = len(file.commits) - 1, []
+        if draw.rng.random() < 0.2:  # so that being named in a revert does not rule a value out
+            file.revert(file.last)
+            file.revert(file.last)
+            pending[-1:] = [file.last] if pending else []
+        while pending and draw.rng.random() < 0.2:
+            file.revert(pending.pop())
+    for change in pending[::-1]:
+        file.revert(change)
+    planted = draw.in_order(file.commits, decisive)
+    return _puzzle(draw, file, name, path, [planted.pop(decisive), *planted], [*values, values[standing]])
+
+
+def _side_change(draw: Draw, file: _File, named: int, others: list[int]) -> None:
+    chance = draw.rng.random()
+    if chance < 0.3:
+        file.move()
+    elif chance < 0.65:
+        file.rename(named)
+    else:
+        file.set_value(draw.pick(others))
+
+
+def _puzzle(
+    draw: Draw, file: _File, name: str, path: str, evidence: list[Planted], values: list[str]
+) -> Puzzle:
+    """The last of the values stands."""
+    wrong = sorted(set(values) - {values[-1]})
     what = (
         f"the function {name}. What does that function return"
         if draw.turn % 2
@@ -141,7 +204,7 @@ def _build(draw: Draw) -> Puzzle:
         ),
         outputs=values[-1:],
         distractors=wrong,
-        evidence=[planted.pop(decisive), *planted],
+        evidence=evidence,
         meta={"chance": 1 / (len(wrong) + 1)},
         least_fill=draw.spec.tokenizer.count_short(file.commits[0]) * 3,
     )
@@ -164,5 +227,5 @@ TASKS = [
         knobs={"commits": Dial(8, "commits to each file up to 4K; longer rows have more", high=100)},
         suites=("frontier",),
         lookalikes=100,
-    )
+    ).densified(build=_build_even, directions=f"{FINAL_LINE} the one number asked for.")
 ]

@@ -13,7 +13,7 @@ _PHRASINGS = (
 
 def _build(draw: Draw) -> Puzzle:
     usual, limit = draw.knobs["matches"], draw.number(30, 60)
-    site, *elsewhere = (draw.fresh(names.place) for _ in range(3))
+    site, *elsewhere = (draw.fresh(draw.names.place) for _ in range(3))
 
     def parcels(sites: list[str], heavy: bool) -> dict[str, str]:
         entries = {}
@@ -47,5 +47,7 @@ TASKS = [
         suites=("hard", "memory"),
         unique_answers=True,
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"matches": 60})
+    )
+    .revised(lookalikes=LOOKALIKES, more_reply_tokens={"matches": 60})
+    .densified(directions=f"{FINAL_LINE} the codes of all the parcels asked for, and no others.")
 ]

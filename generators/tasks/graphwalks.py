@@ -1,11 +1,16 @@
 """Walk one connected graph with cycles. The shape is that of OpenAI's GraphWalks."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.lines import Lines
+from ..packer import NoFitError
 from ..pool import Ints, Style
 from ..solvers.graphwalks import solve
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
@@ -16,7 +21,10 @@ _STYLE = Style(
     before="a1\n",
     closers=("# all edges are directed", "# in no order", "# list checked", "# checked"),
 )
+_PARENTS = "Which nodes have an edge that goes directly to {0}?"
+_DISTANCE = "Which nodes are at a distance of exactly {1} from {0}?"
 _MOST_ANSWERS = 32
+_CANDIDATES = 400  # nodes tried for each question
 _AROUND_CONTEXT = 160  # tokens, generously
 _CORE_SHARE = 0.8  # of the edges. The rest make up the length, and are kept from changing the answer.
 
@@ -42,34 +50,138 @@ def _walk(edges: Ints, start: int, depth: int) -> tuple[Ints, Ints]:
     return nearer, frontier
 
 
+def _fewest_nodes(draw: Draw) -> int:
+    return int(6 + 6 * draw.knobs["depth"])
+
+
+def _nodes(draw: Draw) -> Ints:
+    lines: Lines = draw.haystack.data
+    count = int(_CORE_SHARE * (draw.room - _AROUND_CONTEXT) / lines.mean_tokens / 2)
+    return draw.rng.permutation(len(lines.columns[0]))[: max(_fewest_nodes(draw), count)].astype(np.intc)
+
+
 def _build(draw: Draw) -> Puzzle:
     lines: Lines = draw.haystack.data
     rng, depth, parents = draw.rng, draw.knobs["depth"], draw.turn % 2
-    fewest = 6 + 6 * depth
-    count = max(fewest, int(_CORE_SHARE * (draw.room - _AROUND_CONTEXT) / lines.mean_tokens / 2))
-    nodes = rng.permutation(len(lines.columns[0]))[:count].astype(np.intc)
+    fewest, nodes = _fewest_nodes(draw), _nodes(draw)
     # A ring through all the nodes connects them and makes cycles. As many edges again are random.
     ring = np.stack([nodes, np.roll(nodes, 1)], axis=1)
     answers: Ints = nodes[:0]
     while not 2 <= len(answers) <= _MOST_ANSWERS:
-        edges, centre = np.concatenate([ring, _random_edges(rng, nodes, nodes, count)]), rng.choice(nodes)
+        edges, centre = (
+            np.concatenate([ring, _random_edges(rng, nodes, nodes, len(nodes))]),
+            rng.choice(nodes),
+        )
         nearer, frontier = _walk(edges, centre, depth)
         decisive = edges[:, 1] == centre if parents else np.isin(edges[:, 0], nearer)
         answers = np.unique(edges[decisive, 0]) if parents else frontier
     if parents:
         harmless = partial(_random_edges, rng, nodes, nodes[nodes != centre])
-        question = "Which nodes have an edge that goes directly to {}?"
     else:
         harmless = partial(_random_edges, rng, nodes[~np.isin(nodes, nearer)], nodes)
-        question = f"Which nodes are at a distance of exactly {depth} from {{}}?"
     name = lines.columns[0].text
     return Puzzle(
-        question=question.format(name(centre)),
+        question=(_PARENTS if parents else _DISTANCE).format(name(centre), depth),
         outputs=list(map(name, answers)),
         evidence=draw.plant([lines.text(edge).strip() for edge in rng.permutation(edges[decisive])]),
         fill=partial(lines.fill, rng, edges[~decisive], harmless),
         least_fill=int(2 * fewest * lines.mean_tokens / _CORE_SHARE),
     )
+
+
+@dataclass(frozen=True, slots=True)
+class _Query:
+    centre: int
+    answers: list[int]
+    edges: list[int]
+    """The numbers of the edges that the answer rests on."""
+    nearer: list[int]
+    """For a distance, the nodes from which no further edge may lead."""
+
+
+class _Graph:
+    """One graph, with the questions that have been asked about it. Nodes are numbered from 0."""
+
+    def __init__(self, rng: np.random.Generator, size: int) -> None:
+        self._rng, nodes = rng, np.arange(size)
+        ring = np.stack([nodes, np.roll(nodes, 1)], axis=1)
+        self.size, self.edges = size, np.concatenate([ring, _random_edges(rng, nodes, nodes, size)])
+        self._by_end = [self.edges[:, end].argsort(kind="stable") for end in (0, 1)]
+        self._starts = [
+            self.edges[self._by_end[end], end].searchsorted(np.arange(size + 1)) for end in (0, 1)
+        ]
+        self._named: set[int] = set()
+        self.planted: set[int] = set()
+
+    def ask(self, depth: int) -> _Query:
+        """Choose a node to ask about: for its parents if `depth` is 0. No two questions overlap.
+
+        Small answers overlap less often, so the size of the answer is drawn first, as in a single row.
+        """
+        centres = self._rng.choice(self.size, min(self.size, _CANDIDATES), replace=False).tolist()
+        queries = (self._at_distance(centre, depth) if depth else self._parents(centre) for centre in centres)
+        usable = (query for query in queries if 2 <= len(query.answers) <= _MOST_ANSWERS)
+        if (first := next(usable, None)) is None:
+            raise NoFitError
+        best, least = first, (True, 0)
+        for query in chain([first], usable):
+            miss = self._overlaps(query), abs(len(query.answers) - len(first.answers))
+            if miss < least:
+                best, least = query, miss
+            if least == (False, 0):
+                break
+        self._named.update([best.centre, *best.answers])
+        self.planted.update(best.edges)
+        return best
+
+    def _overlaps(self, query: _Query) -> bool:
+        named = [query.centre, *query.answers]
+        return not (self._named.isdisjoint(named) and self.planted.isdisjoint(query.edges))
+
+    def _touching(self, nodes: Sequence[int], end: int) -> list[int]:
+        order, starts = self._by_end[end], self._starts[end]
+        return [edge for node in nodes for edge in order[starts[node] : starts[node + 1]].tolist()]
+
+    def _parents(self, centre: int) -> _Query:
+        edges = self._touching([centre], 1)
+        return _Query(centre, sorted(set(self.edges[edges, 0].tolist())), edges, [])
+
+    def _at_distance(self, centre: int, depth: int) -> _Query:
+        nearer, frontier, edges = [], [centre], []
+        for _ in range(depth):
+            nearer += frontier
+            step = self._touching(frontier, 0)
+            edges += step
+            frontier = sorted(set(self.edges[step, 1].tolist()).difference(nearer))
+        return _Query(centre, frontier, edges, nearer)
+
+
+def _build_together(draws: Sequence[Draw]) -> list[Puzzle]:
+    """Ask every question about the same graph, which is drawn just as for one question."""
+    lines: Lines = draws[0].haystack.data
+    rng, depth, fewest = draws[0].rng, draws[0].knobs["depth"], _fewest_nodes(draws[0])
+    nodes = _nodes(draws[0])
+    while True:
+        graph = _Graph(rng, len(nodes))
+        with suppress(NoFitError):  # a small graph may have no node with a usable answer
+            queries = [graph.ask(0 if draw.turn % 2 else depth) for draw in draws]
+            break
+    edges, name = nodes[graph.edges], lines.columns[0].text
+    sources = np.delete(nodes, [node for query in queries for node in query.nearer])
+    targets = np.delete(nodes, [query.centre for query in queries if not query.nearer])
+    harmless = partial(_random_edges, rng, sources, targets)
+    return [
+        Puzzle(
+            question=(_DISTANCE if query.nearer else _PARENTS).format(name(nodes[query.centre]), depth),
+            outputs=[name(node) for node in nodes[query.answers]],
+            evidence=draw.plant(
+                [lines.text(edge).strip() for edge in draw.rng.permutation(edges[query.edges])]
+            ),
+            fill=partial(lines.fill, rng, np.delete(edges, list(graph.planted), axis=0), harmless),
+            least_fill=int(2 * fewest * lines.mean_tokens / _CORE_SHARE),
+        )
+        for draw, query in zip(draws, queries, strict=True)
+    ]
 
 
 TASKS = [
@@ -90,5 +202,9 @@ TASKS = [
         knobs={"depth": Dial(3, "the distance asked for; every other row asks for parents instead", high=5)},
         suites=("frontier",),
         shaped_like="OpenAI's GraphWalks",
+    ).densified(
+        build_together=_build_together,
+        directions=f"{FINAL_LINE} all the nodes asked for, and no others.",
+        asked_share=0.12,  # with more, the questions' parts of the graph would have to overlap
     )
 ]

@@ -46,7 +46,7 @@ def _members(spec: HaystackSpec) -> Haystack:
 
     def lines() -> Iterator[str]:
         for key in filter(
-            belongs_to_filler, names.distinct_word_pairs(spec.rng("keys"), spec.pool_tokens // 8)
+            belongs_to_filler, spec.names.distinct_word_pairs(spec.rng("keys"), spec.pool_tokens // 8)
         ):
             # Some members are shallower. They also serve to close the last tokens.
             yield f'"{key}": {json.dumps(_tree(dice, min(levels, dice.number(0, 2 * levels)), leaf))}'
@@ -55,7 +55,7 @@ def _members(spec: HaystackSpec) -> Haystack:
 
 
 def _build(draw: Draw) -> Puzzle:
-    levels, key = draw.knobs["levels"], draw.fresh(names.word_pair)
+    levels, key = draw.knobs["levels"], draw.fresh(draw.names.word_pair)
     tree = _tree(draw, levels, lambda: draw.fresh(names.code))
     paths = draw.shuffled(list(product(*_LEVELS[:levels])))
     values = []
@@ -86,5 +86,9 @@ TASKS = [
         suites=("hard",),
         unique_answers=True,
         can_share=True,
+    ).densified(
+        directions=f"{FINAL_LINE} the one value asked for.",
+        suites=("hard", "quick"),
+        asked_share=0.25,  # asked members have every level, and some of the others do not
     )
 ]

@@ -1,10 +1,13 @@
 """A fact that shares no content word with its question: one step of everyday knowledge links them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from .. import names
 from ..dice import Dice
-from ..solvers.latent import solve
+from ..haystacks.writing import with_articles
+from ..solvers.knowledge import LINKS
+from ..solvers.latent import solve, solve_linked
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _FAMILIES = (
@@ -110,14 +113,17 @@ def _build(draw: Draw) -> Puzzle:
 
 
 def _build_lookalike(draw: Draw) -> Puzzle:
+    family = draw.number(0, len(_FAMILIES) - 1)
+    return _lookalike(draw, _FAMILIES[family][1], _MISSES[family], _FAMILIES[family][2])
+
+
+def _lookalike(draw: Draw, facts: Sequence[str], misses: Sequence[str], things: dict[str, str]) -> Puzzle:
     """A second fact on an asked topic would be a second answer, so those topics get only near misses.
 
     That way every topic is mentioned equally often, and the one that is asked does not stand out.
     """
-    family = draw.number(0, len(_FAMILIES) - 1)
-    _, phrasings, things = _FAMILIES[family]
     topic = draw.pick(list(things))
-    phrasing = draw.pick(_MISSES[family] if topic in _askable(draw, things) else phrasings)
+    phrasing = draw.pick(misses if topic in _askable(draw, things) else facts)
     sentence = phrasing.format(name=draw.fresh(_full_name), thing=things[topic])
     return Puzzle(question="", outputs=[], decoys=draw.scatter([sentence]))
 
@@ -133,19 +139,117 @@ def _full_name(dice: Dice) -> str:
 def _puzzle(draw: Draw, topics: list[str], person: Callable[[Dice], str]) -> Puzzle:
     """The first topic is asked."""
     question, phrasings, things = _FAMILIES[draw.turn % len(_FAMILIES)]
-    people = [draw.fresh(person) for _ in topics]
-    facts = [
-        draw.pick(phrasings).format(name=name, thing=things[t])
-        for name, t in zip(people, topics, strict=True)
-    ]
+    return _among(draw, question.format(topics[0]), phrasings, [things[topic] for topic in topics], person)
+
+
+def _among(
+    draw: Draw, question: str, phrasings: Sequence[str], things: list[str], person: Callable[[Dice], str]
+) -> Puzzle:
+    people = [draw.fresh(person) for _ in things]
+    facts = [draw.pick(phrasings).format(name=name, thing=t) for name, t in zip(people, things, strict=True)]
     return Puzzle(
-        question=question.format(topics[0]),
+        question=question,
         outputs=people[:1],
         distractors=people[1:],
         evidence=draw.plant(facts[:1]),
         decoys=draw.scatter(facts[1:]),
         meta={"chance": 1 / len(people)},
     )
+
+
+@dataclass(frozen=True, slots=True)
+class _Wording:
+    questions: Sequence[str]
+    facts: Sequence[str]
+    misses: Sequence[str]
+
+
+# By the families of `LINKS`.
+_WORDINGS = {
+    "countries": _Wording(
+        ("Who has been to {}?", "Which person has travelled to {}?", "Who has visited {}?"),
+        _FAMILIES[0][1],
+        _MISSES[0],
+    ),
+    "animals": _Wording(
+        ("Who owns {}?", "Which person has {} as a pet?", "Who is the owner of {}?"),
+        _FAMILIES[1][1],
+        _MISSES[1],
+    ),
+    "pastimes": _Wording(
+        ("Whose hobby is {}?", "Which person goes in for {}?", "Who has {} as a pastime?"),
+        _FAMILIES[2][1],
+        _MISSES[2],
+    ),
+    "jobs": _Wording(
+        ("Who used to be {}?", "Which person was once {}?", "Who had a career as {}?"),
+        (
+            "{name} earned a living for ten years by {thing}.",
+            "Before joining us, {name} was paid for {thing}.",
+            "{name} still draws a pension from a decade spent {thing}.",
+        ),
+        (
+            "{name} could not imagine ever {thing}.",
+            "{name} read a novel whose hero spends all day {thing}.",
+            "A stranger on the bus bored {name} with tales of {thing}.",
+        ),
+    ),
+    "states": _Wording(
+        ("Who grew up in {}?", "Which person comes from {}?", "Whose home state is {}?"),
+        (
+            "{name} was born and raised in {thing}.",
+            "{name} spent every year of childhood in {thing}.",
+            "Until the age of eighteen, {name} had never left {thing}.",
+        ),
+        (
+            "{name} has never set foot in {thing}, nor anywhere near it.",
+            "{name} could not find {thing} on a map.",
+            "A parcel meant for {name} was sent to {thing} by mistake.",
+        ),
+    ),
+    "authors": _Wording(
+        ("Who has read a book by {}?", "Which person is a reader of {}?", "Who enjoys the writing of {}?"),
+        (
+            "{name} stayed up all night to finish {thing}, and loved it.",
+            "{name} is happily going through {thing} for the third time.",
+            "{name} knows whole pages of {thing} by heart.",
+        ),
+        (
+            "{name} had never heard of {thing}.",
+            "{name} props a door open with an unopened copy of {thing}.",
+            "{name} thought that {thing} was the name of a band.",
+        ),
+    ),
+    "cuisines": _Wording(
+        ("Who can cook {} food?", "Which person knows some {} cooking?", "Who has prepared a {} dish?"),
+        (
+            "{name} made {thing} from scratch for the whole team.",
+            "Everyone asked {name} for the recipe after tasting the homemade {thing}.",
+            "{name} brought in a tray of {thing}, made at home that morning.",
+        ),
+        (
+            "{name} had to ask a waiter what was meant by {thing}.",
+            "{name}, who never goes near a stove, walked past a stall that sold {thing}.",
+            "{name} scrolled past a stranger's photo of {thing}.",
+        ),
+    ),
+}
+
+
+def _build_linked(draw: Draw) -> Puzzle:
+    """The other candidates have topics that are never asked, so a context can hold many questions."""
+    family = list(LINKS)[draw.turn % len(LINKS)]
+    wording, things = _WORDINGS[family], LINKS[family]
+    askable = _askable(draw, things)
+    asked = draw.fresh(lambda dice: f"{family}: {dice.pick(askable)}").partition(": ")[2]
+    others = draw.sample([topic for topic in things if topic not in askable], draw.knobs["candidates"] - 1)
+    question = with_articles(draw.pick(wording.questions).format(asked))
+    return _among(draw, question, wording.facts, [things[topic] for topic in (asked, *others)], _full_name)
+
+
+def _build_linked_lookalike(draw: Draw) -> Puzzle:
+    family = draw.pick(list(LINKS))
+    return _lookalike(draw, _WORDINGS[family].facts, _WORDINGS[family].misses, LINKS[family])
 
 
 TASKS = [
@@ -158,10 +262,12 @@ TASKS = [
         knobs={"candidates": Dial(8, "people with a fact of the same kind", low=2, high=12)},
         suites=("hard",),
         unique_answers=True,
-    ).revised(
+    )
+    .revised(
         build=_build,
         build_lookalike=_build_lookalike,
         lookalikes=LOOKALIKES,
         directions=f"Use the notes and everyday knowledge. {FINAL_LINE} one person's full name.",
     )
+    .densified(build=_build_linked, build_lookalike=_build_linked_lookalike, solve=solve_linked)
 ]

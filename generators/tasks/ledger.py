@@ -8,13 +8,15 @@ import numpy as np
 from .. import names
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.lines import Lines
-from ..pool import Ints, Style
+from ..pool import Filler, Ints, Style
 from ..solvers.ledger import solve
-from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task, growth
 
 _MONTHS = ("March", "April")
 _DAYS = 30
 _BRANCHES = 4
+_USUAL = 6  # purchases of one kind by one branch, at 4K
+_LISTED_TOKENS = 28  # for one entry in a reply's list
 _KINDS = {
     "fruit": "some plums, a melon, ripe pears, a pineapple, two mangoes, cherries, a few lemons, grapes",
     "tools": "a hammer, new pliers, a hacksaw, two chisels, a spanner, a screwdriver, a drill, a crowbar",
@@ -80,13 +82,35 @@ def _others(draw: Draw, kind: int, branches: Ints, asked: Ints, count: int) -> I
     return made[~counts][:count]  # type: ignore[no-any-return]
 
 
-def _build(draw: Draw) -> Puzzle:
+def _unrelated(draw: Draw, kind: int, branches: Ints, asked: Ints, count: int) -> Ints:
+    """Make entries of every sort, but for any that is about this kind at the `asked` branches."""
+    made = _others(draw, kind, branches, asked, 2 * count)
+    related = (made[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(made[:, _BRANCH], asked)
+    return made[~related][:count]  # type: ignore[no-any-return]
+
+
+def _bounded_fill(draw: Draw, kind: int, branches: Ints, asked: Ints, needed: Ints, room: int) -> Filler:
+    """Give the asked branches as many traps as suit their few purchases, and not as the length would."""
+    count = len(needed) * draw.knobs["traps"] // (100 - draw.knobs["traps"])
+    traps = _purchases(draw, kind, 0, count)
+    traps[:, _BRANCH] = draw.rng.choice(asked, count)
+    traps[:, _DEED] += len(_BOUGHT) * len(_ITEMS)
     lines: Lines = draw.haystack.data
-    kind, branches = draw.number(0, len(_KINDS) - 1), draw.rng.permutation(len(names.PLACES))[:_BRANCHES]
+    others = partial(_unrelated, draw, kind, branches, asked)
+    return lines.fill(draw.rng, np.concatenate([needed, traps]), others, room)
+
+
+def _build(draw: Draw, bounded: bool = False) -> Puzzle:
+    """If `bounded`, the entries that count stay few enough for a reply to list them."""
+    lines: Lines = draw.haystack.data
+    kind, shuffled = draw.number(0, len(_KINDS) - 1), draw.rng.permutation(len(names.PLACES))
+    branches = shuffled[:_BRANCHES]
     goods, places = list(_KINDS)[kind], [names.PLACES[branch] for branch in branches]
     # As many as any other branch and kind has, so that the entries that count do not stand out.
     entries = (draw.room - _AROUND_CONTEXT) / lines.mean_tokens
     usual = max(2, round(entries * (1 - draw.knobs["traps"] / 100) / _BRANCHES / len(_KINDS)))
+    if bounded:
+        usual = min(usual, draw.grown(_USUAL))
     low, high = max(1, usual // 2), usual * 3 // 2
     # A guess in the middle of a range earns at most 3 in all: 1, and twice 1/2, 1/4 and so on.
     asked, wrong, chance = branches[:1], [], min(1, 3 / (high - low + 1))
@@ -112,14 +136,18 @@ def _build(draw: Draw) -> Puzzle:
         answer, chance = str(change), min(1, 3 / usual)
         months = ((fewer + change, busier), (fewer, 1 - busier))
         needed = [_purchases(draw, kind, branches[0], *pair) for pair in months]
+    fill = partial(
+        lines.fill, draw.rng, np.concatenate(needed), partial(_others, draw, kind, branches, asked)
+    )
+    if bounded:
+        # Two more branches keep the asked kind of goods from being rare in the ledger as a whole.
+        fill = partial(_bounded_fill, draw, kind, shuffled[: _BRANCHES + 2], asked, np.concatenate(needed))
     return Puzzle(
         question=question,
         outputs=[answer],
         distractors=wrong,
         meta={"chance": chance},
-        fill=partial(
-            lines.fill, draw.rng, np.concatenate(needed), partial(_others, draw, kind, branches, asked)
-        ),
+        fill=fill,
         least_fill=int(20 * lines.mean_tokens),
     )
 
@@ -140,5 +168,9 @@ TASKS = [
         reply_tokens=768,
         knobs={"traps": Dial(40, "percent of the entries in which nothing is bought", low=0, high=80)},
         suites=("frontier",),
+    ).revised(
+        build=partial(_build, bounded=True),
+        reply_tokens=832,
+        reply_growth=lambda length: _BRANCHES * _LISTED_TOKENS * growth(length),
     )
 ]

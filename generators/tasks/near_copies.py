@@ -112,7 +112,7 @@ class _Copies:
 def _copies(draw: Draw, count: int, kind: int, depth: float, *, missing: bool = False) -> _Copies:
     """Sentences that differ in one word and their code. The first is asked for, unless `missing`."""
     family, layout = _FAMILIES[kind % len(_FAMILIES)], _LAYOUTS[kind // len(_FAMILIES) % len(_LAYOUTS)]
-    site, phrasing = draw.fresh(names.place), draw.pick(family.phrasings)
+    site, phrasing = draw.fresh(draw.names.place), draw.pick(family.phrasings)
     words = draw.sample(list(family.clues), count + missing)
     codes = [draw.fresh(names.code) for _ in range(count)]
     texts = [
@@ -170,6 +170,7 @@ def _build_absent(draw: Draw) -> Puzzle:
 
 _DECOYS = {"decoys": Dial(3, "near-copies beside the fact", high=6)}
 _QUOTE = f"{FINAL_LINE} that one whole sentence, copied exactly, with its code."
+_QUOTE_2 = f"{FINAL_LINE} the one whole sentence asked for, copied exactly, with its code."
 
 TASKS = [
     Task(
@@ -183,7 +184,9 @@ TASKS = [
         suites=("hard", "memory"),
         unique_answers=True,
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES),
+    )
+    .revised(lookalikes=LOOKALIKES)
+    .densified(directions=_QUOTE_2),
     Task(
         name="absent",
         summary="Give a fact's code, or say that it is not there",
@@ -198,7 +201,14 @@ TASKS = [
         suites=("hard",),
         unique_answers=True,
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES),
+    )
+    .revised(lookalikes=LOOKALIKES)
+    .densified(
+        directions=(
+            f"If the notes do not answer the question below, the right answer is {NOT_FOUND}. "
+            f"Otherwise it is a code. {FINAL_LINE} just the answer."
+        )
+    ),
     Task(
         name="drift",
         summary="72 decoys questions at nine fixed depths of one context",
@@ -210,5 +220,5 @@ TASKS = [
         suites=("memory",),
         unique_answers=True,
         questions_per_context=8 * len(DRIFT_DEPTHS),
-    ),
+    ).revised(directions=_QUOTE_2),
 ]

@@ -1,6 +1,6 @@
 """Needles in a haystack: find the value that goes with a key."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -15,7 +15,9 @@ from ..pool import Style
 from ..solvers.needles import solve
 from ..task import Dial, Draw, Puzzle, Task
 
-_KINDS = {"words": names.word_pair, "numbers": names.seven_digits, "uuids": names.uuid}
+
+def _maker(spec: HaystackSpec, kind: str) -> Callable[[Dice], str]:
+    return {"words": spec.names.word_pair, "numbers": names.seven_digits, "uuids": names.uuid}[kind]
 
 
 def _needle(spec: HaystackSpec) -> str:
@@ -39,7 +41,7 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
         raise InputError("several needles in one context need {key} in --needle and --question")
     if "{key}" not in needle:
         draw.taken.add("")  # marks that this context has its one needle
-    keys = [draw.fresh(_KINDS[knobs["key_kind"]]) for _ in range(count)]
+    keys = [draw.fresh(_maker(spec, knobs["key_kind"])) for _ in range(count)]
     values = [[_value(draw, count) for _ in range(knobs["values"])] for _ in keys]
     sentences = [_write(needle, key, value) for key, own in zip(keys, values, strict=True) for value in own]
     flat, wanted = [value for own in values for value in own], asked * knobs["values"]
@@ -68,7 +70,7 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
 def _value(draw: Draw, keys: int) -> str:
     answer = draw.spec.answer
     if answer is None:
-        return draw.fresh(_KINDS[draw.knobs["value_kind"]])
+        return draw.fresh(_maker(draw.spec, draw.knobs["value_kind"]))
     if keys * draw.knobs["values"] > 1:
         raise InputError(
             "--answer suits only the single-needle tasks: put {value} in --needle for the others"
@@ -83,8 +85,8 @@ def _all_needles(spec: HaystackSpec) -> Haystack:
     if "{key}" not in needle or spec.answer:
         raise InputError("a haystack of needles needs {key} and {value} in --needle")
     most = spec.pool_tokens // 7
-    keys = _distinct(str(knobs["key_kind"]), spec.rng("keys"), most)
-    values = _distinct(str(knobs["value_kind"]), spec.rng("values"), most)
+    keys = _distinct(spec, str(knobs["key_kind"]), spec.rng("keys"), most)
+    values = _distinct(spec, str(knobs["value_kind"]), spec.rng("values"), most)
     lines = (_write(needle, key, value) for key, value in zip(keys, values, strict=False))
     haystack = of_lines(spec, lines, Style(lead="\n", before=_write(needle, "a", "1")[-2:]))
     return replace(haystack, may_hold=lambda text: not _is_uuid(text) and belongs_to_filler(text))
@@ -94,11 +96,11 @@ def _is_uuid(text: str) -> bool:
     return text.count("-") == 4
 
 
-def _distinct(kind: str, rng: np.random.Generator, most: int) -> Iterator[str]:
+def _distinct(spec: HaystackSpec, kind: str, rng: np.random.Generator, most: int) -> Iterator[str]:
     if kind == "uuids":  # with 122 random bits, two never collide
         return map(names.uuid, repeat(Dice(rng)))
     if kind == "words":
-        texts = names.distinct_word_pairs(rng, most)
+        texts = spec.names.distinct_word_pairs(rng, most)
     else:
         texts = (str(number + 1_000_000) for number in names.distinct_numbers(rng, 9_000_000, most))
     return filter(belongs_to_filler, texts)
@@ -134,7 +136,9 @@ TASKS = [
     _task("niah_single_2", "Find one number in prose"),
     _task("niah_single_3", "Find one UUID in prose", value_kind="uuids"),
     _task("niah_multikey_1", "Find the right one of four needles in prose", keys=4),
-    _task("niah_multikey_2", "Find the right needle among nothing but needles", None, keys=2),
+    _task("niah_multikey_2", "Find the right needle among nothing but needles", None, keys=2).densified(
+        suites=("core", "ruler", "quick")
+    ),
     _task(
         "niah_multikey_3",
         "Find the right UUID among nothing but UUIDs",
@@ -142,7 +146,7 @@ TASKS = [
         keys=2,
         key_kind="uuids",
         value_kind="uuids",
-    ),
+    ).densified(),
     _task("niah_multivalue", "Find all four values of one key", values=4),
     _task("niah_multiquery", "Find the values of four keys", queries=4),
 ]

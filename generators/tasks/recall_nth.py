@@ -68,5 +68,5 @@ TASKS = [
         knobs={"repeats": Dial(4, "times the same request is made", low=2, high=50)},
         suites=("hard",),
         can_share=True,
-    )
+    ).revised(directions=f"{FINAL_LINE} the whole of the reply asked for, copied exactly.")
 ]

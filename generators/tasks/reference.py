@@ -47,5 +47,7 @@ TASKS = [
         suites=("hard", "memory"),
         unique_answers=True,
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"hops": 40})
+    )
+    .revised(lookalikes=LOOKALIKES, more_reply_tokens={"hops": 40})
+    .densified(directions=f"{FINAL_LINE} the code of the one memo asked for.")
 ]

@@ -69,13 +69,36 @@ def _build_plain(draw: Draw, spread: bool = False) -> Puzzle:
 
 
 def _build_interleaved(draw: Draw, spread: bool = False) -> Puzzle:
-    value, chain, evidence, decoys, distractors = _chains(draw, 4, _PROSE, spread)
+    return _interleaved(draw, *_chains(draw, 4, _PROSE, spread))
+
+
+def _build_interleaved_together(draws: Sequence[Draw]) -> list[Puzzle]:
+    """Ask about one chain for each draw. Unasked chains make up the number that the knob gives."""
+    first = draws[0]
+    asked = [_chain(draw, 4, _PROSE) for draw in draws]
+    unasked = [_chain(first, 4, _PROSE) for _ in range(first.knobs["chains"] - len(draws))]
+    decoys = [item for _, _, sentences in unasked for item in replace(first, grid=0).spread(sentences)]
+    puzzles = []
+    for draw, (value, chain, sentences) in zip(draws, asked, strict=True):
+        wrong = [name for _, other, _ in (*unasked, *asked) if other is not chain for name in other]
+        own_decoys = decoys if draw is first else []
+        puzzles.append(_interleaved(draw, value, chain, draw.across(sentences), own_decoys, wrong))
+    return puzzles
+
+
+def _build_lone_chain(draw: Draw) -> Puzzle:
+    return Puzzle(question="", outputs=[], decoys=draw.spread(_chain(draw, 4, _PROSE)[2]))
+
+
+def _interleaved(
+    draw: Draw, value: str, chain: list[str], evidence: list[Planted], decoys: list[Planted], wrong: list[str]
+) -> Puzzle:
     return Puzzle(
         question=f"Which settings hold the value {value}, whether it was entered directly or passed on?",
         outputs=chain,
         evidence=evidence,
         decoys=decoys,
-        distractors=distractors,
+        distractors=wrong,
         meta={"chance": 1 / draw.knobs["chains"]},
     )
 
@@ -106,5 +129,12 @@ TASKS = [
         knobs={"chains": Dial(8, "chains of five settings, of which one is asked for", low=2, high=200)},
         suites=("hard",),
         can_share=True,
-    ).revised(build=partial(_build_interleaved, spread=True), lookalikes=LOOKALIKES),
+    )
+    .revised(build=partial(_build_interleaved, spread=True), lookalikes=LOOKALIKES)
+    .densified(
+        build_together=_build_interleaved_together,
+        build_lookalike=_build_lone_chain,
+        directions=f"{FINAL_LINE} the names of all the settings asked for, and no others.",
+        suites=("hard", "quick"),
+    ),
 ]

@@ -33,12 +33,12 @@ def _history(draw: Draw, site: str) -> tuple[list[str], list[str], int]:
 
 
 def _build(draw: Draw) -> Puzzle:
-    site = draw.fresh(names.place)
+    site = draw.fresh(draw.names.place)
     codes, sentences, decisive = _history(draw, site)
     planted = draw.in_order(sentences, decisive)
     decoys = planted[:decisive]
     for _ in range(_OTHER_SITES):
-        other_codes, other_sentences, other_decisive = _history(draw, draw.fresh(names.place))
+        other_codes, other_sentences, other_decisive = _history(draw, draw.fresh(draw.names.place))
         decoys += draw.in_order(other_sentences, other_decisive, 100 * draw.rng.random())
         codes += other_codes
     return Puzzle(
@@ -63,5 +63,7 @@ TASKS = [
         suites=("hard",),
         unique_answers=True,
         can_share=True,
-    ).revised(lookalikes=LOOKALIKES, more_reply_tokens={"changes": 50})
+    )
+    .revised(lookalikes=LOOKALIKES, more_reply_tokens={"changes": 50})
+    .densified()
 ]

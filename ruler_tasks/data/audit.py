@@ -19,7 +19,18 @@ from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 from ..util.text import aligned, items_of
 
-READERS = ("solver", "grep", "bm25", "odd-one-out", "window-4k", "echo", "no-context", "vocabulary", "search")
+READERS = (
+    "solver",
+    "grep",
+    "bm25",
+    "odd-one-out",
+    "window-4k",
+    "echo",
+    "no-context",
+    "vocabulary",
+    "search",
+    "ignore-reverts",
+)
 MARGIN = 0.1
 
 

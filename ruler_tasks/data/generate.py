@@ -22,16 +22,16 @@ from ..generators.haystacks.language import contrast
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import source_files
 from ..generators.pool import SHORT_SENTENCES, Bytes
-from ..generators.registry import get_task, select_tasks
-from ..generators.rows import RowMaker
-from ..generators.settings import Settings
+from ..generators.registry import get_task, select_tasks, suite_settings
+from ..generators.rows import RowMaker, questions_in_context
+from ..generators.settings import AUTO, Settings
 from ..generators.task import Task
 from ..generators.tokenizer import local_file
 from ..generators.versions import continuing, settings_record
 from ..options.keywords import checked, only, row_settings
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
-from ..util.lengths import Lengths, choose_lengths
+from ..util.lengths import Lengths, choose_lengths, format_length
 from ..util.workers import choose_workers, run_jobs
 
 _log = logging.getLogger(__name__)
@@ -81,7 +81,8 @@ def generate(
     """
     named = {"lengths": lengths, "samples": samples, "shard": shard, "workers": workers}
     given = checked(named | changes, *_KEYWORDS)
-    folder, settings, shard = as_path(out), row_settings(settings, only(given, "rows")), given.get("shard")
+    settings = row_settings(settings or suite_settings(suite), only(given, "rows"))
+    folder, shard = as_path(out), given.get("shard")
     names, sizes = select_tasks(tasks, suite), choose_lengths(given.get("lengths"), given.get("claimed"))
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
@@ -128,11 +129,23 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
     _say_what_is_unused([maker.task for maker in longest], settings)
+    _warn_of_fewer_questions([maker.task.name for maker in longest if maker.task.dense], lengths[0], settings)
     for maker in longest:
         # Only outside text can run out, and only making a row shows whether it does.
         if (maker.task.takes_haystack and is_own_text(settings.haystack)) or maker.task.solve is None:
             next(maker.lines([0]))
     _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
+
+
+def _warn_of_fewer_questions(dense: list[str], length: int, settings: Settings) -> None:
+    if (wanted := settings.questions_per_context) == AUTO:
+        return
+    counts = {task: questions_in_context(task, length, settings) for task in dense}
+    if fewer := [f"{count} of {task}" for task, count in counts.items() if count < wanted]:
+        _log.warning(
+            "warning: a context of %s holds fewer than %d questions: %s",
+            *(format_length(length), wanted, ", ".join(fewer)),
+        )
 
 
 def _warn_of_language(tasks: list[Task], settings: Settings) -> None:

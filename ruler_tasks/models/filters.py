@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from ..generators.haystacks.boundaries import quick_sentences
 from ..generators.haystacks.notes import wording
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:-\w+)*")  # one character is a word in CJK
 _BLOCK = re.compile(r"(?<=\n\n)")
-_SENTENCE = re.compile(r"(?<=[.!?] )|(?<=[。！？\n])")
 _PHRASE = 5  # words
 _LONGEST_RECORD = 2000  # characters
 
@@ -35,10 +35,10 @@ class Passages:
 
 @lru_cache(maxsize=1)
 def passages_of(context: str) -> Passages:
-    texts = []
+    texts: list[str] = []
     for block in _BLOCK.split(context):
         whole = len(block) <= _LONGEST_RECORD and "\n" in block.strip()
-        texts += [block] if whole else _SENTENCE.split(block)
+        texts += [block] if whole else quick_sentences(block)
     words, hits = [set(words_of(text)) for text in texts], defaultdict(list)
     for number, own in enumerate(words):
         for word in own:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache, partial
 
+from ..generators.haystacks.boundaries import quick_sentences
 from ..generators.row import Row
 from ..generators.settings import Settings
 from ..generators.solving import solve_row
@@ -20,7 +21,7 @@ Reader = Callable[[Row], str]
 PREFIX = "baseline/"
 FILTER_TOKENS = 4000
 _NOT_FOUND = "Answer: NOT FOUND"
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_REVERT = re.compile(r"^Revert ", re.MULTILINE)
 
 
 def get_reader(name: str) -> Reader:
@@ -78,9 +79,16 @@ def _window(tokens: int, row: Row) -> str:
     return solver_reply(row, last_tokens(row, tokens))
 
 
+def _ignore_reverts(row: Row) -> str:
+    """Solve the task as if nothing were ever reverted. Where nothing is, this shortcut has no answer."""
+    texts = passages_of(row.context).texts
+    kept = [text for text in texts if not _REVERT.search(text)]
+    return solver_reply(row, "".join(kept)) if len(kept) < len(texts) else _NOT_FOUND
+
+
 @lru_cache(maxsize=1)
 def _sentences(context: str) -> tuple[list[str], list[list[str]]]:
-    sentences = [sentence for sentence in _SENTENCE_BREAK.split(context) if sentence.strip()] or [""]
+    sentences = [sentence.strip() for sentence in quick_sentences(context) if sentence.strip()] or [""]
     return sentences, [words_of(sentence) for sentence in sentences]
 
 
@@ -134,5 +142,6 @@ _READERS: dict[str, Reader] = {
     "odd-one-out": _odd_one_out,
     "echo": lambda row: row.input,
     "no-context": _no_context,
+    "ignore-reverts": _ignore_reverts,
     **{name: partial(_after_filter, name) for name in RANKINGS},
 }

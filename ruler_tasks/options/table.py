@@ -114,7 +114,7 @@ class RunOptions:
 _OTHERS = {
     "selection": {
         "tasks": Option(unchanged, "A,B", "the tasks to use, by name (`ruler-tasks tasks` lists them)"),
-        "suite": Option(text, "S", "a set of tasks: core (default), ruler, hard, frontier or memory"),
+        "suite": Option(text, "S", "a set of tasks: core (default), quick, ruler, hard, frontier or memory"),
         "lengths": Option(
             values.lengths, "4k,128k",
             "in tokens, where 4k is 4,096. The default, auto, doubles up to --claimed"),
@@ -149,7 +149,9 @@ _OTHERS = {
         "qa_source": Option(
             text, "PATH", "questions for the qa tasks, in SQuAD's or HotpotQA's JSON format (or both: A,B)"),
         "questions_per_context": Option(
-            whole(1, 256), "N", "ask N questions about each context, which prompt caching makes cheaper"),
+            values.questions, "N|auto",
+            "ask N questions about each context, which prompt caching makes cheaper. auto: as many as leave "
+            "the task unchanged"),
         "knobs": Option(
             values.knobs, "TASK.NAME=VALUE",
             "a task's own setting, such as vt.hops=8 (see `ruler-tasks tasks vt`)",

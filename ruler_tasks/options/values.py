@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..generators.settings import AUTO, MAX_QUESTIONS_PER_CONTEXT
 from ..util.errors import unknown_name
 from ..util.files import read_text
 from ..util.lengths import DURATION, parse_length, parse_lengths, seconds_in
@@ -42,6 +43,15 @@ def tokens(low: int = 1, high: int = 2**31, kind: type = int) -> Reader:
     """A number that may be written like a length, such as `128k`."""
     check = number(low, high, kind)
     return lambda value: check(parse_length(value) if isinstance(value, str) and value != "0" else value)
+
+
+def questions(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == AUTO:
+        return AUTO
+    try:
+        return whole(1, MAX_QUESTIONS_PER_CONTEXT)(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or {AUTO}") from None
 
 
 def duration(value: Any) -> Any:

@@ -27,7 +27,7 @@ def share_not_notes(row):
 @pytest.mark.parametrize("task", IN_NOTES)
 def test_a_quarter_of_the_context_looks_like_the_evidence(task):
     row = make_row(task, 65_536, 0, Settings())
-    assert row.task_version == 2 and 0.25 < share_not_notes(row) < 0.33
+    assert 0.25 < share_not_notes(row) < 0.33
     assert sorted(solve_row(row, row.context)) == sorted(row.outputs)
 
 
@@ -39,7 +39,7 @@ def test_the_share_can_be_chosen_even_for_plain_needles(percent):
 
 
 def test_a_task_that_runs_out_of_names_still_makes_right_rows():
-    row = make_row("compare", 400_000, 0, Settings())
+    row = make_row("compare", 400_000, 0, Settings(task_versions={"compare": 2}))
     assert share_not_notes(row) < 0.15 and solve_row(row, row.context) == row.outputs
 
 
@@ -92,13 +92,24 @@ def test_the_reply_budget_follows_the_knob(task, knob):
 def test_first_versions_are_stored_as_they_always_were(cli, tmp_path):
     flags = ["generate", "--tasks", "vt,decoys,kv", "--lengths", "1k", "--samples", 2, "--out"]
     cli(*flags, tmp_path / "zero", "--lookalikes", 0)
-    cli(*flags, tmp_path / "named", "--task-version", "vt=1", "--task-version", "decoys=1")
+    cli(
+        *flags,
+        tmp_path / "named",
+        "--task-version",
+        "vt=1",
+        "--task-version",
+        "decoys=1",
+        "--task-version",
+        "kv=1",
+    )
     cli(*flags, tmp_path / "new")
     assert tree(tmp_path / "zero") == tree(tmp_path / "named")
     old, new = (
         json.loads((tmp_path / name / "manifest.json").read_text())["settings"] for name in ("zero", "new")
     )
-    assert new.pop("task_versions") == {"vt": 2, "decoys": 2} and new == old and "lookalikes" not in old
+    assert (
+        new.pop("task_versions") == {"vt": 2, "decoys": 3, "kv": 2} and new == old and "lookalikes" not in old
+    )
     assert "choose 1 or 2" in cli(*flags, tmp_path / "bad", "--task-version", "vt=3").err
 
 

@@ -1,0 +1,62 @@
+"""Several questions about one context: how many there are, and where each one's evidence goes."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .settings import AUTO, Settings
+from .task import Task
+
+# More would save little: at a tenth of the price, 32 cached reads already cost three times the write.
+_MOST_USEFUL = 32
+# The multiples of either number are evenly spread, however few of them are taken.
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_SILVER = math.sqrt(2) - 1
+
+
+class Capacity(NamedTuple):
+    """How many of a dense task's puzzles one context can be asked about."""
+
+    fitting: int
+    unchanged: int
+    """As many as take the place of puzzles that the context holds anyway."""
+
+
+class Slot(NamedTuple):
+    """What sets one row apart from the others of its cell."""
+
+    number: int
+    """It decides the kind of question."""
+    depth: float
+
+
+def sparse_questions(task: Task, settings: Settings) -> int:
+    """Count the questions to a context of a task that is not dense. Each of them adds a puzzle."""
+    asked = settings.questions_per_context
+    return max(int(asked) if task.can_share and asked != AUTO else 1, task.questions_per_context)
+
+
+def dense_questions(capacity: Capacity, settings: Settings) -> int:
+    """Count the questions to a context of a dense task."""
+    if settings.questions_per_context != AUTO:
+        return max(1, min(int(settings.questions_per_context), capacity.fitting))
+    # A power of two, so that models whose tokenizers differ a little get the same number.
+    most = 2 ** int(math.log2(max(1, min(capacity.unchanged, _MOST_USEFUL))))
+    # Two facts at one depth of a grid would push each other off it.
+    return min(most, len(settings.depths)) if settings.depths else most
+
+
+def slot(index: int, first_depth: float, grid: Sequence[float]) -> Slot:
+    """Place row `index` so that any first rows of a cell cover the depths evenly."""
+    return Slot(index, grid[index % len(grid)] if grid else 100 * ((first_depth + index * _GOLDEN) % 1))
+
+
+def shared_slot(index: int, first_depth: float, grid: Sequence[float], questions: int) -> Slot:
+    """As `slot`, for rows that may be taken as only the first few of each context.
+
+    Those few cover the depths and the kinds of question, and so do the first rows of successive contexts.
+    """
+    if grid:
+        return Slot(index, grid[(index + index // math.lcm(questions, len(grid))) % len(grid)])
+    context, member = divmod(index, questions)
+    return Slot(context + member, slot(member, first_depth + context * _SILVER, grid).depth)
