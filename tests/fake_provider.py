@@ -8,6 +8,7 @@
 """
 
 import json
+import math
 import re
 import socket
 import struct
@@ -67,6 +68,7 @@ class Answer:
     cache_written: int = 0
     usage: dict = field(default_factory=dict)  # replaces fields of OpenAI's usage; None removes one
     top: dict = field(default_factory=dict)  # further fields of the body, such as system_fingerprint
+    odds: list = field(default_factory=list)  # for each token, the chances by token, the chosen one first
 
 
 @dataclass
@@ -123,6 +125,9 @@ class FakeProvider:
         self.files, self.batches = {}, {}
         self.pages = {}  # bodies by path, such as /v1/models
         self.addresses = []
+        self.counts_at = None  # the end of the path at which it counts tokens for free, such as /tokenize
+        self.guess = None  # counts there in place of `count`
+        self.counted = 0
         self.on_batch_created = lambda batch: None  # may return an Error or RESET, or set batch["error"]
         self._lock = threading.RLock()
         self._server = _Server(("127.0.0.1", port), _Handler)
@@ -140,6 +145,10 @@ class FakeProvider:
         for connection in list(self._server.connections):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+
+    def base_for(self, model):
+        bases = dict.fromkeys(("anthropic", "azure", "ollama_chat"), self.root)
+        return (bases | {"gemini": f"{self.root}/v1beta"}).get(model.partition("/")[0], self.url)
 
     @property
     def row_calls(self):
@@ -167,6 +176,10 @@ class FakeProvider:
         body, events = _SHAPES[call.protocol](result, tokens)
         if not call.body.get("stream"):
             return body
+        if call.protocol == "ollama":
+            return Raw(
+                "".join(json.dumps(e) + "\n" for e in events).encode(), content_type="application/x-ndjson"
+            )
         lines = (f"event: {e.get('type')}\n" * ("type" in e) + f"data: {json.dumps(e)}\n\n" for e in events)
         end = "data: [DONE]\n\n" if call.protocol in ("openai", "completion") else ""
         return Raw(("".join(lines) + end).encode(), content_type="text/event-stream")
@@ -174,6 +187,8 @@ class FakeProvider:
     def route(self, method, path, headers, data):
         if path in self.pages:
             return self.pages[path]
+        if self.counts_at and path.endswith(self.counts_at):
+            return self._count(json.loads(data))
         if "/files" in path or "/batches" in path or ":batch" in path:
             with self._lock:
                 route = self._anthropic_batches if "/messages/" in path else self._openai_batches
@@ -184,6 +199,7 @@ class FakeProvider:
             "/chat/completions": "openai",
             "/completions": "completion",
             "/messages": "anthropic",
+            "/responses": "responses",
         }
         endings |= {":generateContent": "gemini", ":streamGenerateContent": "gemini"}
         protocol = next((name for ending, name in endings.items() if path.endswith(ending)), None)
@@ -191,6 +207,16 @@ class FakeProvider:
             return Error(404, "no such path")
         body = json.loads(data) | ({"stream": True} if ":stream" in path else {})
         return self.respond(Call(protocol, body, headers))
+
+    def _count(self, body):
+        turns = Call("count", body.get("generateContentRequest", body), {}).turns
+        tokens = sum((self.guess or self.count)(text) for _, text in turns) + self.template_tokens
+        self.counted += 1
+        return {
+            "/tokenize": {"count": tokens, "max_model_len": 2**20},
+            "/chat_tokenize": {"tokenize_response": [{"id": 1}] * tokens},
+            ":countTokens": {"totalTokens": tokens},
+        }.get(self.counts_at, {"input_tokens": tokens})
 
     def _new_batch(self, requests, file_id=None):
         batch = {"id": f"batch_{len(self.batches)}", "requests": requests, "file": file_id, "at": time.time()}
@@ -363,9 +389,11 @@ def _openai(answer, tokens):
         message["reasoning_content"] = answer.reasoning
     top, usage = {"id": "c", "created": 1, "model": "fake", **answer.top}, _openai_usage(answer, tokens)
     choice = {"index": 0, "finish_reason": answer.finish}
-    chunks = [{"choices": [{"index": 0, "delta": message}]}, {"choices": [choice | {"delta": {}}]}]
+    places = [[{"token": t, "logprob": math.log(p)} for t, p in place.items()] for place in answer.odds]
+    odds = {"logprobs": {"content": [top[0] | {"top_logprobs": top} for top in places]}} if places else {}
+    chunks = [{"choices": [{"index": 0, "delta": message, **odds}]}, {"choices": [choice | {"delta": {}}]}]
     chunks += [{"choices": [], **usage}] if usage else []
-    body = top | usage | {"object": "chat.completion", "choices": [choice | {"message": message}]}
+    body = top | usage | {"object": "chat.completion", "choices": [choice | {"message": message, **odds}]}
     return body, [top | {"object": "chat.completion.chunk"} | chunk for chunk in chunks]
 
 
@@ -431,11 +459,33 @@ def _gemini(answer, tokens):
 
 def _ollama(answer, tokens):
     body = {"model": "fake", "message": {"role": "assistant", "content": answer.text}, "done": True}
-    return body | {"done_reason": answer.finish, "prompt_eval_count": tokens, "eval_count": 5}, []
+    end = {"done_reason": answer.finish, "prompt_eval_count": tokens, "eval_count": 5}
+    return body | end, [
+        body | {"done": False},
+        body | end | {"message": {"role": "assistant", "content": ""}},
+    ]
+
+
+def _responses(answer, tokens):
+    part = {"type": "output_text", "text": answer.text, "annotations": []}
+    item = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [part]}
+    usage = {"input_tokens": tokens, "output_tokens": 5, "total_tokens": tokens + 5}
+    body = {"id": "r", "object": "response", "created_at": 1, "model": "fake", "status": "completed"}
+    body |= {"output": [item], "usage": usage}
+    place = {"item_id": "m", "output_index": 0, "content_index": 0}
+    return body, [
+        {
+            "type": "response.created",
+            "response": body | {"status": "in_progress", "output": [], "usage": None},
+        },
+        {"type": "response.output_text.delta", "delta": answer.text, **place},
+        {"type": "response.completed", "response": body},
+    ]
 
 
 _SHAPES = {
     "ollama": _ollama,
+    "responses": _responses,
     "openai": _openai,
     "completion": _completion,
     "anthropic": _anthropic,

@@ -26,7 +26,8 @@ from ..formats.dataset import open_dataset
 from ..formats.ruler import are_rulers_own
 from ..generators.conversation import Message
 from ..generators.row import Row
-from ..models.model import reply_tokens
+from ..models.catalogue import look_up
+from ..models.model import reply_tokens, usual_room
 from ..results.criteria import usual_criteria
 from ..scorers.echo import echo_share
 from ..scorers.replies import score_reply
@@ -52,7 +53,7 @@ def long_context(
 def _sample(row: Row, headline: str, as_ruler: bool) -> Sample:
     metadata = {name: getattr(row, name) for name in ("task", "scorer", "distractors", "meta", "depths")}
     metadata |= {"length": row.length, "cell": f"{row.task}_{row.length}", "headline": headline}
-    metadata |= {"reply_tokens": reply_tokens(row), "as_ruler": as_ruler}
+    metadata |= {"reply_tokens": reply_tokens(row), "as_ruler": as_ruler, "imported": row.imported}
     prompt = list(map(_turn, row.messages)) if row.messages else row.input
     return Sample(id=row.id, input=prompt, target=row.outputs, metadata=metadata)
 
@@ -72,13 +73,31 @@ def _turn(message: Message) -> Any:
 
 @solver
 def ask() -> Any:
-    """With the row's own reply limit, unless `--max-tokens` gives one: the window has room for no more."""
+    """With the row's own reply limit, and room for a model that thinks, unless `--max-tokens` gives one."""
 
     async def solve(state: Any, generate: Any) -> Any:
-        limit = get_model().config.max_tokens or state.metadata["reply_tokens"]
+        model, row = get_model(), state.metadata
+        limit = model.config.max_tokens or row["reply_tokens"] + _room_to_think(model, row["length"])
         return await generate(state, max_tokens=limit)
 
     return solve
+
+
+def _room_to_think(model: Any, length: int) -> int:
+    provider, _, name = str(model).partition("/")
+    info, config = look_up({"google": "gemini", "grok": "xai"}.get(provider, provider), name), model.config
+    effort = config.reasoning_effort
+    thinks = effort != "none" or info.must_think if effort else info.thinks
+    if not (thinks or config.reasoning_tokens):
+        return 0
+    window = info.window if info.shares_window else None
+    room = config.reasoning_tokens or usual_room(window)
+    return max(0, min(room, window - length)) if window else int(room)
+
+
+def _thought(output: Any) -> bool:
+    parts = output.message.content if output.choices else ""
+    return not isinstance(parts, str) and any(part.type == "reasoning" for part in parts)
 
 
 def _metrics() -> list[Any]:
@@ -104,6 +123,7 @@ def marks() -> Any:
             echo=echo_share(reply, state.input_text),
             cut_off=cut_off,
             as_ruler=row["as_ruler"],
+            thought_apart=not row["imported"] and _thought(output),
         )
         values = {"recall": scored.recall, "strict": scored.strict}
         return Score(

@@ -1,9 +1,13 @@
 """Read what a provider sent: one JSON body, or the events of a stream."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
-from .model import Reply
+from ..scorers.divergence import TokenOdds
+from .model import LOGPROB_TOKENS, Reply
 from .prices import Usage
 from .quirks import REPORTED_COSTS, ending_kind
 
@@ -17,6 +21,16 @@ _ENDING = (
 )
 _MODEL = ("model", "response.model", "message.model", "modelVersion")
 _THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+# Gemini's and Ollama's names for their counts, and OpenAI's.
+_USAGE_NAMES = {
+    "promptTokenCount": "prompt_tokens",
+    "candidatesTokenCount": "completion_tokens",
+    "thoughtsTokenCount": "reasoning_tokens",
+    "cachedContentTokenCount": "cache_read_input_tokens",
+    "totalTokenCount": "total_tokens",
+    "prompt_eval_count": "prompt_tokens",
+    "eval_count": "completion_tokens",
+}
 
 
 def at(value: Any, path: str) -> Any:
@@ -67,6 +81,7 @@ def read_reply(objects: Objects) -> Reply:
     return Reply(
         text,
         thought=bool(kinds & {"thinking", "reasoning"} or last(turns, object, *_THINKING)),
+        reasoning="".join(last([turn], str, "reasoning_content", "reasoning") or "" for turn in turns),
         usage=read_usage(last(objects, Mapping, "usage", "x_groq.usage") or {}, said_something=bool(text)),
         **fields,
     )
@@ -82,6 +97,19 @@ def _parts(content: Any) -> Iterator[Mapping[str, Any]]:
     for part in content if isinstance(content, list) else [content]:
         if part:
             yield part if isinstance(part, Mapping) else {"type": "text", "text": part}
+
+
+def native_usage(objects: Objects, *, said_something: bool) -> Usage | None:
+    """Read the counts of a protocol other than OpenAI's chat. A stream may spread them over its events."""
+    found: dict[str, Any] = {}
+    for item in objects:
+        own = last([item], Mapping, "usage", "message.usage", "response.usage", "usageMetadata") or item
+        found |= {_USAGE_NAMES.get(name, name): value for name, value in own.items() if value}
+    if last(objects, str, "type") and "total_tokens" not in found and "input_tokens_details" not in found:
+        # Anthropic leaves the cache out of its count of the input.
+        parts = (found.get(f"{part}input_tokens") for part in ("", "cache_read_", "cache_creation_"))
+        found["prompt_tokens"] = sum(part for part in parts if isinstance(part, int))
+    return read_usage(found, said_something=said_something)
 
 
 def read_usage(usage: Mapping[str, Any], *, said_something: bool) -> Usage | None:
@@ -100,6 +128,7 @@ def read_usage(usage: Mapping[str, Any], *, said_something: bool) -> Usage | Non
     reasoning = count(
         "completion_tokens_details.reasoning_tokens",
         "output_tokens_details.reasoning_tokens",
+        "output_tokens_details.thinking_tokens",
         "reasoning_tokens",
     )
     # Thinking is billed as output, though some list it apart, and some show it only in the total.
@@ -120,3 +149,42 @@ def _reported_cost(usage: Mapping[str, Any]) -> float | None:
     # With the user's own key behind OpenRouter, its `cost` is only its fee.
     upstream = dollars("cost_details.upstream_inference_cost") if usage.get("is_byok") else 0.0
     return upstream + max(dollars(path, unit) for path, unit in REPORTED_COSTS.items()) or None
+
+
+def read_logprobs(objects: Objects) -> list[TokenOdds] | None:
+    """Return the likeliest tokens at each of the reply's first places, if the server gave them."""
+    places = (place for item in objects for place in _places(item))
+    found = [token_odds(token, top) for token, top in islice(places, LOGPROB_TOKENS)]
+    return list(takewhile(lambda place: place.top, found)) or None
+
+
+def _places(item: Mapping[str, Any]) -> Iterator[tuple[Any, list[tuple[Any, Any]]]]:
+    """Yield each token with its rivals: of a chat, a Response or Ollama; of a completion; and of Gemini."""
+    turns = last([item], list, "output") or []
+    paths = ("choices.0.logprobs.content", "logprobs", f"output.{len(turns) - 1}.content.0.logprobs")
+    listed = last([item], list, *paths) or []
+    if str(item.get("type")).endswith(".done"):  # it repeats what the stream has already said
+        return
+    for place in listed:
+        rivals = last([place], list, "top_logprobs") or []
+        yield at(place, "token"), [(at(rival, "token"), at(rival, "logprob")) for rival in rivals]
+    if not listed:
+        for n, token in enumerate(last([item], list, "choices.0.logprobs.tokens") or []):
+            yield token, list((last([item], dict, f"choices.0.logprobs.top_logprobs.{n}") or {}).items())
+    result = at(item, "candidates.0.logprobsResult")
+    for n, chosen in enumerate(last([result], list, "chosenCandidates") or []):
+        rivals = last([result], list, f"topCandidates.{n}.candidates") or []
+        yield (
+            at(chosen, "token"),
+            [(at(rival, "token"), at(rival, "logProbability") or 0) for rival in rivals],
+        )
+
+
+def token_odds(chosen: Any, rivals: list[tuple[Any, Any]]) -> TokenOdds:
+    """Parts of a character may print alike, so tokens of the same text are added up."""
+    chances: defaultdict[str, float] = defaultdict(float)
+    for token, logprob in rivals:
+        if isinstance(logprob, int | float) and -700 < logprob < 1:
+            chances[str(token)] += math.exp(logprob)
+    top = {token: round(min(0.0, math.log(chance)), 5) for token, chance in chances.items()}
+    return TokenOdds(str(chosen), top)

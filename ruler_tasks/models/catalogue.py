@@ -1,19 +1,15 @@
 """Set litellm up, and read what it knows of a model: its provider, window, price and tokenizer."""
 
-import gc
 import logging
 import os
 import warnings
 from collections.abc import Mapping
-from datetime import datetime
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import Any
-from uuid import uuid4
 
-import httpx
-
-from ..formats.litellm_table import listed_window, table_entry
+from ..formats.litellm_table import table_entry
 from ..util.errors import InputError
 from .model import ModelInfo, named_like_a_thinker
 from .prices import table_price
@@ -44,36 +40,6 @@ def warm_up() -> None:
     # A mock response is made up on the spot: nothing is sent.
     messages = [{"role": "user", "content": "x"}]
     import_litellm().completion("openai/x", messages, mock_response="x", api_base="http://127.0.0.1")
-    gc.freeze()  # scanning litellm's million objects for cycles would stall every request in flight
-
-
-def without_bookkeeping(model: str, messages: Any, *, stream: bool) -> dict[str, Any]:
-    """Arguments that spare litellm pricing and logging a call, which is half its work and is not used here.
-
-    A program that has given litellm callbacks gets them as usual.
-    """
-    litellm = import_litellm()
-    if litellm.callbacks or litellm.input_callback or litellm.success_callback or litellm.failure_callback:
-        return {}
-    call = str(uuid4())
-    record = _quiet_logging()(model, messages, stream, "completion", datetime.now(), call, function_id="")
-    return {"litellm_logging_obj": record, "litellm_call_id": call}
-
-
-@cache
-def _quiet_logging() -> Any:
-    usual = import_module("litellm.litellm_core_utils.litellm_logging").Logging
-    unused = ("response_cost_calculator", "_response_cost_calculator", "success_handler")
-    return type("QuietLogging", (usual,), dict.fromkeys(unused, lambda *given, **named: None))
-
-
-def allow_connections(count: int) -> None:
-    """litellm's own client for OpenAI's protocol keeps 20 connections open, and makes no more than 100."""
-    litellm = import_litellm()
-    if count > 20 and litellm.client_session is None:
-        verify = import_module("litellm.llms.custom_httpx.http_handler").get_ssl_configuration()
-        unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-        litellm.client_session = httpx.Client(verify=verify, follow_redirects=True, limits=unlimited)
 
 
 def split_name(name: str, api_base: str | None) -> tuple[str, str]:
@@ -90,22 +56,44 @@ def split_name(name: str, api_base: str | None) -> tuple[str, str]:
     return provider, model
 
 
-def look_up(provider: str, model: str) -> ModelInfo:
+def entry_of(provider: str, model: str) -> dict[str, Any]:
+    """Return the model's entry in litellm's table. A router's model is described by its maker's, unpriced."""
     entry = table_entry(provider, model)
+    if entry or provider != "openrouter":
+        return entry
+    maker, _, name = model.partition(":")[0].partition("/")
+    entry = table_entry("gemini" if maker == "google" else maker, name)
+    return {key: value for key, value in entry.items() if "cost" not in key and "pricing" not in key}
+
+
+def look_up(provider: str, model: str) -> ModelInfo:
+    entry = entry_of(provider, model)
+    info = info_from(entry, model)
+    if provider.startswith("ollama") or model.endswith(":free"):
+        info = replace(info, price=table_price(entry, batch=False))
+    return replace(info, tokenizer=_encoding(model) if provider in _OPENAI and entry else None)
+
+
+def info_from(entry: Mapping[str, Any], model: str) -> ModelInfo:
+    """Read an entry in the form of litellm's table."""
     price = table_price(entry, batch=False)
-    # The table writes 0 for some prices that it does not know.
-    if price and not price.tiers[0].input and not (provider.startswith("ollama") or model.endswith(":free")):
+    if price and not price.tiers[0].input:  # the table writes 0 for some prices that it does not know
         price = None
-    window = listed_window(f"{provider}/{model}")
-    window = INPUT_LIMITS.get(window or 0, window) if "gpt-" in model else window
-    return ModelInfo(
-        window=window,
-        shares_window="gemini" not in model and window not in INPUT_LIMITS.values(),
+    info = ModelInfo(
         max_output=entry.get("max_output_tokens"),
         thinks=_thinks_unasked(entry, model) if entry else named_like_a_thinker(model),
+        must_think=bool(entry.get("thinking_always_on"))
+        or entry.get("supports_none_reasoning_effort") is False,
         price=price,
         batch_price=price and table_price(entry, batch=True),
-        tokenizer=_encoding(model) if provider in _OPENAI and entry else None,
+    )
+    return with_window(info, int(entry.get("max_input_tokens") or 0) or None, model)
+
+
+def with_window(info: ModelInfo, window: int | None, model: str) -> ModelInfo:
+    window = INPUT_LIMITS.get(window or 0, window) if "gpt-" in model else window
+    return replace(
+        info, window=window, shares_window="gemini" not in model and window not in INPUT_LIMITS.values()
     )
 
 

@@ -10,6 +10,7 @@ from ..util.errors import InputError
 from .failures import Failure, Kind
 from .local import LocalModel
 from .model import Model, ModelInfo, Reply, Request
+from .prices import parse_price
 from .readers import PREFIX, get_reader
 
 ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
@@ -44,7 +45,7 @@ class ReferenceModel(Model):
     reference = True
 
     def __init__(self, name: str, options: RunOptions) -> None:
-        super().__init__(name, options, ModelInfo())
+        super().__init__(name, options, ModelInfo(price=parse_price((0, 0), batch=False)))
         self._read = get_reader(name)
 
     def ask(self, request: Request) -> Reply:
@@ -58,6 +59,8 @@ def name_of(model: ModelLike) -> str:
 
 def load_model(model: ModelLike, options: RunOptions) -> Model:
     """Quick, and sends nothing: weights wait for `prepare`."""
+    if options.logprobs and (callable(model) or str(model).startswith(PREFIX)):
+        raise InputError(f"{name_of(model)} gives no log-probabilities: drop --logprobs")
     if callable(model):
         return FunctionModel(model, options)
     if not isinstance(model, str) or not model.strip():

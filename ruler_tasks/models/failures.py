@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
+from typing import Literal
 
 from ..util.lengths import DURATION, seconds_in
 
@@ -30,14 +31,32 @@ class Kind(Enum):
 REFUSALS = (Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
 
 
+Limit = Literal["time", "size", "turns", "quota"]
+"""What else than a window may keep a long request from the model."""
+
+
 class Failure(Exception):
-    def __init__(self, kind: Kind, message: str, *, wait: float | None = None, billed: bool = False) -> None:
+    def __init__(
+        self,
+        kind: Kind,
+        message: str,
+        *,
+        wait: float | None = None,
+        billed: bool = False,
+        limit: Limit | None = None,
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.wait = wait
         """Seconds that the server asked us to wait."""
         self.billed = billed
         """Whether the provider may have done the work, and will charge for it."""
+        self.limit = limit
+        """The limit that its status or words point to."""
+        self.quota: int | None = None
+        """The account's tokens a minute, if a rate limit names them."""
+        self.seconds = 0.0
+        """How long it took to come."""
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -81,18 +100,60 @@ _BRIEF = _any_of(r"per[ _-]?(min|sec)|\b[TR]P[MS]\b|throttl|token-limit|allocate
 # The last is llama.cpp's, when requests that would each fit share its memory at the same time.
 _THROTTLED = _any_of(r"rate[ _]?limit|throttl|please wait|resource_exhausted|context size has been exceeded")
 _OVER_ACCOUNT_LIMIT = _any_of(r"request too large.{0,200}per min")
+# Gemini's form, Anthropic's, and that of OpenAI and Groq.
+_QUOTA = _any_of(
+    r"Tokens?\w{0,40}PerMinute[^\[\]]{0,300}?quotaValue\W{1,8}(\d+)",
+    r"_input_token_count, limit: (\d+)",
+    r"([\d,]+) (?:input )?tokens per minute",
+    r"tokens per min\w* \(TPM\): Limit (\d+)",
+)
+_TOO_MANY_TURNS = _any_of(
+    r"array_above_max_length|array too long|too many (messages|turns|items)|number of (messages|turns)",
+    r"(at most|maximum of|more than|limit of|up to) [\d,]+ (messages|turns|items)",
+)
+_TOO_MANY_BYTES = _any_of(
+    r"(entity|payload|body|content) (is )?too large|string_above_max_length|request_too_large",
+    r"(number of|\d+) (bytes|[KM]i?B)\b|(body|payload) size",
+)
+_ABOUT_TOKENS = _any_of(r"tokens?\b|context")
+_TIME_OUTS = (408, 499, 504, 524)
+_GAVE_UP = _any_of(r"time[d -]{0,2}out|deadline[ _]exceeded")
+_PAGE = re.compile(r"<(?:!doctype )?html", re.IGNORECASE)
 _NO_MODEL = _any_of(r"model.{0,80}(not found|not exist)", r"(invalid|unknown|not a valid|no such) model")
 _RETRY_IN = _any_of(rf"(?:retryDelay\W{{1,8}}|(?:retry|try again|resets?) (?:in|after) )({DURATION})")
 
 
 def classify(status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
     """`status` is None if no HTTP error came: a reset, a bad body or an error inside a 200."""
-    wait = _retry_after(headers or {}, text)
+    page = _PAGE.search(text[:200])
+    if page:  # only a proxy answers an API's client with a page
+        from bs4 import BeautifulSoup
+
+        words = BeautifulSoup(text[page.start() :], "html.parser").stripped_strings
+        text = text[: page.start()] + ", ".join(dict.fromkeys(words))[:200]
+    failure = _by_words(status, text, _retry_after(headers or {}, text))
+    if failure.kind is Kind.RATE_LIMITED:
+        named = _QUOTA.search(text)
+        failure.quota = int("0" + named[named.lastindex or 0].replace(",", "")) or None if named else None
+    elif failure.kind is Kind.TRANSIENT:
+        if status in _TIME_OUTS or _GAVE_UP.search(text):
+            failure.limit = "time"
+        elif page:
+            failure.limit = "size"
+    elif failure.kind in (Kind.TOO_LONG, Kind.REJECTED, Kind.NO_ACCESS):
+        if _TOO_MANY_TURNS.search(text):
+            failure.limit = "turns"
+        elif page or ((status == 413 or _TOO_MANY_BYTES.search(text)) and not _ABOUT_TOKENS.search(text)):
+            failure.limit = "size"
+    return failure
+
+
+def _by_words(status: int | None, text: str, wait: float | None) -> Failure:
     if status is not None and (status >= 500 or status in (408, 409, 425, 499)):
         # Whatever it says, a server's own error may be gone at the next try. A gateway that gave up may have
         # left the model working.
         kind = Kind.RATE_LIMITED if _THROTTLED.search(text) else Kind.TRANSIENT
-        return Failure(kind, text, wait=wait, billed=status in (408, 499, 504, 524))
+        return Failure(kind, text, wait=wait, billed=status in _TIME_OUTS)
     if status in (401, 407) or _BAD_KEY.search(text):
         return fatal("the API key is missing or was refused: set the provider's key variable", text)
     if _OVER_ACCOUNT_LIMIT.search(text):

@@ -5,38 +5,49 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import httpx
 
 from ..options.table import RunOptions
-from ..util.errors import InputError
-from .bodies import at, in_openai_shape, last, provenance, read_reply
-from .catalogue import allow_connections, import_litellm, look_up, split_name, warm_up, without_bookkeeping
+from ..util.errors import InputError, WorkError
+from .bodies import at, in_openai_shape, last, native_usage, provenance, read_logprobs, read_reply
+from .catalogue import import_litellm, look_up, split_name, warm_up
+from .caveats import caveats_of, continuation_caveat
+from .counting import Counter, Draft, counters_for, rendered
 from .failures import REFUSALS, Failure, Kind, classify, fatal
-from .model import Model, Reply, Request, reply_tokens
+from .model import Model, ModelInfo, Reply, Request, reply_tokens
 from .quirks import ending_kind
-from .request_bodies import TRANSPORT_PARAMS, RequestWriter
+from .request_bodies import RequestWriter
 from .secrets import public_url
-from .windows import published_window
-from .wire import Wire, listening
+from .serving import Server, describe, loaded_window
+from .wire import Wire, http_client, http_handler, listening
 
 log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT = 5.0
 _WRAPPING = re.compile(r"^(?:litellm\.\w+: |\w+Error: |\w+Exception\b\W*(?:\w+Error\W+)?)+")
 _NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "ConnectionRefusedError", "ProxyError", "gaierror"}
+_WRONG_CLIENT = re.compile(r"HTTPHandler|is not an instance of")
 _TIMED_OUT = {"ReadTimeout", "WriteTimeout", "APITimeoutError"}
-# Where litellm sends these providers' requests by default: a variable, and then an address.
+# Where litellm sends these providers' requests by default.
 _USUAL_BASES = {
-    "ollama": ("OLLAMA_API_BASE", "http://localhost:11434"),
-    "ollama_chat": ("OLLAMA_API_BASE", "http://localhost:11434"),
-    "openrouter": ("OPENROUTER_API_BASE", "https://openrouter.ai/api/v1"),
-    "lm_studio": ("LM_STUDIO_API_BASE", None),
-    "hosted_vllm": ("HOSTED_VLLM_API_BASE", None),
+    "ollama": "http://localhost:11434",
+    "ollama_chat": "http://localhost:11434",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta",
 }
+_KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
+# Whether these have a key shows in the request that litellm drafts. Those after them have no other way in.
+_DRAFTED = ("openai", "anthropic", "gemini")
+_KEY_ONLY = ("openrouter", "deepseek", "groq", "mistral", "xai", "cerebras", "deepinfra")
+_NO_KEY = re.compile(r"missing.{0,30}(api[ _]key|credentials)|api[ _]key.{0,30}(must be set|required)", re.I)
+_COUNT_TIMEOUT = 120.0
 
 
 class HostedModel(Model):
@@ -46,14 +57,15 @@ class HostedModel(Model):
         self.litellm = import_litellm()
         self.options = options
         self.provider, self.model = split_name(name, options.api_base)
-        self.writer = RequestWriter(self.provider, self.model, options)
-        info = look_up(self.provider, self.model)
+        info = self._described(look_up(self.provider, self.model))
         if options.params.get("service_tier") not in (None, "auto", "default", "flex"):
             info = replace(info, price=None, batch_price=None)  # dearer than the usual price
-        if not options.claimed and (info.window is None or self.provider in _USUAL_BASES):
-            served = self._published_window()
-            info = replace(info, window=served or info.window, served_window=served)
+        self.writer = RequestWriter(self.provider, self.model, options, info)
+        if options.reasoning_effort and self.writer.still_thinks:
+            info = replace(info, must_think=True)
         super().__init__(name, options, info)
+        self._through_sdk = self._continuation_checked = False
+        self._counters = counters_for(self.provider, info.server, own_server=bool(self.own_base))
         # Makers of reasoning models advise against temperature 0, or refuse it.
         thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort
         if self.temperature is None and not thinks and "thinking" not in options.params:
@@ -72,13 +84,43 @@ class HostedModel(Model):
         if name and not os.environ.get(name):
             raise InputError("--api-key-env must name an environment variable that is set, not hold the key")
         warm_up()
-        allow_connections(self.concurrency)
+        if self._lacks_key():
+            raise WorkError(self._key_advice)
+
+    def _lacks_key(self) -> bool:
+        if self.provider in _DRAFTED and "client" not in self.options.params:
+            turns = [{"role": "user", "content": "x"}]
+            call = partial(self.litellm.completion, f"{self.provider}/{self.model}", turns)
+            with listening(self.options.api_base, draft=True) as wire:
+                try:
+                    self._with_our_client(partial(call, **dict(self.options.params) | self.connection), wire)
+                except Exception as error:
+                    return str(self.failure(error, wire)) == self._key_advice
+        if self.provider not in _KEY_ONLY or self.own_base or self.connection["api_key"]:
+            return False
+        elsewhere = self.litellm.api_key or self.options.params.keys() & {"headers", "extra_headers"}
+        return not elsewhere and not os.environ.get(self.key_variable)
+
+    @property
+    def _key_advice(self) -> str:
+        advice = (
+            f"the API key is missing: set {self.key_variable}, or name another variable with --api-key-env"
+        )
+        return f"{advice}. Any value will do if your server wants none" if self.own_base else advice
+
+    @property
+    def own_base(self) -> str | None:
+        """The address that the user gave, by a flag or in the environment."""
+        prefix = self.provider.upper().removesuffix("_CHAT")
+        return (
+            self.options.api_base
+            or os.environ.get(f"{prefix}_API_BASE")
+            or os.environ.get(f"{prefix}_BASE_URL")
+        )
 
     @property
     def endpoint(self) -> str:
-        base = self.options.api_base or os.environ.get(f"{self.provider.upper()}_API_BASE")
-        base = base or os.environ.get(f"{self.provider.upper()}_BASE_URL")
-        return public_url(base) if base else self.provider
+        return public_url(base) if (base := self.own_base) else self.provider
 
     @property
     def connection(self) -> dict[str, Any]:
@@ -91,7 +133,7 @@ class HostedModel(Model):
         # litellm reads the version from Azure's query. Any other is added on the wire.
         whole = not options.api_base or self.provider.startswith("azure")
         base = options.api_base if whole else str(options.api_base).partition("?")[0]
-        return {"api_base": base, "api_key": key or None, "max_retries": 0, "num_retries": 0}
+        return {"api_base": base, "api_key": str(key).strip() or None, "max_retries": 0, "num_retries": 0}
 
     def writes_cache(self, request: Request) -> bool:
         return bool(request.prompt.shared) or not self.writer.caches_only_marks
@@ -101,6 +143,51 @@ class HostedModel(Model):
 
     def thinking_budget(self) -> int:
         return self.writer.thinking_budget
+
+    def count(self, request: Request) -> int | None:
+        if not self._counters or "client" in self.options.params or not (draft := self._draft(request)):
+            return None
+        for counter in self._counters:
+            if tokens := counter(draft):
+                self._check_continuation(counter, request, draft, tokens)
+                self._counters = (counter,)
+                return tokens
+        return None
+
+    def _check_continuation(self, counter: Counter, request: Request, draft: Draft, tokens: int) -> None:
+        """The first count also shows what the server makes of a pre-filled turn."""
+        if self._continuation_checked or not request.prompt.prefill or self.options.completion:
+            return
+        self._continuation_checked = True
+        bare = self._draft(replace(request, prompt=replace(request.prompt, prefill="")))
+        text = rendered(draft) if self.info.server == "llama.cpp" else None
+        if (bare and counter(bare) == tokens) or (
+            text and not text.rstrip().endswith(request.prompt.prefill)
+        ):
+            self.caution(continuation_caveat("does not continue"))
+
+    def _draft(self, request: Request) -> Draft | None:
+        with listening(self.options.api_base, draft=True) as wire, suppress(Exception):
+            self._call(request, self.temperature, wire, stream=False)
+        if wire.request is None:  # sending it will say why
+            return None
+        url, body = wire.request.url, wire.sent
+        headers = {name: value for name, value in wire.request.headers.items() if name != "content-length"}
+        post = partial(self._post, url.params, headers)
+        return Draft(str(url.copy_with(query=None)), body, post)
+
+    def _post(self, query: httpx.QueryParams, headers: dict[str, str], url: str, body: Any) -> Any:
+        with listening(self.options.api_base) as wire:
+            try:
+                response = http_client().post(
+                    url, params=query, json=body, headers=headers, timeout=_COUNT_TIMEOUT
+                )
+            except httpx.HTTPError as error:
+                raise self.failure(error, wire) from None
+        if response.status_code == 429 or response.status_code in (502, 503, 529):
+            raise self.classify(response.status_code, _message(wire), response.headers)
+        with suppress(ValueError, RecursionError):
+            return response.json() if response.is_success else None
 
     def ask(self, request: Request) -> Reply:
         temperature, learned = self.temperature, set(self.writer.refused)
@@ -114,11 +201,14 @@ class HostedModel(Model):
                     self.temperature = None
                     log.warning("warning: %s refuses temperature 0, so none is sent", self.name)
             elif self.writer.learn(failure) == learned:
+                if self.options.logprobs and "logprobs" in str(failure).lower():
+                    raise fatal(
+                        f"{self.name} gives no log-probabilities: drop --logprobs", str(failure)
+                    ) from None
                 raise
             return self.ask(request)
 
-    def _ask(self, request: Request, temperature: float | None) -> Reply:
-        started, first, stream = time.monotonic(), None, self.options.stream
+    def _call(self, request: Request, temperature: float | None, wire: Wire, *, stream: bool) -> Any:
         arguments = {
             "model": f"{self.provider}/{self.model}",
             "timeout": httpx.Timeout(request.timeout, connect=CONNECT_TIMEOUT),
@@ -127,15 +217,31 @@ class HostedModel(Model):
             **self.connection,
             **({"stream": True, "stream_options": {"include_usage": True}} if stream else {}),
         }
+        if self.options.completion:
+            call = partial(self.litellm.text_completion, prompt=request.prompt.text, **arguments)
+        else:
+            call = partial(self.litellm.completion, messages=self.writer.messages(request), **arguments)
+        return self._with_our_client(call, wire)
+
+    def _with_our_client(self, call: Callable[..., Any], wire: Wire) -> Any:
+        if self._through_sdk or "client" in self.options.params:
+            return call()
+        try:
+            return call(client=http_handler())
+        except Exception as error:
+            # Only litellm knows which models it reaches through OpenAI's SDK. That way fails on this client
+            # before anything is sent, and takes ours from `client_session`.
+            if wire.request or not any(_WRONG_CLIENT.search(str(cause)) for cause in _causes(error)):
+                raise
+        self._through_sdk = True
+        return call()
+
+    def _ask(self, request: Request, temperature: float | None) -> Reply:
+        started, first, stream = time.monotonic(), None, self.options.stream
         converted: list[dict[str, Any]] = []
         with listening(self.options.api_base) as wire:
             try:
-                if self.options.completion:
-                    response = self.litellm.text_completion(prompt=request.prompt.text, **arguments)
-                else:
-                    messages = self.writer.messages(request)
-                    arguments |= without_bookkeeping(self.model, messages, stream=stream)
-                    response = self.litellm.completion(messages=messages, **arguments)
+                response = self._call(request, temperature, wire, stream=stream)
                 for chunk in response if stream else [response]:
                     converted.append(chunk.model_dump())
                     if stream and first is None and _says_something(converted[-1]):
@@ -145,11 +251,22 @@ class HostedModel(Model):
                 if not (whole and in_openai_shape(wire.objects())):
                     raise self.failure(error, wire) from None
                 response = None  # the reply is whole and paid for, whatever litellm makes of it
-        return replace(self._read(wire, converted, response), first_token_latency=first)
+        if (wire.status or 0) >= 400:  # litellm makes an empty reply of some refusals
+            raise self.classify(wire.status, _message(wire), wire.headers)
+        objects = wire.objects()
+        reply = self._read(wire, objects, converted, response)
+        if request.prompt.prefill and not reply.text.strip() and reply.reasoning.strip():
+            # A parser that waits for the end of a thought takes all of a continued turn for one.
+            reply = replace(reply, text=reply.reasoning, thought=False)
+        if self.options.logprobs:
+            reply = replace(reply, logprobs=read_logprobs(objects or converted))
+        for caveat in caveats_of(self.writer, self.info, request, wire, reply):
+            self.caution(caveat)
+        return replace(reply, first_token_latency=first, ceiling=self._ceiling(wire))
 
-    def _read(self, wire: Wire, converted: list[dict[str, Any]], response: Any) -> Reply:
+    def _read(self, wire: Wire, objects: list[Any], converted: list[dict[str, Any]], response: Any) -> Reply:
         """From the server's own words as far as we know its protocol, and else from litellm's conversion."""
-        objects, stream = wire.objects(), self.options.stream
+        stream = self.options.stream
         if failure := self.error_inside(objects):
             raise failure
         own = in_openai_shape(objects)
@@ -160,16 +277,31 @@ class HostedModel(Model):
             return reply
         if not in_openai_shape(converted):
             raise Failure(Kind.TRANSIENT, "the server's reply has no choices", billed=True)
-        # litellm ends every stream with counts of its own, whether or not the server sent any.
+        usage = native_usage(objects, said_something=bool(reply.text))
+        # Where the server sent no counts, litellm makes up its own: for Ollama, and at the end of any stream.
         counted = not stream or any(
             getattr(chunk, "usage", None) for chunk in getattr(response, "chunks", [])
         )
-        usage = replace(reply.usage, cost=None) if reply.usage and counted else None
+        if usage is None and reply.usage and counted and not self.provider.startswith("ollama"):
+            usage = replace(reply.usage, cost=None)
         ending = said.get("ending") if objects else None
         ending = ending or last(converted, str, "choices.0.provider_specific_fields.native_finish_reason")
         if ending_kind(reply.ending) == "filter" and ending_kind(ending) is None:
             ending = reply.ending
         return replace(reply, **{"served_model": None, **said, "ending": ending or reply.ending}, usage=usage)
+
+    def _ceiling(self, wire: Wire) -> int | None:
+        limits = [self.info.served_window]
+        if self.writer.quirks.sets_window:
+            limits.append(last([wire.sent], int, "options.num_ctx"))
+        elif self.info.server == "ollama":
+            limits = [self._loaded_window or self.info.served_window]
+        return min(filter(None, limits), default=None)
+
+    @cached_property
+    def _loaded_window(self) -> int | None:
+        """Ollama settles on it only when a request of ours has loaded the model."""
+        return loaded_window(self._server) if self._server else None
 
     def failure(self, error: Exception, wire: Wire) -> Failure:
         causes = list(_causes(error))
@@ -181,13 +313,18 @@ class HostedModel(Model):
             text = f"cannot reach {self.endpoint}: check --api-base and that the server is up ({causes[-1]})"
             return Failure(Kind.UNREACHABLE, self.secrets.hide_in_error(text))
         if names & _TIMED_OUT:
-            return Failure(Kind.TIMED_OUT, "no reply in time: --timeout allows longer", billed=True)
+            return Failure(
+                Kind.TIMED_OUT, "no reply in time: --timeout allows longer", billed=True, limit="time"
+            )
         if failure := self.error_inside(wire.objects()):
             return failure
         if read_reply(wire.objects()).text:
             return Failure(Kind.UNFINISHED, self.secrets.hide_in_error(text), billed=True)
         # litellm makes up a status where there was none. It counts only if no request went by the wire.
-        status = getattr(error, "status_code", None) if wire.request_size < 0 else None
+        status = getattr(error, "status_code", None) if wire.request is None else None
+        unsent = wire.request is None and not any(isinstance(cause, httpx.HTTPError) for cause in causes)
+        if unsent and _NO_KEY.search(text):
+            return Failure(Kind.FATAL, self._key_advice)
         failure = self.classify(status if status in (400, 401, 402, 403, 404, 413, 429) else None, text)
         if failure.kind is Kind.REJECTED:
             return fatal("litellm cannot send this request", str(failure))
@@ -220,17 +357,33 @@ class HostedModel(Model):
             return self.secrets.hide_in_error(reason)
         return None
 
-    def _published_window(self) -> int | None:
-        variable, usual = _USUAL_BASES.get(self.provider, ("", None))
-        if not (base := self.options.api_base or os.environ.get(variable) or usual):
+    @property
+    def key_variable(self) -> str:
+        return f"{self.provider.upper()}_API_KEY"
+
+    @cached_property
+    def _server(self) -> Server | None:
+        if not (base := self.own_base or _USUAL_BASES.get(self.provider)) or self.provider.startswith(
+            "azure"
+        ):
             return None
-        key = self.connection["api_key"] or os.environ.get(f"{self.provider.upper()}_API_KEY")
-        given = [self.options.params.get(name) or {} for name in TRANSPORT_PARAMS if name.endswith("headers")]
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        headers |= {
-            name: str(value) for own in given if isinstance(own, Mapping) for name, value in own.items()
-        }
-        return published_window(base, self.model, headers, ollama=self.provider.startswith("ollama"))
+        key = (self.connection["api_key"] or os.environ.get(self.key_variable, "")).strip()
+        headers = {"anthropic-version": "2023-06-01"} if self.provider == "anthropic" else {}
+        if name := _KEY_HEADERS.get(self.provider):
+            if not key and not self.own_base:
+                return None
+            headers[name] = key
+        elif key:
+            headers["Authorization"] = f"Bearer {key}"
+        for given in (self.options.params.get(name) for name in ("headers", "extra_headers")):
+            if isinstance(given, Mapping):
+                headers |= {name: str(value) for name, value in given.items()}
+        return Server(base, headers, self.model)
+
+    def _described(self, info: ModelInfo) -> ModelInfo:
+        """A maker's own service is asked only about a model that litellm's table lacks."""
+        known = info.window and self.provider in _KEY_HEADERS and not self.own_base
+        return describe(self._server, self.provider, info) if self._server and not known else info
 
 
 def _says_something(chunk: dict[str, Any]) -> bool:

@@ -14,9 +14,9 @@ from ..generators.conversation import Message, transcript
 from ..options.table import RunOptions
 from ..scorers.thinking import is_mark, opened_by
 from ..util.errors import InputError
-from .bodies import last
+from .bodies import last, token_odds
 from .failures import Failure, Kind, fatal
-from .model import Model, ModelInfo, Reply, Request, named_like_a_thinker
+from .model import LOGPROB_TOKENS, TOP_LOGPROBS, Model, ModelInfo, Reply, Request, named_like_a_thinker
 from .prefix_cache import PrefixCache
 from .prices import Usage, parse_price
 from .prompts import Prompt
@@ -65,6 +65,9 @@ class LocalModel(Model):
         prompt = Prompt(self.format.system, "x")
         return len(self.encode(prompt)[0]) - len(self.tokenizer.encode(prompt.text, add_special_tokens=False))
 
+    def count(self, request: Request) -> int:
+        return len(self.encode(request.prompt)[0])
+
     def ask(self, request: Request) -> Reply:
         import torch
 
@@ -79,6 +82,7 @@ class LocalModel(Model):
         cache_name = "cache" if "cache" in signature(weights.forward).parameters else "past_key_values"
         sampling = {"temperature": self.temperature} if self.temperature else {}
         params = {name: value for name, value in self.options.params.items() if name != _CHAT_PARAM}
+        likeliest = _Likeliest()
         try:
             # `generate` keeps only the last position's logits: all of them would take 1.6 GB at 8K.
             with torch.inference_mode():
@@ -89,6 +93,7 @@ class LocalModel(Model):
                     max_new_tokens=limit,
                     pad_token_id=self.tokenizer.eos_token_id,
                     return_dict_in_generate=True,
+                    **({"logits_processor": [likeliest]} if self.options.logprobs else {}),
                     **({cache_name: past} if cached else {}),
                     **{"do_sample": bool(sampling), **sampling, **params},
                 )
@@ -96,12 +101,19 @@ class LocalModel(Model):
             # Running out of memory says nothing about the model's window.
             advice = f"{self.name} failed on {len(ids):,} tokens: check memory, --claimed and --param"
             raise fatal(advice, self.secrets.hide_in_error(str(error))) from None
-        if request.prompt.shared and not params:  # beams and the like give the cache another shape
+        # Beams and the like give the cache another shape.
+        if request.prompt.shared and not params and not self.options.cold:
             self._last_context.keep(ids, output.get(cache_name, output.get("past_key_values")))
         new = output.sequences[0, len(ids) :].tolist()
         text = self.tokenizer.decode([token for token in new if token not in self._unshown])
         cut_off = len(new) == limit and new[-1] not in self._unshown
-        return Reply(opened + text, "length" if cut_off else "stop", usage=Usage(len(ids), len(new), cached))
+        shown = self.tokenizer.decode
+        logprobs = [
+            token_odds(shown(token), [(shown(rival), logprob) for rival, logprob in top])
+            for token, top in zip(new, likeliest.places, strict=False)
+        ]
+        usage = Usage(len(ids), len(new), cached)
+        return Reply(opened + text, "length" if cut_off else "stop", usage=usage, logprobs=logprobs or None)
 
     @cached_property
     def _unshown(self) -> set[int]:
@@ -136,6 +148,19 @@ class LocalModel(Model):
             ids += encode(piece, add_special_tokens=False)
             ids += encode(text, add_special_tokens=False, split_special_tokens=True) if text else []
         return ids, opened_by(frame)
+
+
+class _Likeliest:
+    """A logits processor that changes nothing, and keeps the likeliest tokens at the reply's first places."""
+
+    def __init__(self) -> None:
+        self.places: list[list[tuple[int, float]]] = []
+
+    def __call__(self, _ids: Any, scores: Any) -> Any:
+        if len(self.places) < LOGPROB_TOKENS:
+            top = scores[0].float().log_softmax(-1).topk(TOP_LOGPROBS)
+            self.places.append(list(zip(top.indices.tolist(), top.values.tolist(), strict=True)))
+        return scores
 
 
 def _as_plain_turn(turn: Message) -> Message:

@@ -1,6 +1,7 @@
 """What the runner needs of a model, whoever serves it."""
 
 import json
+import logging
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -11,16 +12,22 @@ from ..formats.runs import RunHeader
 from ..generators.conversation import framing_tokens
 from ..generators.row import Row
 from ..options.table import OPTIONS, RunOptions
+from ..scorers.divergence import TokenOdds
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from .prices import Price, Usage, parse_price
 from .prompts import Prompt, PromptFormat
 from .secrets import Secrets, without_secrets
 
+log = logging.getLogger(__name__)
+
 THINKING_TOKENS = 8192
 DEFAULT_REPLY_TOKENS = 128
 # An upper guess at what a hosted chat template adds around the turns.
 CHAT_TOKENS = 16
+# With --logprobs: for so many of a reply's first tokens, so many of the likeliest are kept.
+LOGPROB_TOKENS = 16
+TOP_LOGPROBS = 20
 
 _THINKS = re.compile(r"think|reason|qwq|gpt-oss|magistral|\br1\b|qwen3(?!.*(instruct|coder))", re.IGNORECASE)
 
@@ -48,6 +55,11 @@ class Reply:
     fingerprint: str | None = None
     served_by: str | None = None
     """The provider that a router chose."""
+    reasoning: str = ""
+    """The text of that field."""
+    ceiling: int | None = None
+    """The most tokens that the server could hold for this request, as we asked or as it says."""
+    logprobs: list[TokenOdds] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,10 +73,17 @@ class ModelInfo:
     """Whether the reply counts against the window."""
     max_output: int | None = None
     thinks: bool = False
+    must_think: bool = False
+    """Whether it thinks even when it is asked not to."""
     price: Price | None = None
     batch_price: Price | None = None
     tokenizer: str | None = None
     """The model's own, if it is public."""
+    server: str | None = None
+    """The program that serves it, where that shows."""
+    slots: int | None = None
+    """How many requests the server works on at once."""
+    template: str | None = None
 
 
 class Model(ABC):
@@ -86,6 +105,8 @@ class Model(ABC):
         """Ctrl-C, for a run that is not on the main thread."""
         self.answered = False
         """Whether its server has answered this process, and so is worth waiting for."""
+        self.caveats: list[str] = []
+        """How the requests have had to depart from what was asked."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)
         self.thinking_tokens = self._room_to_think()
         self.temperature = options.temperature
@@ -128,6 +149,15 @@ class Model(ABC):
         """Where requests go, without credentials."""
         return None
 
+    def count(self, request: Request) -> int | None:
+        """Return the tokens that the model would get, if they are free to count, or raise `Failure`."""
+        return None
+
+    def caution(self, caveat: str) -> None:
+        if caveat not in self.caveats:
+            self.caveats.append(caveat)
+            log.warning("warning: %s", caveat)
+
     def thinking_budget(self) -> int:
         """The tokens of thinking that the settings ask the provider for."""
         return 0
@@ -150,6 +180,7 @@ class Model(ABC):
         settings = {name: getattr(self.options, name) for name, entry in OPTIONS.items() if entry.recorded}
         settings |= {"prefix": self.format.prefix, "params": without_secrets(self.options.params)}
         settings |= {"thinking_tokens": self.thinking_tokens, "temperature": self.temperature}
+        settings |= {name: True for name in ("logprobs", "cold") if getattr(self.options, name)}
         return dict(json.loads(json.dumps(settings, default=repr)))
 
     def request(self, row: Row) -> Request:
@@ -179,14 +210,17 @@ class Model(ABC):
         if isinstance(asked, dict):
             return 0 if asked.get("type") == "disabled" else asked.get("budget_tokens") or self.usual_room
         effort = options.reasoning_effort
-        thinks = effort not in ("none", "disable") if effort else self.info.thinks
+        thinks = effort not in ("none", "disable") or self.info.must_think if effort else self.info.thinks
         return max(self.usual_room, self.thinking_budget()) if thinks else 0
 
     @property
     def usual_room(self) -> int:
         """Room to think, for a model that turns out to need some."""
-        shared = self.window if self.info.shares_window else None
-        return min(THINKING_TOKENS, shared // 4) if shared else THINKING_TOKENS
+        return usual_room(self.window if self.info.shares_window else None)
+
+
+def usual_room(shared_window: int | None) -> int:
+    return min(THINKING_TOKENS, shared_window // 4) if shared_window else THINKING_TOKENS
 
 
 def reply_tokens(row: Row) -> int:

@@ -3,8 +3,11 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from ..util.errors import InputError
 from ..util.lengths import parse_length
@@ -37,11 +40,38 @@ class Tier:
 
 
 @dataclass(frozen=True, slots=True)
+class OffPeak:
+    """Lower rates at some hours, as DeepSeek has."""
+
+    tier: Tier
+    spans: tuple[tuple[str, str, tuple[int, ...]], ...]
+    """Each has a start and an end in UTC, such as 04:00, and its days of the week. Monday is 1."""
+    zone: str
+    """Where those days are counted."""
+
+    def covers(self, time: datetime) -> bool:
+        clock = time.astimezone(UTC).strftime("%H:%M")
+        day = time.astimezone(UTC if self.zone == "UTC" else ZoneInfo(self.zone)).isoweekday()
+        return any(
+            day in days and (start <= clock < end if start < end else clock >= start or clock < end)
+            for start, end, days in self.spans
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Price:
     tiers: tuple[Tier, ...]
     """Lowest first."""
     batch: bool = False
     """Whether these are batch rates."""
+    off_peak: "OffPeak | None" = None
+
+    def at(self, time: str | None) -> "Price":
+        """Return the rates for a reply that came at this time, in ISO 8601. Holds keep to the full price."""
+        with suppress(ValueError):
+            if self.off_peak and time and self.off_peak.covers(datetime.fromisoformat(time)):
+                return Price((self.off_peak.tier,))
+        return self
 
     def cost(self, usage: Usage) -> float:
         tier = self._tier(usage.prompt)
@@ -104,13 +134,25 @@ def table_price(entry: Mapping[str, Any], *, batch: bool) -> Price | None:
         return None
     rates = _table_tier(entry, 0, "_batches") if batch else None
     if rates is None:
-        return Price(tuple(tiers))
+        return Price(tuple(tiers), off_peak=_off_peak(entry.get("off_peak_pricing") or {}))
     derived = _discounted(tiers, rates.input, rates.output).tiers
     listed = [
         _table_tier(entry, tier.above, f"_above_{tier.above // 1000}k_tokens_batches") or tier
         for tier in derived[1:]
     ]
     return Price((rates, *listed), batch=True)
+
+
+def _off_peak(terms: Mapping[str, Any]) -> OffPeak | None:
+    if not (tier := _table_tier(terms, 0, "")):
+        return None
+    spans = []
+    for window in (terms, *terms.get("windows", ())):
+        hours = window.get("hours_utc") or []
+        for span in [hours] if isinstance(hours, str) else hours:
+            start, _, end = span.partition("-")
+            spans.append((start, end, tuple(window.get("weekdays") or range(1, 8))))
+    return OffPeak(tier, tuple(spans), terms.get("weekday_timezone", "UTC"))
 
 
 def _threshold(text: str) -> int:

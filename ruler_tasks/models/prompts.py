@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ..formats.chat_templates import unwrapped
-from ..generators.conversation import Message
+from ..generators.conversation import Message, parse_turns
 from ..generators.row import Row
 from ..options.table import PrefixMode, QuestionPosition
 
@@ -27,6 +27,11 @@ class Prompt:
         """As one string, for base models and callables."""
         body = self.verbatim or (f"{self.user}\n{self.prefill}" if self.prefill else self.user)
         return f"{self.system}\n\n{body}" if self.system else body
+
+    @property
+    def shared_turns(self) -> int:
+        """How many whole turns at the start of a conversation other rows have too."""
+        return min(len(parse_turns(self.user[: self.shared])), len(self.turns) - 1)
 
     @property
     def messages(self) -> list[Message]:

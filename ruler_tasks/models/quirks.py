@@ -1,15 +1,19 @@
 """Where providers depart from OpenAI's plain protocol. Each entry names its source."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .model import ModelInfo
+
 # How a reply may end. From litellm's `map_finish_reason`, which lists each provider's words, and from the
-# `abort` of vLLM and SGLang and DeepSeek's `insufficient_system_resource`, in their API references.
+# `abort` of vLLM and SGLang and DeepSeek's `insufficient_system_resource`, in their API references. vLLM's
+# `repetition` ends a reply that would have looped up to our limit.
 ENDINGS = {
     "stop": "stop end_turn stop_sequence eos eos_token complete completed tool_calls tool_call tool_use "
     "function_call",
-    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded repetition",
     "filter": "content_filter content_filtered refusal safety recitation language blocklist spii sensitive "
     "prohibited_content error_toxic guardrail_intervened",
     "failure": "error abort aborted failed cancelled timeout network_error insufficient_system_resource "
@@ -25,20 +29,6 @@ INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
 # A request's own cost in `usage`, and its unit in dollars: OpenRouter, Perplexity, DeepInfra and xAI.
 REPORTED_COSTS = {"cost": 1.0, "cost.total_cost": 1.0, "estimated_cost": 1.0, "cost_in_usd_ticks": 1e-10}
 
-# Where a server lists its models, from its root, and the fields of an entry that hold the window.
-MODEL_LISTS = {
-    # vLLM and SGLang; OpenRouter, whose top provider may serve less; Groq; llama.cpp.
-    "/v1/models": (
-        "max_model_len",
-        "top_provider.context_length",
-        "context_length",
-        "context_window",
-        "meta.n_ctx",
-    ),
-    "/props": ("default_generation_settings.n_ctx",),  # llama.cpp's server README
-    "/api/v0/models": ("loaded_context_length", "max_context_length"),  # LM Studio's REST API
-}
-
 
 class Addressee(NamedTuple):
     provider: str
@@ -46,6 +36,17 @@ class Addressee(NamedTuple):
     own_server: bool
     entry: Mapping[str, Any]
     """In litellm's table."""
+    info: ModelInfo
+
+    @property
+    def openrouter(self) -> bool:
+        return "openrouter" in (self.provider, self.info.server)
+
+    @property
+    def self_hosted(self) -> bool:
+        return self.provider == "hosted_vllm" or (
+            self.provider == "openai" and self.own_server and not self.entry and not self.openrouter
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,12 @@ class Quirk:
     """Added to each request, until the server refuses one of these names."""
     prefill_body: Mapping[str, Any] = field(default_factory=dict)
     """The same, for a request whose last turn is pre-filled."""
+    completion_body: Mapping[str, Any] = field(default_factory=dict)
+    """The same, with --completion."""
+    cold_body: Mapping[str, Any] = field(default_factory=dict)
+    """The same, with --cold. `UNIQUE` stands for a value that no other request has."""
+    shared_body: Mapping[str, Any] = field(default_factory=dict)
+    """The same, for a request that shares its context. `UNIQUE` stands for that context's name."""
     prefill_turn: Mapping[str, Any] = field(default_factory=dict)
     cache_mark: Mapping[str, Any] = field(default_factory=dict)
     """Put on the text that other requests share. Such a provider caches nothing else."""
@@ -63,6 +70,18 @@ class Quirk:
     """The parameter by which the client must ask for room, or long prompts are cut."""
     declares_tools: bool = False
     """Whether a conversation's past tool calls are refused unless their tools are declared."""
+    marks_replies: bool = False
+    """Whether an assistant's turn may carry the cache mark."""
+
+
+UNIQUE = "<unique>"
+
+
+def _charges_for_cache(to: Addressee) -> bool:
+    if to.entry.get("supports_prompt_cache_breakpoint") or to.entry.get("cache_creation_input_token_cost"):
+        return True
+    version = re.search(r"gpt-(\d)(?:\.(\d+))?(?!\d)", to.model)
+    return bool(to.openrouter and version and (int(version[1]), int(version[2] or 0)) >= (5, 6))
 
 
 QUIRKS = (
@@ -71,25 +90,21 @@ QUIRKS = (
         lambda to: "claude" in to.model,
         cache_mark={"cache_control": {"type": "ephemeral"}},
         declares_tools=True,
+        marks_replies=True,
     ),
     Quirk(
         "PromptCacheOptions in OpenAI's SDK: from gpt-5.6 on, every prompt is cached at a charge",
         lambda to: (
             "gpt-" in to.model
-            and to.provider in ("openai", "azure", "azure_ai")
-            and (
-                to.entry.get("supports_prompt_cache_breakpoint")
-                or to.entry.get("cache_creation_input_token_cost")
-            )
+            and (to.provider in ("openai", "azure", "azure_ai") or to.openrouter)
+            and _charges_for_cache(to)
         ),
         body={"prompt_cache_options": {"mode": "explicit"}},
         cache_mark={"prompt_cache_breakpoint": {"mode": "explicit"}},
     ),
     Quirk(
         "ChatCompletionRequest in vLLM: otherwise the template closes the last turn and opens another",
-        lambda to: (
-            to.provider == "hosted_vllm" or (to.provider == "openai" and to.own_server and not to.entry)
-        ),
+        lambda to: to.self_hosted,
         prefill_body={"continue_final_message": True, "add_generation_prompt": False},
     ),
     Quirk(
@@ -99,28 +114,62 @@ QUIRKS = (
     ),
     Quirk(
         "OpenRouter's message transforms: on small windows it drops the middle of a prompt by default",
-        lambda to: to.provider == "openrouter",
-        body={"transforms": []},
+        lambda to: to.openrouter,
+        body={"plugins": [{"id": "context-compression", "enabled": False}]},
     ),
     Quirk(
-        "Ollama's FAQ on the context size", lambda to: to.provider.startswith("ollama"), sets_window="num_ctx"
+        "OpenRouter's guide to prompt caching: a session stays with the upstream that has its cache",
+        lambda to: to.openrouter,
+        shared_body={"session_id": UNIQUE},
+    ),
+    Quirk(
+        "ChatRequest and GenerateRequest in Ollama's api/types.go, and its FAQ on the context size",
+        lambda to: to.provider.startswith("ollama"),
+        body={"truncate": False, "shift": False},
+        completion_body={"raw": True},
+        cold_body={"keep_alive": 0},  # only unloading the model empties its cache
+        sets_window="num_ctx",
+    ),
+    Quirk(
+        "ChatCompletionRequest in Fireworks' SDK: by default it lowers the reply limit without saying so",
+        lambda to: to.provider == "fireworks_ai",
+        body={"context_length_exceeded_behavior": "error"},
+    ),
+    Quirk(
+        "llama.cpp's server README",
+        lambda to: to.self_hosted and to.info.server in (None, "llama.cpp", "litellm"),
+        cold_body={"cache_prompt": False},
+    ),
+    Quirk(
+        "vLLM's design of prefix caching, which SGLang follows",
+        lambda to: to.self_hosted and to.info.server in (None, "vllm", "sglang", "litellm"),
+        cold_body={"cache_salt": UNIQUE},
+    ),
+    Quirk(
+        "The litellm proxy's page on caching: it may keep whole replies",
+        lambda to: to.info.server == "litellm" or to.provider == "litellm_proxy",
+        cold_body={"cache": {"no-cache": True}},
     ),
 )
+_PARTS = ("body", "prefill_body", "completion_body", "cold_body", "shared_body", "prefill_turn", "cache_mark")
 
 
-def quirks_of(target: Addressee) -> Quirk:
-    """All that apply, as one."""
-    found = [quirk for quirk in QUIRKS if quirk.applies(target)]
-    merged: dict[str, Any] = {
-        name: {key: value for quirk in found for key, value in getattr(quirk, name).items()}
-        for name in ("body", "prefill_body", "prefill_turn", "cache_mark")
+def quirks_of(target: Addressee) -> list[Quirk]:
+    return [quirk for quirk in QUIRKS if quirk.applies(target)]
+
+
+def merged(quirks: list[Quirk]) -> Quirk:
+    parts: dict[str, Any] = {
+        name: {key: value for quirk in quirks for key, value in getattr(quirk, name).items()}
+        for name in _PARTS
     }
     return Quirk(
-        "; ".join(quirk.source for quirk in found),
+        "; ".join(quirk.source for quirk in quirks),
         bool,
-        sets_window=next((quirk.sets_window for quirk in found if quirk.sets_window), None),
-        declares_tools=any(quirk.declares_tools for quirk in found),
-        **merged,
+        sets_window=next((quirk.sets_window for quirk in quirks if quirk.sets_window), None),
+        declares_tools=any(quirk.declares_tools for quirk in quirks),
+        marks_replies=any(quirk.marks_replies for quirk in quirks),
+        **parts,
     )
 
 

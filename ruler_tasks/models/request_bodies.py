@@ -1,35 +1,48 @@
 """Word a request so that its provider takes it, direct or in a batch."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from typing import Any
+from uuid import uuid4
 
-from ..formats.litellm_table import table_entry
 from ..options.table import RunOptions
 from .bodies import last
-from .catalogue import import_litellm
+from .catalogue import entry_of, import_litellm
 from .failures import Failure
-from .model import Request, reply_tokens
-from .quirks import Addressee, quirks_of
+from .model import TOP_LOGPROBS, ModelInfo, Request, reply_tokens
+from .prompts import Prompt
+from .quirks import UNIQUE, Addressee, merged, quirks_of
 
 # Parameters that say how to reach the model, and are no part of a request's body.
 TRANSPORT_PARAMS = ("api_key", "api_version", "extra_headers", "headers", "organization")
 _LEAST_BUDGET = 1024  # Anthropic's, for thinking
+_FEW_LOGPROBS = 5  # the most that Fireworks, TGI and OpenAI's completions give
 
 
 class RequestWriter:
-    def __init__(self, provider: str, model: str, options: RunOptions) -> None:
+    def __init__(self, provider: str, model: str, options: RunOptions, info: ModelInfo) -> None:
         self.provider, self.model, self.options = provider, model, options
-        self.entry = table_entry(provider, model)
-        self.quirks = quirks_of(Addressee(provider, model, bool(options.api_base), self.entry))
+        self.entry = entry_of(provider, model)
+        self._each_quirk = quirks_of(Addressee(provider, model, bool(options.api_base), self.entry, info))
+        self.quirks = merged(self._each_quirk)
         self.refused: set[str] = set()
         """Parameters of our own choosing that this server has turned down."""
         self._window = 0
 
     @property
     def caches_only_marks(self) -> bool:
-        return bool(self.quirks.cache_mark) and not self.refused & self.quirks.body.keys()
+        return bool(self.quirks.cache_mark) and "prompt_cache_options" not in self.refused
+
+    @property
+    def still_thinks(self) -> bool:
+        """Whether litellm words the user's "none" as a little thinking, for a model that must think."""
+        with suppress(Exception):  # settings that litellm refuses are reported elsewhere
+            sent = [self.translated(self.sampling(None))]
+            return bool(last(sent, object, "thinkingConfig.thinkingLevel", "thinkingConfig.thinkingBudget"))
+        return False
 
     @cached_property
     def thinking_budget(self) -> int:
@@ -45,10 +58,14 @@ class RequestWriter:
 
     def learn(self, failure: Failure) -> set[str]:
         """Give up what the server's refusal names, and return all that has been given up."""
-        text, quirks = str(failure), self.quirks
-        for body, mark in ((quirks.body, quirks.cache_mark), (quirks.prefill_body, {})):
-            if any(name in text for name in (*body, *mark)):
-                self.refused |= body.keys()
+        text = str(failure)
+        for quirk in self._each_quirk:
+            others = (quirk.prefill_body, quirk.completion_body, quirk.cold_body, quirk.shared_body)
+            for names in ({*quirk.body, *quirk.cache_mark}, *others):
+                if any(_names_parameter(text, name) for name in names):
+                    self.refused.update(names)
+        if self.options.logprobs and "logprobs" in text.lower():  # perhaps only so many
+            self.refused.add("top_logprobs")
         # As for an Azure deployment, whose name does not tell litellm which model it is. Errors about the
         # window may name this parameter too.
         if "max_completion_tokens" in text and "support" in text.lower():
@@ -81,28 +98,72 @@ class RequestWriter:
             params["tools"] = [
                 {"type": "function", "function": {"name": n, "parameters": schema}} for n in names
             ]
-        prefills = request.prompt.prefill and not self.options.completion
-        extra = {**quirks.body, **(quirks.prefill_body if prefills else {})}
-        extra = {name: value for name, value in extra.items() if name not in (*self.refused, *params)}
+        extra = {**self._quirk_fields(request), **self._logprob_fields()}
+        if self.provider == "gemini":  # litellm words them for it
+            return params | extra
+        extra = {name: value for name, value in extra.items() if name not in params}
         return params | ({"extra_body": extra | (params.get("extra_body") or {})} if extra else {})
+
+    def _quirk_fields(self, request: Request) -> dict[str, Any]:
+        quirks, options, fields = self.quirks, self.options, dict(self.quirks.body)
+        if options.completion:
+            fields |= quirks.completion_body
+        elif request.prompt.prefill:
+            fields |= quirks.prefill_body
+        if options.cold:
+            fields |= quirks.cold_body
+        elif request.prompt.shared:
+            fields |= quirks.shared_body
+        unique = uuid4().hex if options.cold else request.row.context_id
+        kept = {name: value for name, value in fields.items() if name not in self.refused}
+        return {name: unique if value == UNIQUE else value for name, value in kept.items()}
+
+    def _logprob_fields(self) -> dict[str, Any]:
+        if not self.options.logprobs:
+            return {}
+        top = _FEW_LOGPROBS if "top_logprobs" in self.refused else TOP_LOGPROBS
+        as_number = self.options.completion or self.provider == "together_ai"
+        if as_number and not self.provider.startswith("ollama"):
+            return {"logprobs": top}
+        return {"logprobs": True, "top_logprobs": top}
 
     def messages(self, request: Request) -> list[dict[str, Any]]:
         prompt = request.prompt
         messages = prompt.messages
-        if prompt.shared and self.caches_only_marks:
-            # A conversation shares all before its last turn, and a plain row the start of its only one.
-            place = len(messages) - 1 - bool(prompt.prefill) - bool(prompt.turns)
-            text = messages[place]["content"]
-            cut = len(text) if prompt.turns else prompt.shared
-            parts = [{"type": "text", "text": text[:cut], **self.quirks.cache_mark}]
-            parts += [{"type": "text", "text": text[cut:]}] if text[cut:] else []
-            messages[place] = messages[place] | {"content": parts}
+        if prompt.shared and self.caches_only_marks and not self.options.cold:
+            self._mark(messages, prompt)
         if prompt.prefill:
             messages[-1] = {**messages[-1], **self.quirks.prefill_turn}
         return messages
+
+    def _mark(self, messages: list[dict[str, Any]], prompt: Prompt) -> None:
+        """Mark the end of what other requests share: whole turns, or the start of a plain row's only one."""
+        first = 1 if prompt.system else 0
+        roles = ("user", "assistant") if self.quirks.marks_replies else ("user",)
+        shared = messages[first : first + (prompt.shared_turns if prompt.turns else 1)]
+        if turn := next((t for t in reversed(shared) if t["role"] in roles and t["content"]), None):
+            text = turn["content"]
+            cut = len(text) if prompt.turns else prompt.shared
+            turn["content"] = [{"type": "text", "text": text[:cut], **self.quirks.cache_mark}]
+            if text[cut:]:
+                turn["content"].append({"type": "text", "text": text[cut:]})
 
     def translated(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """OpenAI-style parameters as litellm will word them for this provider."""
         asked = {name: value for name, value in params.items() if name not in TRANSPORT_PARAMS}
         asked |= {"model": self.model, "custom_llm_provider": self.provider, "drop_params": False}
         return dict(import_litellm().utils.get_optional_params(**asked))
+
+
+def as_response_input(messages: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a chat's turns as the fields of a request for one of OpenAI's Responses."""
+    bridge = import_module("litellm.completion_extras.litellm_responses_transformation.transformation")
+    handler = bridge.LiteLLMResponsesTransformationHandler()
+    turns, system = handler.convert_chat_completion_messages_to_responses_api(messages)
+    return {"input": turns, "instructions": system} if system else {"input": turns}
+
+
+def _names_parameter(error: str, name: str) -> bool:
+    """A plain word such as `shift` may stand in any error, so it counts only if quoted or refused."""
+    refused = rf"['\"`]{name}\\?['\"`]|(?:argument|parameter|field|supplied)s?\W+{name}\b"
+    return name in error if "_" in name else bool(re.search(refused, error))

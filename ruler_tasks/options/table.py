@@ -93,6 +93,11 @@ class RunOptions:
         recorded=True)
     reasoning_effort: str | None = option(
         "prompt", text, "LEVEL", "how hard a reasoning model thinks, such as low or high", recorded=True)
+    logprobs: bool = option(
+        "prompt", switch, None,
+        "store the likeliest tokens at the start of each reply, so that `compare` can show a change", False)
+    cold: bool = option(
+        "prompt", switch, None, "keep the server's cache from answering: every prompt is read afresh", False)
     params: Mapping[str, Any] = option(
         "prompt", values.params, "NAME=VALUE", "any other parameter, passed to litellm as it is", {},
         recorded=True, repeats=True, flag="--param")

@@ -29,7 +29,7 @@ def cost_of(attempt: Prediction, model: Model) -> float:
     price = model.price_of(batch=attempt.latency is None)
     if attempt.cost_reported or price is None or attempt.prompt_tokens is None:
         return attempt.cost or 0.0
-    cost = price.cost(_usage(attempt))
+    cost = price.at(attempt.time).cost(_usage(attempt))
     return cost if attempt.time else max(cost, attempt.cost or 0.0)  # older lines lack the cache writes
 
 

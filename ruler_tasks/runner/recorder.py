@@ -181,7 +181,8 @@ class Recorder:
         return "empty" if blank else "output_truncated" if kind == "length" else "ok"
 
     def _measured(self, request: Request, reply: Reply, usage: Usage | None, latency: float | None) -> Any:
-        price, hide = self.model.price, self.model.secrets.hide_in_error
+        when = self._when_and_where()
+        price, hide = self.model.price and self.model.price.at(when["time"]), self.model.secrets.hide_in_error
         served = ("served_model", "served_by", "fingerprint")
         measured = {
             "latency": latency and round(latency, 4),
@@ -189,7 +190,7 @@ class Recorder:
             "max_tokens": request.max_tokens,
             "ending": hide(reply.ending or ""),
             **{name: hide(value) for name in served if (value := getattr(reply, name))},
-            **self._when_and_where(),
+            **when,
         }
         if usage is None:
             return measured

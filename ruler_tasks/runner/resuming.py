@@ -10,7 +10,7 @@ from ..formats.journal import write_lines
 from ..formats.run_folder import StoredRun, first_difference, same_server
 from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, RunHeader
 from ..models.model import Model
-from ..models.secrets import public_url
+from ..models.secrets import public_url, without_secrets
 from ..util.errors import InputError
 from ..util.files import read_jsonl
 from ..util.lengths import format_length
@@ -30,6 +30,10 @@ def check_resume(
     options, old, folder = model.options, stored.header, stored.folder
     if old:
         model.resume(old)
+        # Earlier releases stored more of the parameters as they were.
+        old = replace(
+            old, settings=old.settings | {"params": without_secrets(old.settings.get("params") or {})}
+        )
     wanted = RunHeader(
         model=model.name,
         label=options.label,

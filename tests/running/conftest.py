@@ -14,7 +14,17 @@ def quick_and_keyed(monkeypatch):
     monkeypatch.setattr(batch_queue, "FIRST_POLL", 0.01)
     monkeypatch.setattr(outage, "PATIENCE", 0.3)
     monkeypatch.setattr(outage, "PATIENCE_WITH_ERRORS", 0.3)
-    for provider in ("OPENAI", "ANTHROPIC", "GEMINI", "AZURE", "OPENROUTER"):
+    for provider in (
+        "OPENAI",
+        "ANTHROPIC",
+        "GEMINI",
+        "AZURE",
+        "OPENROUTER",
+        "DEEPSEEK",
+        "GROQ",
+        "MISTRAL",
+        "XAI",
+    ):
         monkeypatch.setenv(f"{provider}_API_KEY", KEY)
 
 
@@ -64,8 +74,7 @@ def send(cli, server, out):
     """`ruler-tasks run` against the server."""
 
     def call(data, *flags, model="openai/fake"):
-        bases = {"anthropic": server.root, "azure": server.root, "gemini": f"{server.root}/v1beta"}
-        base = bases.get(model.partition("/")[0], server.url)
+        base = server.base_for(model)
         return cli("run", data.path, "--model", model, "--api-base", base, "--out", out, *flags)
 
     return call

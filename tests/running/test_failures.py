@@ -178,7 +178,7 @@ def test_a_dead_server_stops_the_run(send, ten, replies, model):
         ours.bind(("127.0.0.1", 0))
         result = send(ten, "--api-base", f"http://127.0.0.1:{ours.getsockname()[1]}/v1", model=model)
     assert (result.code, replies()) == (1, [])
-    assert result.err.splitlines()[-1].startswith("error: cannot reach http://127.0.0.1:")
+    assert "error: cannot reach http://127.0.0.1:" in result.err.splitlines()[-1]
 
 
 def test_a_parameter_that_the_server_rejects_stops_the_run_early(send, ladder, server):

@@ -14,7 +14,7 @@ CLAUDE, GEMINI = "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"
 MODELS = ["openai/fake", CLAUDE, GEMINI]
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, "openai/gpt-5-pro", "ollama_chat/fake"])
 @pytest.mark.parametrize("stream", [[], ["--stream"]])
 def test_replies_arrive_with_counts_cost_and_latency(send, ten, server, replies, out, model, stream):
     result = send(ten, "--price", "2,10", *stream, model=model)

@@ -9,6 +9,7 @@ from ruler_tasks import RunOptions, estimate_evaluation, generate
 from ruler_tasks.formats.runs import read_header
 from ruler_tasks.models.choosing import load_model
 from ruler_tasks.models.local import window_of
+from ruler_tasks.models.prices import Usage
 
 CLAUDE = "anthropic/claude-sonnet-4-5"
 
@@ -29,8 +30,13 @@ CLAUDE = "anthropic/claude-sonnet-4-5"
             "/api/v0/models",
             {"data": [{"id": "fake", "max_context_length": 9000, "loaded_context_length": 6000}]},
         ),
+        ("/info", {"max_input_tokens": 5999, "max_total_tokens": 6000}),
+        ("/info", {"max_input_tokens": 6000, "max_total_tokens": 8000}),
+        ("/server_info", {"context_length": 6000}),
+        ("/model/info", {"data": [{"model_name": "fake", "model_info": {"max_input_tokens": 6000}}]}),
+        ("/api/ps", {"models": [{"name": "fake:latest", "context_length": 6000}]}),
     ],
-    ids=["vLLM", "OpenRouter", "llama.cpp", "LM Studio"],
+    ids=["vLLM", "OpenRouter", "llama.cpp", "LM Studio", "TGI", "TGI's input", "SGLang", "litellm", "Ollama"],
 )
 def test_a_published_window_needs_no_claimed(server, path, page):
     server.pages[path] = page
@@ -38,10 +44,70 @@ def test_a_published_window_needs_no_claimed(server, path, page):
     assert (bill.claimed, bill.lengths[-1].length, server.calls) == (6000, 6000, [])
 
 
+@pytest.mark.parametrize(
+    ("model", "path", "page"),
+    [
+        ("anthropic/new", "/v1/models/new", {"max_input_tokens": 6000, "max_tokens": 4000}),
+        ("gemini/new", "/v1beta/models/new", {"inputTokenLimit": 6000, "outputTokenLimit": 4000}),
+    ],
+)
+def test_a_maker_is_asked_about_a_new_model(server, model, path, page):
+    server.pages[path] = page
+    loaded = load_model(model, RunOptions(api_base=server.base_for(model)))
+    assert (loaded.window, loaded.info.max_output) == (6000, 4000)
+
+
+def listed_by_openrouter(name, **more):
+    entry = {"id": name, "context_length": 400_000, "top_provider": {"context_length": 400_000}}
+    return {
+        "data": [{"id": "other"}, entry | {"pricing": {"prompt": "0.000002", "completion": "0.00001"}} | more]
+    }
+
+
+def test_openrouter_gives_the_price_the_thinking_and_the_limit_on_input(send, one, server, out, replies):
+    server.pages["/v1/models"] = listed_by_openrouter("openai/gpt-9", reasoning={"default_enabled": True})
+    assert send(one, model="openrouter/openai/gpt-9").code == 0
+    [call], [reply] = server.calls, replies()
+    assert (read_header(out).claimed, call.max_tokens > 8000) == (272_000, True)
+    assert reply.cost == pytest.approx((reply.prompt_tokens * 2 + 50) / 1e6)
+    assert call.body["plugins"] == [{"id": "context-compression", "enabled": False}]
+    assert call.body["prompt_cache_options"] == {"mode": "explicit"} and "transforms" not in call.body
+
+
+@pytest.mark.parametrize(("name", "thinks"), [("gemini-3.1-pro-preview", True), ("gemini-2.5-flash", False)])
+def test_a_gemini_that_cannot_stop_thinking_keeps_its_room(send, one, server, name, thinks):
+    send(one, "--reasoning-effort", "none", model=f"gemini/{name}")
+    assert (server.calls[0].max_tokens > 8000) == thinks
+
+
+def test_off_peak_hours_cost_less_and_holds_do_not():
+    price, usage = load_model("deepseek/deepseek-v4-pro", RunOptions()).price, Usage(10**6, 0)
+    times = ("2026-12-21T02:00:00+00:00", "2026-12-21T23:00:00+00:00", "2026-12-26T02:00:00+00:00")
+    full = price.most(10**6, 0, False)
+    assert [price.at(time).cost(usage) / full for time in times] == pytest.approx([1, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("task", ["mrcr", "agent"])
+@pytest.mark.parametrize("model", ["openai/gpt-5.6", "openrouter/openai/gpt-5.6", CLAUDE])
+def test_a_shared_conversation_is_marked_where_its_provider_allows(send, server, tmp_path, model, task):
+    data = generate(tmp_path / "d", tasks=task, lengths="16k", samples=2, questions_per_context=2)
+    send(data, model=model)
+    starts = []
+    for call in server.calls:
+        turns = call.body["messages"]
+        [place] = [
+            n for n, turn in enumerate(turns) if "breakpoint" in str(turn) or "cache_control" in str(turn)
+        ]
+        assert len(turns) - 8 < place < len(turns) - 1 and (turns[place]["role"] == "user" or model == CLAUDE)
+        starts.append((turns[: place + 1], call.body.get("session_id")))
+    assert starts[0] == starts[1] and bool(starts[0][1]) == model.startswith("openrouter")
+
+
 def test_ollama_is_asked_for_its_window_and_given_room(send, ladder, server, out, statuses):
     server.pages["/api/show"] = {"model_info": {"llama.context_length": 32768}, "template": ""}
     assert send(ladder, "--api-base", server.root, model="ollama_chat/fake").code == 0
     assert (read_header(out).claimed, statuses()) == (32768, {"ok": 16})
+    assert (server.calls[0].body["truncate"], server.calls[0].body["shift"]) == (False, False)
     assert all(c.body["options"]["num_ctx"] >= server.count(c.prompt) + c.max_tokens for c in server.calls)
 
 

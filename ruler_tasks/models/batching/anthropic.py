@@ -3,12 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import IO, Any
 
 import httpx
 
-from ..bodies import read_reply
+from ..bodies import native_usage, read_reply
 from ..failures import Failure
 from ..model import Reply, Request
 from .api import CLOCK_SKEW, BatchApi, Ended, parse_lines
@@ -56,11 +57,10 @@ class AnthropicBatches(BatchApi):
             text = json.dumps(result)
             return self.model.classify(400 if "invalid_request" in text else 503, text)
         message = result["message"]
-        usage = message["usage"]
-        # Unlike OpenAI, it leaves the cache out of its count of the input.
-        prompt = sum(usage.get(f"{part}input_tokens") or 0 for part in ("", "cache_read_", "cache_creation_"))
-        choice = {"message": message, "finish_reason": message.get("stop_reason")}
-        return read_reply([{**message, "choices": [choice], "usage": usage | {"prompt_tokens": prompt}}])
+        reply = read_reply([{**message, "choices": [{"message": message}]}])
+        return replace(
+            reply, usage=native_usage([{"type": "message", **message}], said_something=bool(reply.text))
+        )
 
     def _batches(self, method: str, path: str, body: bytes | None = None) -> httpx.Response:
         connection, env = self.model.connection, os.environ

@@ -12,7 +12,7 @@ import httpx
 from ..failures import Failure, Kind
 from ..hosted import HostedModel
 from ..model import Reply, Request
-from ..wire import listening
+from ..wire import http_client, listening
 
 TIMEOUT = 900.0
 # Our clock and the provider's may differ by this many seconds.
@@ -56,7 +56,7 @@ class BatchApi(ABC):
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
-        with listening(self.model.options.api_base, latest=True) as wire:
+        with listening(self.model.options.api_base) as wire:
             try:
                 yield
             except Failure:
@@ -69,7 +69,7 @@ class BatchApi(ABC):
     ) -> httpx.Response:
         """For the few calls that litellm lacks."""
         headers = headers | self.model.options.params.get("extra_headers", {})
-        response = httpx.request(method, url, content=body, headers=headers, timeout=TIMEOUT)
+        response = http_client().request(method, url, content=body, headers=headers, timeout=TIMEOUT)
         if not response.is_success:
             raise self.model.classify(response.status_code, response.text, response.headers)
         return response

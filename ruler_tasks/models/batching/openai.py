@@ -4,16 +4,25 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from importlib import import_module
-from typing import IO, Any
+from dataclasses import replace
+from operator import attrgetter
+from typing import IO, Any, cast
 
-from ..bodies import in_openai_shape, read_reply
+from ..bodies import in_openai_shape, read_logprobs, read_reply
 from ..failures import Failure, Kind
 from ..model import Reply, Request
-from ..request_bodies import TRANSPORT_PARAMS
+from ..request_bodies import TRANSPORT_PARAMS, as_response_input
+from ..wire import http_client, http_handler
 from .api import CLOCK_SKEW, TIMEOUT, BatchApi, Ended, parse_lines
 
 _RESPONSES = "/v1/responses"
+_SDK_CALLS = {
+    "create_file": "files.create",
+    "file_content": "files.content",
+    "create_batch": "batches.create",
+    "list_batches": "batches.list",
+    "retrieve_batch": "batches.retrieve",
+}
 
 
 class OpenAiBatches(BatchApi):
@@ -38,15 +47,15 @@ class OpenAiBatches(BatchApi):
 
     def _as_response(self, body: dict[str, Any]) -> dict[str, Any]:
         """For a model that has no chat endpoint. In direct requests litellm does the same."""
-        bridge = import_module("litellm.completion_extras.litellm_responses_transformation.transformation")
-        convert = (
-            bridge.LiteLLMResponsesTransformationHandler().convert_chat_completion_messages_to_responses_api
-        )
-        turns, system = convert(body.pop("messages"))
+        turns = as_response_input(body.pop("messages"))
         limit = body.pop("max_completion_tokens", None) or body.pop("max_tokens")
         effort = body.pop("reasoning_effort", None)
-        extra = {"instructions": system, "reasoning": effort and {"effort": effort}}
-        return body | {"input": turns, "max_output_tokens": limit} | {k: v for k, v in extra.items() if v}
+        return (
+            body
+            | turns
+            | {"max_output_tokens": limit}
+            | ({"reasoning": {"effort": effort}} if effort else {})
+        )
 
     def upload(self, lines: IO[bytes]) -> str:
         return str(
@@ -93,7 +102,7 @@ class OpenAiBatches(BatchApi):
             return failure
         if not in_openai_shape(objects):
             return Failure(Kind.TRANSIENT, "the reply is empty", billed=True)
-        return read_reply(objects)
+        return replace(read_reply(objects), logprobs=read_logprobs(objects))
 
     def _call(self, function: str, **arguments: Any) -> Any:
         passed = {
@@ -102,6 +111,28 @@ class OpenAiBatches(BatchApi):
         fixed = {"custom_llm_provider": self.model.provider, "timeout": TIMEOUT}
         with self._failures():
             return getattr(self.model.litellm, function)(**passed | self.model.connection | fixed | arguments)
+
+
+class SdkBatches(OpenAiBatches):
+    """For OpenAI itself litellm only passes each call to the SDK, and takes no client of ours for it."""
+
+    def _call(self, function: str, **arguments: Any) -> Any:
+        from openai import OpenAI
+
+        model, params = self.model, self.model.options.params
+        key = model.connection["api_key"] or os.environ.get(model.key_variable) or model.litellm.api_key
+        with self._failures():
+            client = OpenAI(
+                api_key=key,
+                base_url=model.own_base and model.own_base.partition("?")[0],
+                organization=params.get("organization"),
+                default_headers={**params.get("headers", {}), **params.get("extra_headers", {})},
+                timeout=TIMEOUT,
+                max_retries=0,
+                http_client=cast(Any, http_client()),
+            )
+            given = {name: value for name, value in arguments.items() if value is not None}
+            return attrgetter(_SDK_CALLS[function])(client)(**given)
 
 
 class GeminiBatches(OpenAiBatches):
@@ -135,7 +166,7 @@ class GeminiBatches(OpenAiBatches):
 
     def _call(self, function: str, **arguments: Any) -> Any:
         named = {"model": f"gemini/{self.model.model}"} if function.endswith("_batch") else {}
-        return super()._call(function, **arguments, **named, api_base=self._root)
+        return super()._call(function, **arguments, **named, api_base=self._root, client=http_handler())
 
 
 def _snake_case(value: Any) -> Any:

@@ -5,12 +5,12 @@ from ..hosted import HostedModel
 from ..model import Model
 from .anthropic import AnthropicBatches
 from .api import BatchApi
-from .openai import GeminiBatches, OpenAiBatches
+from .openai import GeminiBatches, OpenAiBatches, SdkBatches
 
 _APIS: dict[str, type[BatchApi]] = {
-    "openai": OpenAiBatches,
+    "openai": SdkBatches,
     "azure": OpenAiBatches,
-    "litellm_proxy": OpenAiBatches,
+    "litellm_proxy": SdkBatches,
     "gemini": GeminiBatches,
     "anthropic": AnthropicBatches,
 }
