@@ -42,8 +42,8 @@ if TYPE_CHECKING:
     from .reporting.leaderboard import Leaderboard as Leaderboard
     from .reporting.leaderboard import compare as compare
     from .reporting.page import report as report
-    from .results.result import Score as Score
-    from .results.verdict import score as score
+    from .results.score import Score as Score
+    from .results.scoring import score as score
     from .runner.estimates import estimate as estimate
     from .runner.running import run as run
     from .scorers.scorer import Scorer as Scorer

@@ -41,7 +41,7 @@ def here(tmp_path, monkeypatch):
 
 def test_the_readmes_first_command_runs(cli, real_model):
     result = cli(*commands(README)[0], "--lengths", "512", "--samples", 1)
-    assert (result.code, "claimed 8K, effective" in result.out) == (0, True), result
+    assert (result.code, "8K tokens" in result.out) == (0, True), result
 
 
 def test_the_readmes_other_commands_run(cli, no_other_hosts):

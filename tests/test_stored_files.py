@@ -63,3 +63,56 @@ def test_a_benchmark_and_exported_results_open():
     assert holds(row, *rows_in(FORMAT_2 / "benchmark/o200k_base/vt/768.jsonl"))
     [entry] = ruler_tasks.compare(FORMAT_2 / "results.json").entries
     assert (entry.claimed, entry.scores) == (4096, {2304: 0.5})
+
+
+def test_several_models_resume_in_their_folders_for_free(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    out = shutil.copytree(FORMAT_2 / "several", tmp_path / "several")
+    models = [
+        {"model": "openai/scripted", "reasoning_effort": e, "thinking_tokens": 0} for e in ("low", "high")
+    ]
+    rows = {"claimed": 640, "tasks": "niah_single_1", "lengths": "640", "samples": 2}
+    with FakeProvider() as server:
+        for path in out.glob("**/run.json"):
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"api_base": server.url}))
+        params = {"allowed_openai_params": ["reasoning_effort"]}
+        result = ruler_tasks.evaluate(models, out, api_base=server.url, price="1,1", params=params, **rows)
+    assert server.calls == [] and [score.lengths[0].score for score in result.scores.values()] == [1, 1]
+    assert len(list(out.glob("*/run.json"))) == 2
+
+
+def test_a_probe_with_a_required_length_resumes(tmp_path):
+    out = shutil.copytree(FORMAT_2 / "required-probe", tmp_path / "probe")
+    options = {"tasks": "niah_single_1", "lengths": "512,1k", "require": 768, "questions_per_context": 2}
+    result = ruler_tasks.probe("baseline/solver", out, samples=80, **options)
+    assert result.grade(768) == "passes"
+    assert (
+        rows_in(out / "predictions.jsonl")[0]["time"]
+        == rows_in(FORMAT_2 / "required-probe/predictions.jsonl")[0]["time"]
+    )
+
+
+def test_saved_means_and_a_receipt_open(tmp_path):
+    saved, again = FORMAT_2 / "saved-means", tmp_path / "again"
+    ruler_tasks.import_replies(FORMAT_2 / "results.json", out=again)
+    assert ruler_tasks.score(saved).cells == ruler_tasks.score(again).cells
+    assert ruler_tasks.score(again).lengths[0].score == 0.5 and rows_in(again / "predictions.jsonl") == []
+    assert "recent" in ruler_tasks.report(FORMAT_2 / "memory", tmp_path / "r.html").read_text("utf-8")
+
+
+def test_json_and_csv_keep_every_field(cli):
+    def fields(value, path=""):
+        if isinstance(value, dict):
+            return {f"{path}.{name}" for name in value}.union(
+                *(fields(v, f"{path}.{n}") for n, v in value.items())
+            )
+        return set().union(*(fields(item, path) for item in value)) if isinstance(value, list) else set()
+
+    printed, runs = FORMAT_2 / "printed", (FORMAT_2 / "probe", FORMAT_2 / "run")
+    for name, words in {
+        "score.json": ("score", runs[0], "--json", "--require", 512),
+        "compare.json": ("compare", *runs, "--json", "--at", 512),
+    }.items():
+        assert fields(json.loads((printed / name).read_text())) - fields(json.loads(cli(*words).out)) == set()
+    for name, flag in (("compare.csv", "--csv"), ("tidy.csv", "--tidy")):
+        assert cli("compare", *runs, flag).out.startswith((printed / name).read_text().splitlines()[0])

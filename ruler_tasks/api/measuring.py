@@ -13,7 +13,7 @@ from ..options.table import OPTIONS, RunOptions
 from ..probing.forecast import Forecast
 from ..reporting.leaderboard import Leaderboard, compare
 from ..reporting.page import report
-from ..results.result import Score
+from ..results.score import Score
 from ..runner.estimates import CostEstimate
 from ..scorers.sequential import ERROR_RATE
 from ..util.errors import WorkError

@@ -14,7 +14,7 @@ from threading import Lock
 
 from ..models.local import LocalModel
 from ..probing.sharing import Bid, grants
-from ..results.result import Score
+from ..results.score import Score
 from ..runner.session import begin_afresh
 from ..util.logs import ProgressBar, progress_bar
 from ..util.text import format_dollars

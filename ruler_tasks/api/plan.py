@@ -26,8 +26,8 @@ from ..probing.sampler import Sampler
 from ..probing.setup import ProbeSetup, check_bars, set_up
 from ..probing.sharing import Bid
 from ..results.criteria import ScoreOptions, criteria_from
-from ..results.result import Score
-from ..results.verdict import score
+from ..results.score import Score
+from ..results.scoring import score
 from ..runner.budget import Allowance
 from ..runner.calibration import shortest_row
 from ..runner.estimates import CostEstimate, Load, finished_rows, price_loads
@@ -128,7 +128,8 @@ class Plan(ABC):
         by_own_cap = session.stopped == "budget" and self.own_left < left - 1e-9
         session.update(own_cap=self.model.options.max_cost if by_own_cap else None)
         log_summary(session)
-        return score(session.run, **cast(ScoreOptions, only(self.given, "verdict")))
+        scored = score(session.run, **cast(ScoreOptions, only(self.given, "verdict")))
+        return replace(scored, required=self.given.get("require"))
 
     def _open(self) -> Session:
         if self.session is None:

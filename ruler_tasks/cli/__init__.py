@@ -73,8 +73,9 @@ def _configured(name: str, parser: Parser) -> Parser:
     parser.usage, parser.description = f"%(prog)s {module.USAGE}", module.ABOUT
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     module.configure(parser)
-    parser.add_argument("--config", metavar="FILE", help="take flags from this YAML or TOML file")
-    parser.add_argument("--debug", action="store_true", help="show tracebacks")
+    add = parser.add_argument_group("any command").add_argument
+    add("--config", metavar="FILE", help="take flags from this YAML or TOML file")
+    add("--debug", action="store_true", help="show tracebacks")
     parser.set_defaults(execute=module.execute)
     return parser
 

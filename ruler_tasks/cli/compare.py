@@ -3,9 +3,11 @@
 import argparse
 import json
 import logging
+from collections.abc import Callable
+from functools import partial
 
 from ..util.errors import InputError, WorkError
-from .flags import add_options, given
+from .flags import add_details_flag, add_flag, add_options, given
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +31,23 @@ examples:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    add: Callable[..., object] = parser.add_argument
     add("sources", nargs="+", metavar="RUN|TABLE.csv", help="runs, or published scores by length")
     formats = parser.add_mutually_exclusive_group()
     for name, title in _FORMATS.items():
         formats.add_argument(f"--{name}", action="store_true", help=f"print {title}")
-    add("--by-task", action="store_true", help="with --csv, --markdown or --latex: a column for each task")
+    add(
+        "--columns",
+        metavar="A,B",
+        help="default claimed,safe,effective,range,scores,avg. Others are a length such as 32k, wavg_inc, "
+        "wavg_dec, auc, rule, rule_range, estimate, estimate_range and bar",
+    )
+    add_details_flag(parser)
+    add = partial(add_flag, parser, "tables and charts")
+    add("--by-task", action="store_true", help="a column for each task")
     add("--chart", metavar="FILE", help="draw claimed against effective length: .png, .svg or .pdf")
     add("--curves", metavar="FILE", help="draw every model's score by length: .png, .svg or .pdf")
+    add = partial(add_flag, parser, "baseline")
     add(
         "--fail-on-regression",
         action="store_true",
@@ -50,6 +61,8 @@ def execute(args: argparse.Namespace) -> int:
 
     if args.fail_on_regression and args.baseline is None:
         raise InputError("--fail-on-regression needs the earlier run: add --baseline RUN")
+    if args.columns and (args.json or args.tidy or args.by_task):
+        raise InputError("--columns chooses from the table by length: drop --json, --tidy or --by-task")
     board = compare(args.sources, **given(args))
     gate = board.gate
     if args.chart:
@@ -61,13 +74,16 @@ def execute(args: argparse.Namespace) -> int:
         print(json.dumps(gate.to_json() | {"leaderboard": rows} if gate else rows, indent=2))
     elif args.tidy:
         print(board.to_tidy(), end="")
-    elif args.csv or args.markdown or args.latex:
-        write = board.to_csv if args.csv else board.to_markdown if args.markdown else board.to_latex
-        print(write(by_task=args.by_task), end="")
+    elif args.csv:
+        print(board.to_csv(by_task=args.by_task, columns=args.columns), end="")
     else:
-        print(board)
+        write = board.to_markdown if args.markdown else board.to_latex if args.latex else board.to_text
+        print(write(by_task=args.by_task, columns=args.columns, details=args.details).rstrip("\n"))
     if args.json or args.csv or args.tidy:
-        for note in filter(None, [(decision := board.decision) and decision.sentence, *board.notes, gate]):
+        for note in filter(
+            None,
+            [(decision := board.decision) and decision.sentence, *board.lines(details=args.details), gate],
+        ):
             log.info("%s", note)
     if args.fail_on_regression and gate and gate.outcome != "pass":
         raise WorkError(gate.verdict)

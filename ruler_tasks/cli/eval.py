@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 from ..options.table import OPTIONS
 from ..util.errors import InputError
 from .flags import add_model_flags, add_options, given
-from .verdict import add_verdict_flags, print_verdict
+from .verdict import (
+    add_verdict_flags,
+    check_verdict_flags,
+    hold_to_completion,
+    hold_to_requirement,
+    print_verdict,
+)
 
 if TYPE_CHECKING:
     from ..api.plan import Plan
@@ -47,6 +53,7 @@ def measure_and_print(kind: "type[Plan]", args: argparse.Namespace) -> int:
     from ..api.measuring import dry_run, measure
     from ..runner.naming import usual_folder
 
+    check_verdict_flags(args)
     if args.models:
         model, out = [_under_typed_flags(entry, args) for entry in args.models], args.out or "runs/comparison"
     else:
@@ -57,7 +64,13 @@ def measure_and_print(kind: "type[Plan]", args: argparse.Namespace) -> int:
         return 0
     result = measure(kind, model, out, None, given(args))
     log.info("the report is in %s", result.report)
-    return print_verdict(result.scores, args, as_list=bool(args.models), errors=result.errors)
+    alone = not args.models or (len(args.models) == 1 and not args.json)  # a list stays a list for scripts
+    print_verdict(next(iter(result.scores.values())) if alone else result.leaderboard, args)
+    if args.require:
+        hold_to_requirement(result.leaderboard, args)
+    else:
+        hold_to_completion(result.scores, result.errors)
+    return 0
 
 
 def _under_typed_flags(entry: Any, args: argparse.Namespace) -> Any:

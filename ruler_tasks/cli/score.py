@@ -1,9 +1,10 @@
 """`ruler-tasks score`: effective against claimed length."""
 
 import argparse
+from dataclasses import replace
 
 from .flags import add_options, given
-from .verdict import add_verdict_flags, print_verdict
+from .verdict import add_verdict_flags, check_verdict_flags, hold_to_requirement, print_verdict
 
 USAGE = "RUN [options]"
 ABOUT = """\
@@ -27,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..results.verdict import collector_paused
+    from ..results.scoring import collector_paused
 
     with collector_paused():  # until the run is printed and freed
         return _score(args)
@@ -35,10 +36,17 @@ def execute(args: argparse.Namespace) -> int:
 
 def _score(args: argparse.Namespace) -> int:
     from ..formats.replies import any_run, import_replies
-    from ..results.verdict import score
+    from ..results.scoring import score
 
+    check_verdict_flags(args)
     if args.save:
         run = import_replies(args.run, args.data, model=args.model, out=args.save)
     else:
         run = any_run(args.run, args.data, args.model)
-    return print_verdict({"": score(run, **given(args, "claimed", "verdict"))}, args)
+    result = replace(score(run, **given(args, "claimed", "verdict")), required=args.require)
+    print_verdict(result, args)
+    if args.require:
+        from ..reporting.leaderboard import compare
+
+        hold_to_requirement(compare(result, at=args.require), args)
+    return 0

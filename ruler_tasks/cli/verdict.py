@@ -1,53 +1,51 @@
-"""Print a verdict, and hold it to --require."""
+"""Print a verdict, and turn it into the exit code."""
 
 import argparse
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..util.errors import WorkError
+from ..util.errors import InputError, WorkError
 from ..util.lengths import format_length
-from .flags import add_options
+from .flags import add_details_flag, add_flag, add_options
 
 if TYPE_CHECKING:
-    from ..results.result import Score
+    from ..reporting.leaderboard import Leaderboard
+    from ..results.score import Score
 
 
 def add_verdict_flags(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "verdict", "require")
-    parser.add_argument("--json", action="store_true", help="print JSON instead of the table")
+    sure = "with --require: exit 1 on `probably` too, so that only 95%% confidence passes"
+    add_flag(parser, "verdict", "--sure", action="store_true", help=sure)
+    add_flag(parser, "verdict", "--json", action="store_true", help="print every figure as JSON")
+    add_details_flag(parser)
 
 
-def print_verdict(
-    scores: Mapping[str, "Score"],
-    args: argparse.Namespace,
-    *,
-    as_list: bool = False,
-    errors: Mapping[str, str] | None = None,
-) -> int:
-    from ..reporting.leaderboard import compare
-    from ..results.outcome import outcome_json
+def check_verdict_flags(args: argparse.Namespace) -> None:
+    if args.sure and args.require is None:
+        raise InputError("--sure says how strictly a length is required: add --require LENGTH")
 
-    board, first = compare(scores.values(), at=args.require), next(iter(scores.values()))
-    if as_list:
-        print(json.dumps(board.to_json(), indent=2) if args.json else board)
-    else:
-        if args.require and not args.json and (decision := board.decision):
-            print(" ".join(decision.alone).strip(), end="\n\n")
-        print(
-            json.dumps(first.to_json() | outcome_json(first, args.require), indent=2) if args.json else first
-        )
-    problems = {
-        label: (errors or {}).get(label)
-        or _unmet(score, args.require)
-        or (errors is not None and _shortfall(score))
-        for label, score in scores.items()
-    }
-    if found := [
-        f"{label}: {problem}" if as_list else problem for label, problem in problems.items() if problem
-    ]:
+
+def print_verdict(result: "Score | Leaderboard", args: argparse.Namespace) -> None:
+    print(json.dumps(result.to_json(), indent=2) if args.json else result.to_text(details=args.details))
+
+
+def hold_to_requirement(board: "Leaderboard", args: argparse.Namespace) -> None:
+    """Raise unless the grades meet `--require`. Nothing else about a run changes that exit code."""
+    if (decision := board.decision) and not decision.is_met(sure=args.sure):
+        grades = (f"{each.name}: {each.grade}" for each in decision.standings)
+        errors = (f"{run.label}: {run.error}" for run in board.runs if run.error)
+        how = " with 95% confidence" if args.sure else ""
+        found = "; ".join([*grades, *errors])
+        raise WorkError(f"the required {format_length(args.require)} is not met{how} ({found})")
+
+
+def hold_to_completion(scores: Mapping[str, "Score"], errors: Mapping[str, str]) -> None:
+    """Raise if any run ended before it had its answer."""
+    problems = {label: errors.get(label) or _shortfall(score) for label, score in scores.items()}
+    if found := [f"{label}: {text}" if len(scores) > 1 else text for label, text in problems.items() if text]:
         raise WorkError("; ".join(found))
-    return 0
 
 
 def _shortfall(score: "Score") -> str | None:
@@ -60,11 +58,3 @@ def _shortfall(score: "Score") -> str | None:
     if score.effective.limited_by == "budget":
         return f"undecided when {score.run.header.cap_name} ran out. Raise it, and the same command continues"
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
-
-
-def _unmet(score: "Score", required: int | None) -> str | None:
-    from ..results.wording import bracket
-
-    if required is None or score.effective.outcome_at(required) == "pass":
-        return None
-    return f"the required {format_length(required)} is not met: {bracket(score)}"

@@ -13,8 +13,7 @@ from typing import Any
 from ..formats.manifest import without_local_paths
 from ..formats.reported import OVERALL, RunFacts
 from ..formats.runs import Status
-from ..results.notes import notes
-from ..results.result import Score
+from ..results.score import Score
 from ..util.errors import InputError
 from ..util.files import write_json
 from ..util.version import VERSION
@@ -29,7 +28,7 @@ def write_results(score: Score, folder: Path) -> None:
     name = Path(name).name if local and name.startswith(("/", "~", ".")) else name
     developer, model = ["unknown", *name.split("/")][-2:]
     unscored = [
-        (c.task, c.length, dict(Counter[Status]([p.status for p in c.unscored] + ["error"] * c.unsent)))
+        (c.task, c.length, dict(c.unanswered + Counter[Status]({"error": c.unsent})))
         for c in score.replies.values()
         if c.missing and c.length in score.levels
     ]
@@ -60,7 +59,7 @@ def write_results(score: Score, folder: Path) -> None:
                 "ruler_tasks_run": json.dumps(asdict(facts)),
                 "effective": json.dumps(asdict(score.effective)),
                 "estimate": json.dumps(score.estimate and asdict(score.estimate)),
-                "notes": " ".join(notes(score)),
+                "notes": " ".join(finding.text for finding in score.findings),
             },
         },
         "model_info": {

@@ -11,12 +11,11 @@ from typing import Literal, get_args
 
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.journal import write_lines
-from ..formats.reported import is_reported
 from ..formats.runs import HEADER, Run, open_run
 from ..generators.row import Row
 from ..results.cells import has_answer, usually_thinks
 from ..results.criteria import RULER_TASKS
-from ..results.verdict import score
+from ..results.scoring import score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, local_path
 from .every_eval_ever import write_results
@@ -46,7 +45,7 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
                 f"{local_path(source)} is a run, and {to} takes a dataset: give the one that it sent"
             )
         run = source if isinstance(source, Run) else open_run(source)
-        if is_reported(run):
+        if run.means:
             raise InputError(f"{run.path} holds means and no replies: export it --to every-eval-ever")
         _check_names((p.task for p in run.predictions), to)
         with _new_folder(folder) as partial:

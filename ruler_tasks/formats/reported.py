@@ -1,12 +1,7 @@
-"""Results that give only a mean for each task and length: RULER's summary.csv and Every Eval Ever's JSON.
-
-Each mean becomes rows that are all right or all wrong but for one. No rows with that mean vary more, so the
-usual scoring gives the same mean and errs towards too wide an interval.
-"""
+"""Results that give only a mean for each task and length: RULER's summary.csv and Every Eval Ever's JSON."""
 
 import json
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,49 +14,25 @@ from .csv_files import read_csv
 from .ruler import SOURCE, length_named, model_of, refuse_twins
 from .ruler_files import files_under
 from .run_folder import runs_under
-from .runs import HEADER, Imported, PlannedCell, Prediction, Run, RunHeader, Status
+from .runs import HEADER, REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status
 from .score_tables import length_in, read_score
 
-REPORTED = "reported means"
 OVERALL = "overall"  # the mean over tasks, where an Every Eval Ever file gives it beside them
 T = TypeVar("T")
 _MOST_ROWS = 100_000
 
 
-@dataclass(frozen=True, slots=True)
-class Mean:
-    task: str
-    length: int
-    score: float | None
-    rows: int
-    where: str
-    unscored: dict[Status, int] = field(default_factory=dict)
-
-
-def is_reported(run: Run) -> bool:
-    return run.header.imported is not None and run.header.imported.source == REPORTED
-
-
-def _run(path: Path, header: RunHeader, means: Sequence[Mean]) -> Run:
-    refuse_twins((mean.task, mean.length, mean.where) for mean in means)
-    # Ids of its own, since these rows must never be paired with another run's.
-    mark, predictions, cells = zlib.crc32(bytes(path.absolute())), [], []
-    for mean in means:
+def _run(path: Path, header: RunHeader, found: Sequence[tuple[Mean, str]]) -> Run:
+    """Each mean comes with where it was read."""
+    refuse_twins((mean.task, mean.length, where) for mean, where in found)
+    cells = []
+    for mean, where in found:
         counts = [mean.rows, *mean.unscored.values()]
         if not (0 <= (mean.score or 0) <= 1 and min(counts) >= 0 and sum(counts) <= _MOST_ROWS):
-            raise InputError(f"{mean.where}: the score or the number of rows is out of range: mend it")
-        total = (mean.score or 0) * mean.rows
-        rows: list[tuple[Status, float]] = [("ok", min(1, max(0, total - n))) for n in range(mean.rows)]
-        rows += [(status, 0) for status, count in mean.unscored.items() for _ in range(count)]
-        cell: dict[str, Any] = {"task": mean.task, "length": mean.length}
-        cells.append(PlannedCell(**cell, rows=len(rows)))
-        predictions += [
-            Prediction(
-                id=f"{mark:x}-{len(cells)}-{n}", **cell, pred=repr(value), status=status, outputs=["-"]
-            )
-            for n, (status, value) in enumerate(rows)
-        ]
-    return Run(path, replace(header, cells=cells, imported=Imported(source=REPORTED)), predictions)
+            raise InputError(f"{where}: the score or the number of rows is out of range: mend it")
+        cells.append(PlannedCell(task=mean.task, length=mean.length, rows=sum(counts)))
+    imported = Imported(source=REPORTED, means=[mean for mean, _ in found])
+    return Run(path, replace(header, cells=cells, imported=imported), [])
 
 
 def summaries_under(root: Path) -> list[Path]:
@@ -82,7 +53,7 @@ def is_summary(path: Path) -> bool:
 
 def read_summaries(root: Path, paths: Sequence[Path]) -> Run:
     header = RunHeader(model=model_of(paths[0], root), dataset={"source": SOURCE})
-    return _run(root, header, [mean for path in paths for mean in _summary(path)])
+    return _run(root, header, [(mean, str(path)) for path in paths for mean in _summary(path)])
 
 
 def _summary(path: Path) -> Iterator[Mean]:
@@ -102,7 +73,7 @@ def _summary(path: Path) -> Iterator[Mean]:
         score, counted = read_score(said, str(path)), re.fullmatch(r"\d+ ?/ ?([1-9]\d{0,8})", nulls)
         if not score or not counted:
             raise InputError(f"{path}: {task[:40]!r} needs a Score such as 85.6 and Nulls such as 0/500")
-        yield Mean(task, length, score[0] / 100, int(counted[1]), str(path))
+        yield Mean(task, length, score[0] / 100, int(counted[1]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,13 +151,12 @@ def read_eval_file(path: Path) -> Run:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: ruler_tasks_run is not JSON: export the run again") from error
     facts = parse_record(RunFacts, extra, str(path))
-    found = (_mean(result, f"{path}, result {n}") for n, result in enumerate(record.evaluation_results, 1))
-    means = [mean for mean in found if mean]
-    means = [mean for mean in means if mean.task != OVERALL] or means
-    for task, length, counts in facts.unscored:
-        own = next((m for m in means if (m.task, m.length) == (task, length)), None)
-        means = [m for m in means if m is not own]
-        means.append(replace(own or Mean(task, length, None, 0, str(path)), unscored=counts))
+    found = {f"{path}, result {n}": _mean(result) for n, result in enumerate(record.evaluation_results, 1)}
+    means = [(mean, where) for where, mean in found.items() if mean]
+    means = [(mean, where) for mean, where in means if mean.task != OVERALL] or means
+    unscored = {(task, length): counts for task, length, counts in facts.unscored}
+    means = [(replace(m, unscored=unscored.pop((m.task, m.length), {})), where) for m, where in means]
+    means += [(Mean(task, length, None, 0, counts), str(path)) for (task, length), counts in unscored.items()]
     if not means:
         raise InputError(f"{path} has no score at a length: put context_length in its metric_parameters")
     header = RunHeader(
@@ -199,7 +169,7 @@ def read_eval_file(path: Path) -> Run:
     return _run(path, header, means)
 
 
-def _mean(result: _EvalResult, where: str) -> Mean | None:
+def _mean(result: _EvalResult) -> Mean | None:
     """The length is a parameter of the metric, or ends the name, as in `ruler_vt_4096` or `RULER@32K`."""
     metric = result.metric_config
     name = re.fullmatch(r"(?i)(.*?)[\W_]*(\d+[km]?)?\)?", result.evaluation_name[:200])
@@ -209,4 +179,4 @@ def _mean(result: _EvalResult, where: str) -> Mean | None:
         return None
     top = 100 if metric.metric_unit == "percent" or metric.max_score == 100 else 1
     task, details = given.get("task") or (name and name[1]) or OVERALL, result.score_details
-    return Mean(str(task), length, details.score / top, details.uncertainty.num_samples or 1, where)
+    return Mean(str(task), length, details.score / top, details.uncertainty.num_samples or 1)

@@ -1,7 +1,9 @@
 """Run files: `run.json` says what was asked, `predictions.jsonl` holds the replies."""
 
-from dataclasses import asdict, dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 from ..generators.row import Row
@@ -12,6 +14,7 @@ from ..util.version import VERSION
 FORMAT = 1
 HEADER = "run.json"
 PREDICTIONS = "predictions.jsonl"
+REPORTED = "reported means"
 
 Status = Literal["ok", "input_truncated", "output_truncated", "empty", "too_long", "filtered", "error"]
 FAILED: tuple[Status, ...] = ("error", "too_long")
@@ -77,6 +80,17 @@ class PlannedCell:
     sha256: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Mean:
+    """One task at one length, from a result that gives only means and no replies."""
+
+    task: str
+    length: int
+    score: float | None
+    rows: int
+    unscored: dict[Status, int] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Imported:
     """How replies that another tool produced matched the dataset, by id."""
@@ -88,9 +102,11 @@ class Imported:
     repeated: list[str] = field(default_factory=list)
     mismatched: list[str] = field(default_factory=list)
     """Replies whose own copy of the row's tokenizer, prompt, answers or file hash is another."""
+    means: list[Mean] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or name != "mismatched"}
+        shown = asdict(replace(self, means=[]))
+        return {name: value for name, value in shown.items() if value or name not in ("mismatched", "means")}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,6 +148,11 @@ class Run:
     predictions: list[Prediction] = field(repr=False)
     """The last line for each id."""
 
+    @property
+    def means(self) -> list[Mean]:
+        """Return the reported means of a result that has no replies."""
+        return self.header.imported.means if self.header.imported else []
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -168,4 +189,23 @@ def open_run(run: StrPath) -> Run:
     folder = local_path(run)
     header = read_header(folder)
     latest = {prediction.id: prediction for prediction in read_attempts(folder)}
+    if (imported := header.imported) and imported.source == REPORTED and not imported.means:
+        imported = replace(imported, means=_saved_means(list(latest.values()), folder))
+        return Run(folder, replace(header, imported=imported), [])
     return Run(folder, header, list(latest.values()))
+
+
+def _saved_means(lines: list[Prediction], folder: Path) -> list[Mean]:
+    """Release 0.2 saved a reported mean as lines whose `pred` is a score."""
+    cells = defaultdict(list)
+    for line in lines:
+        cells[line.task, line.length].append(line)
+    means = []
+    for (task, length), own in cells.items():
+        try:
+            scores = [float(line.pred) for line in own if line.status == "ok"]
+        except ValueError as error:
+            raise InputError(f"{folder} is damaged: save it again from its source") from error
+        unscored = Counter[Status](line.status for line in own if line.status != "ok")
+        means.append(Mean(task, length, fmean(scores) if scores else None, len(scores), dict(unscored)))
+    return means

@@ -30,6 +30,15 @@ SELECTIONS: dict[str, Selector] = {
     "cross-encoder": partial(selection.rerank, judge=relevance),
     "tie-break": partial(selection.rerank, judge=relevance_with_ties_broken),
 }
+_SELECTS = {
+    "recent": "the end of the text",
+    "bm25": "the passages that share the most words with the question",
+    "ranked-window": "what a keyword search finds, and then what that refers to",
+    "embeddings": "the passages nearest to the question in meaning",
+    "rerank": "what a keyword search finds, sorted again by meaning",
+    "cross-encoder": "what a keyword search finds, sorted again by a ranking model",
+    "tie-break": "what a keyword search finds, with a language model choosing among near-copies",
+}
 COMPRESSIONS: dict[str, Step] = {
     "extractive": compression.extractive,
     "abstractive": compression.abstractive,
@@ -132,6 +141,12 @@ def parse_recipe(text: str) -> Recipe:
     if "selection" not in chosen:
         raise InputError(f"{text} selects nothing: add one of {', '.join(SELECTIONS)}, as in {text}+bm25")
     return Recipe("+".join(parts), size=size, **chosen)
+
+
+def describe_system(name: str) -> str:
+    """Say in plain words what a system hands to the reader."""
+    selection = next((part for part in name.split("+") if part in _SELECTS), None)
+    return f"It hands the reader {_SELECTS[selection]}." if selection else "It is your own system."
 
 
 def _size(name: str, number: str) -> int:

@@ -14,6 +14,11 @@ from .receipt import SOLVER, Receipt, SystemResult, TrialResult
 
 KINDS = {"decoys": "find a fact", "reference": "follow a reference", "gather": "gather entries"}
 
+BOUNDS = (
+    "Computed bound, not a result: the most that a flawless model could pass by reading the end of the text, "
+    "with no retrieval and no limit on its reading."
+)
+
 Grouping = Callable[[TrialResult], str]
 
 
@@ -21,6 +26,7 @@ def text(receipt: Receipt) -> str:
     tables = [aligned(main_table(receipt))]
     if receipt.experiment == "budget":
         tables.append(aligned(table_by(receipt, kind_of)))
+    tables.append(f"{aligned(bound_table(receipt))}\n{BOUNDS}")
     return "\n\n".join([headline(receipt), *tables, "\n".join(notes(receipt)), conclusion(receipt)])
 
 
@@ -65,7 +71,10 @@ def conclusion(receipt: Receipt) -> str:
 
 def reader_line(receipt: Receipt) -> str:
     if receipt.reader == SOLVER:
-        return "The reader is the solver, which is not a model: these scores measure retrieval alone."
+        return (
+            "The reader is the solver, which is not a model but a program that is right whenever it is "
+            "handed the facts: these scores measure retrieval alone."
+        )
     return f"The reader is {printable(receipt.reader)}."
 
 
@@ -89,9 +98,13 @@ def main_table(receipt: Receipt) -> list[list[str]]:
     }
     names = [name for name in columns if not unused.get(name)]
     rows = [[columns[name](system) for name in names] for system in receipt.systems]
+    return [names, *rows]
+
+
+def bound_table(receipt: Receipt) -> list[list[str]]:
     trials = len(receipt.systems[0].results)
-    bounds = [[bound_name(bound.window), f"{bound.passed}/{trials}"] for bound in receipt.bounds]
-    return [names, *rows, [], ["computed bound"], *bounds]
+    rows = ([f"{format_length(bound.window)} window", f"{bound.passed}/{trials}"] for bound in receipt.bounds)
+    return [["computed bound", "at most"], *rows]
 
 
 def table_by(receipt: Receipt, group_of: Grouping) -> list[list[str]]:
@@ -120,10 +133,6 @@ def depth_of(result: TrialResult) -> str:
     return f"{DRIFT_DEPTHS[int(index[0]) % len(DRIFT_DEPTHS)] if index else round(result.depth)}%"
 
 
-def bound_name(window: int) -> str:
-    return f"{format_length(window)} window"
-
-
 def answered(results: Sequence[TrialResult]) -> list[bool]:
     """Whether each answered trial passed."""
     return [result.verdict == "pass" for result in results if result.verdict != "unanswered"]
@@ -144,7 +153,6 @@ def notes(receipt: Receipt) -> Iterator[str]:
     yield "Fact first: the true fact was read, and ranked above all its decoys."
     if receipt.experiment == "budget":
         yield "Kinds: those of the three in which every trial passed."
-    yield "Computed bound: the trials whose evidence lies within a window of that size at the end."
     if any(system.own_tokens for system in receipt.systems):
         yield f"Own tokens: sent to {printable(receipt.model or '')} by the system itself, and in its cost."
     if any(system.cost is None for system in receipt.systems):

@@ -197,7 +197,8 @@ _OTHERS = {
             switch, None, "give every model the very same text, not the same number of its own tokens"),
     },
     "gate": {
-        "require": Option(tokens(), "64k", "exit 1 unless this length and all shorter ones pass"),
+        "require": Option(
+            tokens(), "64k", "the length you need: exit 1 unless the model passes there, or probably does"),
     },
     "comparison": {
         "at": Option(

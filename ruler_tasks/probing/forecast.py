@@ -19,6 +19,7 @@ from .setup import ProbeSetup
 from .simulation import simulate
 
 _GOOD, _POOR = 0.7, 0.7  # of the way from the bar to 100%, and from 0 to the bar
+_START = 0.96  # a good model's score, where the bar follows from that
 _GROWTH = 1.5  # of a fading model's errors, for each doubling of length
 _QUESTIONS = 8  # to a context, in the note on cached input
 
@@ -67,8 +68,8 @@ class Forecast:
 def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     record, cap = setup.record, setup.budget
     criteria, lengths = record.criteria, record.judged
-    bar = criteria.threshold if criteria.rule == "threshold" else max(0.96 - criteria.margin, 0.01)
-    good, poor = (bar + _GOOD * (1 - bar) if criteria.rule == "threshold" else 0.96), _POOR * bar
+    bar = max(criteria.bar_after(_START) or 0, 0.01)
+    good, poor = (_START if criteria.is_relative else bar + _GOOD * (1 - bar)), _POOR * bar
     middle = lengths[len(lengths) // 2]
 
     def fading(length: int) -> float:
@@ -102,7 +103,8 @@ def _scenario(
     reply_tokens, random, owed = setup.reply_limit(model), Random(0), defaultdict[int, float](lambda: 0.5)
     # Paid before the climb: calibration, and the margin rule's baseline.
     first = [load.usage for load in setup.row_plan.unsent for _ in range(load.requests)]
-    first += [Usage(record.lengths[0], reply_tokens)] * BASELINE_SCORES * (record.criteria.rule == "margin")
+    if record.criteria.is_relative:
+        first += [Usage(record.lengths[0], reply_tokens)] * BASELINE_SCORES
     first_cost = sum(price.cost(usage) for usage in first) if price else 0.0
     sizes = [record.group(task) for task in record.tasks for _ in range(record.depths)]
 
@@ -120,7 +122,7 @@ def _scenario(
         None if cap is None else max(cap - first_cost, 0.0),
         setup.most_rounds,
         precision=record.precision,
-        require=record.require,
+        require=record.tested_for,
     )
     climb = outcome.total(lambda length: setup.round_price(price, length, reply_tokens)) if price else 0.0
     effective = outcome.effective

@@ -70,11 +70,13 @@ class Planner(ProbeState):
         """Whether the goal is answered, though more rows might still narrow a range."""
         goal, waiting = self.goal, self.waiting_for
         if goal.require is not None:
-            return (waiting is None or waiting > goal.require) and self._unsure() is None
+            return self.verdict.grade(goal.require) in ("passes", "fails")
         return waiting is None or (goal.narrows and self.is_narrow())
 
     def next_step(self, left: float = math.inf) -> Step | None:
         """`None` when nothing worth doing is affordable. Asking changes no verdict and costs nothing."""
+        if self.goal.require is not None and self.goal.precision is None and self.decided:
+            return None
         if look := self._look(left):
             return look
         goal, climb = self.goal, self._climb()

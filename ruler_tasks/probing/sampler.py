@@ -9,7 +9,6 @@ from dataclasses import asdict
 from ..formats.runs import PlannedCell, Prediction
 from ..generators.rows import make_rows
 from ..results.cells import has_answer, known_mean, usually_thinks
-from ..results.estimating import bar_of
 from ..results.replies import ScoredReply, score_predictions
 from ..results.rounds import probe_record
 from ..results.wording import estimate_range, estimate_words
@@ -41,9 +40,8 @@ class Sampler:
         self._cached = True
         self._announced: dict[int, bool] = {}
         self._shown, self._width = "", math.inf
-        criteria = self._record.criteria
-        self._at_baseline = criteria.rule == "margin"
-        self._planner = self._plan(criteria.floor if self._at_baseline else criteria.threshold)
+        self._at_baseline = self._record.criteria.is_relative
+        self._planner = self._plan(self._record.criteria.bar.score)
 
     def resume(self) -> None:
         """Send what an earlier attempt began, and learn what it found."""
@@ -87,10 +85,10 @@ class Sampler:
         return self._setup.round_cost(self._session.model, length, self._reply_tokens, cached=self._cached)
 
     def _plan(self, bar: float) -> Planner:
-        setup, record, criteria = self._setup, self._record, self._record.criteria
-        ladder = Ladder(record.design(bar, criteria.floor if criteria.rule == "margin" else None))
-        goal = Goal(budget=setup.budget, precision=record.precision, require=record.require)
-        planner = Planner(ladder, self._cost, setup.scores, goal, setup.most_rounds, bar_of(criteria))
+        setup, record = self._setup, self._record
+        ladder = Ladder(record.design(bar))
+        goal = Goal(budget=setup.budget, precision=record.precision, require=record.tested_for)
+        planner = Planner(ladder, self._cost, setup.scores, goal, setup.most_rounds, record.criteria.bar)
         for length in sorted(self._replies):
             self._feed(planner, length)
         return planner
@@ -107,7 +105,7 @@ class Sampler:
         if unfinished and not planner.exhausted(shortest):
             return None
         self._at_baseline = False
-        if (bar := (tally.estimate().mean or 0) - self._record.criteria.margin) <= 0:
+        if not (bar := self._record.criteria.bar_after(tally.estimate().mean)):
             planner.closed.update(planner.ladder.tallies, planner.between)
             return None
         self._planner = self._plan(bar)

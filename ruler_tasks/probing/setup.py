@@ -94,7 +94,7 @@ def check_bars(criteria: Criteria) -> None:
 def set_up(
     model: Model, tasks: Sequence[str], rows: RowPlan, criteria: Criteria, given: Mapping[str, Any]
 ) -> ProbeSetup:
-    require = given.get("require") and max(given["require"], rows.lengths[0])
+    require = given.get("require")
     if require and require > max(model.window or require, rows.lengths[-1]):
         require = None
     record = ProbeRecord(
@@ -107,7 +107,7 @@ def set_up(
         precision=given.get("precision"),
         require=require,
         budgeted=model.options.max_cost is not None,
-        added=(require,) if require and require not in rows.lengths else (),
+        added=(require,) if require and require > rows.lengths[0] and require not in rows.lengths else (),
         **_sharing(tasks, rows.settings.questions_per_context),
     )
     samples = given.get("samples")

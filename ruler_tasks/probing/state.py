@@ -8,6 +8,7 @@ from ..scorers.crossing import SETTLED, Bar, Crossing, crossing
 from ..scorers.evidence import Observation, Stratum, find_dip, observe
 from ..scorers.rules import Effective, Judgement, effective_length
 from ..scorers.sequential import Ladder, Tally
+from ..scorers.verdict import Verdict, verdict_of
 from .narrowing import lengths_between
 
 MOST_SCORES = 2500  # at one length, after which it stays undecided
@@ -67,6 +68,10 @@ class ProbeState:
         }
         refused = {n: Judgement(False, False, "window") for n in ladder.tallies if n >= self.refused}
         return effective_length(judged | refused)
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.effective, self.estimate, sorted(self.ladder.tallies))
 
     @property
     def waiting_for(self) -> int | None:

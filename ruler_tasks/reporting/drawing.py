@@ -1,6 +1,7 @@
 """The look of all figures, and how they become files. Colours are Okabe and Ito's: colour-blind safe."""
 
 import io
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ from ..util.text import printable
 Drawing = Callable[[], Figure]
 
 BLUE, SKY, ORANGE, RED, GREEN, PINK = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#009e73", "#cc79a7"
-INK, GREY, PALE = "#1c2430", "#5d6877", "#e3e7ec"
+INK, GREY, LINE, PALE = "#1c2430", "#5d6877", "#b9c1cc", "#e3e7ec"
 # From wrong to right. Lightness rises all the way, so it reads without colour too.
 HEAT = LinearSegmentedColormap.from_list("heat", ["#7a2500", "#c9560c", "#eda55a", "#e9d3b4", "#c9e2f5"])
 WIDTH = 4.5  # inches: a phone's screen, or one column of a paper
@@ -49,6 +50,15 @@ _STYLE: dict[Any, Any] = {
     "legend.handlelength": 1.5,
     "svg.fonttype": "none",
     "svg.hashsalt": "ruler-tasks",
+}
+# As in templates/page.css.
+_DARK = {
+    INK: "#e6eaf0",
+    GREY: "#a3adbb",
+    LINE: "#5d6877",
+    PALE: "#333c49",
+    "#ffffff": "#1b212a",
+    BLUE: "#3d9fdb",
 }
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
@@ -108,6 +118,16 @@ def render(draw: Drawing, kind: str, title: str | None = None) -> bytes:
             figure.suptitle(short_name(title, 60), fontsize=9, fontweight="bold")
         figure.savefig(buffer, format=kind, dpi=200, metadata=_NO_DATE.get(kind))
     return buffer.getvalue()
+
+
+def themed_svg(draw: Drawing) -> bytes:
+    """Render a figure for the page, with colours that follow its light or dark theme."""
+    svg = render(draw, "svg").decode()
+    for number, light in enumerate(_DARK):
+        svg = re.sub(rf"(fill|stroke): {light}", rf"\1: var(--c{number}, {light})", svg)
+    dark = "".join(f"--c{number}: {colour};" for number, colour in enumerate(_DARK.values()))
+    style = f"@media screen and (prefers-color-scheme: dark) {{ :root {{ {dark} }} }}"
+    return svg.replace("</style>", f"{style}</style>", 1).encode()
 
 
 def format_of(path: Path) -> str:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -11,10 +10,11 @@ from matplotlib.patches import Rectangle
 from ..results.cells import sample_from
 from ..results.judging import by_band
 from ..results.replies import ScoredReply
-from ..results.result import Score
-from ..results.wording import rounded_length, short_length
+from ..results.score import Score
+from ..results.wording import parts_of, rounded_length, short_effective
 from ..scorers.intervals import estimate
-from ..scorers.rules import DEPTH_BANDS, Effective
+from ..scorers.rules import DEPTH_BANDS
+from ..scorers.verdict import Verdict
 from ..util.lengths import format_length
 from .drawing import (
     BLUE,
@@ -22,6 +22,7 @@ from .drawing import (
     GREY,
     HEAT,
     INK,
+    LINE,
     ORANGE,
     PALE,
     PINK,
@@ -36,58 +37,63 @@ from .drawing import (
 )
 from .heatmaps import HeatMap
 
+_PARTS: dict[str, dict[str, Any]] = {
+    "safe": {"color": BLUE},
+    "passes, as published": {"color": SKY},
+    "uncertain": {"fc": "none", "ec": ORANGE, "hatch": "/////", "lw": 0},
+    "fails": {"color": LINE},
+}
+_MOST_POSITION_CURVES = 6
+
 
 class Claim(NamedTuple):
     name: str
-    claimed: int | None
-    effective: Effective
-    lengths: Sequence[int]
+    verdict: Verdict
     ranged: bool = True
     marks: str = ""
 
 
 def claims(rows: Sequence[Claim], *, first_is_overall: bool = False) -> Figure:
-    """Effective against claimed length, one bar each. The axis is linear, so a quarter looks like one."""
+    """Draw one bar as long as each claim, in its parts. The axis is linear, so a quarter looks like one."""
     names = short_names([row.name for row in rows])
     found = [
-        short_length(row.effective, row.lengths).replace(">=", "≥")
-        + (f" of {format_length(row.claimed)}" if row.claimed and not first_is_overall else "")
+        short_effective(row.verdict).replace(">=", "≥")
+        + (
+            f" of {format_length(row.verdict.claimed)}"
+            if row.verdict.claimed and not first_is_overall
+            else ""
+        )
         + (f" ({short_name(row.marks.partition(';')[0])})" if row.marks else "")
         for row in rows
     ]
     letters = max(len(line) for name in names for line in name.split("\n")) + max(map(len, found))
     row_height = 0.36 if "\n" in "".join(names) else 0.27
     figure, axes = canvas(1.1 + row_height * len(rows), max(WIDTH, 2.8 + 0.08 * letters))
-    longest = max(n for row in rows for n in (*row.lengths, row.claimed) if n)
+    longest = max(row.verdict.claimed or row.verdict.lengths[-1] for row in rows)
+    handles: dict[str, Any] = {}
     for place, row in enumerate(rows):
-        effective = row.effective
-        if row.claimed:
-            axes.barh(place, row.claimed, 0.72, color=PALE, label="claimed")
-        colour = SKY if first_is_overall and place else BLUE
-        axes.barh(place, effective.length or 0, 0.72, color=colour, label="effective")
-        if row.ranged and effective.high:
-            ends = [effective.low or 0, effective.high]
-            axes.plot(ends, [place] * 2, "|-", color=INK, lw=1, ms=6, label="95% range")
+        parts = [(part.kind, part.start, part.end) for part in parts_of(row.verdict)]
+        length = min(row.verdict.found.length or 0, parts[-1][2])
+        if not row.ranged:
+            parts.append(("passes, as published", 0, length))
+        for kind, start, end in parts:
+            handles[kind] = axes.barh(place, end - start, 0.72, start, **_PARTS[kind])
+        if length and row.ranged:
+            (handles["effective"],) = axes.plot(length, place, "D", color=INK, ms=4, clip_on=False)
     for side in bar_axes(axes, names, found):
         if first_is_overall:
             side.get_yticklabels()[0].set_fontweight("bold")
     ticks = [longest * quarter // 4 for quarter in range(5)]
     axes.set_xticks(ticks, ["0", *(rounded_length(tick, [longest]) for tick in ticks[1:])], size=9)
     axes.set(xlim=(0, longest * 1.02), xlabel="tokens")
-    handles, labels = axes.get_legend_handles_labels()
-    shown = [name for name in ("effective", "95% range", "claimed") if name in labels]
-    figure.legend([handles[labels.index(name)] for name in shown], shown, loc="outside lower center", ncols=3)
+    shown = [name for name in (*_PARTS, "effective") if name in handles]
+    figure.legend([handles[name] for name in shown], shown, loc="outside lower center", ncols=4)
     return figure
 
 
 def claims_by_task(score: Score) -> Figure:
-    lengths = list(score.levels)
-    rows = [Claim("overall", score.claimed, score.effective, lengths)]
-    rows += [
-        Claim(name, score.claimed, task.effective, score.lengths_of(name))
-        for name, task in score.tasks.items()
-    ]
-    return claims(rows, first_is_overall=True)
+    rows = [Claim(task, score.verdict_on(task)) for task in score.tasks if len(score.tasks) > 1]
+    return claims([Claim("overall", score.verdict), *rows], first_is_overall=True)
 
 
 def score_by_length(score: Score) -> Figure:
@@ -97,7 +103,7 @@ def score_by_length(score: Score) -> Figure:
     for task in score.tasks if len(score.tasks) > 1 else ():
         cells = [cell for cell in score.cells if cell.task == task and cell.length in lengths]
         values = [100 * (cell.score or 0) for cell in cells]
-        axes.plot([cell.length for cell in cells], values, color="#b9c1cc", lw=0.8, label="each task")
+        axes.plot([cell.length for cell in cells], values, color=LINE, lw=0.8, label="each task")
     means = [100 * (row.score or 0) for row in rows]
     lows, highs = [100 * row.low for row in rows], [100 * row.high for row in rows]
     axes.fill_between(lengths, lows, highs, color=BLUE, alpha=0.13, lw=0, label="95% interval")
@@ -116,14 +122,19 @@ def score_by_length(score: Score) -> Figure:
         places = [row.length for row in between], [100 * (row.score or 0) for row in between]
         sizes = [4 + 26 * row.n / max(other.n for other in between) for row in between]
         axes.scatter(*places, sizes, "white", edgecolors=BLUE, zorder=3, label="lengths between")
-    if (found := score.estimate) and found.length and found.high and score.threshold is not None:
+    if (
+        score.estimate
+        and (found := score.verdict.found).length
+        and found.high
+        and score.threshold is not None
+    ):
         ends, height = [found.low or min(score.levels), found.high], 100 * score.threshold
         axes.plot(ends, [height] * 2, "|-", color=INK, lw=2, ms=8, zorder=5)
-        axes.plot(found.length, height, "D", color=INK, ms=5, zorder=5, label="estimate, with range")
+        axes.plot(found.length, height, "D", color=INK, ms=5, zorder=5, label="effective length")
     if (cut := score.cut) and cut.certainty != "unchecked":
         label = "prompts cut" if cut.certainty == "proven" else "likely cut"
         ends = [round(cut.length / 1.1), round(max(score.levels) * 1.1)]
-        axes.axvspan(ends[0], ends[1], fc="none", ec="#b9c1cc", hatch="///", lw=0, label=label)
+        axes.axvspan(ends[0], ends[1], fc="none", ec=LINE, hatch="///", lw=0, label=label)
     if score.claimed:
         axes.axvline(score.claimed, color=GREY, ls="-.", lw=1, label="claimed")
     length_axis(axes, [*score.levels, *filter(None, [score.claimed])])
@@ -146,12 +157,10 @@ def score_by_position(placed: Mapping[int, list[ScoredReply]]) -> Figure:
         ]
 
     lengths = list(placed)
-    chosen = (
-        sorted({lengths[round(n * (len(lengths) - 1) / 3)] for n in range(4)}) if len(lengths) > 1 else []
-    )
-    for length, colour, style in zip(
-        chosen, (SKY, GREEN, ORANGE, PINK), ("^:", "v--", "s-.", "D-"), strict=False
-    ):
+    steps = _MOST_POSITION_CURVES - 1
+    chosen = sorted({lengths[round(n * (len(lengths) - 1) / steps)] for n in range(steps + 1)})
+    looks = zip((SKY, GREEN, ORANGE, PINK, RED, GREY), ("^:", "v--", "s-.", "D-", "P:", "X--"), strict=True)
+    for length, (colour, style) in zip(chosen if lengths[1:] else [], looks, strict=False):
         depths, means, _, _ = zip(*curve(placed[length]), strict=True)
         axes.plot(depths, means, style, color=colour, lw=1.1, ms=4, label=format_length(length))
     depths, means, lows, highs = zip(
@@ -163,17 +172,18 @@ def score_by_position(placed: Mapping[int, list[ScoredReply]]) -> Figure:
         xlim=(0, 100), ylim=(-3, 103), xlabel="depth of the evidence, % of the context", ylabel="score, %"
     )
     axes.grid(axis="y")
-    figure.legend(loc="outside lower center", ncols=3)
+    title = (
+        f"{len(chosen)} of the {len(lengths)} lengths have a line of their own" if chosen != lengths else None
+    )
+    figure.legend(loc="outside lower center", ncols=4, title=title, title_fontsize=9)
     return figure
 
 
-def by_length(series: Mapping[str, Mapping[int, Sequence[float]]], label: str) -> Figure:
-    """The median of each named measurement."""
+def by_length(series: Mapping[str, Mapping[int, float]], label: str) -> Figure:
+    """Draw each named measurement by length."""
     figure, axes = canvas(2.7)
     for (name, values), colour, style in zip(series.items(), (BLUE, ORANGE), ("o-", "s--"), strict=False):
-        axes.plot(
-            list(values), [median(each) for each in values.values()], style, color=colour, ms=4, label=name
-        )
+        axes.plot(list(values), list(values.values()), style, color=colour, ms=4, label=name)
     length_axis(axes, [length for values in series.values() for length in values], most=6)
     axes.set(xlabel="context length, tokens", ylabel=label)
     axes.set_ylim(bottom=0)

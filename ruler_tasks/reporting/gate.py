@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ..formats.reported import is_reported
-from ..results.outcome import Outcome, endpoint_error
 from ..results.provenance import FIELDS, dates_of, values_of
-from ..results.result import Score
+from ..results.score import Score
 from ..scorers.intervals import paired_difference
 from ..scorers.signs import FALSE_ALARMS, POWER, DropTest, drop_tests
 from ..util.errors import InputError
@@ -58,7 +56,7 @@ class Gate:
         return bool(self.lost) or any(drop.test.significant for drop in self._drops().values())
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Literal["pass", "fail", "undecided", "error"]:
         if self.regressed:
             return "fail"
         if self.overall and not self.incomplete:
@@ -137,7 +135,7 @@ def hold_to_baseline(new: Score, old: Score, names: tuple[str, str]) -> Gate:
     if lost and not any(n >= lost and not old.levels[n].past_window for n in contexts):
         lost = None
     incomplete = [n for n in contexts if _lacks_rows(new, old, n)]
-    error = endpoint_error(new)
+    error = new.error
     if not (gaps or lost or incomplete or error):
         raise InputError("the runs share no answered row, so they cannot be paired: give both the same rows")
     overall, by_length = None, {}
@@ -155,13 +153,13 @@ def _check_pairable(new: Score, old: Score) -> None:
         raise InputError(
             "a probe cannot be paired, as it stops when its scores look decisive: make both runs with `eval`"
         )
-    if is_reported(new.run) or is_reported(old.run):
+    if new.run.means or old.run.means:
         raise InputError(
             "a file of mean scores has no rows, so it cannot be paired: give the runs themselves"
         )
     if not any(cell.scored for cell in old.replies.values()):
         raise InputError(f"the baseline {old.run.path} has no reply to pair with: finish that run first")
-    if endpoint_error(new) and not any(cell.scored for cell in new.replies.values()):
+    if new.error and not any(cell.scored for cell in new.replies.values()):
         return  # it may have died before its rows were made
     other_rows = {
         name: pair

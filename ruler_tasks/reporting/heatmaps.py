@@ -9,10 +9,10 @@ from typing import Any
 from ..formats.runs import Prediction
 from ..results.cells import Replies
 from ..results.replies import ScoredReply
-from ..results.result import Score
+from ..results.score import Score
+from ..results.wording import FAULTS
 from ..scorers.meta import read_meta
 from ..scorers.rules import depth_band
-from .findings import FAULTS
 
 _MOST_GRID_DEPTHS = 50
 _MOST_REPLIES = 50  # in one cell
@@ -119,7 +119,7 @@ def _depth(row: Prediction) -> float:
 def _outcome(row: ScoredReply) -> str:
     fault = row.reply.fault
     return (
-        f"{'unclear' if row.reply.unclear else FAULTS[fault]}; recall {row.reply.recall:.0%}"
+        f"{'unclear' if row.reply.unclear else FAULTS[fault].did}; recall {row.reply.recall:.0%}"
         if fault
         else "right"
     )

@@ -13,20 +13,21 @@ from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
 from ..options.keywords import checked
+from ..results.comparable import bar_line
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
-from ..results.result import Score
+from ..results.score import TIDY_COLUMNS, Score, answer_json, frame_of, outcome_json
+from ..results.scoring import score
 from ..results.table import as_html
-from ..results.tidy import COLUMNS, frame_of
-from ..results.verdict import score
-from ..results.wording import LIMITS, basis_line, columns_line, short_length
+from ..results.wording import short_length
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
+from ..util.lengths import format_length
 from ..util.text import aligned, printable
-from .decision import Decision, decide, standing_json
-from .entry import Entry, published_entry, run_entry
+from .decision import Decision, decide
+from .entry import Entry, grouped_cautions, published_entry, run_entry
 from .gate import Gate, hold_to_baseline
-from .pairs import Pair, pair_up, text_line
-from .rows import TaskTable, cell_records, length_rows, model_records, task_table
+from .pairs import OTHER_ROWS, Pair, pair_up, text_line
+from .rows import DETAILS, PAPER, TaskTable, cell_records, csv_rows, length_rows, model_records, task_table
 from .tables import as_csv, as_latex, as_markdown
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source = StrPath | Run | Score
+Columns = str | Iterable[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +61,22 @@ class Leaderboard:
 
     @property
     def notes(self) -> list[str]:
-        pairs = (line for pair in self.pairs for line in pair.lines() if not self.gate)
-        text = [text_line(self.runs)] if self.runs[1:] else []
-        return [*self._cautions(), *text, *pairs, *self._bases()]
+        return self.lines(details=True)
 
-    def rows(self) -> list[list[str]]:
-        return length_rows(self.entries)
+    def lines(self, *, details: bool = False) -> list[str]:
+        """Return what goes under the table: the bars and the cautions, and with `details` all else."""
+        text = [text_line(self.runs)] if self.runs[1:] else []
+        paired = not self.gate and (details or (len(self.pairs) == 1 and not self.at))
+        return [
+            *self._bars(),
+            *self._cautions(),
+            *(line for line in text if details or line == OTHER_ROWS),
+            *(line for pair in self.pairs if paired for line in pair.lines()),
+            *(self._key() if details else ()),
+        ]
+
+    def rows(self, columns: Columns = None, *, details: bool = False) -> list[list[str]]:
+        return length_rows(self.entries, DETAILS if details else PAPER, columns)
 
     def task_table(self) -> TaskTable:
         return task_table(self.entries, self.at)
@@ -77,6 +89,7 @@ class Leaderboard:
                 "label": entry.label,
                 "reference": bool(entry.run and entry.run.run.header.reference),
                 "claimed": entry.claimed,
+                "answer": answer_json(entry.verdict),
                 "effective": asdict(entry.effective),
                 "estimate": entry.estimate and asdict(entry.estimate),
                 "safe": entry.safe,
@@ -84,27 +97,45 @@ class Leaderboard:
                 **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
                 "scores": {str(length): value for length, value in entry.scores.items()},
                 "tasks": entry.task_scores(self.at),
+                "bar": entry.run and bar_line(entry.run),
                 "stated_effective": entry.stated,
                 "contradicts": entry.contradicts,
                 "cautions": [caution.text for caution in entry.cautions],
-                **standing_json(entry, decision),
+                **outcome_json(entry.verdict, self.at, entry.run),
+                **(decision.json_of(entry) if decision else {}),
                 "against": [pair.to_json() for pair in self.pairs if pair.second == entry.label],
             }
             for entry in self.entries
         ]
 
-    def to_csv(self, *, by_task: bool = False) -> str:
-        return as_csv(self._table(by_task)[0])
+    def to_csv(self, *, by_task: bool = False, columns: Columns = None) -> str:
+        """Return every column, unless some are chosen."""
+        whole = not by_task and columns is None
+        return as_csv(csv_rows(self.entries) if whole else self._table(by_task, columns, False)[0])
 
     def to_tidy(self) -> str:
         """CSV with one line for each model, task and length, and plain numbers."""
-        return as_csv([COLUMNS, *(map(record.get, COLUMNS) for record in cell_records(self.entries))])
+        return as_csv(
+            [TIDY_COLUMNS, *(map(record.get, TIDY_COLUMNS) for record in cell_records(self.entries))]
+        )
 
-    def to_markdown(self, *, by_task: bool = False) -> str:
-        return as_markdown(*self._table(by_task))
+    def to_markdown(self, *, by_task: bool = False, columns: Columns = None, details: bool = False) -> str:
+        return as_markdown(*self._table(by_task, columns, details))
 
-    def to_latex(self, *, by_task: bool = False) -> str:
-        return as_latex(*self._table(by_task))
+    def to_latex(self, *, by_task: bool = False, columns: Columns = None, details: bool = False) -> str:
+        return as_latex(*self._table(by_task, columns, details), footnotes=list(self._bars()))
+
+    def to_text(self, *, by_task: bool = False, columns: Columns = None, details: bool = False) -> str:
+        """With a length to decide at, the choice stands in place of the table, unless more is asked for."""
+        tasks, decision = self.task_table(), self.decision
+        blocks = [
+            decision,
+            aligned(self.rows(columns, details=details)) if details or columns or not decision else None,
+            f"{tasks.title}\n{aligned(tasks.rows)}" if self.runs and (by_task or details) else None,
+            "\n".join(self.lines(details=details)),
+            self.gate,
+        ]
+        return "\n\n".join(str(block) for block in blocks if block)
 
     def to_pandas(self, *, tidy: bool = False) -> "DataFrame":
         """One row for each model; with `tidy`, for each model, task and length. Scores are from 0 to 1."""
@@ -113,14 +144,12 @@ class Leaderboard:
     def chart(self) -> "Figure":
         from .figures import Claim, claims  # matplotlib takes a second to import
 
-        return claims(
-            [Claim(e.label, e.claimed, e.effective, e.lengths, bool(e.run), e.marks) for e in self.entries]
-        )
+        return claims([Claim(e.label, e.verdict, bool(e.run), e.marks) for e in self.entries])
 
-    def curves(self, at: int | None = None) -> "Figure":
+    def curves(self, at: int | None = None, *, marked: bool = True) -> "Figure":
         from .curves import all_curves
 
-        return all_curves(self.entries, at or self.at, in_order=self.keep_order)
+        return all_curves(self.entries, (at or self.at) if marked else None, in_order=self.keep_order)
 
     def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
         """Claimed against effective length, or every model's curve, as .png, .svg or .pdf."""
@@ -129,18 +158,10 @@ class Leaderboard:
         save(self.curves if curves else self.chart, local_path(path))
 
     def __str__(self) -> str:
-        tasks = self.task_table()
-        blocks = [
-            self.decision,
-            f"{aligned(self.rows())}\n{columns_line(self.criteria)}",
-            f"{tasks.title}\n{aligned(tasks.rows)}" if len(tasks.rows[0]) > 2 else None,
-            "\n".join(self.notes),
-            self.gate,
-        ]
-        return "\n\n".join(str(block) for block in blocks if block)
+        return self.to_text()
 
     def _repr_html_(self) -> str:
-        tables = [as_html("Scores by length, %", self.rows(), self.notes)]
+        tables = [as_html("Scores by length, %", self.rows(), self.lines())]
         if decision := self.decision:
             tables.insert(0, as_html(decision.sentence, decision.rows()))
         if self.gate:
@@ -149,15 +170,27 @@ class Leaderboard:
             tables.append(as_html(*self.task_table()))
         return "".join(tables)
 
-    def _table(self, by_task: bool) -> tuple[list[list[str]], list[str]]:
-        notes = [*([decision.sentence] if (decision := self.decision) else []), *self.notes]
+    def _table(self, by_task: bool, columns: Columns, details: bool) -> tuple[list[list[str]], list[str]]:
+        notes = [*([decision.sentence] if (decision := self.decision) else []), *self.lines(details=details)]
         notes += [*self.gate.notes, self.gate.verdict] if self.gate else []
         if not by_task:
-            return self.rows(), notes
+            return self.rows(columns, details=details), notes
         if not self.runs:
             raise InputError("--by-task needs runs: a table of published scores has no tasks")
         title, rows = self.task_table()
         return rows, [title, *notes]
+
+    def _bars(self) -> Iterator[str]:
+        names: dict[str, list[str]] = {}
+        for entry in self.entries:
+            if entry.run:
+                names.setdefault(bar_line(entry.run), []).append(printable(entry.label))
+        yield from (f"{', '.join(own)}: {bar}" if len(names) > 1 else bar for bar, own in names.items())
+        if len(self.runs) < len(self.entries):
+            yield (
+                f"Published scores have no range, so {self.criteria.name} gives their effective length, "
+                f"with a bar of {self.criteria.describe()}."
+            )
 
     def _cautions(self) -> Iterator[str]:
         for entry in self.entries:
@@ -166,31 +199,20 @@ class Leaderboard:
                 yield printable(
                     f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {found}."
                 )
-            if entry.run and entry.run.curve.dip:
-                yield printable(f"{entry.label}: no estimate, as the score does not fall steadily.")
-            yield from (printable(f"{entry.label}: {caution.text}") for caution in entry.cautions)
-            if entry.run and entry.run.undecided:
-                yield printable(f"{entry.label}: undecided, {LIMITS[entry.effective.limited_by]}.")
-        if len({tuple(entry.scores) for entry in self.entries}) > 1:
-            yield "Each average is over that row's own lengths, which are not the same for all."
+        yield from (printable(f"{names}: {text}") for names, text in grouped_cautions(self.entries))
+        if len(self.runs) < len(self.entries) and not all(
+            are_rulers_own(r.run.header.dataset) for r in self.runs
+        ):
+            yield "Runs made here use their own prompts and tasks, so they are not comparable with those."
 
-    def _bases(self) -> Iterator[str]:
-        runs = [entry for entry in self.entries if entry.run]
-        names: dict[str, list[str]] = {}
-        for entry in runs:
-            names.setdefault(basis_line(entry.run) if entry.run else "", []).append(printable(entry.label))
-        yield from (f"{', '.join(own)}: {basis}" for basis, own in names.items())
-        if len(runs) < len(self.entries):
-            criteria = self.criteria
-            bar = f"{100 * criteria.threshold:g}%"
-            if criteria.rule == "margin":
-                bar = f"within {100 * criteria.margin:g} points of the shortest length's"
-            yield (
-                f"Published scores are held to a bar of {bar}. With no row counts, they have no range, and "
-                "their estimate is read off a straight line between two lengths."
-            )
-            if any(entry.run and not are_rulers_own(entry.run.run.header.dataset) for entry in runs):
-                yield "Runs made here use their own prompts and tasks, so they are not comparable with those."
+    def _key(self) -> Iterator[str]:
+        spans = {entry.averaged for entry in self.entries if entry.averaged}
+        over = "each row's own lengths" if len(spans) != 1 else ", ".join(map(format_length, *spans))
+        yield (
+            f"avg: the mean score over {over}, weighted to long lengths in wavg_inc and to short ones in "
+            f"wavg_dec. auc: the area under those scores. By the rule: the longest tested length that "
+            f"passes by {self.criteria.name}, as do all shorter ones."
+        )
 
 
 def compare(
@@ -219,7 +241,7 @@ def compare(
             entries.append(run_entry(score(source, claimed=claimed, **options)))
     if not entries:
         raise InputError("nothing to compare: give runs, or a CSV of scores by length")
-    entries = list(_told_apart(entries))
+    entries = _with_means(list(_told_apart(entries)))
     runs = {entry.label: entry.run for entry in entries if entry.run}
     gate = None
     if baseline is not None:
@@ -239,12 +261,20 @@ def as_list(sources: Source | Iterable[Source]) -> list[Source]:
     return [sources] if isinstance(sources, str | os.PathLike | Run | Score) else list(sources)
 
 
-def _rank(entry: Entry) -> tuple[int, float]:
-    """By RULER's rule, but by the estimate for a probe that spent on that and left the rule undecided."""
-    run, length = entry.run, entry.effective.length or 0
-    if run and run.waiting_for and not run.undecided and run.estimate:
-        length = max((n for n in entry.lengths if n <= (run.estimate.length or 0)), default=0)
-    return length, entry.averages[0] or 0
+def _with_means(entries: list[Entry]) -> list[Entry]:
+    """Take all means over the lengths that most entries have, so that leaving out long ones gains nothing.
+
+    A published table by itself keeps its own convention, in which each row has its own lengths.
+    """
+    spans = Counter(tuple(entry.scores) for entry in entries if entry.scores)
+    usual = max(spans, key=lambda span: (spans[span], len(span)), default=())
+    if not any(entry.run for entry in entries):
+        return [replace(entry, averaged=tuple(entry.scores)) for entry in entries]
+    return [replace(entry, averaged=usual if entry.scores.keys() >= {*usual} else ()) for entry in entries]
+
+
+def _rank(entry: Entry) -> tuple[int, int, float]:
+    return entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
 
 
 def _is_table(path: Path) -> bool:

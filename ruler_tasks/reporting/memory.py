@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 
 from ..memory import tables
 from ..memory.receipt import SOLVER, Receipt
+from ..memory.strategies import describe_system
 from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
 from .chapters import Chapter, Picture, Section
 from .drawing import (
     BLUE,
-    GREY,
     HEAT,
     INK,
     ORANGE,
@@ -33,7 +33,7 @@ from .drawing import (
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
     """`intact` is whether the receipt matches its checksum."""
-    sections = [_side_by_side(receipt, intact), _breakdown(receipt), _method(receipt)]
+    sections = [_side_by_side(receipt, intact), _breakdown(receipt), _bounds(receipt), _method(receipt)]
     return Chapter(f"{receipt.experiment.capitalize()} experiment", sections, "Memory systems")
 
 
@@ -52,6 +52,7 @@ def _side_by_side(receipt: Receipt, intact: bool) -> Section:
         "lead": tables.conclusion(receipt),
         "text": tables.headline(receipt) + ("" if by_solver else f" {reader}"),
         "table": tables.main_table(receipt),
+        "terms": {system.name: describe_system(system.name) for system in receipt.systems},
         "notes": notes,
     }
     return Section("Score, tokens read and cost", values=values, pictures=pictures)
@@ -74,6 +75,12 @@ def _breakdown(receipt: Receipt) -> Section:
     ]
     values = {"table": tables.table_by(receipt, next(iter(maps.values())))}
     return Section("Where systems fail", values=values, pictures=pictures)
+
+
+def _bounds(receipt: Receipt) -> Section:
+    return Section(
+        "For scale: no retrieval at all", values={"text": tables.BOUNDS, "table": tables.bound_table(receipt)}
+    )
 
 
 def _method(receipt: Receipt) -> Section:
@@ -103,20 +110,14 @@ def _bars(names: Sequence[str], labels: Sequence[str]) -> tuple[Figure, Axes]:
 
 
 def _scores(receipt: Receipt) -> Figure:
-    systems, trials = receipt.systems, len(receipt.systems[0].results)
-    figure, axes = _bars(
-        [system.name for system in systems] + [tables.bound_name(bound.window) for bound in receipt.bounds],
-        [tables.passes(system.results) for system in systems]
-        + [f"{bound.passed}/{trials}" for bound in receipt.bounds],
-    )
+    systems = receipt.systems
+    figure, axes = _bars([system.name for system in systems], [tables.passes(s.results) for s in systems])
     for place, system in enumerate(systems):
         if marks := tables.answered(system.results):
             axes.barh(place, 100 * fmean(marks), 0.72, color=BLUE)
             ends = [100 * end for end in wilson(fmean(marks), len(marks))]
             axes.plot(ends, [place] * 2, "|-", color=INK, lw=1, ms=6, clip_on=False)
-    for place, bound in enumerate(receipt.bounds, len(systems)):
-        axes.barh(place, 100 * bound.passed / trials, 0.72, color=PALE, ec=GREY, hatch="////", lw=0)
-    axes.set(xlim=(0, 102), xlabel="% (hatched: computed bound)")
+    axes.set(xlim=(0, 102), xlabel="%")
     return figure
 
 
@@ -154,7 +155,7 @@ def _grid(receipt: Receipt, group_of: tables.Grouping) -> Figure:
         for x, column in enumerate(columns):
             marks = tables.answered(own.get(column, []))
             axes.barh(y, 0.94, 0.92, x - 0.47, color=HEAT(fmean(marks)) if marks else PALE)
-            ink = "white" if marks and fmean(marks) < 0.35 else INK
+            ink = ("#fefefe" if fmean(marks) < 0.35 else "black") if marks else INK
             axes.text(x, y, tables.passes(own.get(column, [])), ha="center", va="center", color=ink, size=9)
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     labels = [short_name(name) if slanted else fill(short_name(name), 10) for name in columns]

@@ -1,79 +1,108 @@
-"""The first page of a report: which model to choose, or how far the one model is safe."""
+"""The first screen of a report: how far the one model is safe, or which of several to choose."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from ..results.provenance import first_and_last_day
-from ..results.result import Score
-from ..results.safe import in_english_words, safe_words
+from ..results.answer import grade_words, safe_words, what_follows
+from ..results.comparable import Comparability, comparability, own_text
+from ..results.provenance import first_and_last_day, values_of
+from ..results.score import Score
+from ..results.wording import parts_of
 from ..util.lengths import format_length
 from ..util.text import plural
 from .chapters import Chapter, Picture, Section
-from .decision import WORDS, decide, telling_length
-from .entry import Entry
+from .decision import decide, telling_length
+from .entry import grouped_cautions
 from .leaderboard import Leaderboard
 from .pairs import text_line
 
 CHOICE = "The choice"
 
-
-def decision_chapter(board: Leaderboard) -> Chapter:
-    at = board.at or telling_length(board.runs)
-    decision, length = decide(board.entries, at), format_length(at)
-    head, *rows = decision.rows()
-    names: dict[str, list[str]] = {}
-    for each in decision.standings:
-        for caution in each.entry.cautions:
-            names.setdefault(caution.text, []).append(each.name)
-    bars = {_bar(run) for run in board.runs}
-    bar = bars.pop() if len(bars) == 1 else "not the same for all: see the leaderboard"
-    notes = [
-        f"Pass and fail hold with 95% confidence. The bar is {bar}.",
-        "“Safe up to” is the longest length that surely passes. The estimate is where the score most likely "
-        "falls under the bar.",
-        f"Price and latency are for one request of {length} tokens ({in_english_words(at)}). "
-        "A ~ marks a figure worked out from other lengths.",
-        f"{text_line(board.runs)} {_when(board.runs)}" if board.runs[1:] else _when(board.runs),
-    ]
-    notes = notes if board.runs else []
-    if not board.at:
-        passes = any(each.passes for each in decision.models)
-        why = "longest tested length at which a model surely passes" if passes else "shortest length tested"
-        notes.insert(0, f"{length} is the {why}. To ask about another, make the report with --at.")
-    values = {
-        "headline": decision.headline,
-        "advice": " ".join(decision.advice),
-        "head": head[:-1],
-        "rows": [
-            (
-                [row[0], *(cell.replace(">=", "≥") for cell in row[1:-1])],
-                WORDS[each.passes],
-                each.entry.marks,
-                each is decision.choice,
-            )
-            for row, each in zip(rows, decision.standings, strict=True)
-        ],
-        "cautions": [(", ".join(own), text) for text, own in names.items()],
-        "notes": notes,
-    }
-    picture = Picture("curves", "Score by length, with 95% bands", lambda: board.curves(at))
-    section = Section("", "decision.html", values, [picture])
-    return Chapter(f"Which model works at {length} tokens?", [section], CHOICE)
+_ROUND_LENGTHS = [step * 10**power * 1024 for power in (1, 2) for step in (1, 2, 3, 5)]
+_BESIDE_OTHERS: dict[Comparability, str] = {
+    "same": "It is the usual benchmark, so it can be set beside published results.",
+    "rough": "It is like the usual benchmark, so it can be set roughly beside published results.",
+    "easier": "That is easier than the usual benchmark, so do not set it beside published results.",
+    "other": "That is not the usual benchmark, so do not set it beside published results.",
+}
 
 
-def safe_section(entry: Entry, score: Score, at: int | None) -> Section:
-    standing, advice = decide([entry], at).alone if at else (None, None)
-    headline, meaning = safe_words(score)
+def answer_section(score: Score, at: int | None) -> Section:
+    words, whole = safe_words(score), score.claimed or max(score.levels)
     values = {
         "reference": score.run.header.reference,
-        "headline": headline,
-        "meaning": meaning,
-        "standing": standing,
-        "advice": advice,
-        "cautions": entry.cautions,
-        "basis": f"The bar is {_bar(score)}. {_when([score])} It rests on "
-        f"{plural(sum(cell.n for cell in score.cells), 'reply', 'replies')}.",
+        "headline": words[0].upper() + words[1:],
+        "parts": parts_of(score.verdict),
+        "whole": whole,
+        "end": f"{format_length(whole)} {'claimed' if score.claimed else 'tested'}",
+        "at": at,
+        "standing": at and grade_words(score.verdict, at),
+        "advice": at and what_follows(score, at),
+        "cautions": score.cautions,
+        "meaning": _meaning(score),
+        "about": f"{_what_was_measured(score)} {_when([score])}",
     }
-    return Section("", "safe.html", values)
+    return Section("", "answer.html", values)
+
+
+def decision_chapter(board: Leaderboard) -> Chapter:
+    """The page holds the choice at each length on offer, so that one piece of code makes them all."""
+    at = board.at or telling_length(board.runs)
+    ends = [length for entry in board.entries for length in (*entry.lengths, entry.claimed) if length]
+    offered = sorted({at, *ends, *(n for n in _ROUND_LENGTHS if min(ends) < n < max(ends))})
+    meanings = {_meaning(run) for run in board.runs}
+    notes = [
+        *(
+            meanings
+            if len(meanings) <= 1
+            else ["The models were not given the same test: see the leaderboard."]
+        ),
+        "“Probably” means that it passed, on too few questions to be sure. Such a model is not chosen.",
+        "Price and latency are for one request. A ~ marks a figure worked out from other lengths.",
+        f"{text_line(board.runs)} {_when(board.runs)}" if board.runs[1:] else _when(board.runs),
+    ]
+    values = {
+        "at": at,
+        "choices": {length: _choice(board, length) for length in offered},
+        "entries": board.entries,
+        "parts": [parts_of(entry.verdict) for entry in board.entries],
+        "whole": max(ends),
+        "cautions": grouped_cautions(board.entries),
+        "notes": notes if board.runs else [],
+    }
+    picture = Picture("curves", "Score by length, with 95% bands", lambda: board.curves(marked=False))
+    return Chapter("Which model should I use?", [Section("", "decision.html", values, [picture])], CHOICE)
+
+
+def _choice(board: Leaderboard, at: int) -> dict[str, Any]:
+    decision, places = decide(board.entries, at), {id(entry): n for n, entry in enumerate(board.entries)}
+    rows = [
+        {
+            "entry": places[id(each.entry)],
+            "grade": each.grade,
+            "words": each.grade_words,
+            "price": each.cost,
+            "latency": each.time,
+            "chosen": each is decision.choice,
+        }
+        for each in decision.standings
+    ]
+    return {"headline": decision.headline, "advice": " ".join(decision.advice), "rows": rows}
+
+
+def _meaning(score: Score) -> str:
+    bar = score.criteria.describe() + ("" if score.criteria.is_relative else " or more")
+    return (
+        f"Safe means that, with 95% confidence, it scores {bar} on a reading test with "
+        f"{plural(len(score.tasks), 'kind')} of question. {_BESIDE_OTHERS[comparability(score)]}"
+    )
+
+
+def _what_was_measured(score: Score) -> str:
+    servers = list(values_of(score.run, "endpoint")) or list(filter(None, [score.run.header.api_base]))
+    where = f" at {', '.join(servers[:3])}" if servers else ""
+    text = own_text(score) or score.run.header.dataset.get("source") or "generated text"
+    return f"{plural(score.replies_scored, 'reply', 'replies')} of {score.model}{where}, on {text}."
 
 
 def _when(runs: Sequence[Score]) -> str:
@@ -81,10 +110,3 @@ def _when(runs: Sequence[Score]) -> str:
     if not days:
         return "The date was not recorded."
     return f"Measured from {days[0]} to {days[-1]}." if days[1:] else f"Measured on {days[0]}."
-
-
-def _bar(score: Score) -> str:
-    criteria, tasks = score.criteria, plural(len(score.tasks), "reading task")
-    if criteria.rule == "margin":
-        return f"a mean score on {tasks} within {100 * criteria.margin:g} points of the shortest length's"
-    return f"a mean score of {100 * criteria.threshold:g}% on {tasks}"

@@ -12,12 +12,12 @@ from typing import Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
-from ..formats.reported import eval_files_under, is_reported
+from ..formats.reported import eval_files_under
 from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
 from ..results.criteria import ScoreOptions
-from ..results.result import Score
+from ..results.score import Score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, atomic_write, local_path
 from ..util.lengths import format_length
@@ -25,7 +25,7 @@ from ..util.text import plural
 from ..util.version import VERSION
 from .chapters import Chapter
 from .diagnosis import diagnosis_chapter
-from .drawing import FORMATS, Drawing, render, save
+from .drawing import FORMATS, Drawing, save, themed_svg
 from .leaderboard import Leaderboard, Source, as_list, compare
 from .memory import memory_chapter
 from .opening import CHOICE, decision_chapter
@@ -86,9 +86,9 @@ def refresh_report(folder: Path) -> None:
 
 def _score_chapters(board: Leaderboard) -> list[Chapter]:
     chapters = [
-        run_chapter(e, e.run, board.at, len(board.runs))
+        run_chapter(e.label, e.run, None if board.entries[1:] else board.at, len(board.runs))
         for e in board.entries
-        if e.run and not is_reported(e.run.run)
+        if e.run and not e.run.run.means
     ]
     if not chapters:
         return [*([decision_chapter(board)] if board.at else []), leaderboard_chapter(board)]
@@ -137,4 +137,4 @@ def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:
 
 
 def _image(draw: Drawing) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(render(draw, "svg")).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(themed_svg(draw)).decode()

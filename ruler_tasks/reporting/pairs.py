@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..options.keywords import changes
 from ..results.cells import Replies
-from ..results.result import Score
+from ..results.score import Score
 from ..scorers.intervals import paired_difference
 from ..util.lengths import format_length
 from ..util.text import format_setting, plural, printable
@@ -18,7 +18,7 @@ _ALL_PAIRS_UP_TO = 4  # runs; with more, each is set against the first
 _SAID_ELSEWHERE = ("tasks", "lengths")
 _FITTED = ("data sizing", "data extra_reserve")  # to each model's tokenizer, which `text_line` says in words
 
-
+OTHER_ROWS = "The runs were made on different rows, so their scores are only roughly comparable."
 SAME_PUZZLES = "Every model gets the same puzzles, each at the same number of its own tokens."
 
 
@@ -105,7 +105,7 @@ def text_line(runs: Sequence[Score]) -> str:
     names = {name for other in others for name in differences(first, other) if name.startswith("data ")}
     names -= {"data samples"}
     if names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
-        return "The runs were made on different rows, so their scores are only roughly comparable."
+        return OTHER_ROWS
     if names and names != {"data files"}:
         return SAME_PUZZLES
     if names or not (tokenizer := first.run.header.dataset.get("tokenizer")):

@@ -1,13 +1,49 @@
 """A leaderboard's tables: as text for people, and as plain records for programs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..results.tidy import COLUMNS, tidy_records
-from ..results.wording import estimate_range, length_range, short_estimate, short_length
+from ..results.comparable import bar_line
+from ..results.score import TIDY_COLUMNS
+from ..results.wording import estimate_range, length_range, short_effective, short_estimate, short_length
+from ..util.errors import InputError, unknown_name
 from ..util.lengths import format_length
-from ..util.text import points, printable
+from ..util.text import items_of, points, printable
 from .entry import Entry
+
+_COLUMNS: dict[str, Callable[[Entry], str]] = {
+    "claimed": lambda e: e.claimed_words,
+    "safe": lambda e: e.safe_words,
+    "effective": lambda e: short_effective(e.verdict),
+    "range": lambda e: estimate_range(e.verdict.found, e.lengths) if e.run else "-",
+    "avg": lambda e: points(e.averages[0]),
+    "wavg_inc": lambda e: points(e.averages[1]),
+    "wavg_dec": lambda e: points(e.averages[2]),
+    "auc": lambda e: points(e.auc),
+    "rule": lambda e: short_length(e.effective, e.lengths),
+    "rule_range": lambda e: length_range(e.effective, e.lengths) if e.run else "-",
+    "estimate": lambda e: short_estimate(e.estimate, e.lengths),
+    "estimate_range": lambda e: estimate_range(e.estimate, e.lengths),
+    "bar": lambda e: bar_line(e.run).removeprefix("Bar: ") if e.run else "-",
+}
+_OF_RUNS = ("safe", "range", "rule_range", "estimate_range", "bar")
+_HEADINGS = {"range": "95% range", "rule": "by the rule", "rule_range": "its 95% range"}
+PAPER = ("claimed", "safe", "effective", "range", "scores", "avg")
+DETAILS = (*PAPER, "wavg_inc", "wavg_dec", "auc", "rule", "rule_range")
+# Programs read these, so they keep their order and their headings.
+_CSV = (
+    "claimed",
+    "rule",
+    "rule_range",
+    "avg",
+    "wavg_inc",
+    "wavg_dec",
+    "scores",
+    "estimate",
+    "estimate_range",
+    "auc",
+)
+_CSV_HEADINGS = {"rule": "effective", "rule_range": "95% range", "estimate_range": "its 95% range"}
 
 
 class TaskTable(NamedTuple):
@@ -15,21 +51,38 @@ class TaskTable(NamedTuple):
     rows: list[list[str]]
 
 
-def length_rows(entries: Sequence[Entry]) -> list[list[str]]:
-    """The header and one row for each entry, with scores in percent."""
-    lengths = sorted({length for entry in entries for length in entry.scores})
-    ranged = any(entry.run for entry in entries)
-    head = ["model", "claimed", "effective", *["95% range"] * ranged, "avg", "wavg_inc", "wavg_dec"]
-    rows = [[*head, *map(format_length, lengths), "estimate", *["its 95% range"] * ranged, "auc"]]
-    for entry in entries:
-        claimed = format_length(entry.claimed) if entry.claimed else "unknown"
-        span = length_range(entry.effective, entry.lengths) if entry.run else "-"
-        names = [printable(entry.label), claimed, short_length(entry.effective, entry.lengths)]
-        scores = [*entry.averages, *map(entry.scores.get, lengths)]
-        fitted = [short_estimate(entry.estimate, entry.lengths)]
-        fitted += [estimate_range(entry.estimate, entry.lengths)] * ranged
-        rows.append([*names, *[span] * ranged, *map(points, scores), *fitted, points(entry.auc)])
-    return _marked(rows, entries)
+def length_rows(
+    entries: Sequence[Entry], usual: Sequence[str], chosen: str | Iterable[str] | None = None
+) -> list[list[str]]:
+    """Return the header and one row for each entry, in the `chosen` columns or else the `usual` ones."""
+    names = _that_apply(entries, usual) if chosen is None else items_of(chosen)
+    return _marked(_table(entries, names, _HEADINGS), entries)
+
+
+def csv_rows(entries: Sequence[Entry]) -> list[list[str]]:
+    first = _marked(_table(entries, _that_apply(entries, _CSV), _CSV_HEADINGS), entries)
+    later = _table(entries, _that_apply(entries, ("safe", "bar")), {})
+    return [[*row, *more[1:]] for row, more in zip(first, later, strict=True)]
+
+
+def _that_apply(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
+    return [name for name in names if name not in _OF_RUNS or any(entry.run for entry in entries)]
+
+
+def _table(entries: Sequence[Entry], names: Sequence[str], headings: dict[str, str]) -> list[list[str]]:
+    lengths = {format_length(n): n for n in sorted({n for entry in entries for n in entry.scores})}
+    spellings = {spelt: name for name, n in lengths.items() for spelt in (name.lower(), str(n))}
+    columns = [["model", *(printable(entry.label) for entry in entries)]]
+    for name in (name.lower().replace("-", "_") for name in names if name):
+        if name in _COLUMNS:
+            columns.append([headings.get(name, name), *map(_COLUMNS[name], entries)])
+        elif name == "scores" or name in spellings:
+            for shown in lengths if name == "scores" else [spellings[name]]:
+                columns.append([shown, *(points(entry.scores.get(lengths[shown])) for entry in entries)])
+        elif name not in ("model", "cautions"):  # these are never left out
+            error = unknown_name("column", name[:40], [*_COLUMNS, "scores", *lengths])
+            raise InputError(f"--columns: {error}")
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
@@ -39,7 +92,7 @@ def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
     rows = [["model", *map(printable, tasks)]]
     for entry, own in zip(runs, scores, strict=True):
         rows.append([printable(entry.label), *(points(own.get(task)) for task in tasks)])
-    title = "Scores by task, %: the mean over each model's own lengths."
+    title = "Scores by task, %: the mean over the lengths of avg."
     if at:
         exact = all(at in entry.lengths for entry in runs)
         title = f"Scores by task, %, at {format_length(at)}{'' if exact else ' or the next length tested'}."
@@ -59,8 +112,8 @@ def cell_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     for entry in entries:
         published = [{"task": "all", "length": n, "score": score} for n, score in entry.scores.items()]
         names = {"model": printable(entry.model), "label": printable(entry.label), "claimed": entry.claimed}
-        for record in tidy_records(entry.run) if entry.run else published:
-            records.append(dict.fromkeys(COLUMNS) | record | names)
+        for record in entry.run.tidy_records() if entry.run else published:
+            records.append(dict.fromkeys(TIDY_COLUMNS) | record | names)
     return records
 
 

@@ -4,36 +4,34 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from statistics import median
 from typing import Any
 
-from ..formats.reported import is_reported
-from ..formats.runs import FAILED
 from ..generators.registry import built_in_tasks
-from ..results import wording
-from ..results.notes import method_notes, reply_notes
+from ..results.answer import effective_line
+from ..results.comparable import bar_line
 from ..results.replies import ScoredReply
-from ..results.result import Score
-from ..results.table import score_rows
-from ..util.lengths import format_length
+from ..results.score import Score
+from ..results.table import detail_lines, score_rows
+from ..results.wording import FAULTS
 from ..util.text import format_dollars
 from . import figures
 from .chapters import Chapter, Picture, Section
 from .drawing import heat_colour
-from .entry import Entry
-from .findings import FAULTS, findings
 from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
-from .opening import safe_section
+from .opening import answer_section
+from .rows import DETAILS, PAPER
 
 _MOST_DOUBTS = 30
 _REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
 
-def run_chapter(entry: Entry, score: Score, at: int | None, among: int) -> Chapter:
+def run_chapter(label: str, score: Score, at: int | None, among: int) -> Chapter:
     """Among several runs it has its share of the room for replies, and prints only its summary."""
     makers: list[Callable[[Score], Section | None]] = [
-        _verdict,
         _curves,
+        _by_task,
         partial(_heat_maps, reply_bytes=_REPLY_BYTES // among),
         _faults,
         _time_and_cost,
@@ -45,76 +43,54 @@ def run_chapter(entry: Entry, score: Score, at: int | None, among: int) -> Chapt
         for make in makers
         if (section := make(score))
     )
-    return Chapter(entry.label, [safe_section(entry, score, at), *sections])
+    return Chapter(label, [answer_section(score, at), *sections])
 
 
 def leaderboard_chapter(board: Leaderboard) -> Chapter:
-    values = {
-        "table": _verdict_first(board.rows()),
-        "notes": [wording.columns_line(board.criteria), *board.notes],
-    }
-    pictures = [Picture("leaderboard", "Longest tested length that passes, by model", board.chart)]
+    pictures = [Picture("leaderboard", "Effective against claimed length, by model", board.chart)]
+    values = {"table": board.rows(), "notes": board.lines()}
     sections = [Section("Claimed against effective length", values=values, pictures=pictures)]
     if board.runs:
         title, rows = board.task_table()
-        tasks = {name: words for run in board.runs for name, words in _summaries(run).items()}
-        notes = [f"{name}: {words}." for name, words in tasks.items()]
-        sections.append(
-            Section("By task", values={"text": title, "table": _verdict_first(rows), "notes": notes})
-        )
-    return Chapter("Leaderboard", sections)
-
-
-def _verdict_first(rows: list[list[str]]) -> list[list[str]]:
-    """These columns go beside the names, since the last ones may be off the screen."""
-    head = rows[0]
-    first = [
-        head.index(name) for name in ("cautions", "claimed", "estimate", "its 95% range") if name in head
-    ]
-    order = [0, *first, *(column for column in range(1, len(head)) if column not in first)]
-    return [[row[column] for column in order] for row in rows]
+        terms = {name: words for run in board.runs for name, words in _summaries(run).items()}
+        sections.append(Section("By task", values={"text": title, "table": rows, "terms": terms}))
+    more = {
+        "table": board.rows(DETAILS[len(PAPER) - 1 :]),
+        "notes": [n for n in board.notes if n not in board.lines()],
+    }
+    return Chapter("Leaderboard", [*sections, Section("More figures", values=more)])
 
 
 def _summaries(score: Score) -> dict[str, str]:
     return {task.name: task.summary for task in built_in_tasks(score.tasks)}
 
 
-def _verdict(score: Score) -> Section:
-    lengths = list(score.levels)
-    values = {
-        "effective": wording.short_length(score.effective, lengths).replace(">=", "≥"),
-        "estimate": score.estimate and wording.short_estimate(score.estimate, lengths).replace(">=", "≥"),
-        "estimate_line": wording.estimate_line(score),
-        "disagreement": wording.disagreement_line(score),
-        "rule": wording.rule_name(score),
-        "claimed": format_length(score.claimed) if score.claimed else "unknown",
-        "share": wording.share_of_claim(score),
-        "bracket": wording.bracket(score),
-        "limit": wording.LIMITS[score.effective.limited_by],
-        "tasks": _summaries(score),
-        "findings": findings(score),
-    }
-    caption = f"Effective length by {wording.rule_name(score)}, overall and by task"
+def _by_task(score: Score) -> Section:
+    caption = "Effective length, overall and by task" if len(score.tasks) > 1 else "Effective length"
     picture = Picture("claimed-vs-effective", caption, partial(figures.claims_by_task, score))
-    return Section("Claimed against effective length", "verdict.html", values, [picture])
+    values = {"lead": effective_line(score), "text": bar_line(score), "terms": _summaries(score)}
+    return Section("Where the score falls under the bar", values=values, pictures=[picture])
 
 
 def _curves(score: Score) -> Section:
     pictures = [Picture("score-by-length", "Score by length", partial(figures.score_by_length, score))]
     placed: defaultdict[int, list[ScoredReply]] = defaultdict(list)
     for cell in sorted(score.replies.values(), key=lambda cell: cell.length):
-        if scored := [row for row in cell.scored if row.prediction.depths]:
+        if not score.is_cut(cell.length) and (
+            scored := [row for row in cell.scored if row.prediction.depths]
+        ):
             placed[cell.length] += scored
     if placed:
         pictures.append(
             Picture("score-by-position", "Score by position", partial(figures.score_by_position, placed))
         )
-    return Section("Score by length and position" if placed else "Score by length", pictures=pictures)
+    values = {"findings": [finding for finding in score.findings if finding.title]}
+    return Section(
+        "Score by length and position" if placed else "Score by length", values=values, pictures=pictures
+    )
 
 
-def _heat_maps(score: Score, reply_bytes: int) -> Section | None:
-    if is_reported(score.run):  # it has means, and no replies to show
-        return None
+def _heat_maps(score: Score, reply_bytes: int) -> Section:
     maps = heat_maps(score)
     filled = sum(bool(patch.rows) for heat in maps for row in heat.rows.values() for patch in row)
     values = {
@@ -143,7 +119,7 @@ def _faults(score: Score) -> Section | None:
         fault: sorted(((own[fault], task) for task, own in by_task.items() if own[fault]), reverse=True)
         for fault in total
     }
-    kinds = [(words, total[fault], tasks[fault]) for fault, words in FAULTS.items() if total[fault]]
+    kinds = [(words.did, total[fault], tasks[fault]) for fault, words in FAULTS.items() if total[fault]]
     doubts = [
         r for c in score.replies.values() for r in c.scored if r.reply.unclear or r.reply.fault == "refusal"
     ]
@@ -153,8 +129,7 @@ def _faults(score: Score) -> Section | None:
     values = {
         "kinds": sorted(kinds, key=lambda kind: -kind[1]),
         "wrong": total.total(),
-        "scored": sum(cell.n for cell in score.cells),
-        "notes": list(reply_notes(score)),
+        "scored": score.replies_scored,
         "doubts": [(row.prediction, shortened(row.prediction.pred, 600)) for row in doubts[:_MOST_DOUBTS]],
         "all_doubts": len(doubts),
         "decisive": bool(score.if_doubts_right),
@@ -163,34 +138,22 @@ def _faults(score: Score) -> Section | None:
 
 
 def _time_and_cost(score: Score) -> Section | None:
-    def measured(name: str) -> dict[int, list[float]]:
-        values = defaultdict(list)
-        for prediction in score.run.predictions:
-            if (value := getattr(prediction, name)) is not None and prediction.status not in FAILED:
-                values[prediction.length].append(value)
-        return dict(sorted(values.items()))
-
-    pictures, costs = [], measured("cost")
-    times = {"whole reply": measured("latency"), "first token": measured("first_token_latency")}
+    pictures = []
+    times = {"whole reply": score.latencies, "first token": score.by_length("first_token_latency", median)}
     if times := {name: values for name, values in times.items() if values}:
         pictures.append(
             Picture("latency", "Median latency by length", partial(figures.by_length, times, "seconds"))
         )
-    if any(map(any, costs.values())):
-        draw = partial(figures.by_length, {"cost": costs}, "dollars a request")
-        pictures.append(Picture("cost", "Median cost by length", draw))
-    spent = format_dollars(sum(map(sum, costs.values())))
-    text = f"The replies shown here cost {spent}." if costs else "No price is known for this run."
+    if any(score.costs.values()):
+        draw = partial(figures.by_length, {"cost": score.costs}, "dollars a request")
+        pictures.append(Picture("cost", "Mean cost by length", draw))
+    spent = format_dollars(sum(prediction.cost or 0 for prediction in score.run.predictions))
+    text = f"The replies shown here cost {spent}." if score.costs else "No price is known for this run."
     return Section("Latency and cost", values={"text": text}, pictures=pictures) if pictures else None
 
 
 def _numbers(score: Score) -> Section:
-    notes = ["A star marks a cell with missing rows."] if any(c.n and c.missing for c in score.cells) else []
-    notes.append(wording.basis_line(score))
-    if score.estimate:
-        notes.append(wording.relation_line(score))
-    notes += filter(None, [wording.bars_line(score)])
-    return Section("The numbers", values={"table": score_rows(score), "notes": notes})
+    return Section("The numbers", values={"table": score_rows(score), "notes": detail_lines(score)})
 
 
 def _method(score: Score) -> Section:
@@ -200,9 +163,8 @@ def _method(score: Score) -> Section:
         **dict(_given(header.dataset)),
         **dict(_given(header.settings)),
     }
-    return Section(
-        "How this was measured", "method.html", {"notes": list(method_notes(score)), "facts": facts}
-    )
+    notes = [finding.text for finding in score.findings if not (finding.mark or finding.title)]
+    return Section("How this was measured", "method.html", {"notes": notes, "facts": facts})
 
 
 def _given(settings: Mapping[str, Any]) -> Iterable[tuple[str, str]]:

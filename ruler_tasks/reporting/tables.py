@@ -40,16 +40,18 @@ def as_markdown(rows: Rows, notes: Iterable[str]) -> str:
     return "\n".join([head, rule, *body, "", *(f"- {escaped(note)}" for note in notes)]) + "\n"
 
 
-def as_latex(rows: Rows, notes: Iterable[str]) -> str:
-    """A `tabular` for the booktabs package, with the notes as comments."""
+def as_latex(rows: Rows, notes: Iterable[str], footnotes: Sequence[str] = ()) -> str:
+    """Return a `tabular` for the booktabs package. Footnotes are printed, and other notes are comments."""
 
     def escaped(text: str) -> str:
         return "--" if text == "-" else text.replace(">=", "≥").translate(str.maketrans(_LATEX))
 
     head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
     begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    table = [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join([*table, *(f"% {note}" for note in notes)]) + "\n"
+    span = rf"\multicolumn{{{len(rows[0])}}}{{l}}"
+    foot = " ".join([r"\bottomrule", *(rf"{span}{{\footnotesize {escaped(note)}}} \\" for note in footnotes)])
+    table = [begin, r"\toprule", head, r"\midrule", *body, foot, r"\end{tabular}"]
+    return "\n".join([*table, *(f"% {note}" for note in notes if note not in footnotes)]) + "\n"
 
 
 def in_parts(rows: Rows, letters: int = 128) -> list[list[list[str]]]:

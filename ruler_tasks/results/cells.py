@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Any, cast
+from typing import Any
 
-from ..formats.reported import is_reported
 from ..formats.ruler import are_rulers_own
-from ..formats.runs import NO_REPLY, Prediction, Run
+from ..formats.runs import NO_REPLY, Mean, Prediction, Run, Status
 from ..scorers.evidence import Stratum
 from ..scorers.intervals import Sample, sample_of
-from ..scorers.replies import ReplyScore
 from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
 from .criteria import Criteria
@@ -48,21 +46,36 @@ class Replies:
     scored: list[ScoredReply] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
     statuses: Counter[str] = field(default_factory=Counter)
+    reported: Mean | None = None
+    """It stands in place of the replies, where a result gives only means."""
+
+    @property
+    def n(self) -> int:
+        return self.reported.rows if self.reported else len(self.scored)
+
+    @property
+    def unanswered(self) -> Counter[Status]:
+        """Count the rows that were sent and have no score, by their status."""
+        return Counter(self.reported.unscored if self.reported else [p.status for p in self.unscored])
 
     @property
     def unsent(self) -> int:
-        return max(self.planned - len(self.scored) - len(self.unscored), 0)
+        return max(self.planned - self.n - self.unanswered.total(), 0)
 
     @property
     def missing(self) -> int:
-        return self.unsent + len(self.unscored)
+        return self.unsent + self.unanswered.total()
 
     @cached_property
     def sample(self) -> Sample:
+        if self.reported:
+            return Sample((self.reported.score or 0) * self.n, self.n, self.missing)
         return sample_from(self.scored, self.missing)
 
     @cached_property
     def stratum(self) -> Stratum:
+        if self.reported:  # no rows with this mean vary more than right-or-wrong ones, so the range errs wide
+            return Stratum(self.n, self.sample.total, self.sample.total, self.missing)
         contexts: dict[str | int, list[float]] = {}
         for number, row in enumerate(self.scored):
             contexts.setdefault(row.prediction.context_id or number, []).append(row.value)
@@ -74,34 +87,30 @@ def sample_from(scored: list[ScoredReply], missing: int = 0) -> Sample:
     return sample_of([m.value for m in scored], [m.prediction.context_id for m in scored], missing)
 
 
-def _as_reported(prediction: Prediction, criteria: Criteria) -> ScoredReply:
-    """A row that stands for its share of a reported mean. Nothing else is known of its reply."""
-    if criteria.metric == "strict":
-        raise InputError(
-            "these files hold means and no replies, so they cannot be scored anew: drop --metric"
-        )
-    value, unknown = float(prediction.pred), cast(Any, None)
-    recall = value if criteria.metric else unknown
-    return ScoredReply(prediction, ReplyScore(recall=recall, strict=unknown), value)
-
-
 def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
     """By task and length: tasks in the run's order, and lengths rising."""
     cells = {(c.task, c.length): Replies(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
-    as_ruler, reported = are_rulers_own(run.header.dataset), is_reported(run)
+    if run.means and criteria.metric == "strict":
+        raise InputError(
+            "these files hold means and no replies, so they cannot be scored anew: drop --metric"
+        )
+    for mean in run.means:
+        cell = cells.setdefault((mean.task, mean.length), Replies(mean.task, mean.length))
+        cell.reported, cell.statuses = (
+            mean,
+            +Counter[str]({"ok": mean.rows, **{str(s): n for s, n in mean.unscored.items()}}),
+        )
     thinks = any(p.status == "output_truncated" for p in run.predictions) and usually_thinks(run.predictions)
     answered = []
     for prediction in run.predictions:
         key = prediction.task, prediction.length
         cell = cells.get(key) or cells.setdefault(key, Replies(*key))
         cell.statuses[prediction.status] += 1
-        if reported and prediction.status == "ok":
-            cell.scored.append(_as_reported(prediction, criteria))
-        elif not reported and has_answer(prediction, thinks=thinks):
+        if has_answer(prediction, thinks=thinks):
             answered.append(prediction)
         else:
             cell.unscored.append(prediction)
-    for row in score_predictions(answered, criteria, as_ruler=as_ruler):
+    for row in score_predictions(answered, criteria, as_ruler=are_rulers_own(run.header.dataset)):
         cells[row.prediction.task, row.prediction.length].scored.append(row)
     if not cells:
         raise InputError(f"{run.path} holds no rows: send some with `ruler-tasks run`")
@@ -140,15 +149,16 @@ class CellScore:
     """The mean prompt, by our count and by the provider's."""
 
 
-def cell_score(cell: Replies, low: float, high: float) -> CellScore:
+def cell_score(cell: Replies, low: float, high: float, criteria: Criteria) -> CellScore:
+    reported = cell.reported.score if cell.reported else None
     replies = [row.reply for row in cell.scored]
     faults = Counter[str]([reply.fault for reply in replies if reply.fault])
     return CellScore(
         task=cell.task,
         length=cell.length,
-        n=len(replies),
-        score=known_mean([row.value for row in cell.scored]),
-        recall=known_mean([reply.recall for reply in replies]),
+        n=cell.n,
+        score=known_mean([reported, *(row.value for row in cell.scored)]),
+        recall=known_mean([reported if criteria.metric else None, *(reply.recall for reply in replies)]),
         strict=known_mean([reply.strict for reply in replies]),
         low=low,
         high=high,

@@ -1,23 +1,101 @@
-"""Whether a result on RULER's own rows can stand beside its leaderboard."""
-
-from __future__ import annotations
+"""Whose rows a run has, and which published numbers its bar can stand beside."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Literal
 
-from ..formats.ruler import HARNESS
+from ..formats.manifest import without_local_paths
+from ..formats.ruler import HARNESS, are_rulers_own
+from ..generators.haystacks.questions import stand_in
+from ..generators.registry import built_in_tasks
 from ..scorers.meta import parse_meta
 from ..scorers.rules import RULER_THRESHOLD
+from ..util.text import plural, printable
 from .criteria import RULER_TASKS
+from .measurement import Measurement
 
-if TYPE_CHECKING:
-    from .result import Score
+Comparability = Literal["same", "rough", "easier", "other"]
 
+_BESIDE_RULER: dict[Comparability, str] = {
+    "rough": "which is only roughly comparable with RULER's leaderboard",
+    "easier": "which is easier than RULER's 13",
+    "other": "which is not comparable with RULER's leaderboard",
+}
 _ROWS = 500
 _LENGTHS = {4096 << n for n in range(6)}
 
 
-def comparison_note(score: Score) -> str:
+def bar_line(score: Measurement) -> str:
+    """Return the bar, what it was held on, and how far it can be compared."""
+    names, dataset = list(score.tasks), score.run.header.dataset
+    kind = "needle task" if all(name.startswith("niah_") for name in names) else "task"
+    tasks = plural(len(names), kind) if names[1:] else f"the task {printable(names[0])}"
+    if revision := dataset.get("revision"):
+        tasks += printable(f" of {dataset.get('source')} ({revision})")
+    if text := own_text(score):
+        tasks += f" in {text}"
+    bar = f"Bar: {score.criteria.describe(score.threshold)} on {tasks}"
+    if are_rulers_own(dataset):
+        return f"{bar}. {_comparison_note(score)}"
+    return f"{bar}, {_BESIDE_RULER[comparability(score)]}."
+
+
+def own_text(score: Measurement) -> str | None:
+    """Return the name of the user's own text, if the rows were made of that."""
+    haystack = without_local_paths(score.run.header.dataset).get("haystack")
+    return printable(str(haystack)) if haystack and haystack not in ("notes", "noise") else None
+
+
+def comparability(score: Measurement) -> Comparability:
+    criteria, stand_ins = score.criteria, _stand_ins(score)
+    if are_rulers_own(score.run.header.dataset) and not any(differences(score)):
+        return "same"
+    if not score.tasks.keys() <= RULER_TASKS or criteria.is_relative or criteria.threshold > RULER_THRESHOLD:
+        return "other"
+    if score.tasks.keys() == RULER_TASKS and not stand_ins:
+        return "rough" if criteria.threshold == RULER_THRESHOLD else "easier"
+    has_qa = any(task.needs_questions for task in built_in_tasks(score.tasks))
+    return "other" if has_qa or criteria.metric == "strict" or own_text(score) else "easier"
+
+
+def _stand_ins(score: Measurement) -> dict[str, str]:
+    rows = {task: cell.scored[0].prediction for (task, _), cell in score.replies.items() if cell.scored}
+    known = (task for task in built_in_tasks(score.tasks) if task.name in rows)
+    found = {task.name: stand_in(task.question_format, rows[task.name].depths) for task in known}
+    return (
+        {}
+        if are_rulers_own(score.run.header.dataset)
+        else {name: words for name, words in found.items() if words}
+    )
+
+
+def source_notes(score: Measurement) -> Iterator[str]:
+    dataset, known = score.run.header.dataset, built_in_tasks(score.tasks)
+    if revision := dataset.get("revision"):
+        yield (
+            f"The rows are {printable(str(dataset.get('source')))} ({printable(str(revision))}), "
+            "scored by its own rule. A length is the upper end of a bin."
+        )
+        return
+    if are_rulers_own(dataset):
+        return
+    stand_ins = _stand_ins(score)
+    yield from (f"{name} is {words}." for name, words in stand_ins.items())
+    for task in known:
+        if task.shaped_like:
+            yield f"{task.name} is generated here: it has the shape of {task.shaped_like}, but not its data."
+    ours = len(RULER_TASKS & score.tasks.keys() - stand_ins.keys())
+    if (others := len(score.tasks) - ours) or ours < len(RULER_TASKS):
+        also = f" and {plural(others, 'other')}" if others else ""
+        easier = " Its hard QA tasks are left out, so the bar is easier to reach."
+        yield (
+            f"The mean is over {ours} of 13 RULER tasks{also}: not comparable with RULER's leaderboard."
+            + (easier if comparability(score) == "easier" else "")
+        )
+    elif dataset.get("tokenizer"):  # only rows that we generated have one
+        yield "All 13 of RULER's tasks, in our own prompts and prose: RULER-shaped scores, not RULER's."
+
+
+def _comparison_note(score: Measurement) -> str:
     if reasons := list(differences(score)):
         return f"These are RULER's rows, but not comparable with RULER's leaderboard: {'; '.join(reasons)}."
     if score.run.header.imported:
@@ -31,7 +109,7 @@ def comparison_note(score: Score) -> str:
     )
 
 
-def differences(score: Score) -> Iterator[str]:
+def differences(score: Measurement) -> Iterator[str]:
     run, criteria = score.run, score.criteria
     if score.tasks.keys() != RULER_TASKS:
         others = " and others" if score.tasks.keys() - RULER_TASKS else ""

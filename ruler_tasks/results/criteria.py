@@ -7,9 +7,12 @@ from typing import Any, Literal, TypedDict
 from ..formats.ruler import are_rulers_own
 from ..generators.registry import select_tasks
 from ..options.keywords import checked
+from ..scorers.crossing import Bar
+from ..scorers.intervals import Estimate
 from ..scorers.registry import get_scorer
-from ..scorers.rules import FLOOR, MARGIN, RULER_THRESHOLD
+from ..scorers.rules import FLOOR, MARGIN, RULER_THRESHOLD, Judgement, by_margin, by_threshold
 from ..util.errors import InputError
+from ..util.text import percent
 
 Metric = Literal["recall", "strict"]
 Headline = Metric | Literal["graded"]
@@ -41,6 +44,51 @@ class Criteria:
         if self.metric:
             return self.metric
         return "graded" if get_scorer(scorer).grade else "recall" if task in RULER_TASKS else "strict"
+
+    @property
+    def is_relative(self) -> bool:
+        """Return whether the bar follows from the score at the shortest length."""
+        return self.rule == "margin"
+
+    @property
+    def bar(self) -> Bar:
+        """Return the bar, whose `score` is what the shortest length must reach."""
+        return Bar(self.floor, self.margin) if self.is_relative else Bar(self.threshold)
+
+    def bar_after(self, start: float | None) -> float | None:
+        """Return what the other lengths must score, given the score at the shortest."""
+        if not self.is_relative:
+            return self.threshold
+        return None if start is None else max(start - self.margin, 0.0)
+
+    def judge(self, scores: Mapping[int, Estimate]) -> dict[int, Judgement]:
+        """Hold each length against the bar by itself."""
+        first = min(scores)
+        return {
+            length: by_margin(score, scores[first], self.margin)
+            if self.is_relative and length > first
+            else by_threshold(score, self.bar.score)
+            for length, score in scores.items()
+        }
+
+    @property
+    def name(self) -> str:
+        return "the margin rule" if self.is_relative else "RULER's rule"
+
+    def describe(self, bar: float | None = None) -> str:
+        """Word the bar, with what a relative one came to if that is known."""
+        if not self.is_relative:
+            return f"{100 * self.threshold:g}%"
+        outcome = "" if bar is None else f"so {percent(bar)}; "
+        return (
+            f"within {100 * self.margin:g} points of the shortest length's score "
+            f"({outcome}that score must reach {percent(self.floor)})"
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rule": self.rule} | (
+            {"margin": self.margin, "floor": self.floor} if self.is_relative else {}
+        )
 
 
 def usual_criteria(dataset: Mapping[str, Any]) -> Criteria:

@@ -23,18 +23,14 @@ class FittedCurve(NamedTuple):
         return area({o.length: o.mean for o in self.seen})
 
 
-def bar_of(criteria: Criteria) -> Bar:
-    return Bar(criteria.floor, criteria.margin) if criteria.rule == "margin" else Bar(criteria.threshold)
-
-
 def fit_curve(levels: Mapping[int, Level], criteria: Criteria, others: Sequence[float] = ()) -> FittedCurve:
     # Scores of cut prompts measure the server, so the curve ends before them.
     window = min((length for length, level in levels.items() if level.past_window), default=None)
     seen = observe({n: level.strata for n, level in levels.items() if window is None or n < window})
     dip = find_dip(seen)
-    if dip or not seen or (criteria.rule == "margin" and seen[0].length != min(levels)):
+    if dip or not seen or (criteria.is_relative and seen[0].length != min(levels)):
         return FittedCurve(seen, dip, None, {})
-    bars = [bar_of(criteria), *map(Bar, others)]
+    bars = [criteria.bar, *map(Bar, others)]
     found, *rest = (crossing(seen, bar, window or max(levels), window=window is not None) for bar in bars)
     # Under the margin rule a length also fails on one weak band of depths, whatever its mean.
     if weak := min((n for n, level in levels.items() if level.weak_band is not None), default=None):

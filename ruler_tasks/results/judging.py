@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..formats.runs import Run
 from ..scorers.evidence import Stratum
 from ..scorers.intervals import TAIL, Estimate, estimate
-from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, by_margin, by_threshold, depth_band, falls_short
+from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
 from .cells import Replies, sample_from
 from .criteria import Criteria
@@ -57,15 +57,8 @@ class Judge:
             bounds = {n: estimate(samples[n], len(lengths)) for n in lengths}
             strata = {n: [cell.stratum for cell in rows[n]] for n in lengths}
 
-        first, bands = lengths[0], {}
-        bar: float | None = criteria.threshold
-        judged = {n: by_threshold(bounds[n], criteria.threshold) for n in lengths}
-        if criteria.rule == "margin":
-            start = shown[first].mean
-            bar = None if start is None else max(start - criteria.margin, 0.0)
-            judged = {n: by_margin(bounds[n], bounds[first], criteria.margin) for n in lengths}
-            judged[first] = by_threshold(bounds[first], criteria.floor)
-            bands = dict(_weak_bands(rows, criteria.margin))
+        bar, judged = criteria.bar_after(shown[lengths[0]].mean), criteria.judge(bounds)
+        bands = dict(_weak_bands(rows, criteria.margin)) if criteria.is_relative else {}
         # The probe's test was of the mean over all its tasks. Any one of them has only its bounds to go by.
         if (
             probe
@@ -74,7 +67,7 @@ class Judge:
             and 0 < bar < 1
             and 0 < criteria.floor < 1
         ):
-            ladder = Ladder(probe.design(bar, criteria.floor if criteria.rule == "margin" else None))
+            ladder = Ladder(replace(probe, criteria=criteria).design(bar))
             ladder.tallies.update(tallies)
             judged = {n: judged[n]._replace(passes=ladder.passes(n)) for n in lengths}
         judged |= dict.fromkeys(bands, Judgement(False, False))
@@ -102,13 +95,13 @@ class Judge:
 
     def _why_undecided(self, cells: list[Replies]) -> Limit:
         stopped = self.run.header.stopped
-        unsent, unscored = any(cell.unsent for cell in cells), any(cell.unscored for cell in cells)
+        unsent, unscored = any(cell.unsent for cell in cells), any(cell.unanswered for cell in cells)
         if stopped == "budget" and (unsent or self.probe or not unscored):
             return "budget"
         if unsent or unscored or stopped:
             return "incomplete"
         # With its own rows all there, a length waits only for the margin rule's shortest one.
-        return "incomplete" if not self.probe and all(cell.scored for cell in cells) else "untested"
+        return "incomplete" if not self.probe and all(cell.n for cell in cells) else "untested"
 
 
 def _rounds(probe: ProbeRecord, cells: list[Replies]) -> list[Sequence[float | None]]:

@@ -39,6 +39,11 @@ class ProbeRecord:
     def judged(self) -> tuple[int, ...]:
         return tuple(sorted({*self.lengths, *self.added}))
 
+    @property
+    def tested_for(self) -> int | None:
+        """Return the length that answers `require`: one under the shortest is answered by that."""
+        return self.require and max(self.require, self.lengths[0])
+
     def judges(self, length: int) -> bool:
         """Whether RULER's rule counts this length. Others were sampled for the estimate, near the bar."""
         return bool(self.refine) or length in self.judged
@@ -51,7 +56,8 @@ class ProbeRecord:
         """In one round."""
         return self.depths * self.group(task)
 
-    def design(self, bar: float, first_bar: float | None = None) -> Design:
+    def design(self, bar: float) -> Design:
+        first_bar = self.criteria.floor if self.criteria.is_relative else None
         return Design(
             lengths=self.judged, refine=self.refine, error_rate=self.error_rate, bar=bar, first_bar=first_bar
         )

@@ -1,45 +1,56 @@
-"""A score as a table for the terminal. Its last line is the verdict."""
-
-from __future__ import annotations
+"""A run's tables, and the lines that only `--details` shows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from ..util.lengths import format_length
-from ..util.text import aligned, points, printable
+from ..util.text import percent, plural, points, printable
 from .cells import CellScore, known_mean
-from .notes import notes
-from .safe import safe_words
+from .measurement import Measurement
 from .wording import (
-    bars_line,
-    basis_line,
+    LIMITS,
     estimate_cell,
+    estimate_words,
     length_range,
-    relation_line,
+    long_length,
+    short_estimate,
     short_length,
-    verdict_line,
 )
-
-if TYPE_CHECKING:
-    from .result import Score
 
 _VERDICTS = {True: "pass", False: "fail", None: "?"}
 
 
-def score_rows(score: Score) -> list[list[str]]:
+def small_rows(score: Measurement) -> list[list[str]]:
+    """Return the mean score, its rows and the grade, at each length that anything was sent at."""
+    sent = {cell.length for cell in score.cells if cell.statuses}
+    shown = [row for row in score.lengths if row.length in sent] or score.lengths
+    means = (
+        ("cut" if score.is_cut(row.length) else "refused")
+        if score.levels[row.length].past_window
+        else points(row.score)
+        for row in shown
+    )
+    return [
+        ["length", *(format_length(row.length) for row in shown)],
+        ["score, %", *means],
+        ["replies", *(f"{row.n:,}" for row in shown)],
+        ["grade", *(score.grade(row.length) for row in shown)],
+    ]
+
+
+def score_rows(score: Measurement) -> list[list[str]]:
     """The header, a row for each task, an empty row, and the means."""
     lengths = list(score.levels)
     name = score.metric_name
     rows = [
-        [f"{name}, %", *map(format_length, lengths), "effective", "95% range", "estimate"],
+        [f"{name}, %", *map(format_length, lengths), "by the rule", "its 95% range", "estimate"],
         *_task_rows(score),
         [],
     ]
     effective = [
         short_length(score.effective, lengths),
         length_range(score.effective, lengths),
-        estimate_cell(score.estimate, lengths),
+        estimate_cell(score.estimate and score.verdict.found, lengths),
     ]
     rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
     rows.append(["  95% low", *(points(row.low if row.n else None) for row in score.lengths)])
@@ -53,26 +64,10 @@ def score_rows(score: Score) -> list[list[str]]:
             means = (known_mean(getattr(c, count) for c in score.cells if c.length == n) for n in lengths)
             rows.append([label, *("-" if mean is None else f"{mean:,.0f}" for mean in means)])
     rows.append(
-        ["verdict", *(_VERDICTS[row.passes] if row.n or row.missing else "-" for row in score.lengths)]
+        ["by the rule", *(_VERDICTS[row.passes] if row.n or row.missing else "-" for row in score.lengths)]
     )
+    rows.append(["grade", *map(score.grade, lengths)])
     return rows
-
-
-def summary(score: Score) -> str:
-    starred = ["* some rows are missing"] if any(cell.n and cell.missing for cell in score.cells) else []
-    table = aligned(score_rows(score), left=(0, len(score.levels) + 2, len(score.levels) + 3))
-    lines = [
-        *notes(score),
-        basis_line(score),
-        bars_line(score),
-        relation_line(score) if score.estimate else None,
-    ]
-    safe = ". ".join(safe_words(score))
-    return "\n".join([table, *starred, "", *filter(None, lines), "", safe, verdict_line(score)])
-
-
-def notebook_summary(score: Score) -> str:
-    return as_html(verdict_line(score), score_rows(score), [*notes(score), basis_line(score)])
 
 
 def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()) -> str:
@@ -88,7 +83,7 @@ def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()
     )
 
 
-def _task_rows(score: Score) -> Iterator[list[str]]:
+def _task_rows(score: Measurement) -> Iterator[list[str]]:
     for task, result in score.tasks.items():
         cells = {cell.length: cell for cell in score.cells if cell.task == task}
         own = score.lengths_of(task)
@@ -99,7 +94,7 @@ def _task_rows(score: Score) -> Iterator[list[str]]:
             *shown,
             short_length(result.effective, own),
             length_range(result.effective, own),
-            estimate_cell(result.estimate, own),
+            estimate_cell(result.estimate and score.verdict_on(task).found, own),
         ]
         extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
         for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
@@ -116,3 +111,97 @@ def _cell_text(cell: CellScore | None) -> str:
     if not cell or not cell.n:
         return "missing" if cell and cell.statuses else "-"
     return ("*" if cell.missing else "") + points(cell.score)
+
+
+def detail_lines(score: Measurement) -> list[str]:
+    starred = (
+        "A star marks a cell with missing rows." if any(c.n and c.missing for c in score.cells) else None
+    )
+    return list(
+        filter(
+            None,
+            [starred, _basis_line(score), _bars_line(score), _rule_line(score), _disagreement_line(score)],
+        )
+    )
+
+
+def _rule_line(score: Measurement) -> str:
+    effective, lengths = score.effective, list(score.levels)
+    claimed = format_length(score.claimed) if score.claimed else "unknown"
+    share, length = _share_of_claim(score), long_length(effective, lengths)
+    if length.startswith("at least") and effective.low != effective.length:
+        length += " on these rows"
+    return (
+        f"By {score.criteria.name}, which passes or fails each tested length by itself: claimed {claimed}, "
+        f"effective {length} (95% range: {length_range(effective, lengths)}), "
+        f"{LIMITS[effective.limited_by]}; "
+        + (f"{share} ({_bracket(score)})." if share else f"{_bracket(score)}.")
+    )
+
+
+def _basis_line(score: Measurement) -> str:
+    metric = {
+        "strict": "strict score",
+        "graded": "graded score",
+        "mixed": "score (by each task's own metric)",
+    }
+    tasks = plural(len(score.tasks), "task") if len(score.tasks) > 1 else printable(next(iter(score.tasks)))
+    weakest = f" Weakest task: {printable(score.weakest_task)}." if score.weakest_task else ""
+    return f"The score is the mean {metric.get(score.metric, score.metric)} over {tasks}.{weakest}"
+
+
+def _bars_line(score: Measurement) -> str | None:
+    """The lengths at other bars, and the area: a number for every model on every suite."""
+    curve, lengths = score.curve, list(score.levels)
+    if curve.auc is None:
+        return None
+    start = [curve.seen[0].length, *lengths]
+    bars = [
+        f"{estimate_words(found, start)} for a bar of {percent(bar)}" for bar, found in curve.at_bars.items()
+    ]
+    span = " to ".join(dict.fromkeys(format_length(curve.seen[end].length) for end in (0, -1)))
+    area = f"Area under the curve, {span}: {percent(curve.auc)}."
+    return f"With other bars, the estimate is {'; '.join(bars)}. {area}" if bars else area
+
+
+def _disagreement_line(score: Measurement) -> str | None:
+    """Why the estimate is past a length that failed, or short of one that passed."""
+    found, passes, fails = score.estimate, score.effective.length, score.effective.first_failing
+    if not found or short_estimate(found, list(score.levels)) in [format_length(n) for n in score.levels]:
+        return None
+    if fails and (found.length or 0) >= fails:
+        return f"The fail at {format_length(fails)} may be chance, which is why the estimate is longer."
+    if passes and (found.length or 0) < passes:
+        return f"The pass at {format_length(passes)} may be chance, which is why the estimate is shorter."
+    return None
+
+
+def _bracket(score: Measurement) -> str:
+    """Such as `passes at 16K, fails at 32K`."""
+    effective = score.effective
+    parts = [f"passes at {format_length(effective.length)}"] if effective.length else []
+    if score.waiting_for:
+        parts.append(f"undecided at {format_length(score.waiting_for)}")
+    if effective.first_failing:
+        refused = any(c.length == effective.first_failing and "too_long" in c.statuses for c in score.cells)
+        cut = score.cut and score.cut.certainty == "proven" and score.cut.length <= effective.first_failing
+        verb = "refused" if refused else "cut" if cut else "fails"
+        parts.append(f"{verb} at {format_length(effective.first_failing)}")
+    if effective.at_least:
+        parts.append("the longest tested")
+    return ", ".join(parts)
+
+
+def _share_of_claim(score: Measurement) -> str | None:
+    """A bracket, since the true length lies between the one that passes and the one that fails."""
+    passes, fails, claimed = score.effective.length, score.effective.first_failing, score.claimed
+    if not claimed or not (passes or fails):
+        return None
+    if passes and passes >= claimed:
+        return "all of the claim"
+    if not passes:
+        share = (fails or 0) / claimed
+        return f"under {percent(share)} of the claim" if share < 1 else "short of the claim"
+    if not fails or fails > claimed:
+        return f"at least {percent(passes / claimed)} of the claim"
+    return f"{percent(passes / claimed)} to {percent(fails / claimed)} of the claim"

@@ -27,7 +27,7 @@ def test_every_eval_ever_carries_the_intervals_and_is_read_back(ours, tmp_path):
     for entry in board.entries:
         assert entry.scores == pytest.approx({row.length: row.score for row in ours.lengths})
         assert entry.effective.length == ours.effective.length
-    assert "reported means" in str(score(file)) and "Traceback" not in str(board)
+    assert "reported means" in score(file).to_text(details=True) and "Traceback" not in str(board)
 
 
 def test_a_folder_of_results_makes_one_leaderboard(cli, data, ours, tmp_path):

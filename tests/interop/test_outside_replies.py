@@ -58,7 +58,7 @@ def test_qa_has_exact_match_and_f1_beside_recall(cli, data, tmp_path, write_json
     )
     (cell,) = (cell for cell in score(import_replies(file, data)).cells if cell.n)
     assert (cell.recall, cell.exact_match, cell.f1) == pytest.approx((2 / 3, 1 / 3, (1 + 0.4) / 3))
-    table = cli("score", file, "--data", data.path).out
+    table = cli("score", file, "--data", data.path, "--details").out
     assert "exact match" in table and "token F1" in table
 
 

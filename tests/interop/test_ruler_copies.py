@@ -150,7 +150,7 @@ def test_summaries_alone_give_rulers_number(cli, tmp_path):
     result = json.loads(cli("score", tmp_path / "m", "--json").out)
     assert [row["score"] for row in result["lengths"]] == pytest.approx([0.95565, 0.8565, 0.41325])
     assert (result["model"], result["effective"]["length"], result["cells"][0]["strict"]) == ("m", 8192, None)
-    assert "reported means" in cli("score", tmp_path / "m").out
+    assert "reported means" in cli("score", tmp_path / "m", "--details").out
     assert [entry.effective.length for entry in compare([tmp_path / "m"] * 2).entries] == [8192] * 2
     assert compare(folder / "summary.csv").entries[0].scores == pytest.approx({16384: 0.41325})
     assert cli("report", tmp_path / "m", "--out", tmp_path / "page.html").code == 0

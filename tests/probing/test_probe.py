@@ -2,11 +2,11 @@ import json
 import re
 import shutil
 import time
-import zlib
 from pathlib import Path
 
 import pytest
 from fake_provider import Error, FakeProvider
+from probing_helpers import reads
 from tqdm import tqdm
 
 from ruler_tasks import estimate_probe, probe, score
@@ -18,19 +18,6 @@ K = 1024
 TASKS = "niah_single_1,niah_single_2"
 SMALL = {"tasks": TASKS, "lengths": "1k,2k,4k,8k", "claimed": 8 * K}
 FLAGS = ["--tasks", TASKS, "--claimed", "8k", "--model", "openai/fake", "--no-calibrate", "--price", "1,1"]
-
-
-def reads(window, misses=0.0):
-    """A stand-in that finds the code in prompts of up to `window` tokens, but for a fixed share of them."""
-
-    def reader(prompt):
-        reader.calls += 1
-        lucky = zlib.crc32(prompt.encode()) / 2**32 >= misses
-        seen = lucky and load_tokenizer("cl100k_base").count(prompt) <= window
-        return re.search(r"\d{7}", prompt)[0] if seen else "I cannot find it."
-
-    reader.calls = 0
-    return reader
 
 
 @pytest.fixture
@@ -46,7 +33,7 @@ def test_leaves_an_ordinary_run_that_resumes_for_free(tmp_path):
     found = result.effective
     assert (found.length, found.high, found.first_failing, found.limited_by) == (2 * K, 2 * K, 4 * K, "score")
     assert 8 * K not in {p.length for p in result.run.predictions}
-    assert "misjudged at most 15% of the time" in str(result)
+    assert "misjudged at most 15% of the time" in result.to_text(details=True)
     assert (tmp_path / "report.html").exists()
     calls = model.calls
     assert probe(model, tmp_path, **SMALL).to_json() == result.to_json() == score(tmp_path).to_json()
@@ -186,7 +173,7 @@ def test_budget_ends_first_then_is_raised(cli, server, tmp_path):
 def test_a_budget_too_small_for_anything(cli, server, tmp_path):
     outcome = cli("probe", *FLAGS, "--api-base", server.url, "--out", tmp_path, "--max-cost", "0.0001")
     assert (outcome.code, server.calls) == (1, [])
-    assert "effective undecided" in outcome.out
+    assert "no result yet" in outcome.out
 
 
 def test_a_refused_length_is_the_window(cli, server, tmp_path):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from made_up_runs import K, curve, prediction, write_run
 
-from ruler_tasks import report
+from ruler_tasks import compare, report, score
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
@@ -75,8 +75,8 @@ def test_names_and_replies_stay_text(page, one):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
     assert page.inner_text("h1").startswith(MARKUP[:-2])
-    assert page.inner_text(".safe").startswith("Safe up to") and page.inner_text(".effective") == "8K"
-    assert "chain of assignments" in page.inner_text(".tasks")
+    assert page.inner_text(".headline").startswith("Safe up to")
+    assert "chain of assignments" in page.inner_text(".terms")
     kinds = [page.locator(f".heat {kind}").first for kind in (".light", ".dark", ".failed", ".untested")]
     assert len({kind.evaluate("cell => getComputedStyle(cell).background") for kind in kinds}) == 4
     kinds[1].click()
@@ -128,8 +128,76 @@ def test_on_paper_the_choice_is_page_one_and_every_column_survives(page, five, t
     assert "Choose some_provider/a-long-model-name-cheap" in first and "cuts prompts" in first
     assert "Score by length" in first and "Leaderboard" not in first and "Leaderboard" in rest[0]
     assert len(rest) <= 7
-    assert {f"{length // K}K" for length in LENGTHS} | {"auc"} <= set(re.findall(r"\w+", rest[0]))
+    assert {f"{length // K}K" for length in LENGTHS} | {"auc"} <= set(re.findall(r"\w+", rest[0] + rest[1]))
     page.emulate_media(media="print")
     page.set_viewport_size({"width": A4_PIXELS, "height": 1000})
     page.eval_on_selector_all("section", "all => all.forEach(each => each.className = '')")  # as for one run
     assert not past_the_edge(page, "th, td, img")
+
+
+def test_the_choice_follows_the_length_that_the_reader_picks(page, five):
+    page.goto(five.as_uri())
+    runs = sorted(path.parent for path in five.parent.glob("*/run.json"))
+    for length in (LENGTHS[0], 30 * K, LENGTHS[-3], 128 * K):
+        page.select_option("#length", str(length))
+        decision = compare(runs, at=length).decision
+        assert page.inner_text(".choice") == decision.headline or length < LENGTHS[-4]  # equal prices tie
+        assert page.locator(".status").all_inner_texts() == [each.grade for each in decision.standings]
+        assert page.locator(".chosen").count() == bool(decision.choice)
+    assert page.inner_text(".choice").startswith("No model surely passes at 128K")
+
+
+def test_the_first_screen_is_one_bar_as_long_as_the_claim(page, tmp_path):
+    rows = curve({4 * K: 100, 8 * K: 99, 16 * K: 60, 32 * K: 20}, rows=100, depths=[])
+    run = write_run(tmp_path, rows, claimed=32 * K)
+    found = score(run).verdict.found
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(report(run, tmp_path / "r.html").as_uri())
+    whole = page.locator(".claim").bounding_box()["width"]
+    widths = [part.bounding_box()["width"] / whole * 32 * K for part in page.locator(".claim i").all()]
+    assert widths == pytest.approx([found.low, found.high - found.low, 32 * K - found.high], abs=40)
+    first = page.inner_text("section")
+    assert len(set(re.findall(r"[\d.]+K", first))) == 3  # the claim, and the two ends of what is uncertain
+    assert not re.search(r"(?i)RULER|estimate|recall|\bbar\b|\brows?\b", first)
+    assert page.get_by_text("Effective length: about").bounding_box()["y"] > 800
+
+
+def test_scores_at_five_lengths_are_in_view_on_a_wide_screen(page, tmp_path):
+    rows = curve({4 * K << n: 20 - n for n in range(5)}, status="ok") + curve({128 * K: 0}, status="too_long")
+    runs = [
+        write_run(tmp_path / name, rows, model=f"some_provider/a-long-model-name-{name}") for name in "ab"
+    ]
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(report(runs, tmp_path / "r.html").as_uri())
+    box = page.locator(".scroll:has(.numbers)").first
+    assert "64K" in box.inner_text() and box.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_the_dialog_holds_the_page_still_and_back_closes_it(page, one):
+    page.goto(one.as_uri())
+    page.locator(".heat button").first.click()
+    before = page.evaluate("scrollY")
+    for key in ("End", "PageDown", "PageDown"):
+        page.keyboard.press(key)
+    page.mouse.wheel(0, 5000)
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert page.evaluate("scrollY") == before
+    page.go_back()
+    page.wait_for_selector("dialog", state="hidden")
+    assert page.url == one.as_uri()
+
+
+def test_dark_theme_and_forced_colours(page, one):
+    def look(selector, name="backgroundColor"):
+        return page.locator(selector).first.evaluate(f"each => getComputedStyle(each).{name}")
+
+    def lightness(colour):
+        return sum(map(int, re.findall(r"\d+", colour)[:3])) / 765
+
+    page.goto(one.as_uri())
+    heat = look(".heat .light")
+    assert lightness(look("section")) > 0.9
+    page.emulate_media(color_scheme="dark")
+    assert lightness(look("section")) < 0.2 and lightness(look("h1", "color")) > 0.8
+    page.emulate_media(forced_colors="active")
+    assert look(".heat .light") == heat != look(".heat .dark")

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
@@ -42,10 +43,10 @@ def test_the_cheapest_that_surely_passes_is_named(cli, made):
     )
     assert "border scores 90.0% at 32K against a bar of 85.6%: roughly 500 more rows ($250.00)" in first
     assert [line.split()[:2] for line in lines[2:6]] == [
-        ["cheap", "pass"],
-        ["dear", "pass"],
-        ["border", "undecided"],
-        ["weak", "fail"],
+        ["cheap", "passes"],
+        ["dear", "passes"],
+        ["border", "probably"],
+        ["weak", "fails"],
     ]
     rows = json.loads(cli("compare", *runs, "--at", "32k", "--json").out)
     found = {row["label"]: (row["surely_passes"], row["chosen"], row["latency"]) for row in rows}
@@ -113,7 +114,7 @@ def test_says_whether_the_text_was_the_same(made):
 
 def test_tables_for_papers(cli, made, tmp_path):
     runs = [made("step_1", 50, tasks=("vt", "cwe")), made("step_2", tasks=("vt", "cwe"))]
-    assert "step_1   75.0   75.0" in cli("compare", *runs).out
+    assert "step_1   75.0   75.0" in cli("compare", *runs, "--by-task").out
     latex = cli("compare", *runs, "--latex", "--by-task", "--at", "32k", "--keep-order").out.splitlines()
     assert latex[:3] == [r"\begin{tabular}{lrr}", r"\toprule", r"model & vt & cwe \\"]
     assert latex[4] == r"step\_1 & 50.0 & 50.0 \\" and all(line[0] == "%" for line in latex[8:])
@@ -153,14 +154,46 @@ def test_curves_keep_the_order_given_and_darken(made):
 
 
 def test_a_quarter_looks_like_a_quarter(made):
-    claimed, effective = compare(made("a")).chart().axes[0].patches
-    assert effective.get_window_extent().width / claimed.get_window_extent().width == pytest.approx(0.25)
+    safe, uncertain = (part.get_window_extent().width for part in compare(made("a")).chart().axes[0].patches)
+    assert safe / (safe + uncertain) == pytest.approx(0.25)
+
+
+def test_the_default_table_is_a_papers_and_columns_choose_another(cli, made):
+    runs = [made("a", 50, tasks=("vt", "cwe", "fwe")), made("b", tasks=("vt", "cwe", "fwe"))]
+
+    def head(*flags):
+        return re.split(
+            r"  +|,| & ", cli("compare", *runs, *flags).out.splitlines()[2 if "--latex" in flags else 0]
+        )
+
+    assert head() == ["model", "claimed", "safe", "effective", "95% range", "4K", "32K", "avg"]
+    assert {"wavg_inc", "auc", "by the rule"} <= set(head("--details"))
+    assert head("--columns", "Safe, 32k,auc") == head("--csv", "--columns", "model,safe,32768,auc")
+    assert head("--latex", "--columns", "avg") == ["model", r"avg \\"]
+    refused = cli("compare", *runs, "--columns", "saef")
+    assert refused.code == 2 and "safe" in refused.err
+    for flags in ([], ["--latex"], ["--markdown"], ["--csv"], ["--json"], ["--at", "32k"]):
+        shown = [line for line in cli("compare", *runs, *flags).out.splitlines() if not line.startswith("%")]
+        assert "easier than RULER's 13" in "".join(shown), flags
+
+
+def test_a_provider_that_cuts_gains_no_average_and_has_one_cut_point_and_one_price(made):
+    short = curve({2 * K: ROWS, 4 * K: ROWS}, rows=ROWS, cost=0.1)
+    cut = curve({32 * K: ROWS}, rows=ROWS, cost=0.11, status="input_truncated", prompt_tokens=6000)
+    sound = made("sound", rows=short + curve({32 * K: 90}, rows=ROWS, cost=1.0))
+    board = compare([made("cuts", rows=short + cut), sound], at="32k")
+    rows = {row["label"]: row for row in board.to_json()}
+    assert [rows["cuts"][name] for name in ("avg", "wavg_inc", "auc")] == [None] * 3
+    assert rows["sound"]["avg"] == pytest.approx(2.9 / 3) and rows["cuts"]["answer"]["high"] == 6000
+    assert list(board.runs[-1].costs) == [2 * K, 4 * K]
 
 
 def test_one_model_opens_on_the_required_length(cli, tmp_path):
     rows = ["--tasks", "niah_single_1", "--lengths", "1k", "--samples", 3, "--require", "1k"]
     result = cli("eval", "--model", "baseline/solver", *rows, "--out", tmp_path)
-    words = "It is undecided at the 1K tokens that you need: it passes so far, but not surely."
+    words = "It probably passes at the 1K tokens that you need, but not yet with 95% confidence."
     assert (result.code, result.out.startswith(words)) == (0, True)
+    again = ["eval", "--model", "baseline/solver", *rows, "--out", tmp_path]
+    assert json.loads(cli(*again, "--json").out)["grade"] == "probably" and cli(*again, "--sure").code == 1
     page = (tmp_path / "report.html").read_text("utf-8")
     assert words in page and score(tmp_path).run.predictions[0].question[-20:] in page

@@ -137,8 +137,7 @@ def test_runs_that_cannot_be_paired_are_refused(gate, cli, tmp_path):
 
 
 def test_with_real_rows(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("ruler_tasks.api.evaluation.report", lambda *_, **__: None)  # pages take seconds
-    monkeypatch.setattr("ruler_tasks.api.probing.report", lambda *_, **__: None)
+    monkeypatch.setattr("ruler_tasks.api.measuring.report", lambda *_, **__: None)  # pages take seconds
     rows = {"tasks": "niah_single_1", "lengths": "1k", "samples": 8}
     old = evaluate("baseline/solver", tmp_path / "old", **rows).score
     more = rows | {"tasks": "niah_single_1,vt", "samples": 9, "lengths": "1k,2k"}

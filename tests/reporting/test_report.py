@@ -7,16 +7,16 @@ from bs4 import BeautifulSoup
 from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 
 from ruler_tasks import compare, report, score
-from ruler_tasks.reporting.findings import findings
+from ruler_tasks.reporting.figures import score_by_position
 from ruler_tasks.reporting.heatmaps import Patch
-from ruler_tasks.reporting.opening import safe_section
+from ruler_tasks.results.replies import ScoredReply
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>$x^$ {{ 7 * 7 }} 你好 \ud800'
 
 
 def titles(tmp_path, predictions):
     counted = [replace(p, prompt_tokens=p.input_tokens) for p in predictions]
-    return [finding.title for finding in findings(score(write_run(tmp_path, counted)))]
+    return [f.title or f.mark for f in score(write_run(tmp_path, counted)).findings if f.title or f.mark]
 
 
 @pytest.mark.parametrize(
@@ -28,14 +28,17 @@ def titles(tmp_path, predictions):
         (replies("vt", K, lambda depth: not 30 < depth < 70, 100), ["A blind spot in the middle"]),
         (
             replies("vt", K, lambda depth: depth > 40, 100),
-            ["The server's window", "A blind spot at the start"],
+            ["likely cuts prompts", "A blind spot at the start"],
         ),
         (replies("vt", K, lambda depth: depth < 60, 100), ["A blind spot at the end"]),
         (
             replies("vt", K, lambda d: d > 60, 100, status="input_truncated"),
-            ["The server's window"],
+            ["cuts prompts"],
         ),
-        ([prediction("vt", K, n, f"{ANSWER} 1112223") for n in range(99)], ["Recall is far above strict"]),
+        (
+            [prediction("vt", K, n, f"{ANSWER} 1112223") for n in range(99)],
+            ["lists guesses", "Recall is far above strict"],
+        ),
     ],
 )
 def test_findings_follow_the_data(tmp_path, predictions, expected):
@@ -83,37 +86,59 @@ def test_several_runs_and_one_with_no_reply(tmp_path):
     good = write_run(tmp_path / "a", curve({K: 20}), model="baseline/grep", reference=True)
     dead = write_run(tmp_path / "b", [], {("vt", K): 5}, claimed=None)
     text = report([good, dead], tmp_path / "r.html").read_text("utf-8")
-    for words in ("Leaderboard", "which is not a model", "undecided", "1K is the shortest length tested"):
+    for words in (
+        "Leaderboard",
+        "which is not a model",
+        "undecided",
+        "No model surely passes at 1K tokens yet",
+    ):
         assert words in text
 
 
 def opening(tmp_path, predictions, at=None, **header):
     """The first section of a run's page, in words."""
-    (entry,) = compare(write_run(tmp_path, predictions, **header)).entries
-    values = safe_section(entry, entry.run, at).values
-    texts = [values[name] for name in ("headline", "meaning", "standing", "advice", "basis")]
-    return " ".join([*filter(None, texts), *(caution.text for caution in values["cautions"])])
+    page = report(write_run(tmp_path, predictions, **header), tmp_path / "r.html", at=at)
+    return " ".join(BeautifulSoup(page.read_text("utf-8"), "html.parser").section.text.split())
 
 
 def test_the_first_screen_says_safe_up_to(tmp_path):
     rows = curve({4 * K: 100, 32 * K: 100}, rows=100, time="2026-01-05T10:00:00Z")
     text = opening(tmp_path, rows + curve({64 * K: 0}, status="too_long"), 64 * K)
-    assert text.startswith("Safe up to 32K tokens") and "2026-01-05" in text
-    assert "25% of the 128K tokens claimed" in text and "It fails at the 64K tokens that you need" in text
+    assert text.startswith("Safe up to 32K of the 128K tokens claimed") and "2026-01-05" in text
+    assert "Uncertain 32K to 64K" in text and "It fails at the 64K tokens that you need" in text
     assert opening(tmp_path, curve({K: 3}, rows=3)).startswith("Not yet shown to be safe")
 
 
 def test_when_every_request_failed_the_error_and_the_cure_are_given(tmp_path):
     text = opening(tmp_path, curve({K: 0, 2 * K: 0}, status="error", error="HTTP 401 bad key"))
     result = score(tmp_path)
-    for shown in (text, str(result), str(findings(result))):
+    for shown in (text, str(result)):
         assert "HTTP 401 bad key" in shown and "resumes" in shown and "--samples" not in shown
 
 
-@pytest.mark.parametrize("rows", [10, 100])
-def test_a_dip_at_the_shortest_length_is_named(tmp_path, rows):
-    text = opening(tmp_path, curve({4 * K: rows * 7 // 10, 8 * K: rows, 16 * K: rows}, rows=rows))
+def test_a_dip_is_named_only_where_it_is_significant(tmp_path):
+    text = opening(tmp_path, curve({4 * K: 70, 8 * K: 100, 16 * K: 100}, rows=100))
     assert all("dips to 70% at 4K" in shown for shown in (text, str(score(tmp_path)), str(compare(tmp_path))))
+    assert "by RULER's rule, as the score dips at 4K" in str(score(tmp_path))
+    text = opening(tmp_path, curve({2 * K: 18, 4 * K: 15, 8 * K: 17}, rows=18))
+    board = compare(tmp_path)
+    assert "dip" not in text + board.to_latex() + str(board.curves().legends[0].texts)
+
+
+def test_the_first_screen_names_the_model_its_server_and_the_text(tmp_path):
+    rows = curve({4 * K: 100}, ["niah_single_2"], 100, endpoint="http://localhost:8001/v1")
+    text = opening(tmp_path, rows, label="north", dataset={"haystack": "/home/me/contracts.txt"})
+    assert "made-up/model at http://localhost:8001/v1, on contracts.txt" in text and "English" not in text
+    assert "on the task niah_single_2 in contracts.txt" in str(score(tmp_path))
+
+
+def test_the_position_chart_says_which_lengths_it_leaves_out():
+    def legend(count):
+        scored = ScoredReply(prediction("vt", K, 0), None, 1.0)
+        return score_by_position({K << n: [scored] for n in range(count)}).legends[0]
+
+    assert [text.get_text() for text in legend(5).texts][:5] == ["1K", "2K", "4K", "8K", "16K"]
+    assert legend(9).get_title().get_text().startswith("6 of the 9 lengths")
 
 
 def test_a_few_misses_at_the_start_are_no_cut(tmp_path):
@@ -131,6 +156,12 @@ def test_drift_has_nine_depths_and_a_conclusion(cli, tmp_path):
     assert conclusion.startswith("Best: bm25, which passed 72/72 against") and "chance" not in conclusion
     page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
     assert page.select_one(".choice").text == conclusion
+    terms = page.select_one(".terms").text
+    assert "the end of the text" in terms and "share the most words" in terms
+    assert (
+        "window" not in page.select_one("section table").text
+        and "not a result" in page.select("section")[2].text
+    )
     depths = [cell.text for cell in page.select("section")[1].select("thead th")][1:]
     assert depths == [f"{depth}%" for depth in (1, 10, 25, 40, 50, 60, 75, 90, 99)]
 

@@ -17,7 +17,7 @@ from ruler_tasks import InputError, RunOptions, WorkError, generate, run
 from ruler_tasks.cli import main
 from ruler_tasks.formats.runs import PlannedCell, open_run, read_header
 from ruler_tasks.models.choosing import load_model
-from ruler_tasks.results.verdict import score
+from ruler_tasks.results.scoring import score
 from ruler_tasks.runner.merge import merge_runs
 from ruler_tasks.runner.session import open_session
 

@@ -17,14 +17,14 @@ def test_the_verdict_says_when_they_could_change_it(tmp_path):
     result = score(run_with(tmp_path, 16, HEDGE, HEDGE, HEDGE, "I can't help with that."))
     cell = result.to_json()["cells"][1]
     assert (cell["score"], cell["unclear"], cell["refusals"], result.effective.length) == (0.8, 3, 1, 4 * K)
-    assert "3 unclear replies and 1 refusal could change this" in str(result).splitlines()[-1]
+    assert "3 unclear replies and 1 refusal could change this" in str(result)
     page = report(result, tmp_path / "report.html").read_text()
-    assert "The verdict is in doubt" in page and f"<blockquote>{ANSWER} or &lt;i&gt;" in page
+    assert "could change this" in page and f"<blockquote>{ANSWER} or &lt;i&gt;" in page
 
 
 def test_and_only_counts_them_when_they_could_not(tmp_path):
     result = score(run_with(tmp_path, 4, HEDGE))
-    assert "Unclear" in str(result) and "could change" not in str(result)
+    assert "Unclear" in result.to_text(details=True) and "could change" not in str(result)
 
 
 @pytest.mark.parametrize(
@@ -46,4 +46,4 @@ def test_a_cut_thought_that_the_template_opened_is_a_missing_row(tmp_path, thoug
 def test_recall_folds_typography_except_on_rulers_own_files(tmp_path, dataset, recall):
     result = score(write_run(tmp_path, [prediction("vt", K, 0, "7,301,946")], dataset=dataset))
     assert (result.cells[0].recall, result.cells[0].strict) == (recall, 1)
-    assert ("would raise it for 1 reply" in str(result)) == (not recall)
+    assert ("would raise it for 1 reply" in result.to_text(details=True)) == (not recall)

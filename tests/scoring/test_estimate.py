@@ -1,6 +1,7 @@
 """The estimate, from a stored run to the table, the JSON, the leaderboard and the page."""
 
 import json
+import re
 from random import Random
 
 import numpy as np
@@ -40,8 +41,8 @@ def test_it_leads_the_verdict_everywhere(cli, tmp_path):
     others = data["estimate_at"]
     assert others["0.95"]["length"] < found["length"] < others["0.7"]["length"] and others["0.5"]["at_least"]
     assert data["tasks"]["kv"]["estimate"]["high"] >= found["high"]
-    headline = f"ffective about {round(found['length'] / K)}K (95%: "
-    assert cli("score", run).out.splitlines()[-1].startswith(f"made-up/model: e{headline}")
+    headline = f"ffective length: about {round(found['length'] / K)}K (95%: "
+    assert cli("score", run).out.splitlines()[1].startswith(f"E{headline}")
     assert headline in report(run, tmp_path / "report.html").read_text()
     assert compare([run]).to_json()[0]["estimate"] == found
 
@@ -65,17 +66,18 @@ def test_an_estimate_with_an_open_end_never_sounds_surer_than_its_range(tmp_path
         for p in replies("vt", n * K, right, rows)
     ]
     result = scored(tmp_path, few)
-    safe, verdict = str(result).splitlines()[-2:]
-    sure = safe.removeprefix("Safe up to ").split()[0]
-    assert f"effective probably at least 8K (95% sure of {sure})." in verdict
-    assert "The fail at 8K may be chance, which is why the estimate is longer." in verdict
-    assert "effective at least 16K (95% sure)." in str(scored(tmp_path, rows([100] * 3)))
+    sure = re.search(r"safe up to (\S+)", str(result))[1]
+    assert f"Effective length: probably at least 8K (95%: {sure} to 8K or more)." in str(result)
+    assert "The fail at 8K may be chance, which is why the estimate is longer." in result.to_text(
+        details=True
+    )
+    assert "Effective length: at least 16K (95%: 16K or more)." in str(scored(tmp_path, rows([100] * 3)))
 
 
 def test_a_dip_is_named_and_gives_no_estimate(tmp_path):
     result = scored(tmp_path, rows([97, 97, 70, 97, 96]))
     assert result.to_json()["estimate"] is None and result.auc
-    assert "no estimate, as the score dips to 70% at 16K" in str(result).splitlines()[-1]
+    assert str(result).splitlines()[1].endswith("by RULER's rule, as the score dips at 16K.")
 
 
 def test_a_dip_too_slight_to_prove_stays_inside_the_range(tmp_path):

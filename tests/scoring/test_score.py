@@ -38,13 +38,12 @@ def test_json_and_last_line(cli, tmp_path):
     cell = data["cells"][2]
     assert (cell["n"], cell["recall"], cell["strict"], cell["statuses"]) == (20, 0.9, 0.9, {"ok": 20})
     assert (round(cell["low"], 2), round(cell["high"], 2)) == (0.70, 0.97)
-    table = cli("score", tmp_path).out
+    table = cli("score", tmp_path, "--details").out
+    assert "Effective length: about 18K (95%: 15K to 23K)." in table and "cannot be checked" in table
     assert "8 of 13 RULER tasks: not comparable with RULER's leaderboard" in table
     assert table.splitlines()[-1] == (
-        "made-up/model: effective about 18K (95%: 15K to 23K). "
-        "By RULER's rule: claimed 128K, effective 16K (95% range: 8K to 16K), limited by score; "
-        "12.5% to 25% of the claim (passes at 16K, fails at 32K). "
-        "Whether prompts were cut cannot be checked."
+        "By RULER's rule, which passes or fails each tested length by itself: claimed 128K, effective 16K "
+        "(95% range: 8K to 16K), limited by score; 12.5% to 25% of the claim (passes at 16K, fails at 32K)."
     )
 
 
@@ -61,7 +60,7 @@ def test_nothing_passes(tmp_path):
         None,
         4 * K,
     )
-    assert "effective under 4K" in str(result)
+    assert "Effective length: under 4K (95% sure)" in str(result)
 
 
 @pytest.mark.parametrize("tasks", [1, 2, 11])
@@ -114,7 +113,9 @@ def test_thinking_that_was_cut_off_earns_nothing(tmp_path):
 
 def test_summary_gives_the_cut_and_both_counts(tmp_path):
     cut = replies("vt", 8 * K, 5, status="input_truncated", prompt_tokens=2048)
-    table = str(score(write_run(tmp_path, replies("vt", K, 20, input_tokens=1000, prompt_tokens=1200) + cut)))
+    table = score(
+        write_run(tmp_path, replies("vt", K, 20, input_tokens=1000, prompt_tokens=1200) + cut)
+    ).to_text(details=True)
     assert "cuts prompts at about 2,048 tokens" in table
     assert "provider counts 1,200 tokens a prompt where we count 1,000" in table
 
@@ -129,7 +130,7 @@ def test_headline_metric_follows_the_task(tmp_path):
     run = write_run(tmp_path, [prediction(task, K, 0, f"{ANSWER} or 1112223") for task in ("vt", "latent")])
     assert (score(run).metric, score(run).lengths[0].score) == ("mixed", 0.5)
     assert score(run, metric="strict").lengths[0].score == 0
-    assert "2 listed guesses" in str(score(run))
+    assert "2 of 2 replies listed guesses" in str(score(run))
 
 
 def test_qa_and_absent_extras(tmp_path):
@@ -138,13 +139,13 @@ def test_qa_and_absent_extras(tmp_path):
     absent = [prediction("absent", K, n, text, outputs=["NOT FOUND"], scorer="absent") for n, text in said]
     result = score(write_run(tmp_path, [qa, *absent]))
     assert (result.cells[0].exact_match, result.cells[0].f1, result.cells[1].invented) == (0, 0.5, 0.25)
-    assert "token F1" in str(result)
-    assert "invented an answer in 25% of the 4 rows" in str(result)
+    assert "token F1" in result.to_text(details=True)
+    assert "invented an answer in 25% of the 4 rows" in result.to_text(details=True)
 
 
 def test_reference_readers_are_labelled(tmp_path):
     result = score(write_run(tmp_path, curve(FALLING), model="baseline/grep", reference=True))
-    assert "not a model" in str(result).splitlines()[-1]
+    assert "not a model" in str(result).splitlines()[0]
     assert result.to_json()["reference"]
 
 

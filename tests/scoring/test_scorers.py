@@ -67,5 +67,5 @@ def test_a_graded_scorer_is_the_headline_with_the_lenient_reading_beside_it(tmp_
     ]
     result = score(write_run(tmp_path, rows))
     assert (result.metric, result.cells[0].score, result.cells[0].recall) == ("graded", 0.375, 1)
-    assert re.search(r"mine +37.5.*\n +lenient +100.0", str(result))
+    assert re.search(r"mine +37.5.*\n +lenient +100.0", result.to_text(details=True))
     assert score(tmp_path, metric="strict").cells[0].score == 1

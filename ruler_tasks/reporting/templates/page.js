@@ -37,7 +37,29 @@ function showCell(button) {
   );
   dialog.showModal();
   dialog.scrollTop = 0;
+  history.pushState("dialog", "");
 }
+
+// On a phone the dialog fills the screen like a page of its own, so Back closes it and stays in the report.
+addEventListener("popstate", () => dialog.close());
+dialog.addEventListener("close", () => history.state === "dialog" && !dialog.open && history.back());
+
+// The choice at each length was made when the page was written. This only shows another of them.
+document.getElementById("length")?.addEventListener("change", ({ target }) => {
+  const { headline, advice, rows } = JSON.parse(document.getElementById("choices").textContent)[target.value];
+  const table = document.querySelector(".standings");
+  document.querySelector(".choice").textContent = headline;
+  document.querySelector(".advice").textContent = advice;
+  table.style.setProperty("--need", `${(100 * target.value) / table.dataset.whole}%`);
+  for (const { entry, grade, words, price, latency, chosen } of rows) {
+    const row = table.querySelector(`[data-entry="${entry}"]`);
+    row.classList.toggle("chosen", chosen);
+    Object.assign(row.querySelector(".status"), { className: `status ${grade}`, textContent: words });
+    row.querySelector(".price").textContent = price;
+    row.querySelector(".latency").textContent = latency;
+    table.tBodies[0].append(row);
+  }
+});
 
 // A drag that selects text and ends outside is a click on the backdrop too, so both ends must be there.
 let onBackdrop = false;

@@ -1,69 +1,42 @@
-"""Findings in plain words. Each is made only when the data support it."""
+"""Patterns in a run's scores, each with a title. One is named only when the data support it."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations, pairwise
 from statistics import fmean
-from typing import NamedTuple
 
-from ..formats.reported import is_reported
-from ..results.notes import row_notes, window_notes
-from ..results.outcome import endpoint_error
-from ..results.result import Score
-from ..results.wording import doubt_line, length_range
 from ..scorers.intervals import difference, paired_difference
-from ..scorers.replies import Fault
 from ..scorers.rules import DEPTH_BANDS, depth_band
 from ..util.lengths import format_length
 from ..util.text import percent
-
-FAULTS: dict[Fault, str] = {
-    "distractor": "picked a distractor",
-    "invented": "invented a value",
-    "partial": "gave part of the answer",
-    "not_there": "said it is not there",
-    "refusal": "refused, or could not see the text",
-    "guesses": "listed guesses",
-    "echo": "echoed the prompt",
-    "cut_off": "was cut off",
-    "empty": "was empty",
-    "other": "said something else",
-}
+from .measurement import Measurement
+from .wording import FAULTS
 
 _SHARP = 0.15
 _NOTICEABLE = 0.05
 _SURE = 3.2  # standard errors: about 1% for the 14 stretches of depth together
 
 
-class Finding(NamedTuple):
-    title: str
-    text: str
-
-
-def findings(score: Score) -> list[Finding]:
-    found = [Finding("The server's window", note) for note in window_notes(score)]
-    if doubt := doubt_line(score):
-        found.append(Finding("The verdict is in doubt", f"{doubt} They are shown below."))
+def patterns(score: Measurement) -> Iterator[tuple[str, str]]:
     for look in (_sharp_drop, _blind_spot, _lenient_recall, _too_few_rows):
-        found += look(score)
-    return found + [Finding("Read with care", note) for note in row_notes(score)]
+        yield from look(score)
 
 
-def _sharp_drop(score: Score) -> Iterator[Finding]:
+def _sharp_drop(score: Measurement) -> Iterator[tuple[str, str]]:
     for (shorter, before), (longer, after) in pairwise(score.levels.items()):
         high, low = before.estimate.mean, after.estimate.mean
         if high is None or low is None or after.judgement.limit == "window":
             continue
         if high - low >= _SHARP and difference(before.estimate, after.estimate).low > _NOTICEABLE:
-            yield Finding(
+            yield (
                 "A sharp drop",
                 f"The score falls from {percent(high)} at {format_length(shorter)} to {percent(low)} at "
                 f"{format_length(longer)}.",
             )
 
 
-def _blind_spot(score: Score) -> Iterator[Finding]:
+def _blind_spot(score: Measurement) -> Iterator[tuple[str, str]]:
     """The stretch of depths that is furthest below the rest of its own cells (Mantel and Haenszel's test)."""
     cells = []
     for cell in score.replies.values():
@@ -94,7 +67,7 @@ def _blind_spot(score: Score) -> Iterator[Finding]:
     if spots:
         _, start, end, inside, gap = min(spots)
         place = "at the start" if start == 0 else "at the end" if end == DEPTH_BANDS else "in the middle"
-        yield Finding(
+        yield (
             f"A blind spot {place}",
             f"Where the model makes mistakes, it scores {percent(max(inside, 0))} on evidence from "
             f"{100 * start // DEPTH_BANDS}% to {100 * end // DEPTH_BANDS}% of the "
@@ -103,33 +76,27 @@ def _blind_spot(score: Score) -> Iterator[Finding]:
         )
 
 
-def _lenient_recall(score: Score) -> Iterator[Finding]:
-    if is_reported(score.run):
-        return
+def _lenient_recall(score: Measurement) -> Iterator[tuple[str, str]]:
     scored = [row for cell in score.replies.values() for row in cell.scored]
     gaps = [row.reply.recall - row.reply.strict for row in scored]
     if gaps and fmean(gaps) >= 2 * _NOTICEABLE and paired_difference([gaps])[1].low > _NOTICEABLE:
         faults = Counter(m.reply.fault for m in scored if m.reply.fault and m.reply.recall)
         recall, strict = fmean(m.reply.recall for m in scored), fmean(m.reply.strict for m in scored)
-        yield Finding(
+        yield (
             "Recall is far above strict",
             f"Over all rows, recall is {percent(recall)} but the strict score is "
             f"{percent(strict)}. Most often, "
-            f"a reply that earned recall only {FAULTS[faults.most_common(1)[0][0]]}.",
+            f"a reply that earned recall only {FAULTS[faults.most_common(1)[0][0]].did}.",
         )
 
 
-def _too_few_rows(score: Score) -> Iterator[Finding]:
+def _too_few_rows(score: Measurement) -> Iterator[tuple[str, str]]:
     effective = score.effective
     # Where requests failed, the cure is to resume, and not to ask for more.
-    if effective.low != effective.high and not score.is_narrow() and not endpoint_error(score):
+    if effective.low != effective.high and not score.is_narrow() and not score.error:
         advice = (
             "A budget (--max-cost) lets a probe narrow it."
             if score.probe
             else "More --samples, in a new --out, narrow it."
         )
-        span = length_range(effective, list(score.levels))
-        doubt = f"The data allow an effective length from {span}."
-        if score.estimate:  # whose range is shown already, and a second one would seem to contradict it
-            doubt = "The estimate's range is wide."
-        yield Finding("Too few rows to tell exactly", f"{doubt} {advice}")
+        yield "Too few rows to tell exactly", f"The range of the effective length is wide. {advice}"

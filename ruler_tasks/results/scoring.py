@@ -12,14 +12,15 @@ from ..formats.replies import any_run
 from ..formats.runs import Run
 from ..scorers.rules import Effective, effective_length
 from ..util.files import StrPath
-from ..util.lengths import parse_length
+from ..util.lengths import format_length, parse_length
 from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
-from .cuts import find_cut
+from .cuts import Cut, find_cut
 from .estimating import OTHER_BARS, fit_curve
 from .judging import Judge, Level
-from .result import LengthScore, Score, TaskScore
+from .measurement import LengthScore, TaskScore
 from .rounds import probe_record
+from .score import Score
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def score(
     sampled, bar = judge.levels(names)
     levels = judge.ruled(sampled)
     cells = [
-        cell_score(cell, by_task[task][length].estimate.low, by_task[task][length].estimate.high)
+        cell_score(cell, by_task[task][length].estimate.low, by_task[task][length].estimate.high, criteria)
         for (task, length), cell in replies.items()
     ]
     header = opened.header
@@ -84,7 +85,7 @@ def score(
             replace(_length_score(n, sampled[n], cells), passes=None) for n in sampled if n not in levels
         ],
         cells=cells,
-        cut=find_cut(opened, replies, _effective(levels).first_failing),
+        cut=find_cut(opened, replies, _effective(levels).first_failing) or _reported_cut(cells),
         weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
         criteria=criteria,
         run=opened,
@@ -96,6 +97,16 @@ def score(
 
 def _effective(levels: dict[int, Level]) -> Effective:
     return effective_length({length: level.judgement for length, level in levels.items()})
+
+
+def _reported_cut(cells: list[CellScore]) -> Cut | None:
+    """A result that gives only means still says which lengths were cut."""
+    length = min((cell.length for cell in cells if "input_truncated" in cell.statuses), default=None)
+    return (
+        Cut("proven", length, None, f"The server cut prompts from {format_length(length)} up.")
+        if length
+        else None
+    )
 
 
 def _if_doubts_right(judge: Judge, tasks: list[str], found: Effective) -> Effective | None:

@@ -1,0 +1,187 @@
+"""The one list of what a reader should know about a run besides its number."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..formats.ruler import SOURCE, are_rulers_own
+from ..generators.registry import built_in_tasks
+from ..scorers.betting import TOLERANCE
+from ..util.lengths import format_length
+from ..util.text import percent, plural, printable
+from .cells import known_mean
+from .comparable import own_text, source_notes
+from .measurement import GUESSED, Measurement
+from .patterns import patterns
+from .provenance import provenance_notes
+from .replies import score_predictions
+from .server import count_note, refusal_note
+from .wording import FAULTS, band_name, long_length
+
+_NOTABLE = 0.05  # of the replies
+_CUT_MARKS = {"proven": "cuts prompts", "likely": "likely cuts prompts", "unchecked": "cuts unchecked"}
+_MISSING = {
+    "error": "failed",
+    "filtered": "withheld by a content filter",
+    "output_truncated": "cut off before any answer (raise --thinking-tokens or --max-tokens)",
+    "unsent": "not sent",
+}
+
+
+class Finding(NamedTuple):
+    text: str
+    mark: str = ""
+    """A word or two for tables and legends. Only a caution has one: it should change what the user does."""
+    title: str = ""
+    """Only a pattern in the scores has one."""
+
+
+def findings_of(score: Measurement) -> list[Finding]:
+    looks = (_of_the_server, _of_the_rows, _of_the_import, _of_the_replies, _of_the_curve)
+    return [
+        *(finding for look in looks for finding in look(score)),
+        *(Finding(text, title=title) for title, text in patterns(score)),
+        *map(Finding, (*_method_notes(score), *source_notes(score))),
+    ]
+
+
+def _of_the_server(score: Measurement) -> Iterator[Finding]:
+    if error := score.error:
+        what = "The endpoint failed" if score.replies_scored else "Every request failed"
+        cure = "" if "same command" in error else " Mend that and repeat the same command, which resumes."
+        yield Finding(f"{what}: {error.rstrip('.')}.{cure}", "endpoint failed")
+    if cut := score.cut:
+        yield Finding(cut.note, _CUT_MARKS[cut.certainty])
+    if refused := [cell.length for cell in score.cells if "too_long" in cell.statuses]:
+        length = format_length(min(refused))
+        text = refusal_note(score.run.predictions) or f"The provider refused {length} as too long."
+        yield Finding(text, f"refuses {length}")
+    yield from (Finding(note, "server changed") for note in provenance_notes(score.run))
+    if counts := count_note(score.run.predictions):
+        yield Finding(counts)
+
+
+def _of_the_rows(score: Measurement) -> Iterator[Finding]:
+    header = score.run.header
+    missing: Counter[str] = Counter()
+    for cell in score.replies.values():
+        if not any(level.past_window for length, level in score.levels.items() if length <= cell.length):
+            missing.update(cell.unanswered)
+            missing["unsent"] += 0 if score.probe else cell.unsent  # a probe plans rows as it goes
+    if missing.total():
+        names = _MISSING | ({"unsent": "not in the replies"} if header.imported else {})
+        kinds = ", ".join(f"{missing[kind]:,} {words}" for kind, words in names.items() if missing[kind])
+        text = f"Incomplete: {kinds}. Missing rows are not wrong answers; the intervals allow for them."
+        yield Finding(text, "" if score.error else "rows missing")
+    if shard := header.shard:
+        yield Finding(
+            f"This is shard {shard[0]} of {shard[1]} only: merge them for the whole run.", "one shard"
+        )
+    others = ", ".join(task.name for task in built_in_tasks(score.tasks) if not task.takes_haystack)
+    if others and (text_name := own_text(score)):
+        yield Finding(
+            f"Not measured on {text_name}, as --haystack does not apply: {others}.", "partly other text"
+        )
+
+
+def _of_the_import(score: Measurement) -> Iterator[Finding]:
+    if not (imported := score.run.header.imported):
+        return
+    if imported.means:
+        yield Finding(
+            "Read from reported means, without replies. The intervals take each row as wholly right or "
+            "wrong, so they may be too wide."
+        )
+    other_rows = "answered on other rows, such as another tokenizer's (check --data)"
+    for ids, kind, fate in (
+        (imported.missing, "missing", "with no reply"),
+        (imported.unknown, "unknown", "not in the dataset, and left out"),
+        (imported.repeated, "repeated", "of which the last reply stands"),
+        (imported.mismatched, "mismatched", other_rows),
+    ):
+        if ids:
+            shown = ", ".join(printable(name[:80]) for name in ids[:5])
+            more = f" and {len(ids) - 5:,} more" if ids[5:] else ""
+            yield Finding(f"{plural(len(ids), f'{kind} id')}, {fate}: {shown}{more}.", f"{kind} ids")
+    if imported.source == SOURCE and (thought := sum(p.thought for p in score.run.predictions)):
+        yield Finding(
+            f"Thinking text is in {plural(thought, 'reply', 'replies')}. Recall counts answers found there, "
+            "as RULER's scorer does; strict does not."
+        )
+
+
+def _of_the_replies(score: Measurement) -> Iterator[Finding]:
+    faults: Counter[str] = sum((Counter(cell.faults) for cell in score.cells), Counter())
+    for fault, words in FAULTS.items():
+        if words.mark and (count := faults[fault]):
+            credited = fault in GUESSED and score.guessed_from
+            text = f"{count:,} of {plural(score.replies_scored, 'reply', 'replies')} {words.did}"
+            text += ", and recall gives them credit: --metric strict does not." if credited else "."
+            yield Finding(text, words.mark if credited or count >= _NOTABLE * score.replies_scored else "")
+    if score.if_doubts_right:
+        yield Finding(_doubt(score), "unclear replies")
+    if unclear := sum(cell.unclear for cell in score.cells):
+        yield Finding(
+            f"Unclear, with the right answer among other candidates: {plural(unclear, 'reply', 'replies')}."
+        )
+    if are_rulers_own(score.run.header.dataset):
+        short = [row for cell in score.replies.values() for row in cell.scored if row.reply.recall < 1]
+        again = zip(short, score_predictions([row.prediction for row in short], score.criteria), strict=True)
+        if lost := sum(folded.reply.recall > row.reply.recall for row, folded in again):
+            yield Finding(
+                "Recall is RULER's exact number. Folding typography, such as non-breaking hyphens and "
+                f"separators in numbers, would raise it for {plural(lost, 'reply', 'replies')}."
+            )
+    for task in score.tasks:
+        absent = [m.reply.invented for (t, _), c in score.replies.items() if t == task for m in c.scored]
+        if (rate := known_mean(absent)) is not None:
+            rows = plural(len(absent) - absent.count(None), "row")
+            yield Finding(
+                f"{printable(task)}: invented an answer in {percent(rate)} of the {rows} with no fact."
+            )
+
+
+def _doubt(score: Measurement) -> str:
+    doubts = Counter(
+        row.reply.unclear for cell in score.replies.values() for row in cell.scored if row.in_doubt
+    )
+    counts = [plural(doubts[True], "unclear reply", "unclear replies"), plural(doubts[False], "refusal")]
+    named = " and ".join(count for count in counts if not count.startswith("0"))
+    assert score.if_doubts_right
+    longer = (score.if_doubts_right.length or 0) > (score.effective.length or 0)
+    change = "longer lengths pass" if longer else "a length no longer fails"
+    return f"The {named} could change this: counted as right, {change}. The report shows them."
+
+
+def _of_the_curve(score: Measurement) -> Iterator[Finding]:
+    if dip := score.curve.dip:
+        yield Finding(
+            f"The score dips to {percent(dip.score)} at {format_length(dip.length)} and is back to "
+            f"{percent(dip.later_score)} at {format_length(dip.later_length)}. No length passes once a "
+            "shorter one has failed.",
+            "dips",
+        )
+    if other := score.if_doubts_right:
+        length = long_length(other, list(score.levels))
+        yield Finding(f"With those counted as right, the length by {score.criteria.name} is {length}.")
+    for tested, level in score.levels.items():
+        if level.weak_band is not None:
+            yield Finding(
+                f"{format_length(tested)} fails on depth: with the evidence at {band_name(level.weak_band)} "
+                "of the context, the score falls by significantly more than the margin.",
+                "blind spot",
+            )
+
+
+def _method_notes(score: Measurement) -> Iterator[str]:
+    if any(cell.sample.design_effect > 1 for cell in score.replies.values()):
+        yield "Some questions were asked about the same text, and the 95% ranges allow for that."
+    if score.probe:
+        yield (
+            "The probe stopped testing a length once its result was clear, and the ranges allow for that. "
+            f"A length whose true score is {100 * TOLERANCE:g} points or more from the bar is misjudged at "
+            f"most {percent(score.probe.error_rate)} of the time."
+        )
+    if rows := sum(length.n for length in score.between):
+        lengths = plural(len(score.between), "length")
+        yield f"The estimate also rests on {plural(rows, 'row')} at {lengths} between those of the table."

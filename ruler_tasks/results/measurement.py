@@ -1,0 +1,211 @@
+"""All the numbers of a scored run. The words for them are in the modules that import this one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, median
+
+import numpy as np
+
+from ..formats.runs import Run
+from ..scorers.crossing import SETTLED, Crossing
+from ..scorers.rules import Effective
+from ..scorers.verdict import Grade, Verdict, verdict_of
+from ..util.lengths import parse_length
+from ..util.text import printable
+from .cells import CellScore, Replies
+from .criteria import Criteria, Headline
+from .cuts import Cut
+from .estimating import FittedCurve
+from .judging import Level
+from .rounds import ProbeRecord
+
+GUESSED = ("guesses", "echo")  # the faults that recall gives credit to
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskScore:
+    effective: Effective
+    estimate: Crossing | None
+    metric: Headline
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LengthScore:
+    """The mean over all tasks, equally weighted. `None` if one of them has no scored row."""
+
+    length: int
+    n: int
+    score: float | None
+    """Of each task's headline metric."""
+    low: float
+    high: float
+    recall: float | None
+    strict: float | None
+    passes: bool | None
+    """`None` is undecided."""
+    missing: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    model: str
+    claimed: int | None
+    threshold: float | None
+    """The bar. Under the margin rule it is the shortest length's score less the margin."""
+    effective: Effective
+    """By RULER's rule: the longest length at which it and every shorter one pass."""
+    curve: FittedCurve = field(repr=False)
+    if_doubts_right: Effective | None = field(repr=False)
+    """The verdict if unclear replies and refusals were right answers, where that is another one."""
+    cut: Cut | None = field(repr=False)
+    tasks: dict[str, TaskScore] = field(repr=False)
+    lengths: list[LengthScore] = field(repr=False)
+    between: list[LengthScore] = field(repr=False)
+    """Lengths that a probe sampled only for the estimate."""
+    cells: list[CellScore] = field(repr=False)
+    weakest_task: str | None
+    criteria: Criteria
+    run: Run = field(repr=False)
+    probe: ProbeRecord | None = field(repr=False)
+    levels: Mapping[int, Level] = field(repr=False)
+    replies: Mapping[tuple[str, int], Replies] = field(repr=False)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self._verdict(self.effective, self.estimate, list(self.levels))
+
+    def grade(self, length: int | str) -> Grade:
+        """Return `passes`, `probably`, `undecided` or `fails` for a length, such as 32768 or `32k`."""
+        return self.verdict.grade(parse_length(length))
+
+    def verdict_on(self, task: str) -> Verdict:
+        own = self.tasks[task]
+        return self._verdict(own.effective, own.estimate, self.lengths_of(task))
+
+    def _verdict(self, effective: Effective, estimate: Crossing | None, lengths: list[int]) -> Verdict:
+        doubted = (self.likely_cut_from, self.guessed_from)
+        return verdict_of(effective, estimate, lengths, self.claimed, doubted, self.cut_at)
+
+    @property
+    def cut_at(self) -> int | None:
+        """Return how many tokens the server keeps, if it is proven to cut prompts."""
+        return self.cut.tokens if self.cut and self.cut.certainty == "proven" else None
+
+    @property
+    def metric(self) -> str:
+        """`recall`, `strict`, `graded`, or `mixed` where each task has its own headline."""
+        metrics = {task.metric for task in self.tasks.values()}
+        return metrics.pop() if len(metrics) == 1 else "mixed"
+
+    @property
+    def metric_name(self) -> str:
+        return self.metric if self.metric in ("recall", "strict") else "score"
+
+    @property
+    def label(self) -> str:
+        """The name to show, which for a reference reader says that it is not a model."""
+        name = self.run.header.label or self.model
+        return f"{name} (a reference reader, not a model)" if self.run.header.reference else name
+
+    @property
+    def estimate(self) -> Crossing | None:
+        """Where the fitted curve crosses the bar. `None` if a dip contradicts it, or nothing is scored."""
+        return self.curve.estimate
+
+    @property
+    def auc(self) -> float | None:
+        """The area under the scores in log length, from 0 to 1."""
+        return self.curve.auc
+
+    @property
+    def waiting_for(self) -> int | None:
+        """The length after the effective one, if it has neither passed nor failed."""
+        if self.effective.at_least or self.effective.limited_by in ("score", "window"):
+            return None
+        return next(length for length in self.levels if length > (self.effective.length or 0))
+
+    @property
+    def undecided(self) -> bool:
+        """Whether a length is waiting for its verdict, unless a probe has answered what it was asked."""
+        probe, waiting = self.probe, self.waiting_for
+        if probe and probe.require is not None:
+            return self.grade(probe.require) == "undecided"
+        if waiting is None or probe is None:
+            return waiting is not None
+        return not ((probe.precision or probe.budgeted) and self.is_narrow(probe.precision or SETTLED))
+
+    def is_narrow(self, factor: float = SETTLED) -> bool:
+        """Whether the estimate's range is within this factor."""
+        longest = max((n for n, level in self.levels.items() if not level.past_window), default=0)
+        return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
+
+    def is_cut(self, length: int) -> bool:
+        """Whether the server is known to cut prompts of this length, so that its scores mean nothing."""
+        return self.cut is not None and self.cut.certainty == "proven" and length >= self.cut.length
+
+    def lengths_of(self, task: str) -> list[int]:
+        """Those at which this task was judged."""
+        return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
+
+    @property
+    def replies_scored(self) -> int:
+        return sum(cell.n for cell in self.cells)
+
+    @cached_property
+    def error(self) -> str | None:
+        """Return what went wrong at the endpoint, if that stopped the run or no request worked."""
+        header, predictions = self.run.header, self.run.predictions
+        if header.stopped != "error" and {p.status for p in predictions} != {"error"}:
+            return None
+        last = next((p.error for p in reversed(predictions) if p.status == "error" and p.error), None)
+        return printable(header.error or last or "no reason was recorded")[:400]
+
+    @property
+    def likely_cut_from(self) -> int | None:
+        return self.cut.length if self.cut and self.cut.certainty == "likely" else None
+
+    @cached_property
+    def guessed_from(self) -> int | None:
+        """Return the shortest length that is over the bar only because recall credits guesses and echoes."""
+        suspect = {(c.task, c.length) for c in self.cells if c.faults.keys() & GUESSED}
+        for row in self.lengths if suspect else ():
+            cells = [self.replies[key].scored for key in suspect if key[1] == row.length]
+            credit = sum(fmean(r.value if r.reply.fault in GUESSED else 0 for r in own) for own in cells)
+            if (row.score or 0) >= (self.threshold or 0) > (row.score or 0) - credit / len(self.tasks):
+                return row.length
+        return None
+
+    @cached_property
+    def costs(self) -> dict[int, float]:
+        """Return the mean bill of one request, by length."""
+        return self.by_length("cost", fmean)
+
+    @cached_property
+    def latencies(self) -> dict[int, float]:
+        return self.by_length("latency", median)
+
+    def by_length(self, name: str, summary: Callable[[list[float]], float]) -> dict[int, float]:
+        """Sum up a field of the replies. Cut prompts are left out, being cheaper and quicker than is true."""
+        found = defaultdict(list)
+        for cell in (cell for cell in self.replies.values() if not self.is_cut(cell.length)):
+            for row in cell.scored:
+                if (value := getattr(row.prediction, name)) is not None:
+                    found[cell.length].append(value)
+        return {length: summary(found[length]) for length in sorted(found)}
+
+    def price_at(self, length: int) -> float | None:
+        """Return the price of one request. Outside the lengths tested it is in proportion to the nearest."""
+        if not (costs := self.costs):
+            return None
+        nearest = min(max(length, min(costs)), max(costs))
+        return float(np.interp(length, list(costs), list(costs.values()))) * length / nearest
+
+    def latency_at(self, length: int) -> float | None:
+        times = self.latencies
+        return (
+            float(np.interp(length, list(times), list(times.values())))
+            if times and length <= max(times)
+            else None
+        )

@@ -1,0 +1,152 @@
+"""What `score` returns: a measurement that can word, print and export itself."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..scorers.verdict import Verdict
+from ..util.text import aligned
+from .answer import answer_lines, grade_words, what_follows
+from .findings import Finding, findings_of
+from .measurement import Measurement
+from .provenance import provenance
+from .table import as_html, detail_lines, score_rows, small_rows
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_OF_A_CELL = ("score", "low", "high", "recall", "strict", "n", "missing", "unclear", "refusals")
+TIDY_COLUMNS = ("model", "label", "task", "length", "metric", *_OF_A_CELL, "claimed", "cautions")
+_OUTCOMES = {"passes": "pass", "probably": "pass", "fails": "fail"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Measurement):
+    """A run's verdict. It prints as the answer, and `to_json` gives what `--json` prints."""
+
+    required: int | None = None
+    """The length that the user needs, if one was named."""
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self)
+
+    @property
+    def cautions(self) -> list[Finding]:
+        """Return the findings that should change what the user does. They follow the number everywhere."""
+        return [finding for finding in self.findings if finding.mark]
+
+    def to_text(self, *, details: bool = False) -> str:
+        """Return the answer and a small table. With `details`, every figure and note follows."""
+        lines, rows = self._lines("" if details else " --details shows more."), small_rows(self)
+        if details:
+            table = aligned(score_rows(self), left=(0, len(self.levels) + 2, len(self.levels) + 3))
+            notes = [*(finding.text for finding in self.findings if not finding.mark), *detail_lines(self)]
+            return "\n\n".join(["\n".join(lines), table, "\n".join(notes)])
+        return "\n\n".join(["\n".join(lines), aligned(rows)])
+
+    def to_json(self) -> dict[str, Any]:
+        probe = self.probe
+        return {
+            "model": self.model,
+            "label": self.label,
+            "reference": self.run.header.reference,
+            "claimed": self.claimed,
+            "threshold": self.threshold,
+            **self.criteria.to_json(),
+            "metric": self.metric,
+            "safe": self.verdict.safe,
+            "answer": answer_json(self.verdict),
+            "effective": asdict(self.effective),
+            "estimate": self.estimate and asdict(self.estimate),
+            "estimate_at": {f"{bar:g}": asdict(found) for bar, found in self.curve.at_bars.items()},
+            "auc": self.auc,
+            "dip": self.curve.dip and self.curve.dip._asdict(),
+            "undecided": self.undecided,
+            **outcome_json(self.verdict, self.required, self),
+            "if_doubts_right": self.if_doubts_right and asdict(self.if_doubts_right),
+            "weakest_task": self.weakest_task,
+            "cut": self.cut and {"certainty": self.cut.certainty, "length": self.cut.length},
+            "cut_at": self.cut_at,
+            "provenance": provenance(self.run),
+            **({"error_rate": probe.error_rate} if probe else {}),
+            **({"imported": imported.to_json()} if (imported := self.run.header.imported) else {}),
+            "tasks": {name: asdict(task) for name, task in self.tasks.items()},
+            "lengths": [asdict(n) for n in sorted([*self.lengths, *self.between], key=lambda n: n.length)],
+            "cells": [asdict(cell) for cell in self.cells],
+            "cautions": [finding.text for finding in self.cautions],
+            "notes": [finding.text for finding in self.findings],
+        }
+
+    def tidy_records(self) -> list[dict[str, Any]]:
+        """Return one plain record for each task and length."""
+        return [
+            {
+                "model": self.model,
+                "label": self.label,
+                "task": cell.task,
+                "length": cell.length,
+                "metric": self.tasks[cell.task].metric,
+                **{name: getattr(cell, name) for name in _OF_A_CELL},
+                **({} if cell.n and not self.is_cut(cell.length) else dict.fromkeys(_OF_A_CELL[:5])),
+                "claimed": self.claimed,
+                "cautions": marks_of(self.cautions),
+            }
+            for cell in self.cells
+        ]
+
+    def to_pandas(self) -> "DataFrame":
+        """Return one row for each task and length, with scores from 0 to 1."""
+        return frame_of(self.tidy_records())
+
+    def _lines(self, hint: str = "") -> list[str]:
+        safe, effective, bar = answer_lines(self)
+        lines = [safe, effective, bar + hint, *(f"Caution: {finding.text}" for finding in self.cautions)]
+        if self.required is None:
+            return lines
+        return [
+            f"{grade_words(self.verdict, self.required)} {what_follows(self, self.required)}".strip(),
+            *lines,
+        ]
+
+    def _repr_html_(self) -> str:
+        first, *others = self._lines()
+        return as_html(first, small_rows(self), others)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+
+def answer_json(verdict: Verdict) -> dict[str, Any]:
+    return asdict(verdict.found) | {"by_rule": verdict.by_rule}
+
+
+def outcome_json(verdict: Verdict, length: int | None, run: Measurement | None) -> dict[str, Any]:
+    """Return the fields that let a script tell a model that failed from a run that says nothing."""
+    error = run and (run.run.header.error or run.error)
+    open_ended = "error" if run and run.error else "undecided"
+    if length is None:
+        return {
+            "outcome": open_ended if run and run.undecided else "decided",
+            "surely_passes": None,
+            "error": error,
+        }
+    grade = verdict.grade(length)
+    surely = {"passes": True, "fails": False}.get(grade) if run else None
+    return {
+        "grade": grade,
+        "outcome": _OUTCOMES.get(grade, open_ended),
+        "surely_passes": surely,
+        "error": error,
+    }
+
+
+def marks_of(cautions: Sequence[Finding]) -> str:
+    return "; ".join(dict.fromkeys(caution.mark for caution in cautions))
+
+
+def frame_of(records: Sequence[dict[str, Any]]) -> "DataFrame":
+    from pandas import DataFrame  # it takes half a second
+
+    return DataFrame(records)

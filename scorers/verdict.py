@@ -1,0 +1,84 @@
+"""The one answer: an effective length with one range, and the grade at any length that follows from it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .crossing import Crossing
+from .rules import Effective
+
+Grade = Literal["passes", "probably", "undecided", "fails"]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    found: Crossing
+    """The effective length and its range, whose low end is the safe length."""
+    effective: Effective
+    by_rule: bool
+    """Whether there is no estimate, so that the rule for single lengths gives the effective length."""
+    lengths: tuple[int, ...]
+    claimed: int | None
+
+    @property
+    def safe(self) -> int | None:
+        return self.found.low
+
+    @property
+    def fails_past(self) -> int | None:
+        """Return where the range ends. One that is open ends only with the claimed window."""
+        high, longest = self.found.high or 0, self.lengths[-1]
+        return high if high < longest else self.claimed and max(self.claimed, longest)
+
+    def grade(self, length: int) -> Grade:
+        if length <= (self.safe or 0):
+            return "passes"
+        if self.fails_past is not None and length > self.fails_past:
+            return "fails"
+        return "probably" if length <= (self.effective.length or 0) else "undecided"
+
+    def leans_to_pass(self, length: int) -> bool:
+        return self.found.at_least or length <= (self.found.length or 0)
+
+
+def verdict_of(
+    effective: Effective,
+    estimate: Crossing | None,
+    lengths: Sequence[int],
+    claimed: int | None = None,
+    doubted: Iterable[int | None] = (),
+    ceiling: int | None = None,
+) -> Verdict:
+    """Join the rule and the estimate.
+
+    Nothing is safe from a `doubted` length up, whatever it scored. A server cuts what is over its `ceiling`.
+    """
+    failing = min((length for length in lengths if length > (effective.high or 0)), default=None)
+    safe = max(effective.low or 0, (estimate and estimate.low) or 0)
+    for end in (failing, *doubted):
+        if end and end <= safe:
+            safe = max((length for length in lengths if length < end), default=0)
+    ends = (
+        _last_possible(estimate, lengths) if estimate else None,
+        failing and failing - 1,
+        ceiling,
+        lengths[-1],
+    )
+    high = max(min(filter(None, ends)), safe)
+    best = estimate or effective
+    point = min(max(best.length or 0, safe), high)
+    found = Crossing(
+        point if point >= lengths[0] else None, safe or None, high, best.at_least and point == best.length
+    )
+    return Verdict(found, effective, estimate is None, tuple(lengths), claimed)
+
+
+def _last_possible(estimate: Crossing, lengths: Sequence[int]) -> int | None:
+    """A range that lies wholly under the shortest length is recorded as ending on it."""
+    under = estimate.length is None and estimate.high == lengths[0] < lengths[-1]
+    return lengths[0] - 1 if under else estimate.high
+
+
+def is_met(grade: Grade, *, sure: bool) -> bool:
+    """Return whether a required length counts as met."""
+    return grade == "passes" or (grade == "probably" and not sure)
