@@ -8,7 +8,8 @@ from dataclasses import fields
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
 from .errors import InputError, unknown_name
-from .registry import get_task
+from .languages.language import ENGLISH, Language
+from .registry import all_tasks, get_task
 from .settings import AUTO, MAX_QUESTIONS_PER_CONTEXT, Knob, Settings
 from .task import Dial, Puzzle, Task
 from .versions import task_for
@@ -39,6 +40,17 @@ def check_settings(settings: Settings) -> None:
         task_for(name, settings)
     if settings.lookalikes is not None and not 0 <= settings.lookalikes <= 100:
         raise InputError(f"--lookalikes is a percentage from 0 to 100, not {settings.lookalikes}")
+
+
+def check_language(tasks: Sequence[Task], language: Language) -> None:
+    if language is ENGLISH:
+        return
+    if lacking := [task.name for task in tasks if task.section not in language.words]:
+        able = ", ".join(task.name for task in all_tasks() if task.section in language.words)
+        raise InputError(
+            f"{', '.join(lacking)} cannot be given in {language.name}: leave out --language, or choose "
+            f"from {able or 'the tasks that its file has words for'}"
+        )
 
 
 def check_puzzle(task: Task, puzzle: Puzzle) -> None:

@@ -1,6 +1,7 @@
 """Keys, values and names."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -57,7 +58,7 @@ CODE_ANIMALS = _words(
 )
 
 _ALPHANUMERIC = ascii_letters + digits
-_CONSONANTS = "BCDFGHJKLMNPQRSTVWXZ"  # with no vowels, a name is never a word of the text
+CONSONANTS = "BCDFGHJKLMNPQRSTVWXZ"  # with no vowels, a name is never a word of the text
 
 
 def seven_digits(dice: Dice) -> str:
@@ -74,9 +75,10 @@ def uuid(dice: Dice) -> str:
     return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{'89ab'[int(h[16], 16) % 4]}{h[17:20]}-{h[20:]}"
 
 
-def variable(dice: Dice) -> str:
-    number = dice.number(0, 20**5 - 1)
-    return "".join([_CONSONANTS[number // unit % 20] for unit in (1, 20, 400, 8_000, 160_000)])
+def variable(dice: Dice, letters: str = CONSONANTS) -> str:
+    base = len(letters)
+    number = dice.number(0, base**5 - 1)
+    return "".join([letters[number // base**place % base] for place in range(5)])
 
 
 def letters_and_digits(dice: Dice, size: int) -> str:
@@ -97,34 +99,47 @@ def place(dice: Dice) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Names:
-    """The lists from which a task draws its keys and places."""
+    """What a task draws its keys, places, variables and codes from."""
 
-    first_words: Sequence[str]
-    second_words: Sequence[str]
+    key_words: Sequence[Sequence[str]]
+    """A key is one word of each list, with hyphens between them."""
     places: Sequence[str]
+    letters: str = CONSONANTS
+    code: Callable[[Dice], str] = code
 
     def place(self, dice: Dice) -> str:
         return dice.pick(self.places)
 
-    def word_pair(self, dice: Dice) -> str:
-        return f"{dice.pick(self.first_words)}-{dice.pick(self.second_words)}"
+    def variable(self, dice: Dice) -> str:
+        return variable(dice, self.letters)
 
-    def distinct_word_pairs(self, rng: np.random.Generator, most: int) -> Iterator[str]:
-        firsts, seconds = self.first_words, self.second_words
-        for number in distinct_numbers(rng, len(firsts) * len(seconds), most):
-            yield f"{firsts[number % len(firsts)]}-{seconds[number // len(firsts)]}"
+    def key(self, dice: Dice) -> str:
+        return "-".join([dice.pick(words) for words in self.key_words])
+
+    def distinct_keys(self, rng: np.random.Generator, most: int) -> Iterator[str]:
+        sizes = [len(words) for words in self.key_words]
+        places = [(words, len(words), math.prod(sizes[:n])) for n, words in enumerate(self.key_words)]
+        for number in distinct_numbers(rng, min(math.prod(sizes), 2**31 - 1), most):
+            yield "-".join([words[number // unit % size] for words, size, unit in places])
+
+
+def names_from(nouns: Sequence[str], letters: str) -> Names:
+    """Make names from a short list of nouns. Keys take three, or there would be too few for a long row."""
+    nouns = sorted({noun.lower(): noun for noun in nouns}.values())
+    firsts, lasts = _outer_words(nouns, nouns)
+    return Names([firsts, nouns, lasts], PLACES, letters.upper(), seven_digits)
 
 
 @cache
 def english_names(version: int) -> Names:
     """Version 2 has no word that may trip a content filter, and enough places for a shared context."""
-    halves = _pair_halves()
+    halves = _outer_words(word_list("adjective"), word_list("noun"))
     if version == 1:
-        return Names(*halves, PLACES)
+        return Names(halves, PLACES)
     harsh = set(Path(__file__).with_name("harsh_words.txt").read_text("utf-8").split())
     adjectives, nouns = ([word for word in half if word not in harsh] for half in halves)
     longer = map("".join, product(_PLACE_STARTS, _PLACE_MIDDLES, _PLACE_ENDS))
-    return Names(adjectives, nouns, [*PLACES, *longer])
+    return Names([adjectives, nouns], [*PLACES, *longer])
 
 
 def distinct_numbers(rng: np.random.Generator, below: int, most: int) -> Iterator[int]:
@@ -146,11 +161,10 @@ def _asset(kind: str) -> list[str]:
     return (Path(package.origin).parent / "assets" / f"{kind}list.txt").read_text("utf-8").splitlines()
 
 
-def _pair_halves() -> tuple[list[str], list[str]]:
-    """Halves such that no key lies inside another, as red-cat would in bored-catalog."""
+def _outer_words(firsts: Sequence[str], lasts: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Keep first and last words such that no key lies inside another, as red-cat would in bored-catalog."""
 
-    def without_prefixes(words: list[str]) -> list[str]:
+    def without_prefixes(words: Sequence[str]) -> list[str]:
         return [word for word, following in pairwise([*sorted(words), ""]) if not following.startswith(word)]
 
-    adjectives = [word[::-1] for word in without_prefixes([word[::-1] for word in word_list("adjective")])]
-    return adjectives, without_prefixes(word_list("noun"))
+    return [word[::-1] for word in without_prefixes([word[::-1] for word in firsts])], without_prefixes(lasts)

@@ -125,10 +125,12 @@ class Packer:
                 room -= round(miss * max(1, scale))
         raise NoFitError
 
-    def pad(self, context: PackedContext, frame: Frame, target: int) -> str:
+    def pad(self, context: PackedContext, frame: Frame, target: int, sentences: Sequence[str]) -> str:
         """Short sentences to follow a shared context, so that a shorter question also reaches `target`."""
         gap = target - self.measure(context, frame)
-        closers = _counted_closers(self._tokenizer, Style(before=frame.tail[: frame.pad_at] or SENTENCE_END))
+        closers = _counted_closers(
+            self._tokenizer, Style(before=frame.tail[: frame.pad_at] or SENTENCE_END, closers=sentences)
+        )
         for attempt in range(_ATTEMPTS):
             choices = closers[attempt % len(closers) :] + closers * (1 + max(0, gap) // 32)
             text = "".join(choices[i][0] for i in _subset([size for _, size in choices], gap) or [])
@@ -222,7 +224,7 @@ class Packer:
             if first.stop > 1:
                 rest.insert(0, slice(1, first.stop))
             first = filler.pool.text(filler.ids[0])
-        opening = self._style.opening
+        opening, first = self._style.opening, first.removeprefix(self._style.joint)
         return [opening + first if opening else first.lstrip(), *rest, self._style.ending]
 
 

@@ -192,9 +192,11 @@ class Style:
     """Short pieces that make up the last few tokens when the haystack's own cannot."""
     opening: str = ""
     ending: str = ""
+    joint: str = ""
+    """A mark that stands between pieces. Each begins with it, and the first of a context drops it."""
 
     def set_off(self, text: str) -> str:
-        return (" " if self.lead is None else self.lead) + text + self.trail
+        return (" " if self.lead is None else self.lead) + text.removesuffix(self.joint) + self.trail
 
     def has_usual_ending(self, piece: str) -> bool:
         """Whether the next piece's count holds after this one: punctuation can join a line break."""

@@ -14,12 +14,13 @@ import numpy as np
 
 from ..scorers.registry import get_scorer
 from . import conversation, sharing
-from .checks import MAX_LENGTH, check_puzzle, check_settings, check_whole, knobs_of
+from .checks import MAX_LENGTH, check_language, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
 from .haystacks.choose import cached, choose_haystack
 from .haystacks.haystack import Haystack, HaystackSpec
 from .haystacks.lookalikes import Lookalikes
-from .names import english_names
+from .languages.language import ENGLISH
+from .languages.packs import load_language, words_in
 from .packer import Frame, NoFitError, PackedContext, Packer
 from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
@@ -85,7 +86,10 @@ class RowMaker:
         check_whole("a length", length, 1, MAX_LENGTH)
         check_settings(settings)
         self.task, self.length, self.settings = task_for(task, settings), length, settings
-        self._tokenizer = load_tokenizer(settings.tokenizer)
+        self._tokenizer, language = load_tokenizer(settings.tokenizer), load_language(settings.language)
+        check_language([self.task], language)
+        self._reply_factor = language.reply_factor(self._tokenizer)
+        self._pad_tokens = round(_SHARED_PAD * self._reply_factor)
         self._sizing = settings.sizing.get(f"{self.task.name}@{length}") or settings.sizing.get(
             self.task.name, Sizing(1)
         )
@@ -94,7 +98,7 @@ class RowMaker:
         if self.task.conversation:
             self._tokenizer = conversation.turn_counter(self._tokenizer, self._framed)
         knobs = knobs_of(self.task, settings)
-        self._reply_budget = self.task.reply_budget(knobs, length)
+        self._reply_budget = round(self.task.reply_budget(knobs, length) * self._reply_factor)
         self._room = max(0, self._sizing.our_tokens(length - self._reserve(self._reply_budget)))
         self._identity = [settings.seed, zlib.crc32(self.task.name.encode()), self.task.version, length]
         self._first_depth = self._rng(0, _REDRAWS).random()
@@ -107,7 +111,9 @@ class RowMaker:
             settings.question,
             settings.answer,
             settings.qa_source,
-            english_names(self.task.names_version),
+            language.names(self.task.names_version),
+            language,
+            words_in(language, self.task.section or "", self.task.english),
         )
 
     @cached_property
@@ -132,7 +138,9 @@ class RowMaker:
             fitting = int(puzzles_in_all * self.task.asked_share)
             return sharing.Capacity(fitting, min(fitting, int(puzzles_in_all * share)))
 
-        return cached(("capacity", self.task.name, self.length, repr(self.settings)), 0, measure)
+        return cached(
+            ("capacity", self.task.name, self.length, repr(self.settings), self._spec.language), 0, measure
+        )
 
     def minimum(self) -> int:
         """The shortest length at which rows can be made: a generous bound, from a few sample rows."""
@@ -144,7 +152,9 @@ class RowMaker:
         for group in range(max(2, 12 // sample.questions)):
             puzzles, prompts, packer, _ = sample._draw(group, 0)
             for puzzle, prompt in zip(puzzles, prompts, strict=True):
-                tokens = packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + _SHARED_PAD
+                tokens = (
+                    packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + self._pad_tokens
+                )
                 reserve = self._reserve(self._reply_tokens(puzzle))
                 needs.append(reserve + self._sizing.offset + self._sizing.ratio * tokens * 1.05)
         least = 16 * math.ceil(max(needs) / 16)
@@ -245,9 +255,12 @@ class RowMaker:
         puzzles = together(draws) if together else list(map(self.task.build, draws))
         for puzzle in puzzles:
             check_puzzle(self.task, puzzle)
-        instruction = puzzles[0].instruction or self.task.instruction
+        instruction = puzzles[0].instruction or self._spec.say("instruction")
         template = conversation.TEMPLATE if self.task.conversation else self.settings.template
-        directions, pad_at = self.task.directions, conversation.PAD_AT if self.task.conversation else 0
+        directions, pad_at = (
+            self._spec.say("directions"),
+            conversation.PAD_AT if self.task.conversation else 0,
+        )
         prompts = [lay_out(template, instruction, directions, puzzle.question, pad_at) for puzzle in puzzles]
         planted = [item for puzzle in puzzles for item in (*puzzle.evidence, *puzzle.decoys)]
         return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draws[-1]
@@ -261,8 +274,9 @@ class RowMaker:
                 if self.questions == 1:
                     return _Packed(puzzles, prompts, packer.pack(goals[0][0], fill, goals[0][1]), [""])
                 frame, target = min(goals, key=lambda goal: goal[1] - packer.fixed_tokens(goal[0]))
-                context = packer.pack(frame, fill, target - _SHARED_PAD)
-                return _Packed(puzzles, prompts, context, [packer.pad(context, *goal) for goal in goals])
+                context = packer.pack(frame, fill, target - self._pad_tokens)
+                pads = [packer.pad(context, *goal, self._spec.language.closers) for goal in goals]
+                return _Packed(puzzles, prompts, context, pads)
             except NoFitError:
                 if attempt == 0:
                     self.check_length()
@@ -274,7 +288,7 @@ class RowMaker:
     def _reply_tokens(self, puzzle: Puzzle) -> int:
         """Enough for a chat model's sentence of preamble and a Markdown list."""
         listed = 1 if get_scorer(self.task.scorer).any_one else len(puzzle.outputs)
-        return max(self._reply_budget, 48 + 20 * listed)
+        return max(self._reply_budget, round((48 + 20 * listed) * self._reply_factor))
 
     def _reserve(self, reply_tokens: int) -> int:
         reserve = self.settings.reserve
@@ -320,6 +334,8 @@ class RowMaker:
             meta.setdefault("depth", round(float(puzzle.evidence[0].depth), 3))
         if self.task.name in self.settings.sizing:
             meta |= {"ratio": self._sizing.ratio, "offset": self._sizing.offset}
+        if (language := self._spec.language) is not ENGLISH:
+            meta |= {"language": language.code, "marker": language.marker, "letters": language.letters}
         cell = f"{self.task.name}-{self.length}-s{self.settings.seed}"
         fields = {
             "id": f"{cell}-{index}",
@@ -336,7 +352,7 @@ class RowMaker:
             "depths": packed.context.depths[first : first + len(puzzle.evidence)],
             "answer_prefix": puzzle.answer_prefix,
             "scorer": self.task.scorer,
-            "meta": json.dumps(meta),
+            "meta": json.dumps(meta, ensure_ascii=language is ENGLISH),
             "context_id": f"{cell}-c{group}" if self.questions > 1 else f"{cell}-{index}",
             "context_span": (len(frame.head), len(frame.head) + chars),
             "question_span": (question_at, question_at + len(puzzle.question)),

@@ -60,5 +60,7 @@ class Settings:
     0 also selects each task's first version, which had none."""
     task_versions: Mapping[str, int] = field(default_factory=dict)
     """By task, such as `{"vt": 1}`. By default the latest."""
+    language: str | None = None
+    """The code of a built-in language, or the path of a language file. By default English."""
     haystack_version: int | None = None
     """How your own text is cut. By default 2, which keeps lines of code and JSON records whole."""

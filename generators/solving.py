@@ -9,7 +9,7 @@ from ..scorers.replies import ReplyScore, score_reply
 from .errors import InputError
 from .registry import get_task
 from .row import Row
-from .solvers.needles import solve_worded
+from .solvers.unworded import solve_worded
 
 
 def solve_row(row: Row, context: str) -> list[str] | None:
@@ -18,8 +18,11 @@ def solve_row(row: Row, context: str) -> list[str] | None:
         return None
     latest = get_task(row.task)
     task = next((task for task in latest.earlier if task.version == row.task_version), latest)
-    if task.takes_needle and (needle := read_meta(row.meta).needle) is not None:
-        return solve_worded(context, row.question, needle) if needle else None
+    meta = read_meta(row.meta)
+    if task.takes_needle and meta.needle is not None:
+        return solve_worded(context, row.question, meta) if meta.needle else None
+    if meta.language and task.solve_unworded:
+        return task.solve_unworded(context, row.question, meta)
     return task.solve(context, row.question) if task.solve else None
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..scorers.meta import Meta
 from .dice import Dice
 from .errors import InputError
 from .haystacks.haystack import Haystack, HaystackSpec
+from .languages.language import Words
 from .names import Names
 from .packer import Planted
 from .pool import Filler
@@ -177,6 +179,12 @@ class Task:
     """Draws all the puzzles of one context, if they have parts in common."""
     names_version: int = 1
     """Which lists `Draw.names` has: see `names.english_names`."""
+    words: Words = field(default_factory=dict)
+    """Its English wording, for `HaystackSpec.say`. A language's file has the same keys and slots."""
+    section: str | None = None
+    """Where a language's file has its wording. `None` if it has no form in other languages."""
+    solve_unworded: Callable[[str, str, Meta], list[str]] | None = None
+    """The solver of rows whose wording is not the English of `words`."""
     questions_per_context: int = 1
     takes_needle: bool = False
     """True if `--needle`, `--question` and `--answer` reword it."""
@@ -201,6 +209,10 @@ class Task:
     def takes_lookalikes(self) -> bool:
         """Whether `--lookalikes` applies."""
         return self.takes_haystack and (self.can_share or self.build_lookalike is not None)
+
+    @property
+    def english(self) -> Words:
+        return {"instruction": self.instruction, "directions": self.directions, **self.words}
 
     def revised(self, **changes: Any) -> "Task":
         """The next version. It keeps this one, so that the old rows can still be made."""

@@ -35,6 +35,8 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
         del record["lookalikes"]
     if not record["task_versions"]:
         del record["task_versions"]
+    if not record["language"]:
+        del record["language"]
     if (version := haystack_version(settings)) > 1:
         return record | {"haystack_version": version}
     del record["haystack_version"]

@@ -16,6 +16,7 @@ _NOT_THERE = re.compile(
     r"|^\W*(?:none|unknown|n/a|absent|missing|unanswerable)\W*$"
     r"|nicht gefunden|no (?:se )?encontr|não encontr|non trouv|introuvable|non trovat|не найден"
     r"|未找到|没有找到|找不到|未提及|見つかり?ません|찾을 수 없"
+    r"|नहीं (?:मिल|दी|दिया)|उल्लेख नहीं|لا يوجد|لم أجد|لم يرد|غير (?:موجود|مذكور)|не указан|нет информации"
 )
 _TEXT = r"(?:notes?|text|documents?|context|passages?|files?|attachments?|content)"
 _CANNOT = r"(?:cannot|can not|can't|unable to|not able to|won't(?: be able to)?|will not|do not|don't)"

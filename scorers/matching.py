@@ -9,9 +9,10 @@ from .values import ANY_CODE, NUMBER, NUMBER_NAMES, has_word, shape_of
 
 NOT_FOUND = "NOT FOUND"
 
-_ITEM_BREAK = re.compile(r"[,;:\n|]|\d[.)]|\.\s|\b(?:and|or)\b|\s[-–—•]\s")
+_ITEM_BREAK = re.compile(r"[,;:\n|]|\d[.)]|\.\s|\b(?:and|or|und|et|y|e|и|और|و|및)\b|\s[-–—•]\s")
 _ASIDE = re.compile(r"\([^()]*\)")
-_WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*")
+_LETTERS = r"(?:[^\W\d_]|[\u0900-\u0963\u0981-\u0df3])+"  # the vowel signs of India's scripts are not \w
+_WORD = re.compile(rf"{_LETTERS}(?:[-']{_LETTERS})*")
 _DOTTED = re.compile(r"(?<![\d.])([1-9]\d{0,2})\.(\d{3})(?!\d)")
 
 
@@ -36,7 +37,7 @@ def _share_found(text: str, outputs: Sequence[str]) -> float:
 
 def match_all(answer: str, key: AnswerKey) -> Match:
     found = _share_found(answer.lower(), key.outputs)
-    return Match(found, *_wrong_values(answer, key, shape_of(key.outputs[0])))
+    return Match(found, *_wrong_values(answer, key, key.shape))
 
 
 def _any(answer: str, key: AnswerKey) -> Match:

@@ -26,6 +26,12 @@ class Meta(NamedTuple):
     family: str | None = None
     layout: str | None = None
     """What near-copies are about, and how they are placed."""
+    language: str = ""
+    """The code of the row's language, if that is not English."""
+    marker: str = ""
+    """That language's word for "Answer"."""
+    letters: str = ""
+    """What its variables and coded words are made of."""
     mistyped: tuple[str, ...] = ()
     """Keys whose values are unusable. Rows come from strangers, so those keep their defaults."""
 
@@ -42,6 +48,9 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
+# Other packages' tasks may have used these before we did, so a value that is not text is passed over.
+LATER_KEYS = ("language", "marker", "letters")
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "reply_tokens": lambda value: _whole(value, 1),
     "ratio": lambda value: _number(value, 1e-9),
@@ -51,6 +60,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "chance": lambda value: _number(value, 0, 1),
     "needle": lambda value: "" if value is None else _text(value),
     **dict.fromkeys(("source", "family", "layout"), _text),
+    **dict.fromkeys(LATER_KEYS, lambda value: _text(value) or ""),
 }
 
 

@@ -12,7 +12,7 @@ from .layout import after_marker, statement
 from .mentions import EITHER, GIVEN, VALUE, Masked, V, listed_given, offered, one_list
 from .meta import read_meta
 from .scorer import AnswerKey, Scorer
-from .values import ANY_CODE, ANY_NUMBER, NUMBER, shape_of
+from .values import ANY_CODE, ANY_NUMBER, NUMBER
 
 _EITHER_OR = re.compile(rf"{V},? \(?or (?!so\b)\w|\w,? \(?or {V}|not found\W{{1,3}}or\b", re.I)
 # In a whole reply, "or" may well join other things than candidates, unless it joins names or numbers.
@@ -92,7 +92,7 @@ def final_answer(reply: str, key: AnswerKey, scorer: Scorer) -> FinalAnswer:
 def _shape(key: AnswerKey, scorer: Scorer) -> re.Pattern[str] | None:
     if scorer.any_one:
         return None
-    shape = shape_of(key.outputs[0])
+    shape = key.shape
     if (scorer.reworded or not shape) and NUMBER.fullmatch(key.outputs[0]):
         return ANY_NUMBER
     return shape or (ANY_CODE if scorer.verbatim or scorer.reworded else None)

@@ -1,10 +1,12 @@
 """Score one reply: remove its thinking, fold its typography, find its final answer, and compare."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from .absence import refuses, says_not_there
 from .echo import is_echo
+from .meta import read_meta
 from .overlap import exact_match_and_f1, recall
 from .reading import final_answer, plain_answer
 from .registry import get_scorer
@@ -68,7 +70,10 @@ def score_reply(
     if not outputs:
         raise ValueError("there is no right answer to score against: fill in `outputs`")
     whole, reply = reply, visible_text(reply.lstrip() if thought_apart else reply)
-    text, key = fold(reply, outputs), AnswerKey(fold_all(outputs), fold_all(distractors), meta)
+    text, key = (
+        _with_our_marker(fold(reply, outputs), meta),
+        AnswerKey(fold_all(outputs), fold_all(distractors), meta),
+    )
     if not all(key.outputs):  # an answer such as "*" is nothing but typography
         text, key = reply, AnswerKey(outputs, distractors, meta)
     answer = plain_answer(text, key) or final_answer(text, key, rules)
@@ -100,6 +105,12 @@ def score_reply(
         found = max(found, recall(text, key.outputs, any_one=rules.any_one))
     exact_match, f1 = exact_match_and_f1(answer.text, key.outputs) if rules.any_one else (None, None)
     return ReplyScore(found, strict, fault, exact_match, f1, match.invented, unclear=unclear)
+
+
+def _with_our_marker(text: str, meta: str) -> str:
+    """A user's language may have a word for "Answer:" that the rules do not know."""
+    marker = '"marker"' in meta and read_meta(meta).marker
+    return re.sub(rf"(?i){re.escape(marker)} ?:", " Answer:", text).strip() if marker else text
 
 
 def _fault(reply: str, answer: str, key: AnswerKey, match: Match, cut_off: bool) -> Fault:

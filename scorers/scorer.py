@@ -1,10 +1,12 @@
 """What a scorer is: a comparison of a final answer with the right one, and what it needs declared."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .meta import parse_meta, read_meta
+from .values import shape_in, shape_of
 
 
 class AnswerKey(NamedTuple):
@@ -23,6 +25,12 @@ class AnswerKey(NamedTuple):
     def given(self) -> set[str]:
         """Values that a right reply may name besides its answer, in lower case."""
         return {value.lower() for value in read_meta(self.meta).given}
+
+    @property
+    def shape(self) -> re.Pattern[str] | None:
+        """A pattern for other values that look like the answer, or `None` for a plain phrase."""
+        value = self.outputs[0]
+        return shape_of(value) if value.isascii() else shape_in(value, read_meta(self.meta).letters)
 
 
 class Match(NamedTuple):

@@ -10,10 +10,27 @@ _CHARACTERS = str.maketrans(
     | dict.fromkeys("“”„‟«»「」", '"')
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\ufe0f")
     | dict.fromkeys("\u2028\u2029\x85", "\n")
+    | dict.fromkeys("\u061c\u0640\u202a\u202b\u202c\u2066\u2067\u2068\u2069")  # direction marks and tatweel
+    | {
+        "।": ". ",
+        "॥": ". ",
+        "،": ", ",
+        "؛": "; ",
+        "؟": "?",
+        "٬": ",",
+        "٫": ".",
+        "・": ", ",
+        "『": '"',
+        "』": '"',
+    }
     | {"。": ". ", "、": ", ", "•": "-", "→": "->", "İ": "I"}  # that I would grow longer in lower case
 )
 _PAUSE = re.compile(r"—(?=[A-Za-z][a-z]*[ ,'’])")  # an em dash between words, and not inside a code
 _FOREIGN_DIGIT = re.compile(r"(?![0-9])\d")
+_HAN_DIGITS = re.compile("[〇零一二三四五六七八九]{5,}")
+_FROM_HAN = str.maketrans("〇零一二三四五六七八九", "00123456789")
+_MYRIADS = re.compile(r"(?<![\d.,])(\d{1,4}) ?[万萬만] ?(\d,\d{3}|\d{1,4})(?![\d万萬만千천])")
+_ARABIC_AND = re.compile(r"(?<![\w-])و+(?=\w)")  # it is written as part of the word after it
 _JSON_ESCAPE = re.compile(r"\\u(?!d[89a-f])([0-9a-f]{4})", re.I)
 _MATH = re.compile(r"\$(\\[^$]{0,2000})\$")
 _LATEX_TEXT = re.compile(r"\\(?:text|math)[a-z]{0,4}\{([^{}]*)\}")
@@ -54,6 +71,8 @@ def fold(text: str, apart: Collection[str] = ()) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _PAUSE.sub(" - ", text)).translate(_CHARACTERS)
         text = _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), text)
+        text = _ARABIC_AND.sub("", _HAN_DIGITS.sub(lambda digits: digits[0].translate(_FROM_HAN), text))
+        text = _MYRIADS.sub(lambda number: number[1] + number[2].replace(",", "").zfill(4), text)
     if "<" in text:
         text = _HTML.sub("", text).replace("<br>", "\n")
     if "  " in text or not text.isprintable():

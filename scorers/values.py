@@ -25,8 +25,8 @@ def places(text: str, word: str) -> Iterator[int]:
     start = text.find(word) if word else -1
     while start >= 0:
         end = start + len(word)
-        joined_before = start > 0 and _joins(text[start - 1]) and _joins(word[0])
-        whole = not joined_before and not (end < len(text) and _joins(text[end]) and _joins(word[-1]))
+        joined_before = start > 0 and _joined(text[start - 1], word[0])
+        whole = not joined_before and not (end < len(text) and _joined(text[end], word[-1]))
         if whole:
             yield start
         start = text.find(word, end if whole else start + 1)
@@ -41,6 +41,11 @@ def has_word(text: str, word: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
+def _joined(outer: str, inner: str) -> bool:
+    """Say whether two characters side by side are of one word. Arabic joins prepositions to numbers."""
+    return _joins(outer) and _joins(inner) and (outer.isascii() or outer < "\u0590" or not inner.isascii())
+
+
 def _joins(character: str) -> bool:
     # Scripts from Thai onwards (but for the Latin and Greek extensions) put no space around a word.
     return character.isalnum() and (character < "\u0e00" or "\u1e00" <= character < "\u2000")
@@ -58,6 +63,17 @@ def shape_of(value: str) -> re.Pattern[str] | None:
         return _whole(f"(?i:{_UUID})")
     letters = r"\d" if match["digits"] else "[A-Z]" if match["capitals"] else "[0-9a-f]"
     return _whole(f"(?!FINAL|FOUND|VALUE){letters}{{{len(value)}}}")
+
+
+def shape_in(value: str, letters: str) -> re.Pattern[str] | None:
+    """Return a pattern for the variables of a row in another script, if the value is one."""
+    return _run_of(letters) if len(value) == 5 and set(value) <= set(letters) else None
+
+
+@cache
+def _run_of(letters: str) -> re.Pattern[str]:
+    letter = f"[{re.escape(letters)}]"
+    return re.compile(f"(?<!{letter}){letter}{{5}}(?!{letter})")
 
 
 @cache

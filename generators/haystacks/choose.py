@@ -25,7 +25,8 @@ def choose_haystack(
         return cached(
             (default, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: default(spec)
         )
-    name, plain = settings.haystack or default, HaystackSpec(spec.tokenizer, spec.seed, spec.size)
+    name = settings.haystack or default
+    plain = HaystackSpec(spec.tokenizer, spec.seed, spec.size, language=spec.language)
     if name in _BUILT_IN:
         return cached((name, plain), spec.size, lambda: _BUILT_IN[name](plain))
     how = name, settings.repeat_haystack, haystack_version(settings)

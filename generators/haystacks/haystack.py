@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..languages.language import ENGLISH, Language, Words
+from ..languages.packs import SLOT
 from ..names import Names, english_names
 from ..pool import Filler, Ints, Pool, Style, counted, ranges
 from ..settings import Knob
@@ -33,6 +35,9 @@ class HaystackSpec:
     answer: str | None = None
     qa_source: str | None = None
     names: Names = field(default_factory=lambda: english_names(1))
+    language: Language = ENGLISH
+    words: Words = field(default_factory=dict, compare=False)
+    """The task's wording in that language."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.size, zlib.crc32(purpose.encode())])
@@ -41,6 +46,24 @@ class HaystackSpec:
     def pool_tokens(self) -> int:
         """More than any row takes, so that rows differ in their text as well as in its order."""
         return self.size + self.size // 16 + 16_384
+
+    def enough(self, pieces: Iterable[tuple[str, int]]) -> Iterator[tuple[str, int]]:
+        """Take counted pieces until they fill a pool."""
+        total = 0
+        for piece in pieces:
+            yield piece
+            total += piece[1]
+            if total >= self.pool_tokens:
+                return
+
+    def say(self, name: str, /, **slots: object) -> str:
+        """Return one text of the task's wording, with these slots filled."""
+        return filled(str(self.words[name]), **slots)
+
+
+def filled(text: str, /, **slots: object) -> str:
+    """Fill the slots in one pass. Any other braces stay as they are."""
+    return SLOT.sub(lambda slot: str(slots.get(slot[1], slot[0])), text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,14 +102,5 @@ def shuffled_pages(pool: Pool, starts: Ints) -> Callable[[np.random.Generator, i
 
 def of_lines(spec: HaystackSpec, lines: Iterable[str], style: Style) -> Haystack:
     """A haystack of distinct lines whose keys and values all belong to the filler."""
-
-    def enough() -> Iterator[tuple[str, int]]:
-        total = 0
-        for piece in counted(map(style.set_off, lines), spec.tokenizer, style.before):
-            yield piece
-            total += piece[1]
-            if total >= spec.pool_tokens:
-                return
-
-    pool = Pool(enough(), spec.tokenizer)
+    pool = Pool(spec.enough(counted(map(style.set_off, lines), spec.tokenizer, style.before)), spec.tokenizer)
     return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, belongs_to_filler)

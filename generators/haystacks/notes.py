@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..dice import Dice
 from ..pool import Ints, Pool, counted
 from ..tokenizer import Tokenizer
+from .composed_notes import composed_notes
 from .haystack import Haystack, HaystackSpec, shuffled_pages
 from .phrases import BODY, BY_TRADE, OPENERS, SLOTS, TRADES
 
@@ -21,6 +22,8 @@ _BATCH = 40_000  # paragraphs made at once, to bound memory
 
 
 def notes(spec: HaystackSpec) -> Haystack:
+    if spec.language.notes:
+        return composed_notes(spec)
     openers: list[NDArray[np.bool_]] = []
 
     def sentences() -> Iterator[tuple[str, int]]:

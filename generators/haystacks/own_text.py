@@ -1,6 +1,8 @@
 """A user's own text as the haystack: a file, a folder or a `datasets` source, in any language."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,20 +24,7 @@ def own_text(spec: HaystackSpec, source: str, repeat: bool, version: int) -> Hay
     text = read_source(source, spec.pool_tokens * _CHARS_A_TOKEN)
     pieces = list((boundaries.sentences if version == 1 else boundaries.pieces)("\n\n" + text))
     style = _ON_ITS_OWN_LINE if version > 1 and boundaries.is_structured(text) else Style(lead=None)
-
-    def in_context() -> Iterator[tuple[str, int]]:
-        """Each piece is counted after its real neighbour, since the text may end a sentence in any way."""
-        total = 0
-        for number, piece in enumerate(pieces):
-            count = spec.tokenizer.count_after(pieces[number - 1], piece)
-            yield piece, count
-            total += count
-            if total >= spec.pool_tokens:
-                return
-
-    pool = Pool(in_context(), spec.tokenizer, checked=None)
-    # Rows wrap round from the last piece to the first.
-    pool.tokens[0] = spec.tokenizer.count_after(pieces[len(pool) - 1], pieces[0])
+    style, pool = replace(style, closers=spec.language.closers), pool_in_order(spec, pieces)
     total = int(pool.tokens.sum())
     searchable = "".join(pieces[: len(pool)]).lower()
 
@@ -49,6 +38,15 @@ def own_text(spec: HaystackSpec, source: str, repeat: bool, version: int) -> Hay
         return Filler(pool, (np.arange(count) + rng.integers(len(pool))) % len(pool))
 
     return Haystack(fill, style, lambda value: value.lower() in searchable)
+
+
+def pool_in_order(spec: HaystackSpec, pieces: Sequence[str]) -> Pool:
+    """Count each piece after its real neighbour, since a user's text may end a piece in any way."""
+    counts = map(spec.tokenizer.count_after, chain(pieces[-1:], pieces), pieces)
+    pool = Pool(spec.enough(zip(pieces, counts, strict=True)), spec.tokenizer, checked=None)
+    # Rows wrap round from the last piece to the first.
+    pool.tokens[0] = spec.tokenizer.count_after(pieces[len(pool) - 1], pieces[0])
+    return pool
 
 
 def read_source(source: str, most_chars: int) -> str:

@@ -3,7 +3,11 @@ import re
 
 
 def solve(context: str, question: str) -> list[str]:
-    top, *path = re.findall(r"path (\S+)\?", question)[0].split(".")
+    return values_at(context, re.findall(r"path (\S+)\?", question)[0])
+
+
+def values_at(context: str, dotted: str) -> list[str]:
+    top, *path = dotted.split(".")
     values = []
     for match in re.finditer(rf'"{re.escape(top)}": ', context):
         try:

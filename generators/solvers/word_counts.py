@@ -1,16 +1,17 @@
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping
 
 
 def solve_listed(context: str, question: str) -> list[str]:
-    return _most_often(re.findall(r"\d\. ([a-z]+)", context), question)
+    return most_often(re.findall(r"\d\. ([a-z]+)", context), question)
 
 
 def solve_coded(context: str, question: str) -> list[str]:
-    return _most_often([word for word in context.split() if len(word) == 6 and word.isalpha()], question)
+    return most_often([word for word in context.split() if len(word) == 6 and word.isalpha()], question)
 
 
-def _most_often(words: list[str], question: str) -> list[str]:
+def most_often(words: Iterable[str] | Mapping[str, int], question: str) -> list[str]:
     """A tie for the last place returns every word in it, which `verify` then sees as a wrong count."""
     number = re.search(r"\d+", question)
     ranked = Counter(words).most_common()

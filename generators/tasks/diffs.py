@@ -50,7 +50,7 @@ def _commit(dice: Dice) -> str:
 def _path(draw: Draw) -> str:
     def make(dice: Dice) -> str:
         folder = dice.pick(("app", "core", "jobs", "lib", "web"))
-        return f"{folder}/{draw.names.word_pair(dice).replace('-', '_')}.py"
+        return f"{folder}/{draw.names.key(dice).replace('-', '_')}.py"
 
     return draw.fresh(make)
 

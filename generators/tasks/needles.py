@@ -13,17 +13,27 @@ from ..errors import InputError
 from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..pool import Style
 from ..solvers.needles import solve
+from ..solvers.unworded import solve_needles
 from ..task import Dial, Draw, Puzzle, Task
+
+_WORDS = {
+    "plain_instruction": "Read the text below. A question about it follows.",
+    "needle": "The vault {noun} for {key} is {value}.",
+    "needle_of_several": "One vault {noun} for {key} is {value}.",
+    "question": "What is the vault {noun} for {key}?",
+    "question_all": "What are all the vault {noun}s for {key}?",
+    "prefix": "The vault {noun} for {key} is",
+    "prefix_all": "The vault {noun}s for {key} are",
+}
 
 
 def _maker(spec: HaystackSpec, kind: str) -> Callable[[Dice], str]:
-    return {"words": spec.names.word_pair, "numbers": names.seven_digits, "uuids": names.uuid}[kind]
+    return {"words": spec.names.key, "numbers": names.seven_digits, "uuids": names.uuid}[kind]
 
 
 def _needle(spec: HaystackSpec) -> str:
-    knobs = dict(spec.knobs)
-    article = "The" if knobs["values"] == 1 else "One"
-    return spec.needle or f"{article} vault {_noun(spec)} for {{key}} is {{value}}."
+    name = "needle" if dict(spec.knobs)["values"] == 1 else "needle_of_several"
+    return spec.needle or spec.say(name, noun=_noun(spec), key=spec.language.quoted("{key}"))
 
 
 def _noun(spec: HaystackSpec) -> str:
@@ -46,9 +56,13 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
     sentences = [_write(needle, key, value) for key, own in zip(keys, values, strict=True) for value in own]
     flat, wanted = [value for own in values for value in own], asked * knobs["values"]
 
-    named = keys[0] if asked == 1 else f"{', '.join(keys[: asked - 1])} and {keys[asked - 1]}"
-    what = f"vault {_noun(spec)}{'s' if wanted > 1 else ''} for {named}"
-    question = f"What is the {what}?" if wanted == 1 else f"What are all the {what}?"
+    named = spec.language.listed(
+        [key if spec.question else spec.language.quoted(key) for key in keys[:asked]]
+    )
+    plural = "_all" if wanted > 1 else ""
+    question, prefix = (
+        spec.say(name + plural, noun=_noun(spec), key=named) for name in ("question", "prefix")
+    )
     meta: dict[str, object] = {"given": keys[:asked]}
     if count > wanted == 1 and in_prose:
         meta["chance"] = 1 / count
@@ -61,8 +75,8 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
         distractors=flat[wanted:],
         evidence=draw.plant(sentences[:wanted]),
         decoys=draw.scatter(sentences[wanted:]),
-        answer_prefix="" if spec.question else f"The {what} {'is' if wanted == 1 else 'are'}",
-        instruction="Read the text below. A question about it follows." if spec.needle else None,
+        answer_prefix="" if spec.question else prefix,
+        instruction=spec.say("plain_instruction") if spec.needle else None,
         meta=meta,
     )
 
@@ -88,7 +102,9 @@ def _all_needles(spec: HaystackSpec) -> Haystack:
     keys = _distinct(spec, str(knobs["key_kind"]), spec.rng("keys"), most)
     values = _distinct(spec, str(knobs["value_kind"]), spec.rng("values"), most)
     lines = (_write(needle, key, value) for key, value in zip(keys, values, strict=False))
-    haystack = of_lines(spec, lines, Style(lead="\n", before=_write(needle, "a", "1")[-2:]))
+    haystack = of_lines(
+        spec, lines, Style(lead="\n", before=_write(needle, "a", "1")[-2:], closers=spec.language.closers)
+    )
     return replace(haystack, may_hold=lambda text: not _is_uuid(text) and belongs_to_filler(text))
 
 
@@ -100,7 +116,7 @@ def _distinct(spec: HaystackSpec, kind: str, rng: np.random.Generator, most: int
     if kind == "uuids":  # with 122 random bits, two never collide
         return map(names.uuid, repeat(Dice(rng)))
     if kind == "words":
-        texts = spec.names.distinct_word_pairs(rng, most)
+        texts = spec.names.distinct_keys(rng, most)
     else:
         texts = (str(number + 1_000_000) for number in names.distinct_numbers(rng, 9_000_000, most))
     return filter(belongs_to_filler, texts)
@@ -119,6 +135,9 @@ def _task(name: str, summary: str, haystack: str | None = "notes", **defaults: i
         summary=summary,
         build=partial(_build, haystack is not None),
         solve=solve,
+        words=_WORDS,
+        section="needles",
+        solve_unworded=solve_needles,
         instruction="Vault records are hidden in the text below. A question about them follows.",
         directions="",
         haystack=haystack or _all_needles,

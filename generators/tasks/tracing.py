@@ -6,42 +6,56 @@ from functools import partial
 from itertools import pairwise
 
 from .. import names
+from ..haystacks.haystack import filled
 from ..packer import Planted
 from ..solvers.tracing import solve
+from ..solvers.unworded import solve_tracing
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
-_PLAIN = ("Let {0} = {1}.",), ("Let {0} = {1}.",)
-_PROSE = (
-    (
-        "The setting {0} was given the value {1}.",
-        "We entered {1} as the value of the setting {0}.",
-        "After the review, the setting {0} was fixed at {1}.",
+_PLAIN = {
+    "instruction": (
+        "Assignments to variables are hidden in the text below. A variable can take a number, or the value "
+        'of another variable. For example, after "{example}" the variables that hold {value} are {names}.'
     ),
-    (
-        "The setting {0} takes its value from {1}.",
-        "We copied the value of {1} into the setting {0}.",
-        "After the review, the setting {0} was made equal to {1}.",
+    "given": ("Let {name} = {source}.",),
+    "copied": ("Let {name} = {source}.",),
+    "question": "Which variables hold the value {value}? Name all {count} of them, and nothing else.",
+    "prefix": "The {count} variables that hold {value} are",
+}
+_PROSE = {
+    "given": (
+        "The setting {name} was given the value {source}.",
+        "We entered {source} as the value of the setting {name}.",
+        "After the review, the setting {name} was fixed at {source}.",
     ),
-)
-_Wording = tuple[Sequence[str], Sequence[str]]
+    "copied": (
+        "The setting {name} takes its value from {source}.",
+        "We copied the value of {source} into the setting {name}.",
+        "After the review, the setting {name} was made equal to {source}.",
+    ),
+    "question": "Which settings hold the value {value}, whether it was entered directly or passed on?",
+}
 
 
-def _chain(draw: Draw, hops: int, wording: _Wording) -> tuple[str, list[str], list[str]]:
+def _chain(draw: Draw, hops: int) -> tuple[str, list[str], list[str]]:
     """A value, the names that come to hold it, and the sentences that say so."""
     value = draw.fresh(names.five_digits)
-    chain = [draw.fresh(names.variable) for _ in range(hops + 1)]
-    copies = [draw.pick(wording[1]).format(name, source) for source, name in pairwise(chain)]
-    return value, chain, [draw.pick(wording[0]).format(chain[0], value), *copies]
+    chain = [draw.fresh(draw.names.variable) for _ in range(hops + 1)]
+    words = draw.spec.words
+    copies = [
+        filled(draw.pick(words["copied"]), name=name, source=source) for source, name in pairwise(chain)
+    ]
+    return value, chain, [filled(draw.pick(words["given"]), name=chain[0], source=value), *copies]
 
 
 def _chains(
-    draw: Draw, hops: int, wording: _Wording, spread: bool
+    draw: Draw, hops: int, spread: bool
 ) -> tuple[str, list[str], list[Planted], list[Planted], list[str]]:
     """`spread` places each chain's sentences anywhere, as RULER does. Else all follow a chosen depth."""
-    value, chain, sentences = _chain(draw, hops, wording)
+    value, chain, sentences = _chain(draw, hops)
     decoys, distractors = [], []
     for _ in range(draw.knobs["chains"] - 1):
-        _, other, other_sentences = _chain(draw, hops, wording)
+        _, other, other_sentences = _chain(draw, hops)
         if spread:
             decoys += replace(draw, grid=0).spread(other_sentences)
         else:
@@ -51,32 +65,34 @@ def _chains(
 
 
 def _build_plain(draw: Draw, spread: bool = False) -> Puzzle:
-    value, chain, evidence, decoys, distractors = _chains(draw, draw.knobs["hops"], _PLAIN, spread)
-    shown_value, shown, sentences = _chain(draw, 2, _PLAIN)
+    value, chain, evidence, decoys, distractors = _chains(draw, draw.knobs["hops"], spread)
+    shown_value, shown, sentences = _chain(draw, 2)
+    language = draw.spec.language
     return Puzzle(
-        instruction=(
-            "Assignments to variables are hidden in the text below. A variable can take a number, or the "
-            f'value of another variable. For example, after "{" ".join(sentences)}" the variables that hold '
-            f"{shown_value} are {', '.join(shown)}."
+        instruction=draw.spec.say(
+            "instruction",
+            example=language.space.join(sentences),
+            value=shown_value,
+            names=language.comma.join(shown),
         ),
-        question=f"Which variables hold the value {value}? Name all {len(chain)} of them, and nothing else.",
+        question=draw.spec.say("question", value=value, count=len(chain)),
         outputs=chain,
         evidence=evidence,
         decoys=decoys,
         distractors=[*shown, *distractors],
-        answer_prefix=f"The {len(chain)} variables that hold {value} are",
+        answer_prefix=draw.spec.say("prefix", value=value, count=len(chain)),
     )
 
 
 def _build_interleaved(draw: Draw, spread: bool = False) -> Puzzle:
-    return _interleaved(draw, *_chains(draw, 4, _PROSE, spread))
+    return _interleaved(draw, *_chains(draw, 4, spread))
 
 
 def _build_interleaved_together(draws: Sequence[Draw]) -> list[Puzzle]:
     """Ask about one chain for each draw. Unasked chains make up the number that the knob gives."""
     first = draws[0]
-    asked = [_chain(draw, 4, _PROSE) for draw in draws]
-    unasked = [_chain(first, 4, _PROSE) for _ in range(first.knobs["chains"] - len(draws))]
+    asked = [_chain(draw, 4) for draw in draws]
+    unasked = [_chain(first, 4) for _ in range(first.knobs["chains"] - len(draws))]
     decoys = [item for _, _, sentences in unasked for item in replace(first, grid=0).spread(sentences)]
     puzzles = []
     for draw, (value, chain, sentences) in zip(draws, asked, strict=True):
@@ -87,14 +103,14 @@ def _build_interleaved_together(draws: Sequence[Draw]) -> list[Puzzle]:
 
 
 def _build_lone_chain(draw: Draw) -> Puzzle:
-    return Puzzle(question="", outputs=[], decoys=draw.spread(_chain(draw, 4, _PROSE)[2]))
+    return Puzzle(question="", outputs=[], decoys=draw.spread(_chain(draw, 4)[2]))
 
 
 def _interleaved(
     draw: Draw, value: str, chain: list[str], evidence: list[Planted], decoys: list[Planted], wrong: list[str]
 ) -> Puzzle:
     return Puzzle(
-        question=f"Which settings hold the value {value}, whether it was entered directly or passed on?",
+        question=draw.spec.say("question", value=value),
         outputs=chain,
         evidence=evidence,
         decoys=decoys,
@@ -108,6 +124,9 @@ TASKS = [
         name="vt",
         summary="Name every variable in a chain of assignments",
         build=_build_plain,
+        words=_PLAIN,
+        section="vt",
+        solve_unworded=solve_tracing,
         solve=solve,
         directions="",
         haystack="noise",
@@ -123,6 +142,9 @@ TASKS = [
         name="vt_chains",
         summary="Trace one value among many interleaved chains",
         build=_build_interleaved,
+        words=_PROSE,
+        section="vt_chains",
+        solve_unworded=solve_tracing,
         solve=solve,
         directions=f"{FINAL_LINE} the names of all those settings and no others.",
         reply_tokens=384,

@@ -10,41 +10,47 @@ import numpy as np
 
 from ..errors import InputError
 from ..haystacks.haystack import Haystack, HaystackSpec
-from ..names import word_list
+from ..haystacks.vocabulary import is_long_enough, shortest_for_many, vocabulary
 from ..packer import NoFitError
 from ..pool import Filler, Ints, Pool, Style, counted
+from ..solvers import unworded
 from ..solvers.word_counts import solve_coded, solve_listed
 from ..task import Dial, Draw, Puzzle, Task
 
-_STYLE = Style(
-    closers=(
-        "There is nothing more after this.",
-        "That is all of it.",
-        "It ends here.",
-        "The end.",
-        "Done.",
-        "End.",
-    )
+_CLOSERS = (
+    "There is nothing more after this.",
+    "That is all of it.",
+    "It ends here.",
+    "The end.",
+    "Done.",
+    "End.",
 )
 _DISTRACTORS = 20
-_LETTERS = np.array(list("bcdfghjklmnpqrstvwxz"))  # with no vowels, a code never spells a word
 
-# Words of the prompt and of a polite reply, which must never count for or against a model.
-_TAKEN_WORDS = """
-    above all analysis answer appear are based below being can common count done each end entry
-    example following for frequency frequent give given help here hope item know let list more most name need
-    note nothing number numbered occur occurrence often one order other provide question rank repeat reply
-    rest result sure ten text that the there these this three time times top total twice two which word"""
+_COMMON = {
+    "instruction": (
+        "In the numbered list below, a few words occur more often than all the rest. For example, in "
+        '"{example}" the two that occur most often are {first} and {second}.'
+    ),
+    "question": "Name the {count} words that occur most often in the long list above, and nothing else.",
+    "question_one": "Name the word that occurs most often in the long list above, and nothing else.",
+    "prefix": "The {count} words that occur most often are",
+    "prefix_one": "The word that occurs most often is",
+}
+_FREQUENT = {
+    "question": "Ignoring the dots, name the {count} coded words that occur most often, and nothing else.",
+    "question_one": "Ignoring the dots, name the coded word that occurs most often, and nothing else.",
+    "prefix": "The {count} coded words that occur most often are",
+    "prefix_one": "The coded word that occurs most often is",
+}
 
-# Harmless alone, but not in every compound.
-_NEVER_JOINED = """
-    abuse baby black bottom boy breast brown child crotch dead death dirty gay girl gun hate hole
-    infant jew kid kill kitten lady lick man murder naked nude race rape sexy slave son suck teen thigh
-    victim virgin white wife woman yellow young youth"""
+
+def _own_filler(spec: HaystackSpec) -> Haystack:
+    return Haystack(None, Style(closers=spec.language.closers_or(_CLOSERS)))
 
 
-def _own_filler(_: HaystackSpec) -> Haystack:
-    return Haystack(None, _STYLE)
+def _counting(spec: HaystackSpec, name: str, count: int) -> str:
+    return spec.say(name if count > 1 else f"{name}_one", count=count)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +66,11 @@ class _Lexicon:
 
     def stands_alone(self, number: int) -> bool:
         """Recall looks for substrings, so an answer must not be part of any other word."""
-        word = self.word(number)
-        return len(word) > 4 and self.text.count(word) == 1
+        return self.text.count(self.word(number)) == 1
 
 
 @lru_cache(maxsize=1)
-def _lexicon(spec: HaystackSpec, rare: int) -> _Lexicon:
+def _lexicon(spec: HaystackSpec, room: int, rare: int, answers: int) -> _Lexicon:
     def numbers() -> Iterator[tuple[str, int]]:
         left = spec.size  # a word takes at least one more token
         for piece in counted((f" {n}." for n in range(1, spec.size)), spec.tokenizer, "word"):
@@ -74,38 +79,25 @@ def _lexicon(spec: HaystackSpec, rare: int) -> _Lexicon:
             if left < 0:
                 return
 
-    # An item takes at least three tokens, and four once its number has four digits.
-    text = " " + " ".join(_vocabulary(spec, (spec.size // 4 + 1000) // rare))
+    text = " " + " ".join(vocabulary(spec, room, rare, 4 * answers + 16))
     words = text.count(" ")
-    pieces = counted((match[0] for match in re.finditer(r" \w+", text)), spec.tokenizer)
+    pieces = counted((match[0] for match in re.finditer(r" \S+", text)), spec.tokenizer)
     return _Lexicon(Pool(chain(pieces, numbers()), spec.tokenizer), words, text)
 
 
-def _vocabulary(spec: HaystackSpec, wanted: int) -> list[str]:
-    """Real words, then as many made-up compounds of two short ones (lampfrog) as the length needs."""
-    real = sorted({*word_list("noun"), *word_list("adjective"), *word_list("verb")} - {*_TAKEN_WORDS.split()})
-    real = [word for word in real if len(word) <= 12]
-    unsafe = set(_NEVER_JOINED.split())
-    short = [word for word in real if len(word) <= 6 and word not in unsafe]
-    more = max(0, wanted - len(real))
-    if more > len(short) ** 2:
-        raise InputError("cwe has too few words for this length: raise cwe.rare_count or shorten it")
-    pairs = spec.rng("compounds").choice(len(short) ** 2, more, replace=False)
-    return list(dict.fromkeys(chain(real, (short[n // len(short)] + short[n % len(short)] for n in pairs))))
-
-
 def _build_common(draw: Draw) -> Puzzle:
-    knobs, rng = draw.knobs, draw.rng
-    usual = (30, 3) if draw.length >= 4096 else (6, 1)
+    spec, knobs, rng = draw.spec, draw.knobs, draw.rng
+    usual = (30, 3) if draw.length >= shortest_for_many(spec) else (6, 1)
     common, rare = knobs["common_count"] or usual[0], knobs["rare_count"] or usual[1]
     if common <= rare:
         raise InputError(f"cwe.common_count ({common}) must be above cwe.rare_count ({rare})")
-    lexicon = _lexicon(
-        HaystackSpec(draw.spec.tokenizer, draw.spec.seed, min(draw.spec.size, 4 * max(4096, draw.length))),
-        rare,
-    )
+    size = min(spec.size, 4 * max(4096, draw.length))
+    plain = HaystackSpec(spec.tokenizer, spec.seed, size, language=spec.language)
+    lexicon = _lexicon(plain, draw.room, rare, knobs["words"])
     pool, order = lexicon.pool, rng.permutation(lexicon.words).astype(np.intc)
-    unique = (at for at, n in enumerate(order) if lexicon.stands_alone(n))
+    unique = (
+        at for at, n in enumerate(order) if is_long_enough(spec, lexicon.word(n)) and lexicon.stands_alone(n)
+    )
     picked = [next(unique) for _ in range(knobs["words"])]
     answers = order[picked]
     shown, others = np.split(np.delete(order, picked), [4])
@@ -127,17 +119,13 @@ def _build_common(draw: Draw) -> Puzzle:
 
     a, b, c, d = (lexicon.word(n) for n in shown)
     example = " ".join(f"{n}. {word}" for n, word in enumerate([a, b, c, a, d, c, a, c], 1))
-    what = f"{len(answers)} words that occur" if len(answers) > 1 else "word that occurs"
     least = np.concatenate([frequent, np.repeat(others[: 2 * len(answers)], rare)])
     return Puzzle(
-        instruction=(
-            "In the numbered list below, a few words occur more often than all the rest. For example, in "
-            f'"{example}" the two that occur most often are {a} and {c}.'
-        ),
-        question=f"Name the {what} most often in the long list above, and nothing else.",
+        instruction=spec.say("instruction", example=example, first=a, second=c),
+        question=_counting(spec, "question", len(answers)),
         outputs=[lexicon.word(n) for n in answers],
         distractors=[a, c, *(lexicon.word(n) for n in others[: min(len(answers), _DISTRACTORS)])],
-        answer_prefix=f"The {what} most often {'are' if len(answers) > 1 else 'is'}",
+        answer_prefix=_counting(spec, "prefix", len(answers)),
         fill=fill,
         least_fill=int(cost(least)[-1]) * len(least) // min(len(least), len(numbering)),
     )
@@ -147,8 +135,9 @@ def _build_frequent(draw: Draw) -> Puzzle:
     asked, alpha, rng = draw.knobs["words"], draw.knobs["alpha"], draw.rng
     # Words whose count would round down to nothing are not worth making.
     ranks = max(asked + 3, min(draw.length // 50, int((draw.length / 2) ** (1 / alpha))))
-    letters = rng.integers(0, len(_LETTERS), (2 * ranks + 8, 6))
-    words = ["...", *list(dict.fromkeys(_LETTERS[letters].view("U6").ravel().tolist()))[: ranks - 1]]
+    alphabet = np.array(list(draw.names.letters.lower()))  # with no vowels, a code never spells a word
+    letters = rng.integers(0, len(alphabet), (2 * ranks + 8, 6))
+    words = ["...", *list(dict.fromkeys(alphabet[letters].view("U6").ravel().tolist()))[: ranks - 1]]
     pool = Pool(
         counted((f" {word}" for word in words), draw.spec.tokenizer, "word"), draw.spec.tokenizer, checked=16
     )
@@ -166,12 +155,11 @@ def _build_frequent(draw: Draw) -> Puzzle:
         rng.shuffle(ids)
         return Filler(pool, ids, whole=True)
 
-    what = f"{asked} coded words that occur" if asked > 1 else "coded word that occurs"
     return Puzzle(
-        question=f"Ignoring the dots, name the {what} most often, and nothing else.",
+        question=_counting(draw.spec, "question", asked),
         outputs=words[1 : asked + 1],
         distractors=words[asked + 1 : asked + 1 + _DISTRACTORS],
-        answer_prefix=f"The {what} most often {'are' if asked > 1 else 'is'}",
+        answer_prefix=_counting(draw.spec, "prefix", asked),
         fill=fill,
         least_fill=int(least_units * tokens_a_unit * 1.15),
     )
@@ -183,6 +171,9 @@ TASKS = [
         summary="Name the ten most common words in a numbered list",
         build=_build_common,
         solve=solve_listed,
+        words=_COMMON,
+        section="cwe",
+        solve_unworded=unworded.solve_listed,
         directions="",
         haystack=_own_filler,
         scorer="words",
@@ -198,6 +189,9 @@ TASKS = [
         summary="Name the three most frequent coded words",
         build=_build_frequent,
         solve=solve_coded,
+        words=_FREQUENT,
+        section="fwe",
+        solve_unworded=unworded.solve_coded,
         instruction="The text below is made of coded words and dots. Note how often each word occurs.",
         directions="",
         haystack=_own_filler,

@@ -16,18 +16,21 @@ from tqdm import tqdm
 from ..formats.dataset import Dataset, dataset_of
 from ..formats.dataset_folder import begun_manifest, earlier_work, writing
 from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, DataFile, Manifest, rows_of
-from ..generators.checks import check_whole
+from ..generators.checks import check_language, check_whole
 from ..generators.haystacks.choose import is_own_text
 from ..generators.haystacks.language import contrast
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import source_files
-from ..generators.pool import SHORT_SENTENCES, Bytes
+from ..generators.languages.packs import load_language, own_pack
+from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks, suite_settings
-from ..generators.rows import RowMaker, questions_in_context
+from ..generators.rows import RowMaker, make_row, questions_in_context
 from ..generators.settings import AUTO, Settings
+from ..generators.solving import solve_row
 from ..generators.task import Task
+from ..generators.textfiles import read_text
 from ..generators.tokenizer import local_file
-from ..generators.versions import continuing, settings_record
+from ..generators.versions import continuing, settings_record, task_for
 from ..options.keywords import checked, only, row_settings
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
@@ -125,6 +128,7 @@ def generate(
 
 def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> None:
     """Raise now whatever would stop the work half-way."""
+    check_language([task_for(task, settings) for task in tasks], load_language(settings.language))
     longest = [RowMaker(task, lengths[-1], settings) for task in tasks]
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
@@ -134,7 +138,18 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
         # Only outside text can run out, and only making a row shows whether it does.
         if (maker.task.takes_haystack and is_own_text(settings.haystack)) or maker.task.solve is None:
             next(maker.lines([0]))
+        if own_pack(settings.language):
+            _check_solvable(maker.task.name, lengths[0], settings)
     _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
+
+
+def _check_solvable(task: str, length: int, settings: Settings) -> None:
+    row = make_row(task, length, 0, settings)
+    if (answers := solve_row(row, row.context)) is not None and sorted(answers) != sorted(row.outputs):
+        raise InputError(
+            f"{task} cannot be solved from its text in the wording of {settings.language}: keep each fact to "
+            "one sentence, and put no letter, digit or hyphen right beside a slot"
+        )
 
 
 def _warn_of_fewer_questions(dense: list[str], length: int, settings: Settings) -> None:
@@ -152,17 +167,16 @@ def _warn_of_language(tasks: list[Task], settings: Settings) -> None:
     own = is_own_text(settings.haystack)
     if not tasks or not (own or settings.needle):
         return
-    prose = read_source(str(settings.haystack), 20_000) if own else " ".join(SHORT_SENTENCES)
+    ours = " ".join(load_language(settings.language).noise)
+    prose = read_source(str(settings.haystack), 20_000) if own else ours
     by_needle: dict[str, list[str]] = {}
     for task in tasks:
-        by_needle.setdefault((task.takes_needle and settings.needle) or "This is English", []).append(
-            task.name
-        )
+        by_needle.setdefault((task.takes_needle and settings.needle) or ours, []).append(task.name)
     for needle, names in by_needle.items():
         if difference := contrast(needle, prose):
             _log.warning(
-                "warning: in %s %s, so they stand out and scores will flatter. For the needle tasks, give "
-                "--needle and --question in the haystack's language",
+                "warning: in %s %s, so they stand out and scores will flatter. Give --language, or for the "
+                "needle tasks --needle and --question, in the haystack's language",
                 *(", ".join(names), difference),
             )
 
@@ -194,6 +208,8 @@ def _sources(settings: Settings, longest: int) -> dict[str, str]:
         sources["tokenizer"] = file_sha256(file)
     if is_own_text(settings.haystack):
         sources["haystack"] = hashlib.sha256(read_source(settings.haystack, longest * 2).encode()).hexdigest()
+    if pack := own_pack(settings.language):
+        sources["language"] = hashlib.sha256(read_text(pack).encode()).hexdigest()
     if settings.qa_source:
         sources["qa_source"] = ",".join(map(file_sha256, source_files(settings.qa_source)))
     return sources

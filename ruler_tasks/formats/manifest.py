@@ -61,7 +61,7 @@ def parse_manifest(data: Any, where: str) -> Manifest:
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
     """For what leaves this machine: each of the user's files by its name alone."""
     names = {}
-    for name in ("haystack", "qa_source", "tokenizer"):
+    for name in ("haystack", "qa_source", "tokenizer", "language"):
         value = settings.get(name)
         is_file = isinstance(value, str) and not value.startswith("hf:")
         # A tokenizer's ORG/NAME is no path.

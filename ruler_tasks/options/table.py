@@ -139,6 +139,10 @@ _OTHERS = {
             values.depths, "0,50,100",
             "where the fact sits, in percent of the context (default: evenly spread)"),
         "reserve": Option(tokens(0), "N", "tokens of each length kept for the reply and chat template"),
+        "language": Option(
+            values.language, "CODE|FILE",
+            "give the core and quick tasks in zh, ja, ko, hi, ar, ru, de, fr, es or pt, or in the language "
+            "of your own file"),
         "haystack": Option(
             text, "PATH|hf:ID",
             "the filler text: your own file, folder or Hub dataset, or our notes or noise"),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..generators.languages.packs import language_code
 from ..generators.settings import AUTO, MAX_QUESTIONS_PER_CONTEXT
 from ..util.errors import unknown_name
 from ..util.files import read_text
@@ -52,6 +53,12 @@ def questions(value: Any) -> Any:
         return whole(1, MAX_QUESTIONS_PER_CONTEXT)(value)
     except ValueError as error:
         raise ValueError(f"{error}, or {AUTO}") from None
+
+
+def language(value: Any) -> str | None:
+    """Return a built-in language's code or a path. English is no setting at all, so that it is not stored."""
+    name = language_code(text(value)) or text(value)
+    return None if name == "en" else name
 
 
 def duration(value: Any) -> Any:

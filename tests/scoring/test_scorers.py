@@ -9,7 +9,7 @@ from made_up_runs import ANSWER, K, prediction, write_run
 
 from ruler_tasks import Scorer, score
 from ruler_tasks.scorers import registry
-from ruler_tasks.scorers.meta import Meta, read_meta
+from ruler_tasks.scorers.meta import LATER_KEYS, Meta, read_meta
 from ruler_tasks.scorers.registry import get_scorer
 
 PLUG_IN = """
@@ -45,8 +45,8 @@ def test_an_unknown_scorer_is_refused_with_the_choices():
 
 @pytest.mark.parametrize("value", [{}, True, float("nan"), float("-inf")])
 def test_unusable_values_in_meta_keep_their_defaults(value):
-    reserved = set(Meta._fields) - {"mistyped"}
-    meta = read_meta(json.dumps(dict.fromkeys(reserved, value)))
+    reserved = set(Meta._fields) - {"mistyped", *LATER_KEYS}
+    meta = read_meta(json.dumps(dict.fromkeys([*reserved, *LATER_KEYS], value)))
     assert set(meta.mistyped) == reserved and meta._replace(mistyped=()) == Meta()
 
 

@@ -1,0 +1,77 @@
+"""Solvers for rows in any language or form. They go by keys, digits and letters, and know no wording."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from ...scorers.meta import Meta
+from .kv import values_at
+from .needles import KEY, VALUE
+from .word_counts import most_often
+
+_ENDS = ".!?。！？।؟۔։።။។\n"
+_VALUE = re.compile(rf"(?<![0-9a-f-])(?:{VALUE})(?![0-9])")
+
+
+def words_of(text: str, joiners: str = "-_") -> list[str]:
+    """Split the text at all but letters, their marks, digits and the joiners."""
+    kept = (c if c in joiners or unicodedata.category(c)[0] in "LMN" else " " for c in text)
+    return "".join(kept).split()
+
+
+def solve_needles(context: str, question: str, _meta: Meta) -> list[str]:
+    """Give the value that follows each key in its sentence or line, or else the one before it."""
+    values = []
+    for key in (word for word in words_of(question) if "-" in word or "_" in word):
+        for match in re.finditer(rf"{re.escape(key)}(?![^\W_]|-)", context):
+            before = context[max(0, match.start() - 200) : match.start()]
+            after = context[match.end() : match.end() + 200]
+            if before[-1:].isalnum() or before.endswith(("-", "_")):
+                continue
+            # In a web server's log, the value follows a question mark.
+            later = _VALUE.findall(re.split(f"[{_ENDS}](?!code=)", after)[0])
+            values += later[:1] or _VALUE.findall(re.split(f"[{_ENDS}]", before)[-1])[-1:]
+    return list(dict.fromkeys(values))
+
+
+def solve_worded(context: str, question: str, meta: Meta) -> list[str]:
+    """Solve a row of the user's own needle, which `meta` has as a template."""
+    pattern = re.escape(meta.needle or "").replace(r"\{value\}", f"({VALUE})")
+    if r"\{key\}" not in pattern:
+        return list(dict.fromkeys(re.findall(pattern, context)))
+    # In another script, the user's question may have nothing that shows where the key begins and ends.
+    keys = re.findall(KEY, question) + [key for key in meta.given if key in question]
+    found = [
+        value for key in keys for value in re.findall(pattern.replace(r"\{key\}", re.escape(key)), context)
+    ]
+    return list(dict.fromkeys(found))
+
+
+def solve_tracing(context: str, question: str, meta: Meta) -> list[str]:
+    """Follow sentences that name a holder of the value and one new variable, which takes it from there."""
+    letters = re.escape(meta.letters.upper())
+    item = re.compile(rf"(?<![{letters}])[{letters}]{{5}}(?![{letters}])|(?<!\d)\d{{5}}(?!\d)")
+    reached = re.findall(r"\d{5}", question)[:1]
+    for known in reached:
+        for match in re.finditer(known, context):
+            before = re.split(f"[{_ENDS}]", context[max(0, match.start() - 200) : match.start()])[-1]
+            after = re.split(f"[{_ENDS}]", context[match.end() : match.end() + 200])[0]
+            if known in (pair := item.findall(before + known + after)[-2:]):
+                reached += [name for name in pair if name not in reached and not name.isdigit()]
+    return reached[1:]
+
+
+def solve_listed(context: str, question: str, _meta: Meta) -> list[str]:
+    return most_often(re.findall(r"\d\. (\S+)", context), question)
+
+
+def solve_coded(context: str, question: str, meta: Meta) -> list[str]:
+    letters = set(meta.letters.lower())
+    counts = Counter(context.split())
+    coded = {word: count for word, count in counts.items() if len(word) == 6 and letters.issuperset(word)}
+    return most_often(coded, question)
+
+
+def solve_path(context: str, question: str, _meta: Meta) -> list[str]:
+    path = max(words_of(question, "-."), key=lambda word: word.count(".") + word.count("-"))
+    return values_at(context, path.strip("."))
