@@ -93,6 +93,7 @@ class RowMaker:
         self._sizing = settings.sizing.get(f"{self.task.name}@{length}") or settings.sizing.get(
             self.task.name, Sizing(1)
         )
+        self._resized: dict[int, Sizing] = {}
         # A provider's count already holds the turns' framing, and a reserve that the user gave is kept to.
         self._framed = settings.reserve is None and self.task.name not in settings.sizing
         if self.task.conversation:
@@ -170,6 +171,16 @@ class RowMaker:
                 f"length {self.length} is too short for {self.task.name}: its minimum length is {minimum} "
                 "with these settings"
             )
+
+    def resize(self, context: int, sizing: Sizing) -> None:
+        """Give one context more or less filler, as `TASK@LENGTH#CONTEXT` does in the settings."""
+        self._resized[context] = sizing
+
+    def sizing_of(self, context: int) -> Sizing:
+        own = self._resized.get(context) or self.settings.sizing.get(
+            f"{self.task.name}@{self.length}#{context}"
+        )
+        return own or self._sizing
 
     def rows(self, indices: Iterable[int]) -> Iterator[Row]:
         for packed, members in self._contexts(indices):
@@ -269,7 +280,9 @@ class RowMaker:
         for attempt in range(_REDRAWS):  # near the minimum length, an unusually long puzzle may not fit
             puzzles, prompts, packer, draw = self._draw(group, attempt)
             fill = self._filler(puzzles[0], draw, packer)
-            goals = [(prompt.frame, self._target(p)) for prompt, p in zip(prompts, puzzles, strict=True)]
+            goals = [
+                (prompt.frame, self._target(p, group)) for prompt, p in zip(prompts, puzzles, strict=True)
+            ]
             try:
                 if self.questions == 1:
                     return _Packed(puzzles, prompts, packer.pack(goals[0][0], fill, goals[0][1]), [""])
@@ -295,8 +308,8 @@ class RowMaker:
         own = reply_tokens + TEMPLATE_TOKENS if reserve is None else reserve
         return own + self.settings.extra_reserve.get(self.length, 0)
 
-    def _target(self, puzzle: Puzzle) -> int:
-        return self._sizing.our_tokens(self.length - self._reserve(self._reply_tokens(puzzle)))
+    def _target(self, puzzle: Puzzle, group: int) -> int:
+        return self.sizing_of(group).our_tokens(self.length - self._reserve(self._reply_tokens(puzzle)))
 
     def _row(self, index: int, packed: _Packed, context: str) -> Row:
         fields, frame = self._fields(index, packed, len(context))
@@ -333,7 +346,7 @@ class RowMaker:
         if self.settings.depths and puzzle.evidence:
             meta.setdefault("depth", round(float(puzzle.evidence[0].depth), 3))
         if self.task.name in self.settings.sizing:
-            meta |= {"ratio": self._sizing.ratio, "offset": self._sizing.offset}
+            meta |= {"ratio": self.sizing_of(group).ratio, "offset": self.sizing_of(group).offset}
         if (language := self._spec.language) is not ENGLISH:
             meta |= {"language": language.code, "marker": language.marker, "letters": language.letters}
         cell = f"{self.task.name}-{self.length}-s{self.settings.seed}"
@@ -343,7 +356,7 @@ class RowMaker:
             "task": self.task.name,
             "task_version": self.task.version,
             "length": self.length,
-            "input_tokens": self._target(puzzle),
+            "input_tokens": self._target(puzzle, group),
             "reserve": self._reserve(self._reply_tokens(puzzle)),
             "seed": self.settings.seed,
             "tokenizer": self.settings.tokenizer,

@@ -52,7 +52,8 @@ class Settings:
     knobs: Mapping[str, Mapping[str, Knob]] = field(default_factory=dict)
     """By task, such as `{"vt": {"hops": 8}}`."""
     sizing: Mapping[str, Sizing] = field(default_factory=dict)
-    """By `TASK`, or `TASK@LENGTH`: the provider's count plus the reserve is then the length."""
+    """By `TASK`, or `TASK@LENGTH`: the provider's count plus the reserve is then the length.
+    `TASK@LENGTH#CONTEXT` trims the filler of one context, and leaves its puzzles as they are."""
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
     """By length: tokens added to the reserve, such as room to think at the top length."""
     lookalikes: float | None = None

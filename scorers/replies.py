@@ -19,6 +19,8 @@ Fault = Literal[
     "distractor",
     "invented",
     "partial",
+    "extra",
+    "miscounted",
     "not_there",
     "refusal",
     "echo",
@@ -136,10 +138,10 @@ def _near_miss(answer: str, key: AnswerKey) -> Fault:
     """Say what happened in a reply that earns part of the credit."""
     right = [has_word(answer, output.lower()) for output in key.outputs]
     if all(right):
-        return "other"
+        return "extra"
     if not any(right) and any(_names(answer, value.lower()) for value in key.distractors):
         return "distractor"
-    return "invented" if len(right) == 1 and key.outputs[0].isdigit() else "partial"
+    return "miscounted" if len(right) == 1 and key.outputs[0].isdigit() else "partial"
 
 
 def _names(answer: str, value: str) -> bool:

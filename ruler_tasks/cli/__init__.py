@@ -9,6 +9,7 @@ import errno
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -37,8 +38,18 @@ COMMANDS = {
 }
 
 
+_KEY_FLAG = re.compile(
+    r"--?(?:[a-z]+[-_])?(?:api[-_]?)?key|--(?:api-|auth-|access-)?(?:token|password|secret)"
+)
+_KEY_SHAPE = re.compile(r"\b(?:sk-|AIza|hf_|gsk_|xai-)[\w.-]{8,}")
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):  # what follows an unknown flag may be a key
+            words = (word.partition("=")[0] for word in message.split() if word.startswith("--"))
+            message = f"unrecognized arguments: {' '.join(words)}" if "--" in message else message
+        message = _KEY_SHAPE.sub("[hidden]", message)
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
@@ -98,6 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
+        _refuse_keys(words)
         args = build_parser([word for word in words if word in COMMANDS][:1], words).parse_args(words)
         args.typed = [word.partition("=")[0] for word in words]
         code = int(args.execute(args))
@@ -113,6 +125,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, InputError) else 1
     finally:
         log.removeHandler(handler)
+
+
+def _refuse_keys(words: Sequence[str]) -> None:
+    for flag in (word.partition("=")[0] for word in words):
+        if _KEY_FLAG.fullmatch(flag):
+            raise InputError(
+                f"{flag} is not a flag, since others could see the key: put it in an environment variable, "
+                "and name that with --api-key-env"
+            )
 
 
 def _explain(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from .runs import HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, rea
 
 CALIBRATION = "calibration"
 BATCHES = "batches.json"
+CONTROLS = "controls.jsonl"
 DATA = "data"
 HOLDS = "holds.jsonl"
 REPORT = "report.html"
@@ -99,7 +100,7 @@ def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:
         names = (home.with_name(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
         target = next(path for path in names if not path.exists())
         target.mkdir()
-        ours = (PREDICTIONS, HOLDS, CALIBRATION, DATA, REPORT, HEADER)
+        ours = (PREDICTIONS, CONTROLS, HOLDS, CALIBRATION, DATA, REPORT, HEADER)
         for name in (name for name in ours if name not in keep and (home / name).exists()):
             (home / name).rename(target / name)
     return target

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from ..generators.row import Row
+from ..scorers.divergence import TokenOdds
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path, parse_record, read_json, read_records, refuse_newer, write_json
 from ..util.version import VERSION
@@ -68,6 +69,12 @@ class Prediction:
     cache_write_tokens: int | None = None
     cost_reported: bool = False
     """Whether `cost` is the provider's own figure, and not one from its counts."""
+    ceiling: int | None = None
+    """The most tokens that the server could hold for this request, as we asked or as it says."""
+    limit: str | None = None
+    """What kept a failed request from the model, if it was a limit on `time`, `size`, `turns` or `quota`."""
+    logprobs: list[TokenOdds] | None = None
+    """With --logprobs: the likeliest tokens at each of the reply's first places."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -131,6 +138,8 @@ class RunHeader:
     """The message, if that was an error."""
     own_cap: float | None = None
     """The model's own cap among several, if that stopped it while the shared one had money left."""
+    caveats: list[str] = field(default_factory=list)
+    """How requests had to depart from `settings`, each in a sentence or two."""
     probe: dict[str, Any] | None = None
     """The sequential test's settings, if `probe` chose the rows."""
     imported: Imported | None = None

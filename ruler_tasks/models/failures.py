@@ -55,6 +55,8 @@ class Failure(Exception):
         """The limit that its status or words point to."""
         self.quota: int | None = None
         """The account's tokens a minute, if a rate limit names them."""
+        self.crowded = False
+        """Whether requests that would each fit have filled the server's memory together."""
         self.seconds = 0.0
         """How long it took to come."""
 
@@ -97,8 +99,8 @@ _NO_MONEY = _any_of(
 # OpenAI's words for an empty account are also Gemini's and Alibaba's for a limit by the minute.
 _SPENT_UNLESS_BRIEF = _any_of(r"insufficient_quota|exceeded your current quota", r"per[ -]day|daily")
 _BRIEF = _any_of(r"per[ _-]?(min|sec)|\b[TR]P[MS]\b|throttl|token-limit|allocated quota|/docs/rate-limits")
-# The last is llama.cpp's, when requests that would each fit share its memory at the same time.
-_THROTTLED = _any_of(r"rate[ _]?limit|throttl|please wait|resource_exhausted|context size has been exceeded")
+_CROWDED = _any_of(r"context size has been exceeded")  # llama.cpp's words
+_THROTTLED = _any_of(r"rate[ _]?limit|throttl|please wait|resource_exhausted", _CROWDED.pattern)
 _OVER_ACCOUNT_LIMIT = _any_of(r"request too large.{0,200}per min")
 # Gemini's form, Anthropic's, and that of OpenAI and Groq.
 _QUOTA = _any_of(
@@ -133,8 +135,7 @@ def classify(status: int | None, text: str, headers: Mapping[str, str] | None = 
         text = text[: page.start()] + ", ".join(dict.fromkeys(words))[:200]
     failure = _by_words(status, text, _retry_after(headers or {}, text))
     if failure.kind is Kind.RATE_LIMITED:
-        named = _QUOTA.search(text)
-        failure.quota = int("0" + named[named.lastindex or 0].replace(",", "")) or None if named else None
+        failure.quota, failure.crowded = _quota(headers or {}, text), bool(_CROWDED.search(text))
     elif failure.kind is Kind.TRANSIENT:
         if status in _TIME_OUTS or _GAVE_UP.search(text):
             failure.limit = "time"
@@ -157,7 +158,7 @@ def _by_words(status: int | None, text: str, wait: float | None) -> Failure:
     if status in (401, 407) or _BAD_KEY.search(text):
         return fatal("the API key is missing or was refused: set the provider's key variable", text)
     if _OVER_ACCOUNT_LIMIT.search(text):
-        return fatal("one request is over the account's tokens a minute: raise it, or use --batch", text)
+        return Failure(Kind.RATE_LIMITED, text, limit="quota")
     spent = _SPENT_UNLESS_BRIEF.search(text) and wait is None and not _BRIEF.search(text)
     if status == 402 or _NO_MONEY.search(text) or spent:
         return fatal("the account's quota is spent: add credit or wait", text)
@@ -181,6 +182,15 @@ def _by_words(status: int | None, text: str, wait: float | None) -> Failure:
 
 def fatal(advice: str, text: str) -> Failure:
     return Failure(Kind.FATAL, f"{advice} ({text})")
+
+
+def _quota(headers: Mapping[str, str], text: str) -> int | None:
+    named = _QUOTA.search(text)
+    number = (
+        named[named.lastindex or 0] if named else headers.get("anthropic-ratelimit-input-tokens-limit", "")
+    )
+    digits = number.replace(",", "")
+    return int(digits) if re.fullmatch("[1-9][0-9]{0,11}", digits) else None
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:

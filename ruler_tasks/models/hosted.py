@@ -154,6 +154,11 @@ class HostedModel(Model):
                 return tokens
         return None
 
+    def may_count(self, request: Request) -> bool:
+        with suppress(Failure):
+            return super().may_count(request) if self.own_base else bool(self._counters)
+        return False
+
     def _check_continuation(self, counter: Counter, request: Request, draft: Draft, tokens: int) -> None:
         """The first count also shows what the server makes of a pre-filled turn."""
         if self._continuation_checked or not request.prompt.prefill or self.options.completion:

@@ -105,6 +105,8 @@ class Model(ABC):
         """Ctrl-C, for a run that is not on the main thread."""
         self.answered = False
         """Whether its server has answered this process, and so is worth waiting for."""
+        self.in_outage = False
+        """Whether the run is waiting for its server to come back."""
         self.caveats: list[str] = []
         """How the requests have had to depart from what was asked."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)
@@ -152,6 +154,10 @@ class Model(ABC):
     def count(self, request: Request) -> int | None:
         """Return the tokens that the model would get, if they are free to count, or raise `Failure`."""
         return None
+
+    def may_count(self, request: Request) -> bool:
+        """Return whether `count` is likely to work, without sending anything to a provider's own service."""
+        return self.count(request) is not None
 
     def caution(self, caveat: str) -> None:
         if caveat not in self.caveats:

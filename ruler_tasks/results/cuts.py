@@ -2,12 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from math import comb
 from statistics import median, median_low
 from typing import Literal, NamedTuple
 
-from ..formats.runs import Prediction, Run
+from ..formats.runs import NO_REPLY, Prediction, Run
+from ..generators.registry import get_task
+from ..generators.settings import TEMPLATE_TOKENS
 from ..scorers.meta import read_meta
+from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import plural
 from .cells import Replies
@@ -15,39 +20,99 @@ from .server import token_ratio
 
 _CURE = (
     "Raise the server's context size (--ctx-size in llama.cpp, the context length in LM Studio, "
-    "OLLAMA_CONTEXT_LENGTH or --model ollama_chat/NAME for Ollama), and measure again with --fresh."
+    "num_ctx, OLLAMA_CONTEXT_LENGTH or --model ollama_chat/NAME for Ollama), and measure again with --fresh."
 )
 
 _CHANCE = 0.02  # that misses fall in so neat an order by luck
+_SLACK = 2  # tokens: a server may add a start token, or keep one free
+_COUNTS = ("input_tokens", "prompt_tokens")
 
 
 class Cut(NamedTuple):
-    certainty: Literal["proven", "likely", "unchecked"]
+    certainty: Literal["proven", "likely", "open", "unchecked"]
     length: int
     """The shortest that it concerns."""
     tokens: int | None
     """How many the server keeps."""
     note: str
 
-    @property
-    def summary(self) -> str:
-        length = format_length(self.length)
-        return {
-            "proven": f"The server cuts prompts from {length} up.",
-            "likely": f"The server likely cuts prompts at {length}.",
-            "unchecked": "Whether prompts were cut cannot be checked.",
-        }[self.certainty]
+
+def hit_ceiling(p: Prediction, ratio: float | None, proven: int | None = None) -> bool:
+    """Return whether a prompt lost tokens to the server's ceiling: the row's own, or else a `proven` one.
+
+    `ratio` is the server's tokens for each of ours, if whole prompts of the task have shown it.
+    """
+    ceiling, meta = proven or p.ceiling, read_meta(p.meta)
+    if not (ceiling and p.prompt_tokens and p.input_tokens) or p.prompt_tokens > ceiling + _SLACK:
+        return False
+    known = ratio or meta.ratio != 1
+    least = most = p.input_tokens * ratio if ratio else p.input_tokens * meta.ratio + meta.offset
+    if p.prompt_tokens >= ceiling - _SLACK:  # a whole prompt leaves room for its reply
+        return not (proven and known) or p.prompt_tokens < 0.995 * least
+    if not known and is_conversation(p.task):  # our count lacks what the chat template adds to each turn
+        most = p.length - (meta.reply_tokens or 0) - TEMPLATE_TOKENS
+    # Servers cut a conversation by whole turns, so its count stays a little under the ceiling.
+    over = least > ceiling or (most > ceiling and p.prompt_tokens > 0.9 * ceiling)
+    return over and p.prompt_tokens < 0.97 * most
+
+
+def cut_rows(predictions: Iterable[Prediction]) -> set[str]:
+    """Return the ids of replies that passed for whole, but that a ceiling known by now shows to be cut."""
+    counted = [p for p in predictions if p.prompt_tokens and p.input_tokens and p.status not in NO_REPLY]
+    cells: defaultdict[str, defaultdict[int, list[Prediction]]] = defaultdict(lambda: defaultdict(list))
+    for p in sorted(counted, key=lambda p: p.length):
+        cells[p.task][p.length].append(p)
+    counts = [p.prompt_tokens or 0 for p in counted if p.status == "input_truncated"]
+    counts += [count for own in cells.values() if (count := _levels_off(list(own.values())))]
+    proven, found = max(counts, default=None), set()
+    for own in cells.values():
+        ratio = None
+        for rows in own.values():
+            cut = {p.id for p in rows if hit_ceiling(p, ratio) or hit_ceiling(p, ratio, proven)}
+            found |= {p.id for p in rows if p.id in cut and p.status != "input_truncated"}
+            if ratio is None and not cut and all(p.status != "input_truncated" for p in rows):
+                ratio = median(token_ratio(p.input_tokens or 1, p.prompt_tokens or 0) for p in rows)
+    return found
+
+
+def with_cuts(run: Run) -> Run:
+    """Return the run with all its cut rows marked, which one that was stopped or is older may not have."""
+    if run.header.imported or not _has_server(run) or not (cut := cut_rows(run.predictions)):
+        return run
+    marked = [replace(p, status="input_truncated") if p.id in cut else p for p in run.predictions]
+    return replace(run, predictions=marked)
+
+
+def _has_server(run: Run) -> bool:
+    return not (run.header.reference or run.header.model.startswith(("local/", "python/")))
+
+
+def _levels_off(cells: list[list[Prediction]]) -> int | None:
+    """Return the count at which a task's two longest lengths both stop, though far more was sent for one."""
+    if len(cells) < 2:
+        return None
+    sent, counted = ([median(getattr(p, name) for p in rows) for rows in cells[-2:]] for name in _COUNTS)
+    if sent[1] < 1.25 * sent[0] or abs(counted[1] / counted[0] - 1) > 0.05:
+        return None
+    return max(p.prompt_tokens or 0 for p in cells[-1])
+
+
+def is_conversation(task: str) -> bool:
+    with suppress(InputError):  # another tool's task, or a package's that is not installed
+        return get_task(task).conversation
+    return False
 
 
 def proven_cut(predictions: Iterable[Prediction]) -> Cut | None:
     if not (cut := [p for p in predictions if p.status == "input_truncated"]):
         return None
     length, counts = min(p.length for p in cut), [p.prompt_tokens for p in cut if p.prompt_tokens]
-    tokens = median_low(counts) if counts else None
+    ceilings = [p.ceiling for p in cut if p.ceiling and (p.prompt_tokens or 0) > 0.8 * p.ceiling]
+    tokens = median_low(ceilings or counts) if counts else None
+    where = f"at about {tokens:,} tokens" if tokens else f"from {format_length(length)} up"
     note = (
-        f"The server silently cuts prompts{f' at about {tokens:,} tokens' if tokens else ''}: "
-        f"{plural(len(cut), 'row')} truncated (input_truncated), from {format_length(length)} up. "
-        f"They say nothing about the model, so those lengths do not pass. {_CURE}"
+        f"The server silently cuts prompts {where}: {plural(len(cut), 'row')} truncated (input_truncated). "
+        f"They say nothing about the model, so their lengths do not pass. {_CURE}"
     )
     return Cut("proven", length, tokens, note)
 
@@ -56,7 +121,7 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], Replies], first_failing: 
     if proven := proven_cut(run.predictions):
         return proven
     header = run.header
-    if header.reference or header.model.startswith(("local/", "python/")):
+    if not _has_server(run):
         return None
     by_length: defaultdict[int, list[Replies]] = defaultdict(list)
     for cell in sorted(cells.values(), key=lambda cell: cell.length):
@@ -64,12 +129,15 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], Replies], first_failing: 
     most = max((p.prompt_tokens or 0 for p in _answered(cells.values())), default=0)
     for length, own in by_length.items():
         capped = _counted_at(most, own, [cell for cell in cells.values() if cell.length < length])
-        if capped or _only_the_start_is_missed(own):
-            tokens, sign = None, "only evidence near their start was missed"
-            if capped:
-                tokens, sign = most, f"it counted them as {most:,} tokens, well short of what was sent"
-            note = f"The server likely cuts prompts at {format_length(length)}: {sign}."
-            return Cut("likely", length, tokens, f"{note} If so, the score there is not the model's. {_CURE}")
+        if capped:
+            sign = f"it counted them as {most:,} tokens, well short of what was sent"
+            return Cut("likely", length, most, _likely_note(length, sign))
+        if _only_the_start_is_missed(own):
+            if any(p.prompt_tokens for p in _answered(own)):
+                return Cut("open", length, None, _open_note(length))
+            return Cut(
+                "likely", length, None, _likely_note(length, "only evidence near their start was missed")
+            )
     failing = list(_answered(by_length.get(first_failing or 0, [])))
     if first_failing and failing and not header.imported and not any(p.prompt_tokens for p in failing):
         note = (
@@ -78,6 +146,21 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], Replies], first_failing: 
         )
         return Cut("unchecked", first_failing, None, note)
     return None
+
+
+def _likely_note(length: int, sign: str) -> str:
+    return (
+        f"The server likely cuts prompts at {format_length(length)}: {sign}. "
+        f"If so, the score there is not the model's. {_CURE}"
+    )
+
+
+def _open_note(length: int) -> str:
+    return (
+        f"At {format_length(length)} only evidence near the start of the prompt was missed, though the "
+        "server counted every token. Either the model cannot reach that far back, as with a wrong RoPE "
+        "setting or a sliding window, or the server cuts prompts after counting them. Check both settings."
+    )
 
 
 def _answered(cells: Iterable[Replies]) -> Iterable[Prediction]:
@@ -95,7 +178,9 @@ def _counted_at(ceiling: int, cells: list[Replies], shorter: list[Replies]) -> b
         if p.prompt_tokens and p.input_tokens:
             ratios[p.task].append(token_ratio(p.input_tokens, p.prompt_tokens))
     usual = {task: median(own) for task, own in ratios.items()}
-    sent = [(p.input_tokens or 0) * usual.get(p.task, 0.93 * read_meta(p.meta).ratio) for p in at_ceiling]
+    sent = [
+        (p.input_tokens or 0) * usual.get(p.task, 0.93 * min(1, read_meta(p.meta).ratio)) for p in at_ceiling
+    ]
     return median(ceiling / tokens for tokens in sent) < 0.95
 
 

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..formats.ruler import SOURCE, are_rulers_own
 from ..generators.registry import built_in_tasks
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
-from ..util.text import percent, plural, printable
+from ..util.text import percent, plural, points, printable
 from .cells import known_mean
 from .comparable import own_text, source_notes
 from .measurement import GUESSED, Measurement
@@ -19,7 +20,12 @@ from .server import count_note, refusal_note
 from .wording import FAULTS, band_name, long_length
 
 _NOTABLE = 0.05  # of the replies
-_CUT_MARKS = {"proven": "cuts prompts", "likely": "likely cuts prompts", "unchecked": "cuts unchecked"}
+_CUT_MARKS = {
+    "proven": "cuts prompts",
+    "likely": "likely cuts prompts",
+    "open": "misses the start",
+    "unchecked": "cuts unchecked",
+}
 _MISSING = {
     "error": "failed",
     "filtered": "withheld by a content filter",
@@ -56,6 +62,25 @@ def _of_the_server(score: Measurement) -> Iterator[Finding]:
         length = format_length(min(refused))
         text = refusal_note(score.run.predictions) or f"The provider refused {length} as too long."
         yield Finding(text, f"refuses {length}")
+    limited = {p.limit: p.error for p in reversed(score.run.predictions) if p.limit and p.error}
+    for limit, words in limited.items() if not score.error else ():
+        yield Finding(f"Rows are missing, since {printable(words[:600])}.", f"{limit} limit")
+    if score.garbled:
+        first, kind = next(iter(score.garbled.items()))
+        yield Finding(
+            f"At {format_length(first)} nearly every reply is {kind}. That points to the server more than "
+            "to the model's reading, so no verdict there is sure. Check its chat template, reasoning "
+            "parser, quantisation and RoPE settings, and measure again with --fresh.",
+            "garbled replies",
+        )
+    if score.sent:
+        sizes = ", ".join(f"{size:,} at {format_length(length)}" for length, size in score.sent.items())
+        yield Finding(
+            f"The rows were shorter than their length: with room for the reply, {sizes}. Only that is "
+            "credited. `eval` sizes rows by the server's own count, unless --no-calibrate is given.",
+            "short rows",
+        )
+    yield from (Finding(printable(text[:400]), "requests changed") for text in score.run.header.caveats)
     yield from (Finding(note, "server changed") for note in provenance_notes(score.run))
     if counts := count_note(score.run.predictions):
         yield Finding(counts)
@@ -132,6 +157,7 @@ def _of_the_replies(score: Measurement) -> Iterator[Finding]:
                 "Recall is RULER's exact number. Folding typography, such as non-breaking hyphens and "
                 f"separators in numbers, would raise it for {plural(lost, 'reply', 'replies')}."
             )
+    yield from _of_white_space(score)
     for task in score.tasks:
         absent = [m.reply.invented for (t, _), c in score.replies.items() if t == task for m in c.scored]
         if (rate := known_mean(absent)) is not None:
@@ -139,6 +165,21 @@ def _of_the_replies(score: Measurement) -> Iterator[Finding]:
             yield Finding(
                 f"{printable(task)}: invented an answer in {percent(rate)} of the {rows} with no fact."
             )
+
+
+def _of_white_space(score: Measurement) -> Iterator[Finding]:
+    """A published rule is kept as it is, even where a server's gap after a thought costs the whole score."""
+    rows = (
+        row for cell in score.replies.values() for row in cell.scored if row.reply.graded == row.value == 0
+    )
+    spaced = [replace(p, pred=p.pred.strip()) for row in rows if (p := row.prediction).pred != p.pred.strip()]
+    if gains := [row.value for row in score_predictions(spaced, score.criteria) if row.value]:
+        yield Finding(
+            f"The task's rule gives 0 to {plural(len(gains), 'reply', 'replies')} only for white space "
+            "around the answer, such as the line breaks that follow a thought. That cost "
+            f"{points(sum(gains) / score.replies_scored)} points.",
+            "lost to white space",
+        )
 
 
 def _doubt(score: Measurement) -> str:

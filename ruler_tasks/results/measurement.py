@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, median
 
@@ -19,6 +19,7 @@ from .criteria import Criteria, Headline
 from .cuts import Cut
 from .estimating import FittedCurve
 from .judging import Level
+from .received import sizes_sent
 from .rounds import ProbeRecord
 
 GUESSED = ("guesses", "echo")  # the faults that recall gives credit to
@@ -56,6 +57,10 @@ class Measurement:
     """The bar. Under the margin rule it is the shortest length's score less the margin."""
     effective: Effective
     """By RULER's rule: the longest length at which it and every shorter one pass."""
+    sent: Mapping[int, int] = field(repr=False)
+    """The size really sent, for each length whose rows fall short. The verdict credits only that."""
+    garbled: Mapping[int, str] = field(repr=False)
+    """The lengths whose replies are nearly all empty or one repeated token. No verdict on them is sure."""
     curve: FittedCurve = field(repr=False)
     if_doubts_right: Effective | None = field(repr=False)
     """The verdict if unclear replies and refusals were right answers, where that is another one."""
@@ -74,19 +79,23 @@ class Measurement:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return self._verdict(self.effective, self.estimate, list(self.levels))
+        return self._verdict(self.effective, self.estimate, list(self.levels), self.sent)
 
     def grade(self, length: int | str) -> Grade:
         """Return `passes`, `probably`, `undecided` or `fails` for a length, such as 32768 or `32k`."""
         return self.verdict.grade(parse_length(length))
 
     def verdict_on(self, task: str) -> Verdict:
-        own = self.tasks[task]
-        return self._verdict(own.effective, own.estimate, self.lengths_of(task))
+        own, cells = self.tasks[task], (cell for cell in self.replies.values() if cell.task == task)
+        return self._verdict(own.effective, own.estimate, self.lengths_of(task), sizes_sent(self.run, cells))
 
-    def _verdict(self, effective: Effective, estimate: Crossing | None, lengths: list[int]) -> Verdict:
-        doubted = (self.likely_cut_from, self.guessed_from)
-        return verdict_of(effective, estimate, lengths, self.claimed, doubted, self.cut_at)
+    def _verdict(
+        self, effective: Effective, estimate: Crossing | None, lengths: list[int], sent: Mapping[int, int]
+    ) -> Verdict:
+        doubted = [sent.get(n, n) for n in (self.likely_cut_from, self.guessed_from, *self.garbled) if n]
+        sizes = [sent.get(length, length) for length in lengths]
+        effective = replace(effective, high=effective.high and sent.get(effective.high, effective.high))
+        return verdict_of(effective, estimate, sizes, self.claimed, doubted, self.cut_at)
 
     @property
     def cut_at(self) -> int | None:
@@ -124,7 +133,9 @@ class Measurement:
         """The length after the effective one, if it has neither passed nor failed."""
         if self.effective.at_least or self.effective.limited_by in ("score", "window"):
             return None
-        return next(length for length in self.levels if length > (self.effective.length or 0))
+        return next(
+            length for length in self.levels if self.sent.get(length, length) > (self.effective.length or 0)
+        )
 
     @property
     def undecided(self) -> bool:
@@ -138,7 +149,9 @@ class Measurement:
 
     def is_narrow(self, factor: float = SETTLED) -> bool:
         """Whether the estimate's range is within this factor."""
-        longest = max((n for n, level in self.levels.items() if not level.past_window), default=0)
+        longest = max(
+            (self.sent.get(n, n) for n, level in self.levels.items() if not level.past_window), default=0
+        )
         return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
 
     def is_cut(self, length: int) -> bool:

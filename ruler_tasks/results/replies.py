@@ -21,8 +21,11 @@ if TYPE_CHECKING:
 
 _WORTH_WORKERS = 40_000  # replies: over a second's work
 _AT_A_TIME = 4_000
+_PUBLISHED = ("openai_", "deepmind_")  # these tasks keep their own rule, to the letter
 # Plain tuples go to a worker several times faster than whole records.
-_FIELDS = attrgetter("id", "status", "pred", "outputs", "scorer", "distractors", "meta", "echo")
+_FIELDS = attrgetter(
+    "id", "status", "pred", "outputs", "scorer", "distractors", "meta", "echo", "thought", "task"
+)
 
 
 class ScoredReply(NamedTuple):
@@ -56,7 +59,7 @@ def _score_some(as_ruler: bool, job: tuple[int, list[tuple[Any, ...]]]) -> tuple
     start, rows = job
     scores = []
     same: dict[ReplyScore, ReplyScore] = {}  # few are different, and pickle sends each object once
-    for row_id, status, text, outputs, scorer, distractors, meta, echo in rows:
+    for row_id, status, text, outputs, scorer, distractors, meta, echo, thought, task in rows:
         try:
             score = score_reply(
                 "" if status == "empty" else text,
@@ -67,6 +70,7 @@ def _score_some(as_ruler: bool, job: tuple[int, list[tuple[Any, ...]]]) -> tuple
                 echo=echo,
                 cut_off=status == "output_truncated",
                 as_ruler=as_ruler,
+                thought_apart=thought and not task.startswith(_PUBLISHED),
             )
         except ValueError as error:
             raise InputError(f"cannot score row {row_id}: {error}") from error

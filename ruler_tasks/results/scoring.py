@@ -10,15 +10,16 @@ from typing import Unpack
 from ..formats.litellm_table import listed_window
 from ..formats.replies import any_run
 from ..formats.runs import Run
-from ..scorers.rules import Effective, effective_length
+from ..scorers.rules import Effective
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
-from .cuts import Cut, find_cut
+from .cuts import Cut, find_cut, with_cuts
 from .estimating import OTHER_BARS, fit_curve
 from .judging import Judge, Level
 from .measurement import LengthScore, TaskScore
+from .received import as_sent, effective_as_sent, garbled_lengths, in_doubt, sizes_sent
 from .rounds import probe_record
 from .score import Score
 
@@ -46,7 +47,7 @@ def score(
     A probe is judged by the criteria that it was run with, unless others are given.
     """
     window = None if claimed is None else parse_length(claimed)
-    opened = run.run if isinstance(run, Score) else any_run(run)
+    opened = with_cuts(run.run if isinstance(run, Score) else any_run(run))
     probe = probe_record(opened)
     usual = probe.criteria if probe else usual_criteria(opened.header.dataset)
     if isinstance(run, Score):
@@ -55,9 +56,14 @@ def score(
     replies = gather(opened, criteria)
     names = list(dict.fromkeys(task for task, _ in replies))
     judge = Judge(opened, replies, criteria, probe)
-    by_task = {name: judge.levels([name])[0] for name in names}
+    own_cells = {name: [cell for cell in replies.values() if cell.task == name] for name in names}
+    garbled, sent = garbled_lengths(opened, replies.values()), sizes_sent(opened, replies.values())
+    sent_of = {name: sizes_sent(opened, own_cells[name]) for name in names}
+    by_task = {name: in_doubt(judge.levels([name])[0], garbled) for name in names}
     sampled, bar = judge.levels(names)
+    sampled = in_doubt(sampled, garbled)
     levels = judge.ruled(sampled)
+    effective = effective_as_sent(levels, sent)
     cells = [
         cell_score(cell, by_task[task][length].estimate.low, by_task[task][length].estimate.high, criteria)
         for (task, length), cell in replies.items()
@@ -69,23 +75,25 @@ def score(
         model=header.model,
         claimed=window or header.claimed or (None if header.reference else listed_window(header.model)),
         threshold=bar,
-        effective=_effective(levels),
-        curve=fit_curve(sampled, criteria, OTHER_BARS),
+        effective=effective,
+        sent=sent,
+        garbled=garbled,
+        curve=fit_curve(as_sent(sampled, sent), criteria, OTHER_BARS),
         tasks={
             name: TaskScore(
-                effective=_effective(judge.ruled(own)),
-                estimate=fit_curve(own, criteria).estimate,
+                effective=effective_as_sent(judge.ruled(own), sent_of[name]),
+                estimate=fit_curve(as_sent(own, sent_of[name]), criteria).estimate,
                 metric=metrics[name],
             )
             for name, own in by_task.items()
         },
-        if_doubts_right=_if_doubts_right(judge, names, _effective(levels)),
+        if_doubts_right=_if_doubts_right(judge, names, effective, sent),
         lengths=[_length_score(length, level, cells) for length, level in levels.items()],
         between=[
             replace(_length_score(n, sampled[n], cells), passes=None) for n in sampled if n not in levels
         ],
         cells=cells,
-        cut=find_cut(opened, replies, _effective(levels).first_failing) or _reported_cut(cells),
+        cut=find_cut(opened, replies, effective.first_failing) or _reported_cut(cells),
         weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
         criteria=criteria,
         run=opened,
@@ -93,10 +101,6 @@ def score(
         levels=levels,
         replies=replies,
     )
-
-
-def _effective(levels: dict[int, Level]) -> Effective:
-    return effective_length({length: level.judgement for length, level in levels.items()})
 
 
 def _reported_cut(cells: list[CellScore]) -> Cut | None:
@@ -109,7 +113,9 @@ def _reported_cut(cells: list[CellScore]) -> Cut | None:
     )
 
 
-def _if_doubts_right(judge: Judge, tasks: list[str], found: Effective) -> Effective | None:
+def _if_doubts_right(
+    judge: Judge, tasks: list[str], found: Effective, sent: dict[int, int]
+) -> Effective | None:
     raised = {
         key: replace(cell, scored=[row._replace(value=1.0) if row.in_doubt else row for row in cell.scored])
         for key, cell in judge.cells.items()
@@ -117,7 +123,9 @@ def _if_doubts_right(judge: Judge, tasks: list[str], found: Effective) -> Effect
     }
     if not raised:
         return None
-    other = _effective(judge.ruled(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0]))
+    other = effective_as_sent(
+        judge.ruled(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0]), sent
+    )
     return other if (other.length, other.limited_by) != (found.length, found.limited_by) else None
 
 

@@ -21,6 +21,8 @@ FAULTS: dict[Fault, FaultWords] = {
     "distractor": FaultWords("picked a distractor"),
     "invented": FaultWords("invented a value"),
     "partial": FaultWords("gave part of the answer"),
+    "extra": FaultWords("gave the whole answer, and more"),
+    "miscounted": FaultWords("miscounted"),
     "not_there": FaultWords("said it is not there"),
     "refusal": FaultWords("refused, or could not see the text", "refuses"),
     "guesses": FaultWords("listed guesses", "lists guesses"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..models.failures import Failure
 from ..models.model import Request
-from .recorder import Recorder
+from .intake import Intake
 
 _FAILING_AT_ONCE = 3  # rows of a length that has had no answer yet
 
@@ -29,8 +29,8 @@ class Job:
 
 
 class Backlog:
-    def __init__(self, recorder: Recorder, requests: Iterable[Request]) -> None:
-        self._recorder, self._model = recorder, recorder.model
+    def __init__(self, intake: Intake, requests: Iterable[Request]) -> None:
+        self._intake, self._model, self._limits = intake, intake.model, intake.limits
         self._requests = iter(requests)
         self.waiting: list[Job] = []
         self.flying: dict[str, Job] = {}
@@ -55,7 +55,7 @@ class Backlog:
 
     def _open_length(self) -> float:
         """Nothing longer goes yet: shorter rows come first, and a refusal would spare the longer ones."""
-        accepted = self._recorder.accepted
+        accepted = self._limits.accepted
         lengths = [job.length for job in self.waiting if job.length > accepted or not job.failures]
         lengths += [job.length for job in self._rows_flying if job.length > accepted and self._model.remote]
         return min(lengths, default=float("inf"))
@@ -63,25 +63,24 @@ class Backlog:
     def _ready(self, now: float) -> Iterator[Job]:
         if not self.waiting:
             return
-        recorder, flying, longest = self._recorder, self._rows_flying, self._open_length()
+        flying, longest = self._rows_flying, self._open_length()
         # A shared context is in the provider's cache only once its first request is through.
         filling = {
             job.request.row.context_id for job in flying if job.request.prompt.shared
-        } - recorder.cached
+        } - self._intake.cached
         tasks = Counter(job.request.row.task for job in flying)
         for job in self.waiting:
             due = (
                 job.not_before <= now and job.length <= longest and job.request.row.context_id not in filling
             )
-            if recorder.is_past_window(job.request.row) or (
+            if self._limits.rules_out(job.request.row) or (
                 due and self._window_allows(job, flying) and self._cap_allows(job, tasks)
             ):
                 yield job
 
     def _window_allows(self, job: Job, flying: list[Job]) -> bool:
         """At a length with no answer yet, one row at a time finds out whether it is refused."""
-        recorder = self._recorder
-        if job.length <= recorder.accepted or not self._model.remote:
+        if job.length <= self._limits.accepted or not self._model.remote:
             return True
         peers = [other for other in flying if other.length == job.length]
         failing = [
@@ -90,13 +89,16 @@ class Backlog:
         if job.failures:  # a slow answer to another row would settle it
             lead = max(failing, key=lambda other: len(other.failures))
             return job is lead and (len(job.failures) < 2 or not peers)
-        if job.length >= recorder.refused_before:
+        # With --logprobs, the first reply shows whether the server gives any.
+        if job.length >= self._limits.refused_before or (
+            self._model.options.logprobs and not self._limits.accepted
+        ):
             return not peers and not failing
-        return len(failing) < _FAILING_AT_ONCE and not (peers and recorder.budget.cap is not None)
+        return len(failing) < _FAILING_AT_ONCE and not (peers and self._intake.budget.cap is not None)
 
     def _cap_allows(self, job: Job, tasks: Counter[str]) -> bool:
         """Under a cap, at most one request is in flight whose kind has had no bill."""
-        bills, task = self._recorder.bills, job.request.row.task
-        if self._recorder.budget.cap is None or not self._model.remote:
+        bills, task = self._intake.bills, job.request.row.task
+        if self._intake.budget.cap is None or not self._model.remote:
             return True
         return bills.may_join(task, tasks, 1) and (bills.is_known(task) or all(map(bills.is_known, tasks)))

@@ -11,10 +11,10 @@ from ..formats.journal import encode_line
 from ..formats.runs import Status
 from ..generators.row import Row
 from ..models.batching.api import Ended
-from ..models.failures import Failure, Kind
+from ..models.failures import Failure, Kind, Limit
 from ..models.model import Reply, Request
 from .batch_queue import Batch, BatchQueue, QueueFullError, queue_is_full
-from .recorder import Recorder
+from .intake import Intake
 from .refusals import RefusalTest, control_request, judge
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,10 @@ _CONTROL = "control"
 
 
 class Batches:
-    def __init__(self, folder: Path, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._model = recorder.model
-        self._budget = recorder.budget
+    def __init__(self, folder: Path, intake: Intake) -> None:
+        self._intake, self._recorder = intake, intake.recorder
+        self._model = intake.model
+        self._budget = intake.budget
         self._folder, self._queue = folder, BatchQueue(folder, self._model, self._budget)
         self._failures: defaultdict[str, list[Failure]] = defaultdict(list)
         self._limits: dict[str, int] = {}
@@ -60,7 +60,7 @@ class Batches:
 
     def _submit(self) -> bool:
         """Start batches for as many rows as the cap and the queue allow. False if any row was kept back."""
-        requests = map(self._limited, self._recorder.requests(self._unsent()))
+        requests = map(self._limited, self._intake.requests(self._unsent()))
         tasks = sum((Counter(batch.tasks) for batch in self._queue.pending), Counter[str]())
         request = next(requests, None)
         while request:
@@ -69,10 +69,10 @@ class Batches:
                 control = None
                 while request:
                     line = encode_line(self._queue.api.line(batch.name(len(batch.rows)), request))
-                    cost = self._recorder.most_cost(request)
+                    cost = self._intake.most(request)[0]
                     retry = None if control or not self._failures.get(request.row.id) else request
                     extra = retry and control_request(self._model, retry)
-                    cost += self._recorder.most_cost(extra) if extra else 0.0
+                    cost += self._intake.most(extra)[0] if extra else 0.0
                     if not self._fits(batch, request, cost, lines.tell() + len(line), tasks):
                         break
                     lines.write(line)
@@ -85,7 +85,7 @@ class Batches:
                     batch.control = True
                     lines.write(encode_line(self._queue.api.line(batch.name(_CONTROL), control)))
                 self._queue.create(batch, lines)
-                self._recorder.sent += len(batch.rows)
+                self._intake.sent += len(batch.rows)
         return True
 
     def _fits(self, batch: Batch, request: Request, cost: float, size: int, tasks: Counter[str]) -> bool:
@@ -99,20 +99,20 @@ class Batches:
             return True
         # A length that has had no bill may cost more, so half of what is left stays out of its way.
         staked = batch.dollars + cost + sum(other.dollars for other in self._queue.pending)
-        if request.row.length > self._recorder.accepted and staked > left - batch.dollars - cost:
+        if request.row.length > self._intake.limits.accepted and staked > left - batch.dollars - cost:
             return False
-        return self._recorder.bills.may_join(request.row.task, tasks, _GROWTH)
+        return self._intake.bills.may_join(request.row.task, tasks, _GROWTH)
 
     def _limited(self, request: Request) -> Request:
         limit = self._limits.get(request.row.id, request.max_tokens)
-        return self._recorder.within_learned_limit(replace(request, max_tokens=limit))
+        return self._intake.limits.within_room(replace(request, max_tokens=limit))
 
     def _unsent(self) -> Iterator[Row]:
         taken = self._given_up | {row_id for batch in self._queue.pending for row_id in batch.rows}
         for row in self._recorder.to_send(self._rows()):
             if row.id not in taken:
                 taken.add(row.id)
-                if self._recorder.skip_if_too_long(row):
+                if self._intake.skip_if_ruled_out(row):
                     self._done(row)
                 else:
                     yield row
@@ -136,14 +136,14 @@ class Batches:
             (batch, outcome), request = outcomes.pop(row.id), self._limited(self._model.request(row))
             if isinstance(control := controls.pop(batch.key, None), Reply):
                 asked, name = control_request(self._model, request), batch.name(_CONTROL)
-                if not self._recorder.control_replied(asked, control, None, name):
+                if not self._intake.control_replied(asked, control, None, name):
                     working.add(batch.key)
             if self._recorder.is_finished(row):  # recorded just before a crash
                 continue
             unknown_bill = outcome.usage is None if isinstance(outcome, Reply) else outcome.billed
-            unbilled[batch.key] += self._recorder.most_cost(request) if unknown_bill else 0.0
+            unbilled[batch.key] += self._intake.most(request)[0] if unknown_bill else 0.0
             if isinstance(outcome, Reply):
-                failure = self._recorder.replied(request, outcome, None, "")
+                failure = self._intake.replied(request, outcome, None, "")
             else:
                 failure = outcome
             if failure:
@@ -152,7 +152,7 @@ class Batches:
                 working.add(batch.key)
                 if self._recorder.is_finished(row):
                     self._done(row)
-        self._recorder.sent += len(ended)
+        self._intake.sent += len(ended)
         # Only now is it known which lengths were answered.
         for row in self._rows() if failures else ():
             if row.id in failures:
@@ -167,16 +167,16 @@ class Batches:
 
     def _failed(self, request: Request, failure: Failure, others_worked: bool) -> None:
         """A batch in which nothing worked shows no window, and is tried only once more."""
-        row, recorder, failures = request.row, self._recorder, self._failures[request.row.id]
+        row, failures = request.row, self._failures[request.row.id]
         failures.append(failure)
-        step: Request | Status = request if len(failures) < _EXPERIMENT.tries else "error"
-        if failure.kind is Kind.FATAL:
-            step = "error"
-        elif others_worked:
-            step = judge(_EXPERIMENT, recorder, request, failures)
+        step: Request | tuple[Status, Limit | None] = "error", None
+        if failure.kind is not Kind.FATAL and others_worked:
+            step = judge(_EXPERIMENT, self._intake, request, failures)
+        elif failure.kind is not Kind.FATAL and len(failures) < _EXPERIMENT.tries:
+            step = request
         if isinstance(step, Request):
             self._limits[row.id] = step.max_tokens
         else:
-            recorder.failed(request, step, failure)
+            self._intake.failed(request, step[0], failure, step[1])
             self._given_up.add(row.id)
             self._done(row)

@@ -7,7 +7,7 @@ tasks whose rows differ from each other (a few words, repeated). Only those get 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 
 from ..formats.runs import Prediction
 from ..generators.conversation import framing_tokens, parse_turns, text_tokens
@@ -28,6 +28,8 @@ _MARGIN = 0.005
 _CHANCE = 0.012
 # No real pair of tokenizers is further apart: such counts are made up.
 _PLAUSIBLE = (0.2, 5.0)
+_USUAL_OFFSET = (-30, 60)  # tokens that a chat template and another tokenizer add to the shortest row
+_MOST_DRIFT = 1.35  # between the ratios of one task at two lengths
 
 
 def plain_settings(settings: Settings) -> Settings:
@@ -63,18 +65,32 @@ def calibration_rows(task: str, lengths: Sequence[int], settings: Settings) -> I
                 yield excerpt
 
 
+def repeat_rows(task: str, predictions: Sequence[Prediction], settings: Settings) -> list[Row]:
+    """Return two more of the shortest rows, if its one count is either wrong or shows a hidden prompt."""
+    sizing = fit_sizings(predictions, (), None).get(task)
+    if sizing is None or _USUAL_OFFSET[0] <= sizing.offset <= _USUAL_OFFSET[1]:
+        return []
+    length = min(prediction.length for prediction in predictions)
+    return [make_row(task, length, _FIRST_INDEX + n, plain_settings(settings)) for n in (1, 2)]
+
+
 def fit_sizings(
     predictions: Sequence[Prediction], lengths: Sequence[int], window: int | None
 ) -> dict[str, Sizing]:
     """From one task's counts: its sizing, and `task@length` for each length that needs another."""
-    counted = [p for p in predictions if p.status != "input_truncated" and p.input_tokens and p.prompt_tokens]
+    whole = (p for p in predictions if p.status not in ("input_truncated", "error"))
+    counted = [p for p in whole if p.input_tokens and p.prompt_tokens]
     points = {p.id: (p.input_tokens or 0, p.prompt_tokens or 0) for p in counted}
     if not points:
         return {}
-    task, (ours, theirs) = counted[0].task, min(points.values())
-    slopes = {name: (y - theirs) / (x - ours) for name, (x, y) in points.items() if x > ours + 100}
+    task, least = counted[0].task, min(points.values())[0]
+    shortest = sorted(
+        (point for point in points.values() if point[0] <= least + 100), key=lambda p: p[1] / p[0]
+    )
+    ours, theirs = shortest[(len(shortest) - 1) // 2]
+    slopes = {name: (y - theirs) / (x - ours) for name, (x, y) in points.items() if x > least + 200}
     # If the server cuts or refuses all the longer rows, the short one's ratio errs on the safe side.
-    usual = [slope for name, slope in slopes.items() if not name.startswith(_EXCERPT)] or [theirs / ours]
+    usual = _inliers([s for name, s in slopes.items() if not name.startswith(_EXCERPT)] or [theirs / ours])
     slope = fmean(usual)
     if not _PLAUSIBLE[0] < slope < _PLAUSIBLE[1]:
         return {}
@@ -82,6 +98,7 @@ def fit_sizings(
 
     def sizing(length: int | None) -> Sizing:
         ratio = slopes.get(f"{_EXCERPT}{task}-{length}", slope)
+        ratio = ratio if 1 / _MOST_DRIFT < ratio / slope < _MOST_DRIFT else slope
         margin = _MARGIN if spread < _CHANCE else spread
         if length and window:  # a row over the window would be refused, and read as a smaller window
             safe = (2 if spread < _CHANCE else 4) * spread + _MARGIN * (ratio != slope)
@@ -92,9 +109,17 @@ def fit_sizings(
     return {task: sizing(None), **{key: value for key, value in own.items() if value != sizing(None)}}
 
 
+def _inliers(slopes: list[float]) -> list[float]:
+    middle = median(slopes)
+    reach = max(0.05 * abs(middle), 5 * median(abs(slope - middle) for slope in slopes))
+    return [slope for slope in slopes if abs(slope - middle) <= reach]
+
+
 def _second_opinion(row: Row) -> float:
     """Another tokenizer's count of the haystack, for each of ours."""
     other = load_tokenizer("cl100k_base" if row.tokenizer == "p50k_base" else "p50k_base")
+    if row.messages:  # the turns' labels stand in for what a template adds, which shrinks as turns grow
+        return other.count(row.input) / text_tokens(row.messages, load_tokenizer(row.tokenizer))
     return other.count(row.context) / max(1, load_tokenizer(row.tokenizer).count(row.context))
 
 

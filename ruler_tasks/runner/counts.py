@@ -32,7 +32,7 @@ class Counts:
             pairs.append((ours, theirs))
 
     def expected(self, request: Request) -> int:
-        return round(request.tokens * (self._ratio(request) or read_meta(request.row.meta).ratio))
+        return round(request.tokens * (self.ratio(request) or read_meta(request.row.meta).ratio))
 
     def most(self, request: Request) -> int:
         """A count that the provider's will not exceed, for the cost cap."""
@@ -51,14 +51,14 @@ class Counts:
     def with_cache(self, request: Request, usage: Usage) -> Usage:
         """Some servers leave cached tokens out of the prompt count, and list them beside it."""
         apart = (usage.cached or 0) + usage.cache_written
-        expected = request.tokens * (self._ratio(request) or 1.0)
+        expected = request.tokens * (self.ratio(request) or 1.0)
         fits_better = abs(usage.prompt + apart - expected) < abs(usage.prompt - expected) / 3
         if apart > usage.prompt or (fits_better and not self._looks_like_a_limit(usage.prompt)):
             return replace(usage, prompt=usage.prompt + apart)
         return usage
 
     def was_cut(self, request: Request, counted: int) -> bool:
-        ratio = self._ratio(request)
+        ratio = self.ratio(request)
         share = counted / max(1.0, request.tokens * (ratio or 1.0))
         if self._looks_like_a_limit(counted):
             return share < (0.95 if ratio else 0.8)
@@ -70,7 +70,7 @@ class Counts:
         middle = text[len(text) // 2 :][:1000]
         return share < (0.5 if len(middle.encode(errors="replace")) < 1.2 * len(middle) else 0.2)
 
-    def _ratio(self, request: Request) -> float | None:
+    def ratio(self, request: Request) -> float | None:
         """The provider's tokens for each of ours, at the task's shortest length if that is shorter."""
         by_length = self._seen[request.row.task]
         shortest = min(by_length, default=request.row.length)

@@ -14,14 +14,14 @@ from uuid import uuid4
 
 from ..formats.runs import Status
 from ..generators.row import Row
-from ..models.failures import REFUSALS, Failure, Kind
+from ..models.failures import REFUSALS, Failure, Kind, Limit
 from ..models.model import Reply, Request
 from ..util.errors import WorkError
 from .backlog import Backlog, Job
 from .bills import Size
+from .intake import Intake
 from .outage import PATIENCE, ServerHealth
 from .pacing import Pacer, backoff
-from .recorder import Recorder
 from .refusals import RefusalTest, control_request, judge
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,10 @@ _TICK = 0.2
 
 
 class Dispatcher:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._model = model = recorder.model
-        self._budget = recorder.budget
-        self._pacer = Pacer(model.concurrency, model.options.rpm, model.options.tpm)
+    def __init__(self, intake: Intake, pacer: Pacer) -> None:
+        self._intake, self._pacer = intake, pacer
+        self._model = model = intake.model
+        self._budget = intake.budget
         self._health = ServerHealth(model)
         self._outcomes: SimpleQueue[tuple[str, Reply | BaseException, float]] = SimpleQueue()
         self._failed_rows = 0
@@ -47,7 +46,7 @@ class Dispatcher:
 
     def send(self, rows: Iterable[Row], done: Callable[[Row], object]) -> bool:
         """Whether every row had its turn: false if the cap stopped the run."""
-        self._backlog = backlog = Backlog(self._recorder, self._recorder.requests(rows))
+        self._backlog = backlog = Backlog(self._intake, self._intake.requests(rows))
         self._done = done
         try:
             while not self._model.interrupted.is_set():
@@ -70,7 +69,7 @@ class Dispatcher:
             now = time.monotonic()
             if (job := backlog.next_job(now)) is None:
                 return min((job.not_before for job in backlog.waiting if job.not_before > now), default=None)
-            if self._recorder.skip_if_too_long(job.request.row):
+            if self._intake.skip_if_ruled_out(job.request.row):
                 self._finish(job)
                 continue
             left = self._budget.left
@@ -80,9 +79,11 @@ class Dispatcher:
                 job = Job(control_request(self._model, job.request), control=True)
                 left += sum(self._doubtful.values())  # it may show that they were never billed
             else:
-                job.request = self._recorder.within_learned_limit(job.request)
-            cost, size = self._recorder.most(job.request)
+                job.request = self._intake.limits.within_room(job.request)
+            cost, size = self._intake.most(job.request)
             if cost > left:
+                return None
+            if backlog.flying and self._tokens_in(job, *backlog.flying.values()) > self._pacer.tokens_at_once:
                 return None
             tokens = job.request.tokens + job.request.max_tokens
             if (earliest := self._pacer.earliest(tokens)) > now:
@@ -91,13 +92,17 @@ class Dispatcher:
             self._start(job, cost, size)
         return None
 
+    def _tokens_in(self, *jobs: Job) -> int:
+        """Return about how many tokens the server holds for these requests together."""
+        return sum(max(job.length, job.request.tokens + job.request.max_tokens) for job in jobs)
+
     def _start(self, job: Job, cost: float, size: Size | None) -> None:
         job.key, job.sent = uuid4().hex[:12], time.monotonic()
         self._budget.hold(job.key, cost, size)
         if not job.control:
             self._backlog.waiting.remove(job)
         self._backlog.flying[job.key] = job
-        self._recorder.sent += 1
+        self._intake.sent += 1
         if self._model.remote or self._model.concurrency > 1:
             # A daemon, so that Ctrl-C does not wait for a stalled server.
             Thread(target=self._attempt, args=(job.key, job.request), daemon=True).start()
@@ -128,11 +133,13 @@ class Dispatcher:
             if not late or not self._model.remote:
                 return
             key, latency = late[0].key, 0.0
-            outcome = Failure(Kind.TIMED_OUT, f"no reply in {late[0].request.timeout:g} s", billed=True)
+            outcome = Failure(
+                Kind.TIMED_OUT, f"no reply in {late[0].request.timeout:g} s", billed=True, limit="time"
+            )
         if not (job := flying.pop(key, None)):
             return
         if isinstance(outcome, Reply):
-            settle = self._recorder.control_replied if job.control else self._recorder.replied
+            settle = self._intake.control_replied if job.control else self._intake.replied
             if not (failure := settle(job.request, outcome, latency, key)):
                 self._succeeded(job)
                 return
@@ -141,6 +148,7 @@ class Dispatcher:
             raise outcome
         elif not outcome.billed:
             self._budget.release(key)
+        outcome.seconds = latency
         self._failed(job, outcome)
 
     def _succeeded(self, job: Job) -> None:
@@ -151,7 +159,7 @@ class Dispatcher:
         self._pacer.succeeded()
         if not job.control:
             self._failed_rows = 0
-            if self._recorder.is_finished(job.request.row):
+            if self._intake.recorder.is_finished(job.request.row):
                 self._done(job.request.row)
             else:
                 self._backlog.waiting.insert(0, job)
@@ -160,6 +168,9 @@ class Dispatcher:
         now, model = time.monotonic(), self._model
         if failure.kind is Kind.FATAL or (failure.kind is Kind.NO_ACCESS and not model.answered):
             raise WorkError(str(failure))
+        if not job.control and self._is_over_quota(job, failure):
+            self._backlog.waiting.insert(0, job)
+            return self._give_up(job, "error", failure, "quota")
         if failure.wait is not None:  # it speaks for the whole account, not for one request
             self._pause(failure, failure.wait)
         if (held := self._budget.held_for(job.key)) and failure.kind not in (Kind.TIMED_OUT, Kind.UNFINISHED):
@@ -169,6 +180,8 @@ class Dispatcher:
         self._backlog.waiting.insert(0, job)
         if failure.kind is Kind.RATE_LIMITED:
             return self._throttled(job, failure)
+        if failure.limit == "time":  # it may have waited its turn behind our other requests
+            self._pacer.throttled(job.sent, now)
         if model.remote:
             self._health.failed(failure, now, costly=bool(held) and self._budget.cap is not None)
         if failure.kind is Kind.UNREACHABLE:
@@ -178,15 +191,22 @@ class Dispatcher:
         job.not_before = now + backoff(min(len(job.failures), model.options.retries or 1), None)
         if self._health.failed_controls:  # it was in flight when the server went down
             return None
-        step = judge(_EXPERIMENT, self._recorder, job.request, job.failures)
+        step = judge(_EXPERIMENT, self._intake, job.request, job.failures)
         if not isinstance(step, Request):
-            return self._give_up(job, step, failure)
+            return self._give_up(job, step[0], failure, step[1])
         if step.max_tokens < job.request.max_tokens:
             job.request, job.not_before = step, now
         return None
 
+    def _is_over_quota(self, job: Job, failure: Failure) -> bool:
+        """No wait helps a prompt that is larger than all the tokens of a minute."""
+        over = failure.quota and self._intake.counts.expected(job.request) > failure.quota
+        return failure.limit == "quota" or bool(over and job.length > self._intake.limits.accepted)
+
     def _throttled(self, job: Job, failure: Failure) -> None:
         now, options = time.monotonic(), self._model.options
+        if failure.crowded:
+            self._pacer.crowded(self._model.info.served_window or self._tokens_in(job))
         self._pacer.throttled(job.sent, now)
         job.throttles += 1
         job.failed_at = now if job.throttles == 1 else job.failed_at
@@ -197,7 +217,11 @@ class Dispatcher:
             if not self._model.answered or self._health.last_good > job.failed_at:
                 self._give_up(job, "error", failure)
             elif now - job.failed_at > options.wait:
-                raise WorkError(f"still rate-limited after --wait; the same command continues ({failure})")
+                doubt = ", so one prompt may be over the quota of tokens a minute"
+                doubt = doubt if job.length > self._intake.limits.accepted else ""
+                raise WorkError(
+                    f"still rate-limited after --wait{doubt}; the same command continues ({failure})"
+                )
 
     def _control_failed(self, job: Job, failure: Failure) -> None:
         if (pause := self._health.control_failed(failure, time.monotonic())) is not None:
@@ -212,7 +236,7 @@ class Dispatcher:
             )
         for other in self._backlog.waiting:
             if other.failures:
-                self._recorder.failed(other.request, "error", other.failures[-1])
+                self._intake.failed(other.request, "error", other.failures[-1])
         if failure.kind in REFUSALS and job.request.prompt.prefill and not self._model.options.completion:
             raise WorkError(
                 f"the server may refuse a pre-filled reply: use --prefix user or none ({failure})"
@@ -237,8 +261,8 @@ class Dispatcher:
             log.info("waiting %.0f s, as the server asks (%s)", seconds, failure)
         self._pacer.pause(time.monotonic() + seconds)
 
-    def _give_up(self, job: Job, status: Status, failure: Failure) -> None:
-        self._recorder.failed(job.request, status, failure)
+    def _give_up(self, job: Job, status: Status, failure: Failure, limit: Limit | None = None) -> None:
+        self._intake.failed(job.request, status, failure, limit)
         self._finish(job)
         self._failed_rows += status == "error"
         if self._failed_rows >= _FAILED_ROWS:

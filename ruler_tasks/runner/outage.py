@@ -38,6 +38,7 @@ class ServerHealth:
             if self.failed_controls > 1 and self._model.answered:
                 log.info("%s answers again", self._model.name)
             self.in_doubt, self.failed_controls, self._failures, self._since = False, 0, 0, None
+            self._model.in_outage = False
         self._model.answered, self.last_good = True, max(self.last_good, sent)
 
     def failed(self, failure: Failure, now: float, *, costly: bool) -> None:
@@ -49,7 +50,9 @@ class ServerHealth:
     def control_failed(self, failure: Failure, now: float) -> float | None:
         """Seconds until the next control, or `None` if it is time to give up."""
         self.in_doubt, self.failed_controls, self._since = True, self.failed_controls + 1, self._since or now
+        self._model.in_outage = self.failed_controls > 1
         if self.failed_controls > 1 and now - self._since > self.patience(failure):
+            self._model.in_outage = False
             return None
         if self.failed_controls == 2 and self._model.answered:
             wait = format_duration(self.patience(failure))

@@ -1,7 +1,10 @@
 """When the next request may leave: the user's limits, and what the server's 429s have asked for."""
 
+import math
 import random
 from collections import deque
+
+from ..models.model import Model
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 60.0
@@ -20,6 +23,8 @@ class Pacer:
     def __init__(self, concurrency: int, rpm: float | None, tpm: float | None) -> None:
         self._ceiling = concurrency
         self._window = float(concurrency)
+        self.tokens_at_once = math.inf
+        """The most that the requests in flight may hold together."""
         self._rpm, self._tpm = rpm, tpm
         self._not_before = self._last_cut = float("-inf")
         self._last_minute: deque[tuple[float, int]] = deque()
@@ -57,3 +62,16 @@ class Pacer:
         """Halve concurrency, once for all the requests that were in flight together."""
         if sent > self._last_cut:
             self._window, self._last_cut = max(1.0, self._window / 2), now
+
+    def crowded(self, tokens: int) -> None:
+        self.tokens_at_once = min(self.tokens_at_once, tokens)
+
+
+def pacer_for(model: Model) -> Pacer:
+    info, options = model.info, model.options
+    pacer = Pacer(model.concurrency, options.rpm, options.tpm)
+    # By default llama.cpp's slots share one window's memory, and it does not say whether they do. A user who
+    # asks for no more requests than it has slots may have given each its own.
+    if info.slots and info.served_window and (options.concurrency or math.inf) > info.slots:
+        pacer.crowded(info.served_window)
+    return pacer

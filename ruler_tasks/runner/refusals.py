@@ -1,23 +1,25 @@
-"""What repeated failures of one row show: a window, a reply limit that is too large, a filter, or nothing.
+"""What repeated failures of one row show: a window, another limit, too much room to think, or nothing.
 
 A length is refused when its row fails again after a short control request has succeeded. An error's words
-only decide how soon that is asked.
+only decide how soon that is asked, and whether the limit is of another kind than a window.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ..formats.runs import Status
-from ..models.failures import REFUSALS, Failure, Kind
+from ..models.failures import REFUSALS, Failure, Kind, Limit
 from ..models.model import Model, Request
-from .recorder import Recorder
+from .intake import Intake
 
 _CONTROL_TEXT = "Reply with the one word OK."
 _CONTROL_TURN = {"role": "user", "content": _CONTROL_TEXT}
 _REPLY_TURN = {"role": "assistant", "content": "OK"}
 _CONTROL_TOKENS = 16  # the least that OpenAI's Responses take
 _LEAST_ROOM = 256  # to think in: with less, none is tried
+_LONG_WAIT = 1.0  # seconds: a server refuses a prompt before it starts to read it
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,33 +46,85 @@ def control_request(model: Model, like: Request) -> Request:
     return replace(request, max_tokens=min(like.max_tokens, model.least_reply_limit(request)))
 
 
-def judge(
-    experiment: RefusalTest, recorder: Recorder, request: Request, failures: Sequence[Failure]
-) -> Request | Status:
-    """The request to try next, or the row's status."""
-    model, accepted = recorder.model, recorder.accepted
-    failure, new, kinds = failures[-1], request.row.length > accepted, [each.kind for each in failures]
-    if not model.remote:
-        return "too_long" if failure.kind is Kind.TOO_LONG else "error"
-    if kinds[-2:] == [Kind.FILTERED] * 2:
-        return "filtered"
-    refused = failure.kind in REFUSALS
-    # Some servers answer a prompt that is too long with a 500, or hang up.
-    may_be_window = refused or (new and model.answered and failure.kind in (Kind.TRANSIENT, Kind.NO_ACCESS))
-    plainly = new and all(kind in REFUSALS for kind in kinds[-experiment.tries :])
-    if len(failures) < max(
-        0 if plainly else model.options.retries + 1, experiment.tries if may_be_window else 0
-    ):
-        return request
-    if not (may_be_window and model.answered):
-        return "error"
-    least = model.least_reply_limit(request)
-    if request.max_tokens > least and not failure.billed:
-        prompt = recorder.counts.expected(request)
-        return replace(request, max_tokens=_smaller_limit(experiment, request, failure, least, prompt))
+@dataclass(frozen=True, slots=True)
+class _Evidence:
+    experiment: RefusalTest
+    intake: Intake
+    request: Request
+    failures: Sequence[Failure]
+
+    @property
+    def last(self) -> Failure:
+        return self.failures[-1]
+
+    @property
+    def recent(self) -> Sequence[Failure]:
+        return self.failures[-self.experiment.tries :]
+
+    @property
+    def is_new_length(self) -> bool:
+        return self.request.row.length > self.intake.limits.accepted
+
+    @property
+    def is_top_length(self) -> bool:
+        return self.request.row.length == self.intake.limits.accepted
+
+    @property
+    def may_be_window(self) -> bool:
+        """Some servers answer a prompt that is too long with a 500, or hang up."""
+        unexplained = self.last.kind in (Kind.TRANSIENT, Kind.NO_ACCESS) and self.intake.model.answered
+        return self.last.kind in REFUSALS or (self.is_new_length and unexplained)
+
+    @property
+    def limit(self) -> Limit | None:
+        wait = max(_LONG_WAIT, self.intake.limits.slowest / 2)
+        late = all(failure.seconds >= wait and failure.kind is not Kind.TOO_LONG for failure in self.recent)
+        return self.last.limit or ("time" if late and self.is_new_length else None)
+
+    @property
+    def tries_needed(self) -> int:
+        usual = self.intake.model.options.retries + 1
+        if not self.may_be_window:
+            return usual
+        plain = self.is_new_length and all(f.kind in REFUSALS or f.limit for f in self.recent)
+        return self.experiment.tries if plain else max(usual, self.experiment.tries)
+
+    @property
+    def has_room_to_give(self) -> bool:
+        return self.request.max_tokens > self.intake.model.least_reply_limit(self.request)
+
+
+_Step = Status | Literal["again", "less room", "limit"]
+# The first case that holds decides.
+_CASES: tuple[tuple[Callable[[_Evidence], object], _Step], ...] = (
+    # A model in this process fails in the same way every time.
+    (lambda e: not e.intake.model.remote and e.last.kind is Kind.TOO_LONG, "too_long"),
+    (lambda e: not e.intake.model.remote, "error"),
+    (lambda e: [failure.kind for failure in e.failures[-2:]] == [Kind.FILTERED] * 2, "filtered"),
+    (lambda e: len(e.failures) < e.tries_needed, "again"),
+    # With nothing that has succeeded, nothing is shown.
+    (lambda e: not e.intake.model.answered, "error"),
+    (lambda e: e.limit, "limit"),
+    (lambda e: not e.may_be_window, "error"),
+    (lambda e: e.has_room_to_give and not e.last.billed, "less room"),
+    (lambda e: e.is_new_length, "too_long"),
     # Rows of one length differ a little in the provider's tokens, so at the top only some may fit.
-    at_the_top = request.row.length == accepted and failure.kind is Kind.TOO_LONG
-    return "too_long" if new or at_the_top else "error"
+    (lambda e: e.is_top_length and e.last.kind is Kind.TOO_LONG, "too_long"),
+)
+
+
+def judge(
+    experiment: RefusalTest, intake: Intake, request: Request, failures: Sequence[Failure]
+) -> Request | tuple[Status, Limit | None]:
+    """Return the request to try next, or the row's status and the limit that it met."""
+    evidence = _Evidence(experiment, intake, request, failures)
+    step: _Step = next((step for holds, step in _CASES if holds(evidence)), "error")
+    if step == "again":
+        return request
+    if step == "less room":
+        least, prompt = intake.model.least_reply_limit(request), intake.counts.expected(request)
+        return replace(request, max_tokens=_smaller_limit(experiment, request, failures[-1], least, prompt))
+    return ("error", evidence.limit) if step == "limit" else (step, None)
 
 
 def _smaller_limit(

@@ -34,6 +34,8 @@ def check_resume(
         old = replace(
             old, settings=old.settings | {"params": without_secrets(old.settings.get("params") or {})}
         )
+        if not options.logprobs and not any(attempt.logprobs for attempt in stored.attempts):
+            old.settings.pop("logprobs", None)  # the server turned out to give none
     wanted = RunHeader(
         model=model.name,
         label=options.label,

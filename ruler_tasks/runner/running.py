@@ -10,7 +10,7 @@ from typing import Any
 from ..formats.benchmark import WhichDatasetError
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
-from ..formats.runs import PlannedCell, Run
+from ..formats.runs import PlannedCell, Prediction, Run
 from ..generators.row import Row
 from ..models.choosing import ModelLike, load_model
 from ..models.model import Model
@@ -128,12 +128,18 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
     def done(row: Row) -> None:
         nonlocal rows_left
         rows_left -= 1
-        cost = f", {format_dollars(billed)}" if (billed := session.recorder.budget.billed) else ""
+        cost = f", {format_dollars(billed)}" if (billed := session.budget.billed) else ""
         place = f"at {format_length(row.length)}, {plural(rows_left, 'row')} left{cost}"
         bar.set_postfix_str(place, refresh=False)
         bar.update(row.length)
 
+    def find_row(prediction: Prediction) -> Row | None:
+        own = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
+        return next((row for cell in own for row in cell.read() if row.id == prediction.id), None)
+
+    session.controls.find_row = find_row
     session.stream(lambda: rows_in_order(cells, session.model), done)
+    session.confirm_falls()
 
 
 def _announce(model: Model, cells: list[tuple[int, int]]) -> None:

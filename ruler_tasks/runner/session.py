@@ -1,22 +1,36 @@
 """An open run folder, to which rows can be sent in as many steps as the caller likes."""
 
 import logging
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..formats.run_folder import CALIBRATION, DATA, StoredRun, lock_run, read_stored, set_aside
-from ..formats.runs import PREDICTIONS, PlannedCell, Prediction, Run, RunHeader, write_header
+from ..formats.run_folder import CALIBRATION, CONTROLS, DATA, StoredRun, lock_run, read_stored, set_aside
+from ..formats.runs import (
+    FAILED,
+    PREDICTIONS,
+    PlannedCell,
+    Prediction,
+    Run,
+    RunHeader,
+    read_attempts,
+    write_header,
+)
 from ..generators.row import Row
 from ..models.model import Model
 from ..util.errors import InputError, OverBudgetError, WorkError
 from ..util.files import StrPath, local_path
-from ..util.text import format_dollars
+from ..util.text import format_dollars, plural
 from .bills import cost_of
-from .budget import Allowance, held_in
+from .budget import Allowance, Budget, held_in, read_holds
+from .controls import Controls
 from .dispatch import Dispatcher
+from .intake import Intake
+from .limits import Limits
+from .pacing import pacer_for
 from .recorder import Recorder
 from .resuming import check_resume, reprice, resumed_header
 
@@ -24,14 +38,18 @@ log = logging.getLogger(__name__)
 
 
 class Session:
-    def __init__(self, folder: Path, header: RunHeader, recorder: Recorder, stored: StoredRun) -> None:
+    def __init__(self, folder: Path, header: RunHeader, intake: Intake, stored: StoredRun) -> None:
         self.folder = folder
         self.header = header
         self.stored = stored
         """What the folder held when it was opened."""
-        self.model = recorder.model
-        self.recorder = recorder
-        self._dispatcher = Dispatcher(recorder)
+        self.model, self.intake = intake.model, intake
+        self.recorder, self.budget = intake.recorder, intake.budget
+        self.controls = Controls(self.predictions)
+        self.checks_falls = self.model.remote and not self.model.options.batch
+        self._pacer = pacer_for(self.model)
+        self._dispatcher = Dispatcher(intake, self._pacer)
+        self._first_row = _lone_reply(stored.calibration, self.model)
 
     @property
     def predictions(self) -> Mapping[str, Prediction]:
@@ -45,8 +63,7 @@ class Session:
     @property
     def spent(self) -> float | None:
         """Dollars as the cap counts them, over all attempts. None if the price is unknown."""
-        budget = self.recorder.budget
-        return budget.billed + budget.held if self.model.price else None
+        return self.budget.billed + self.budget.held if self.model.price else None
 
     @property
     def run(self) -> Run:
@@ -54,7 +71,8 @@ class Session:
 
     def update(self, **fields: Any) -> None:
         """Change fields of `run.json`."""
-        header = replace(self.header, settings=self.model.settings, **fields)
+        caveats = list(dict.fromkeys([*self.header.caveats, *self.model.caveats]))
+        header = replace(self.header, settings=self.model.settings, caveats=caveats, **fields)
         if header != self.header:
             write_header(self.folder, header)
             self.header = header
@@ -80,25 +98,75 @@ class Session:
         """As `send`, for more rows than memory holds. Batches read `rows()` several times."""
 
         def finished(row: Row) -> None:
-            if self.header.settings["temperature"] != self.model.temperature:  # the server refused it
+            refused_temperature = self.header.settings["temperature"] != self.model.temperature
+            if refused_temperature or not set(self.model.caveats) <= set(self.header.caveats):
                 self.update()
+            if self.checks_falls:
+                self.controls.note(row)
             done(row)
 
         self.update(stopped=None, error=None)
         try:
             complete = self._send(rows, finished)
         finally:
-            revoked = self.recorder.revoke_unfinished()
+            revoked = self.intake.look_back()
         if revoked:
             complete &= self._send(lambda: (row for row in rows() if row.id in revoked), lambda row: None)
         self.update(stopped=None if complete else "budget")
+
+    def confirm_falls(self) -> None:
+        """Check the wrong replies that no control has followed. It raises if the server has changed."""
+        if self.controls.saw_a_fall:
+            self._check_server()
 
     def _send(self, rows: Callable[[], Iterable[Row]], done: Callable[[Row], object]) -> bool:
         if self.model.options.batch:
             from .batches import Batches
 
-            return Batches(self.folder, self.recorder).send(rows, done)
-        return self._dispatcher.send(rows(), done)
+            return Batches(self.folder, self.intake).send(lambda: self._adopting(rows(), done), done)
+        left = self._adopting(rows(), done)
+
+        def until_a_control_is_due() -> Iterator[Row]:
+            while not self.controls.is_due and (row := next(left, None)):
+                yield row
+
+        while (complete := self._dispatcher.send(until_a_control_is_due(), done)) and self.controls.is_due:
+            self._check_server()
+        return complete
+
+    def _adopting(self, rows: Iterable[Row], done: Callable[[Row], object]) -> Iterator[Row]:
+        """The row whose bill confirmed the free count is the run's own, and is not bought again."""
+        for row in rows:
+            first = self._first_row
+            if first and (first.id, first.input_tokens, first.meta) == (row.id, row.input_tokens, row.meta):
+                self._first_row = None
+                self.intake.adopt(first)
+                shutil.rmtree(self.folder / CALIBRATION)
+                done(row)
+            yield row
+
+    def _check_server(self) -> None:
+        void, sign = self.controls.check(self._ask_again)
+        if void:
+            cause = f"the server changed during the run: {sign}"
+            self.recorder.restate({name: {"status": "error", "error": cause} for name in void})
+            raise WorkError(
+                f"{cause}. Restart or mend the server, and the same command sends "
+                f"the last {plural(len(void), 'row')} again"
+            )
+
+    def _ask_again(self, rows: list[Row]) -> list[Prediction]:
+        with closing(Recorder(self.folder / CONTROLS)) as recorder:
+            Dispatcher(self.intake.aside(recorder), self._pacer).send(rows, lambda row: None)
+        return list(recorder.predictions.values())
+
+
+def _lone_reply(calibration: StoredRun, model: Model) -> Prediction | None:
+    """Return the only thing that calibration has paid for, if it is a reply that this run could have had."""
+    if not (calibration.header and calibration.folder and calibration.header.settings == model.settings):
+        return None
+    [first, *others] = calibration.attempts
+    return None if others or first.status in FAILED or read_holds(calibration.folder) else first
 
 
 @contextmanager
@@ -131,9 +199,20 @@ def open_session(
             (folder / PREDICTIONS).unlink(missing_ok=True)
         write_header(folder, header)
         # Calibration must end as it first did, or the rows would change size.
-        other, allowance = part_of or folder / CALIBRATION, allowance or Allowance(cap)
-        recorder = Recorder(folder, model, other, allowance, retry_refused=part_of is None)
-        session = Session(folder, header, stack.enter_context(closing(recorder)), stored)
+        other, retry_refused = part_of or folder / CALIBRATION, part_of is None
+        own, others = read_attempts(folder), read_attempts(other)
+        billed = sum(cost_of(attempt, model) for attempt in (*others, *own))
+        budget = stack.enter_context(
+            closing(Budget(folder, model, billed, other, allowance or Allowance(cap)))
+        )
+        recorder = stack.enter_context(
+            closing(Recorder(folder / PREDICTIONS, own, retry_refused=retry_refused))
+        )
+        limits = Limits(model, recorder.predictions.values(), retry_refused=retry_refused)
+        intake = Intake(model, recorder, budget, limits, own)
+        for attempt in others:
+            intake.bills.learn(attempt)
+        session = Session(folder, header, intake, stored)
         try:
             yield session
         except InputError:
@@ -143,8 +222,8 @@ def open_session(
                 session.stop(error)
             raise
         finally:
-            if cap is not None and (over := recorder.budget.billed - cap) > 1e-9:
-                cause = ": a request cost more than any before it foretold" if recorder.sent else ""
+            if cap is not None and (over := budget.billed - cap) > 1e-9:
+                cause = ": a request cost more than any before it foretold" if intake.sent else ""
                 log.warning("warning: the bill has passed --max-cost by %s%s", format_dollars(over), cause)
 
 

@@ -30,14 +30,10 @@ def _summary(session: Session) -> Iterator[str]:
     yield from filter(None, [count_note(predictions)])
     if cut := proven_cut(predictions):
         yield f"warning: {cut.note}"
-        # Too slight to see at the time, but plain once the limit is known.
-        at_limit = (p for p in predictions if p.status == "ok" and p.prompt_tokens == cut.tokens)
-        if slight := sum((p.input_tokens or 0) > (cut.tokens or 0) for p in at_limit):
-            yield f"warning: {slight:,} rows marked ok were counted at exactly that limit: probably cut too"
     if refusal := refusal_note(predictions):
         yield f"warning: nothing longer than a refused length is sent. {refusal}"
     yield from (f"warning: {note}" for note in provenance_notes(session.run))
-    if predictions and not session.recorder.sent and not session.stopped:
+    if predictions and not session.intake.sent and not session.stopped:
         yield (
             f"nothing was sent: this run was finished, and its replies are from {dates_of(session.run)}. "
             "--fresh measures again, and keeps them"
@@ -66,7 +62,7 @@ def shortfall(run: Run) -> str | None:
 
 
 def _cost(session: Session) -> str:
-    budget = session.recorder.budget
+    budget = session.budget
     if session.model.price is None:
         return "; cost unknown (give --price IN,OUT)" if session.model.remote else ""
     unseen = (

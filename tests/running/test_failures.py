@@ -106,8 +106,7 @@ def test_every_way_of_asking_for_a_wait_is_read():
 def test_a_limit_on_tokens_a_minute_is_not_a_small_window():
     assert classify(429, "Too many tokens, please wait before trying again.").kind is Kind.RATE_LIMITED
     assert (
-        classify(413, "Request too large for model x on tokens per minute (TPM): Limit 6000").kind
-        is Kind.FATAL
+        classify(413, "Request too large for model x on tokens per minute (TPM): Limit 6000").limit == "quota"
     )
 
 

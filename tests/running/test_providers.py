@@ -96,7 +96,7 @@ def test_one_stray_error_sets_no_window_and_no_filter(send, ladder, server, righ
     [
         (Raw(b'{"error": "Das passt nicht hinein"}', 422), "Das passt nicht hinein"),
         (Raw(b'{"detail": [{"msg": "payload beyond reach"}]}', 400), "payload beyond reach"),
-        (Raw(b"<html>Request Entity Too Large</html>", 413, "text/html"), "Entity Too Large"),
+        (Error(413, "9000 tokens do not fit"), "do not fit"),
         (Raw(b'{"error": "worker fell over"}'), "worker fell over"),
         (Error(500, "CUDA out of memory"), "CUDA out of memory"),
         (Answer("", completion_tokens=0), "no output"),

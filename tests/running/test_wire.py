@@ -93,3 +93,9 @@ def test_an_echoed_password_is_hidden(send, one, server, out):
     result = send(one, "--api-base", server.url.replace("//", f"//ann:{SECRET}@"))
     written = result.err + "".join(path.read_text() for path in out.iterdir())
     assert "[hidden]" in written and coded[:16] not in written and SECRET not in written
+
+
+@pytest.mark.parametrize("words", [["--api-key", SECRET], [f"--api_key={SECRET}"], ["--bearer", SECRET]])
+def test_a_key_on_the_command_line_is_not_printed(send, one, words):
+    result = send(one, *words)
+    assert (result.code, SECRET in result.err, "--api-key-env" in result.err) == (2, False, "key" in words[0])

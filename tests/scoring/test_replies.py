@@ -186,6 +186,8 @@ def test_the_gap_after_a_thought_costs_nothing_wherever_the_thought_came():
     [
         ("Answer: ABCDE", {"outputs": ["FGHIJ"], "meta": '{"given": ["ABCDE"]}'}, "distractor"),
         (f"Answer: {NODES[0]}", {"outputs": NODES, "scorer": "nodes"}, "partial"),
+        (f"Answer: {', '.join(NODES)}, 1122334455", {"outputs": NODES, "scorer": "nodes"}, "extra"),
+        ("Answer: 8", {"outputs": ["7"], "scorer": "tally"}, "miscounted"),
         ("x1An ode", {"outputs": ["x1A poem"], "distractors": ["x1An ode"], "scorer": "mrcr"}, "distractor"),
     ],
 )

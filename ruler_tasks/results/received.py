@@ -1,0 +1,101 @@
+"""A length counts only if the model received it, and only if what came back is language at all."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from ..formats.ruler import are_rulers_own
+from ..formats.runs import Prediction, Run
+from ..scorers.meta import read_meta
+from ..scorers.rules import Effective, Judgement, effective_length
+from .cells import Replies
+from .cuts import is_conversation
+from .judging import Level
+from .replies import ScoredReply
+
+_SHORT_SHARE, _SHORT_TOKENS = 0.05, 128
+_ENOUGH = 200  # rows of a cell, to tell its mean size
+_NEARLY_ALL = 0.9
+_LOOP = re.compile(r"(.{1,24}?)\1{3,}.{0,24}", re.DOTALL)
+
+
+def sizes_sent(run: Run, cells: Iterable[Replies]) -> dict[int, int]:
+    """Return the size that was really sent, for each length whose rows fall short of it.
+
+    A size is the larger of our count and the server's, plus the room for the reply: the mean over the tasks.
+    """
+    dataset = run.header.dataset
+    if are_rulers_own(dataset) or dataset.get("source") or dataset.get("revision"):
+        return {}  # other people's rows keep their own convention
+    by_length = defaultdict(list)
+    for cell in cells:
+        sizes = [_size(row.prediction, dataset) for row in cell.scored[:_ENOUGH]]
+        if sizes:
+            by_length[cell.length].append(fmean(sizes))
+    found, shorter = {}, 0
+    for length, means in sorted(by_length.items()):
+        size = max(round(fmean(means)), shorter + 1)  # lengths keep their order
+        if length - size > max(_SHORT_SHARE * length, _SHORT_TOKENS):
+            found[length] = size
+        shorter = found.get(length, length)
+    return found
+
+
+def _size(p: Prediction, dataset: Mapping[str, Any]) -> int:
+    # Our own count of a conversation lacks the template around its turns, so alone it shows nothing.
+    if not p.input_tokens or (not p.prompt_tokens and is_conversation(p.task)):
+        return p.length
+    room = max(dataset.get("reserve") or 0, read_meta(p.meta).reply_tokens or _SHORT_TOKENS)
+    # Near the window, rows also leave room to think.
+    extra = (
+        tokens - (int(n) - p.length)
+        for n, tokens in (dataset.get("extra_reserve") or {}).items()
+        if int(n) >= p.length
+    )
+    return int(max(p.input_tokens, p.prompt_tokens or 0) + room + max([0, *extra]))
+
+
+def garbled_lengths(run: Run, cells: Iterable[Replies]) -> dict[int, str]:
+    """Return the lengths at which nearly every reply is empty or one repeated token, and which of the two."""
+    by_length: defaultdict[int, list[ScoredReply]] = defaultdict(list)
+    for cell in cells if not run.header.reference else ():
+        by_length[cell.length] += cell.scored
+    found, has_worked = {}, False
+    for length, rows in sorted(by_length.items()):
+        wrong = [row.prediction for row in rows if row.value < 0.5]
+        if len(rows) > 1 and len(wrong) >= _NEARLY_ALL * len(rows):
+            empty = sum(not p.pred.strip() for p in wrong)
+            # A server that has worked, and itself reports that the model looped, is not at fault.
+            loops = sum(_loops(p.pred) for p in wrong if not (has_worked and p.ending == "repetition"))
+            if empty + loops >= _NEARLY_ALL * len(rows):
+                found[length] = "empty" if empty > loops else "one repeated token"
+        has_worked = has_worked or len(wrong) < len(rows)
+    return found
+
+
+def _loops(reply: str) -> bool:
+    """The start may be the pre-filled words, which some servers send back."""
+    text = reply.strip()
+    parts = (text[:600], text[len(text) // 3 :][-600:])
+    return any(len(part) >= 8 and _LOOP.fullmatch(part) for part in parts)
+
+
+def in_doubt(levels: Mapping[int, Level], garbled: Iterable[int]) -> dict[int, Level]:
+    """Return the levels, with no garbled one sure. If the shortest is garbled too, none is decided."""
+    doubted = [n for n in garbled if n in levels and not levels[n].past_window]
+    judgement = Judgement(None, None, "incomplete") if min(levels) in doubted else Judgement(False, None)
+    return {**levels, **{n: levels[n]._replace(judgement=judgement, strata=()) for n in doubted}}
+
+
+def as_sent(levels: Mapping[int, Level], sizes: Mapping[int, int]) -> dict[int, Level]:
+    return {sizes.get(length, length): level for length, level in levels.items()}
+
+
+def effective_as_sent(levels: Mapping[int, Level], sizes: Mapping[int, int]) -> Effective:
+    """Only what passes is credited by its size. The length that fails, and the upper bound, stay nominal."""
+    found = effective_length({length: level.judgement for length, level in levels.items()})
+    length, low = (n and sizes.get(n, n) for n in (found.length, found.low))
+    return replace(found, length=length, low=low)

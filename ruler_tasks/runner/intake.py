@@ -1,0 +1,168 @@
+"""Take in the outcome of each request: record it, settle its bill, and learn what it shows of the server."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy, deepcopy
+from dataclasses import replace
+from uuid import uuid4
+
+from ..formats.runs import Prediction, Status, prediction_of
+from ..generators.row import Row
+from ..models.failures import Failure, Limit
+from ..models.model import Model, Reply, Request
+from ..models.quirks import ending_kind
+from ..results.cuts import cut_rows, hit_ceiling
+from ..util.errors import WorkError
+from ..util.lengths import format_length
+from .bills import Bills, Size, cost_of
+from .budget import Budget
+from .caching import marked_where_read
+from .counts import Counts
+from .endings import Endings, ended_by
+from .limits import BARRIERS, Limits
+from .notices import Notices
+from .predictions import prediction_from, when_and_where
+from .recorder import Recorder
+
+EMPTY_ONCE = "empty reply, to be asked once more"
+
+
+class Intake:
+    def __init__(
+        self, model: Model, recorder: Recorder, budget: Budget, limits: Limits, attempts: Sequence[Prediction]
+    ) -> None:
+        self.model, self.recorder, self.budget, self.limits = model, recorder, budget, limits
+        self.counts, self.bills, self.notices = Counts(), Bills(model), Notices(model)
+        self.sent = 0
+        """Requests, by this process."""
+        self.cached: set[str] = set()
+        """The shared contexts that have had a reply."""
+        self._endings = Endings(model)
+        self._empty_once: set[str] = set()
+        self._has_logprobs = self._is_aside = False
+        for attempt in attempts:
+            self.bills.learn(attempt)
+            self._learn(attempt)
+
+    def aside(self, recorder: Recorder) -> "Intake":
+        """Return an intake for rows that are no part of the run, but are paid for under its cap."""
+        other = copy(self)
+        other.recorder, other._is_aside, other.counts = recorder, True, deepcopy(self.counts)
+        other.limits = Limits(self.model, (), retry_refused=True)
+        other.limits.accepted = self.limits.accepted
+        return other
+
+    def requests(self, rows: Iterable[Row]) -> Iterator[Request]:
+        return marked_where_read(map(self.model.request, self.recorder.to_send(rows)), self.cached)
+
+    def most(self, request: Request) -> tuple[float, Size | None]:
+        """Return the most that the request can cost, and the size from which that follows."""
+        return self.bills.most(request, self.counts.most(request))
+
+    def skip_if_ruled_out(self, row: Row) -> bool:
+        if self.limits.is_past_window(row):
+            if row.id not in self.recorder.to_try_again:
+                reason = f"not sent: {format_length(int(self.limits.refused))} was refused as too long"
+                self._write(prediction_of(row, "too_long", "", error=reason))
+            self.recorder.to_try_again.discard(row.id)
+        elif barrier := self.limits.barrier_for(row):
+            self._write(prediction_of(row, "error", "", error=barrier[1], limit=barrier[0]))
+        return self.limits.rules_out(row)
+
+    def failed(self, request: Request, status: Status, failure: Failure, limit: Limit | None = None) -> None:
+        row, error = request.row, str(failure)
+        if limit:
+            error = (
+                f"at {format_length(row.length)} {BARRIERS[limit].cause}: {BARRIERS[limit].cure} ({error})"
+            )
+            self.limits.met(limit, row, error)
+        self._write(prediction_of(row, status, "", error=error, limit=limit, **when_and_where(self.model)))
+        if status == "too_long":
+            self.limits.refused = min(self.limits.refused, row.length)
+
+    def replied(self, request: Request, reply: Reply, latency: float | None, hold: str) -> Failure | None:
+        """Record a reply and settle its `hold`. An unfinished one is paid for, and fails."""
+        reply = replace(reply, usage=reply.usage and self.counts.with_cache(request, reply.usage))
+        prediction = prediction_from(self.model, request, reply, latency)
+        failure = self._endings.failure(reply, prediction.thought)
+        if failure and not reply.usage and not prediction.pred:
+            return failure
+        if failure:
+            prediction = replace(prediction, status="error", error=str(failure))
+        elif prediction.status == "empty" and prediction.id not in self._empty_once:
+            prediction = replace(prediction, status="error", error=EMPTY_ONCE)
+        elif self._was_cut(request, prediction):
+            prediction = replace(prediction, status="input_truncated")
+        held, cost = self.budget.held_for(hold), self._write(prediction)
+        if reply.usage:
+            self.budget.release(hold)
+        self.bills.learn(prediction, within_hold=not held or cost <= held)
+        if not failure:
+            self._answered(request, reply, prediction)
+        return failure
+
+    def control_replied(
+        self, request: Request, reply: Reply, latency: float | None, hold: str
+    ) -> Failure | None:
+        if reply.usage:
+            self.budget.add_bill(
+                hold, cost_of(prediction_from(self.model, request, reply, latency), self.model)
+            )
+            self.budget.release(hold)
+        failure = self._endings.failure(reply, reply.thought)
+        return failure if ending_kind(reply.ending) or not reply.text else None
+
+    def adopt(self, prediction: Prediction) -> None:
+        """Record a reply whose bill the budget already has."""
+        self.recorder.write(prediction)
+        self._learn(prediction)
+
+    def look_back(self) -> set[str]:
+        """Restate earlier replies that later ones show to be cut or unfinished. Return the unfinished."""
+        known = self.recorder.predictions.values()
+        unfinished = self._endings.let_through_in_error(known)
+        changes = {name: {"status": "input_truncated"} for name in cut_rows(known) if self.model.remote}
+        changes |= {old.id: {"status": "error", "error": ended_by(old.ending)} for old in unfinished}
+        self.recorder.restate(changes)
+        return {old.id for old in unfinished}
+
+    def _was_cut(self, request: Request, prediction: Prediction) -> bool:
+        counted = prediction.prompt_tokens
+        if not (self.model.remote and counted and prediction.status != "filtered"):
+            return False
+        return hit_ceiling(prediction, self.counts.ratio(request)) or self.counts.was_cut(request, counted)
+
+    def _answered(self, request: Request, reply: Reply, prediction: Prediction) -> None:
+        if request.prompt.shared:
+            self.cached.add(request.row.context_id)
+        if request.row.length >= self.limits.refused_before:  # the window has grown, so no refusal stands
+            self.limits.refused_before = math.inf
+            for name in sorted(self.recorder.to_try_again):
+                self._write(
+                    replace(self.recorder.predictions[name], status="error", error="not yet sent again")
+                )
+        self.notices.of_reply(request, prediction, shrunk=self.limits.learn_room(request))
+        if self.model.options.logprobs and prediction.pred and not (reply.logprobs or self._has_logprobs):
+            raise WorkError(
+                f"{self.model.name} gives no log-probabilities: drop --logprobs, and the run goes on"
+            )
+
+    def _write(self, prediction: Prediction) -> float:
+        """Return its cost, as the cap counts it."""
+        self.recorder.write(prediction)
+        cost = cost_of(prediction, self.model)
+        if self._is_aside:
+            self.budget.add_bill(uuid4().hex[:12], cost)
+        else:
+            self.budget.billed += cost
+        self._learn(prediction)
+        return cost
+
+    def _learn(self, prediction: Prediction) -> None:
+        if prediction.status != "error" or prediction.error == EMPTY_ONCE:
+            self.counts.learn(prediction)
+        if prediction.error == EMPTY_ONCE:
+            self._empty_once.add(prediction.id)
+        self._endings.learn(prediction)
+        self.limits.learn(prediction)
+        self._has_logprobs = self._has_logprobs or bool(prediction.logprobs)

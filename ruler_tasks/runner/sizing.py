@@ -1,0 +1,260 @@
+"""Size the rows so that a length means the model's own tokens, and leave room for its replies."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from threading import current_thread, main_thread
+from typing import Any
+
+from tqdm import tqdm
+
+from ..formats.run_folder import CALIBRATION, StoredRun
+from ..formats.runs import PlannedCell, Prediction
+from ..generators.row import Row
+from ..generators.rows import make_row
+from ..generators.settings import TEMPLATE_TOKENS, Settings, Sizing
+from ..generators.tokenizer import load_tokenizer
+from ..generators.versions import settings_record
+from ..models.model import Model, reply_tokens
+from ..models.prices import Usage
+from ..util.errors import OverBudgetError, WorkError
+from .budget import Allowance
+from .calibration import calibration_rows, fit_sizings, plain_settings, repeat_rows, shortest_row
+from .estimates import Load
+from .fitting import counted, fit_contexts, fit_task
+from .session import open_session
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class RowPlan:
+    settings: Settings
+    lengths: list[int]
+    unsent: list[Load] = field(default_factory=list)
+    """In a dry run, the calibration that is still to pay for."""
+    counted: Sequence[str] = ()
+    """The tasks whose rows are each still to be counted by the server."""
+
+
+def needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any]) -> bool:
+    own = settings.tokenizer == model.info.tokenizer
+    return bool(given.get("calibrate", True) and model.remote and not own and "sizing" not in given)
+
+
+def size_rows(
+    model: Model,
+    stored: StoredRun,
+    tasks: Sequence[str],
+    given: Mapping[str, Any],
+    draft: RowPlan,
+    allowance: Allowance | None,
+) -> RowPlan:
+    """Size each task by the server's free counts, or else by paid calibration.
+
+    Either may give the model room to think. With no allowance, nothing is paid for.
+    """
+    if stored.header:
+        return draft
+    sizer = _Sizer(model, stored, tasks, given, draft, allowance if stored.folder else None)
+    free = sizer.free_sizings()
+    return sizer.checked(free) if free and model.remote and sizer.allowance else sizer.plan(free)
+
+
+def fit_each_row(model: Model, plan: RowPlan, rows_at: Callable[[int], int]) -> RowPlan:
+    """Count every row that a run will send, if the server counts for free, and trim those that need it."""
+    own = fit_contexts(model, plan.counted, plan.lengths, rows_at, plan.settings)
+    return replace(plan, settings=replace(plan.settings, sizing={**plan.settings.sizing, **own}), counted=())
+
+
+@dataclass(frozen=True)
+class _Sizer:
+    model: Model
+    stored: StoredRun
+    tasks: Sequence[str]
+    given: Mapping[str, Any]
+    draft: RowPlan
+    allowance: Allowance | None
+
+    @cached_property
+    def samples(self) -> dict[str, Row]:
+        return {task: shortest_row(task, self.draft.settings) for task in self.tasks}
+
+    @property
+    def sizes_rows(self) -> bool:
+        return bool(self.given.get("calibrate", True)) and "sizing" not in self.given
+
+    def free_sizings(self) -> dict[str, Sizing]:
+        """A local model's tokenizer is its own, so only what its template adds to many turns is unknown."""
+        model, draft, sizings = self.model, self.draft, dict[str, Sizing]()
+        for task, sample in self.samples.items() if self.sizes_rows else ():
+            if not (model.remote or (sample.messages and model.info.tokenizer)):
+                continue
+            if self.allowance:
+                sizings |= fit_task(model, task, draft.lengths, draft.settings)
+            elif sizings or model.may_count(model.request(sample)):
+                sizings[task] = Sizing(1)
+            if not sizings and not sample.messages:
+                break
+        return sizings
+
+    def plan(self, free: Mapping[str, Sizing]) -> RowPlan:
+        model, settings, lengths = self.model, self.draft.settings, self.draft.lengths
+        # Even the model's own tokenizer does not say what the server makes of a conversation's turns.
+        stand_in = needs_calibration(model, settings, self.given)
+        unsure = [task for task, sample in self.samples.items() if stand_in or sample.messages]
+        paid = [task for task in unsure if task not in free and model.remote and self.sizes_rows]
+        sizings, unsent = self._calibrated(paid) if paid else ({}, [])
+        if free or sizings:
+            settings = replace(settings, sizing={**free, **sizings})
+        if "extra_reserve" not in self.given:
+            samples = list(self.samples.values())
+            settings = replace(settings, extra_reserve=_extra_reserve(model, lengths, settings, samples))
+        counted = [task for task in self.tasks if task in free and self.allowance]
+        return RowPlan(settings, lengths, unsent, counted)
+
+    def checked(self, free: Mapping[str, Sizing]) -> RowPlan:
+        """Hold the count against the bill for the run's first row. A gateway's count may be only a guess."""
+        model, plan = self.model, self._with_first_rows(self.plan(free))
+        row = make_row(plan.counted[0], plan.lengths[0], 0, plan.settings)
+        tokens = counted(model, row) or 0
+        [prediction] = self._send([row])
+        billed = prediction.prompt_tokens
+        if (
+            billed
+            and prediction.status != "input_truncated"
+            and abs(billed - tokens) > max(4, 0.003 * tokens)
+        ):
+            log.warning(
+                "warning: the server counted %s tokens in a row but billed %s, so its count is not used",
+                *(f"{tokens:,}", f"{billed:,}"),
+            )
+            return self.plan({})
+        log.info("rows are sized by the server's own count of their tokens")
+        return self._with_first_rows(self.plan(free)) if self._makes_room([prediction]) else plan
+
+    def _with_first_rows(self, plan: RowPlan) -> RowPlan:
+        first = fit_each_row(self.model, replace(plan, lengths=plan.lengths[:1]), lambda _: 1)
+        return replace(plan, settings=first.settings)
+
+    def _calibrated(self, tasks: Sequence[str]) -> tuple[dict[str, Sizing], list[Load]]:
+        """Return the sizings, or in a dry run what they would cost."""
+        model, settings = self.model, self.draft.settings
+        inside = sorted({min(length, model.window or length) for length in self.draft.lengths})
+        rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
+        if self.allowance:
+            predictions = self._send(rows)
+            by_task = {task: [p for p in predictions if p.task == task] for task in tasks}
+            if again := [row for task in tasks for row in repeat_rows(task, by_task[task], settings)]:
+                predictions += self._send(again)
+        else:
+            predictions, unsent = _stored_calibration(model, self.stored.calibration, rows)
+            if unsent:
+                return {}, unsent
+        # Sizes from part of the counts would change on resuming, and with them the dataset.
+        if failed := [p for p in predictions if p.status == "error" and not p.limit]:
+            raise WorkError(
+                f"{len(failed)} calibration requests failed: the same command continues ({failed[0].error})"
+            )
+        self._makes_room(predictions)
+        return _sizings(model, tasks, inside, predictions), []
+
+    def _send(self, rows: list[Row]) -> list[Prediction]:
+        assert self.stored.folder and self.allowance
+        record = settings_record(plain_settings(self.draft.settings), self.tasks)
+        return _calibrate(self.model, self.stored.folder, record, rows, self.allowance)
+
+    def _makes_room(self, predictions: list[Prediction]) -> bool:
+        model = self.model
+        if needed := _thinks_without_room(model, predictions):
+            model.change(thinking_tokens=model.usual_room)
+            log.info("%s thinks before it answers, so it gets %d more tokens", model.name, model.usual_room)
+        return needed
+
+
+def _calibrate(
+    model: Model, folder: Path, record: Mapping[str, Any], rows: list[Row], allowance: Allowance
+) -> list[Prediction]:
+    batch, shard = model.options.batch, model.options.shard
+    model.change(batch=False, shard=None)  # a batch could take a day
+    with ExitStack() as stack:
+        stack.callback(model.change, batch=batch, shard=shard)
+        session = stack.enter_context(
+            open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
+        )
+        session.intake.notices.mute("thinking")  # we are about to make room for it
+        session.checks_falls = False  # nothing here is scored
+        cells = Counter((row.task, row.length) for row in rows)
+        session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
+        left = sorted(session.recorder.to_send(rows), key=lambda row: row.length)
+        quiet = not left or current_thread() is not main_thread()  # several models' bars would overlap
+        with tqdm(total=len(left), desc="calibrating", unit="request", disable=quiet, leave=False) as bar:
+            session.stream(lambda: left, lambda row: bar.update())
+        if session.stopped == "budget":
+            raise OverBudgetError(
+                "--max-cost stopped the run in calibration: raise it, and the same command continues"
+            )
+        return [session.predictions[row.id] for row in rows]
+
+
+def _stored_calibration(
+    model: Model, stored: StoredRun, rows: list[Row]
+) -> tuple[list[Prediction], list[Load]]:
+    done = {
+        name: prediction for name, prediction in stored.predictions.items() if prediction.status != "error"
+    }
+    requests = [model.request(row) for row in rows if row.id not in done]
+    unsent = [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in requests]
+    return [done[row.id] for row in rows if row.id in done], unsent
+
+
+def _sizings(
+    model: Model, tasks: Sequence[str], lengths: list[int], predictions: list[Prediction]
+) -> dict[str, Sizing]:
+    sizings: dict[str, Sizing] = {}
+    for task in tasks:
+        sizings |= fit_sizings([p for p in predictions if p.task == task], lengths, model.window)
+    if missing := [task for task in tasks if task not in sizings]:
+        which = "any task" if not sizings else ", ".join(missing)
+        log.warning(
+            "warning: %s gave no usable token counts for %s, so rows are not resized", model.name, which
+        )
+    if ratios := sorted(sizings[task].ratio for task in tasks if task in sizings):
+        span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios[0], ratios[-1])))
+        log.info("rows are sized for %s of the provider's tokens to each of the stand-in's", span)
+    return sizings
+
+
+def _thinks_without_room(model: Model, predictions: list[Prediction]) -> bool:
+    if model.thinking_tokens or model.options.max_tokens or model.options.thinking_tokens is not None:
+        return False
+    return any(p.thought or (p.status == "output_truncated" and not p.pred.strip()) for p in predictions)
+
+
+def _extra_reserve(
+    model: Model, lengths: list[int], settings: Settings, samples: list[Row]
+) -> dict[int, int]:
+    """Shorten only the rows that would otherwise not fit in the window with their template and thinking."""
+    calibrated = settings.reserve is None and all(row.task in settings.sizing for row in samples)
+    # The provider's count includes its chat template, so a calibrated row needs no other room for that.
+    base = -TEMPLATE_TOKENS if calibrated else 0
+    over = 0
+    for row in samples:
+        reserve = (row.reserve if settings.reserve is None else settings.reserve) + base
+        needed = 0 if row.task in settings.sizing else _framing_tokens(model, row)
+        needed += model.reply_limit(reply_tokens(row)) if model.info.shares_window else 0
+        over = max(over, needed - reserve)
+    window = model.window
+    extra = {n: base + (max(0, n + over - window) if window and n <= window else 0) for n in lengths}
+    return {length: tokens for length, tokens in extra.items() if tokens}
+
+
+def _framing_tokens(model: Model, row: Row) -> int:
+    """All that a request holds besides the row's `input`."""
+    added = load_tokenizer(row.tokenizer).count(model.format.render(row).text) - row.input_tokens
+    # Other rows have other keys in their prefix and question.
+    return added + model.template_tokens() + (max(8, added // 4) if added else 0)
