@@ -10,7 +10,7 @@ from ..scorers.registry import get_scorer
 from .errors import InputError, unknown_name
 from .languages.language import ENGLISH, Language
 from .registry import all_tasks, get_task
-from .settings import AUTO, MAX_QUESTIONS_PER_CONTEXT, Knob, Settings
+from .settings import MAX_QUESTIONS_PER_CONTEXT, Knob, Settings, auto_limit
 from .task import Dial, Puzzle, Task
 from .versions import task_for
 
@@ -20,7 +20,7 @@ MAX_SEED = 2**53 - 1  # JSON readers turn larger whole numbers into floats
 
 def check_settings(settings: Settings) -> None:
     check_whole("the seed", settings.seed, 0, MAX_SEED)
-    if settings.questions_per_context != AUTO:
+    if not auto_limit(settings.questions_per_context):
         check_whole("--questions-per-context", settings.questions_per_context, 1, MAX_QUESTIONS_PER_CONTEXT)
     if settings.reserve is not None:
         check_whole("--reserve", settings.reserve, 0, MAX_LENGTH)

@@ -1,9 +1,10 @@
 """Everything that a row depends on besides its task, length and index."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Final, Literal
+from typing import Final
 
 Knob = int | float | str | bool
 
@@ -46,7 +47,7 @@ class Settings:
     template: str | None = None
     """The whole prompt, with `{context}` and `{question}`."""
     qa_source: str | None = None
-    questions_per_context: int | Literal["auto"] = 1
+    questions_per_context: int | str = 1
     """Consecutive rows that share one context, so that prompt caching applies. With `auto`, dense tasks
     share as many as the length bears, and other tasks do not share."""
     knobs: Mapping[str, Mapping[str, Knob]] = field(default_factory=dict)
@@ -65,3 +66,10 @@ class Settings:
     """The code of a built-in language, or the path of a language file. By default English."""
     haystack_version: int | None = None
     """How your own text is cut. By default 2, which keeps lines of code and JSON records whole."""
+
+
+def auto_limit(questions: int | str) -> int | None:
+    """Return the most questions that `auto` or `auto:N` allows, or `None` for anything else."""
+    match = re.fullmatch(rf"{AUTO}(?::([1-9][0-9]?))?", str(questions))
+    # More would save little: at a tenth of the price, 32 cached reads already cost three times the write.
+    return int(match[1] or 32) if match else None

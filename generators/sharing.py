@@ -4,11 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .settings import AUTO, Settings
+from .settings import Settings, auto_limit
 from .task import Task
 
-# More would save little: at a tenth of the price, 32 cached reads already cost three times the write.
-_MOST_USEFUL = 32
 # The multiples of either number are evenly spread, however few of them are taken.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _SILVER = math.sqrt(2) - 1
@@ -33,15 +31,15 @@ class Slot(NamedTuple):
 def sparse_questions(task: Task, settings: Settings) -> int:
     """Count the questions to a context of a task that is not dense. Each of them adds a puzzle."""
     asked = settings.questions_per_context
-    return max(int(asked) if task.can_share and asked != AUTO else 1, task.questions_per_context)
+    return max(int(asked) if task.can_share and not auto_limit(asked) else 1, task.questions_per_context)
 
 
 def dense_questions(capacity: Capacity, settings: Settings) -> int:
     """Count the questions to a context of a dense task."""
-    if settings.questions_per_context != AUTO:
+    if not (limit := auto_limit(settings.questions_per_context)):
         return max(1, min(int(settings.questions_per_context), capacity.fitting))
     # A power of two, so that models whose tokenizers differ a little get the same number.
-    most = 2 ** int(math.log2(max(1, min(capacity.unchanged, _MOST_USEFUL))))
+    most = 2 ** int(math.log2(max(1, min(capacity.unchanged, limit))))
     # Two facts at one depth of a grid would push each other off it.
     return min(most, len(settings.depths)) if settings.depths else most
 

@@ -86,7 +86,8 @@ class SequentialTest:
         square = self._squares / (self.rounds * len(self._sums))
         return Profile([total / self.rounds for total in self._sums], square, self.rounds)
 
-    def add(self, scores: Round) -> None:
+    def add(self, scores: Round, weight: float = 1.0) -> None:
+        """A round whose rows share contexts with other rounds has a `weight` under 1."""
         tasks = len(scores)
         self._sums = self._sums or [0.0] * tasks
         offsets, noise = self._pooled().spread(tasks)
@@ -100,7 +101,7 @@ class SequentialTest:
             bet = sign * min(gap / (against * (1 - against) * noise), 0.9 / greatest_loss)
             pairs = zip(scores, offsets, strict=True)
             gains = [math.log1p(bet * ((worst if x is None else x) - usual - against)) for x, usual in pairs]
-            self._winnings[passes] += sum(gains)
+            self._winnings[passes] += weight * sum(gains)
             self._most[passes] = max(self._most[passes], self._winnings[passes])
         known = [mean if score is None else score for score in scores]
         self._sums = [total + score for total, score in zip(self._sums, known, strict=True)]

@@ -1,12 +1,13 @@
 """What the replies at each length say about the score there, and whether they contradict a falling curve."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from .betting import divergence
+from .correlation import Clusters, clusters_of, correlation
 
 _DOUBT = 1.5  # pass-or-fail variance that is assumed before any is seen: about 12 rows near RULER's bar
 _REACH = 1.5  # doublings of length over which tasks are taken to be about as unequal
@@ -16,17 +17,20 @@ _FALSE_DIPS = 0.02
 
 
 class Stratum(NamedTuple):
-    """The scores of one task at one length. Rows that share a context are one score: their mean."""
+    """The scores of one task at one length."""
 
     n: int
     total: float
     squares: float
     missing: float = 0
+    clusters: Clusters = Clusters()
 
     @classmethod
-    def of(cls, scores: Sequence[float | None]) -> "Stratum":
+    def of(cls, scores: Sequence[float | None], contexts: Sequence[Hashable] = ()) -> "Stratum":
         known = [score for score in scores if score is not None]
-        return cls(len(known), sum(known), sum([x * x for x in known]), len(scores) - len(known))
+        theirs = [context for context, score in zip(contexts, scores, strict=False) if score is not None]
+        squares = sum([x * x for x in known])
+        return cls(len(known), sum(known), squares, len(scores) - len(known), clusters_of(known, theirs))
 
 
 class Observation(NamedTuple):
@@ -35,7 +39,7 @@ class Observation(NamedTuple):
     length: int
     mean: float
     n: float
-    """As many scores, spread evenly over the tasks, would tell as much."""
+    """As many independent scores, spread evenly over the tasks, would tell as much."""
     noise: float = 1.0
     """Their variance as a share of pass or fail's. Unequal tasks and partial credit lower it."""
     worst: float = 0.0
@@ -62,11 +66,14 @@ def observe(strata: Mapping[int, Sequence[Stratum]]) -> list[Observation]:
         noise = (_DOUBT + sum(near[n] * seen[n] for n in near)) / (
             _DOUBT + sum(near[n] * usual[n] for n in near)
         )
+        alike = correlation(
+            (t.clusters for n in whole for t in whole[n]), [near[n] for n in whole for _ in whole[n]]
+        )
         observations.append(
             Observation(
                 length,
                 means[length],
-                n=len(tasks) ** 2 / sum(1 / t.n for t in tasks),
+                n=len(tasks) ** 2 / sum(t.clusters.design_effect(alike) / t.n for t in tasks),
                 noise=min(max(noise, _LEAST_NOISE), 1.0),
                 worst=fmean(t.total / (t.n + t.missing) for t in tasks),
                 best=fmean((t.total + t.missing) / (t.n + t.missing) for t in tasks),

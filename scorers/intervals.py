@@ -1,11 +1,12 @@
 """Intervals for a mean score, allowing for missing rows and for rows that share a context."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from statistics import NormalDist, fmean
 from typing import NamedTuple
+
+from .correlation import CAUTIOUS, Clusters, clusters_of, correlation
 
 TAIL = 0.025  # on each side of a 95% interval
 _Z = NormalDist().inv_cdf(1 - TAIL)
@@ -22,8 +23,11 @@ class Sample(NamedTuple):
     total: float = 0.0
     n: int = 0
     missing: int = 0
-    design_effect: float = 1.0
-    """How many rows are worth one independent row."""
+    clusters: Clusters = Clusters()
+
+    @property
+    def design_effect(self) -> float:
+        return self.clusters.design_effect(correlation([self.clusters], prior=CAUTIOUS))
 
 
 class Estimate(NamedTuple):
@@ -78,27 +82,7 @@ def last_rejected(rejects: Callable[[float], bool], start: float, end: float) ->
 
 def sample_of(scores: Sequence[float], contexts: Sequence[str] = (), missing: int = 0) -> Sample:
     """`contexts` gives each row's context; an empty name is a context of its own."""
-    shared = len(set(contexts)) < len(contexts) and any(contexts)
-    return Sample(
-        math.fsum(scores), len(scores), missing, _design_effect(scores, contexts) if shared else 1.0
-    )
-
-
-def _design_effect(scores: Sequence[float], contexts: Sequence[str]) -> float:
-    """The variance between contexts over that of independent rows.
-
-    Two imaginary contexts of each extreme, all right and all wrong, are added. So with few contexts, or
-    with no wrong reply to judge by, each context counts as little more than one row.
-    """
-    groups: defaultdict[str | int, list[float]] = defaultdict(list)
-    for number, (score, context) in enumerate(zip(scores, contexts, strict=True)):
-        groups[context or number].append(score)
-    mean = fmean(scores)
-    size = sum(len(group) ** 2 for group in groups.values()) / len(scores)
-    imagined = 2 * (mean**2 + (1 - mean) ** 2)
-    between = sum((sum(group) - len(group) * mean) ** 2 for group in groups.values()) + imagined * size**2
-    independent = len(scores) * mean * (1 - mean) + imagined * size
-    return min(max(between / independent, 1.0), size)
+    return Sample(math.fsum(scores), len(scores), missing, clusters_of(scores, contexts))
 
 
 def estimate(samples: Sequence[Sample], among: int | None = None) -> Estimate:
@@ -109,7 +93,8 @@ def estimate(samples: Sequence[Sample], among: int | None = None) -> Estimate:
     planned = [sample for sample in samples if sample.n + sample.missing]
     worst = sum(s.total / (s.n + s.missing) for s in planned) / len(samples)
     best = 1 - sum((s.n - s.total) / (s.n + s.missing) for s in planned) / len(samples)
-    n = len(samples) * min(((s.n + s.missing) / s.design_effect for s in planned), default=0)
+    alike = correlation((sample.clusters for sample in samples), prior=CAUTIOUS)
+    n = len(samples) * min(((s.n + s.missing) / s.clusters.design_effect(alike) for s in planned), default=0)
     mean = fmean(s.total / s.n for s in samples) if all(s.n for s in samples) else None
     if among is None:
         return Estimate(mean, worst, best, wilson(worst, n).low, wilson(best, n).high)

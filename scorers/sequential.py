@@ -3,16 +3,18 @@
 Both bet against a hypothesis about the mean score. If the hypothesis is true, the chance that the
 winnings ever reach 1/alpha is at most alpha (Ville's inequality). Scores come in rounds of one for each
 task, so this holds for the mean over tasks, for partial credit, and for any bets chosen from earlier rounds.
-A missing score is `None`, and counts as whatever is worst for the bet.
+A missing score is `None`, and counts as whatever is worst for the bet. Rows that share a context count for
+less, by the correlation that the rounds before them show, so there the guarantee is an approximate one.
 """
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from .betting import Profile, Round, SequentialTest
+from .correlation import PRIOR, Clusters, correlation
 from .evidence import Stratum
 from .intervals import TAIL, Estimate, last_rejected
 from .rules import RULER_THRESHOLD, clears
@@ -51,26 +53,36 @@ class Design:
 class Tally:
     """All rounds at one length, as a confidence sequence."""
 
-    def __init__(self, rounds: Sequence[Round] = ()) -> None:
+    def __init__(self) -> None:
         self.rounds: list[Round] = []
-        self._counts: Counter[float | None] = Counter()
+        self.weights: list[float] = []
+        self._contexts: list[Sequence[Hashable]] = []
+        self._counts: defaultdict[float | None, float] = defaultdict(float)
         self.rows = self.missing = 0
-        self.total = 0.0
+        self.total = self.effective_rows = 0.0
+        self._correlation = PRIOR
         self._strata: tuple[int, list[Stratum]] = (0, [])
-        for scores in rounds:
-            self.add(scores)
 
-    def add(self, scores: Round) -> None:
+    def add(self, scores: Round, contexts: Sequence[Hashable] = (), questions: int = 1) -> None:
+        """`contexts` names each score's context, the fullest of which is asked so many `questions`."""
+        if questions > 1 and self.rounds and len(self.rounds) % questions == 0:
+            self._correlation = correlation(stratum.clusters for stratum in self.strata())
+        weight = 1 / Clusters(questions).design_effect(self._correlation)
         self.rounds.append(scores)
-        self._counts.update(scores)
+        self.weights.append(weight)
+        self._contexts.append(contexts or [""] * len(scores))
+        for score in scores:
+            self._counts[score] += weight
         self.rows += len(scores)
-        self.missing = self._counts[None]
+        self.effective_rows += weight * len(scores)
+        self.missing += sum(score is None for score in scores)
         self.total += sum(filter(None, scores))
 
     def strata(self) -> list[Stratum]:
-        """One for each place in a round."""
+        """Return one for each place in a round."""
         if self._strata[0] != self.rows:
-            self._strata = self.rows, [Stratum.of(scores) for scores in zip(*self.rounds, strict=True)]
+            places = (zip(*rounds, strict=True) for rounds in (self.rounds, self._contexts))
+            self._strata = self.rows, [Stratum.of(*place) for place in zip(*places, strict=True)]
         return self._strata[1]
 
     def clears(self, bar: float) -> bool | None:
@@ -109,7 +121,7 @@ class Tally:
 
 
 @lru_cache(maxsize=256)  # a planner asks again about every length after each round
-def _winnings(gains: tuple[tuple[int, float], ...]) -> float:
+def _winnings(gains: tuple[tuple[float, float], ...]) -> float:
     logs = [sum(count * math.log1p(stake * gain) for count, gain in gains) for stake, _ in _STAKES]
     most = max(logs)
     return most + math.log(
@@ -153,8 +165,9 @@ class Ladder:
                 design.bar_at(length), design.error_rate, design.false_fails_at(length), lesson
             )
         test = self._tests[length]
-        for scores in self.tallies[length].rounds[test.rounds :]:
-            test.add(scores)
+        tally = self.tallies[length]
+        for number in range(test.rounds, len(tally.rounds)):
+            test.add(tally.rounds[number], tally.weights[number])
             if length not in self._lessons and (test.proves(True) or test.proves(False)):
                 self._lessons[length] = test.profile()
         return test

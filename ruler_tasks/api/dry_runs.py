@@ -1,11 +1,11 @@
-"""The dry run of `evaluate` or `probe`."""
+"""The dry run of `evaluate` or `probe` for several models: one table, one total and one piece of advice."""
 
 import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..probing.forecast import Forecast
-from ..runner.estimates import Bill, CostEstimate
+from ..probing.forecast import Forecast, budget_advice, total_line
+from ..runner.estimates import UNKNOWN_PRICE, Bill, CostEstimate, cap_advice, total_of
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, printable
 from .entries import Plans
@@ -13,48 +13,63 @@ from .entries import Plans
 
 @dataclass(frozen=True, slots=True)
 class DryRuns:
-    """The dry run of several models. It prints as one table of bills, or as each probe's forecast."""
-
     models: dict[str, CostEstimate | Forecast]
     notes: list[str]
+    total: str
+    advice: str
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
         bills = {label: each for label, each in self.models.items() if isinstance(each, CostEstimate)}
-        if not bills:
-            blocks = [f"== {printable(label)} ==\n{each}" for label, each in self.models.items()]
-            return "\n\n".join([*blocks, "\n".join(self.notes)])
         rows = [["model", "window", "requests", "input tokens", "input cost", "cost at most"]]
-        for label, each in bills.items():
-            window = format_length(each.claimed) if each.claimed else "unknown"
-            rows.append([printable(label), window, *_sums([each.total])])
-        rows.append(["total", "", *_sums([each.total for each in bills.values()])])
-        title = f"Dry run of {len(bills)} models: nothing was sent."
-        return "\n".join([title, "", aligned(rows), "", *self.notes])
+        for label, bill in bills.items():
+            rows.append(
+                [
+                    printable(label),
+                    format_length(bill.claimed) if bill.claimed else "unknown",
+                    *_sums([bill.total]),
+                ]
+            )
+        rows.append(["total", "", *_sums([bill.total for bill in bills.values()])])
+        if not bills:
+            rows = [["model", "longest", "cost if always right", "budget that probably decides"]]
+            for label, each in self.models.items():
+                assert isinstance(each, Forecast)
+                costs = map(format_dollars, (each.scenarios[0].cost, each.enough))
+                rows.append([printable(label), format_length(each.lengths[-1]), *costs])
+        title = (
+            f"Dry run of {len(self.models)} models. {'Nothing' if bills else 'Simulated: nothing'} was sent."
+        )
+        return "\n".join([title, "", aligned(rows), "", *self.notes, "", self.total, self.advice])
 
 
 def _sums(bills: list[Bill]) -> list[str]:
     counts = (sum(bill.requests for bill in bills), sum(bill.input_tokens for bill in bills))
-    costs = ([bill.input_cost for bill in bills], [bill.cost for bill in bills])
-    dollars = (format_dollars(None if None in each else sum(filter(None, each))) for each in costs)
-    return [*(f"{count:,}" for count in counts), *dollars]
+    costs = (_sum([bill.input_cost for bill in bills]), _sum([bill.cost for bill in bills]))
+    return [*(f"{count:,}" for count in counts), *map(format_dollars, costs)]
+
+
+def _sum(costs: list[float | None]) -> float | None:
+    return None if None in costs else sum(filter(None, costs))
 
 
 def dry_runs(plans: Plans) -> DryRuns:
     found: dict[str, CostEstimate | Forecast] = {}
-    share = plans.cap / len(plans.by_label) if plans.cap < math.inf else None
+    cap = plans.cap if plans.cap < math.inf else None
     for label, plan in plans.by_label.items():
         with plans.speaking_of(label):
-            found[label] = plan.bill(share)
-    notes = [plans.basis]
-    if all(isinstance(each, CostEstimate) for each in found.values()):
-        own = {label: each.notes for label, each in found.items()}
-        notes += [note for note in next(iter(own.values())) if all(note in each for each in own.values())]
-        notes += [f"{printable(label)}: {note}" for label in own for note in own[label] if note not in notes]
-    elif share is not None:
-        notes.append(
-            "Each forecast has an equal share of --max-cost. What one model leaves goes to the undecided."
-        )
-    return DryRuns(found, notes)
+            found[label] = plan.bill(cap and cap / len(plans.by_label))
+    if forecasts := [each for each in found.values() if isinstance(each, Forecast)]:
+        enough, most = _sum([each.enough for each in forecasts]), _sum([each.most for each in forecasts])
+        advice = UNKNOWN_PRICE if enough is None else budget_advice(enough, cap, plans.require)
+        order = ["The cheapest go first, and a dearer one gets nothing once a cheaper one passes."]
+        return DryRuns(found, [plans.basis, *(order if plans.require else [])], total_line(most, cap), advice)
+    bills = [each.total for each in found.values() if isinstance(each, CostEstimate)]
+    own = {label: each.notes for label, each in found.items()}
+    notes = [note for note in next(iter(own.values())) if all(note in each for each in own.values())]
+    notes += [f"{printable(label)}: {note}" for label in own for note in own[label] if note not in notes]
+    return DryRuns(
+        found, [plans.basis, *notes], total_of(bills), cap_advice(_sum([bill.cost for bill in bills]), cap)
+    )

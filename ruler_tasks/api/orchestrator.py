@@ -56,6 +56,8 @@ def _take_steps(plans: Plans, bar: ProgressBar) -> None:
         try:
             while True:
                 bids = {label: bids[label] for label in busy} | _idle_bids(plans, busy, bids)
+                for label in (label for label in busy if plans.by_label[label].model.in_outage):
+                    bids[label] = bids[label]._replace(price=None)  # the dearer ones need not wait for it
                 fair_share = plans.cap / len(plans.by_label)
                 for label, dollars in grants(bids, busy, _free(plans, busy), fair_share).items():
                     plan = plans.by_label[label]
@@ -64,7 +66,7 @@ def _take_steps(plans: Plans, bar: ProgressBar) -> None:
                     busy[label] = start(partial(_take, plans, label, bids[label], bar))
                 if not busy:
                     return
-                wait(busy.values(), return_when=FIRST_COMPLETED)
+                wait(busy.values(), 2 if len(bids) > len(busy) else None, FIRST_COMPLETED)
                 for label in [label for label, future in busy.items() if future.done()]:
                     busy.pop(label).result()
         finally:
@@ -78,10 +80,10 @@ def _idle_bids(plans: Plans, busy: dict[str, Future[None]], bids: dict[str, Bid]
     left = plans.cap
     if left < math.inf:
         left -= sum(expected.get(label, plan.spent) for label, plan in plans.by_label.items())
-    found = {}
+    found, to_beat = {}, min(plan.price_to_beat for plan in plans.by_label.values())
     for label, plan in plans.by_label.items():
         with plans.speaking_of(label):
-            if label not in busy and (bid := plan.next_step(min(left, plan.own_left))):
+            if label not in busy and (bid := plan.next_step(min(left, plan.own_left), to_beat)):
                 found[label] = bid
     return found
 

@@ -13,8 +13,9 @@ from typing import Any, ClassVar, cast
 from ..data.generate import default_samples, generate
 from ..formats.run_folder import DATA, StoredRun, check_folder, read_stored
 from ..formats.runs import PlannedCell
-from ..generators.registry import select_tasks
-from ..generators.settings import Settings
+from ..generators.registry import select_tasks, suite_settings
+from ..generators.rows import make_rows, questions_in_context
+from ..generators.settings import AUTO, Settings, auto_limit
 from ..generators.versions import settings_record
 from ..models.choosing import ModelLike, load_model
 from ..models.local import LocalModel
@@ -22,6 +23,14 @@ from ..models.prices import Usage
 from ..options.keywords import checked, only, run_options
 from ..options.table import RUN_GROUPS, RunOptions
 from ..probing.forecast import Forecast, forecast
+from ..probing.questions import (
+    SURELY_CACHEABLE,
+    TRIAL_QUESTIONS,
+    CacheHits,
+    best_questions,
+    hits_by_length,
+    is_priced,
+)
 from ..probing.sampler import Sampler
 from ..probing.setup import ProbeSetup, check_bars, set_up
 from ..probing.sharing import Bid
@@ -30,11 +39,12 @@ from ..results.score import Score
 from ..results.scoring import score
 from ..runner.budget import Allowance
 from ..runner.calibration import shortest_row
-from ..runner.estimates import CostEstimate, Load, finished_rows, price_loads
+from ..runner.estimates import CostEstimate, finished_rows, price_loads, shared_loads
 from ..runner.resuming import check_resume
-from ..runner.row_plan import RowPlan, draft_rows, size_rows
+from ..runner.row_plan import draft_rows
 from ..runner.running import send_dataset
 from ..runner.session import Session, open_session, spent_in
+from ..runner.sizing import RowPlan, fit_each_row, send_unscored, size_rows
 from ..runner.summary import log_summary
 from ..util.errors import OverBudgetError, WorkError
 from ..util.logs import ProgressBar
@@ -42,6 +52,9 @@ from .small_test import small_test
 
 log = logging.getLogger(__name__)
 
+_USUAL_REPLY = 50  # tokens, besides about a quarter of the room to think
+_SHARED_CONTEXTS = 4  # for each task and length, by default
+_TRIAL_INDEX = 2**24  # far from any row that is scored
 _GENERATING = Lock()  # one dataset at a time already uses every core
 
 
@@ -91,7 +104,12 @@ class Plan(ABC):
     def bill(self, share: float | None = None) -> CostEstimate | Forecast:
         """Return what is still to be sent and its cost, given this share of a cap."""
 
-    def next_step(self, left: float) -> Bid | None:
+    @property
+    def price_to_beat(self) -> float:
+        """Return the price of one request of the required length, once the model is known to pass there."""
+        return math.inf
+
+    def next_step(self, left: float, price_to_beat: float = math.inf) -> Bid | None:
         """Offer to send what is planned: at first, and twice more if other runs leave money over."""
         stopped_short = isinstance(self.error, OverBudgetError) or (
             not self.error and self.session and self.session.stopped == "budget"
@@ -128,8 +146,29 @@ class Plan(ABC):
         by_own_cap = session.stopped == "budget" and self.own_left < left - 1e-9
         session.update(own_cap=self.model.options.max_cost if by_own_cap else None)
         log_summary(session)
+        return self._score(session)
+
+    def _score(self, session: Session) -> Score:
         scored = score(session.run, **cast(ScoreOptions, only(self.given, "verdict")))
         return replace(scored, required=self.given.get("require"))
+
+    def _draft_rows(self, given: Mapping[str, Any], usual: int | str) -> RowPlan:
+        """`auto` becomes 1 where no cache can pay, and a begun run keeps what it became."""
+        begun = self.stored.header and self.stored.header.dataset.get("questions_per_context", 1)
+        wanted = given.get("questions_per_context", begun or usual)
+        if auto_limit(wanted) and begun and (begun == 1 or auto_limit(begun)):
+            wanted = begun
+        rows = draft_rows(self.model, self.stored, self.tasks, {**given, "questions_per_context": wanted})
+        if auto_limit(wanted) and not begun and self._best_questions(rows, CacheHits()) == 1:
+            return replace(rows, settings=replace(rows.settings, questions_per_context=1))
+        return rows
+
+    def _best_questions(self, rows: RowPlan, hits: CacheHits) -> int:
+        top, settings = self.given.get("require", rows.lengths[-1]), rows.settings
+        top = min(max(top, rows.lengths[0]), rows.lengths[-1])
+        fits = [questions_in_context(task, top, settings) for task in self.tasks]
+        reply_tokens = self.model.reply_limit(0) // 4 + _USUAL_REPLY
+        return best_questions(self.model, top, reply_tokens, fits, hits)
 
     def _open(self) -> Session:
         if self.session is None:
@@ -176,7 +215,7 @@ class FullRun(Plan):
                     replace(sample, length=length, reserve=reserve, input_tokens=length - reserve)
                 )
                 if left := self._rows_at(length) - finished[task, length]:
-                    loads.append(Load(length, left, Usage(request.tokens, request.max_tokens)))
+                    loads += shared_loads(request, left, questions_in_context(task, length, settings))
         note = f"Tasks: {', '.join(self.tasks)}; --samples {self.given['samples']}."
         return price_loads(self.model, loads, [note], finished.total())
 
@@ -185,13 +224,49 @@ class FullRun(Plan):
         if isinstance(self.model, LocalModel) and self.model.device == "cpu":
             self.given, self._samples_at = small_test(self.model, self.given, self.stored.header)
         self.tasks = select_tasks(self.given.get("tasks"), self.given.get("suite"))
-        self.given.setdefault("samples", default_samples(len(self.tasks)))
-        self.rows = draft_rows(self.model, self.stored, self.tasks, self.given)
+        self._samples = self.given.get("samples")
+        self.rows = self._draft_rows(
+            self.given, suite_settings(self.given.get("suite")).questions_per_context
+        )
+        self._choose_questions(CacheHits())
+
+    def _choose_questions(self, hits: CacheHits) -> None:
+        """Settle `auto` on one limit for the whole dataset, and with it the default number of samples."""
+        settings, samples = self.rows.settings, default_samples(len(self.tasks))
+        if auto_limit(settings.questions_per_context) and self.stored.header:
+            samples = self.stored.header.dataset.get("samples", samples)
+        elif auto_limit(settings.questions_per_context):
+            most = min(self._best_questions(self.rows, hits), max((self._samples or 64) // 2, 2))
+            settings = replace(settings, questions_per_context=f"{AUTO}:{most}" if most > 1 else 1)
+            self.rows = replace(self.rows, settings=settings)
+            samples = max(samples, min(_SHARED_CONTEXTS * most, 64)) if most > 1 else samples
+        self.given["samples"] = self._samples or samples
+
+    def _try_cache(self, allowance: Allowance) -> CacheHits:
+        """Ask one short context a few questions, to see whether the server really reads it from its cache."""
+        settings = replace(self.rows.settings, questions_per_context=AUTO, depths=None)
+        for length in (min(SURELY_CACHEABLE, self.rows.lengths[-1]), *self.rows.lengths):
+            for task in self.tasks:
+                if questions_in_context(task, length, settings) >= TRIAL_QUESTIONS:
+                    rows = list(
+                        make_rows(task, length, range(_TRIAL_INDEX, _TRIAL_INDEX + TRIAL_QUESTIONS), settings)
+                    )
+                    replies = send_unscored(
+                        self.model, self.folder, self.rows.settings, self.tasks, rows, allowance
+                    )
+                    return hits_by_length(replies).get(length, CacheHits(0, 0))
+        return CacheHits()
 
     def _records(self) -> tuple[Mapping[str, Any], None]:
         begun = self.stored.header.dataset if self.stored.header else {}
         chosen = {"tasks": self.tasks, "lengths": self.rows.lengths, "samples": self.given["samples"]}
         return begun | chosen | settings_record(self.rows.settings, self.tasks), None
+
+    def _sized(self, allowance: Allowance | None = None) -> RowPlan:
+        new = not self.stored.header and self.model.remote
+        if allowance and new and auto_limit(self.rows.settings.questions_per_context):
+            self._choose_questions(self._try_cache(allowance))
+        return fit_each_row(self.model, super()._sized(allowance), self._rows_at)
 
     def _need(self) -> float:
         return self.bill().total.cost or 0.0
@@ -216,24 +291,51 @@ class Probe(Plan):
 
     own_options = "probe"
     _sampler: Sampler | None = None
+    _passes_at = math.inf
+    _beaten = False
 
     def bill(self, share: float | None = None) -> Forecast:
         setup = self._setup(self._sized())
-        return forecast(self.model, replace(setup, budget=min(share, self.own_left)) if share else setup)
+        return forecast(
+            self.model, replace(setup, budget=min(share, self.own_left)) if share and setup.budget else setup
+        )
 
-    def next_step(self, left: float) -> Bid | None:
+    @property
+    def price_to_beat(self) -> float:
+        return self._passes_at
+
+    @property
+    def _list_price(self) -> float | None:
+        """Return the least that a request of the required length costs. A reference reader has none."""
+        require, price = self.given.get("require"), self.model.price
+        return price.cost(Usage(require, 0)) if require and price and not self.model.reference else None
+
+    def next_step(self, left: float, price_to_beat: float = math.inf) -> Bid | None:
         if not (sampler := self._sampler):
-            return super().next_step(left)
-        if self.error or not (step := sampler.next_step(left)):
+            first = super().next_step(left)
+            return first and first._replace(price=self._list_price)
+        self._beaten = (self._list_price or 0) > price_to_beat and not sampler.decided
+        if self.error or self._beaten or not (step := sampler.next_step(left)):
             return None
-        decided = sampler.decided
-        worth = sampler.gain(step) / max(step.cost, 1e-12) if decided and left < math.inf else 0.0
-        return Bid(step.cost, self.spent, step, decided=decided, worth=worth)
+        decided, cost = sampler.decided, step.cost if is_priced(self.model) else 0.0
+        worth = sampler.gain(step) / max(cost, 1e-12) if decided and left < math.inf else 0.0
+        return Bid(cost, self.spent, step, decided=decided, worth=worth, price=self._list_price)
 
     def finish(self, left: float) -> Score:
         if self._sampler and not self.error:
             self._sampler.finish()
+            self._confirm_falls(min(left, self.own_left))
+            if self._beaten and not self.error:
+                self._open().update(stopped="beaten")
         return super().finish(left)
+
+    def _confirm_falls(self, left: float) -> None:
+        if self.allowance.dollars is not None:
+            self.allowance.dollars = self.spent + max(0.0, left)
+        try:
+            self._open().confirm_falls()
+        except WorkError as error:
+            self.error = error
 
     def _draft(self) -> None:
         check_bars(self.criteria)
@@ -244,7 +346,7 @@ class Probe(Plan):
         self.tasks = select_tasks(self.given.get("tasks"), self.given.get("suite"))
         # A resume may require another length, so the probe records that apart from its ladder.
         ladder = {name: value for name, value in self.given.items() if name != "require"}
-        self.rows = draft_rows(self.model, self.stored, self.tasks, ladder)
+        self.rows = self._draft_rows(ladder, 1 if "depths" in ladder else AUTO)
         if "require" in self.given and self._setup(self.rows).record.require is None:
             log.warning("warning: --require is past the claimed window, so it cannot be met")
 
@@ -261,6 +363,12 @@ class Probe(Plan):
         else:
             self._sampler = Sampler(session, self._setup(self.rows), bar)
             self._sampler.resume()
+        if self._sampler.passes and (price := self._list_price) is not None:
+            # The whole score also knows of cuts and guesses, and what the replies cost.
+            scored, require = self._score(session), self.given["require"]
+            self._passes_at = (
+                max(price, scored.price_at(require) or 0) if scored.grade(require) == "passes" else math.inf
+            )
 
     def _setup(self, rows: RowPlan) -> ProbeSetup:
         return set_up(self.model, self.tasks, rows, self.criteria, self.given)

@@ -25,7 +25,7 @@ from ..generators.languages.packs import load_language, own_pack
 from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks, suite_settings
 from ..generators.rows import RowMaker, make_row, questions_in_context
-from ..generators.settings import AUTO, Settings
+from ..generators.settings import Settings
 from ..generators.solving import solve_row
 from ..generators.task import Task
 from ..generators.textfiles import read_text
@@ -153,7 +153,7 @@ def _check_solvable(task: str, length: int, settings: Settings) -> None:
 
 
 def _warn_of_fewer_questions(dense: list[str], length: int, settings: Settings) -> None:
-    if (wanted := settings.questions_per_context) == AUTO:
+    if isinstance(wanted := settings.questions_per_context, str):
         return
     counts = {task: questions_in_context(task, length, settings) for task in dense}
     if fewer := [f"{count} of {task}" for task, count in counts.items() if count < wanted]:

@@ -1,7 +1,9 @@
 """Run files: `run.json` says what was asked, `predictions.jsonl` holds the replies."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
@@ -85,6 +87,21 @@ class PlannedCell:
     length: int
     rows: int
     sha256: str | None = None
+    spans: tuple[tuple[int, int], ...] = ()
+    """The rows' indices as ranges, if a probe passed some over. Otherwise they are the first `rows`."""
+
+    @property
+    def indices(self) -> list[int]:
+        return [index for span in self.spans or [(0, self.rows)] for index in range(*span)]
+
+    @classmethod
+    def of(cls, task: str, length: int, indices: Sequence[int]) -> "PlannedCell":
+        """The indices must be in order."""
+        runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0]))
+        spans = tuple((run[0], run[-1] + 1) for run in runs)
+        return cls(
+            task=task, length=length, rows=len(indices), spans=() if spans == ((0, len(indices)),) else spans
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,14 +143,16 @@ class RunHeader:
     """True for a reference reader, whose scores must never be shown as a model's."""
     claimed: int | None = None
     api_base: str | None = None
+    price: list[dict[str, float]] = field(default_factory=list)
+    """The rates behind the costs, in dollars a million tokens, for prompts `above` each size."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Prompt format and sampling, as really sent. Never a key."""
     dataset: dict[str, Any] = field(default_factory=dict)
     """The dataset's settings, as in its manifest."""
     cells: list[PlannedCell] = field(default_factory=list)
     shard: tuple[int, int] | None = None
-    stopped: Literal["budget", "error", "interrupted"] | None = None
-    """Why the last attempt ended early."""
+    stopped: Literal["budget", "error", "interrupted", "beaten"] | None = None
+    """Why the last attempt ended early. It is `beaten` if a cheaper model had passed."""
     error: str | None = None
     """The message, if that was an error."""
     own_cap: float | None = None

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..generators.languages.packs import language_code
-from ..generators.settings import AUTO, MAX_QUESTIONS_PER_CONTEXT
+from ..generators.settings import AUTO, MAX_QUESTIONS_PER_CONTEXT, auto_limit
 from ..util.errors import unknown_name
 from ..util.files import read_text
 from ..util.lengths import DURATION, parse_length, parse_lengths, seconds_in
@@ -47,8 +47,8 @@ def tokens(low: int = 1, high: int = 2**31, kind: type = int) -> Reader:
 
 
 def questions(value: Any) -> Any:
-    if isinstance(value, str) and value.strip().lower() == AUTO:
-        return AUTO
+    if isinstance(value, str) and auto_limit(value.strip().lower()):
+        return value.strip().lower()
     try:
         return whole(1, MAX_QUESTIONS_PER_CONTEXT)(value)
     except ValueError as error:

@@ -2,26 +2,32 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from random import Random
 from typing import Any
 
 from ..models.model import Model
 from ..models.prices import Usage
-from ..results.wording import estimate_cell, estimate_range, length_range, short_length
-from ..scorers.crossing import Crossing
+from ..results.wording import estimate_cell
+from ..runner.estimates import UNKNOWN_PRICE, cache_advice
+from ..scorers.betting import Round
+from ..scorers.crossing import SETTLED, Crossing
 from ..scorers.rules import Effective
+from ..scorers.verdict import Grade
 from ..util.lengths import format_length
-from ..util.text import aligned, format_dollars, percent, printable
+from ..util.text import aligned, format_dollars, printable
+from .planner import Goal
+from .questions import CacheHits, RoundCosts, is_priced
 from .sampler import BASELINE_SCORES
 from .setup import ProbeSetup
-from .simulation import simulate
+from .simulation import MadeUpProbe
 
 _GOOD, _POOR = 0.7, 0.7  # of the way from the bar to 100%, and from 0 to the bar
 _START = 0.96  # a good model's score, where the bar follows from that
 _GROWTH = 1.5  # of a fading model's errors, for each doubling of length
-_QUESTIONS = 8  # to a context, in the note on cached input
+_BAD_LUCK = 1.5  # times the cost with average luck
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +39,10 @@ class Scenario:
     requests: int
     input_tokens: int
     cost: float | None
-    """At most: every reply is priced at its limit."""
+    """Every reply is priced at its limit."""
     estimate: Crossing | None = None
+    grade: Grade | None = None
+    """At the required length, if there is one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,28 +54,49 @@ class Forecast:
     budget: float | None
     scenarios: list[Scenario]
     notes: list[str]
+    require: int | None = None
+    enough: float | None = None
+    """The budget that would probably decide."""
+    advice: str = ""
+
+    @property
+    def most(self) -> float | None:
+        """Return the cost of the dearest scenario."""
+        return max((each.cost for each in self.scenarios if each.cost is not None), default=None)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
-        rows = [["if the model", "requests", "input tokens", "cost", "estimate (95% range)", "RULER's rule"]]
-        for scenario in self.scenarios:
-            effective, estimate = scenario.effective, scenario.estimate
-            found = short_length(effective, self.lengths)
-            found += ", then undecided" if effective.length and effective.limited_by == "budget" else ""
-            fitted = estimate_cell(estimate, self.lengths)
-            counts = [f"{scenario.requests:,}", f"{scenario.input_tokens:,}", format_dollars(scenario.cost)]
-            rule = f"{found} ({length_range(effective, self.lengths)})"
-            rows.append([scenario.name, *counts, fitted if estimate else "-", rule])
+        answer = f"at {format_length(self.require)}" if self.require else "effective length (95% range)"
+        rows = [["if the model", "requests", "input tokens", "cost", answer]]
+        for each in self.scenarios:
+            counts = [f"{each.requests:,}", f"{each.input_tokens:,}", format_dollars(each.cost)]
+            rows.append([each.name, *counts, each.grade or estimate_cell(each.estimate, self.lengths)])
         budget = "" if self.budget is None else f" with {format_dollars(self.budget)}"
         title = f"What a probe of {printable(self.model)} can find{budget}. Simulated: nothing was sent."
-        return "\n".join([title, "", aligned(rows, left=(0, 4, 5)), "", *self.notes])
+        ending = [total_line(self.most, self.budget), self.advice]
+        return "\n".join([title, "", aligned(rows, left=(0, 4)), "", *self.notes, "", *ending])
+
+
+def total_line(most: float | None, cap: float | None) -> str:
+    if most is None:
+        return "Total: unknown."
+    limit = "more if a score is near the bar" if cap is None else f"never over {format_dollars(cap)}"
+    return f"Total: up to about {format_dollars(most)}, and {limit}."
+
+
+def budget_advice(enough: float, cap: float | None, require: int | None) -> str:
+    goal = f"decide {format_length(require)}" if require else "find the length to within a factor of two"
+    if cap is not None and cap >= enough:
+        return f"Advice: go ahead, as this budget will probably {goal}."
+    unit = 10 ** (math.floor(math.log10(max(enough, 0.1))) - 1)
+    return f"Advice: --max-cost {math.ceil(enough / unit) * unit:g} would probably {goal}."
 
 
 def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     record, cap = setup.record, setup.budget
-    criteria, lengths = record.criteria, record.judged
+    criteria, lengths, require = record.criteria, record.judged, record.tested_for
     bar = max(criteria.bar_after(_START) or 0, 0.01)
     good, poor = (_START if criteria.is_relative else bar + _GOOD * (1 - bar)), _POOR * bar
     middle = lengths[len(lengths) // 2]
@@ -75,25 +104,39 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     def fading(length: int) -> float:
         return max(1 - (1 - bar) * math.pow(_GROWTH, math.log2(length / middle) - 0.25), 0)
 
-    def cliff(last: int) -> Scenario:
-        name = f"is good up to {format_length(last)}"
-        return _scenario(model, setup, bar, name, lambda length: good if length <= last else poor)
+    def cliff(last: int) -> Callable[[int], float]:
+        return lambda length: good if length <= last else poor
 
-    scenarios = [
-        _scenario(model, setup, bar, "is always right", lambda length: 1.0),
-        *map(cliff, lengths[::-1]),
-    ]
-    scenarios.append(_scenario(model, setup, bar, f"fades, and fails past {format_length(middle)}", fading))
+    kinds = {
+        "is always right": lambda length: 1.0,
+        **{
+            f"is good up to {format_length(last)}": cliff(last)
+            for last in lengths[::-1]
+            if last <= (require or last)
+        },
+        f"fades, and fails past {format_length(middle)}": fading,
+    }
+    scenarios = [_scenario(model, setup, bar, name, chance) for name, chance in kinds.items()]
     notes = [
         f"Each line is a made-up model. A good one scores {good:.0%} up to the length named and {poor:.0%} "
         f"beyond it. A fading one makes {_GROWTH:g} times as many errors each time that the length doubles. "
-        "A model that scores near the bar takes several times as many rows.",
-        "Replies are priced at their limit." if model.price else "The price is unknown: give --price IN,OUT.",
-        *_cache_note(model, setup, bar, fading),
+        "Replies are priced at their limit."
     ]
-    if cap is None and record.precision is None and record.require is None:
-        notes.append("With --max-cost or --precision, the probe spends on a narrower range for the estimate.")
-    return Forecast(model.name, list(lengths), cap, scenarios, notes)
+    questions = setup.round_costs(model, lengths[-1], setup.reply_limit(model), CacheHits()).best(0.1)
+    if questions > 1 or record.shared > 1:
+        count = f"about {questions}" if questions > 1 else "several"
+        notes.append(f"Each context gets {count} questions. The costs assume that the cache is hit.")
+    found = Forecast(model.name, list(lengths), cap, scenarios, notes, record.require, advice=UNKNOWN_PRICE)
+    if model.price is None:
+        return found
+    uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
+    enough = _BAD_LUCK * (
+        _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
+    )
+    saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
+    return replace(
+        found, enough=enough, advice=f"{budget_advice(enough, cap, record.require)} {saving}".strip()
+    )
 
 
 def _scenario(
@@ -108,23 +151,22 @@ def _scenario(
     first_cost = sum(price.cost(usage) for usage in first) if price else 0.0
     sizes = [record.group(task) for task in record.tasks for _ in range(record.depths)]
 
-    def draw(length: int) -> list[float]:
+    def draw(length: int, questions: int) -> list[Round]:
         """Wrong replies come at an even pace, each in a random place."""
-        count, owed[length] = divmod(owed[length] + (1 - chance(length)) * setup.rows, 1)
-        wrong = iter(random.sample([1] * int(count) + [0] * (setup.rows - int(count)), setup.rows))
-        return [1 - sum(next(wrong) for _ in range(size)) / size for size in sizes]
+        rows = questions * setup.rows
+        count, owed[length] = divmod(owed[length] + (1 - chance(length)) * rows, 1)
+        wrong = iter(random.sample([1] * int(count) + [0] * (rows - int(count)), rows))
+        return [
+            [1 - sum(next(wrong) for _ in range(size)) / size for size in sizes] for _ in range(questions)
+        ]
 
-    outcome = simulate(
-        record.design(bar),
-        draw,
-        lambda length: setup.round_cost(model, length, reply_tokens),
-        setup.scores,
-        None if cap is None else max(cap - first_cost, 0.0),
-        setup.most_rounds,
-        precision=record.precision,
-        require=record.tested_for,
-    )
-    climb = outcome.total(lambda length: setup.round_price(price, length, reply_tokens)) if price else 0.0
+    @cache
+    def costs(length: int) -> RoundCosts:
+        return setup.round_costs(model, length, reply_tokens, CacheHits())
+
+    budget = None if cap is None else max(cap - first_cost, 0.0)
+    goal = Goal(budget=budget, precision=record.precision, require=record.tested_for)
+    outcome = MadeUpProbe(record.design(bar), draw, costs, setup.scores, goal, setup.most_rounds).run()
     effective = outcome.effective
     if not effective.at_least and (effective.first_failing is None or not outcome.decided):
         effective = replace(effective, limited_by="untested" if outcome.decided else "budget")
@@ -133,26 +175,7 @@ def _scenario(
         effective,
         requests=len(first) + round(setup.rows * outcome.total(lambda length: 1)),
         input_tokens=sum(usage.prompt for usage in first) + round(setup.rows * outcome.total(float)),
-        cost=min(first_cost + climb, math.inf if cap is None else cap) if price else None,
-        estimate=outcome.estimate,
+        cost=min(first_cost + outcome.spent, cap or math.inf) if is_priced(model) else 0.0 if price else None,
+        estimate=outcome.estimate and outcome.verdict.found,
+        grade=outcome.verdict.grade(record.require) if record.require else None,
     )
-
-
-def _cache_note(model: Model, setup: ProbeSetup, bar: float, fading: Callable[[int], float]) -> Iterator[str]:
-    price, top, reply_tokens = model.price, setup.record.lengths[-1], setup.reply_limit(model)
-    shared = setup.sharing(_QUESTIONS)
-    if not price or not price.cost(Usage(top, 0, top)) < price.cost(Usage(top, 0)):
-        return
-    rate = f"Cached input costs {percent(price.cost(Usage(top, 0, top)) / price.cost(Usage(top, 0)))} as much"
-    if setup.record.shared > 1:
-        yield f"{rate}. These costs assume that each shared context is read from the cache."
-    elif shared.rows > setup.rows:
-        before, after = (format_dollars(s.round_price(price, top, reply_tokens)) for s in (setup, shared))
-        found = _scenario(model, shared, bar, "", fading)
-        yield (
-            f"{rate}. With --questions-per-context {_QUESTIONS}, one context of each task at "
-            f"{format_length(top)} gives {shared.rows:,} rows for {after}, in place of {setup.rows:,} for "
-            f"{before}. The fading model's range "
-            f"would be {estimate_range(found.estimate, setup.record.judged)} for "
-            f"{format_dollars(found.cost)}, if questions on one context fail independently."
-        )

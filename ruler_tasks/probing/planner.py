@@ -1,7 +1,8 @@
 """Which length to sample next. Pure: it sees only scores and costs, so it can be simulated.
 
 It climbs the lengths until each is decided. Given a budget or a precision it climbs only while that is cheap,
-and otherwise samples where the estimate narrows most. Its guesses only choose where to spend.
+and otherwise samples where the estimate narrows most. Given a required length it spends mostly there. Its
+guesses only choose where to spend.
 """
 
 import math
@@ -11,10 +12,11 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ..scorers.betting import divergence
-from ..scorers.crossing import Bar
+from ..scorers.crossing import Bar, Crossing
 from ..scorers.intervals import TAIL
 from ..scorers.sequential import Ladder
 from .narrowing import Gains
+from .questions import RoundCosts
 from .state import FINEST, GUESS_WEIGHT, ProbeState
 
 _MOST_TO_FIRM = 600  # scores at one length: past this, a score is too near the bar to be worth it
@@ -27,6 +29,13 @@ _CHEAP_SHARE = 0.03  # of the budget, at most, to decide one length before narro
 _SURE_SHARE = 0.005  # and to make one sure, for the range of RULER's rule
 _SKIPPED = 0.2  # an undecided length may hide a dip, so it gets a share of the rows of the longer ones
 _IN_REACH = 8  # times the length that surely passes
+_NEAR = 1.25  # a length this near the required one tells nothing that the required one does not
+_DIP_SHARE = 0.12  # of what the required length cost, for each shorter one, where a dip might hide
+_DIP_SCORES = 30  # or so many scores there, if they come cheaper
+_SURE = 1.92  # the evidence that a 95% range takes: half the square of 1.96
+_ROUGH = 0.15  # of the money, to find roughly where the crossing is
+_TO_THE_END = 0.6  # of the way from the crossing to an end of its range, in log length
+_LEAST_WIDTH = 0.02
 _STRIDE = 0.12  # a step spends about this share of what was spent before it
 _HORIZON = 0.08  # and is chosen as if it spent this share
 
@@ -37,7 +46,7 @@ class Goal:
     precision: float | None = None
     """Stop once the estimate's high end is at most this many times its low end."""
     require: int | None = None
-    """Decide only whether this length of the ladder, and every shorter one, passes."""
+    """Decide only whether this length of the ladder passes or fails."""
 
     @property
     def narrows(self) -> bool:
@@ -50,19 +59,20 @@ class Step(NamedTuple):
     cost: float
     look: int = 0
     """In place of rounds, so many single rows: an early look at the longest length."""
+    questions: int = 1
 
 
 class Planner(ProbeState):
     def __init__(
         self,
         ladder: Ladder,
-        cost: Callable[[int], float],
+        costs: Callable[[int], RoundCosts],
         scores: int,
         goal: Goal,
         most_rounds: int | None = None,
         bar: Bar | None = None,
     ) -> None:
-        super().__init__(ladder, cost, scores, most_rounds, bar, goal.precision)
+        super().__init__(ladder, costs, scores, most_rounds, bar, goal.precision)
         self.goal = goal
 
     @property
@@ -75,13 +85,11 @@ class Planner(ProbeState):
 
     def next_step(self, left: float = math.inf) -> Step | None:
         """`None` when nothing worth doing is affordable. Asking changes no verdict and costs nothing."""
-        if self.goal.require is not None and self.goal.precision is None and self.decided:
-            return None
+        if self.goal.require is not None and not self.goal.narrows:
+            return self._towards(self.goal.require, left)
         if look := self._look(left):
             return look
-        goal, climb = self.goal, self._climb()
-        if climb is not None and not self._can_decide(climb, left, with_luck=True):
-            climb = None
+        goal, climb = self.goal, self._hopeful_climb(left)
         if goal.require is not None and climb is not None:
             return self.step_at(climb, left)
         if goal.narrows:
@@ -97,9 +105,6 @@ class Planner(ProbeState):
                 return self.step_at(cheap[1], left)
             if not narrow and (estimate or not self._observations()) and (step := self._narrow(left)):
                 return step
-        elif goal.require is not None:
-            unsure = self._unsure()
-            return self.step_at(unsure, left) if unsure and self.can_sample(unsure, left) else None
         if goal.budget is None:  # only what is nearly free: a quarter of a round at the top
             allowance = self._cost(self.ladder.design.lengths[-1]) / 4 * max(11 / self._scores, 1)
         else:
@@ -114,13 +119,15 @@ class Planner(ProbeState):
         if step.length >= self.refused:
             return 0.0
         gains = Gains(self._observations(), self._open_lengths(), self.ladder.design.bar)
-        return gains.gain(step.length, step.look or step.rounds * self._scores)
+        return gains.gain(step.length, step.look or step.rounds * self._information(step.length))
 
     def step_at(self, length: int, left: float, wanted: int = 1) -> Step:
         room = self._most_rounds - len(self.tally(length).rounds)
-        most = min(max(math.ceil(_STEP_SCORES / self._scores), wanted), room)
-        rounds = sum(n * self._cost(length) <= left for n in range(1, most + 1))
-        return Step(length, rounds, rounds * self._cost(length))
+        questions, cost = self.questions(length), self._cost(length)
+        blocks = max(math.ceil(_STEP_SCORES / self._scores / questions), wanted // questions)
+        affordable = sum(n * questions * cost <= left for n in range(1, blocks + 1))
+        rounds = min(affordable * questions, room)
+        return Step(length, rounds, rounds * cost, questions=questions)
 
     def _look(self, left: float) -> Step | None:
         """A few rows at the longest length show a refusal, a cut or a collapse before the money is gone."""
@@ -129,22 +136,61 @@ class Planner(ProbeState):
         tried = (
             self.glimpse or ladder.tallies[longest].rows or longest >= self.refused or longest in self.closed
         )
-        if budget is None or tried or not ladder.passes(ladder.design.lengths[0]):
+        first = ladder.design.lengths[0]
+        begun = (
+            ladder.tallies[first].clears(ladder.design.bar_at(first))
+            if self.goal.require
+            else ladder.passes(first)
+        )
+        if budget is None or tried or not begun:
             return None
-        each, shares = self._cost(longest) / self._scores, _LOOK_SHARES[: self._scores]
+        each, shares = self._costs(longest).alone / self._scores, _LOOK_SHARES[: self._scores]
         rows = sum(n * each <= min(share * budget, left) for n, share in enumerate(shares, 1))
         return Step(longest, 0, rows * each, rows) if rows else None
 
-    def _unsure(self) -> int | None:
-        """The length whose bounds keep the required one from surely passing, or surely failing."""
-        ladder, require = self.ladder, self.goal.require
-        if require is None or require >= self.refused:
+    def _towards(self, require: int, left: float) -> Step | None:
+        """Take the cheapest way to a pass or a fail at the required length, glancing at each shorter one."""
+        if (grade := self.verdict.grade(require)) == "fails":
             return None
-        lengths = [length for length in self._lengths() if length <= require]
-        if any(ladder.surely(length) is False for length in lengths):
+        if look := self._look(left):
+            return look
+        ladder = self.ladder
+        lengths = [n for n in self._lengths() if n == require or _NEAR * n < require]
+        lengths = [length for length in lengths if self.can_sample(length, left)]
+        # A length under the bar may fail the required one for less, and must not be passed over.
+        under = (n for n in lengths if ladder.tallies[n].clears(ladder.design.bar_at(n)) is False)
+        proofs = sorted((self._cost_of_proof(n), n) for n in under if n < require or grade != "passes")
+        unseen = [(self.step_at(n, left).cost, n) for n in lengths if not ladder.tallies[n].rows][:1]
+        if cheapest := min((each for each in proofs + unseen if each[0] <= left), default=None):
+            return self._stride(cheapest[1], left)
+        outlay = _DIP_SHARE * len(self.tally(require).rounds) * self._cost(require)
+        for length in (length for length in lengths if length < require):
+            tally = ladder.tallies[length]
+            after = (len(tally.rounds) + self.questions(length)) * self._cost(length)
+            if tally.effective_rows < _DIP_SCORES and after <= outlay:
+                return self.step_at(length, left)
+        if grade == "passes":
             return None
-        failing = [length for length in lengths if ladder.passes(length) is False]
-        return next((length for length in failing or lengths if not ladder.surely(length)), None)
+        needed = self._cost_of_proof(require) if require in lengths else math.inf
+        # Where the money will not buy certainty, RULER's rule may still give a "probably".
+        if (needed > left or needed == math.inf) and (climb := self._hopeful_climb(left)):
+            return self.step_at(climb, left)
+        return self._stride(require, left) if require in lengths and needed <= 3 * left else None
+
+    def _cost_of_proof(self, length: int) -> float:
+        """Guess, with some luck, the cost of being sure which side of the bar a length is on."""
+        tally, bar, guess = self.tally(length), self.ladder.design.bar_at(length), self._guesses()[length]
+        luck = math.sqrt(bar * (1 - bar) / (tally.effective_rows + GUESS_WEIGHT))
+        hoped = min(max(guess + math.copysign(luck, guess - bar), 0), 1)
+        rounds = (_SURE / divergence(hoped, bar) - tally.effective_rows) / self._information(length)
+        return max(rounds, self.questions(length)) * self._cost(length)
+
+    def _stride(self, length: int, left: float) -> Step:
+        return self.step_at(length, left, int(_STRIDE * len(self.tally(length).rounds)))
+
+    def _hopeful_climb(self, left: float) -> int | None:
+        climb = self._climb()
+        return climb if climb is not None and self._can_decide(climb, left, with_luck=True) else None
 
     def _outlay(self) -> float:
         """About what will be spent in all. Beside a precision, a budget is only a cap."""
@@ -169,22 +215,48 @@ class Planner(ProbeState):
     def _narrow(self, left: float) -> Step | None:
         lengths, spent = self._open_lengths(), self._spent()
         affordable = [length for length in lengths if self.can_sample(length, left)]
-        if not affordable or sum(self.tally(length).rows for length in lengths) >= _MOST_IN_ALL:
+        if not affordable or sum(self.tally(length).effective_rows for length in lengths) >= _MOST_IN_ALL:
             return None
+        found, top = self.estimate, lengths[-1]
+        # Where no crossing is in sight, only the longest length can settle it, and small steps waste money.
+        in_reach = found and found.at_least and (found.low or 0) >= top / _IN_REACH and top in affordable
+        if in_reach and self.questions(top) == 1:
+            best = top
+        elif found and found.length and spent >= _ROUGH * self._outlay() and self.questions(top) > 1:
+            best = self._towards_an_end(found, found.length, affordable)
+        else:
+            best = self._most_telling(
+                lengths, affordable, min(_HORIZON * max(spent, self._outlay() / 4), left)
+            )
+        return self.step_at(best, left, int(_STRIDE * spent / max(self._cost(best), 1e-12)))
+
+    def _most_telling(self, lengths: list[int], affordable: list[int], money: float) -> int:
         gains = Gains(self._observations(), lengths, self.ladder.design.bar)
-        money = min(_HORIZON * max(spent, self._outlay() / 4), left)
 
         def worth(length: int) -> float:
             each = max(self._cost(length), 1e-12)
-            rounds = min(max(money // each, 1), self._most_rounds)
-            return gains.gain(length, rounds * self._scores) / max(rounds * each, money)
+            rounds = min(max(money // each, self.questions(length)), self._most_rounds)
+            return gains.gain(length, rounds * self._information(length)) / max(rounds * each, money)
 
-        best, found = max(affordable, key=worth), self.estimate
-        # Where no crossing is in sight, only the longest length can settle it, and small steps waste money.
-        in_reach = found and found.at_least and (found.low or 0) >= lengths[-1] / _IN_REACH
-        if in_reach and lengths[-1] in affordable:
-            best = lengths[-1]
-        return self.step_at(best, left, int(_STRIDE * spent / max(self._cost(best), 1e-12)))
+        return max(affordable, key=worth)
+
+    def _towards_an_end(self, found: Crossing, middle: int, affordable: list[int]) -> int:
+        """Sample on the side of the crossing that has had less money for its width.
+
+        Rows at the crossing only confirm that the score is near the bar. Rows nearer an end move that end.
+        """
+        low, high = found.low or affordable[0], found.high or middle
+        spent = {
+            n: len(t.rounds) * self._cost(n)
+            for n, t in (self.ladder.tallies | self.between).items()
+            if t.rows
+        }
+        below = max(math.log(middle / low), _LEAST_WIDTH)
+        above = max(below / 2 if found.at_least else math.log(high / middle), _LEAST_WIDTH)
+        lower = sum(money for n, money in spent.items() if low <= n < middle) / below
+        upper = sum(money for n, money in spent.items() if middle <= n <= high) / above
+        aim = middle * ((low if lower < upper else high) / middle) ** _TO_THE_END
+        return min(affordable, key=lambda length: abs(math.log(length / aim)))
 
     def _climb(self) -> int | None:
         """The length whose verdict the effective length now waits for."""
@@ -229,11 +301,15 @@ class Planner(ProbeState):
             saved = 1 if above else len(lengths) - lengths.index(length)
             needed = -math.log(TAIL if above else ladder.design.upper_tail) - tally.evidence(bar, above=above)
             if self.goal.budget is not None:  # a bad start must not end the attempt while there is money
-                error = math.sqrt(guess * (1 - guess) / (tally.rows + GUESS_WEIGHT))
+                error = math.sqrt(guess * (1 - guess) / (tally.effective_rows + GUESS_WEIGHT))
                 guess += (0.5 if above else -0.5) * error
-            rounds = max(math.ceil(needed / divergence(guess, bar) / self._scores), 1)
+            rounds = max(
+                math.ceil(needed / divergence(guess, bar) / self._information(length)), self.questions(length)
+            )
             all_rounds, each = len(tally.rounds) + rounds, self._cost(length)
             cheap = all_rounds * each <= _CHEAP_SHARE * (self.goal.budget or 0)
-            within = all_rounds <= self._most_rounds and (cheap or all_rounds * self._scores <= _MOST_TO_FIRM)
+            within = all_rounds <= self._most_rounds and (
+                cheap or all_rounds * self._information(length) <= _MOST_TO_FIRM
+            )
             if within and rounds * each <= left and all_rounds * each <= allowance * saved:
                 yield saved / max(rounds * each, 1e-12), length

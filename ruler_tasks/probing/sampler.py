@@ -7,17 +7,18 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from ..formats.runs import PlannedCell, Prediction
-from ..generators.rows import make_rows
 from ..results.cells import has_answer, known_mean, usually_thinks
 from ..results.replies import ScoredReply, score_predictions
 from ..results.rounds import probe_record
 from ..results.wording import estimate_range, estimate_words
+from ..runner.fitting import fitted_rows
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar
 from ..util.text import format_dollars, percent, plural
 from .planner import Goal, Planner, Step
+from .questions import TRIAL_QUESTIONS, CacheHits, RoundCosts, hits_at, hits_by_length, next_indices
 from .setup import ProbeSetup
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,8 @@ class Sampler:
         self._record = self._setup.record
         self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
         self._reply_tokens = setup.reply_limit(session.model)
-        self._cached = True
+        self._hits: dict[int, CacheHits] = {}
+        self._known_costs: dict[int, RoundCosts] = {}
         self._announced: dict[int, bool] = {}
         self._shown, self._width = "", math.inf
         self._at_baseline = self._record.criteria.is_relative
@@ -47,14 +49,19 @@ class Sampler:
         """Send what an earlier attempt began, and learn what it found."""
         session = self._session
         session.update(probe=asdict(self._record))
+        session.controls.find_row = lambda p: next(
+            fitted_rows(session.model, p.task, p.length, [p.index], self._setup.settings_at(p.length))
+        )
         for prediction in session.predictions.values():
             self._remember(prediction)
         for length in sorted({cell.length for cell in session.header.cells}):
-            self._send(length, {c.task: c.rows for c in session.header.cells if c.length == length})
+            self._send(length, {})
+            self._learn_costs(length)
             self._feed(self._planner, length)
 
     def next_step(self, left: float = math.inf) -> Step | None:
         """Return the best step that so many dollars allow. Asking sends nothing."""
+        left = math.inf if self._setup.budget is None else left
         return self._baseline_step(left) if self._at_baseline else self._planner.next_step(left)
 
     def gain(self, step: Step) -> float:
@@ -64,31 +71,43 @@ class Sampler:
     def decided(self) -> bool:
         return not self._at_baseline and self._planner.decided
 
+    @property
+    def passes(self) -> bool:
+        """Return whether the scores so far pass the required length."""
+        require = self._planner.goal.require
+        return (
+            require is not None and not self._at_baseline and self._planner.verdict.grade(require) == "passes"
+        )
+
     def take(self, step: Step) -> None:
         if step.look:
             self._look(step.length, step.look)
         else:
-            self._sample(step.length, step.rounds)
+            self._sample(step.length, step.rounds, step.questions)
         if self._planner.goal.narrows and not self._at_baseline:
             self._show_range()
 
     def finish(self) -> None:
         planner = self._planner
-        waiting, goal = planner.waiting_for, planner.goal
+        goal = planner.goal
+        waiting = goal.require or planner.waiting_for
         answered = (goal.require is not None or goal.precision is not None) and self.decided
         short = goal.budget is not None and waiting and not answered and not planner.exhausted(waiting)
         self._session.update(stopped="budget" if short else None)
         if goal.precision and not planner.is_narrow():
             log.warning("warning: the probe ended before the range was within a factor of %g", goal.precision)
 
-    def _cost(self, length: int) -> float:
-        return self._setup.round_cost(self._session.model, length, self._reply_tokens, cached=self._cached)
+    def _costs(self, length: int) -> RoundCosts:
+        if length not in self._known_costs:
+            model, hits = self._session.model, hits_at(self._hits, length)
+            self._known_costs[length] = self._setup.round_costs(model, length, self._reply_tokens, hits)
+        return self._known_costs[length]
 
     def _plan(self, bar: float) -> Planner:
         setup, record = self._setup, self._record
         ladder = Ladder(record.design(bar))
         goal = Goal(budget=setup.budget, precision=record.precision, require=record.tested_for)
-        planner = Planner(ladder, self._cost, setup.scores, goal, setup.most_rounds, record.criteria.bar)
+        planner = Planner(ladder, self._costs, setup.scores, goal, setup.most_rounds, record.criteria.bar)
         for length in sorted(self._replies):
             self._feed(planner, length)
         return planner
@@ -112,11 +131,19 @@ class Sampler:
         self._planner.closed.add(shortest)  # more rows there would move the bar
         return self._planner.next_step(left)
 
-    def _sample(self, length: int, rounds: int) -> None:
-        planner = self._planner
+    def _sample(self, length: int, rounds: int, questions: int) -> None:
+        planner, tasks = self._planner, self._record.tasks
         tally = planner.tally(length)
         wanted = len(tally.rounds) + rounds
-        self._send(length, {task: wanted * self._record.rows(task) for task in self._record.tasks})
+        untried = 2 * max(self._hits, default=0) <= length
+        fullest = max(tasks, key=lambda task: self._setup.fit(task, length))
+        trial = min(rounds, TRIAL_QUESTIONS, self._setup.fit(fullest, length))
+        if untried and trial > 2 and questions > 1 and self._setup.chooses_questions:
+            # The step's own first rows show whether the cache is hit, before all the rest depend on it.
+            self._send(length, {fullest: len(tally.rounds) + trial}, questions)
+            if planner.questions(length) < questions:
+                return
+        self._send(length, {task: wanted * self._record.rows(task) for task in tasks}, questions)
         self._feed(planner, length)
         if len(tally.rounds) < wanted:  # the cap kept rows back
             planner.closed.add(length)
@@ -124,7 +151,8 @@ class Sampler:
         if passes is not None and self._announced.get(length) != passes and length < planner.refused:
             self._announced[length] = passes
             mean, rows = percent(tally.estimate().mean or 0), plural(len(self._replies[length]), "row")
-            log.info("%s %s: %s on %s", format_length(length), "passes" if passes else "fails", mean, rows)
+            side = "over" if passes else "under"
+            log.info("%s is %s the bar: %s on %s", format_length(length), side, mean, rows)
 
     def _look(self, length: int, rows: int) -> None:
         tasks = self._record.tasks
@@ -147,32 +175,42 @@ class Sampler:
                 self._width = width
                 log.info("so far: %s", estimate_words(found, lengths))
 
-    def _send(self, length: int, rows_by_task: Mapping[str, int]) -> None:
-        """Bring each task up to so many rows. Rows that failed are sent again."""
+    def _send(self, length: int, rows_by_task: Mapping[str, int], questions: int = 1) -> None:
+        """Bring each task up to so many rows, and send all that are planned and not finished."""
         session, settings = self._session, self._setup.settings_at(length)
+        planned = {cell.task: cell.indices for cell in session.header.cells if cell.length == length}
+        for task, count in rows_by_task.items():
+            fit, own = self._setup.fit(task, length), planned.get(task, [])
+            asked = questions if self._setup.chooses_questions else fit
+            begun = not self._setup.chooses_questions or len(own) > len(self._planner.tally(length).rounds)
+            planned[task] = next_indices(own, count, asked, fit, top_up=begun)
         held = [_prediction(reply) for reply in self._replies[length].values()]
         done = {(p.task, p.index) for p in held if session.recorder.stands(p)}
         rows = [
             row
-            for task, count in rows_by_task.items()
-            if (indices := [index for index in range(count) if (task, index) not in done])
-            for row in make_rows(task, length, indices, settings)
+            for task, own in planned.items()
+            if (indices := [index for index in own if (task, index) not in done])
+            for row in fitted_rows(session.model, task, length, indices, settings)
         ]
         if not rows:
             return
-        planned = {cell.task: cell.rows for cell in session.header.cells if cell.length == length}
-        session.plan(
-            PlannedCell(task=task, length=length, rows=max(count, planned.get(task, 0)))
-            for task, count in rows_by_task.items()
-        )
-        rows.sort(key=lambda row: row.index // self._record.shared)
+        session.plan(PlannedCell.of(task, length, indices) for task, indices in planned.items())
+        # The tasks take turns, and a context's questions stay together for the cache.
+        places = {(task, index): place for task, own in planned.items() for place, index in enumerate(own)}
+        turns = {row.context_id: places[row.task, row.index] for row in reversed(rows)}
+        rows.sort(key=lambda row: turns[row.context_id] // self._record.group(row.task))
         session.stream(lambda: rows, lambda row: self._progress(row.length))
         for row in rows:
             if prediction := session.predictions.get(row.id):
                 self._remember(prediction)
-        if replied := known_mean(_prediction(r).completion_tokens for r in self._replies[length].values()):
+        self._learn_costs(length)
+
+    def _learn_costs(self, length: int) -> None:
+        replies = [_prediction(reply) for reply in self._replies[length].values()]
+        if replied := known_mean(reply.completion_tokens for reply in replies):
             self._reply_tokens = math.ceil(replied)
-        self._cached = any(_prediction(reply).cached_tokens for reply in self._replies[length].values())
+        self._hits |= hits_by_length(replies)
+        self._known_costs.clear()
 
     def _progress(self, length: int) -> None:
         spent = f", {format_dollars(self._session.spent)}" if self._session.spent else ""
@@ -192,12 +230,12 @@ class Sampler:
         unscored = [reply for reply in replies if isinstance(reply, Prediction)]
         if any(prediction.status in ("too_long", "input_truncated") for prediction in unscored):
             planner.refused = min(planner.refused, length)
-        rounds = self._record.rounds(
-            self._record.tasks, [r for r in replies if isinstance(r, ScoredReply)], unscored
-        )
-        tally = planner.tally(length)
-        for scores in rounds[len(tally.rounds) :]:
-            tally.add(scores)
+        planned = {cell.task: cell for cell in self._session.header.cells if cell.length == length}
+        cells = [
+            planned.get(task, PlannedCell(task=task, length=length, rows=0)) for task in self._record.tasks
+        ]
+        scored = [reply for reply in replies if isinstance(reply, ScoredReply)]
+        self._record.tally_up(planner.tally(length), cells, scored, unscored)
 
 
 def _prediction(reply: ScoredReply | Prediction) -> Prediction:

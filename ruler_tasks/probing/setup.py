@@ -1,31 +1,31 @@
 """From `probe`'s arguments to its tasks, lengths, row settings and test, checked before any request."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..generators.checks import knobs_of
-from ..generators.registry import get_task
-from ..generators.settings import Settings
+from ..generators.rows import questions_in_context
+from ..generators.settings import Settings, auto_limit
 from ..generators.versions import settings_record, task_for
 from ..models.model import Model
-from ..models.prices import Price, Usage
 from ..results.criteria import Criteria
 from ..results.rounds import ProbeRecord
-from ..runner.row_plan import RowPlan
+from ..runner.sizing import RowPlan
 from ..scorers.sequential import ERROR_RATE
 from ..util.errors import InputError
+from .questions import CacheHits, RoundCosts, is_priced, price_or_time, round_costs
 
-_MAY_CHANGE = ("alone", "precision", "require", "budgeted", "added")
-_QUESTION_TOKENS = 128
+_MAY_CHANGE = ("shared", "alone", "precision", "require", "budgeted", "added")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ProbeSetup:
     row_plan: RowPlan
     record: ProbeRecord
     most_rounds: int | None
     budget: float | None
+    _fits: dict[tuple[str, int], int] = field(default_factory=dict, init=False)
 
     @property
     def scores(self) -> int:
@@ -52,11 +52,23 @@ class ProbeSetup:
         if begun is None:
             return self
         added = tuple(sorted({*begun.added, *self.record.added}))
-        return replace(self, record=replace(self.record, alone=begun.alone, added=added))
+        return replace(self, record=replace(self.record, shared=begun.shared, alone=begun.alone, added=added))
 
-    def sharing(self, questions: int) -> "ProbeSetup":
-        """As if `--questions-per-context` were this."""
-        return replace(self, record=replace(self.record, **_sharing(self.record.tasks, questions)))
+    def fit(self, task: str, length: int) -> int:
+        """Return the rows that one context has, of which the probe may ask only the first."""
+        if (task, length) not in self._fits:
+            self._fits[task, length] = questions_in_context(task, length, self.settings_at(length))
+        return self._fits[task, length]
+
+    @property
+    def chooses_questions(self) -> bool:
+        """Return whether the probe chooses how many of a context's questions to ask, or asks them all."""
+        settings = self.row_plan.settings
+        return (
+            bool(auto_limit(settings.questions_per_context))
+            and not settings.depths
+            and self.record.shared == 1
+        )
 
     def settings_at(self, length: int) -> Settings:
         """A length between two planned ones keeps the shorter's reserve, and no less room than the longer."""
@@ -69,20 +81,21 @@ class ProbeSetup:
     def reply_limit(self, model: Model) -> int:
         settings = self.row_plan.settings
         tasks = (task_for(name, settings) for name in self.record.tasks)
-        return max(model.reply_limit(task.reply_budget(knobs_of(task, settings))) for task in tasks)
+        return max(
+            model.reply_limit(task.reply_budget(knobs_of(task, settings), self.record.lengths[-1]))
+            for task in tasks
+        )
 
-    def round_price(self, price: Price, length: int, reply_tokens: int, *, cached: bool = True) -> float:
-        """With `cached`, all but the first question on a context read it from the provider's cache."""
-        again = (self.rows - self.scores) * cached
-        whole = Usage(length, reply_tokens)
-        repeated = replace(whole, cached=max(length - _QUESTION_TOKENS, 0))
-        return (self.rows - again) * price.cost(whole) + again * price.cost(repeated)
-
-    def round_cost(self, model: Model, length: int, reply_tokens: int, *, cached: bool = True) -> float:
-        """In dollars under a cap. Otherwise only ratios matter, and tokens will do."""
-        if model.price is None or self.budget is None:
-            return self.rows * length
-        return self.round_price(model.price, length, reply_tokens, cached=cached)
+    def round_costs(self, model: Model, length: int, reply_tokens: int, hits: CacheHits) -> RoundCosts:
+        """Return them in dollars if there is a price. Otherwise only their ratios matter."""
+        record, price = self.record, price_or_time(model)
+        fits = [self.fit(task, length) for task in record.tasks for _ in range(record.rows(task))]
+        if self.chooses_questions:
+            return round_costs(price, length, reply_tokens, fits, hits)
+        costs = round_costs(price, length, reply_tokens, fits, hits, fixed=max(fits))
+        if record.shared > 1 or record.depths > 1:  # one round already holds whole contexts
+            return RoundCosts(costs.alone * self.scores / self.rows, {1: costs.by_questions[max(fits)]})
+        return costs
 
 
 def check_bars(criteria: Criteria) -> None:
@@ -97,6 +110,7 @@ def set_up(
     require = given.get("require")
     if require and require > max(model.window or require, rows.lengths[-1]):
         require = None
+    budget = model.options.max_cost if is_priced(model) else None
     record = ProbeRecord(
         tasks=tuple(tasks),
         lengths=tuple(rows.lengths),
@@ -106,17 +120,22 @@ def set_up(
         depths=len(rows.settings.depths or [0]),
         precision=given.get("precision"),
         require=require,
-        budgeted=model.options.max_cost is not None,
+        budgeted=budget is not None,
         added=(require,) if require and require > rows.lengths[0] and require not in rows.lengths else (),
-        **_sharing(tasks, rows.settings.questions_per_context),
+        **_grouping(tasks, rows.settings),
     )
     samples = given.get("samples")
-    return ProbeSetup(rows, record, samples and max(samples // record.shared, 1), model.options.max_cost)
+    return ProbeSetup(rows, record, samples and max(samples // record.shared, 1), budget)
 
 
-def _sharing(tasks: Sequence[str], questions: int) -> dict[str, Any]:
-    groups = {
-        t.name: max(questions if t.can_share else 1, t.questions_per_context) for t in map(get_task, tasks)
-    }
-    shared = max(questions, *groups.values())
-    return {"shared": shared, "alone": tuple(name for name, size in groups.items() if size == 1 < shared)}
+def _grouping(tasks: Sequence[str], settings: Settings) -> dict[str, Any]:
+    """Where a given number of questions suits only some of the tasks, each context is one score."""
+    sizes = {}
+    for task in (task_for(name, settings) for name in tasks):
+        given = settings.questions_per_context
+        asked = given if isinstance(given, int) and (task.can_share or task.dense) else 1
+        sizes[task.name] = max(asked, task.questions_per_context)
+    if len(set(sizes.values())) == 1 and not settings.depths:
+        return {}
+    shared = max(sizes.values())
+    return {"shared": shared, "alone": tuple(name for name, size in sizes.items() if size == 1 < shared)}

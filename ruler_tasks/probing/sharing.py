@@ -22,6 +22,8 @@ class Bid(NamedTuple):
     decided: bool = False
     worth: float = 0.0
     """How far the step narrows the run's range, for each dollar."""
+    price: float | None = None
+    """Of one request of the required length. With none, a run neither waits for others nor holds them up."""
 
 
 def grants(
@@ -31,6 +33,10 @@ def grants(
 
     A busy run keeps its bid, so that a slow endpoint keeps its turn.
     """
+    # A dearer model waits, since it cannot be chosen if a cheaper one passes.
+    leading = (bid.price for bid in bids.values() if bid.divisible or bid.spent + bid.cost <= fair_share)
+    cheapest = min((price for price in leading if price is not None), default=math.inf)
+    bids = {name: bid for name, bid in bids.items() if bid.divisible or (bid.price or 0) <= cheapest}
     idle = {name: bid for name, bid in bids.items() if name not in busy}
     if left == math.inf:
         return dict.fromkeys(idle, left)

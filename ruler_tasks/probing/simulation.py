@@ -1,7 +1,7 @@
 """Run the planner against a made-up model, for `--dry-run` and the benchmarks."""
 
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,18 +9,69 @@ from ..scorers.betting import Round
 from ..scorers.crossing import Crossing
 from ..scorers.rules import Effective
 from ..scorers.sequential import Design, Ladder
-from .planner import Goal, Planner
+from ..scorers.verdict import Verdict
+from .planner import Goal, Planner, Step
+from .questions import RoundCosts
+
+Draw = Callable[[int, int], list[Round]]
+"""From a length and a number of questions to so many rounds, which have one context for each task."""
 
 
 class Simulated(NamedTuple):
-    effective: Effective
+    verdict: Verdict
     estimate: Crossing | None
     decided: bool
     rounds: dict[int, float]
     """By length. The early look is a fraction of one."""
+    spent: float
+
+    @property
+    def effective(self) -> Effective:
+        return self.verdict.effective
 
     def total(self, cost: Callable[[int], float]) -> float:
         return sum(rounds * cost(length) for length, rounds in self.rounds.items())
+
+
+class MadeUpProbe:
+    def __init__(
+        self,
+        design: Design,
+        draw: Draw,
+        costs: Callable[[int], RoundCosts],
+        scores: int,
+        goal: Goal,
+        most_rounds: int | None = None,
+    ) -> None:
+        self.planner = Planner(Ladder(design), costs, scores, goal, most_rounds)
+        self.spent = 0.0
+        self._draw, self._scores = draw, scores
+        self._looks: dict[int, tuple[Step, Round]] = {}
+
+    def take(self, step: Step) -> None:
+        self.spent += step.cost
+        if step.look:
+            self._looks[step.length] = step, self._draw(step.length, 1)[0]
+            self.planner.glimpse = sum(filter(None, self._looks[step.length][1][: step.look])), step.look
+        tally = self.planner.tally(step.length)
+        for start in range(0, step.rounds, step.questions):
+            rounds = self._draw(step.length, min(step.questions, step.rounds - start))
+            if step.questions == 1 and step.length in self._looks:  # the early look is part of this round
+                look, rounds[0] = self._looks.pop(step.length)
+                self.spent -= look.cost
+            contexts = [(len(tally.rounds), place) for place in range(self._scores)]
+            for scores in rounds:
+                tally.add(scores, contexts if rounds[1:] else (), len(rounds))
+
+    def run(self) -> Simulated:
+        planner, budget = self.planner, self.planner.goal.budget
+        while step := planner.next_step(math.inf if budget is None else budget - self.spent):
+            self.take(step)
+        rounds = Counter(
+            {n: len(tally.rounds) for n, tally in (planner.ladder.tallies | planner.between).items()}
+        )
+        used = {n: rounds[n] or look.look / self._scores for n, (look, _) in self._looks.items()}
+        return Simulated(planner.verdict, planner.estimate, planner.decided, {**+rounds, **used}, self.spent)
 
 
 def simulate(
@@ -29,23 +80,9 @@ def simulate(
     cost: Callable[[int], float],
     scores: int,
     budget: float | None = None,
-    most_rounds: int | None = None,
-    *,
-    precision: float | None = None,
-    require: int | None = None,
 ) -> Simulated:
-    """`draw(length)` makes one round of scores."""
-    goal = Goal(budget=budget, precision=precision, require=require)
-    planner = Planner(Ladder(design), cost, scores, goal, most_rounds)
-    left, used = math.inf if budget is None else budget, defaultdict[int, float](float)
-    begun: dict[int, Round] = {}  # the round that the early look is part of
-    while step := planner.next_step(left):
-        tally, before = planner.tally(step.length), used[step.length]
-        if step.look:
-            begun[step.length] = draw(step.length)
-            planner.glimpse = sum(filter(None, begun[step.length][: step.look])), step.look
-        for _ in range(step.rounds):
-            tally.add(begun.pop(step.length, ()) or draw(step.length))
-        used[step.length] = len(tally.rounds) or step.look / scores
-        left -= (used[step.length] - before) * cost(step.length)
-    return Simulated(planner.effective, planner.estimate, planner.decided, dict(used))
+    """Probe with no shared contexts. `draw(length)` makes one round of scores, and `cost` prices it."""
+    goal = Goal(budget=budget)
+    return MadeUpProbe(
+        design, lambda n, _: [draw(n)], lambda n: RoundCosts.unshared(cost(n)), scores, goal
+    ).run()

@@ -4,32 +4,35 @@ import math
 from collections.abc import Callable
 
 from ..scorers.betting import next_guess
+from ..scorers.correlation import Clusters, correlation
 from ..scorers.crossing import SETTLED, Bar, Crossing, crossing
 from ..scorers.evidence import Observation, Stratum, find_dip, observe
 from ..scorers.rules import Effective, Judgement, effective_length
 from ..scorers.sequential import Ladder, Tally
 from ..scorers.verdict import Verdict, verdict_of
 from .narrowing import lengths_between
+from .questions import RoundCosts
 
-MOST_SCORES = 2500  # at one length, after which it stays undecided
+_MOST_SCORES = 2500  # independent ones at one length, after which it stays undecided
+_MOST_ROWS = 10_000  # however little each adds
 GUESS_WEIGHT = 11  # rows that the guess from the length before is worth
 FINEST = 1.25  # with a budget alone, the precision past which money goes to RULER's rule
 
 
 class ProbeState:
-    """`cost(length)` is that of one round, in the budget's unit; a round has `scores` scores."""
+    """`costs(length)` are those of one round, in the budget's unit. A round has `scores` scores."""
 
     def __init__(
         self,
         ladder: Ladder,
-        cost: Callable[[int], float],
+        costs: Callable[[int], RoundCosts],
         scores: int,
         most_rounds: int | None,
         bar: Bar | None,
         precision: float | None,
     ) -> None:
-        self.ladder, self._cost, self._scores, self._precision = ladder, cost, scores, precision
-        self._most_rounds = most_rounds or math.ceil(MOST_SCORES / scores)
+        self.ladder, self._costs, self._scores, self._precision = ladder, costs, scores, precision
+        self._most_rounds = most_rounds or math.ceil(_MOST_ROWS / scores)
         self._bar = bar or Bar(ladder.design.bar)
         # `refine` chooses its own lengths between, and those count for RULER's rule.
         between = [] if ladder.design.refine else lengths_between(ladder.design.lengths, precision or FINEST)
@@ -41,6 +44,7 @@ class ProbeState:
         """Lengths to sample no further."""
         self.glimpse: tuple[float, int] | None = None
         """The total score and rows of the early look, once it is taken."""
+        self._alike = -1, 0.0
         self._seen: tuple[dict[int, list[Stratum]], list[Observation]] = ({}, [])
         self._estimate: tuple[list[Observation], float, Crossing | None] = ([], math.inf, None)
 
@@ -48,6 +52,27 @@ class ProbeState:
         if length in self.ladder.tallies or self.ladder.design.refine:
             return self.ladder.include(length)
         return self.between.get(length) or self.between.setdefault(length, Tally())
+
+    def questions(self, length: int) -> int:
+        """Return the questions to ask about each context, which is also the fewest rounds in a step."""
+        room = self._most_rounds - len(self.tally(length).rounds)
+        costs = self._costs(length)
+        fitting = {n: cost for n, cost in costs.by_questions.items() if n <= room} or costs.by_questions
+        return costs._replace(by_questions=fitting).best(self._correlation)
+
+    def _cost(self, length: int) -> float:
+        return self._costs(length).by_questions[self.questions(length)]
+
+    def _information(self, length: int) -> float:
+        """Return how many independent scores one more round is worth."""
+        return self._scores / Clusters(self.questions(length)).design_effect(self._correlation)
+
+    @property
+    def _correlation(self) -> float:
+        tallies = [*self.ladder.tallies.values(), *self.between.values()]
+        if (rows := sum([tally.rows for tally in tallies])) != self._alike[0]:
+            self._alike = rows, correlation(s.clusters for tally in tallies for s in tally.strata())
+        return self._alike[1]
 
     @property
     def estimate(self) -> Crossing | None:
@@ -106,10 +131,11 @@ class ProbeState:
         tally = self.tally(length)
         stuck = tally.missing and tally.clears(self.ladder.design.bar_at(length)) is None
         lost = (stuck and tally.rows >= 200) or 2 * tally.missing > tally.rows
-        return bool(lost) or len(tally.rounds) >= self._most_rounds
+        return bool(lost) or len(tally.rounds) >= self._most_rounds or tally.effective_rows >= _MOST_SCORES
 
     def can_sample(self, length: int, left: float) -> bool:
-        return length not in self.closed and not self.exhausted(length) and self._cost(length) <= left
+        affordable = self.questions(length) * self._cost(length) <= left
+        return affordable and length not in self.closed and not self.exhausted(length)
 
     def _spent(self) -> float:
         tallies = self.ladder.tallies | self.between
@@ -126,14 +152,15 @@ class ProbeState:
         # An untried length that looks weak may well have collapsed, which one round would show.
         with_luck = with_luck or not (passes or test.rounds)
         rows = test.rows_needed(passes, float(passes) if with_luck else guess)
-        return math.ceil(rows / self._scores) * self._cost(length) <= left
+        return math.ceil(rows / self._information(length)) * self._cost(length) <= left
 
     def _guesses(self) -> dict[int, float]:
         guesses: dict[int, float] = {}
         expected = 1.0
         for length in self._lengths():
             tally = self.ladder.tallies[length]
-            total, rows = tally.total, tally.rows - tally.missing
+            weight = tally.effective_rows / max(tally.rows, 1)
+            total, rows = weight * tally.total, weight * (tally.rows - tally.missing)
             if not rows and length == self.ladder.design.lengths[-1]:
                 total, rows = self.glimpse or (0.0, 0)
             guesses[length] = (total + GUESS_WEIGHT * expected) / (rows + GUESS_WEIGHT)

@@ -104,6 +104,11 @@ def text_line(runs: Sequence[Score]) -> str:
     first, *others = [run for run in runs if any(cell.n for cell in run.cells)] or runs
     names = {name for other in others for name in differences(first, other) if name.startswith("data ")}
     names -= {"data samples"}
+    shared = {str(run.run.header.dataset.get("questions_per_context", 1)).partition(":")[0] for run in runs}
+    if "data questions_per_context" in names and shared <= {"1", "auto"}:
+        names -= {"data questions_per_context"}
+        if not names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
+            return "Every model gets the same tasks, with as many questions to a context as suit its cache."
     if names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
         return OTHER_ROWS
     if names and names != {"data files"}:

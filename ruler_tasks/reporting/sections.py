@@ -7,9 +7,11 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from ..formats.runs import Prediction
 from ..generators.registry import built_in_tasks
 from ..results.answer import effective_line
 from ..results.comparable import bar_line
+from ..results.measurement import was_cached
 from ..results.replies import ScoredReply
 from ..results.score import Score
 from ..results.table import detail_lines, score_rows
@@ -139,7 +141,7 @@ def _faults(score: Score) -> Section | None:
 
 def _time_and_cost(score: Score) -> Section | None:
     pictures = []
-    times = {"whole reply": score.latencies, "first token": score.by_length("first_token_latency", median)}
+    times = {"whole reply": score.latencies, "first token": score.by_length(_to_first_token, median)}
     if times := {name: values for name, values in times.items() if values}:
         pictures.append(
             Picture("latency", "Median latency by length", partial(figures.by_length, times, "seconds"))
@@ -150,6 +152,10 @@ def _time_and_cost(score: Score) -> Section | None:
     spent = format_dollars(sum(prediction.cost or 0 for prediction in score.run.predictions))
     text = f"The replies shown here cost {spent}." if score.costs else "No price is known for this run."
     return Section("Latency and cost", values={"text": text}, pictures=pictures) if pictures else None
+
+
+def _to_first_token(reply: Prediction) -> float | None:
+    return None if was_cached(reply) else reply.first_token_latency
 
 
 def _numbers(score: Score) -> Section:

@@ -76,11 +76,8 @@ class Replies:
     def stratum(self) -> Stratum:
         if self.reported:  # no rows with this mean vary more than right-or-wrong ones, so the range errs wide
             return Stratum(self.n, self.sample.total, self.sample.total, self.missing)
-        contexts: dict[str | int, list[float]] = {}
-        for number, row in enumerate(self.scored):
-            contexts.setdefault(row.prediction.context_id or number, []).append(row.value)
-        means = Stratum.of([sum(values) / len(values) for values in contexts.values()])
-        return means._replace(missing=self.missing * means.n / max(len(self.scored), 1))
+        squares = sum([row.value**2 for row in self.scored])
+        return Stratum(self.n, self.sample.total, squares, self.missing, self.sample.clusters)
 
 
 def sample_from(scored: list[ScoredReply], missing: int = 0) -> Sample:

@@ -98,6 +98,14 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
         kinds = ", ".join(f"{missing[kind]:,} {words}" for kind, words in names.items() if missing[kind])
         text = f"Incomplete: {kinds}. Missing rows are not wrong answers; the intervals allow for them."
         yield Finding(text, "" if score.error else "rows missing")
+    if header.stopped == "beaten":
+        yield Finding("It was not tested further, since a cheaper model passes.", "not needed")
+    if changed := ", ".join(_changed_by_sharing(score)):
+        yield Finding(
+            f"Sharing contexts adds puzzles to {changed}, so this is another test than with one "
+            "question to a context. --questions-per-context auto shares only where nothing changes.",
+            "sharing changes the test",
+        )
     if shard := header.shard:
         yield Finding(
             f"This is shard {shard[0]} of {shard[1]} only: merge them for the whole run.", "one shard"
@@ -107,6 +115,18 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
         yield Finding(
             f"Not measured on {text_name}, as --haystack does not apply: {others}.", "partly other text"
         )
+
+
+def _changed_by_sharing(score: Measurement) -> Iterator[str]:
+    dataset = score.run.header.dataset
+    if not isinstance(questions := dataset.get("questions_per_context"), int) or questions < 2:
+        return
+    for task in built_in_tasks(score.tasks):
+        # From the rows alone, since the tokenizer and the text may not be at hand.
+        version = (dataset.get("task_versions") or {}).get(task.name, 1)
+        own = next((each for each in (task, *task.earlier) if each.version == version), task)
+        if own.can_share and not own.dense and questions > own.questions_per_context:
+            yield task.name
 
 
 def _of_the_import(score: Measurement) -> Iterator[Finding]:
@@ -215,8 +235,11 @@ def _of_the_curve(score: Measurement) -> Iterator[Finding]:
 
 
 def _method_notes(score: Measurement) -> Iterator[str]:
-    if any(cell.sample.design_effect > 1 for cell in score.replies.values()):
-        yield "Some questions were asked about the same text, and the 95% ranges allow for that."
+    if (alike := score.correlation) is not None:
+        yield (
+            "Some questions were asked about the same text, and the 95% ranges allow for that: their "
+            f"correlation is taken to be about {alike:.2f}."
+        )
     if score.probe:
         yield (
             "The probe stopped testing a length once its result was clear, and the ranges allow for that. "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..formats.runs import Run
+from ..formats.runs import PlannedCell, Run
 from ..scorers.evidence import Stratum
 from ..scorers.intervals import TAIL, Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, depth_band, falls_short
@@ -47,10 +47,14 @@ class Judge:
         )
         rows = {n: [self.cells.get((task, n)) or Replies(task, n) for task in tasks] for n in lengths}
         if probe:
-            tallies = {n: Tally(_rounds(probe, rows[n])) for n in lengths}
+            tallies = {n: self._tally(probe, rows[n]) for n in lengths}
             shown = {n: tallies[n].estimate() for n in lengths}
             bounds = {n: tallies[n].estimate(TAIL, probe.design(0).upper_tail) for n in lengths}
-            strata = {n: tallies[n].strata() for n in lengths}
+            # Rounds whose scores are means of several rows hide what the single rows tell.
+            strata = {
+                n: tallies[n].strata() if probe.shared == 1 else [cell.stratum for cell in rows[n]]
+                for n in lengths
+            }
         else:
             samples = {n: [cell.sample for cell in rows[n]] for n in lengths}
             shown = {n: estimate(samples[n]) for n in lengths}
@@ -81,6 +85,15 @@ class Judge:
         """Those that RULER's rule counts."""
         return {n: level for n, level in levels.items() if not self.probe or self.probe.judges(n)}
 
+    def _tally(self, probe: ProbeRecord, cells: list[Replies]) -> Tally:
+        known = {(cell.task, cell.length): cell for cell in self.run.header.cells}
+        planned = [
+            known.get((c.task, c.length)) or PlannedCell(task=c.task, length=c.length, rows=c.n + c.missing)
+            for c in cells
+        ]
+        scored = [reply for cell in cells for reply in cell.scored]
+        return probe.tally_up(Tally(), planned, scored, [p for cell in cells for p in cell.unscored])
+
     def _explained(self, judgement: Judgement, cells: list[Replies]) -> Judgement:
         length = cells[0].length
         cut = any(cell.statuses["input_truncated"] for cell in self.cells.values() if cell.length <= length)
@@ -102,11 +115,6 @@ class Judge:
             return "incomplete"
         # With its own rows all there, a length waits only for the margin rule's shortest one.
         return "incomplete" if not self.probe and all(cell.n for cell in cells) else "untested"
-
-
-def _rounds(probe: ProbeRecord, cells: list[Replies]) -> list[Sequence[float | None]]:
-    scored = [reply for cell in cells for reply in cell.scored]
-    return probe.rounds([cell.task for cell in cells], scored, [p for cell in cells for p in cell.unscored])
 
 
 def by_band(scored: Sequence[ScoredReply], bands: int = DEPTH_BANDS) -> dict[int, list[ScoredReply]]:

@@ -8,7 +8,8 @@ from statistics import fmean, median
 
 import numpy as np
 
-from ..formats.runs import Run
+from ..formats.runs import Prediction, Run
+from ..scorers.correlation import correlation
 from ..scorers.crossing import SETTLED, Crossing
 from ..scorers.rules import Effective
 from ..scorers.verdict import Grade, Verdict, verdict_of
@@ -163,6 +164,12 @@ class Measurement:
         return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
 
     @property
+    def correlation(self) -> float | None:
+        """Return how alike the scores of questions on one context are, if any context was shared."""
+        clusters = [cell.sample.clusters for cell in self.replies.values()]
+        return correlation(clusters) if any(each.size > 1 for each in clusters) else None
+
+    @property
     def replies_scored(self) -> int:
         return sum(cell.n for cell in self.cells)
 
@@ -192,19 +199,32 @@ class Measurement:
 
     @cached_property
     def costs(self) -> dict[int, float]:
-        """Return the mean bill of one request, by length."""
-        return self.by_length("cost", fmean)
+        """Return the mean bill of one request by length, without what the cache saved or cost."""
+        return self.by_length(self._cost_alone, fmean)
+
+    def _cost_alone(self, reply: Prediction) -> float | None:
+        tiers = [tier for tier in self.run.header.price if tier["above"] <= (reply.prompt_tokens or 0)]
+        if reply.cost is None or not tiers:
+            return reply.cost
+        rate = tiers[-1]
+        saved = (reply.cached_tokens or 0) * (rate["input"] - rate["cached"])
+        return (
+            reply.cost
+            + (saved - (reply.cache_write_tokens or 0) * (rate["cache_write"] - rate["input"])) / 1e6
+        )
 
     @cached_property
     def latencies(self) -> dict[int, float]:
-        return self.by_length("latency", median)
+        return self.by_length(lambda reply: None if was_cached(reply) else reply.latency, median)
 
-    def by_length(self, name: str, summary: Callable[[list[float]], float]) -> dict[int, float]:
+    def by_length(
+        self, value_of: Callable[[Prediction], float | None], summary: Callable[[list[float]], float]
+    ) -> dict[int, float]:
         """Sum up a field of the replies. Cut prompts are left out, being cheaper and quicker than is true."""
         found = defaultdict(list)
         for cell in (cell for cell in self.replies.values() if not self.is_cut(cell.length)):
             for row in cell.scored:
-                if (value := getattr(row.prediction, name)) is not None:
+                if (value := value_of(row.prediction)) is not None:
                     found[cell.length].append(value)
         return {length: summary(found[length]) for length in sorted(found)}
 
@@ -222,3 +242,8 @@ class Measurement:
             if times and length <= max(times)
             else None
         )
+
+
+def was_cached(reply: Prediction) -> bool:
+    """Return whether the reply came sooner for being a further question on a shared context."""
+    return reply.context_id != reply.id and 2 * (reply.cached_tokens or 0) > (reply.prompt_tokens or 0)

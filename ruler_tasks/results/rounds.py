@@ -1,12 +1,12 @@
 """How a probe's rows form rounds. `probe` decides from them, and `score` reads them the same way."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ..formats.runs import Prediction, Run
-from ..scorers.betting import Round
-from ..scorers.sequential import Design
+from ..formats.runs import PlannedCell, Prediction, Run
+from ..scorers.sequential import Design, Tally
 from ..util.errors import InputError
 from ..util.files import parse_record
 from .criteria import Criteria
@@ -25,7 +25,7 @@ class ProbeRecord:
     depths: int = 1
     """A round has each depth of a grid."""
     shared: int = 1
-    """Rows that may share a context count as one score."""
+    """So many rows count as one score, where only some tasks share contexts and in probes of release 0.2."""
     alone: tuple[str, ...] = ()
     """Tasks whose rows cannot share a context, and so give one row for each score."""
     # What the latest attempt was asked for. A resume may change these.
@@ -62,23 +62,34 @@ class ProbeRecord:
             lengths=self.judged, refine=self.refine, error_rate=self.error_rate, bar=bar, first_bar=first_bar
         )
 
-    def rounds(
-        self, tasks: Sequence[str], scored: Iterable[ScoredReply], unscored: Iterable[Prediction]
-    ) -> list[Round]:
-        """The complete rounds at one length, in row order, up to the first that lacks a row."""
-        values: dict[tuple[str, int], float | None] = {(p.task, p.index): None for p in unscored}
-        values |= {(m.prediction.task, m.prediction.index): m.value for m in scored}
-        rounds: list[Round] = []
+    def tally_up(
+        self,
+        tally: Tally,
+        cells: Sequence[PlannedCell],
+        scored: Iterable[ScoredReply],
+        unscored: Iterable[Prediction],
+    ) -> Tally:
+        """Add one length's further complete rounds, in row order, up to the first that lacks a row."""
+        pairs = [*((p, None) for p in unscored), *((reply.prediction, reply.value) for reply in scored)]
+        values = {(p.task, p.index): value for p, value in pairs}
+        contexts = {(p.task, p.index): p.context_id for p, _ in pairs}
+        questions = Counter(filter(None, contexts.values()))
+        planned = {cell.task: cell.indices for cell in cells}
         while True:
-            first = len(rounds) * self.depths
+            first = len(tally.rounds) * self.depths
             groups = [
-                [(task, place * self.group(task) + member) for member in range(self.group(task))]
-                for task in tasks
+                [
+                    (task, index)
+                    for index in indices[place * self.group(task) : (place + 1) * self.group(task)]
+                ]
+                for task, indices in planned.items()
                 for place in range(first, first + self.depths)
             ]
-            if not all(key in values for group in groups for key in group):
-                return rounds
-            rounds.append([_mean_of_all([values[key] for key in group]) for group in groups])
+            if sum(key in values for group in groups for key in group) < sum(map(self.rows, planned)):
+                return tally
+            scores = [_mean_of_all([values[key] for key in group]) for group in groups]
+            names = [contexts[group[0]] for group in groups] if self.shared == 1 else []
+            tally.add(scores, names, max([1, *(questions[name] for name in names)]))
 
 
 def _mean_of_all(values: list[float | None]) -> float | None:

@@ -62,6 +62,7 @@ class Score(Measurement):
             "estimate": self.estimate and asdict(self.estimate),
             "estimate_at": {f"{bar:g}": asdict(found) for bar, found in self.curve.at_bars.items()},
             "auc": self.auc,
+            "correlation": self.correlation,
             "dip": self.curve.dip and self.curve.dip._asdict(),
             "undecided": self.undecided,
             **outcome_json(self.verdict, self.required, self),

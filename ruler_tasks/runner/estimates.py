@@ -1,8 +1,9 @@
 """What a run would send and cost. Nothing is sent or written."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -11,21 +12,23 @@ from ..formats.run_folder import read_stored
 from ..formats.runs import FAILED, Prediction
 from ..generators.conversation import framing_tokens
 from ..models.choosing import ModelLike
-from ..models.model import Model
+from ..models.model import Model, Request
 from ..models.prices import Usage
 from ..options.table import RunOptions
 from ..scorers.meta import read_meta
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
-from ..util.text import aligned, format_dollars
+from ..util.text import aligned, format_dollars, percent
 from .resuming import check_resume
 from .running import open_part, rows_in_shard, warn_of_dataset
 from .session import check_ready
 
+UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars per million tokens."
+
 
 @dataclass(frozen=True, slots=True)
 class Bill:
-    """Some requests, with every reply at its limit. A cost of `None` is unknown."""
+    """Some requests. `cost` has every reply at its limit and every read of the cache missing."""
 
     length: int | None
     """`None` for calibration and for the total."""
@@ -43,6 +46,7 @@ class CostEstimate:
     lengths: list[Bill]
     total: Bill
     notes: list[str]
+    advice: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -61,7 +65,9 @@ class CostEstimate:
             table.append([name, *counts, format_dollars(bill.input_cost), format_dollars(bill.cost)])
         window = f"{self.claimed:,} tokens" if self.claimed else "unknown"
         title = f"Dry run of {self.model} (window {window}): nothing was sent."
-        return "\n".join([title, "", aligned(table, left=()), "", *self.notes])
+        return "\n".join(
+            [title, "", aligned(table, left=()), "", *self.notes, "", total_of([self.total]), self.advice]
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +116,18 @@ def estimate(
     return price_loads(loaded, loads, notes, finished.total())
 
 
+def shared_loads(request: Request, rows: int, questions: int) -> list[Load]:
+    """Return so many requests like this one, with so many questions to a context."""
+    length, usage = request.row.length, Usage(request.tokens, request.max_tokens)
+    if questions == 1 or rows == 1:
+        return [Load(length, rows, usage)]
+    contexts, shared = math.ceil(rows / questions), max(request.tokens - 128, 0)
+    return [
+        Load(length, contexts, replace(usage, cache_written=shared)),
+        Load(length, rows - contexts, replace(usage, cached=shared)),
+    ]
+
+
 def finished_rows(predictions: Mapping[str, Prediction]) -> Counter[tuple[str, int]]:
     return Counter((p.task, p.length) for p in predictions.values() if p.status not in FAILED)
 
@@ -123,14 +141,48 @@ def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished:
     total = _bill(model, None, ordered)
     if finished:
         notes = [*notes, f"Rows already finished, and left out: {finished:,}."]
-    return CostEstimate(model.name, model.window, bills, total, [*_price_notes(model, total), *notes])
+    advice = cap_advice(total.cost, model.options.max_cost)
+    if any(load.usage.cached for load in ordered):
+        notes = [*notes, "The input cost assumes that the cache is hit, and the most that every read misses."]
+    elif total.cost and (saving := cache_advice(model)):
+        notes = [*notes, saving]
+    return CostEstimate(model.name, model.window, bills, total, [*_price_notes(model), *notes], advice)
+
+
+def total_of(bills: Sequence[Bill]) -> str:
+    if any(bill.cost is None for bill in bills):
+        return f"Total: {sum(bill.input_tokens for bill in bills):,} input tokens, at an unknown price."
+    usual, most = (
+        format_dollars(sum(getattr(bill, name) for bill in bills)) for name in ("input_cost", "cost")
+    )
+    return f"Total: about {usual} before replies, and at most {most}."
+
+
+def cap_advice(most: float | None, cap: float | None) -> str:
+    if most is None:
+        return UNKNOWN_PRICE
+    if not most or (cap is not None and cap >= most):
+        return "Advice: go ahead, with the same command less --dry-run."
+    enough = f"--max-cost {math.ceil(100 * most) / 100:g}"
+    if cap is None:
+        return f"Advice: give {enough}, which lets it finish and holds the bill to that."
+    return f"Advice: --max-cost {cap:g} may stop it after the short lengths, and {enough} lets it finish."
+
+
+def cache_advice(model: Model) -> str:
+    """Point to the suite that gains from the cache, if its reads are much cheaper."""
+    tier = model.price and model.price.tiers[0]
+    if not tier or not tier.cached < tier.input / 3:
+        return ""
+    share = percent(tier.cached / tier.input)
+    return f"Cached input costs {share} as much, so --suite quick tells more for the money."
 
 
 def _bill(model: Model, length: int | None, loads: list[Load]) -> Bill:
     def cost(*, replies: bool) -> float | None:
         if model.price is None:
             return None
-        usages = (load.usage if replies else Usage(load.usage.prompt, 0) for load in loads)
+        usages = (_at_most(load.usage) if replies else replace(load.usage, completion=0) for load in loads)
         return sum(load.requests * model.price.cost(usage) for load, usage in zip(loads, usages, strict=True))
 
     return Bill(
@@ -143,10 +195,14 @@ def _bill(model: Model, length: int | None, loads: list[Load]) -> Bill:
     )
 
 
-def _price_notes(model: Model, total: Bill) -> Iterable[str]:
+def _at_most(usage: Usage) -> Usage:
+    """A read that misses is written to the cache again."""
+    return replace(usage, cached=0, cache_written=usage.cache_written or usage.cached or 0)
+
+
+def _price_notes(model: Model) -> Iterable[str]:
     price, options = model.price, model.options
     if price is None:
-        yield "The price is unknown: give --price IN,OUT in dollars per million tokens."
         return
     rates = "; ".join(
         f"${tier.input:g} in and ${tier.output:g} out"
@@ -154,11 +210,13 @@ def _price_notes(model: Model, total: Bill) -> Iterable[str]:
         for tier in price.tiers
     )
     if options.price or model.remote:
-        source = "--price" if options.price else "litellm's table"
+        source = (
+            "--price"
+            if options.price
+            else "the server or litellm's table"
+            if model.info.server
+            else "litellm's table"
+        )
         yield f"{'Batch prices' if price.batch else 'Prices'} per million tokens, from {source}: {rates}."
-    if price.tiers[0].cache_write > price.tiers[0].input or price.tiers[0].cached < price.tiers[0].input:
-        yield "Cache discounts and cache-write charges are not counted."
     if options.batch and not price.batch:
         yield "No batch rate is known, so these are full prices: give --price IN,OUT,batch=IN/OUT."
-    if options.max_cost is not None and total.cost and total.cost > options.max_cost:
-        yield f"--max-cost {options.max_cost:g} may stop the run early. Short lengths go first."

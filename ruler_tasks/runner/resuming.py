@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ def check_resume(
         reference=model.reference,
         claimed=model.window,
         api_base=options.api_base and public_url(options.api_base),
+        price=[asdict(tier) for tier in model.price.tiers] if model.price else [],
         settings=model.settings,
         dataset=dict(dataset or {}),
         cells=list(cells),
@@ -77,7 +78,9 @@ def resumed_header(stored: StoredRun, model: Model, wanted: RunHeader) -> RunHea
             "the server's window is now %s, so the claimed length is no longer %s: --claimed sets it",
             *(format_length(wanted.claimed), format_length(old.claimed)),
         )
-    return replace(old, claimed=wanted.claimed, label=wanted.label or old.label)
+    return replace(
+        old, claimed=wanted.claimed, price=wanted.price or old.price, label=wanted.label or old.label
+    )
 
 
 def reprice(folder: Path, attempts: Sequence[Prediction], model: Model) -> None:

@@ -16,9 +16,7 @@ from ..util.files import parse_record
 from ..util.lengths import choose_lengths
 from .running import warn_of_window
 from .session import check_ready
-from .sizing import RowPlan as RowPlan
-from .sizing import needs_calibration
-from .sizing import size_rows as size_rows
+from .sizing import RowPlan, needs_calibration
 
 log = logging.getLogger(__name__)
 

@@ -165,8 +165,9 @@ class _Sizer:
 
     def _send(self, rows: list[Row]) -> list[Prediction]:
         assert self.stored.folder and self.allowance
-        record = settings_record(plain_settings(self.draft.settings), self.tasks)
-        return _calibrate(self.model, self.stored.folder, record, rows, self.allowance)
+        return send_unscored(
+            self.model, self.stored.folder, self.draft.settings, self.tasks, rows, self.allowance
+        )
 
     def _makes_room(self, predictions: list[Prediction]) -> bool:
         model = self.model
@@ -176,9 +177,16 @@ class _Sizer:
         return needed
 
 
-def _calibrate(
-    model: Model, folder: Path, record: Mapping[str, Any], rows: list[Row], allowance: Allowance
+def send_unscored(
+    model: Model,
+    folder: Path,
+    settings: Settings,
+    tasks: Sequence[str],
+    rows: list[Row],
+    allowance: Allowance,
 ) -> list[Prediction]:
+    """Send rows that only teach us about the server. They are kept in the run's `calibration` folder."""
+    record = settings_record(plain_settings(settings), tasks)
     batch, shard = model.options.batch, model.options.shard
     model.change(batch=False, shard=None)  # a batch could take a day
     with ExitStack() as stack:

@@ -97,11 +97,11 @@ def test_a_task_that_cannot_share_a_context_gets_one_row_a_round(tmp_path):
 
 
 def test_dry_run_says_what_cached_input_would_buy():
-    def notes(price):
-        return " ".join(estimate_probe(reads(K), price=price, **SMALL).notes)
+    def advice(price):
+        return estimate_probe(reads(K), price=price, **SMALL).advice
 
-    assert "10% as much. With --questions-per-context 8" in notes("3,15,cached=0.3")
-    assert "--questions-per-context" not in notes("3,15")
+    assert "10% as much, so --suite quick" in advice("3,15,cached=0.3")
+    assert "quick" not in advice("3,15")
 
 
 def test_order_of_arrival_changes_nothing(tmp_path):

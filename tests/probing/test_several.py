@@ -75,18 +75,17 @@ def test_five_endpoints_are_one_command(cli, endpoints, tmp_path):
         json.dumps({"models": models, **SMALL}).replace('"calibrate": false', '"no-calibrate": true')
     )
     words = ["probe", "--config", config, "--out", out, "--require", "3k", "--max-cost", "1.2"]
-    assert cli(*words, "--dry-run").out.count("Simulated: nothing was sent") == 5 and not out.exists()
+    assert cli(*words, "--dry-run").out.count("Simulated: nothing was sent") == 1 and not out.exists()
     result = cli(*words, "--json")
     found = {row["label"]: (row["outcome"], row["surely_passes"]) for row in json.loads(result.out)}
     assert found.pop("border")[1] is None and result.code == 0
-    assert found == dict.fromkeys(["dear", "cheap"], ("pass", True)) | dict.fromkeys(
-        ["weak", "cuts"], ("fail", False)
-    )
+    assert found.pop("dear") == ("undecided", None) and not endpoints.servers["dear"].calls
+    assert found == {"cheap": ("pass", True), "weak": ("fail", False), "cuts": ("fail", False)}
     # The borderline one got what the others left.
     assert spent(out / "border") > 1.2 / 5 > 4 * spent(out / "cuts") and 1.0 < spent(out) <= 1.2
     assert score(out / "cuts").cut.certainty == "proven"
     first_page = BeautifulSoup((out / "report.html").read_text("utf-8"), "html.parser").article
-    choice = "Choose cheap: the cheapest that surely passes at 3K tokens"
+    choice = "Choose cheap: the only one that surely passes at 3K tokens"
     assert first_page.select_one(".choice").text.startswith(choice)
     lines = {row.th.text: row.td.text for row in first_page.select("tbody tr")}
     assert (lines["cheap"], lines["border"], lines["cuts cuts prompts"]) == (

@@ -107,7 +107,10 @@ def test_rows_that_fail_together_count_once(tmp_path):
         for p in few
         for n in range(10)
     ]
-    assert scored(tmp_path, copies).estimate == scored(tmp_path, few).estimate
+    shared, single = (scored(tmp_path, own).estimate for own in (copies, few))
+    assert (shared.length, shared.low, shared.high) == pytest.approx(
+        (single.length, single.low, single.high), rel=0.12
+    )
 
 
 def test_unequal_tasks_and_partial_credit_narrow_it(tmp_path):

@@ -38,7 +38,7 @@ def test_tasks_weigh_the_same_whatever_their_rows():
     assert estimate([Sample(100, 100), Sample(0, 4)]).mean == 0.5
 
 
-@pytest.mark.parametrize("together", [0, 0.5, 1])
+@pytest.mark.parametrize("together", [0, 0.3, 0.55])  # its square is the correlation
 def test_shared_contexts_keep_their_coverage(together):
     random, covered = Random(0), 0
     for _ in range(500):
@@ -51,8 +51,10 @@ def test_shared_contexts_keep_their_coverage(together):
     assert covered >= 0.93 * 500  # as Wilson's does on eight rows
 
 
-def test_a_shared_context_with_no_mistake_counts_once():
-    assert estimate([sample_of([1] * 40, "abcd" * 10)]).low == pytest.approx(wilson(1, 4).low)
+def test_shared_contexts_with_no_mistake_count_by_the_prior_and_those_that_fail_whole_count_about_once():
+    assert estimate([sample_of([1] * 40, "abcd" * 10)]).low == pytest.approx(wilson(1, 40 / 3.7).low)
+    whole = estimate([sample_of([1, 1, 1, 0] * 200, [f"c{n % 80}" for n in range(800)])])
+    assert whole.low == pytest.approx(wilson(0.75, 80).low, abs=0.005)
 
 
 def test_paired_difference():
