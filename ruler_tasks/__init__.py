@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .api.memory import estimate_memory as estimate_memory
     from .api.memory import evaluate_memory as evaluate_memory
     from .api.merging import merge as merge
+    from .api.reporting import report as report
     from .api.verifying import verify as verify
     from .data.audit import audit as audit
     from .data.cards import list_tasks as list_tasks
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from .options.table import RunOptions as RunOptions
     from .reporting.leaderboard import Leaderboard as Leaderboard
     from .reporting.leaderboard import compare as compare
-    from .reporting.page import report as report
     from .results.score import Score as Score
     from .results.scoring import score as score
     from .runner.estimates import estimate as estimate

@@ -66,3 +66,12 @@ def datasets_cache(monkeypatch, tmp_path):
     """`datasets` neither writes to the developer's cache nor reports a download."""
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets-cache")
     monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+
+
+@pytest.fixture
+def own_assets(monkeypatch, tmp_path):
+    """The record of verified runs is the test's own."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    monkeypatch.setattr(
+        "huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "assets"), raising=False
+    )

@@ -12,7 +12,6 @@ from ..models.choosing import ModelLike
 from ..options.table import OPTIONS, RunOptions
 from ..probing.forecast import Forecast
 from ..reporting.leaderboard import Leaderboard, compare
-from ..reporting.page import report
 from ..results.score import Score
 from ..runner.estimates import CostEstimate
 from ..scorers.sequential import ERROR_RATE
@@ -23,6 +22,7 @@ from .dry_runs import DryRuns, dry_runs
 from .entries import Models, is_list, make_plans
 from .orchestrator import carry_out
 from .plan import FullRun, Plan, Probe
+from .reporting import report
 
 log = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ COMMANDS = {
     "probe": "measure a model for fewer tokens, by sending only what is needed",
     "tasks": "list the tasks, or describe one",
     "generate": "write a dataset of prompts at exact token lengths",
-    "verify": "check every length and answer in a dataset",
+    "verify": "check every length and answer in a dataset or a run",
     "run": "send a dataset to a model, and store the replies",
     "score": "print the effective length that stored replies show",
     "report": "write the results as one web page",

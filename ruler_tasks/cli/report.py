@@ -9,14 +9,17 @@ ABOUT = """\
 Write one web page, which needs no network, from runs (the folders that
 `eval`, `probe` and `run` write). Nothing is sent.
 
-example:
-  ruler-tasks report mini other --at 100k --out report.html"""
+examples:
+  ruler-tasks report mini other --at 100k --out report.html
+  ruler-tasks report submitted/* --site site --verify"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="runs, folders of `memory` or `diagnose`, or a CSV of scores")
-    add("--out", default="report.html", metavar="FILE.html", help="default report.html")
+    add("--out", metavar="FILE.html", help="default report.html")
+    add("--site", metavar="DIR", help="write a leaderboard for any web host there, in place of one page")
+    add("--verify", action="store_true", help="with --site: first verify each run that has not been")
     add("--figures", metavar="DIR", help="also write each figure there as a file")
     add("--figure-format", choices=("png", "svg", "pdf"), default="png", help="default png")
     add_options(parser, claimed="the claimed window (default: as the run recorded it)")
@@ -24,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..reporting.page import report
+    from ..api.reporting import report
 
     figures = {"figures": args.figures, "figure_format": args.figure_format}
-    print(report(args.runs, args.out, **figures, **given(args)))
+    print(report(args.runs, args.out, site=args.site, verify=args.verify, **figures, **given(args)))
     return 0

@@ -2,18 +2,26 @@ import argparse
 
 from .flags import add_options, given
 
-USAGE = "DATA [options]"
+USAGE = "DATA|RUN [options]"
 ABOUT = """\
 Check a dataset: count each prompt's tokens again, and solve it again from its
-text. It exits 1 if any row is wrong.
+text. Or check a run: make its rows again, and hold every stored key, length
+and count to them. It exits 1 if anything differs.
 
-example:
-  ruler-tasks verify data"""
+examples:
+  ruler-tasks verify data
+  ruler-tasks verify mini"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", metavar="DATA", help="a dataset folder, or a receipt of `memory` or its folder"
+        "data", metavar="DATA", help="a dataset folder, a run, or a receipt of `memory` or its folder"
+    )
+    parser.add_argument(
+        "--data",
+        dest="dataset",
+        metavar="DATA",
+        help="the dataset of a run whose rows cannot be made again here",
     )
     add_options(
         parser,
@@ -26,6 +34,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from ..api.verifying import verify
 
-    result = verify(args.data, **given(args))
+    result = verify(args.data, dataset=args.dataset, **given(args))
     print(result)
     return 0 if result.ok else 1

@@ -1,6 +1,7 @@
 """`manifest.json`: how a dataset was made, and what each of its files must hold."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json, refuse_newer
 from ..util.version import VERSION
+from .runs import PlannedCell
 
 FORMAT = 1
 WITH_CONVERSATIONS = 2  # a reader of format 1 would send their flat text, and count it wrongly
@@ -75,3 +77,19 @@ def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> r
     rows = settings["samples"] * len(settings.get("depths") or [None])
     number, count = shard or (0, 1)
     return range(rows * number // count, rows * (number + 1) // count)
+
+
+def rows_in_shard(rows: int, shard: tuple[int, int] | None) -> int:
+    """Count the rows of a cell that one shard of a run sends. It takes every nth."""
+    return len(range(shard[0], rows, shard[1])) if shard else rows
+
+
+def plans_every_row(
+    cells: Iterable[PlannedCell], settings: dict[str, Any], shard: tuple[int, int] | None
+) -> bool:
+    """Return whether a run's cells are all of a dataset of ours, or of its shard of it."""
+    if not settings.keys() >= {"tasks", "lengths", "samples"}:
+        return False
+    rows = rows_in_shard(len(rows_of(settings)), shard)
+    every = {(task, length, rows) for task in settings["tasks"] for length in settings["lengths"]}
+    return {(cell.task, cell.length, cell.rows) for cell in cells} == every

@@ -17,6 +17,7 @@ from .binning import Example, binned
 from .csv_files import read_csv
 from .layout import HubSource, Layout, Part
 from .parquet_files import open_parquet, parquet_records
+from .score_tables import length_in
 
 T = TypeVar("T")
 
@@ -94,9 +95,10 @@ def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[
     header, needles = [name.strip().lower() for name in next(rows)[1]], _needles_named(path.name)
     for place, (line, cells) in enumerate(rows):
         if places is None or place in places:
-            record = parse_record(
-                _DeepMindRecord, dict(zip(header, cells, strict=False)), f"{path}, line {line}"
-            )
+            fields: dict[str, object] = dict(zip(header, cells, strict=False))
+            # A spreadsheet may have grouped the digits, and 5.000 is then no 5.
+            fields["context_len"] = length_in(str(fields.get("context_len"))) or fields.get("context_len")
+            record = parse_record(_DeepMindRecord, fields, f"{path}, line {line}")
             if len(record.answer.strip()) <= _DEEPMIND_PREFIX or not 0 < record.context_len < 2**31:
                 raise InputError(f"{path}, line {line} has no answer or no context_len: fetch the file again")
             example = Example(

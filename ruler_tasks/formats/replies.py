@@ -3,9 +3,10 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..generators.row import Row
 from ..scorers.echo import echo_share
@@ -13,7 +14,7 @@ from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, local_path
 from ..util.text import plural
-from . import reported, ruler, ruler_files
+from . import kvpress, reported, ruler, ruler_files
 from .benchmark import INDEX
 from .dataset import open_dataset
 from .hub_download import fetch_matching, on_hub
@@ -36,6 +37,8 @@ from .runs import (
 )
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 def import_replies(
@@ -96,7 +99,10 @@ def _of_dataset(path: Path, data: StrPath) -> Run:
     tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in (*TABLES[:2], ".json")]
     files = [path]
     if not path.is_file():  # tables come last, as RULER leaves its own beside its predictions
-        files = _ruler_predictions(path) or ruler_files.files_under(path, ".jsonl") or sorted(tables)
+        pressed = [file for own in kvpress.results_under(path).values() for file in own]
+        files = (
+            _ruler_predictions(path) or ruler_files.files_under(path, ".jsonl") or pressed or sorted(tables)
+        )
     latest: dict[str, OutsideReply] = {}
     counts: Counter[str] = Counter()
     for file in files:
@@ -146,12 +152,19 @@ def _without_dataset(path: Path) -> Run:
         for alone in {summary.parent for summary in summaries} - {file.parent for file in files}:
             log.warning("warning: %s is left out, as it has a summary but no replies: score it apart", alone)
         return _of_ruler(path, files)
+    if pressed := kvpress.results_under(path):
+        if len(pressed) > 1:
+            raise InputError(
+                f"{path} holds {len(pressed)} results ({'; '.join(pressed)}): score one, or see them "
+                f"side by side with `ruler-tasks compare {path}`"
+            )
+        return _of_kvpress(path, *pressed.popitem())
     if summaries and (path.is_dir() or reported.is_summary(path)):
         return reported.read_summaries(path, summaries)
-    if results := reported.eval_files_under(path):
+    if results := reported.result_files_under(path):
         if results[1:]:
             raise InputError(f"{path} holds {len(results)} results: score one, such as {results[0]}")
-        return reported.read_eval_file(results[0])
+        return reported.read_result_file(results[0])
     if path.is_file():
         next(read_replies(path), None)  # a broken file is the first thing to mend
         raise InputError(f"{path} has no dataset beside it: say with --data which one these replies answer")
@@ -179,6 +192,34 @@ def _of_ruler(path: Path, files: list[Path]) -> Run:
         imported=Imported(source=ruler.SOURCE),
     )
     return Run(path, header, predictions)
+
+
+def _of_kvpress(path: Path, model: str, files: list[Path]) -> Run:
+    dataset, rows = kvpress.read_results(files)
+    ruler.refuse_twins((row.task, row.length, file) for row, _, file in rows)
+    counts = Counter((row.task, row.length) for row, _, _ in rows)
+    header = RunHeader(
+        model=model,
+        dataset=dataset,
+        cells=[PlannedCell(task=task, length=length, rows=n) for (task, length), n in counts.items()],
+        imported=Imported(source=dataset.get("source", "replies")),
+    )
+    # RULER's scorer reads a model's thinking too, so on its rows that is kept.
+    marked = ((_prediction(row, reply, None), reply) for row, reply, _ in rows)
+    return Run(path, header, [replace(each, pred=reply) if dataset else each for each, reply in marked])
+
+
+def one_by_one(source: T) -> Sequence[T | Path | Run]:
+    """Return each result in a folder that holds several. Anything else stays as it is."""
+    folder = Path(source).expanduser() if isinstance(source, str | Path) else None
+    if not folder or not folder.is_dir() or (folder / HEADER).exists():
+        return [source]
+    if runs := runs_under(folder):
+        return runs
+    if len(pressed := kvpress.results_under(folder)) > 1:
+        return [_of_kvpress(folder, model, files) for model, files in pressed.items()]
+    files = reported.result_files_under(folder)
+    return files if files[1:] and not _ruler_predictions(folder) else [source]
 
 
 def _ruler_predictions(root: Path) -> list[Path]:

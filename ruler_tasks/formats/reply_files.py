@@ -103,7 +103,8 @@ def _text(pred: object, where: str) -> str | None:
 
 
 def _column(name: str) -> str:
-    return name.strip().strip("\ufeff\u200b").lower()
+    plain = name.strip().strip("\ufeff\u200b").lower()
+    return "pred" if plain == "predicted_answer" else plain  # as kvpress calls it
 
 
 def _is_header(cells: list[str]) -> bool:

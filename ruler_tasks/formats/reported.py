@@ -1,4 +1,4 @@
-"""Results that give only a mean for each task and length: RULER's summary.csv and Every Eval Ever's JSON."""
+"""Results that give only a mean for each task and length: of RULER, Every Eval Ever and lm-eval."""
 
 import json
 import re
@@ -6,19 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
 from .csv_files import read_csv
-from .ruler import SOURCE, length_named, model_of, refuse_twins
-from .ruler_files import files_under
-from .run_folder import runs_under
-from .runs import HEADER, REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status
+from .ruler import HARNESS, SOURCE, length_named, model_of, refuse_twins
+from .ruler_files import files_under, harness_task
+from .runs import REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status
 from .score_tables import length_in, read_score
 
 OVERALL = "overall"  # the mean over tasks, where an Every Eval Ever file gives it beside them
-T = TypeVar("T")
 _MOST_ROWS = 100_000
 
 
@@ -126,26 +124,62 @@ class RunFacts:
     unscored: list[tuple[str, int, dict[Status, int]]] = field(default_factory=list)
 
 
-def eval_files_under(root: Path) -> list[Path]:
+def result_files_under(root: Path) -> list[Path]:
     def is_one(path: Path) -> bool:
         with suppress(InputError):
-            return isinstance(data := read_json(path), dict) and "evaluation_results" in data
+            data = read_json(path)
+            return isinstance(data, dict) and (
+                "evaluation_results" in data or isinstance(data.get("results"), dict)
+            )
         return False
 
     return list(filter(is_one, files_under(root, ".json")))
 
 
-def one_by_one(source: T) -> Sequence[T | Path]:
-    """Return the runs or the Every Eval Ever files in a folder of several. Anything else stays as it is."""
-    folder = Path(source).expanduser() if isinstance(source, str | Path) else None
-    if folder and (runs := runs_under(folder)):
-        return runs
-    files = eval_files_under(folder) if folder and folder.is_dir() and not (folder / HEADER).exists() else []
-    return files if files[1:] else [source]
+def read_result_file(path: Path) -> Run:
+    data = read_json(path)
+    return _read_eval_file(path, data) if "evaluation_results" in data else _read_harness_file(path, data)
 
 
-def read_eval_file(path: Path) -> Run:
-    record = parse_record(_EvalFile, read_json(path), str(path))
+@dataclass(frozen=True, slots=True)
+class _HarnessFile:
+    results: dict[str, dict[str, Any]]
+    counts: dict[str, dict[str, int]]
+    model_name: str = ""
+
+
+def _read_harness_file(path: Path, data: dict[str, Any]) -> Run:
+    """Its RULER tasks have a metric for each length, which is -1 if it was not run. Ours have one length."""
+    record = parse_record(_HarnessFile, data | {"counts": data.get("n-samples", {})}, str(path))
+    means, groups = [], {name for name, members in (data.get("group_subtasks") or {}).items() if members}
+    for name, metrics in record.results.items():
+        where = f"{path}, task {name[:60]}"
+        scores = {key.partition(",")[0]: value for key, value in metrics.items()}
+        if ours := re.fullmatch(r"ruler_tasks_(.+)_(\d+)", name):
+            task, scores = ours[1], {ours[2]: scores.get("score")}
+        else:
+            task = harness_task(name.removeprefix("ruler_"))
+        ran = {int(key): value for key, value in scores.items() if key.isdecimal() and value != -1}
+        if name in groups or not ran:
+            continue
+        if not all(isinstance(value, int | float) for value in ran.values()):
+            raise InputError(f"{where} has a score that is not a number: mend it")
+        rows = max(record.counts.get(name, {}).get("effective", 0) // len(ran), 1)
+        means += [(Mean(task, length, value, rows), where) for length, value in ran.items()]
+    if not means:
+        raise InputError(
+            f'{path} has no score at a length, such as "8192,none": run a RULER task or one of ours'
+        )
+    dataset = (
+        {}
+        if any(name.startswith("ruler_tasks_") for name in record.results)
+        else {"source": SOURCE, "copy": HARNESS}
+    )
+    return _run(path, RunHeader(model=record.model_name or path.stem, dataset=dataset), means)
+
+
+def _read_eval_file(path: Path, data: object) -> Run:
+    record = parse_record(_EvalFile, data, str(path))
     try:
         extra = json.loads(record.eval_library.additional_details.get("ruler_tasks_run", "{}"))
     except (ValueError, RecursionError) as error:

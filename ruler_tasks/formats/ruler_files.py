@@ -145,9 +145,13 @@ def lines_at(paths: Sequence[Path], needed: str, places: Sequence[int]) -> Itera
             return
 
 
+def harness_task(name: str) -> str:
+    return _HARNESS_TASKS.get(name, name)
+
+
 def task_of(path: Path) -> str:
     if logged := _HARNESS_LOG.fullmatch(path.stem):
-        return _HARNESS_TASKS.get(logged[1], logged[1])
+        return harness_task(logged[1])
     if path.stem not in (*_SUBSETS, _NEMO_REPLIES):
         return path.stem
     names = [folder.name for folder in path.absolute().parents]

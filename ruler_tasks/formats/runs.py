@@ -150,6 +150,8 @@ class RunHeader:
     dataset: dict[str, Any] = field(default_factory=dict)
     """The dataset's settings, as in its manifest."""
     cells: list[PlannedCell] = field(default_factory=list)
+    whole: bool | None = None
+    """Whether every row of the dataset was planned. Earlier releases did not say."""
     shard: tuple[int, int] | None = None
     stopped: Literal["budget", "error", "interrupted", "beaten"] | None = None
     """Why the last attempt ended early. It is `beaten` if a cheaper model had passed."""

@@ -19,7 +19,7 @@ _NAMES = {
 _BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none", "?", "\\n", "oom"}
 _BLANKS |= {"tbd", "tba", "todo", "pending", "wip", "running", "…", "..."}
 _SCORE = re.compile(r"\+?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})? ?(%?)")
-_GROUPED = re.compile(r"\d{1,3}(?:[,. '’]\d{3})+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,. '’]\d{3})+")
 _MARKUP = re.compile(
     r"\[([^\[\]]*)\]\((?:[^()]|\([^()]*\))*\)|<sup>[^<]*</sup>|</?(?:ins|u|b|i|em|strong|br|span|a|mark|font)\b[^<>]*>"
     r"|\*\*|(?<=\d)[*†‡]+|^\s*\*(?=\d)",
@@ -116,6 +116,9 @@ def _header_rank(cells: list[str]) -> int:
     """Best is a row that names the model's column, and then the one that names the most lengths."""
     row = list(map(_clean, cells))
     named = sum(length_in(cell, least=256) is not None for cell in row)
+    # A row of data may hold a number that could be a length, but then its scores stand beside that.
+    if any(_SCORE.fullmatch(cell) and not length_in(cell, least=256) for cell in row[1:]):
+        return 0
     return named + 10_000 * (_column(row, _NAMES["model"]) is not None) if 0 < named < len(row) else 0
 
 

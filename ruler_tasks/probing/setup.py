@@ -10,7 +10,7 @@ from ..generators.settings import Settings, auto_limit
 from ..generators.versions import settings_record, task_for
 from ..models.model import Model
 from ..results.criteria import Criteria
-from ..results.rounds import ProbeRecord
+from ..results.rounds import ProbeRecord, settings_at
 from ..runner.sizing import RowPlan
 from ..scorers.sequential import ERROR_RATE
 from ..util.errors import InputError
@@ -71,12 +71,7 @@ class ProbeSetup:
         )
 
     def settings_at(self, length: int) -> Settings:
-        """A length between two planned ones keeps the shorter's reserve, and no less room than the longer."""
-        settings, planned = self.row_plan.settings, self.record.lengths
-        reserve = settings.extra_reserve.get(max(n for n in planned if n <= length), 0)
-        if longer := min((n for n in planned if n > length), default=None):
-            reserve = max(reserve, settings.extra_reserve.get(longer, 0) - (longer - length))
-        return replace(settings, extra_reserve={length: reserve})
+        return settings_at(self.row_plan.settings, self.record.lengths, length)
 
     def reply_limit(self, model: Model) -> int:
         settings = self.row_plan.settings

@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from ..formats.kvpress import is_result
+from ..formats.replies import one_by_one
 from ..formats.reply_files import has_replies
-from ..formats.reported import is_summary, one_by_one
+from ..formats.reported import is_summary
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
@@ -235,7 +237,7 @@ def compare(
     for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
             entries.append(run_entry(source))
-        elif not isinstance(source, Run | Score) and _is_table(local_path(source)):
+        elif not isinstance(source, Run | Score) and is_table(local_path(source)):
             entries += [published_entry(row, criteria) for row in read_published(source)]
         else:
             entries.append(run_entry(score(source, claimed=claimed, **options)))
@@ -277,12 +279,13 @@ def _rank(entry: Entry) -> tuple[int, int, float]:
     return entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
 
 
-def _is_table(path: Path) -> bool:
+def is_table(path: Path) -> bool:
     return (
         not path.is_dir()
         and path.suffix.lower() in (".csv", ".tsv", ".txt", ".md")
         and not has_replies(path)
         and not is_summary(path)
+        and not is_result(path)
     )
 
 

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Unpack
@@ -12,7 +13,7 @@ from typing import Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
-from ..formats.reported import eval_files_under
+from ..formats.reported import result_files_under
 from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
@@ -35,7 +36,7 @@ from .tables import in_parts
 log = logging.getLogger(__name__)
 
 
-def report(
+def write_report(
     runs: Source | Iterable[Source],
     out: StrPath,
     *,
@@ -46,12 +47,6 @@ def report(
     keep_order: bool = False,
     **options: Unpack[ScoreOptions],
 ) -> Path:
-    """Write the report of one run or more to `out`, an .html file. It takes the options of `score`.
-
-    Several runs open on which to choose at the length `at`, and then get a leaderboard, as in `compare`. What
-    `evaluate_memory` or `diagnose` wrote gets a chapter too. `figures` is a folder that gets each figure as a
-    file: `png`, `svg` or `pdf`.
-    """
     path = local_path(out)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"{path} is not the name of an HTML file: give one such as {REPORT}")
@@ -79,7 +74,7 @@ def report(
 def refresh_report(folder: Path) -> None:
     """Write the page of all that the folder holds. The results are safe by now, so a fault only warns."""
     try:
-        report(folder, folder / REPORT)
+        write_report(folder, folder / REPORT)
     except InputError as error:
         log.warning("warning: %s was not written: %s", folder / REPORT, error)
 
@@ -98,7 +93,7 @@ def _score_chapters(board: Leaderboard) -> list[Chapter]:
 def _stored_chapters(path: Path) -> list[Chapter]:
     """Of the receipts and the diagnosis in a folder, or of one such file."""
     if not path.is_dir():
-        if path.suffix.lower() != ".json" or not path.is_file() or eval_files_under(path):
+        if path.suffix.lower() != ".json" or not path.is_file() or result_files_under(path):
             return []
         if is_diagnosis(path):
             return [diagnosis_chapter(read_diagnosis(path))]
@@ -108,21 +103,34 @@ def _stored_chapters(path: Path) -> list[Chapter]:
     return chapters
 
 
-def write_page(chapters: Sequence[Chapter], path: Path) -> None:
+def write_page(chapters: Sequence[Chapter], path: Path, home: str = "") -> None:
+    """`home` is the address of the site's index, for a page that is part of one."""
+    write_html("page", path, chapters=chapters, home=home)
+
+
+def write_html(name: str, path: Path, **values: object) -> None:
+    """Fill the template of that name, with the style sheet and its script inside."""
+    style, script = (
+        (files(__package__) / "templates" / each).read_text("utf-8") for each in ("page.css", f"{name}.js")
+    )
+    # The page may run this one script and load nothing, whatever a reply holds.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = (
+        _templates()
+        .get_template(f"{name}.html")
+        .render(style=style, script=script, script_hash=script_hash, version=VERSION, **values)
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+@cache
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters.update(tokens=format_length, plural=plural, image=_image, in_parts=in_parts)
-    style, script = (
-        (files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js")
-    )
-    # The page may run this one script and load nothing, whatever a reply holds.
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = templates.get_template("page.html").render(
-        chapters=chapters, style=style, script=script, script_hash=script_hash, version=VERSION
-    )
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))
+    return templates
 
 
 def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from ..formats.manifest import without_local_paths
 from ..formats.runs import Prediction
 from ..generators.registry import built_in_tasks
 from ..results.answer import effective_line
@@ -26,6 +27,7 @@ from .opening import answer_section
 from .rows import DETAILS, PAPER
 
 _MOST_DOUBTS = 30
+_SITE_REPLY_BYTES = 300_000
 _REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
 
@@ -46,6 +48,24 @@ def run_chapter(label: str, score: Score, at: int | None, among: int) -> Chapter
         if (section := make(score))
     )
     return Chapter(label, [answer_section(score, at), *sections])
+
+
+def site_chapter(label: str, score: Score, status: str) -> Chapter:
+    """Return a run's page for a site. It has no drawn figures, which would take a second for each model."""
+    rows = [(row, score.grade(row.length)) for row in score.lengths if row.n and not score.is_cut(row.length)]
+    values = {
+        "lead": effective_line(score),
+        "text": f"{bar_line(score)} {status}",
+        "rows": rows,
+        "bar": score.threshold,
+    }
+    # Questions and replies could quote the user's own text, which a public page must not.
+    private = any(
+        score.run.header.dataset.get(name) for name in ("haystack", "qa_source", "needle", "template")
+    )
+    replies = [] if private or score.run.means else [_heat_maps(score, _SITE_REPLY_BYTES)]
+    others = [Section("Score by length", "scores.html", values), *replies, _numbers(score)]
+    return Chapter(label, [answer_section(score, None), *others, *([] if private else [_method(score)])])
 
 
 def leaderboard_chapter(board: Leaderboard) -> Chapter:
@@ -166,7 +186,7 @@ def _method(score: Score) -> Section:
     header = score.run.header
     facts = {
         "ruler-tasks": header.package_version,
-        **dict(_given(header.dataset)),
+        **dict(_given(without_local_paths(header.dataset))),
         **dict(_given(header.settings)),
     }
     notes = [finding.text for finding in score.findings if not (finding.mark or finding.title)]

@@ -123,7 +123,7 @@ def differences(score: Measurement) -> Iterator[str]:
     if (criteria.metric, criteria.rule, criteria.threshold) != ("recall", "threshold", RULER_THRESHOLD):
         yield "it holds recall to a bar of 85.6%"
     metas = [parse_meta(cell.scored[0].prediction.meta) for cell in score.replies.values() if cell.scored]
-    if any(meta.get("copy") == HARNESS for meta in metas):
+    if any(record.get("copy") == HARNESS for record in (*metas, run.header.dataset)):
         yield f"{HARNESS} made these rows with its own port of RULER's scripts"
     if run.header.imported:
         return

@@ -106,6 +106,9 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
             "question to a context. --questions-per-context auto shares only where nothing changes.",
             "sharing changes the test",
         )
+    if _has_one_key(score):
+        text = "All rows of a task have one answer key, as none of ours do: check the run with `verify`."
+        yield Finding(text, "keys look edited")
     if shard := header.shard:
         yield Finding(
             f"This is shard {shard[0]} of {shard[1]} only: merge them for the whole run.", "one shard"
@@ -127,6 +130,17 @@ def _changed_by_sharing(score: Measurement) -> Iterator[str]:
         own = next((each for each in (task, *task.earlier) if each.version == version), task)
         if own.can_share and not own.dense and questions > own.questions_per_context:
             yield task.name
+
+
+def _has_one_key(score: Measurement) -> bool:
+    dataset = score.run.header.dataset
+    if not dataset.keys() >= {"tasks", "seed"} or dataset.get("answer"):
+        return False
+    for task in built_in_tasks(score.tasks):
+        keys = [tuple(p.outputs) for p in score.run.predictions if p.task == task.name]
+        if task.name not in (dataset.get("knobs") or ()) and len(keys) >= 8 and len(set(keys)) == 1:
+            return True
+    return False
 
 
 def _of_the_import(score: Measurement) -> Iterator[Finding]:

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ..formats.runs import PlannedCell, Prediction, Run
+from ..generators.settings import Settings
 from ..scorers.sequential import Design, Tally
 from ..util.errors import InputError
 from ..util.files import parse_record
@@ -114,3 +115,11 @@ def probe_record(run: Run) -> ProbeRecord | None:
     if min(sizes) < 1 or record.depths * record.shared > 10**6 or not in_range:
         raise InputError(f"{where}: these are not settings that `probe` writes; restore run.json")
     return record
+
+
+def settings_at(settings: Settings, planned: Sequence[int], length: int) -> Settings:
+    """A length between two planned ones keeps the shorter's reserve, and no less room than the longer."""
+    reserve = settings.extra_reserve.get(max((n for n in planned if n <= length), default=0), 0)
+    if longer := min((n for n in planned if n > length), default=None):
+        reserve = max(reserve, settings.extra_reserve.get(longer, 0) - (longer - length))
+    return replace(settings, extra_reserve={length: reserve})

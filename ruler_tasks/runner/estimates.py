@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from ..formats.dataset import Dataset
+from ..formats.manifest import rows_in_shard
 from ..formats.run_folder import read_stored
 from ..formats.runs import FAILED, Prediction
 from ..generators.conversation import framing_tokens
@@ -20,7 +21,7 @@ from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, percent
 from .resuming import check_resume
-from .running import open_part, rows_in_shard, warn_of_dataset
+from .running import open_part, warn_of_dataset
 from .session import check_ready
 
 UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars per million tokens."

@@ -10,6 +10,7 @@ from typing import Any
 from ..formats.benchmark import WhichDatasetError
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
+from ..formats.manifest import plans_every_row, rows_in_shard
 from ..formats.runs import PlannedCell, Prediction, Run
 from ..generators.row import Row
 from ..models.choosing import ModelLike, load_model
@@ -99,10 +100,6 @@ def warn_of_dataset(model: Model, dataset: Dataset) -> None:
         )
 
 
-def rows_in_shard(rows: int, shard: tuple[int, int] | None) -> int:
-    return len(range(shard[0], rows, shard[1])) if shard else rows
-
-
 def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
     """Record what is to be sent, and send the rows that are not finished. Other runs may share the bar."""
     shard = session.header.shard
@@ -113,7 +110,9 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
         for cell in dataset.cells
     ]
     check_resume(session.stored, session.model, None, cells=planned)
-    session.update(cells=planned, dataset=dataset.settings)
+    session.update(
+        cells=planned, dataset=dataset.settings, whole=plans_every_row(planned, dataset.settings, shard)
+    )
     finished = Counter((p.task, p.length) for p in session.predictions.values() if session.recorder.stands(p))
     left = {(cell.task, cell.length): cell.rows - finished[cell.task, cell.length] for cell in planned}
     cells = [cell for cell in dataset.cells if left[cell.task, cell.length] > 0]

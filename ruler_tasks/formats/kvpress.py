@@ -1,0 +1,99 @@
+"""Read the `predictions.csv` that kvpress writes. A folder's name has its length and model."""
+
+import ast
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..generators.registry import built_in_tasks
+from ..generators.row import Row
+from ..scorers.registry import get_scorer
+from ..util.errors import InputError
+from .csv_files import read_csv
+from .ruler import SOURCE, Line, as_row, length_named
+from .ruler_files import files_under
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = {"task", "answer", "predicted_answer"}
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_OUR_ID = re.compile(r".+-(\d+)-s\d+-(\d+)")
+
+
+def _is_header(cells: list[str]) -> bool:
+    return {cell.strip().lower() for cell in cells} >= _COLUMNS
+
+
+def is_result(path: Path) -> bool:
+    try:
+        return path.is_file() and path.suffix.lower() in (".csv", ".tsv") and any(read_csv(path, _is_header))
+    except InputError:
+        return False
+
+
+def results_under(root: Path) -> dict[str, list[Path]]:
+    """Return the files of each set-up, such as `org/model (snapkv 0.50)`. It has one for each length."""
+    found = defaultdict(list)
+    for path in filter(is_result, files_under(root, ".csv", ".tsv")):
+        found[_named(path)[1]].append(path)
+    return dict(found)
+
+
+def _named(path: Path) -> tuple[int | None, str]:
+    """The folder is DATASET__LENGTH__MODEL__PRESS__RATIO, and a repeat goes in a numbered one inside it."""
+    folders = [folder.name for folder in path.absolute().parents][:2]
+    for depth, name in enumerate(folders):
+        if len(parts := name.split("__")) >= 4:
+            length = length_named(parts[1]) if len(parts) > 4 else None
+            model, *rest = parts[2 if length else 1 :]
+            repeat = [f"repeat {folders[0]}"] if depth else []
+            return length, f"{model.replace('--', '/')} ({' '.join([*rest, *repeat])})"
+    return length_named(folders[0]), path.stem
+
+
+def read_results(paths: Sequence[Path]) -> tuple[dict[str, str], list[tuple[Row, str, Path]]]:
+    """Return the dataset's settings, and each row with its reply and its file."""
+    rows = [(row, reply, path) for path in paths for row, reply in _rows(path)]
+    if not rows:
+        raise InputError(f"{paths[0]} has no rows: run kvpress again")
+    if rows[0][0].meta != "{}":
+        return {"source": SOURCE}, rows
+    log.warning(
+        "warning: these are our own rows, and the file lacks what some tasks' rules need: give --data"
+    )
+    return {}, rows
+
+
+def _rows(path: Path) -> Iterator[tuple[Row, str]]:
+    (_, names), *lines = read_csv(path, _is_header, strict=True)
+    header, places = [name.strip().lower() for name in names], Counter[str]()
+    for number, cells in (line for line in lines if any(line[1]) and line[1] != names):
+        where, fields = f"{path}, line {number}", dict(zip(header, cells, strict=False))
+        if any(cells[len(header) :]) or not fields.keys() >= _COLUMNS or not (task := fields["task"].strip()):
+            raise InputError(f"{where} does not have the header's cells: check the quotes of that row")
+        ours = _OUR_ID.fullmatch(fields.get("id", "").strip())
+        if not (length := int(ours[1]) if ours else _named(path)[0]):
+            raise InputError(f"{path} does not say how long its rows are: put it in a folder named like 4096")
+        row = as_row(Line(outputs=_answers(fields["answer"], where)), task, length, places[task])
+        places[task] += 1
+        if ours:
+            # A graded rule needs the row's own `meta`, which kvpress does not keep.
+            known = (own.scorer for own in built_in_tasks([task]) if not get_scorer(own.scorer).grade)
+            row = replace(row, id=ours[0], index=int(ours[2]), scorer=next(known, "all"), meta="{}")
+        yield replace(row, context_id=row.id), fields["predicted_answer"]
+
+
+def _answers(cell: str, where: str) -> list[str]:
+    """numpy prints a list with no commas, which Python would read as one joined string."""
+    try:
+        answers = [ast.literal_eval(text.replace("\n", r"\n")) for text in _QUOTED.findall(cell)]
+    except (ValueError, SyntaxError):
+        answers = []
+    if not answers or not re.fullmatch(r"\s*\[[\s,]*\]\s*", _QUOTED.sub("", cell)):
+        raise InputError(
+            f"{where}: {cell[:40]!r} is not a list of answers such as ['1112223']: mend that row"
+        )
+    return answers

@@ -1,0 +1,220 @@
+"""`report --site`: a leaderboard as static files, with a page for each model, a CSV and a JSON."""
+
+import hashlib
+import json
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..formats.manifest import without_local_paths
+from ..formats.replies import one_by_one
+from ..formats.runs import HEADER, Run
+from ..generators.settings import Settings
+from ..options.keywords import changes
+from ..results.comparable import comparability
+from ..results.criteria import ScoreOptions
+from ..results.provenance import first_and_last_day, values_of
+from ..results.score import Score
+from ..results.verifying import digest_of, verify_run, was_verified
+from ..results.wording import Part, estimate_range, parts_of, short_effective
+from ..util.errors import InputError
+from ..util.files import atomic_write, local_path, read_json, write_json
+from ..util.text import format_setting
+from ..util.version import VERSION
+from ..util.workers import choose_workers, run_jobs
+from .entry import Entry
+from .leaderboard import Source, compare
+from .page import write_html, write_page
+from .sections import site_chapter
+from .tables import as_csv
+
+log = logging.getLogger(__name__)
+
+INDEX = "index.html"
+_PAGES, _MEMO = "models", ".scored.json"
+_COLUMNS = ("model", "safe", "effective", "claimed", "date", "checked")
+_STATUS = {True: "verified", False: "failed verification", None: "not verified"}
+# These change the number or the size of the rows, or draw others of the same test.
+_SAME_TEST = (
+    "tasks",
+    "lengths",
+    "samples",
+    "seed",
+    "tokenizer",
+    "sizing",
+    "extra_reserve",
+    "reserve",
+    "copy",
+)
+_WORTH_WORKERS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    record: dict[str, Any]
+    """One line of the table, as the CSV and the JSON have it."""
+    words: dict[str, str]
+    parts: list[Part]
+    test: str
+    """Rows are ranked together only if this is the same."""
+
+    @property
+    def whole(self) -> int:
+        return self.parts[-1].end
+
+
+def write_site(
+    sources: Iterable[Source], folder: Path, *, verify: bool, claimed: int | str | None, options: ScoreOptions
+) -> Path:
+    """Return the index. A run whose files have not changed since the last build is not scored again."""
+    if folder.is_file() or (not (folder / _MEMO).is_file() and any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} holds other work: give a new folder for --site, or one that it wrote")
+    known: dict[str, Any] = read_json(folder / _MEMO) if (folder / _MEMO).is_file() else {}
+    write_json(folder / _MEMO, known)
+    jobs = dict(_job(one, verify, [claimed, options]) for source in sources for one in one_by_one(source))
+    memo = {key: known[key] for key in jobs if key in known and _has_pages(folder, known[key])}
+    new = [(key, *job) for key, job in jobs.items() if key not in memo]
+    work = partial(_score_and_write, folder, claimed, options)
+    done = run_jobs(work, new, choose_workers(None, len(new) > _WORTH_WORKERS))
+    memo |= tqdm(done, total=len(new), desc="scoring", unit="run", delay=2, disable=None)
+    rows = [
+        _Row(**row | {"parts": [Part(*part) for part in row["parts"]]}) for key in jobs for row in memo[key]
+    ]
+    groups = _ranked(rows)
+    records = [row.record for _, own in groups for row in own]
+    write_json(folder / "results.json", records)
+    with atomic_write(folder / "results.csv") as file:
+        table = [list(records[0]), *(record.values() for record in records)]
+        file.write(as_csv(table).encode(errors="replace"))
+    write_html("site", folder / INDEX, groups=groups, columns=_COLUMNS)
+    write_json(folder / _MEMO, {key: own for key, own in memo.items() if not key.startswith("-")})
+    pages = {record["page"] for record in records}
+    for page in (folder / _PAGES).glob("*.html"):
+        if f"{_PAGES}/{page.name}" not in pages and re.search(r"-[0-9a-f]{10}$", page.stem):
+            page.unlink()
+    if kept := len(jobs) - len(new):
+        log.info("%d of the runs had not changed, and were not scored again", kept)
+    return folder / INDEX
+
+
+def _job(source: Source, verify: bool, criteria: object) -> tuple[str, tuple[Source, bool | None]]:
+    """Return a key that changes with all that a source's rows depend on. One with a `-` is never kept."""
+    path = source.run.path if isinstance(source, Score) else local_path(source)
+    if isinstance(source, Run | Score) or not (path / HEADER).is_file():
+        return f"-{id(source)}", (source, was_verified(path) if (path / HEADER).is_file() else None)
+    verified = was_verified(path)
+    if verify and verified is None:
+        try:
+            verified = verify_run(path).ok
+        except InputError as error:
+            log.warning("warning: %s stays unverified: %s", path, error)
+    inputs = json.dumps([digest_of(path), verified, criteria, VERSION])
+    return hashlib.sha256(inputs.encode()).hexdigest(), (source, verified)
+
+
+def _has_pages(folder: Path, rows: list[dict[str, Any]]) -> bool:
+    return all((folder / row["record"]["page"]).is_file() for row in rows if row["record"]["page"])
+
+
+def _score_and_write(
+    folder: Path, claimed: int | str | None, options: ScoreOptions, job: tuple[str, Source, bool | None]
+) -> tuple[str, list[dict[str, Any]]]:
+    key, source, verified = job
+    board, rows = compare(source, claimed=claimed, **options), []
+    for entry in board.entries:
+        record, run = _record(entry, verified), entry.run
+        if run:
+            identity = [entry.label, record["date"], record["provider"], run.run.header.dataset, entry.scores]
+            mark = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
+            name = re.sub(r"[^a-z0-9]+", "-", entry.label.lower())[:60].strip("-")
+            record["page"] = f"{_PAGES}/{name or 'model'}-{mark}.html"
+            status = f"Status: {record['status']}."
+            write_page([site_chapter(entry.label, run, status)], folder / record["page"], f"../{INDEX}")
+            record["test"], test = _test_of(run)
+        else:
+            table, criteria = Path(str(source)).name, board.criteria
+            test = f"Published elsewhere, in {table}. Bar: {criteria.describe()}, by {criteria.name}."
+            record["test"] = test
+        words = {
+            "safe": entry.safe_words,
+            "effective": short_effective(entry.verdict).replace(">=", "≥"),
+            "range": estimate_range(entry.verdict.found, entry.lengths) if run else "",
+            "claimed": entry.claimed_words,
+        }
+        rows.append(asdict(_Row(record, words, parts_of(entry.verdict), test)))
+    return key, rows
+
+
+def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
+    run, found = entry.run.run if entry.run else None, entry.verdict.found
+    elsewhere = run is None or run.header.imported is not None
+    return {
+        "rank": None,
+        "label": entry.label,
+        "model": entry.model,
+        "provider": _provider(run) if run else None,
+        "date": next(reversed(first_and_last_day(run)), None) if run else None,
+        "claimed": entry.claimed,
+        "safe": entry.safe,
+        "effective": found.length,
+        "effective_high": found.high if run else None,
+        "at_least": found.at_least,
+        "cautions": entry.marks,
+        "reference": bool(run and run.header.reference),
+        "published_elsewhere": elsewhere,
+        "verified": bool(verified),
+        "status": "published elsewhere" if elsewhere and verified is None else _STATUS[verified],
+        "test": None,
+        "page": None,
+    }
+
+
+def _provider(run: Run) -> str | None:
+    """A public page names a server by its host alone."""
+    servers = [*values_of(run, "served_by"), *values_of(run, "endpoint")] or [run.header.api_base or ""]
+    names = (re.sub(r"^\w+://(?:[^/@]*@)?([^/]*).*", r"\1", server) for server in servers if server)
+    prefix = (
+        run.header.model.partition("/")[0] if "/" in run.header.model and not run.header.imported else None
+    )
+    return ", ".join(dict.fromkeys(names)) or prefix
+
+
+def _test_of(run: Score) -> tuple[str, str]:
+    """Return the test in words, and a key that is the same only for results that can be ranked together."""
+    dataset = {n: v for n, v in without_local_paths(run.run.header.dataset).items() if n not in _SAME_TEST}
+    if str(dataset.get("questions_per_context")).startswith("auto"):  # which does not change the test
+        del dataset["questions_per_context"]
+    own = {name: now for name, (_, now) in changes(asdict(Settings()), asdict(Settings()) | dataset).items()}
+    versions = own.pop("task_versions", None) or {}
+    tasks = ", ".join(f"{t} v{versions[t]}" if versions.get(t, 1) != 1 else t for t in sorted(run.tasks))
+    rest = "".join(f" With {name} {format_setting(value)}." for name, value in sorted(own.items()))
+    metric = f", by {run.criteria.metric} score" if run.criteria.metric else ""
+    title = f"Bar: {run.criteria.describe()}{metric}, on {tasks}.{rest}"
+    easier = " That is easier than RULER's 13 tasks." if comparability(run) == "easier" else ""
+    return title + easier, json.dumps([title, own], sort_keys=True)
+
+
+def _ranked(rows: list[_Row]) -> list[tuple[str, list[_Row]]]:
+    """Return each test's rows, best first. A reference reader and a run that failed its check get no rank."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.test].append(row)
+    found = []
+    for own in sorted(groups.values(), key=lambda own: (own[0].record["published_elsewhere"], -len(own))):
+        ranked = [row for row in own if _has_rank(row.record)]
+        ranked.sort(key=lambda row: (row.record["effective"] or 0, row.record["safe"] or 0), reverse=True)
+        numbered = [replace(row, record=row.record | {"rank": n}) for n, row in enumerate(ranked, 1)]
+        found.append((own[0].record["test"], numbered + [row for row in own if not _has_rank(row.record)]))
+    return found
+
+
+def _has_rank(record: dict[str, Any]) -> bool:
+    doubted = record["status"] == _STATUS[False] or "keys look edited" in record["cautions"]
+    return not (record["reference"] or doubted)
