@@ -3,7 +3,6 @@
 The names in `__all__` are the public API; every submodule is private.
 """
 
-import re
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -51,11 +50,38 @@ if TYPE_CHECKING:
     from .util.errors import WorkError as WorkError
 
 else:
-    # The imports above are the one list of public names. Each runs on first use, so `--help` answers at once.
-    _HOMES = {
-        name: home
-        for home, name in re.findall(r"(?m)^    from (\S+) import (\w+)", __loader__.get_source(__name__))
+    # Each name is imported on first use, so that `--help` answers at once. A test holds the two lists equal.
+    _NAMES = {
+        ".api.diagnosing": ("diagnose",),
+        ".api.measuring": ("estimate_evaluation", "estimate_probe", "evaluate", "probe"),
+        ".api.memory": ("estimate_memory", "evaluate_memory"),
+        ".api.merging": ("merge",),
+        ".api.reporting": ("report",),
+        ".api.verifying": ("verify",),
+        ".data.audit": ("audit",),
+        ".data.cards": ("list_tasks",),
+        ".data.generate": ("generate",),
+        ".diagnosis.kv_cache": ("estimate_kv_cache",),
+        ".exporters.exporting": ("export",),
+        ".formats.dataset": ("open_dataset",),
+        ".formats.loading": ("load_dataset",),
+        ".formats.replies": ("import_replies",),
+        ".generators.packer": ("Planted",),
+        ".generators.row": ("Row",),
+        ".generators.settings": ("Settings",),
+        ".generators.task": ("Dial", "Draw", "Puzzle", "Task"),
+        ".hub.publishing": ("publish",),
+        ".memory.protocol": ("MemorySystem", "MemoryTools", "Passage"),
+        ".options.table": ("RunOptions",),
+        ".reporting.leaderboard": ("Leaderboard", "compare"),
+        ".results.score": ("Score",),
+        ".results.scoring": ("score",),
+        ".runner.estimates": ("estimate",),
+        ".runner.running": ("run",),
+        ".scorers.scorer": ("Scorer",),
+        ".util.errors": ("InputError", "WorkError"),
     }
+    _HOMES = {name: home for home, names in _NAMES.items() for name in names}
     __all__ = ["__version__", *_HOMES]
 
     def __getattr__(name: str) -> object:

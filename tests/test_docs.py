@@ -1,4 +1,5 @@
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -111,3 +112,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_page_of_flags_is_what_the_commands_say():
+    written = runpy.run_path(str(ROOT / "docs/write_flags.py"))["page"]()
+    assert "| `--sure` |" in written
+    assert written == (ROOT / "docs/flags.md").read_text("utf-8"), "run python docs/write_flags.py"

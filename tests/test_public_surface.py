@@ -52,6 +52,13 @@ def test_type_checkers_see_every_public_name():
     tree = ast.parse(Path(ruler_tasks.__file__).read_text())
     seen = {name.asname for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) for name in node.names}
     assert seen - {None} == set(ruler_tasks.__all__)
+    homes = {
+        n.name: f".{node.module}"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom)
+        for n in node.names
+    }
+    assert ruler_tasks._HOMES.items() <= homes.items()
 
 
 def test_scorers_import_nothing_else_of_ours():

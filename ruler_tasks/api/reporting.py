@@ -13,9 +13,9 @@ from ..util.files import StrPath, local_path
 
 def report(
     runs: Source | Iterable[Source],
-    out: StrPath | None = None,
+    out: StrPath,
     *,
-    site: StrPath | None = None,
+    site: bool = False,
     verify: bool = False,
     figures: StrPath | None = None,
     figure_format: str = "png",
@@ -28,17 +28,17 @@ def report(
 
     Several runs open on which to choose at the length `at`, and then get a leaderboard, as in `compare`. What
     `evaluate_memory` or `diagnose` wrote gets a chapter too. `figures` is a folder that gets each figure as a
-    file: `png`, `svg` or `pdf`. With `site`, that folder gets a leaderboard to host, and `verify` first
-    checks each run that has not been checked.
+    file: `png`, `svg` or `pdf`. With `site`, `out` is a folder that gets a leaderboard to host, and `verify`
+    first checks each run that has not been checked.
     """
-    if site is None:
+    if not site:
         if verify:
             raise InputError(
                 "--verify marks the runs of a site: add --site DIR, or use `ruler-tasks verify RUN`"
             )
         return write_report(
             runs,
-            out or "report.html",
+            out,
             figures=figures,
             figure_format=figure_format,
             claimed=claimed,
@@ -46,11 +46,11 @@ def report(
             keep_order=keep_order,
             **options,
         )
-    if out or figures or at or keep_order:
-        raise InputError("--site writes its own pages: drop --out, --figures, --at and --keep-order")
+    if figures or at or keep_order:
+        raise InputError("--site writes its own pages: drop --figures, --at and --keep-order")
     from ..reporting.site import write_site
 
     criteria_from(options)
     if not (sources := as_list(runs)):
         raise InputError("nothing to put on the site: give runs, or a CSV of scores by length")
-    return write_site(sources, local_path(site), verify=verify, claimed=claimed, options=options)
+    return write_site(sources, local_path(out), verify=verify, claimed=claimed, options=options)

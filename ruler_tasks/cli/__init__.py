@@ -71,15 +71,15 @@ def build_parser(chosen: Sequence[str], words: Sequence[str] = ()) -> Parser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, allow_abbrev=False)
         if name in chosen:
-            _configured(name, command)
+            configured(name, command)
             if file := _config_file(words):
                 from .config import apply_config
 
-                apply_config(file, name, words, command, COMMANDS, lambda other: _configured(other, Parser()))
+                apply_config(file, name, words, command, COMMANDS, lambda other: configured(other, Parser()))
     return parser
 
 
-def _configured(name: str, parser: Parser) -> Parser:
+def configured(name: str, parser: Parser) -> Parser:
     module = import_module(f".{name}", __name__)
     parser.usage, parser.description = f"%(prog)s {module.USAGE}", module.ABOUT
     parser.formatter_class = argparse.RawDescriptionHelpFormatter

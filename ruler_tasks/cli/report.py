@@ -17,8 +17,9 @@ examples:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="runs, folders of `memory` or `diagnose`, or a CSV of scores")
-    add("--out", metavar="FILE.html", help="default report.html")
-    add("--site", metavar="DIR", help="write a leaderboard for any web host there, in place of one page")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--out", metavar="FILE.html", help="default report.html")
+    where("--site", metavar="DIR", help="write a leaderboard for any web host there, in place of one page")
     add("--verify", action="store_true", help="with --site: first verify each run that has not been")
     add("--figures", metavar="DIR", help="also write each figure there as a file")
     add("--figure-format", choices=("png", "svg", "pdf"), default="png", help="default png")
@@ -30,5 +31,14 @@ def execute(args: argparse.Namespace) -> int:
     from ..api.reporting import report
 
     figures = {"figures": args.figures, "figure_format": args.figure_format}
-    print(report(args.runs, args.out, site=args.site, verify=args.verify, **figures, **given(args)))
+    print(
+        report(
+            args.runs,
+            args.site or args.out or "report.html",
+            site=bool(args.site),
+            verify=args.verify,
+            **figures,
+            **given(args),
+        )
+    )
     return 0

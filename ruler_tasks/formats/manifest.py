@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json, refuse_newer
 from ..util.version import VERSION
-from .runs import PlannedCell
+from .runs import PlannedCell, checked_settings
 
 FORMAT = 1
 WITH_CONVERSATIONS = 2  # a reader of format 1 would send their flat text, and count it wrongly
@@ -57,7 +57,7 @@ def parse_manifest(data: Any, where: str) -> Manifest:
         name = PureWindowsPath(file.path)
         if name.anchor or ".." in name.parts or "\0" in file.path:
             raise InputError(f"{where} lists {file.path!r}, which is outside the dataset: remove it")
-    return manifest
+    return replace(manifest, settings=checked_settings(manifest.settings, where))
 
 
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:

@@ -194,13 +194,39 @@ def prediction_of(row: Row, status: Status, pred: str, **measured: Any) -> Predi
     return Prediction(status=status, pred=pred, question=row.question[-500:], **known, **measured)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Settings:
+    """The settings of a dataset that are read without making its rows. Foreign datasets have few or none."""
+
+    tasks: list[str] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    samples: int = 0
+    depths: list[Any] | None = None
+    reserve: int | None = None
+    extra_reserve: dict[str, int] = field(default_factory=dict)
+    knobs: dict[str, Any] = field(default_factory=dict)
+    sizing: dict[str, Any] = field(default_factory=dict)
+    task_versions: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.samples < 2**31:
+            raise ValueError(f"no dataset has {self.samples} samples")
+
+
+def checked_settings(settings: dict[str, Any], where: str) -> dict[str, Any]:
+    """Return a stored dataset's settings, or refuse them if one is of the wrong type."""
+    known = asdict(parse_record(_Settings, settings, f"{where}, in the dataset's settings"))
+    return {name: known.get(name, value) for name, value in settings.items()}
+
+
 def read_header(folder: Path) -> RunHeader:
     path = folder / HEADER
     if not path.is_file():
         raise InputError(f"{folder} has no {HEADER}: give the folder that `ruler-tasks run` wrote")
     data = read_json(path)
     refuse_newer(data, FORMAT, path)
-    return parse_record(RunHeader, data, str(path))
+    header = parse_record(RunHeader, data, str(path))
+    return replace(header, dataset=checked_settings(header.dataset, str(path)))
 
 
 def write_header(folder: Path, header: RunHeader) -> None:

@@ -75,13 +75,13 @@ def test_adding_a_model_scores_no_other_again_and_removing_one_removes_its_page(
     monkeypatch.setattr(
         site, "compare", lambda source, **more: scored.append(source) or usual(source, **more)
     )
-    report(sources[:2], site=folder)
-    report(sources[:3], site=folder)
+    report(sources[:2], folder, site=True)
+    report(sources[:3], folder, site=True)
     assert scored == sources[:3]
-    report(sources[1:3], site=folder, threshold=0.5)
+    report(sources[1:3], folder, site=True, threshold=0.5)
     assert scored[3:] == sources[1:3] and len(list(folder.glob("models/*"))) == 2
     with pytest.raises(InputError, match="holds other work"):
-        report(sources[0], site=tmp_path)
+        report(sources[0], tmp_path, site=True)
 
 
 def test_verified_is_what_this_machine_found_of_those_very_files(tmp_path):
@@ -95,7 +95,7 @@ def test_verified_is_what_this_machine_found_of_those_very_files(tmp_path):
     ):
         (forged / name).write_text((forged / name).read_text().replace(old, new))
     for check, status, rank in ((False, "not verified", 1), (True, "failed verification", None)):
-        report([honest, forged], site=tmp_path / "site", verify=check)
+        report([honest, forged], tmp_path / "site", site=True, verify=check)
         found = records(tmp_path / "site")
         assert (found["honest"]["status"], found["forged"]["status"]) == ("verified", status)
         assert (found["forged"]["rank"] is None) == (rank is None)
@@ -103,7 +103,11 @@ def test_verified_is_what_this_machine_found_of_those_very_files(tmp_path):
 
 def test_a_page_of_a_run_on_private_text_shows_no_reply(tmp_path):
     rows = [prediction("vt", K, 0, "a line of my contract")]
-    report(write_run(tmp_path / "run", rows, dataset={"haystack": "/home/me/c.txt"}), site=tmp_path / "site")
+    report(
+        write_run(tmp_path / "run", rows, dataset={"haystack": "/home/me/c.txt"}),
+        tmp_path / "site",
+        site=True,
+    )
     pages = "".join(path.read_text("utf-8") for path in (tmp_path / "site").rglob("*.*"))
     assert "my contract" not in pages and "/home/me" not in pages
 
@@ -111,7 +115,7 @@ def test_a_page_of_a_run_on_private_text_shows_no_reply(tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 @pytest.mark.parametrize("width", [1280, 360])
 def test_in_a_browser_it_sorts_filters_and_keeps_names_as_text(sources, tmp_path, width):
-    index, errors = report(sources, site=tmp_path / "site"), []
+    index, errors = report(sources, tmp_path / "site", site=True), []
     with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
         page.on("pageerror", lambda error: errors.append(error))
