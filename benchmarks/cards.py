@@ -23,6 +23,8 @@ from ruler_tasks.scorers.meta import read_meta
 CARDS = Path(__file__).parent.parent / "task_cards"
 AUDIT_LENGTH, AUDIT_ROWS = 131_072, 60
 QA_LENGTH = 32_768  # all that a small file of questions can fill
+# Readers of one task's own shortcut, or of a user's text.
+_SPECIAL = {"ignore-reverts": "diffs", "form": None}
 _SHOWN = 1300  # characters of an example's context
 
 
@@ -93,7 +95,7 @@ def fingerprint(task: Task) -> str:
 def audit(task: Task, qa_source: str | None) -> str:
     settings = replace(Settings(), qa_source=qa_source if task.needs_questions else None)
     length = QA_LENGTH if task.needs_questions else AUDIT_LENGTH
-    readers = [name for name in READERS if name != "ignore-reverts" or "revert" in task.instruction]
+    readers = [name for name in READERS if name not in _SPECIAL or _SPECIAL[name] == task.name]
     cell = audit_rows(make_rows(task.name, length, range(AUDIT_ROWS), settings), readers)
     found = (
         f"`search` solves {cell.strict['search']:.0%} of the rows, and needs a median of "

@@ -8,9 +8,10 @@ from dataclasses import fields
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
 from .errors import InputError, unknown_name
+from .haystacks.choose import haystack_version
 from .languages.language import ENGLISH, Language
 from .registry import all_tasks, get_task
-from .settings import MAX_QUESTIONS_PER_CONTEXT, Knob, Settings, auto_limit
+from .settings import KINDS, MAX_QUESTIONS_PER_CONTEXT, Knob, Settings, auto_limit
 from .task import Dial, Puzzle, Task
 from .versions import task_for
 
@@ -34,6 +35,10 @@ def check_settings(settings: Settings) -> None:
     if any(not 0.05 <= sizing.ratio <= 20 for sizing in settings.sizing.values()):
         raise InputError("a sizing ratio must be between 0.05 and 20: calibrate again")
     _check_wording(settings)
+    if settings.haystack_kind not in (None, *KINDS):
+        raise unknown_name("kind of haystack", str(settings.haystack_kind), KINDS)
+    if settings.haystack_kind and haystack_version(settings) < 3:
+        raise InputError("--haystack-kind goes with your own --haystack, in version 3: leave it out")
     for name in settings.knobs:
         knobs_of(get_task(name), settings)
     for name in settings.task_versions:

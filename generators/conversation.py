@@ -31,7 +31,7 @@ CALL_TOKENS = 20
 LONGEST_GROWING = 1_300_000
 
 # Templates want turns to alternate and some have no system role, so the instruction is an exchange.
-TEMPLATE = "User: {instruction}\nAssistant: Understood.\n\n{context}User: {question}"
+TEMPLATE = "User: {instruction}\nAssistant: {understood}\n\n{context}User: {question}"
 # Padding goes inside the last turn, so that all the turns before it are the same in every row of a context.
 PAD_AT = len("User:")
 STYLE = Style(
@@ -47,7 +47,19 @@ _ROLES = ("system", "user", "assistant", "tool")
 
 def parse_turns(text: str) -> list[Message]:
     _, *parts = _LABEL.split("\n" + text.rstrip("\n"))
-    return list(map(_message, parts[::2], parts[1::2]))
+    messages: list[Message] = []
+    for message in map(_message, parts[::2], parts[1::2]):
+        # Calls that follow the assistant's words, or each other, are part of the same turn.
+        if "tool_calls" in message and messages and messages[-1]["role"] == "assistant":
+            messages[-1].setdefault("tool_calls", []).extend(message["tool_calls"])
+        else:
+            messages.append(message)
+    return messages
+
+
+def without_labels(text: str) -> str:
+    """Indent any line of a turn that would read as the start of another."""
+    return re.sub(r"\n(?=(?:User|Assistant|Call \w+|Result \w+):(?: |$))", "\n ", text)
 
 
 def _message(label: str, content: str) -> Message:

@@ -38,6 +38,14 @@ class Planted:
 
 
 @dataclass(frozen=True, slots=True)
+class Pinned(Planted):
+    """A text that was written for one place, and must stand just there."""
+
+    at: int
+    """The number of the filler's pieces before it."""
+
+
+@dataclass(frozen=True, slots=True)
 class PackedContext:
     filler: Filler
     segments: list[str | slice]
@@ -86,21 +94,20 @@ class Packer:
         self._style = style
         self._planted = planted
         texts = [style.set_off(item.text) for item in planted]
-        self._sizes = [size for _, size in counted(texts, tokenizer, style.before)]
-        self._closers = _counted_closers(tokenizer, style)
-        self._regular = style.lead is not None and all(
-            map(style.has_usual_ending, [*texts, self._closers[0][0]])
-        )
+        self.sizes = [size for _, size in counted(texts, tokenizer, style.before)]
+        closer = style.set_off(style.closers[0])
+        self._regular = style.lead is not None and all(map(style.has_usual_ending, [*texts, closer]))
         self._cum: Ints = np.zeros(1, np.int64)
+        self._measured: tuple[PackedContext, str, tuple[int, str, str]] | None = None
 
     @property
     def planted_tokens(self) -> int:
-        return sum(self._sizes)
+        return sum(self.sizes)
 
     def fixed_tokens(self, frame: Frame) -> int:
         count, style = self._tokenizer.count_short, self._style
         tail = count(style.before + style.ending + frame.tail) - count(style.before)
-        return count(frame.head + style.opening) + sum(self._sizes) + tail
+        return count(frame.head + style.opening) + sum(self.sizes) + tail
 
     def pack(self, frame: Frame, fill: Callable[[int], Filler], target: int) -> PackedContext:
         """A context that makes the framed prompt exactly `target` tokens long."""
@@ -151,7 +158,16 @@ class Packer:
             end = last_piece if isinstance(last_piece, str) else pool.text(ids[last_piece.stop - 1])
             tail = count(end + self._style.ending + frame.tail) - count(end)
             return count(frame.head + first) + context.tokens_after_first + tail
-        total, last, pending = 0, "", frame.head
+        # The questions of a shared context differ only in their tails.
+        if not self._measured or self._measured[0] is not context or self._measured[1] != frame.head:
+            self._measured = context, frame.head, self._measure_seams(context, frame.head)
+        total, last, pending = self._measured[2]
+        return total + count(last + pending + frame.tail) - count(last)
+
+    def _measure_seams(self, context: PackedContext, head: str) -> tuple[int, str, str]:
+        """Return the tokens up to the filler's last piece, that piece, and the text that follows it."""
+        pool, ids, count = context.filler.pool, context.filler.ids, self._tokenizer.count_short
+        total, last, pending = 0, "", head
         for segment in context.segments:
             if isinstance(segment, str):
                 pending += segment
@@ -159,7 +175,7 @@ class Packer:
             total += count(last + pending + pool.text(ids[segment.start])) - count(last)
             total += int(self._cum[segment.stop] - self._cum[segment.start + 1])
             last, pending = pool.text(ids[segment.stop - 1]), ""
-        return total + count(last + pending + frame.tail) - count(last)
+        return total, last, pending
 
     def _close(self, filler: Filler, room: int, attempt: int) -> tuple[int, list[tuple[str, int]]] | None:
         """Where to cut the filler, and the pieces that then make up the room exactly."""
@@ -167,14 +183,14 @@ class Packer:
         fits = len(ids) if filler.whole else bisect_right(cum, room) - 1
         # Later attempts try other pieces, or two guesses could alternate for ever.
         skip = max(0, attempt - 1)
-        turn = skip % len(self._closers)
-        # With pieces all of one size, some gaps need a closer twice.
-        closers = (self._closers[turn:] + self._closers[:turn]) * (1 + attempt // 8)
         cuts = [fits] if filler.whole else range(fits, max(filler.keep - 1, fits - _BACK_OFF), -1)
         # The haystack's own pieces come first, and get several tries if closers would be the only filler.
-        for extra in ([], closers)[: 1 if filler.keep and attempt < _TRIES_WITHOUT_CLOSERS else 2]:
+        pinned = any(isinstance(item, Pinned) for item in self._planted[:1])  # no other filler will come
+        only_own = filler.keep and not pinned and attempt < _TRIES_WITHOUT_CLOSERS
+        for with_closers in (False,) if only_own else (False, True):
+            extra = self._closers(skip, attempt) if with_closers else []
             for cut in cuts:
-                spares = ids[cut + skip : cut + skip + _SPARES]
+                spares = ids[cut + skip : cut + skip + (_SPARES if filler.skips else 0)]
                 sizes = pool.tokens.take(spares).tolist() + [size for _, size in extra]
                 chosen = _subset(sizes, room - cum[cut])
                 if chosen is not None:
@@ -184,12 +200,18 @@ class Packer:
                     ]
         return None
 
+    def _closers(self, skip: int, attempt: int) -> list[tuple[str, int]]:
+        closers = _counted_closers(self._tokenizer, self._style)
+        turn = skip % len(closers)
+        # With pieces all of one size, some gaps need a closer twice.
+        return (closers[turn:] + closers[:turn]) * (1 + attempt // 8)
+
     def _arrange(self, filler: Filler, cut: int, closing: list[tuple[str, int]]) -> PackedContext:
         """Put each planted text on the boundary nearest to its depth."""
         closing_ends = list(accumulate((size for _, size in closing), initial=int(self._cum[cut])))
         # A memoryview, because indexing it gives plain ints, which is faster.
         bounds = np.concatenate([self._cum[:cut], closing_ends], dtype=np.intc).data
-        total = closing_ends[-1] + sum(self._sizes)
+        total = closing_ends[-1] + sum(self.sizes)
         segments: list[str | slice] = []
         depths = [0.0] * len(self._planted)
         done = planted_tokens = 0
@@ -202,13 +224,15 @@ class Packer:
 
         first_size = bounds[min(1, len(bounds) - 1)]
         for i in sorted(range(len(depths)), key=lambda i: self._planted[i].depth):
-            others = max(1, total - self._sizes[i])
-            at = max(done, _nearest(bounds, round(self._planted[i].depth / 100 * others) - planted_tokens))
+            others = max(1, total - self.sizes[i])
+            item = self._planted[i]
+            wanted = round(item.depth / 100 * others) - planted_tokens
+            at = item.at if isinstance(item, Pinned) else max(done, _nearest(bounds, wanted))
             advance(at)
-            first_size = first_size if segments else self._sizes[i]
+            first_size = first_size if segments else self.sizes[i]
             segments.append(self._set_off(self._planted[i].text, filler, at - 1 if at <= cut else -1))
             depths[i] = round(100 * (bounds[at] + planted_tokens) / others, 3)
-            done, planted_tokens = at, planted_tokens + self._sizes[i]
+            done, planted_tokens = at, planted_tokens + self.sizes[i]
         advance(len(bounds) - 1)
         return PackedContext(filler, self._open_and_end(filler, segments), depths, total - first_size)
 
@@ -228,7 +252,7 @@ class Packer:
         return [opening + first if opening else first.lstrip(), *rest, self._style.ending]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _counted_closers(tokenizer: Tokenizer, style: Style) -> list[tuple[str, int]]:
     return list(counted(map(style.set_off, style.closers), tokenizer, style.before))
 

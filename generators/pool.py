@@ -217,3 +217,5 @@ class Filler:
     """True for a list of single words that must all be used, since the answer depends on their counts."""
     keep: int = 0
     """How many pieces at the start must all be used. Of the later ones, any may be left out."""
+    skips: bool = True
+    """False if a piece may be used only after all those before it, as in code."""

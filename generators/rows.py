@@ -16,12 +16,13 @@ from ..scorers.registry import get_scorer
 from . import conversation, sharing
 from .checks import MAX_LENGTH, check_language, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
-from .haystacks.choose import cached, choose_haystack
-from .haystacks.haystack import Haystack, HaystackSpec
-from .haystacks.lookalikes import Lookalikes
+from .forms.settling import FormedText
+from .haystacks.choose import cached, choose_haystack, is_conversation
+from .haystacks.haystack import Haystack, HaystackSpec, filled
+from .haystacks.lookalikes import Lookalikes, unasked
 from .languages.language import ENGLISH
 from .languages.packs import load_language, words_in
-from .packer import Frame, NoFitError, PackedContext, Packer
+from .packer import Frame, NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
 from .row import Row
@@ -79,6 +80,10 @@ class _Packed:
 _Drawn = tuple[list[Puzzle], list[PromptLayout], Packer, Draw]
 
 
+def _planted(puzzles: Iterable[Puzzle]) -> list[Planted]:
+    return [item for puzzle in puzzles for item in (*puzzle.evidence, *puzzle.decoys)]
+
+
 class RowMaker:
     """Makes the rows of one task at one length."""
 
@@ -93,10 +98,12 @@ class RowMaker:
         self._sizing = settings.sizing.get(f"{self.task.name}@{length}") or settings.sizing.get(
             self.task.name, Sizing(1)
         )
+        self._minimum = 0
         self._resized: dict[int, Sizing] = {}
         # A provider's count already holds the turns' framing, and a reserve that the user gave is kept to.
         self._framed = settings.reserve is None and self.task.name not in settings.sizing
-        if self.task.conversation:
+        self._is_conversation = is_conversation(self.task, settings)
+        if self._is_conversation:
             self._tokenizer = conversation.turn_counter(self._tokenizer, self._framed)
         knobs = knobs_of(self.task, settings)
         self._reply_budget = round(self.task.reply_budget(knobs, length) * self._reply_factor)
@@ -114,7 +121,7 @@ class RowMaker:
             settings.qa_source,
             language.names(self.task.names_version),
             language,
-            words_in(language, self.task.section or "", self.task.english),
+            words=words_in(language, self.task.section or "", self.task.english),
         )
 
     @cached_property
@@ -165,7 +172,7 @@ class RowMaker:
         return least
 
     def check_length(self) -> None:
-        minimum = self.minimum()
+        self._minimum = minimum = self._minimum or self.minimum()
         if self.length < minimum:
             raise InputError(
                 f"length {self.length} is too short for {self.task.name}: its minimum length is {minimum} "
@@ -206,7 +213,7 @@ class RowMaker:
 
     @cached_property
     def _haystack(self) -> Haystack:
-        return choose_haystack(self.task.haystack, self._spec, self.settings)
+        return choose_haystack(self.task, self._spec, self.settings, self.length)
 
     @property
     def _lookalike_percent(self) -> float:
@@ -231,6 +238,20 @@ class RowMaker:
         if not self._haystack.fill:
             raise TypeError(f"{self.task.name} has no filler: its haystack or its puzzle must give one")
         return partial(self._haystack.fill, draw.rng)
+
+    def _settled(
+        self, formed: FormedText, puzzles: list[Puzzle], draw: Draw, packer: Packer, room: int
+    ) -> tuple[Packer, Callable[[int], Filler]]:
+        """In a user's text, each look-alike is written for its place too, so each row draws its own."""
+        planted, sizes = _planted(puzzles), list(packer.sizes)
+        left = room * min(self._lookalike_percent / 100, self.task.asked_share) - sum(sizes)
+        for more in unasked(self.task, draw) if left > 0 else ():
+            own = Packer(self._tokenizer, self._haystack.style, formed.anywhere(more)).sizes
+            if (left := left - sum(own)) < 0:
+                break
+            planted += more
+            sizes += own
+        return formed.settle(draw.rng, self._tokenizer, planted, sizes, room)
 
     def _rng(self, index: int, attempt: int) -> np.random.Generator:
         # The seed always takes two 32-bit words, or a large one could pass for a small one and a task.
@@ -267,27 +288,33 @@ class RowMaker:
         for puzzle in puzzles:
             check_puzzle(self.task, puzzle)
         instruction = puzzles[0].instruction or self._spec.say("instruction")
-        template = conversation.TEMPLATE if self.task.conversation else self.settings.template
-        directions, pad_at = (
-            self._spec.say("directions"),
-            conversation.PAD_AT if self.task.conversation else 0,
-        )
+        directions, template, pad_at = self._spec.say("directions"), self.settings.template, 0
+        if self._is_conversation:
+            template = filled(conversation.TEMPLATE, understood=self._spec.language.understood)
+            pad_at = conversation.PAD_AT
         prompts = [lay_out(template, instruction, directions, puzzle.question, pad_at) for puzzle in puzzles]
-        planted = [item for puzzle in puzzles for item in (*puzzle.evidence, *puzzle.decoys)]
+        planted = haystack.formed.anywhere(_planted(puzzles)) if haystack.formed else _planted(puzzles)
         return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draws[-1]
 
     def _pack(self, group: int) -> _Packed:
         for attempt in range(_REDRAWS):  # near the minimum length, an unusually long puzzle may not fit
             puzzles, prompts, packer, draw = self._draw(group, attempt)
-            fill = self._filler(puzzles[0], draw, packer)
             goals = [
                 (prompt.frame, self._target(p, group)) for prompt, p in zip(prompts, puzzles, strict=True)
             ]
             try:
+                frame, target = goals[0]
+                if self.questions > 1:
+                    frame, target = min(goals, key=lambda goal: goal[1] - packer.fixed_tokens(goal[0]))
+                    target -= self._pad_tokens
+                if formed := self._haystack.formed:
+                    room = target - packer.fixed_tokens(frame) + packer.planted_tokens
+                    packer, fill = self._settled(formed, puzzles, draw, packer, room)
+                else:
+                    fill = self._filler(puzzles[0], draw, packer)
+                context = packer.pack(frame, fill, target)
                 if self.questions == 1:
-                    return _Packed(puzzles, prompts, packer.pack(goals[0][0], fill, goals[0][1]), [""])
-                frame, target = min(goals, key=lambda goal: goal[1] - packer.fixed_tokens(goal[0]))
-                context = packer.pack(frame, fill, target - self._pad_tokens)
+                    return _Packed(puzzles, prompts, context, [""])
                 pads = [packer.pad(context, *goal, self._spec.language.closers) for goal in goals]
                 return _Packed(puzzles, prompts, context, pads)
             except NoFitError:
@@ -314,7 +341,7 @@ class RowMaker:
     def _row(self, index: int, packed: _Packed, context: str) -> Row:
         fields, frame = self._fields(index, packed, len(context))
         text = frame.head + context + frame.tail
-        if not self.task.conversation:
+        if not self._is_conversation:
             return Row(**fields, input=text)
         messages = conversation.parse_turns(text)
         return Row(
@@ -324,7 +351,7 @@ class RowMaker:
     def _line(self, index: int, packed: _Packed, body: list[Bytes], chars: int) -> list[Bytes]:
         fields, frame = self._fields(index, packed, chars)
         text, rest = [escape(frame.head), *body, escape(frame.tail)], [b'"}\n']
-        if self.task.conversation:
+        if self._is_conversation:
             turns, framing = conversation.turns_as_json(packed.context, frame)
             fields = self._less_framing(fields, framing)
             rest = [b'", "messages": [', b", ".join(turns), b"]}\n"]
@@ -347,6 +374,8 @@ class RowMaker:
             meta.setdefault("depth", round(float(puzzle.evidence[0].depth), 3))
         if self.task.name in self.settings.sizing:
             meta |= {"ratio": self.sizing_of(group).ratio, "offset": self.sizing_of(group).offset}
+        if formed := self._haystack.formed:
+            meta["form"] = formed.form.kind
         if (language := self._spec.language) is not ENGLISH:
             meta |= {"language": language.code, "marker": language.marker, "letters": language.letters}
         cell = f"{self.task.name}-{self.length}-s{self.settings.seed}"

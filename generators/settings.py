@@ -14,6 +14,9 @@ TEMPLATE_TOKENS = 64
 AUTO: Final = "auto"
 MAX_QUESTIONS_PER_CONTEXT = 256
 
+PROSE = "prose"
+KINDS = (PROSE, "code", "log", "records", "chat")
+
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
@@ -65,7 +68,9 @@ class Settings:
     language: str | None = None
     """The code of a built-in language, or the path of a language file. By default English."""
     haystack_version: int | None = None
-    """How your own text is cut. By default 2, which keeps lines of code and JSON records whole."""
+    """How your own text is cut. By default 3: facts take its form. 2 keeps lines and records whole."""
+    haystack_kind: str | None = None
+    """`prose`, `code`, `log`, `records` or `chat`. By default it is told from your text."""
 
 
 def auto_limit(questions: int | str) -> int | None:

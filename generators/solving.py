@@ -21,7 +21,7 @@ def solve_row(row: Row, context: str) -> list[str] | None:
     meta = read_meta(row.meta)
     if task.takes_needle and meta.needle is not None:
         return solve_worded(context, row.question, meta) if meta.needle else None
-    if meta.language and task.solve_unworded:
+    if (meta.language or (meta.form and task.takes_needle)) and task.solve_unworded:
         return task.solve_unworded(context, row.question, meta)
     return task.solve(context, row.question) if task.solve else None
 

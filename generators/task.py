@@ -190,6 +190,8 @@ class Task:
     """True if `--needle`, `--question` and `--answer` reword it."""
     needs_questions: bool = False
     """True if it asks real questions, from the Hub or `--qa-source`."""
+    pads_own_questions: bool = False
+    """True if it can set the documents of a user's own questions in `--haystack`."""
     question_format: str | None = None
     """Whose questions it is meant to ask, such as SQuAD's. Others are labelled as a stand-in."""
     conversation: bool = False

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .errors import InputError
-from .haystacks.choose import haystack_version
+from .haystacks.choose import haystack_kind, haystack_version
 from .registry import get_task
 from .settings import Settings
 from .task import Task
@@ -37,7 +37,10 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
         del record["task_versions"]
     if not record["language"]:
         del record["language"]
-    if (version := haystack_version(settings)) > 1:
+    del record["haystack_kind"]
+    if (version := haystack_version(settings)) > 2:
+        return record | {"haystack_version": version, "haystack_kind": haystack_kind(settings).name}
+    if version > 1:
         return record | {"haystack_version": version}
     del record["haystack_version"]
     return record
@@ -58,4 +61,5 @@ def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any
         settings,
         task_versions=recorded_versions(begun, tasks) | dict(settings.task_versions),
         haystack_version=settings.haystack_version or begun.get("haystack_version", 1),
+        haystack_kind=settings.haystack_kind or begun.get("haystack_kind"),
     )

@@ -32,6 +32,11 @@ class Meta(NamedTuple):
     """That language's word for "Answer"."""
     letters: str = ""
     """What its variables and coded words are made of."""
+    form: str = ""
+    """The kind of the user's text, if facts took its form."""
+    key_field: str = ""
+    value_field: str = ""
+    """Where a record has a fact's key, and its value."""
     mistyped: tuple[str, ...] = ()
     """Keys whose values are unusable. Rows come from strangers, so those keep their defaults."""
 
@@ -49,7 +54,7 @@ def _text(value: Any) -> str | None:
 
 
 # Other packages' tasks may have used these before we did, so a value that is not text is passed over.
-LATER_KEYS = ("language", "marker", "letters")
+LATER_KEYS = ("language", "marker", "letters", "form", "key_field", "value_field")
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     "reply_tokens": lambda value: _whole(value, 1),

@@ -1,36 +1,62 @@
 """Pick a task's haystack, and keep the last few: they are built once and cut many times."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar, cast
 
-from ..settings import Settings
+from ..settings import PROSE, Settings
+from ..task import Task
 from .haystack import Haystack, HaystackSpec
+from .kinds import Kind, detect_kind, formed_text
 from .noise import noise
 from .notes import notes
 from .own_text import own_text
+from .questions import has_own_questions
 
 T = TypeVar("T")
 
 _BUILT_IN = {"noise": noise, "notes": notes}
 
+_LONGEST_TURN = 40_000  # characters
 _KEPT_TOKENS = 4 * 1024**2  # about 25 MB
 _kept: dict[Hashable, tuple[int, Any]] = {}
 
 
-def choose_haystack(
-    default: str | Callable[[HaystackSpec], Haystack], spec: HaystackSpec, settings: Settings
-) -> Haystack:
-    if not isinstance(default, str):
-        return cached(
-            (default, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: default(spec)
-        )
-    name = settings.haystack or default
+def choose_haystack(task: Task, spec: HaystackSpec, settings: Settings, length: int) -> Haystack:
+    make = task.haystack
+    if isinstance(make, str):
+        return _named(settings.haystack or make, spec, settings, length)
+    if uses_haystack(task, settings):
+        padding = _named(str(settings.haystack), spec, settings, length)
+        spec = replace(spec, padding=padding, padding_source=settings.haystack)
+    spec = replace(spec, repeat=settings.repeat_haystack)
+    return cached(
+        (make, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: make(spec)
+    )
+
+
+def _named(name: str, spec: HaystackSpec, settings: Settings, length: int) -> Haystack:
     plain = HaystackSpec(spec.tokenizer, spec.seed, spec.size, language=spec.language)
     if name in _BUILT_IN:
         return cached((name, plain), spec.size, lambda: _BUILT_IN[name](plain))
-    how = name, settings.repeat_haystack, haystack_version(settings)
-    return cached((plain, *how, _stamp(name)), spec.size, lambda: own_text(plain, *how))
+    if (kind := haystack_kind(settings).name) == PROSE:
+        how = name, settings.repeat_haystack, min(2, haystack_version(settings))
+        return cached((plain, *how, _stamp(name)), spec.size, lambda: own_text(plain, *how))
+    # One turn, record or line must not fill a short context.
+    longest = min(max(400, length // 3), _LONGEST_TURN) if kind != "code" else 0
+    formed = name, kind, settings.repeat_haystack, longest
+    return cached((plain, *formed, _stamp(name)), spec.size, lambda: formed_text(plain, *formed))
+
+
+def uses_haystack(task: Task, settings: Settings) -> bool:
+    """Say whether `--haystack` is given, and applies to this task."""
+    own_questions = task.pads_own_questions and has_own_questions(settings.qa_source)
+    return bool(settings.haystack) and (task.takes_haystack or own_questions)
+
+
+def is_conversation(task: Task, settings: Settings) -> bool:
+    return task.conversation or (uses_haystack(task, settings) and haystack_kind(settings).name == "chat")
 
 
 def is_own_text(haystack: str | None) -> TypeGuard[str]:
@@ -39,10 +65,17 @@ def is_own_text(haystack: str | None) -> TypeGuard[str]:
 
 
 def haystack_version(settings: Settings) -> int:
-    """Version 1 cut all text as prose. The built-in haystacks have no other."""
+    """Version 1 cut all text as prose, and 2 gave facts no form. The built-in haystacks have only 1."""
     if not is_own_text(settings.haystack):
         return 1
-    return settings.haystack_version or (1 if settings.lookalikes == 0 else 2)
+    return settings.haystack_version or (1 if settings.lookalikes == 0 and not settings.haystack_kind else 3)
+
+
+def haystack_kind(settings: Settings) -> Kind:
+    if haystack_version(settings) < 3 or settings.haystack_kind:
+        return Kind(settings.haystack_kind or PROSE)
+    source = str(settings.haystack)
+    return cached(("kind", source, _stamp(source)), 0, lambda: detect_kind(source))
 
 
 def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:

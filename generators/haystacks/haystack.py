@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..forms.settling import FormedText
 from ..languages.language import ENGLISH, Language, Words
 from ..languages.packs import SLOT
 from ..names import Names, english_names
@@ -36,6 +37,10 @@ class HaystackSpec:
     qa_source: str | None = None
     names: Names = field(default_factory=lambda: english_names(1))
     language: Language = ENGLISH
+    padding: "Haystack | None" = None
+    padding_source: str | None = None
+    """The `--haystack` among which a user's own questions have their documents."""
+    repeat: bool = False
     words: Words = field(default_factory=dict, compare=False)
     """The task's wording in that language."""
 
@@ -73,6 +78,8 @@ class Haystack:
     style: Style = Style()  # noqa: RUF009 (it is frozen)
     may_hold: Callable[[str], bool] = lambda _: False
     """Whether the filler could contain this key or value."""
+    formed: FormedText | None = None
+    """In place of `fill`: the user's text, if facts take its form."""
     data: Any = None
     """Whatever else the task worked out once, for its puzzles to use."""
 

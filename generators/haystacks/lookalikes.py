@@ -5,17 +5,33 @@ Each row takes some, leaves out any that share a name with its own puzzle, and g
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..packer import Planted
 from ..pool import Filler, Ints, Pool, counted, ranges
 from ..task import Draw, OutOfNamesError, Task
 from .haystack import SLACK_PIECES, SPARE_PIECES, Haystack, HaystackSpec
 
 _TOGETHER = 1e-6  # texts whose depths differ by less stand side by side
+
+
+def unasked(task: Task, asked: Draw) -> Iterator[list[Planted]]:
+    """Yield the texts of one further puzzle after another, for the context of the draw that was `asked`."""
+    # A name of the haystack's does no harm in a puzzle that is never asked.
+    draw = replace(asked, grid=0, haystack=replace(asked.haystack, may_hold=lambda _: False))
+    with suppress(OutOfNamesError):
+        for number in count():
+            puzzle = (task.build_lookalike or task.build)(
+                replace(draw, index=number, depth=100 * draw.rng.random())
+            )
+            if not (planted := [*puzzle.evidence, *puzzle.decoys]):
+                return
+            yield planted
 
 
 class Lookalikes:

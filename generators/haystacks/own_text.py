@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
+from ..forms.settling import too_short
 from ..pool import Filler, Pool, Style
 from ..textfiles import open_text
 from . import boundaries
 from .haystack import SPARE_PIECES, Haystack, HaystackSpec
 
 # Sources can be endless. No tokenizer packs more than this into a token, on average.
-_CHARS_A_TOKEN = 12
+CHARS_A_TOKEN = 12
 
 # `before` does not end like a sentence, so the packer counts every seam.
 _ON_ITS_OWN_LINE = Style(lead="\n", before="f(x)")
 
 
-def own_text(spec: HaystackSpec, source: str, repeat: bool, version: int) -> Haystack:
-    text = read_source(source, spec.pool_tokens * _CHARS_A_TOKEN)
+def own_text(spec: HaystackSpec, source: str, repeated: bool, version: int) -> Haystack:
+    text = read_source(source, spec.pool_tokens * CHARS_A_TOKEN)
     pieces = list((boundaries.sentences if version == 1 else boundaries.pieces)("\n\n" + text))
     style = _ON_ITS_OWN_LINE if version > 1 and boundaries.is_structured(text) else Style(lead=None)
     style, pool = replace(style, closers=spec.language.closers), pool_in_order(spec, pieces)
@@ -29,12 +30,9 @@ def own_text(spec: HaystackSpec, source: str, repeat: bool, version: int) -> Hay
     searchable = "".join(pieces[: len(pool)]).lower()
 
     def fill(rng: np.random.Generator, room: int) -> Filler:
-        if total < 1 or (room > total and not repeat):
-            raise InputError(
-                f"the haystack {source} is too short: it has {total:,} tokens and this length needs "
-                f"{room:,}; add text, choose a shorter length or pass --repeat-haystack"
-            )
-        count = len(pool) * (room // total + 1) + SPARE_PIECES if repeat else len(pool)
+        if total < 1 or (room > total and not repeated):
+            raise too_short(source, total, room)
+        count = len(pool) * (room // total + 1) + SPARE_PIECES if repeated else len(pool)
         return Filler(pool, (np.arange(count) + rng.integers(len(pool))) % len(pool))
 
     return Haystack(fill, style, lambda value: value.lower() in searchable)
@@ -52,30 +50,40 @@ def pool_in_order(spec: HaystackSpec, pieces: Sequence[str]) -> Pool:
 def read_source(source: str, most_chars: int) -> str:
     """The source's documents, a blank line apart, up to `most_chars`."""
     kept, left = [], most_chars
-    for document in (
-        _from_datasets(source[3:]) if source.startswith("hf:") else _from_disk(source, most_chars)
-    ):
-        lines = document.replace("\ufeff", "").split("\n")
-        document = "\n".join(line.rstrip("\r\t ") for line in lines).strip()[:left]
-        if document:
-            kept.append(document)
-            left -= len(document)
+    for _, text in documents(source, most_chars):
+        kept.append(text[:left])
+        left -= len(kept[-1])
         if left <= 0:
             break
     if not kept:
-        raise InputError(f"the haystack {source} holds no text: give a text file, a folder of them or hf:ID")
+        raise holds_no_text(source)
     return "\n\n".join(kept).rstrip()
 
 
-def _from_disk(source: str, most_chars: int) -> Iterator[str]:
+def documents(source: str, most_chars: int) -> Iterator[tuple[str, str]]:
+    """Yield the name and text of each file or record that has any, with no spaces at the ends of lines."""
+    hub = source.startswith("hf:")
+    for name, text in (
+        zip(repeat(source), _from_datasets(source[3:])) if hub else _from_disk(source, most_chars)
+    ):
+        lines = text.replace("\ufeff", "").split("\n")
+        if text := "\n".join(line.rstrip("\r\t ") for line in lines).strip():
+            yield name, text
+
+
+def holds_no_text(source: str) -> InputError:
+    return InputError(f"the haystack {source} holds no text: give a text file, a folder of them or hf:ID")
+
+
+def _from_disk(source: str, most_chars: int) -> Iterator[tuple[str, str]]:
     root = Path(source).expanduser()
     if not root.is_dir():
-        yield _read(root, most_chars)
+        yield str(root), _read(root, most_chars)
         return
     for path in sorted(root.rglob("*"), key=lambda path: path.parts):
         hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
         if path.is_file() and not hidden and not _is_binary(path):
-            yield _read(path, most_chars)
+            yield str(path), _read(path, most_chars)
 
 
 def _read(path: Path, most_chars: int) -> str:

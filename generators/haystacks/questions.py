@@ -1,15 +1,21 @@
 """Real questions with their paragraphs, from SQuAD, HotpotQA, or a file in the format of either."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from ...scorers.values import has_word
 from ..errors import InputError
 from ..textfiles import read_text
+from .own_questions import is_own_file, read_own_questions
 
-SQUAD, HOTPOT = "SQuAD", "HotpotQA"
+SQUAD, HOTPOT, OWN = "SQuAD", "HotpotQA", "own"
+
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\[nrt"/])+')
 
 # Dataset, config and commit. The commit is pinned so that a row never changes.
 HUB_SOURCES = {
@@ -34,6 +40,9 @@ class Corpus:
     source: str
     questions: list[Question] = field(default_factory=list)
     paragraphs: dict[str, int] = field(default_factory=dict)
+    not_in_document: int = 0
+    in_padding: int = 0
+    """How many of a user's own questions were left out, by where their answer is."""
 
     def number(self, paragraph: str) -> int:
         text = " ".join(paragraph.encode(errors="replace").decode().replace("\ufeff", "").split())
@@ -60,6 +69,51 @@ def stand_in(wanted: str | None, depths: Sequence[float]) -> str | None:
 def source_files(source: str) -> list[Path]:
     names = [source] if Path(source).expanduser().exists() else source.split(",")
     return [Path(name.strip()).expanduser() for name in names]
+
+
+def has_own_questions(source: str | None) -> bool:
+    return bool(source) and any(map(_is_own, source_files(str(source))))
+
+
+def _is_own(path: Path) -> bool:
+    return _is_own_as_of(path.absolute(), path.stat().st_mtime_ns) if path.is_file() else False
+
+
+@lru_cache(maxsize=16)
+def _is_own_as_of(path: Path, _modified: int) -> bool:
+    return is_own_file(path)
+
+
+def own_corpus(source: str, padding: str | None) -> Corpus:
+    """Read a user's own questions, less those whose answer the `padding` or else another document gives."""
+    paths = source_files(source)
+    if others := [path for path in paths if not _is_own(path)]:
+        raise InputError(f"{others[0]} is not a file of question, answer and document: give only such files")
+    corpus = Corpus(OWN, ",".join(path.name for path in paths))
+    questions = [question for path in paths for question in read_own_questions(path)]
+    numbers = [corpus.paragraphs.setdefault(q.document, len(corpus.paragraphs)) for q in questions]
+    # A chat or records are shown without the escapes that their file has.
+    padding = padding and _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), padding)
+    texts = [" ".join(text.lower().split()) for text in ([padding] if padding else corpus.paragraphs)]
+    for question, number in zip(questions, numbers, strict=True):
+        answers = [" ".join(answer.lower().split()) for answer in question.answers]
+        elsewhere = (text for n, text in enumerate(texts) if padding or n != number)
+        if not answers:
+            corpus.not_in_document += 1
+        elif any(has_word(text, answer) for text in elsewhere for answer in answers):
+            corpus.in_padding += 1
+        else:
+            corpus.questions.append(Question(question.text, question.answers, [number], []))
+    if not corpus.questions:
+        raise InputError(
+            f"no question of {source} is left: {describe_left_out(corpus.not_in_document, corpus.in_padding)}"
+        )
+    return corpus
+
+
+def describe_left_out(not_in_document: int, in_padding: int) -> str:
+    reasons = {"the padding also gives": in_padding, "is not in its document, word for word": not_in_document}
+    return ", and ".join(f"{count} whose answer {reason}" for reason, count in reasons.items() if count)
 
 
 def load_corpus(wanted: str, source: str | None, *, long: bool) -> Corpus:
@@ -100,7 +154,8 @@ def _from_file(path: Path) -> Corpus:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}); mend it") from error
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not SQuAD or HotpotQA JSON near question {max(1, count)} ({error!r}): mend it"
+            f"{path} is not SQuAD or HotpotQA JSON near question {max(1, count)} ({error!r}): mend it, "
+            "or give a CSV or JSONL of question, answer and document"
         ) from error
     if not corpus.questions:
         raise InputError(f"{path} has no question whose answer is in its paragraph: give another file")

@@ -51,6 +51,11 @@ class Language:
         before = self.closers[0].removesuffix(self.stop)
         return Style(lead=self.stop, joint=self.stop, ending=self.stop, before=before, closers=self.closers)
 
+    @property
+    def understood(self) -> str:
+        """What an assistant says to a fact."""
+        return self.closers[-4]
+
     def closers_or(self, english: tuple[str, ...]) -> tuple[str, ...]:
         """Return short sentences for a task that has English ones of its own."""
         return english if self is ENGLISH else self.closers

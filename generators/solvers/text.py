@@ -3,7 +3,8 @@
 import re
 
 CODE = r"[A-Z]+-[A-Z]+-\d{4}"
-_ENDS = ".!?。！？।؟\n"
+# In a user's text, a sentence may also follow a comment sign, a label or a quote.
+_ENDS = '.!?。！？।؟\n#/:"'
 
 
 def sentences_with(context: str, word: str) -> list[str]:
@@ -21,7 +22,7 @@ def every_sentence_with(context: str, word: str) -> list[str]:
         start = max(near - 1, *(context.rfind(end, near, match.start()) for end in _ENDS)) + 1
         end = context.find(".", match.end())
         if end > 0:  # a sentence that was cut off says nothing certain
-            found.append(context[start:end].lstrip("\"'”’)）」』 \t"))
+            found.append(context[start:end].lstrip("\"'”’)）」』 \t-"))
     return found
 
 

@@ -1,8 +1,13 @@
 """Solvers for rows in any language or form. They go by keys, digits and letters, and know no wording."""
 
+import csv
+import json
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 from ...scorers.meta import Meta
 from .kv import values_at
@@ -10,6 +15,7 @@ from .needles import KEY, VALUE
 from .word_counts import most_often
 
 _ENDS = ".!?。！？।؟۔։።။។\n"
+_LONGEST_RECORD = 100_000  # characters
 _VALUE = re.compile(rf"(?<![0-9a-f-])(?:{VALUE})(?![0-9])")
 
 
@@ -19,10 +25,14 @@ def words_of(text: str, joiners: str = "-_") -> list[str]:
     return "".join(kept).split()
 
 
-def solve_needles(context: str, question: str, _meta: Meta) -> list[str]:
+def solve_needles(context: str, question: str, meta: Meta) -> list[str]:
     """Give the value that follows each key in its sentence or line, or else the one before it."""
+    keys = [word for word in words_of(question) if "-" in word or "_" in word]
+    if meta.key_field:
+        records = (record for key in keys for record in _records_with(context, key, meta.key_field))
+        return list(dict.fromkeys(str(record.get(meta.value_field)) for record in records))
     values = []
-    for key in (word for word in words_of(question) if "-" in word or "_" in word):
+    for key in keys:
         for match in re.finditer(rf"{re.escape(key)}(?![^\W_]|-)", context):
             before = context[max(0, match.start() - 200) : match.start()]
             after = context[match.end() : match.end() + 200]
@@ -32,6 +42,24 @@ def solve_needles(context: str, question: str, _meta: Meta) -> list[str]:
             later = _VALUE.findall(re.split(f"[{_ENDS}](?!code=)", after)[0])
             values += later[:1] or _VALUE.findall(re.split(f"[{_ENDS}]", before)[-1])[-1:]
     return list(dict.fromkeys(values))
+
+
+def _records_with(context: str, key: str, field: str) -> Iterator[Mapping[str, Any]]:
+    """Yield each JSON object or row of a table that has the key in this field."""
+    header = context[: context.find("\n")]
+    for match in re.finditer(re.escape(key), context):
+        if context[match.start() - 1] != '"':
+            line = context[context.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+            rows = csv.DictReader([header, line], delimiter=max(",;\t|", key=header.count))
+            yield from (row for row in rows if row.get(field) == key)
+            continue
+        start = match.start()
+        while (start := context.rfind("{", max(0, match.start() - _LONGEST_RECORD), start)) >= 0:
+            with suppress(ValueError):
+                record, end = json.JSONDecoder().raw_decode(context, start)
+                if end > match.end() and record.get(field) == key:
+                    yield record
+                    break
 
 
 def solve_worded(context: str, question: str, meta: Meta) -> list[str]:

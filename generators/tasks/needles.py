@@ -10,7 +10,10 @@ import numpy as np
 from .. import names
 from ..dice import Dice
 from ..errors import InputError
+from ..forms.form import Fact, Form, Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
+from ..languages.language import ENGLISH
+from ..packer import Planted
 from ..pool import Style
 from ..solvers.needles import solve
 from ..solvers.unworded import solve_needles
@@ -24,7 +27,17 @@ _WORDS = {
     "question_all": "What are all the vault {noun}s for {key}?",
     "prefix": "The vault {noun} for {key} is",
     "prefix_all": "The vault {noun}s for {key} are",
+    "chat_instruction": "I will mention some facts in this chat, and ask about them at the end.",
+    "code_question": "What is the value of {key} in the code above?",
+    "code_question_all": "What are the values of all the constants whose names begin with {key}?",
+    "log_needle": "job {key} finished with code {value}",
+    "log_question": "Which code does the log give for the job {key}?",
+    "log_question_all": "What are all the codes that the log gives for {key}?",
+    "records_question": "What is the {value_field} of the record whose {key_field} is {key}?",
+    "records_question_all": "What is the {value_field} of each record whose {key_field} is one of: {key}?",
 }
+_MOST_UNASKED = 11
+_TOKENS_AN_UNASKED = 400
 
 
 def _maker(spec: HaystackSpec, kind: str) -> Callable[[Dice], str]:
@@ -46,39 +59,80 @@ def _write(needle: str, key: str, value: str) -> str:
 
 def _build(in_prose: bool, draw: Draw) -> Puzzle:
     spec, knobs, needle = draw.spec, draw.knobs, _needle(draw.spec)
-    asked, count = knobs["queries"], max(knobs["keys"], knobs["queries"])
+    asked, unasked = knobs["queries"], _unasked(draw, needle)
+    count = max(knobs["keys"], asked + unasked)
     if "{key}" not in needle and (count > 1 or "" in draw.taken):
         raise InputError("several needles in one context need {key} in --needle and --question")
     if "{key}" not in needle:
         draw.taken.add("")  # marks that this context has its one needle
     keys = [draw.fresh(_maker(spec, knobs["key_kind"])) for _ in range(count)]
     values = [[_value(draw, count) for _ in range(knobs["values"])] for _ in keys]
-    sentences = [_write(needle, key, value) for key, own in zip(keys, values, strict=True) for value in own]
+    needles = [
+        _planted(draw, needle, key, value, number if len(own) > 1 else 0)
+        for key, own in zip(keys, values, strict=True)
+        for number, value in enumerate(own, 1)
+    ]
     flat, wanted = [value for own in values for value in own], asked * knobs["values"]
+    depths = [item.depth for item in draw.plant([""] * len(needles))]
+    planted = [replace(item, depth=depth) for item, depth in zip(needles, depths, strict=True)]
 
-    named = spec.language.listed(
-        [key if spec.question else spec.language.quoted(key) for key in keys[:asked]]
-    )
-    plural = "_all" if wanted > 1 else ""
-    question, prefix = (
-        spec.say(name + plural, noun=_noun(spec), key=named) for name in ("question", "prefix")
-    )
+    form = draw.haystack.formed.form if draw.haystack.formed else None
     meta: dict[str, object] = {"given": keys[:asked]}
     if count > wanted == 1 and in_prose:
         meta["chance"] = 1 / count
+    elif unasked:
+        meta["chance"] = asked / count
     if spec.question:
         # A fixed answer cannot be told from the rest of its needle, so no solver is promised for it.
         meta["needle"] = None if spec.answer else needle.strip()
+    elif form:
+        meta |= dict(zip(("key_field", "value_field"), form.fields, strict=False))
+        if form.kind == "code":
+            meta["given"] = [form.named(key, ENGLISH) for key in keys[:asked]]
+    question, prefix = _question(spec, form, keys[:asked], wanted > 1)
     return Puzzle(
-        question=spec.question.replace("{key}", named) if spec.question else question,
+        question=question,
         outputs=flat[:wanted],
         distractors=flat[wanted:],
-        evidence=draw.plant(sentences[:wanted]),
-        decoys=draw.scatter(sentences[wanted:]),
-        answer_prefix="" if spec.question else prefix,
-        instruction=spec.say("plain_instruction") if spec.needle else None,
+        evidence=planted[:wanted],
+        decoys=planted[wanted:],
+        answer_prefix=prefix,
+        instruction=_instruction(spec, form),
         meta=meta,
     )
+
+
+def _unasked(draw: Draw, needle: str) -> int:
+    """Count the further keys that the user's text needs, so that no fact stands out by its form."""
+    if not draw.haystack.formed or draw.taken or "{key}" not in needle or draw.spec.answer:
+        return 0
+    return min(_MOST_UNASKED, 2 + draw.room // (_TOKENS_AN_UNASKED * draw.knobs["values"]))
+
+
+def _planted(draw: Draw, needle: str, key: str, value: str, number: int) -> Planted:
+    text = _write(needle, key, value)
+    if draw.spec.question or not draw.haystack.formed:
+        return (Verbatim if draw.spec.needle else Planted)(text, 0)
+    return Fact(text, 0, key, value, number, draw.spec.say("log_needle", key=key, value=value))
+
+
+def _question(spec: HaystackSpec, form: Form | None, keys: list[str], several: bool) -> tuple[str, str]:
+    """Return the question, and the first words of its answer."""
+    language, plural = spec.language, "_all" if several else ""
+    if spec.question:
+        return spec.question.replace("{key}", language.listed(keys)), ""
+    if form and form.question:
+        fields = zip(("key_field", "value_field"), map('"{}"'.format, form.fields), strict=False)
+        named = language.listed([form.named(key, language) for key in keys])
+        return spec.say(form.question + plural, key=named, **dict(fields)), f"{language.marker}:"
+    slots = {"noun": _noun(spec), "key": language.listed([language.quoted(key) for key in keys])}
+    return spec.say(f"question{plural}", **slots), spec.say(f"prefix{plural}", **slots)
+
+
+def _instruction(spec: HaystackSpec, form: Form | None) -> str | None:
+    if form and form.kind == "chat":
+        return spec.say("chat_instruction")
+    return spec.say("plain_instruction") if spec.needle or form else None
 
 
 def _value(draw: Draw, keys: int) -> str:

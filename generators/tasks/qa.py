@@ -2,15 +2,29 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
+from ..bare import OWN_QUESTION, described
 from ..errors import InputError
-from ..haystacks.boundaries import sentences
+from ..forms.form import Verbatim
+from ..haystacks.boundaries import pieces, sentences
 from ..haystacks.haystack import Haystack, HaystackSpec
-from ..haystacks.questions import HOTPOT, SQUAD, Corpus, Question, load_corpus
+from ..haystacks.notes import wording
+from ..haystacks.own_text import read_source
+from ..haystacks.questions import (
+    HOTPOT,
+    OWN,
+    SQUAD,
+    Corpus,
+    Question,
+    has_own_questions,
+    load_corpus,
+    own_corpus,
+)
+from ..languages.language import ENGLISH
 from ..packer import Planted
 from ..pool import SHORT_SENTENCES, Filler, Ints, Pool, Style, counted, ranges
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
@@ -22,6 +36,9 @@ _log = logging.getLogger(__name__)
 _PARAGRAPHS = Style(lead="", trail="\n\n", before="End.\n\n")
 _RUNNING_TEXT = Style(lead="", closers=tuple(f" {text}" for text in SHORT_SENTENCES))
 _LEAST_A_DOCUMENT = 100
+_LONGEST_PART = 1600  # characters
+_MOST_PADDING = 64_000_000  # characters
+_OUR_PADDING = {"notes": wording, "noise": lambda: " ".join(ENGLISH.noise)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +52,7 @@ class _QuestionSet:
     pooled: Ints
     """The paragraphs in the pool."""
     starts: Ints
+    repeat: bool
 
     def question(self, index: int) -> Question:
         return self.corpus.questions[int(self.order[index % len(self.order)])]
@@ -42,7 +60,15 @@ class _QuestionSet:
     def fill(self, rng: np.random.Generator, without: list[int], room: int) -> Filler:
         order = rng.permutation(np.flatnonzero(~np.isin(self.pooled, without)))
         ids = ranges(self.starts[order], np.diff(self.starts)[order])
-        if (tokens := int(self.pool.tokens[ids].sum())) < room:
+        tokens = int(self.pool.tokens[ids].sum())
+        if self.corpus.format == OWN and tokens < room:
+            if self.repeat and tokens:
+                return Filler(self.pool, np.tile(ids, room // tokens + 2))
+            raise InputError(
+                f"the other documents of {self.corpus.source} have {tokens:,} tokens and this length needs "
+                f"{room:,}: give a --haystack to set them in, or a shorter length, or --repeat-haystack"
+            )
+        if tokens < room:
             raise InputError(
                 f"{self.corpus.source} is too short: it has {tokens:,} tokens of other paragraphs and this "
                 f"length needs {room:,}; choose a shorter length or a larger --qa-source"
@@ -53,13 +79,13 @@ class _QuestionSet:
 def _question_set(
     wanted: str, style: Style, cut: Callable[[str], Iterable[str]], spec: HaystackSpec
 ) -> Haystack:
-    corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024)
-    if corpus.format != wanted:
-        _warn_of_format(corpus.source, corpus.format, wanted)
+    corpus = _corpus(wanted, spec)
+    if corpus.format == OWN and cut is _whole:
+        cut = _in_parts
     paragraphs = list(corpus.paragraphs)
     shuffled, starts = spec.rng("paragraphs").permutation(len(paragraphs)), [0]
 
-    def pieces() -> Iterator[tuple[str, int]]:
+    def counted_pieces() -> Iterator[tuple[str, int]]:
         total = 0
         for number in shuffled:
             own = list(counted(cut(paragraphs[number]), spec.tokenizer, style.before))
@@ -69,16 +95,29 @@ def _question_set(
             if total >= spec.pool_tokens:
                 return
 
-    pool = Pool(pieces(), spec.tokenizer)
+    pool = Pool(counted_pieces(), spec.tokenizer)
     golds = sorted(
         {" ".join(paragraphs[n] for n in q.gold) for q in corpus.questions}, key=lambda t: (len(t), t)
     )
     longest = max(map(spec.tokenizer.count, golds[-20:]))
     order = np.random.default_rng(spec.seed).permutation(len(corpus.questions))
     pooled = shuffled[: len(starts) - 1]
-    return Haystack(
-        None, style, data=_QuestionSet(corpus, paragraphs, order, longest, pool, pooled, np.array(starts))
-    )
+    data = _QuestionSet(corpus, paragraphs, order, longest, pool, pooled, np.array(starts), spec.repeat)
+    return replace(spec.padding or Haystack(None, style), data=data)
+
+
+def _corpus(wanted: str, spec: HaystackSpec) -> Corpus:
+    if has_own_questions(spec.qa_source):
+        # The same text is searched at every length, so that every length has the same questions.
+        source = spec.padding_source
+        padding = source and (
+            _OUR_PADDING[source]() if source in _OUR_PADDING else read_source(source, _MOST_PADDING)
+        )
+        return own_corpus(str(spec.qa_source), padding)
+    corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024)
+    if corpus.format != wanted:
+        _warn_of_format(corpus.source, corpus.format, wanted)
+    return corpus
 
 
 @cache
@@ -87,19 +126,23 @@ def _warn_of_format(source: str, found: str, wanted: str) -> None:
 
 
 def _puzzle(
-    draw: Draw, evidence: list[Planted], decoys: list[Planted], least: int = 0, **meta: int
+    draw: Draw, evidence: list[Planted], decoys: list[Planted], least: int = 0, **meta: object
 ) -> Puzzle:
     questions: _QuestionSet = draw.haystack.data
     question = questions.question(draw.index)
     own = sum(draw.spec.tokenizer.count_short(item.text) for item in evidence)
+    if (corpus := questions.corpus).format == OWN:
+        meta[OWN_QUESTION] = asdict(described(corpus, draw.index, questions.paragraphs[question.gold[0]]))
     return Puzzle(
         question=question.text,
         outputs=question.answers,
         evidence=evidence,
         decoys=decoys,
         answer_prefix="Answer:",
-        meta={"source": questions.corpus.source, **meta},
-        fill=partial(questions.fill, draw.rng, question.gold + question.related),
+        meta={"source": corpus.source, **meta},
+        fill=None
+        if draw.haystack.fill
+        else partial(questions.fill, draw.rng, question.gold + question.related),
         least_fill=least + max(0, questions.longest_gold - own) + 64,  # any other question must fit too
     )
 
@@ -107,6 +150,8 @@ def _puzzle(
 def _build(draw: Draw) -> Puzzle:
     questions: _QuestionSet = draw.haystack.data
     question = questions.question(draw.index)
+    if draw.haystack.fill or draw.haystack.formed:  # the user's text
+        return _puzzle(draw, [Verbatim(f"\n{questions.paragraphs[question.gold[0]]}\n", draw.depth)], [])
     related = [questions.paragraphs[n] for n in question.related]
     while (
         related
@@ -139,6 +184,16 @@ def _whole(paragraph: str) -> list[str]:
     return [_PARAGRAPHS.set_off(paragraph)]
 
 
+def _in_parts(document: str) -> list[str]:
+    """Cut a long document between its sentences, since the packer could not close the gap that it leaves."""
+    parts = [""]
+    for piece in pieces(document):
+        if len(parts[-1]) + len(piece) > _LONGEST_PART and parts[-1].strip():
+            parts.append("")
+        parts[-1] += piece
+    return [_PARAGRAPHS.set_off(part.strip()) for part in parts if part.strip()]
+
+
 def _by_sentence(paragraph: str) -> list[str]:
     return [f" {piece.strip()}" for piece in sentences(paragraph) if piece.strip()]
 
@@ -153,6 +208,7 @@ _QA = partial(
     reply_tokens=96,
     suites=("ruler",),
     needs_questions=True,
+    pads_own_questions=True,
 )
 
 TASKS = [
@@ -177,5 +233,6 @@ TASKS = [
         reply_tokens=192,
         knobs={"documents": Dial(20, "documents in the context", low=2, high=500)},
         suites=(),
+        pads_own_questions=False,
     ),
 ]

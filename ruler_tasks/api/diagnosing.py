@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -15,6 +14,7 @@ import numpy as np
 from ..diagnosis.kv_cache import from_config
 from ..diagnosis.record import DIAGNOSIS, Attention, Diagnosis, Stretch, read_diagnosis
 from ..generators.checks import check_whole
+from ..generators.haystacks.boundaries import quick_sentences
 from ..generators.row import Row
 from ..generators.rows import make_row
 from ..generators.settings import Settings
@@ -35,7 +35,6 @@ _MAX_LENGTH = 1 << 20
 _QUERY_ROWS = 16
 _PROSE_TASK = "niah_single_2"
 _MODEL_FAULTS = (RuntimeError, IndexError, MemoryError)  # out of memory, or past a table of positions
-_SENTENCE = re.compile(r"[^\s.!?。][^.!?。\n]*[.!?。]?")
 
 
 def diagnose(
@@ -66,7 +65,9 @@ def diagnose(
         raise InputError(f"{path} is the diagnosis of {other}: use a new --out")
     sizes = _lengths(lengths, local.window)
     grid = tuple(sorted(set(OPTIONS["depths"].checked(depths))))
-    settings = Settings(tokenizer=local.source, seed=seed, depths=grid, haystack=haystack, reserve=0)
+    settings = Settings(
+        tokenizer=local.source, seed=seed, depths=grid, haystack=haystack, haystack_version=2, reserve=0
+    )
     # Rows that cannot be made are refused before the weights are loaded.
     _prose(local, settings, sizes[-1], 0)
     if "attention" in parts:
@@ -230,9 +231,10 @@ def tokens_of(local: LocalModel, row: Row) -> tuple[list[int], list[int], range]
 def _evidence(row: Row) -> tuple[int, int]:
     """The offsets in the input of the sentence that holds the answer."""
     if len(row.outputs) == len(row.depths) == 1:
-        found = [s for s in _SENTENCE.finditer(row.input, *row.context_span) if row.outputs[0] in s[0]]
+        found = [text.strip() for text in quick_sentences(row.context) if row.outputs[0] in text]
         if len(found) == 1:
-            return found[0].span()
+            start = row.input.index(found[0], row.context_span[0])
+            return start, start + len(found[0])
     raise InputError(
         f"{row.task} has no one sentence that holds its answer: choose a --task such as niah_single_2, "
         "niah_multikey_1 or decoys"

@@ -3,17 +3,19 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar, cast
 
-from ..data.generate import default_samples, generate
+from ..data.generate import default_samples, generate, tasks_for
 from ..formats.run_folder import DATA, StoredRun, check_folder, read_stored
 from ..formats.runs import PlannedCell
-from ..generators.registry import select_tasks, suite_settings
+from ..generators.haystacks.questions import has_own_questions
+from ..generators.registry import get_task, suite_settings
+from ..generators.row import Row
 from ..generators.rows import make_rows, questions_in_context
 from ..generators.settings import AUTO, Settings, auto_limit
 from ..generators.versions import settings_record
@@ -37,6 +39,7 @@ from ..probing.sharing import Bid
 from ..results.criteria import ScoreOptions, criteria_from
 from ..results.score import Score
 from ..results.scoring import score
+from ..runner.bare_questions import ask_bare
 from ..runner.budget import Allowance
 from ..runner.calibration import shortest_row
 from ..runner.estimates import CostEstimate, finished_rows, price_loads, shared_loads
@@ -55,6 +58,7 @@ log = logging.getLogger(__name__)
 _USUAL_REPLY = 50  # tokens, besides about a quarter of the room to think
 _SHARED_CONTEXTS = 4  # for each task and length, by default
 _TRIAL_INDEX = 2**24  # far from any row that is scored
+_BARE_QUESTIONS = 200
 _GENERATING = Lock()  # one dataset at a time already uses every core
 
 
@@ -223,7 +227,7 @@ class FullRun(Plan):
         self._samples_at: Mapping[int, int] = {}
         if isinstance(self.model, LocalModel) and self.model.device == "cpu":
             self.given, self._samples_at = small_test(self.model, self.given, self.stored.header)
-        self.tasks = select_tasks(self.given.get("tasks"), self.given.get("suite"))
+        self.tasks = tasks_for(*map(self.given.get, ("tasks", "suite", "qa_source")))
         self._samples = self.given.get("samples")
         self.rows = self._draft_rows(
             self.given, suite_settings(self.given.get("suite")).questions_per_context
@@ -343,7 +347,7 @@ class Probe(Plan):
             log.warning(
                 "warning: each round waits for a batch of its own, so a probe with --batch can take days"
             )
-        self.tasks = select_tasks(self.given.get("tasks"), self.given.get("suite"))
+        self.tasks = tasks_for(*map(self.given.get, ("tasks", "suite", "qa_source")))
         # A resume may require another length, so the probe records that apart from its ladder.
         ladder = {name: value for name, value in self.given.items() if name != "require"}
         self.rows = self._draft_rows(ladder, 1 if "depths" in ladder else AUTO)
@@ -361,6 +365,7 @@ class Probe(Plan):
         if self._sampler and bid.step:
             self._sampler.take(bid.step)
         else:
+            ask_bare(session, self._first_questions())
             self._sampler = Sampler(session, self._setup(self.rows), bar)
             self._sampler.resume()
         if self._sampler.passes and (price := self._list_price) is not None:
@@ -369,6 +374,13 @@ class Probe(Plan):
             self._passes_at = (
                 max(price, scored.price_at(require) or 0) if scored.grade(require) == "passes" else math.inf
             )
+
+    def _first_questions(self) -> Iterator[Row]:
+        """Yield rows of the user's own questions, if there are any. The bar is set once, from these."""
+        settings, length = self.rows.settings, self.rows.lengths[0]
+        for task in self.tasks if has_own_questions(settings.qa_source) else ():
+            if get_task(task).needs_questions:
+                yield from make_rows(task, length, range(_BARE_QUESTIONS), settings)
 
     def _setup(self, rows: RowPlan) -> ProbeSetup:
         return set_up(self.model, self.tasks, rows, self.criteria, self.given)

@@ -30,6 +30,7 @@ READERS = (
     "vocabulary",
     "search",
     "ignore-reverts",
+    "form",
 )
 MARGIN = 0.1
 

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,18 @@ from tqdm import tqdm
 from ..formats.dataset import Dataset, dataset_of
 from ..formats.dataset_folder import begun_manifest, earlier_work, writing
 from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, DataFile, Manifest, rows_of
+from ..generators.bare import own_question
 from ..generators.checks import check_language, check_whole
-from ..generators.haystacks.choose import is_own_text
+from ..generators.haystacks.choose import (
+    haystack_kind,
+    haystack_version,
+    is_conversation,
+    is_own_text,
+    uses_haystack,
+)
 from ..generators.haystacks.language import contrast
 from ..generators.haystacks.own_text import read_source
-from ..generators.haystacks.questions import source_files
+from ..generators.haystacks.questions import has_own_questions, source_files
 from ..generators.languages.packs import load_language, own_pack
 from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks, suite_settings
@@ -64,6 +72,11 @@ def default_samples(tasks: int) -> int:
     return max(20, -(-56 // tasks))
 
 
+def tasks_for(tasks: str | Iterable[str] | None, suite: str | None, qa_source: str | None) -> list[str]:
+    """Return the tasks that were chosen. Questions that are given with no task are asked as `qa_1`."""
+    return select_tasks("qa_1" if qa_source and tasks is None and suite is None else tasks, suite)
+
+
 def generate(
     out: StrPath,
     *,
@@ -86,7 +99,10 @@ def generate(
     given = checked(named | changes, *_KEYWORDS)
     settings = row_settings(settings or suite_settings(suite), only(given, "rows"))
     folder, shard = as_path(out), given.get("shard")
-    names, sizes = select_tasks(tasks, suite), choose_lengths(given.get("lengths"), given.get("claimed"))
+    names, sizes = (
+        tasks_for(tasks, suite, settings.qa_source),
+        choose_lengths(given.get("lengths"), given.get("claimed")),
+    )
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
     begun = begun_manifest(folder)
@@ -96,7 +112,9 @@ def generate(
     chosen = {"tasks": names, "lengths": sizes, "samples": samples}
     recipe = json.loads(json.dumps(chosen | settings_record(settings, names)))
     plan = Manifest(
-        format_version=WITH_CONVERSATIONS if any(get_task(name).conversation for name in names) else FORMAT,
+        format_version=WITH_CONVERSATIONS
+        if any(is_conversation(get_task(name), settings) for name in names)
+        else FORMAT,
         settings=recipe,
         sources=_sources(settings, sizes[-1]),
         shard=shard,
@@ -130,6 +148,7 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
     """Raise now whatever would stop the work half-way."""
     check_language([task_for(task, settings) for task in tasks], load_language(settings.language))
     longest = [RowMaker(task, lengths[-1], settings) for task in tasks]
+    _say_kind(settings)
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
     _say_what_is_unused([maker.task for maker in longest], settings)
@@ -140,7 +159,28 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
             next(maker.lines([0]))
         if own_pack(settings.language):
             _check_solvable(maker.task.name, lengths[0], settings)
+    if has_own_questions(settings.qa_source):
+        _say_left_out(next(maker for maker in longest if maker.task.needs_questions))
     _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
+
+
+def _say_kind(settings: Settings) -> None:
+    if haystack_version(settings) > 2 and not settings.haystack_kind:
+        name, detail = haystack_kind(settings)
+        kind = f"{name} ({detail})" if detail else name
+        _say_once(logging.INFO, f"{settings.haystack} is read as {kind}; --haystack-kind overrules that")
+
+
+def _say_left_out(maker: RowMaker) -> None:
+    about = own_question(next(maker.rows([0])).meta)
+    if about and about.left_out:
+        _say_once(logging.WARNING, f"warning: {about.left_out}")
+
+
+@lru_cache(maxsize=2)
+def _say_once(level: int, message: str) -> None:
+    """`eval` checks its cells before and after it sizes them."""
+    _log.log(level, "%s", message)
 
 
 def _check_solvable(task: str, length: int, settings: Settings) -> None:
@@ -189,10 +229,10 @@ def _say_what_is_unused(tasks: list[Task], settings: Settings) -> None:
         if others and warn:
             _log.warning("warning: %s does not apply to %s", flag, ", ".join(others))
 
-    check("--haystack", settings.haystack, lambda task: task.takes_haystack)
+    check("--haystack", settings.haystack, lambda task: uses_haystack(task, settings))
     check("--needle or --question", settings.question, lambda task: task.takes_needle)
     check("--qa-source", settings.qa_source, lambda task: task.needs_questions, warn=False)
-    check("--template", settings.template, lambda task: not task.conversation)
+    check("--template", settings.template, lambda task: not is_conversation(task, settings))
     # A task with no prose in it is all look-alikes already.
     check("--lookalikes", settings.lookalikes, lambda task: task.takes_lookalikes or not task.takes_haystack)
     if settings.question and not settings.needle:
@@ -212,6 +252,8 @@ def _sources(settings: Settings, longest: int) -> dict[str, str]:
         sources["language"] = hashlib.sha256(read_text(pack).encode()).hexdigest()
     if settings.qa_source:
         sources["qa_source"] = ",".join(map(file_sha256, source_files(settings.qa_source)))
+    if has_own_questions(settings.qa_source):
+        sources["own_questions"] = sources["qa_source"]
     return sources
 
 

@@ -198,7 +198,9 @@ def check_row(row: Row, tokenizer: Tokenizer) -> tuple[list[str], bool]:
     wanted = Sizing(meta.ratio, meta.offset).our_tokens(row.length - row.reserve)
     problems = []
     count = text_tokens(row.messages, tokenizer) if row.messages else tokenizer.count(row.input)
-    if get_task(row.task).conversation and transcript(row.messages or []) != row.input:
+    if (row.messages or get_task(row.task).conversation or meta.form == "chat") and transcript(
+        row.messages or []
+    ) != row.input:
         problems.append("messages and input are not the same conversation")
     if not count == row.input_tokens == wanted:
         problems.append(

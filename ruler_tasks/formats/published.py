@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..generators.conversation import check_turns, transcript
+from ..generators.csv_files import read_csv
 from ..scorers.graded import NO_NODES
 from ..util.errors import InputError
 from ..util.files import parse_record
 from .binning import Example, binned
-from .csv_files import read_csv
 from .layout import HubSource, Layout, Part
 from .parquet_files import open_parquet, parquet_records
 from .score_tables import length_in

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
 
+from ..generators.csv_files import read_csv
 from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.files import open_text, read_json, read_jsonl
-from .csv_files import read_csv
 from .runs import Status
 
 TABLES = (".csv", ".tsv", ".txt")

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..generators.csv_files import read_csv
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
-from .csv_files import read_csv
 from .ruler import HARNESS, SOURCE, length_named, model_of, refuse_twins
 from .ruler_files import files_under, harness_task
 from .runs import REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status

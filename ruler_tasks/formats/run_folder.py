@@ -13,7 +13,7 @@ from ..util.errors import InputError
 from ..util.files import locked
 from .dataset_folder import begun_manifest
 from .manifest import NAME as MANIFEST
-from .runs import HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
+from .runs import BARE_REPLIES, HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
 
 CALIBRATION = "calibration"
 BATCHES = "batches.json"
@@ -100,7 +100,7 @@ def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:
         names = (home.with_name(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
         target = next(path for path in names if not path.exists())
         target.mkdir()
-        ours = (PREDICTIONS, CONTROLS, HOLDS, CALIBRATION, DATA, REPORT, HEADER)
+        ours = (PREDICTIONS, BARE_REPLIES, CONTROLS, HOLDS, CALIBRATION, DATA, REPORT, HEADER)
         for name in (name for name in ours if name not in keep and (home / name).exists()):
             (home / name).rename(target / name)
     return target

@@ -17,6 +17,7 @@ from ..util.version import VERSION
 FORMAT = 1
 HEADER = "run.json"
 PREDICTIONS = "predictions.jsonl"
+BARE_REPLIES = "bare.jsonl"
 REPORTED = "reported means"
 
 Status = Literal["ok", "input_truncated", "output_truncated", "empty", "too_long", "filtered", "error"]
@@ -239,6 +240,12 @@ def read_attempts(folder: Path) -> list[Prediction]:
     if not path.exists():
         return []
     return list(read_records(Prediction, path, skip_torn_end=True))
+
+
+def read_bare_replies(folder: Path) -> list[Prediction]:
+    """Return the replies to a user's own questions on their bare documents, and with no document."""
+    path = folder / BARE_REPLIES
+    return list(read_records(Prediction, path, skip_torn_end=True)) if path.is_file() else []
 
 
 def open_run(run: StrPath) -> Run:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from ..generators.csv_files import read_csv
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import parse_length
-from .csv_files import read_csv
 
 _MOST_BYTES = 20_000_000
 _NAMES = {

@@ -147,7 +147,9 @@ def _check_dataset(source: Path, manifest: Manifest) -> None:
 
 
 def _refuse_own_text(manifest: Manifest, *, uploading: bool) -> None:
-    own = {"haystack": "haystack"} | ({"qa_source": "questions"} if uploading else {})
+    # A file in SQuAD's or HotpotQA's format is most often a copy of that set, so a folder may hold it.
+    private = uploading or "own_questions" in manifest.sources
+    own = {"haystack": "haystack"} | ({"qa_source": "questions"} if private else {})
     for name in [name for name in own if name in manifest.sources]:
         raise InputError(
             f"these rows hold your own {own[name]} ({manifest.settings.get(name)}): if you may share that "

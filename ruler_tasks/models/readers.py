@@ -12,6 +12,7 @@ from ..generators.settings import Settings
 from ..generators.solving import solve_row
 from ..generators.tokenizer import load_tokenizer
 from ..scorers.registry import get_scorer
+from ..scorers.scorer import AnswerKey
 from ..util.errors import InputError, unknown_name
 from ..util.lengths import parse_length
 from .filters import RANKINGS, passages_of, words_of
@@ -128,6 +129,13 @@ def _odd_one_out(row: Row) -> str:
     return sentences[max(range(len(sentences)), key=oddness)]
 
 
+def _by_form(row: Row) -> str:
+    """Give the first value that has the answer's shape. It never looks at the question."""
+    shape = AnswerKey(row.outputs, meta=row.meta).shape
+    first = shape and shape.search(row.context)
+    return f"Answer: {first[0]}" if first else _NOT_FOUND
+
+
 def _no_context(row: Row) -> str:
     """The best guess from the question alone: one of its choices, a small count, or that it is not there."""
     if choice := re.search(r" or ([\w-]+)\?$", row.question):
@@ -140,6 +148,7 @@ _READERS: dict[str, Reader] = {
     "grep": _grep,
     "bm25": _bm25,
     "odd-one-out": _odd_one_out,
+    "form": _by_form,
     "echo": lambda row: row.input,
     "no-context": _no_context,
     "ignore-reverts": _ignore_reverts,

@@ -147,8 +147,12 @@ _OTHERS = {
             text, "PATH|hf:ID",
             "the filler text: your own file, folder or Hub dataset, or our notes or noise"),
         "haystack_version": Option(
-            whole(1, 2), "N",
-            "2 (default) keeps your code lines and JSON records whole; 1 treats all as prose"),
+            whole(1, 3), "N",
+            "3 (default) gives facts the form of your text; 2 only keeps its lines and records whole; 1 "
+            "treats all as prose"),
+        "haystack_kind": Option(
+            values.haystack_kind, "KIND",
+            "what your text is: prose, code, log, records or chat (default: told from the text)"),
         "repeat_haystack": Option(switch, None, "repeat your text if it is too short for a length"),
         "needle": Option(text, "TEXT", "your own sentence to hide, with {value} and optionally {key}"),
         "question": Option(text, "TEXT", "the question that goes with --needle"),
@@ -156,7 +160,9 @@ _OTHERS = {
         "template": Option(
             values.text_or_file, "TEXT|FILE", "your own prompt, with {context} and {question}"),
         "qa_source": Option(
-            text, "PATH", "questions for the qa tasks, in SQuAD's or HotpotQA's JSON format (or both: A,B)"),
+            text, "PATH",
+            "questions for the qa tasks: a CSV or JSONL of question, answer and document, or SQuAD's or "
+            "HotpotQA's JSON (or both: A,B)"),
         "questions_per_context": Option(
             values.questions, "N|auto",
             "ask N questions about each context, which prompt caching makes cheaper. auto: as many as leave "

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..generators.languages.packs import language_code
-from ..generators.settings import AUTO, MAX_QUESTIONS_PER_CONTEXT, auto_limit
+from ..generators.settings import AUTO, KINDS, MAX_QUESTIONS_PER_CONTEXT, auto_limit
 from ..util.errors import unknown_name
 from ..util.files import read_text
 from ..util.lengths import DURATION, parse_length, parse_lengths, seconds_in
@@ -59,6 +59,11 @@ def language(value: Any) -> str | None:
     """Return a built-in language's code or a path. English is no setting at all, so that it is not stored."""
     name = language_code(text(value)) or text(value)
     return None if name == "en" else name
+
+
+def haystack_kind(value: Any) -> str | None:
+    name = text(value).strip().lower()
+    return None if name == AUTO else choice(*KINDS)(name[:-1] if name in ("logs", "chats") else name)
 
 
 def duration(value: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from ..formats.runs import PlannedCell, Prediction
+from ..results.bare_scores import bare_scores
 from ..results.cells import has_answer, known_mean, usually_thinks
 from ..results.replies import ScoredReply, score_predictions
 from ..results.rounds import probe_record
@@ -43,7 +44,10 @@ class Sampler:
         self._announced: dict[int, bool] = {}
         self._shown, self._width = "", math.inf
         self._at_baseline = self._record.criteria.is_relative
-        self._planner = self._plan(self._record.criteria.bar.score)
+        criteria = self._record.criteria
+        bare = bare_scores(session.run, criteria)
+        self._first_bar = (bare.lowered(criteria, self._record.tasks) if bare else criteria).bar
+        self._planner = self._plan(self._first_bar.score)
 
     def resume(self) -> None:
         """Send what an earlier attempt began, and learn what it found."""
@@ -107,7 +111,7 @@ class Sampler:
         setup, record = self._setup, self._record
         ladder = Ladder(record.design(bar))
         goal = Goal(budget=setup.budget, precision=record.precision, require=record.tested_for)
-        planner = Planner(ladder, self._costs, setup.scores, goal, setup.most_rounds, record.criteria.bar)
+        planner = Planner(ladder, self._costs, setup.scores, goal, setup.most_rounds, self._first_bar)
         for length in sorted(self._replies):
             self._feed(planner, length)
         return planner

@@ -17,6 +17,7 @@ from ..formats.score_tables import read_published
 from ..options.keywords import checked
 from ..results.comparable import bar_line
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
+from ..results.languages import language_name, text_per_token
 from ..results.score import TIDY_COLUMNS, Score, answer_json, frame_of, outcome_json
 from ..results.scoring import score
 from ..results.table import as_html
@@ -28,7 +29,7 @@ from ..util.text import aligned, printable
 from .decision import Decision, decide
 from .entry import Entry, grouped_cautions, published_entry, run_entry
 from .gate import Gate, hold_to_baseline
-from .pairs import OTHER_ROWS, Pair, pair_up, text_line
+from .pairs import OTHER_ROWS, Pair, language_line, pair_up, text_line
 from .rows import DETAILS, PAPER, TaskTable, cell_records, csv_rows, length_rows, model_records, task_table
 from .tables import as_csv, as_latex, as_markdown
 
@@ -68,10 +69,13 @@ class Leaderboard:
     def lines(self, *, details: bool = False) -> list[str]:
         """Return what goes under the table: the bars and the cautions, and with `details` all else."""
         text = [text_line(self.runs)] if self.runs[1:] else []
+        if languages := language_line(self.runs):
+            text = [line for line in text if line == OTHER_ROWS]
         paired = not self.gate and (details or (len(self.pairs) == 1 and not self.at))
         return [
             *self._bars(),
             *self._cautions(),
+            *([languages] if languages else []),
             *(line for line in text if details or line == OTHER_ROWS),
             *(line for pair in self.pairs if paired for line in pair.lines()),
             *(self._key() if details else ()),
@@ -100,6 +104,7 @@ class Leaderboard:
                 "scores": {str(length): value for length, value in entry.scores.items()},
                 "tasks": entry.task_scores(self.at),
                 "bar": entry.run and bar_line(entry.run),
+                **self._language_json(entry),
                 "stated_effective": entry.stated,
                 "contradicts": entry.contradicts,
                 "cautions": [caution.text for caution in entry.cautions],
@@ -181,6 +186,12 @@ class Leaderboard:
             raise InputError("--by-task needs runs: a table of published scores has no tasks")
         title, rows = self.task_table()
         return rows, [title, *notes]
+
+    def _language_json(self, entry: Entry) -> dict[str, Any]:
+        if not (entry.run and any(run.run.header.dataset.get("language") for run in self.runs)):
+            return {}
+        size = text_per_token(entry.run.run)
+        return {"language": language_name(entry.run.run), "characters_per_token": size and size.characters}
 
     def _bars(self) -> Iterator[str]:
         names: dict[str, list[str]] = {}
@@ -291,10 +302,12 @@ def is_table(path: Path) -> bool:
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:
     labels, seen = Counter(entry.label for entry in entries), Counter[str]()
+    languages = {language_name(entry.run.run) for entry in entries if entry.run}
     for entry in entries:
         label = entry.label
         if entry.run and labels[label] > 1:
-            label += f" ({entry.run.run.path.resolve().name})"
+            run = entry.run.run
+            label += f" ({language_name(run) if len(languages) > 1 else run.path.resolve().name})"
             seen[label] += 1
             label += f" #{seen[label]}" if seen[label] > 1 else ""
         yield replace(entry, label=label)

@@ -92,6 +92,8 @@ def _choice(board: Leaderboard, at: int) -> dict[str, Any]:
 
 def _meaning(score: Score) -> str:
     bar = score.criteria.describe() + ("" if score.criteria.is_relative else " or more")
+    if score.bare and not score.criteria.is_relative:
+        bar += " of its score on the bare documents,"
     return (
         f"Safe means that, with 95% confidence, it scores {bar} on a reading test with "
         f"{plural(len(score.tasks), 'kind')} of question. {_BESIDE_OTHERS[comparability(score)]}"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..options.keywords import changes
 from ..results.cells import Replies
+from ..results.languages import language_name, text_per_token
 from ..results.score import Score
 from ..scorers.intervals import paired_difference
 from ..util.lengths import format_length
@@ -103,7 +104,7 @@ def text_line(runs: Sequence[Score]) -> str:
     # A run that got no reply was never sized.
     first, *others = [run for run in runs if any(cell.n for cell in run.cells)] or runs
     names = {name for other in others for name in differences(first, other) if name.startswith("data ")}
-    names -= {"data samples"}
+    names -= {"data samples", "data language"}
     shared = {str(run.run.header.dataset.get("questions_per_context", 1)).partition(":")[0] for run in runs}
     if "data questions_per_context" in names and shared <= {"1", "auto"}:
         names -= {"data questions_per_context"}
@@ -118,6 +119,19 @@ def text_line(runs: Sequence[Score]) -> str:
     if first.run.header.dataset.get("sizing"):
         return "Every model gets the same text, which is the same number of its own tokens too."
     return same_text_in(tokenizer)
+
+
+def language_line(runs: Sequence[Score]) -> str | None:
+    """Say how much text a token holds in each language, if the runs are in several."""
+    if len({language_name(run.run) for run in runs}) < 2:
+        return None
+    held = []
+    for run in runs:
+        if size := text_per_token(run.run):
+            share = f" ({size.of_english:.0%} of what it holds in English)" if size.of_english != 1 else ""
+            held.append(f"{size.characters:.1f} characters of {language_name(run.run)}{share}")
+    each = f" A token holds {'; '.join(dict.fromkeys(held))}." if held else ""
+    return f"The runs are in different languages, at the same lengths in tokens.{each}"
 
 
 def same_text_in(tokenizer: str) -> str:

@@ -6,11 +6,14 @@ from typing import Literal
 from ..formats.manifest import without_local_paths
 from ..formats.ruler import HARNESS, are_rulers_own
 from ..generators.haystacks.questions import stand_in
+from ..generators.languages.packs import language_code
 from ..generators.registry import built_in_tasks
 from ..scorers.meta import parse_meta
 from ..scorers.rules import RULER_THRESHOLD
-from ..util.text import plural, printable
+from ..util.text import percent, plural, printable
+from .bare_scores import LEAST_BARE, BareScores
 from .criteria import RULER_TASKS
+from .languages import language_name
 from .measurement import Measurement
 
 Comparability = Literal["same", "rough", "easier", "other"]
@@ -27,16 +30,38 @@ _LENGTHS = {4096 << n for n in range(6)}
 def bar_line(score: Measurement) -> str:
     """Return the bar, what it was held on, and how far it can be compared."""
     names, dataset = list(score.tasks), score.run.header.dataset
-    kind = "needle task" if all(name.startswith("niah_") for name in names) else "task"
-    tasks = plural(len(names), kind) if names[1:] else f"the task {printable(names[0])}"
+    noun = "needle task" if all(name.startswith("niah_") for name in names) else "task"
+    tasks = plural(len(names), noun) if names[1:] else f"the task {printable(names[0])}"
     if revision := dataset.get("revision"):
         tasks += printable(f" of {dataset.get('source')} ({revision})")
+    if dataset.get("language"):
+        tasks += f" in {language_name(score.run)}"
     if text := own_text(score):
-        tasks += f" in {text}"
+        tasks += f" in {text}" + (
+            f" (read as {printable(str(kind))})" if (kind := dataset.get("haystack_kind")) else ""
+        )
+    if score.bare:
+        return _relative_bar(score, score.bare, tasks)
     bar = f"Bar: {score.criteria.describe(score.threshold)} on {tasks}"
     if are_rulers_own(dataset):
         return f"{bar}. {_comparison_note(score)}"
     return f"{bar}, {_BESIDE_RULER[comparability(score)]}."
+
+
+def _relative_bar(score: Measurement, bare: BareScores, tasks: str) -> str:
+    source = printable(str(without_local_paths(score.run.header.dataset).get("qa_source")))
+    bar = score.criteria.describe(score.threshold)
+    if score.criteria.is_relative or len(bare.tasks) < len(score.tasks) or bare.score < LEAST_BARE:
+        bar = bar if score.criteria.is_relative else percent(score.threshold or 0)
+        how = f"{bar} on {tasks}. On the bare documents of {source} it scores {percent(bare.score)}"
+    else:
+        how = (
+            f"{percent(score.threshold or 0)} on {tasks}, which is {bar} of its {percent(bare.score)} on the "
+            f"bare documents of {source}"
+        )
+    return (
+        f"Bar: {how}. With no document it gets {bare.right_without} of {bare.asked_without} questions right."
+    )
 
 
 def own_text(score: Measurement) -> str | None:
@@ -49,6 +74,8 @@ def comparability(score: Measurement) -> Comparability:
     criteria, stand_ins = score.criteria, _stand_ins(score)
     if are_rulers_own(score.run.header.dataset) and not any(differences(score)):
         return "same"
+    if score.bare or score.run.header.dataset.get("language"):
+        return "other"
     if not score.tasks.keys() <= RULER_TASKS or criteria.is_relative or criteria.threshold > RULER_THRESHOLD:
         return "other"
     if score.tasks.keys() == RULER_TASKS and not stand_ins:
@@ -63,7 +90,7 @@ def _stand_ins(score: Measurement) -> dict[str, str]:
     found = {task.name: stand_in(task.question_format, rows[task.name].depths) for task in known}
     return (
         {}
-        if are_rulers_own(score.run.header.dataset)
+        if are_rulers_own(score.run.header.dataset) or score.bare
         else {name: words for name, words in found.items() if words}
     )
 
@@ -77,6 +104,10 @@ def source_notes(score: Measurement) -> Iterator[str]:
         )
         return
     if are_rulers_own(dataset):
+        return
+    if language_code(str(dataset.get("language"))):
+        yield f"The {language_name(score.run)} wording is model-written, and not reviewed by native speakers."
+    if score.bare:
         return
     stand_ins = _stand_ins(score)
     yield from (f"{name} is {words}." for name, words in stand_ins.items())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..formats.ruler import SOURCE, are_rulers_own
+from ..generators.bare import OwnQuestion, own_question
 from ..generators.registry import built_in_tasks
 from ..scorers.betting import TOLERANCE
 from ..util.lengths import format_length
@@ -43,7 +44,7 @@ class Finding(NamedTuple):
 
 
 def findings_of(score: Measurement) -> list[Finding]:
-    looks = (_of_the_server, _of_the_rows, _of_the_import, _of_the_replies, _of_the_curve)
+    looks = (_of_the_server, _of_the_rows, _of_own_questions, _of_the_import, _of_the_replies, _of_the_curve)
     return [
         *(finding for look in looks for finding in look(score)),
         *(Finding(text, title=title) for title, text in patterns(score)),
@@ -113,7 +114,11 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
         yield Finding(
             f"This is shard {shard[0]} of {shard[1]} only: merge them for the whole run.", "one shard"
         )
-    others = ", ".join(task.name for task in built_in_tasks(score.tasks) if not task.takes_haystack)
+    others = ", ".join(
+        task.name
+        for task in built_in_tasks(score.tasks)
+        if not task.takes_haystack and not (task.pads_own_questions and _own_question(score))
+    )
     if others and (text_name := own_text(score)):
         yield Finding(
             f"Not measured on {text_name}, as --haystack does not apply: {others}.", "partly other text"
@@ -141,6 +146,41 @@ def _has_one_key(score: Measurement) -> bool:
         if task.name not in (dataset.get("knobs") or ()) and len(keys) >= 8 and len(set(keys)) == 1:
             return True
     return False
+
+
+def _own_question(score: Measurement) -> OwnQuestion | None:
+    firsts = (cell.scored[0].prediction.meta for cell in score.replies.values() if cell.scored)
+    return next(filter(None, map(own_question, firsts)), None)
+
+
+def _of_own_questions(score: Measurement) -> Iterator[Finding]:
+    if not (about := _own_question(score)):
+        return
+    if about.left_out:
+        yield Finding(f"{about.left_out}.", "questions left out")
+    if not (bare := score.bare):
+        yield Finding(
+            "The questions were not asked on their bare documents, so the bar is not relative to that score. "
+            "`run`, `eval` and `probe` ask them.",
+            "no bare score",
+        )
+    elif bare.score < 0.5:
+        yield Finding(
+            f"It scores only {percent(bare.score)} on the bare documents, so these questions say little "
+            "about length. Check that each answer is a short span, as the model would quote it.",
+            "low bare score",
+        )
+    elif bare.right_without > bare.score * bare.asked_without / 2:
+        yield Finding(
+            "It answers most of the questions with no document, so it can pass a length without reading. "
+            "Ask what only your documents say.",
+            "known answers",
+        )
+    if (rows := max(cell.n for cell in score.cells)) > about.questions:
+        yield Finding(
+            f"With {plural(about.questions, 'question')} for {rows:,} rows, each comes again at other "
+            "depths. The ranges hold for these questions, and not for others like them."
+        )
 
 
 def _of_the_import(score: Measurement) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from ..scorers.rules import Effective
 from ..scorers.verdict import Grade, Verdict, verdict_of
 from ..util.lengths import parse_length
 from ..util.text import printable
+from .bare_scores import BareScores
 from .cells import CellScore, Replies
 from .criteria import Criteria, Headline
 from .cuts import Cut
@@ -56,6 +57,8 @@ class Measurement:
     claimed: int | None
     threshold: float | None
     """The bar. Under the margin rule it is the shortest length's score less the margin."""
+    bare: BareScores | None = field(default=None, repr=False)
+    """For a user's own questions: the scores without the long context, by which the bar was lowered."""
     effective: Effective
     """By RULER's rule: the longest length at which it and every shorter one pass."""
     sent: Mapping[int, int] = field(repr=False)

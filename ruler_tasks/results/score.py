@@ -71,6 +71,7 @@ class Score(Measurement):
             "cut": self.cut and {"certainty": self.cut.certainty, "length": self.cut.length},
             "cut_at": self.cut_at,
             "provenance": provenance(self.run),
+            **({"bare": asdict(self.bare)} if self.bare else {}),
             **({"error_rate": probe.error_rate} if probe else {}),
             **({"imported": imported.to_json()} if (imported := self.run.header.imported) else {}),
             "tasks": {name: asdict(task) for name, task in self.tasks.items()},

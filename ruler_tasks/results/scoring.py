@@ -13,6 +13,7 @@ from ..formats.runs import Run
 from ..scorers.rules import Effective
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
+from .bare_scores import bare_scores
 from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
@@ -55,7 +56,9 @@ def score(
     criteria = criteria_from(options, usual)
     replies = gather(opened, criteria)
     names = list(dict.fromkeys(task for task, _ in replies))
-    judge = Judge(opened, replies, criteria, probe)
+    bare = bare_scores(opened, criteria)
+    held_to = bare.lowered(criteria, names) if bare and names else criteria
+    judge = Judge(opened, replies, held_to, probe)
     own_cells = {name: [cell for cell in replies.values() if cell.task == name] for name in names}
     garbled, sent = garbled_lengths(opened, replies.values()), sizes_sent(opened, replies.values())
     sent_of = {name: sizes_sent(opened, own_cells[name]) for name in names}
@@ -75,14 +78,15 @@ def score(
         model=header.model,
         claimed=window or header.claimed or (None if header.reference else listed_window(header.model)),
         threshold=bar,
+        bare=bare,
         effective=effective,
         sent=sent,
         garbled=garbled,
-        curve=fit_curve(as_sent(sampled, sent), criteria, OTHER_BARS),
+        curve=fit_curve(as_sent(sampled, sent), held_to, OTHER_BARS),
         tasks={
             name: TaskScore(
                 effective=effective_as_sent(judge.ruled(own), sent_of[name]),
-                estimate=fit_curve(as_sent(own, sent_of[name]), criteria).estimate,
+                estimate=fit_curve(as_sent(own, sent_of[name]), held_to).estimate,
                 metric=metrics[name],
             )
             for name, own in by_task.items()

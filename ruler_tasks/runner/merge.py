@@ -8,12 +8,14 @@ from pathlib import Path
 from ..formats.journal import write_lines
 from ..formats.run_folder import BATCHES, HOLDS, first_difference, lock_run, same_server
 from ..formats.runs import (
+    BARE_REPLIES,
     HEADER,
     PREDICTIONS,
     Run,
     RunHeader,
     open_run,
     read_attempts,
+    read_bare_replies,
     read_header,
     write_header,
 )
@@ -36,6 +38,8 @@ def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:
         for header in headers:
             rows.update({(cell.task, cell.length): cell.rows for cell in header.cells})
         write_lines(target / PREDICTIONS, (asdict(p) for folder in folders for p in read_attempts(folder)))
+        if bare := [asdict(reply) for folder in folders for reply in read_bare_replies(folder)]:
+            write_lines(target / BARE_REPLIES, bare)
         if holds := [hold.to_json() for folder in folders for hold in read_holds(folder)]:
             write_lines(target / HOLDS, holds)
         cells = [replace(cell, rows=rows[cell.task, cell.length]) for cell in headers[0].cells]

@@ -23,6 +23,7 @@ from ..util.files import StrPath
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar, progress_bar
 from ..util.text import format_dollars, plural
+from .bare_questions import ask_bare
 from .resuming import check_resume
 from .session import Session, open_session
 from .summary import log_summary
@@ -137,6 +138,10 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
         return next((row for cell in own for row in cell.read() if row.id == prediction.id), None)
 
     session.controls.find_row = find_row
+    shortest = min((cell.length for cell in dataset.cells), default=0)
+    ask_bare(
+        session, (row for cell in dataset.cells if cell.length == shortest for row in _read(cell, shard))
+    )
     session.stream(lambda: rows_in_order(cells, session.model), done)
     session.confirm_falls()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..formats.run_folder import CALIBRATION, CONTROLS, DATA, StoredRun, lock_run, read_stored, set_aside
 from ..formats.runs import (
+    BARE_REPLIES,
     FAILED,
     PREDICTIONS,
     PlannedCell,
@@ -114,6 +115,10 @@ class Session:
             complete &= self._send(lambda: (row for row in rows() if row.id in revoked), lambda row: None)
         self.update(stopped=None if complete else "budget")
 
+    def send_aside(self, rows: list[Row], recorder: Recorder) -> None:
+        """Send rows that are no part of the run's cells, but are paid for under its cap."""
+        Dispatcher(self.intake.aside(recorder), self._pacer).send(rows, lambda row: None)
+
     def confirm_falls(self) -> None:
         """Check the wrong replies that no control has followed. It raises if the server has changed."""
         if self.controls.saw_a_fall:
@@ -157,7 +162,7 @@ class Session:
 
     def _ask_again(self, rows: list[Row]) -> list[Prediction]:
         with closing(Recorder(self.folder / CONTROLS)) as recorder:
-            Dispatcher(self.intake.aside(recorder), self._pacer).send(rows, lambda row: None)
+            self.send_aside(rows, recorder)
         return list(recorder.predictions.values())
 
 
@@ -197,6 +202,7 @@ def open_session(
             reprice(folder, stored.attempts, model)
         else:  # only failures, perhaps of other rows
             (folder / PREDICTIONS).unlink(missing_ok=True)
+            (folder / BARE_REPLIES).unlink(missing_ok=True)
         write_header(folder, header)
         # Calibration must end as it first did, or the rows would change size.
         other, retry_refused = part_of or folder / CALIBRATION, part_of is None

@@ -171,3 +171,16 @@ def test_keys_match_a_haystack_in_the_same_language(tmp_path, caplog):
     data = ruler_tasks.generate(tmp_path / "d", **chosen, language="ja")
     assert ruler_tasks.verify(data).solved == 8 and "stand out" not in caplog.text
     assert not any(re.search("[A-Za-z]", row.input) for row in data)
+
+
+def test_runs_that_differ_only_in_language_compare_side_by_side(tmp_path):
+    chosen = {"tasks": "niah_single_2", "lengths": "1k", "samples": 4}
+    runs = [
+        ruler_tasks.evaluate("baseline/solver", tmp_path / code, language=code, **chosen).score
+        for code in ("en", "ja")
+    ]
+    assert "in Japanese, which is not comparable" in str(runs[1])
+    board = ruler_tasks.compare(runs)
+    assert "(English)" in str(board) and "(Japanese)" in str(board) and "different rows" not in str(board)
+    assert re.search(r"holds 4\.\d characters of English; 0\.\d characters of Japanese \(\d+% of", str(board))
+    assert [entry["language"] for entry in board.to_json()] == ["English", "Japanese"]

@@ -179,7 +179,7 @@ CODE = "".join(
 )
 def test_a_needle_is_never_inside_a_line_of_code_or_a_record(text, before, tmp_path):
     (tmp_path / "own.txt").write_text(text)
-    data = make(tmp_path, tmp_path / "own.txt", samples=20, tasks="niah_single_2", lookalikes=1e-9)
+    data = make(tmp_path, tmp_path / "own.txt", samples=20, tasks="niah_single_2", haystack_kind="prose")
     for row in data:
         head = row.context[: row.context.index("The vault number")]
         assert not head or re.search(rf"({before}|\n[A-Z][a-z ,]+\.)\n$", head)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from ..util.errors import InputError
-from ..util.files import open_text
+from .errors import InputError
+from .textfiles import open_text
 
 _HEADER_WITHIN = 100  # lines
 _LONGEST_CELL = 2**31 - 1  # a column may hold a whole prompt

@@ -1,0 +1,211 @@
+"""Source code. A fact is the definition of a constant, in its file's language and between two statements."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import PurePath
+from typing import NamedTuple
+
+from ..languages.language import Language
+from .form import Document, Fact, Form, Piece
+
+
+class Syntax(NamedTuple):
+    name: str
+    suffixes: str
+    number: str
+    """The definition of a constant, from its name and its value."""
+    string: str | None = None
+    """The same for a string, if that needs another type."""
+    comment: str = "//"
+    sign: str | None = None
+    """What shows the language in a file with no telling suffix."""
+    in_classes: bool = False
+    """True if a constant may stand in a class, but not outside one."""
+
+
+# fmt: off
+_SYNTAXES = (
+    Syntax("Python", ".py .pyi .pyw", "{} = {}", comment="#",
+           sign=r"\s*(?:def \w+\(|class \w+.*:$|import [\w.]+$)"),
+    Syntax("Go", ".go", "const {} = {}", sign=r"func [\w(]"),
+    Syntax("Rust", ".rs", "const {}: u32 = {};", "const {}: &str = {};", sign=r"\s*(?:pub )?fn \w+"),
+    Syntax("Java", ".java", "final int {} = {};", "final String {} = {};", in_classes=True,
+           sign=r"import java|\s*(?:public|private) (?:static |final )*[\w<>\[\]]+ \w+ ?[({]"),
+    Syntax("C#", ".cs", "const int {} = {};", "const string {} = {};", in_classes=True),
+    Syntax("C or C++", ".c .h .cc .cpp .cxx .hpp .hh .cu .m", "static const long {} = {};",
+           "static const char *const {} = {};", sign=r"#include|(?:static )?(?:int|void|char) \*?\w+\("),
+    Syntax("JavaScript or TypeScript", ".js .jsx .mjs .cjs .ts .tsx", "const {} = {};",
+           sign=r"\s*(?:export )?(?:(?:async )?function \w+|(?:const|let) \w+ =)"),
+    Syntax("Kotlin or Scala", ".kt .kts .scala", "val {} = {}"),
+    Syntax("Swift", ".swift", "let {} = {}"),
+    Syntax("Dart", ".dart", "const {} = {};"),
+    Syntax("PHP", ".php", "define('{}', {});"),
+    Syntax("Ruby", ".rb", "{} = {}", comment="#"),
+    Syntax("shell", ".sh .bash .zsh", "{}={}", comment="#"),
+    Syntax("Perl", ".pl .pm", "my ${} = {};", comment="#"),
+    Syntax("R", ".r", "{} <- {}", comment="#"),
+    Syntax("Julia", ".jl", "const {} = {}", comment="#"),
+    Syntax("Lua", ".lua", "local {} = {}", comment="--"),
+)
+# fmt: on
+PYTHON = _SYNTAXES[0]
+_PROSE_SUFFIXES = (".md", ".rst", ".html", ".tex")  # which may quote code
+
+_COMMENTS = r"(?P<comment>//[^\n]*|/\*.*?\*/)|`[^`]*`|\"\"\".*?\"\"\"|\"(?:\\.|[^\"\\\n])*\""
+_WITH_CHARACTERS = re.compile(rf"{_COMMENTS}|'(?:\\.[^'\n]*|[^'\\\n])'", re.S)  # Rust has unpaired quotes
+_WITH_STRINGS = re.compile(rf"{_COMMENTS}|'(?:\\.|[^'\\\n])*'", re.S)
+_INSIDE = "\0"  # marks a line that ends inside a comment or a string
+_BLOCK = re.compile(r"\)[^(){};=]*$|=>\s*$|\b(?:else|try|do|finally|loop|if|for|while)\b")
+_NO_BLOCK = re.compile(
+    r"\b(?:switch|match|select|when|struct|enum|union|class|interface|impl|trait|new|return)\b"
+)
+_STATEMENT = re.compile(
+    r"(?!(?:else|elif|elsif|catch|finally|while|case|default|end|fi|done|esac|import|package|using|use|from"
+    r"|namespace|require|when|rescue|then|do)\b|#include)[\w$@#]"
+)
+
+
+class _Cut(NamedTuple):
+    line: int
+    """The number of lines before it."""
+    indent: str
+    site: bool
+    start: bool
+
+
+def syntax_of(document: Document) -> Syntax | None:
+    """Tell a file's language by its suffix, or else by how several of its lines begin."""
+    suffix = PurePath(document.name).suffix.lower()
+    for syntax in _SYNTAXES:
+        if suffix in syntax.suffixes.split():
+            return syntax
+    head = document.text[:20_000]
+    signs = {one: len(re.findall(f"(?m)^(?:{one.sign})", head)) for one in _SYNTAXES if one.sign}
+    best = max(signs, key=signs.__getitem__)
+    return best if signs[best] >= max(3, len(head) // 3000) and suffix not in _PROSE_SUFFIXES else None
+
+
+class Code(Form):
+    kind = "code"
+    skips = False
+    question = "code_question"
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.pieces: list[Piece] = []
+        self._places: list[tuple[Syntax, str]] = []
+        for document in documents:
+            syntax, lines = syntax_of(document) or PYTHON, document.text.split("\n")
+            cuts = [_Cut(0, "", site=False, start=True), *_cuts(syntax, lines)]
+            for cut, end in zip(cuts, [*(cut.line for cut in cuts[1:]), len(lines)], strict=True):
+                text = "\n".join(["" if cut.line else "\n\n", *lines[cut.line : end]])
+                self.pieces.append(Piece(text, cut.site, cut.start))
+                self._places.append((syntax, cut.indent))
+
+    def verbatim(self, text: str, at: int) -> str:
+        following = self.pieces[at].text
+        return following[: len(following) - len(following.lstrip("\n"))] + self._places[at][1] + text
+
+    def sentence(self, text: str, at: int) -> str:
+        syntax, indent = self._places[at]
+        return f"\n{indent}{syntax.comment} {text}"
+
+    def fact(self, fact: Fact, at: int) -> str:
+        syntax, name = self._places[at][0], _constant(fact.key) + (f"_{fact.number}" if fact.number else "")
+        if fact.value.isdigit():
+            return self.verbatim(syntax.number.format(name, fact.value), at)
+        return self.verbatim((syntax.string or syntax.number).format(name, f'"{fact.value}"'), at)
+
+    def named(self, key: str, language: Language) -> str:
+        return language.quoted(_constant(key))
+
+
+def _constant(key: str) -> str:
+    name = key.upper().replace("-", "_")
+    return name if name[0].isalpha() else f"ID_{name}"
+
+
+def _cuts(syntax: Syntax, lines: list[str]) -> list[_Cut]:
+    if syntax.comment == "//":
+        return list(_between_braces(syntax, lines))
+    if syntax is PYTHON and (module := _parsed(lines)):
+        return sorted(_between_statements(module, lines))
+    return list(_at_the_margin(syntax, lines))
+
+
+def _parsed(lines: list[str]) -> ast.Module | None:
+    """Parse Python. A file that was read only in part is parsed up to its last definition."""
+    last = max((n for n, line in enumerate(lines) if line.startswith(("def ", "class "))), default=0)
+    for end in (len(lines), last):
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return ast.parse("\n".join(lines[:end])) if end else None
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
+                continue
+    return None
+
+
+def _between_statements(node: ast.AST, lines: list[str]) -> Iterator[_Cut]:
+    """Cut only where the code so far is whole: not before a block's first statement, nor inside a `try`."""
+    for body in (getattr(node, "body", []), getattr(node, "orelse", [])):
+        for previous, statement in pairwise(body):
+            first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+            if first > previous.end_lineno:
+                indent, imports = (
+                    _indent(lines[first - 1]),
+                    isinstance(statement, ast.Import | ast.ImportFrom),
+                )
+                yield _Cut(previous.end_lineno, indent, site=not imports, start=isinstance(node, ast.Module))
+        for statement in body:
+            if not isinstance(statement, ast.Try | ast.TryStar):
+                yield from _between_statements(statement, lines)
+
+
+def _between_braces(syntax: Syntax, lines: list[str]) -> Iterator[_Cut]:
+    """Cut after each line of code. A site is in a block of statements, after one that has plainly ended."""
+
+    def blanked(literal: re.Match[str]) -> str:
+        return ("" if literal["comment"] else '""') + f"{_INSIDE}\n" * literal[0].count("\n")
+
+    literals = _WITH_CHARACTERS if syntax.name == "Rust" else _WITH_STRINGS
+    bare = literals.sub(blanked, "\n".join(lines)).split("\n")
+    in_block: list[bool] = []  # for each open bracket
+    last, previous = -1, ""
+    for number, line in enumerate(bare):
+        if not (code := line.strip(f" \t{_INSIDE}")):
+            continue
+        if last >= 0 and not bare[last].endswith((_INSIDE, "\\")):
+            apart = not lines[last + 1] and re.fullmatch(r"(?!@|#\[|template).*[\w)\"\]]", previous)
+            allowed = in_block[-1] if in_block else not syntax.in_classes
+            site = allowed and bool(apart or previous.endswith((";", "}"))) and bool(_STATEMENT.match(code))
+            start = not in_block and (site or syntax.in_classes)
+            yield _Cut(last + 1, _indent(lines[number]), site, start)
+        for bracket in re.finditer(r"[(\[{]|([)\]}])", code):
+            if bracket[1]:
+                del in_block[-1:]
+            else:
+                header = code[: bracket.start()] or previous
+                in_block.append(bracket[0] == "{" and _opens_block(syntax, header))
+        last, previous = number, code
+
+
+def _opens_block(syntax: Syntax, header: str) -> bool:
+    if syntax.in_classes and re.search(r"\bclass\b", header):
+        return True
+    return bool(_BLOCK.search(header)) and not _NO_BLOCK.search(header)
+
+
+def _at_the_margin(syntax: Syntax, lines: list[str]) -> Iterator[_Cut]:
+    """Cut after each line. A site is after a blank line, before a statement that is not indented."""
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    for last, number in pairwise(filled):
+        if not lines[last].endswith("\\"):
+            ended = number > last + 1 and not lines[last].endswith((",", "|", "&", "(", "[", "{", ":"))
+            site = ended and bool(_STATEMENT.match(lines[number]) or lines[number].startswith(syntax.comment))
+            yield _Cut(last + 1, _indent(lines[number]), site, site)
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]

@@ -1,0 +1,118 @@
+"""A user's own questions: a CSV or JSONL file of `question`, `answer` and `document`."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...scorers.values import has_word
+from ..conversation import without_labels
+from ..csv_files import read_csv
+from ..errors import InputError
+from ..textfiles import open_text, read_text
+
+_NAMES = {
+    "question": ("question", "questions", "query"),
+    "answer": ("answer", "answers"),
+    "document": ("document", "documents", "doc", "context", "passage", "text"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class QuestionAndDocument:
+    text: str
+    answers: list[str]
+    """As the document spells them. There are none if it does not hold the answer."""
+    document: str
+
+
+def is_own_file(path: Path) -> bool:
+    """Tell a file of plain questions from one in SQuAD's or HotpotQA's format."""
+    with open_text(path, spreadsheet=path.suffix.lower() not in (".json", ".jsonl")) as file:
+        head = file.read(1_000_000)
+    if not head.lstrip().startswith(("{", "[")):
+        return path.suffix.lower() not in (".json", ".jsonl")
+    theirs = r'"(?:paragraphs|supporting_facts)"\s*:|"answers"\s*:\s*(?:\{|\[\s*[{\]])'
+    return bool(re.search(r'(?i)"(?:answers?|document)\s*"\s*:', head)) and not re.search(theirs, head)
+
+
+def read_own_questions(path: Path) -> list[QuestionAndDocument]:
+    questions = {}
+    for line, record in _records(path):
+        fields = {name.strip().lower(): value for name, value in record.items()}
+        found = {
+            wanted: next((fields[name] for name in names if fields.get(name) not in (None, "", [])), None)
+            for wanted, names in _NAMES.items()
+        }
+        if missing := [name for name, value in found.items() if value is None or not str(value).strip()]:
+            raise InputError(f"{path}, line {line}: there is no {' and no '.join(missing)}; add it")
+        if not isinstance(found["document"], str) or isinstance(found["answer"], dict):
+            raise InputError(f"{path}, line {line}: the document must be text, and the answer text or a list")
+        document = _tidy(found["document"])
+        given = found["answer"] if isinstance(found["answer"], list) else [found["answer"]]
+        spelt = list(filter(None, (_as_spelt(_tidy(str(answer)), document) for answer in given)))
+        spelt += [" ".join(answer.split()) for answer in spelt]  # a line of the document may end inside it
+        text = " ".join(_tidy(str(found["question"])).split())
+        questions[text, document] = QuestionAndDocument(text, list(dict.fromkeys(spelt)), document)
+    if not questions:
+        raise InputError(f"{path} has no questions: give rows of question, answer and document")
+    return list(questions.values())
+
+
+def _records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    with open_text(path, spreadsheet=True) as file:
+        is_json = file.read(4096).lstrip().startswith(("{", "["))
+    if is_json:
+        yield from _json_records(path)
+        return
+
+    def known(cells: list[str]) -> int:
+        return sum(any(cell.strip().lower() in names for cell in cells) for names in _NAMES.values())
+
+    rows = read_csv(path, known, strict=True)
+    header = next(rows, (0, []))[1]
+    if known(header) < len(_NAMES):
+        has = f"its columns are {', '.join(header)[:200]}" if header else "it has no such header"
+        raise InputError(f"{path} needs the columns question, answer and document, and {has}: rename them")
+    for line, cells in rows:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: more cells than columns; put the document in double quotes"
+            )
+        if any(cell.strip() for cell in cells):
+            yield line, dict(zip(header, cells, strict=False))
+
+
+def _json_records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    text, decoder, end, line, counted = read_text(path), json.JSONDecoder(strict=False), 0, 1, 0
+    # One record a line, or a list of them: what stands between two records is passed over alike.
+    while start := re.compile(r"[^\s,\[\]]").search(text, end):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
+        try:
+            record, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{path}, line {getattr(error, 'lineno', line)}: not valid JSON; mend it"
+            ) from error
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{path}, line {line}: not an object with question, answer and document; mend it"
+            )
+        yield line, record
+
+
+def _tidy(text: str) -> str:
+    lines = text.encode(errors="replace").decode().replace("\ufeff", "").replace("\0", "").splitlines()
+    # A document may become a turn of a chat.
+    return without_labels("\n".join(line.rstrip() for line in lines).strip())
+
+
+def _as_spelt(answer: str, document: str) -> str | None:
+    """Find the answer in its document, whatever its letter case, its spaces or a final full stop."""
+    for words in (answer.split(), answer.rstrip(".").split()):
+        for match in re.finditer(r"\s+".join(map(re.escape, words)), document, re.I) if words else ():
+            if has_word(document, match[0]):
+                return match[0]
+    return None
