@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..util.bm25 import KeywordIndex
 from .chunking import sentence_spans
-from .keywords import KeywordIndex
 from .protocol import SEPARATOR, MemoryTools, Passage
 from .reading import Count, head
 

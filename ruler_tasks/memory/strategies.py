@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from ..util.bm25 import KeywordIndex
 from ..util.errors import InputError, unknown_name
 from . import chunking, compression, placement, selection
 from .chunking import Chunker, Chunks
 from .compression import RATIO, Step
 from .embeddings import load_cross_encoder, load_embedder, relevance
-from .keywords import KeywordIndex
 from .protocol import MemoryTools, Passage
 from .selection import Selector, Window
 from .ties import load_tie_breaker, relevance_with_ties_broken

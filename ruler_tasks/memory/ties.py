@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..util.bm25 import Scores, terms
 from .embeddings import load_with_tokenizer, relevance, without_serials
-from .keywords import Scores, terms
 
 MODEL = "google/flan-t5-large"
 _MOST_TIED = 8

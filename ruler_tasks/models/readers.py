@@ -94,9 +94,9 @@ def _sentences(context: str) -> tuple[list[str], list[list[str]]]:
 
 
 def _content_words(question: str) -> list[str]:
-    from bm25s.stopwords import STOPWORDS_EN_PLUS
+    from ..util.bm25 import stop_words
 
-    return [word for word in words_of(question) if word not in STOPWORDS_EN_PLUS]
+    return [word for word in words_of(question) if word not in stop_words()]
 
 
 def _grep(row: Row) -> str:
@@ -106,15 +106,12 @@ def _grep(row: Row) -> str:
 
 
 def _bm25(row: Row) -> str:
-    import bm25s
+    from ..util.bm25 import KeywordIndex
 
     sentences, words = _sentences(row.context)
-    query = _content_words(row.question)
-    if not query or not any(words):
-        return sentences[0]
-    index = bm25s.BM25()
-    index.index(words, show_progress=False)
-    return sentences[int(index.get_scores(query).argmax())]
+    index = KeywordIndex(map(" ".join, words), term=str)
+    scores = sum(map(index.scores, _content_words(row.question)), index.scores(""))
+    return sentences[int(scores.argmax())]
 
 
 def _odd_one_out(row: Row) -> str:

@@ -14,9 +14,9 @@ from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.memory import ties
 from ruler_tasks.memory.chunking import sentence_spans
 from ruler_tasks.memory.embeddings import load_embedder
-from ruler_tasks.memory.keywords import KeywordIndex, terms
 from ruler_tasks.memory.reading import within_budget
 from ruler_tasks.memory.strategies import CHUNKINGS, PLACEMENTS, parse_recipe
+from ruler_tasks.util.bm25 import KeywordIndex, terms
 
 count = load_tokenizer("cl100k_base").count
 FACT = "The zebra sleeps behind the lighthouse."

@@ -5,7 +5,7 @@ Arrow and NumPy: bm25s builds its own one text at a time, which is too slow for 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from itertools import islice
 
@@ -23,13 +23,28 @@ _WORD = re.compile(r"\S+", re.ASCII)
 _CORE = re.compile(r"\w(?:.*\w)?")
 
 
+@lru_cache(maxsize=1 << 14)
+def _term(word: str) -> str:
+    core = _CORE.search(word.lower())
+    return core[0] if core and core[0] not in stop_words() else ""
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+    return frozenset(STOPWORDS_EN_PLUS)
+
+
 def terms(text: str) -> list[str]:
     """Words in lower case, less stop words and the punctuation around them. `AB-12` stays one term."""
     return list(filter(None, map(_term, _WORD.findall(text))))
 
 
 class KeywordIndex:
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], term: Callable[[str], str] = _term) -> None:
+        """`term` makes a word into what is indexed, or into "" to leave it out."""
+        self._term = term
         self._ids: dict[str, int] = {}
         pairs, self.size = self._pairs(texts)
         sizes = np.bincount(pairs & 0xFFFFFFFF, minlength=self.size)
@@ -43,7 +58,7 @@ class KeywordIndex:
 
     def scores(self, query: str) -> Scores:
         scores = np.zeros(self.size, np.float32)
-        for term in dict.fromkeys(terms(query)):
+        for term in dict.fromkeys(map(self._term, _WORD.findall(query))):
             entries = self._entries(term)
             scores[self._texts[entries]] += self._weights[entries]
         return scores
@@ -63,7 +78,7 @@ class KeywordIndex:
             words = pc.ascii_split_whitespace(pa.array(batch, pa.large_string()))
             # Each spelling is made into a term once, however often it occurs.
             spelt = words.flatten().dictionary_encode()
-            found = map(_term, spelt.dictionary.to_pylist())
+            found = map(self._term, spelt.dictionary.to_pylist())
             ids = np.array([self._ids.setdefault(t, len(self._ids)) if t else -1 for t in found], np.int64)
             used = ids[spelt.indices.to_numpy()] << 32 | (size + words.value_parent_indices().to_numpy())
             pairs.append(used[used >= 0])
@@ -77,16 +92,3 @@ def best_first(scores: Scores, most: int) -> list[int]:
     if len(found) > most:
         found = found[scores[found] >= np.partition(scores[found], -most)[-most]]
     return list(map(int, found[np.argsort(-scores[found], kind="stable")[:most]]))
-
-
-@lru_cache(maxsize=1 << 14)
-def _term(word: str) -> str:
-    core = _CORE.search(word.lower())
-    return core[0] if core and core[0] not in _stop_words() else ""
-
-
-@cache
-def _stop_words() -> frozenset[str]:
-    from bm25s.stopwords import STOPWORDS_EN_PLUS
-
-    return frozenset(STOPWORDS_EN_PLUS)
