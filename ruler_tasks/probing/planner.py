@@ -255,7 +255,9 @@ class Planner(ProbeState):
         above = max(below / 2 if found.at_least else math.log(high / middle), _LEAST_WIDTH)
         lower = sum(money for n, money in spent.items() if low <= n < middle) / below
         upper = sum(money for n, money in spent.items() if middle <= n <= high) / above
-        aim = middle * ((low if lower < upper else high) / middle) ** _TO_THE_END
+        # Once the longest length tried is about safe, more rows there add nothing.
+        onward = found.at_least and _NEAR * low >= middle
+        aim = middle * ((low if lower < upper and not onward else high) / middle) ** _TO_THE_END
         return min(affordable, key=lambda length: abs(math.log(length / aim)))
 
     def _climb(self) -> int | None:

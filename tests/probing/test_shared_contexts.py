@@ -15,9 +15,12 @@ from made_up_runs import ANSWER, DISTRACTOR, prediction, write_run
 from ruler_tasks import estimate_evaluation, estimate_probe, evaluate, probe, score
 from ruler_tasks.formats.runs import PlannedCell, read_attempts
 from ruler_tasks.models.prices import parse_price
+from ruler_tasks.probing.planner import Goal
 from ruler_tasks.probing.questions import CacheHits, next_indices, round_costs
+from ruler_tasks.probing.simulation import MadeUpProbe
 from ruler_tasks.reporting import page
 from ruler_tasks.scorers.correlation import PRIOR, clusters_of, correlation
+from ruler_tasks.scorers.sequential import Design
 
 K = 1024
 CACHED = "1,1,cached=0.1,cache_write=1.25"
@@ -233,3 +236,18 @@ def test_planned_rows_are_the_first_of_successive_contexts_and_survive_the_heade
     sizes = Counter(index // 8 for index in indices)
     assert indices == [8 * context + n for context in range(len(sizes)) for n in range(sizes[context])]
     assert PlannedCell.of("kv", K, indices).indices == indices
+
+
+@pytest.mark.parametrize("budget", [6, 10, 20])
+def test_a_probe_moves_on_from_a_length_that_is_already_safe(budget):
+    price, lengths = parse_price("0.1,0.5,cached=0.01", batch=False), tuple(4 * K << n for n in range(9))
+    random = Random(budget)
+
+    def draw(length, questions):
+        return [[float(random.random() < 0.96) for _ in range(3)] for _ in range(questions)]
+
+    def costs(length):
+        return round_costs(price, length, 8 * K, [32] * 3, CacheHits())
+
+    found = MadeUpProbe(Design(lengths=lengths), draw, costs, 3, Goal(budget=budget)).run()
+    assert found.verdict.found.length > 512 * K
