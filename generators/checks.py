@@ -11,7 +11,7 @@ from .errors import InputError, unknown_name
 from .haystacks.choose import haystack_version
 from .languages.language import ENGLISH, Language
 from .registry import all_tasks, get_task
-from .settings import KINDS, MAX_QUESTIONS_PER_CONTEXT, Knob, Settings, auto_limit
+from .settings import KINDS, MAX_QUESTIONS_PER_CONTEXT, TRAIN, Knob, Settings, auto_limit
 from .task import Dial, Puzzle, Task
 from .versions import task_for
 
@@ -35,6 +35,12 @@ def check_settings(settings: Settings) -> None:
     if any(not 0.05 <= sizing.ratio <= 20 for sizing in settings.sizing.values()):
         raise InputError("a sizing ratio must be between 0.05 and 20: calibrate again")
     _check_wording(settings)
+    if settings.split not in ("test", TRAIN):
+        raise unknown_name("split", str(settings.split), ("test", TRAIN))
+    if settings.split == TRAIN and settings.qa_source:
+        raise InputError(
+            "a test set may ask any question of a --qa-source, so --split train cannot: leave one of them out"
+        )
     if settings.haystack_kind not in (None, *KINDS):
         raise unknown_name("kind of haystack", str(settings.haystack_kind), KINDS)
     if settings.haystack_kind and haystack_version(settings) < 3:

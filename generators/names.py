@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from itertools import pairwise, product
@@ -42,6 +42,7 @@ _PLACE_STARTS = _words(
     Raven Rud Sel Skel Tarn Thorn Ulver Varn Wen Wyn Yar Zel"""
 )
 _PLACE_MIDDLES = _words("ar el en er ey in ing ol ow")
+_TRAINING_MIDDLES = _words("et ad om ul an ock on ith ut em")
 _PLACE_ENDS = _words(
     """beck bourne bridge brook bury cliff combe cote croft dale field ford gate haven holt hurst
     leigh mead mere minster moor mouth ridge shaw stead stow thorpe vale wick worth"""
@@ -128,6 +129,16 @@ def names_from(nouns: Sequence[str], letters: str) -> Names:
     nouns = sorted({noun.lower(): noun for noun in nouns}.values())
     firsts, lasts = _outer_words(nouns, nouns)
     return Names([firsts, nouns, lasts], PLACES, letters.upper(), seven_digits)
+
+
+@cache
+def for_training(names: Names) -> Names:
+    """Return the names with places that no test row has. A place and a small number can be a whole puzzle."""
+    places = [
+        f"{start}{middle}{end}"
+        for middle, start, end in product(_TRAINING_MIDDLES, _PLACE_STARTS, _PLACE_ENDS)
+    ]
+    return replace(names, places=places[: len(names.places)])
 
 
 @cache

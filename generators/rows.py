@@ -22,11 +22,12 @@ from .haystacks.haystack import Haystack, HaystackSpec, filled
 from .haystacks.lookalikes import Lookalikes, unasked
 from .languages.language import ENGLISH
 from .languages.packs import load_language, words_in
+from .names import for_training
 from .packer import Frame, NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
 from .row import Row
-from .settings import TEMPLATE_TOKENS, Settings, Sizing
+from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing
 from .task import Draw, Puzzle
 from .tokenizer import load_tokenizer
 from .versions import task_for
@@ -108,6 +109,7 @@ class RowMaker:
         knobs = knobs_of(self.task, settings)
         self._reply_budget = round(self.task.reply_budget(knobs, length) * self._reply_factor)
         self._room = max(0, self._sizing.our_tokens(length - self._reserve(self._reply_budget)))
+        self._training, names = settings.split == TRAIN, language.names(self.task.names_version)
         self._identity = [settings.seed, zlib.crc32(self.task.name.encode()), self.task.version, length]
         self._first_depth = self._rng(0, _REDRAWS).random()
         self._spec = HaystackSpec(
@@ -119,8 +121,9 @@ class RowMaker:
             settings.question,
             settings.answer,
             settings.qa_source,
-            language.names(self.task.names_version),
+            for_training(names) if self._training else names,
             language,
+            training=self._training,
             words=words_in(language, self.task.section or "", self.task.english),
         )
 
@@ -256,7 +259,9 @@ class RowMaker:
     def _rng(self, index: int, attempt: int) -> np.random.Generator:
         # The seed always takes two 32-bit words, or a large one could pass for a small one and a task.
         seed, *rest = self._identity
-        words = np.array([seed >> 32, seed & 0xFFFFFFFF, *rest, index, attempt], np.uint32)
+        # Training rows have a further word, so that no seed gives them a test row's stream.
+        split = [1] if self._training else []
+        words = np.array([seed >> 32, seed & 0xFFFFFFFF, *rest, index, attempt, *split], np.uint32)
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(words)))
 
     def _draw(self, group: int, attempt: int) -> _Drawn:
@@ -379,6 +384,8 @@ class RowMaker:
         if (language := self._spec.language) is not ENGLISH:
             meta |= {"language": language.code, "marker": language.marker, "letters": language.letters}
         cell = f"{self.task.name}-{self.length}-s{self.settings.seed}"
+        if self._training:
+            meta["split"], cell = TRAIN, f"{TRAIN}-{cell}"
         fields = {
             "id": f"{cell}-{index}",
             "index": index,

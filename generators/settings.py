@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Final, Literal
 
 Knob = int | float | str | bool
 
@@ -14,6 +14,7 @@ TEMPLATE_TOKENS = 64
 AUTO: Final = "auto"
 MAX_QUESTIONS_PER_CONTEXT = 256
 
+TRAIN: Final = "train"
 PROSE = "prose"
 KINDS = (PROSE, "code", "log", "records", "chat")
 
@@ -65,6 +66,8 @@ class Settings:
     0 also selects each task's first version, which had none."""
     task_versions: Mapping[str, int] = field(default_factory=dict)
     """By task, such as `{"vt": 1}`. By default the latest."""
+    split: Literal["test", "train"] = "test"
+    """Training rows share no puzzle with the test rows of any seed."""
     language: str | None = None
     """The code of a built-in language, or the path of a language file. By default English."""
     haystack_version: int | None = None

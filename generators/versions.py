@@ -7,7 +7,7 @@ from typing import Any
 from .errors import InputError
 from .haystacks.choose import haystack_kind, haystack_version
 from .registry import get_task
-from .settings import Settings
+from .settings import TRAIN, Settings
 from .task import Task
 
 
@@ -35,6 +35,8 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
         del record["lookalikes"]
     if not record["task_versions"]:
         del record["task_versions"]
+    if record["split"] != TRAIN:
+        del record["split"]
     if not record["language"]:
         del record["language"]
     del record["haystack_kind"]

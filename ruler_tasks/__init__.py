@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from .results.scoring import score as score
     from .runner.estimates import estimate as estimate
     from .runner.running import run as run
+    from .scorers.reward import reward as reward
     from .scorers.scorer import Scorer as Scorer
     from .util.errors import InputError as InputError
     from .util.errors import WorkError as WorkError
@@ -78,6 +79,7 @@ else:
         ".results.scoring": ("score",),
         ".runner.estimates": ("estimate",),
         ".runner.running": ("run",),
+        ".scorers.reward": ("reward",),
         ".scorers.scorer": ("Scorer",),
         ".util.errors": ("InputError", "WorkError"),
     }

@@ -37,7 +37,7 @@ def choose_haystack(task: Task, spec: HaystackSpec, settings: Settings, length: 
 
 
 def _named(name: str, spec: HaystackSpec, settings: Settings, length: int) -> Haystack:
-    plain = HaystackSpec(spec.tokenizer, spec.seed, spec.size, language=spec.language)
+    plain = HaystackSpec(spec.tokenizer, spec.seed, spec.size, language=spec.language, training=spec.training)
     if name in _BUILT_IN:
         return cached((name, plain), spec.size, lambda: _BUILT_IN[name](plain))
     if (kind := haystack_kind(settings).name) == PROSE:

@@ -37,6 +37,7 @@ class HaystackSpec:
     qa_source: str | None = None
     names: Names = field(default_factory=lambda: english_names(1))
     language: Language = ENGLISH
+    training: bool = False
     padding: "Haystack | None" = None
     padding_source: str | None = None
     """The `--haystack` among which a user's own questions have their documents."""
@@ -45,6 +46,7 @@ class HaystackSpec:
     """The task's wording in that language."""
 
     def rng(self, purpose: str) -> np.random.Generator:
+        purpose += " for training" if self.training else ""
         return np.random.default_rng([self.seed, self.size, zlib.crc32(purpose.encode())])
 
     @property

@@ -116,21 +116,21 @@ def describe_left_out(not_in_document: int, in_padding: int) -> str:
     return ", and ".join(f"{count} whose answer {reason}" for reason, count in reasons.items() if count)
 
 
-def load_corpus(wanted: str, source: str | None, *, long: bool) -> Corpus:
+def load_corpus(wanted: str, source: str | None, *, long: bool, training: bool = False) -> Corpus:
     """The user's file of the wanted format, else their first, else the Hub's. `long` adds filler."""
     if not source:
-        return _from_hub(wanted, long)
+        return _from_hub(wanted, long, "train" if training else "validation")
     corpora = [_from_file(path) for path in source_files(source)]
     return next((corpus for corpus in corpora if corpus.format == wanted), corpora[0])
 
 
-def _from_hub(wanted: str, long: bool) -> Corpus:
+def _from_hub(wanted: str, long: bool, split: str) -> Corpus:
     import datasets
 
     name, config, revision = HUB_SOURCES[wanted]
     corpus = Corpus(wanted, name)
     try:
-        for record in datasets.load_dataset(name, config, split="validation", revision=revision):
+        for record in datasets.load_dataset(name, config, split=split, revision=revision):
             _add(corpus, record)
         if long and wanted == SQUAD:  # its validation paragraphs run out near 300K tokens
             for text in datasets.load_dataset(name, config, split="train", revision=revision)["context"]:

@@ -109,7 +109,7 @@ def _build(draw: Draw) -> Puzzle:
     things = _FAMILIES[draw.turn % len(_FAMILIES)][2]
     asked = draw.pick(_askable(draw, things))
     others = draw.sample([topic for topic in things if topic != asked], draw.knobs["candidates"] - 1)
-    return _puzzle(draw, [asked, *others], _full_name)
+    return _puzzle(draw, [asked, *others], _full_name(draw))
 
 
 def _build_lookalike(draw: Draw) -> Puzzle:
@@ -124,7 +124,7 @@ def _lookalike(draw: Draw, facts: Sequence[str], misses: Sequence[str], things: 
     """
     topic = draw.pick(list(things))
     phrasing = draw.pick(misses if topic in _askable(draw, things) else facts)
-    sentence = phrasing.format(name=draw.fresh(_full_name), thing=things[topic])
+    sentence = phrasing.format(name=draw.fresh(_full_name(draw)), thing=things[topic])
     return Puzzle(question="", outputs=[], decoys=draw.scatter([sentence]))
 
 
@@ -132,8 +132,9 @@ def _askable(draw: Draw, things: dict[str, str]) -> list[str]:
     return list(things)[draw.spec.seed % 2 :: 2]
 
 
-def _full_name(dice: Dice) -> str:
-    return f"{names.person(dice)} {names.place(dice)}"
+def _full_name(draw: Draw) -> Callable[[Dice], str]:
+    places = draw.names.places
+    return lambda dice: f"{names.person(dice)} {places[dice.number(0, len(names.PLACES) - 1)]}"
 
 
 def _puzzle(draw: Draw, topics: list[str], person: Callable[[Dice], str]) -> Puzzle:
@@ -244,7 +245,9 @@ def _build_linked(draw: Draw) -> Puzzle:
     asked = draw.fresh(lambda dice: f"{family}: {dice.pick(askable)}").partition(": ")[2]
     others = draw.sample([topic for topic in things if topic not in askable], draw.knobs["candidates"] - 1)
     question = with_articles(draw.pick(wording.questions).format(asked))
-    return _among(draw, question, wording.facts, [things[topic] for topic in (asked, *others)], _full_name)
+    return _among(
+        draw, question, wording.facts, [things[topic] for topic in (asked, *others)], _full_name(draw)
+    )
 
 
 def _build_linked_lookalike(draw: Draw) -> Puzzle:

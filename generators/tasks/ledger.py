@@ -55,7 +55,7 @@ _AROUND_CONTEXT = 160  # tokens, generously
 def _entries(spec: HaystackSpec) -> Haystack:
     columns = [
         [f"{month} {day}," for month, day in product(_MONTHS, range(1, _DAYS + 1))],
-        [f" {place}:" for place in names.PLACES],
+        [f" {place}:" for place in spec.names.places],
         [f" {person}" for person in names.PEOPLE],
         [f" {wording.format(item)}.\n" for wording, item in product(_BOUGHT + _NOT_BOUGHT, _ITEMS)],
     ]
@@ -103,9 +103,9 @@ def _bounded_fill(draw: Draw, kind: int, branches: Ints, asked: Ints, needed: In
 def _build(draw: Draw, bounded: bool = False) -> Puzzle:
     """If `bounded`, the entries that count stay few enough for a reply to list them."""
     lines: Lines = draw.haystack.data
-    kind, shuffled = draw.number(0, len(_KINDS) - 1), draw.rng.permutation(len(names.PLACES))
+    kind, shuffled = draw.number(0, len(_KINDS) - 1), draw.rng.permutation(len(draw.names.places))
     branches = shuffled[:_BRANCHES]
-    goods, places = list(_KINDS)[kind], [names.PLACES[branch] for branch in branches]
+    goods, places = list(_KINDS)[kind], [draw.names.places[branch] for branch in branches]
     # As many as any other branch and kind has, so that the entries that count do not stand out.
     entries = (draw.room - _AROUND_CONTEXT) / lines.mean_tokens
     usual = max(2, round(entries * (1 - draw.knobs["traps"] / 100) / _BRANCHES / len(_KINDS)))

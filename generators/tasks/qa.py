@@ -114,7 +114,7 @@ def _corpus(wanted: str, spec: HaystackSpec) -> Corpus:
             _OUR_PADDING[source]() if source in _OUR_PADDING else read_source(source, _MOST_PADDING)
         )
         return own_corpus(str(spec.qa_source), padding)
-    corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024)
+    corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024, training=spec.training)
     if corpus.format != wanted:
         _warn_of_format(corpus.source, corpus.format, wanted)
     return corpus

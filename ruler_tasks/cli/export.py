@@ -13,13 +13,19 @@ example:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="DATA|RUN", help="a dataset; or a run, with --to ruler or every-eval-ever")
-    add("--to", required=True, choices=("lm-eval", "ruler", "kvpress", "every-eval-ever"), help="the tool")
+    add(
+        "--to",
+        required=True,
+        choices=("lm-eval", "ruler", "kvpress", "every-eval-ever", "chat"),
+        help="the tool; chat is for training",
+    )
     add("--out", required=True, metavar="DIR", help="a new folder")
 
 
 def execute(args: argparse.Namespace) -> int:
     import shlex
 
+    from ..exporters.chat import NAME
     from ..exporters.exporting import export
     from ..exporters.lm_eval import GROUP
 
@@ -28,6 +34,8 @@ def execute(args: argparse.Namespace) -> int:
         print(f"{folder}: give RULER's --data_dir each LENGTH/data or LENGTH/pred in it")
     elif args.to == "kvpress":
         print(f"{folder}: a dataset with a config for each length, and the split test")
+    elif args.to == "chat":
+        print(f"{folder / NAME}: prompt and completion messages, with the key that ruler_tasks.reward needs")
     elif args.to == "every-eval-ever":
         print(f"{next(folder.rglob('*.json'))}: fill in its source_metadata before you submit it")
     else:

@@ -18,19 +18,21 @@ from ..results.criteria import RULER_TASKS
 from ..results.scoring import score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, local_path
+from .chat import check_training_set, write_chat
 from .every_eval_ever import write_results
 from .kvpress import write_kvpress
 from .lm_eval import write_harness_tasks
 
 log = logging.getLogger(__name__)
 
-Tool = Literal["lm-eval", "ruler", "kvpress", "every-eval-ever"]
+Tool = Literal["lm-eval", "ruler", "kvpress", "every-eval-ever", "chat"]
 
 
 def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
     """Write a dataset for lm-evaluation-harness, kvpress or RULER, or a run for RULER or Every Eval Ever.
 
-    `out` is a new folder, and appears only once it is whole.
+    `chat` writes a training set as `prompt` and `completion` messages. `out` is a new folder, and appears
+    only once it is whole.
     """
     if to not in get_args(Tool):
         raise unknown_name("tool", to, get_args(Tool))
@@ -53,7 +55,14 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
     else:
         dataset = open_dataset(source)
         _check_names((cell.task for cell in dataset.cells), to)
-        writers = {"ruler": _write_data, "kvpress": write_kvpress, "lm-eval": write_harness_tasks}
+        if to == "chat":
+            check_training_set(dataset)
+        writers = {
+            "chat": write_chat,
+            "ruler": _write_data,
+            "kvpress": write_kvpress,
+            "lm-eval": write_harness_tasks,
+        }
         with _new_folder(folder) as partial:
             writers[to](dataset, partial)
     return folder

@@ -1,16 +1,18 @@
 """Write a dataset as kvpress loads RULER: a config for each length, with context and question apart."""
 
 import logging
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ..formats.dataset import Dataset
-from ..formats.export_record import CANARY, CARD
+from ..formats.export_record import CARD, canary_of
 from ..generators.row import Row
 from ..models.model import reply_tokens
+from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.files import atomic_write
 
@@ -24,7 +26,18 @@ def write_kvpress(dataset: Dataset, folder: Path) -> None:
     import pyarrow.parquet as pq
 
     types = {"answer": pa.list_(pa.string()), "max_new_tokens": pa.int64()}
-    names = ("context", "question", "answer_prefix", "answer", "task", "max_new_tokens", "id", "canary")
+    names: tuple[str, ...] = (
+        "context",
+        "question",
+        "answer_prefix",
+        "answer",
+        "task",
+        "max_new_tokens",
+        "id",
+        "canary",
+    )
+    canary = canary_of(dataset.settings)
+    names = names if canary else names[:-1]
     schema = pa.schema([(name, types.get(name, pa.string())) for name in names])
     configs = []
     for length, cells in groupby(sorted(dataset.cells, key=lambda c: c.length), lambda c: c.length):
@@ -32,15 +45,26 @@ def write_kvpress(dataset: Dataset, folder: Path) -> None:
         with atomic_write(folder / name, sync=False) as file, pq.ParquetWriter(file, schema) as writer:
             for cell in cells:
                 size = max(1, min(100, _BATCH_CHARACTERS // (4 * length)))
-                for _, batch in groupby(enumerate(cell.read()), lambda item: item[0] // size):  # noqa: B023
-                    writer.write_table(pa.Table.from_pylist([_record(row) for _, row in batch], schema))
+                records = (record | {"canary": canary} for record in _records(cell.read()))
+                while batch := list(islice(records, size)):
+                    writer.write_table(pa.Table.from_pylist(batch, schema))
         configs.append({"config_name": str(length), "data_files": [{"split": "test", "path": name}]})
     if chats := dict.fromkeys(cell.task for cell in dataset.cells if cell.holds_conversations()):
         log.warning("warning: kvpress sends %s as flat text, not as turns", ", ".join(chats))
     text = "Rows from ruler-tasks, in the layout that kvpress loads. `context + question` is the prompt."
     (folder / CARD).write_text(
-        f"---\n{yaml.safe_dump({'configs': configs})}---\n\n{text}\n\n{CANARY}\n", "utf-8"
+        f"---\n{yaml.safe_dump({'configs': configs})}---\n\n{text}\n\n{canary or ''}\n", "utf-8"
     )
+
+
+def _records(rows: Iterable[Row]) -> Iterator[dict[str, Any]]:
+    """kvpress takes one answer prefix and one reply limit for all the questions about a context."""
+    for _, group in groupby(rows, lambda row: row.context_id or row.id):
+        own = list(group)
+        shared: dict[str, Any] = {"max_new_tokens": max(map(reply_tokens, own))}
+        if len({row.answer_prefix for row in own}) > 1:  # each names its own key
+            shared["answer_prefix"] = f"{read_meta(own[0].meta).marker or 'Answer'}:"
+        yield from (_record(row) | shared for row in own)
 
 
 def _record(row: Row) -> dict[str, Any]:
@@ -56,7 +80,5 @@ def _record(row: Row) -> dict[str, Any]:
         "answer_prefix": row.answer_prefix,
         "answer": row.outputs,
         "task": row.task,
-        "max_new_tokens": reply_tokens(row),
         "id": row.id,
-        "canary": CANARY,
     }

@@ -1,9 +1,12 @@
 """`export.json`: which files of a repository are ours, so that the next publish removes those alone."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
+from ..generators.settings import TRAIN
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json, refuse_newer, write_json
 from .benchmark import FOLDER
@@ -39,6 +42,11 @@ class Record:
     verified: str | None = None
     """The SHA-256 of the manifest (or of the manifests' hashes) whose rows passed `verify`."""
     files: dict[str, Written] = field(default_factory=dict)
+
+
+def canary_of(settings: Mapping[str, Any]) -> str | None:
+    """Return the line that asks for these rows to be kept out of training, unless they are made for it."""
+    return None if settings.get("split") == TRAIN else CANARY
 
 
 def parquet_name(file: DataFile) -> str:

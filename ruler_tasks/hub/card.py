@@ -15,8 +15,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..data.cards import task_info
 from ..formats.columns import features
 from ..formats.dataset import read_rows
-from ..formats.export_record import CANARY, Written, parquet_name
+from ..formats.export_record import Written, canary_of, parquet_name
 from ..formats.manifest import DataFile
+from ..generators.bare import own_question
 from ..generators.haystacks.choose import is_own_text
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD, stand_in
 from ..generators.registry import get_task
@@ -56,11 +57,16 @@ def render_card(
     """`folder` holds the Parquet files."""
     listed = [(one, file) for one in datasets for file in one.manifest.files]
     names = list(dict.fromkeys(file.task for _, file in listed))
+    shortest = {file.task: one.source / file.path for one, file in reversed(listed)}
+    firsts = {name: next(read_rows(path)) for name, path in shortest.items()}
     stand_ins = {
-        file.task: words
-        for one, file in listed
-        if (wanted := get_task(file.task).question_format)
-        and (words := stand_in(wanted, next(read_rows(one.source / file.path)).depths))
+        name: words
+        for name, row in firsts.items()
+        if (
+            words := "the publisher's own questions"
+            if own_question(row.meta)
+            else stand_in(get_task(name).question_format, row.depths)
+        )
     }
     metadata = _metadata(folder, datasets, files, terms)
     templates = Environment(
@@ -79,7 +85,7 @@ def render_card(
         datasets=datasets,
         tasks=[task_info(name) for name in names],
         stand_ins=stand_ins,
-        conversations=[name for name in names if get_task(name).conversation],
+        conversations=[name for name in names if firsts[name].messages],
         rows=sum(file.rows for _, file in listed),
         lengths=sorted({file.length for _, file in listed}),
         configs=list(dict.fromkeys(one.config(file.task) for one, file in listed if one is datasets[0])),
@@ -87,7 +93,7 @@ def render_card(
         terms=terms,
         hub_questions=question_credits(terms.questions),
         own_questions=[name for name in terms.questions if name not in known],
-        canary=CANARY,
+        canary=canary_of(datasets[0].settings),
     )
 
 
@@ -131,12 +137,18 @@ def _metadata(
                 "dataset_size": sum(files[path].table_bytes for path in cells),
             }
         )
+    is_test = canary_of(datasets[0].settings)
+    purpose = ["evaluation", "benchmark"] if is_test else ["training"]
     return {
-        "pretty_name": f"Long-context test: {what} at {span} tokens",
+        "pretty_name": f"Long-context {'test' if is_test else 'training rows'}: {what} at {span} tokens",
         "license": terms.license,
-        **({} if own_words else {"language": ["en"]}),
+        **(
+            {}
+            if own_words
+            else {"language": list(dict.fromkeys(one.settings.get("language", "en") for one in datasets))}
+        ),
         "task_categories": ["question-answering", "text-generation"],
-        "tags": ["long-context", "evaluation", "benchmark", "synthetic", "ruler-tasks"],
+        "tags": ["long-context", *purpose, "synthetic", "ruler-tasks"],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
         "configs": configs,
         "dataset_info": infos,

@@ -49,6 +49,8 @@ def arrange(sources: Sequence[Path]) -> list[Included]:
     datasets = [Included(source, read_manifest(source)) for source in sources]
     if len(datasets) == 1:
         return datasets
+    if len({one.settings.get("split") for one in datasets}) > 1:
+        raise InputError("a repository holds test sets or training sets, not both: publish them apart")
     by_tokenizer: dict[str, Included] = {}
     for one in datasets:
         name = str(one.settings.get("tokenizer"))

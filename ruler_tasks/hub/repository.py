@@ -16,12 +16,12 @@ from ..formats.benchmark import INDEX, Index, Member
 from ..formats.columns import write_parquet
 from ..formats.dataset import read_rows
 from ..formats.export_record import (
-    CANARY,
     CARD,
     RECORD,
     SCORER,
     Record,
     Written,
+    canary_of,
     parquet_name,
     read_record,
     write_record,
@@ -72,7 +72,7 @@ def write_repository(
 ) -> dict[str, Path]:
     """Where each file of the repository is. Without `copy`, the datasets' own files stay where they are."""
     names = names_of(datasets)
-    texts = {one.path(NAME): one.manifest_bytes() for one in datasets} | {SCORER: scorer_text().encode()}
+    texts = {one.path(NAME): one.manifest_bytes() for one in datasets}
     if INDEX in names:
         index = Index(datasets=[Member(one.folder, str(one.settings["tokenizer"])) for one in datasets])
         texts[INDEX] = json.dumps(asdict(index), indent=2).encode() + b"\n"
@@ -103,7 +103,11 @@ def write_repository(
                 take(one, file.path, file.sha256)
                 name = one.path(parquet_name(file))
                 record.files[name] = _parquet(
-                    paths[one.path(file.path)], file, folder / name, record.files[name]
+                    paths[one.path(file.path)],
+                    file,
+                    folder / name,
+                    record.files[name],
+                    canary_of(one.settings),
                 )
                 write_record(folder, record)
                 bar.update(file.rows * file.length)
@@ -115,7 +119,8 @@ def write_repository(
         record.files[name] = Written(sha256=digests[name])
 
     card = render_card(folder, datasets, record.files, terms)
-    record.files[CARD] = _write_card(folder / CARD, card, record.files[CARD])
+    for name, content in ((SCORER, scorer_text()), (CARD, card)):
+        record.files[name] = _write_keeping_edits(folder / name, content, record.files[name])
     attributes = with_attributes(read_text(folder / ATTRIBUTES) if (folder / ATTRIBUTES).exists() else "")
     with atomic_write(folder / ATTRIBUTES) as rules:
         rules.write(attributes.encode())
@@ -129,8 +134,8 @@ def write_repository(
     return paths
 
 
-def _parquet(jsonl: Path, file: DataFile, path: Path, earlier: Written) -> Written:
-    marks = {"file_sha256": file.sha256, "canary": CANARY}
+def _parquet(jsonl: Path, file: DataFile, path: Path, earlier: Written, canary: str | None) -> Written:
+    marks = {"file_sha256": file.sha256} | ({"canary": canary} if canary else {})
     whole = earlier.made_from == file.sha256 and _holds(path, earlier.sha256)
     if whole and marks.keys() <= set(pq.read_schema(path).names):
         return earlier
@@ -138,10 +143,10 @@ def _parquet(jsonl: Path, file: DataFile, path: Path, earlier: Written) -> Writt
     return Written(sha256=file_sha256(path), made_from=file.sha256, table_bytes=size)
 
 
-def _write_card(path: Path, card: str, earlier: Written) -> Written:
-    content = card.encode(errors="replace")
+def _write_keeping_edits(path: Path, text: str, earlier: Written) -> Written:
+    content = text.encode(errors="replace")
     if path.is_file() and not _holds(path, earlier.sha256) and path.read_bytes() != content:
-        kept = path.replace(path.with_name(f"README.{file_sha256(path)[:8]}.md"))
+        kept = path.replace(path.with_name(f"{path.stem}.{file_sha256(path)[:8]}{path.suffix}"))
         log.warning(
             "warning: %s was edited, and is written anew. Your version is kept as %s", path, kept.name
         )

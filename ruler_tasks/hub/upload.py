@@ -101,8 +101,9 @@ class _Branch:
         earlier = (RECORD in self._remote and read_record(self._fetch(RECORD))) or Record()
         stale = sorted(earlier.files.keys() & self._remote.keys() - paths.keys())
         changed = [name for name, path in paths.items() if not self._same(name, path, record)]
-        if CARD in changed and CARD in self._remote and not self._card_is_ours(earlier):
-            log.warning("warning: replacing a README.md that was written by hand; it stays in the history")
+        for name in (CARD, SCORER):
+            if name in changed and name in self._remote and not self._is_ours(name, earlier):
+                log.warning("warning: replacing a %s that was written by hand; it stays in the history", name)
         say_what_is_replaced(earlier, {name: file.sha256 for name, file in record.files.items()}, self._fetch)
         self._track_large_files()
         # What describes the data goes last, so that it never names a file that is not there yet.
@@ -137,9 +138,9 @@ class _Branch:
         blob = b"blob %d\0" % remote.size + path.read_bytes()
         return bool(remote.blob_id == hashlib.sha1(blob, usedforsecurity=False).hexdigest())
 
-    def _card_is_ours(self, earlier: Record) -> bool:
-        digest = hashlib.sha256(self._fetch(CARD).read_bytes()).hexdigest()
-        return CARD in earlier.files and earlier.files[CARD].sha256 in (None, digest)
+    def _is_ours(self, name: str, earlier: Record) -> bool:
+        digest = hashlib.sha256(self._fetch(name).read_bytes()).hexdigest()
+        return name in earlier.files and earlier.files[name].sha256 in (None, digest)
 
     def _track_large_files(self) -> None:
         """In a commit of its own, since the Hub sorts files into large and small by the rules that it has."""

@@ -135,6 +135,9 @@ _OTHERS = {
             text, "T",
             "what counts the tokens: a tiktoken encoding, a Hugging Face name or a tokenizer.json"),
         "seed": Option(whole(0, 2**53 - 1), "N", "another seed gives other rows (default 0)"),
+        "split": Option(
+            choice("test", "train"), "test|train",
+            "train gives rows for training, which share no puzzle with any test set"),
         "depths": Option(
             values.depths, "0,50,100",
             "where the fact sits, in percent of the context (default: evenly spread)"),

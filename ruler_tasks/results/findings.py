@@ -110,6 +110,8 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
     if _has_one_key(score):
         text = "All rows of a task have one answer key, as none of ours do: check the run with `verify`."
         yield Finding(text, "keys look edited")
+    if header.dataset.get("split") == "train":
+        yield Finding("These are training rows, which a model may have seen.", "training rows")
     if shard := header.shard:
         yield Finding(
             f"This is shard {shard[0]} of {shard[1]} only: merge them for the whole run.", "one shard"

@@ -1,0 +1,54 @@
+"""Write a training set as prompt and completion messages, with the key that `reward` needs."""
+
+from pathlib import Path
+from typing import Any
+
+from ..formats.dataset import Dataset
+from ..formats.journal import write_lines
+from ..generators.row import Row
+from ..generators.settings import TRAIN
+from ..scorers.meta import read_meta
+from ..scorers.registry import get_scorer
+from ..util.errors import InputError
+
+NAME = "train.jsonl"
+_KEY = ("id", "task", "length", "outputs", "distractors", "scorer", "meta")
+
+
+def check_training_set(dataset: Dataset) -> None:
+    if dataset.settings.get("split") != TRAIN:
+        raise InputError(
+            f"{dataset.path} is a test set, and training on it would spoil its scores: make rows with "
+            "`generate --split train`"
+        )
+
+
+def write_chat(dataset: Dataset, folder: Path) -> None:
+    # `datasets` takes a file's columns from its first rows, which must therefore show the tool calls.
+    cells = sorted(dataset.cells, key=lambda cell: not _has_calls(next(cell.read())))
+    write_lines(folder / NAME, (_record(row) for cell in cells for row in cell.read()), sync=False)
+
+
+def _has_calls(row: Row) -> bool:
+    return any("tool_calls" in turn for turn in row.messages or ())
+
+
+def _record(row: Row) -> dict[str, Any]:
+    if row.details.get("split") != TRAIN:
+        raise InputError(
+            f"{row.id} is a test row, though its manifest says otherwise: generate the set again"
+        )
+    return {
+        "prompt": row.messages or [{"role": "user", "content": row.input}],
+        "completion": [{"role": "assistant", "content": _right_reply(row)}],
+        **{name: getattr(row, name) for name in _KEY},
+    }
+
+
+def _right_reply(row: Row) -> str:
+    """Write the answer in the form that the prompt asks for, with no reasoning."""
+    scorer, marker = get_scorer(row.scorer), read_meta(row.meta).marker or "Answer"
+    if scorer.any_one and row.input.count("Answer:") == 0:
+        return row.outputs[0]
+    reply = scorer.write(row.outputs[:1] if scorer.any_one else row.outputs)
+    return marker + reply.removeprefix("Answer") if reply.startswith("Answer:") else reply
