@@ -28,6 +28,11 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def is_result(path: Path) -> bool:
+    """Go by the name that kvpress gives, so that a damaged file is named as one, or else by the columns."""
+    return (path.name == "predictions.csv" and path.parent.name.count("__") >= 3) or _has_columns(path)
+
+
+def _has_columns(path: Path) -> bool:
     try:
         return path.is_file() and path.suffix.lower() in (".csv", ".tsv") and any(read_csv(path, _is_header))
     except InputError:
@@ -68,6 +73,8 @@ def read_results(paths: Sequence[Path]) -> tuple[dict[str, str], list[tuple[Row,
 
 
 def _rows(path: Path) -> Iterator[tuple[Row, str]]:
+    if not _has_columns(path):
+        raise InputError(f"{path} needs the columns task, answer and predicted_answer: run kvpress again")
     (_, names), *lines = read_csv(path, _is_header, strict=True)
     header, places = [name.strip().lower() for name in names], Counter[str]()
     for number, cells in (line for line in lines if any(line[1]) and line[1] != names):

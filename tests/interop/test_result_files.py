@@ -38,6 +38,7 @@ def test_lengths_join_and_presses_stand_side_by_side(tmp_path):
     [
         ("4096", "['4445556']", "4445556", "line 3: '4445556' is not a list"),
         ("mine", "", "", "named like 4096"),
+        (FILE.parent.name, "predicted_answer", "reply", "needs the columns task, answer and"),
     ],
 )
 def test_a_damaged_kvpress_file_names_the_row_and_the_cause(tmp_path, folder, old, new, cause):
