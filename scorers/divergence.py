@@ -2,10 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean
-from typing import NamedTuple
+from statistics import NormalDist, fmean, stdev
+from typing import Any, NamedTuple
+
+import numpy as np
 
 _LEAST = 1e-6  # what is left for all other tokens, where rounding leaves nothing
+_FAINT = 1e-5  # the stored log-probabilities have five decimals
+_Z = 1.96
+_RESAMPLES = 2000
+_AS_GOOD_AS_NORMAL = 2000  # values
 
 
 class TokenOdds(NamedTuple):
@@ -46,3 +52,36 @@ def divergence(old: Mapping[str, float], new: Mapping[str, float]) -> float:
         rest_before, rest_after = max(_LEAST, rest_before - chance), max(_LEAST, rest_after - most)
     pairs.append((rest_before, rest_after))
     return max(0.0, sum(p * math.log(p / q) for p, q in pairs if p > 0 and q > 0))
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float | None]:
+    """Return a 95% interval for the mean of independent divergences. One value gives no upper end.
+
+    A few rows carry most of a mean, so it is a bootstrap, with its tails widened as Student's t widens them.
+    """
+    if (n := len(values)) < 2:
+        return 0.0, None
+    if n > _AS_GOOD_AS_NORMAL:
+        reach = _Z * stdev(values) / math.sqrt(n)
+        return max(0.0, fmean(values) - reach), fmean(values) + reach
+    means = np.random.default_rng(0).choice(values, (_RESAMPLES, n)).mean(axis=1)
+    tail = NormalDist().cdf(-math.sqrt(n / (n - 1)) * (_Z + 2.4 / (n - 1) + 3 / (n - 1) ** 2))
+    low, high = np.quantile(means, [tail, 1 - tail])
+    return float(low), float(high)
+
+
+def grows(by_length: Mapping[int, Sequence[float]]) -> bool:
+    """Return whether divergence rises with length: clearly by rank, and at least twofold from end to end."""
+    pairs = [(length, value) for length, values in by_length.items() for value in values]
+    if len(by_length) < 2 or fmean(by_length[max(by_length)]) < max(
+        2 * fmean(by_length[min(by_length)]), _FAINT
+    ):
+        return False
+    ranks = [_ranks(np.array(side)) for side in zip(*pairs, strict=True)]
+    return bool(np.corrcoef(ranks)[0, 1] * math.sqrt(len(pairs) - 1) > _Z)
+
+
+def _ranks(values: Any) -> Any:
+    """Equal values share their mean rank."""
+    ordered = np.sort(values)
+    return np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")

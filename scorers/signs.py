@@ -1,7 +1,9 @@
 """Whether paired scores fell: an exact test, and the smallest drop that it would have seen."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -54,14 +56,23 @@ def chance_of_drop(gaps: Sequence[float]) -> float:
 
 
 def _visible_drop(gaps: Sequence[float], allowed: float) -> float | None:
-    """Noise moves rows both ways and a true change one way, so the rarer way measures the noise."""
-    n = len(gaps)
-    noise = 2 * min(sum(gap * gap for gap in gaps if gap * sign > 0) for sign in (1, -1))
-    noise += math.sqrt(noise)  # the smaller of two counts is too small by about this
-    alarm, power = (NormalDist().inv_cdf(share) for share in (1 - allowed, POWER))
-
-    def missed(drop: float) -> bool:
-        spread = noise + n * drop
-        return n * drop < 1 + alarm * math.sqrt(spread) + power * math.sqrt(spread - n * drop * drop)
-
+    missed = partial(_is_missed, len(gaps), _noise(gaps), allowed)
     return None if missed(1.0) else last_rejected(missed, 0.0, 1.0)
+
+
+def rows_needed(gaps: Sequence[float], allowed: float, drop: float) -> int:
+    """Return how many independent rows would show this drop, if they are as noisy as these."""
+    each = _noise(gaps) / len(gaps)
+    return bisect_left(range(10**12), True, 1, key=lambda n: not _is_missed(n, n * each, allowed, drop))
+
+
+def _noise(gaps: Sequence[float]) -> float:
+    """Noise moves rows both ways and a true change one way, so the rarer way measures the noise."""
+    noise = 2 * min(sum(gap * gap for gap in gaps if gap * sign > 0) for sign in (1, -1))
+    return noise + math.sqrt(noise)  # the smaller of two counts is too small by about this
+
+
+def _is_missed(n: int, noise: float, allowed: float, drop: float) -> bool:
+    alarm, power = (NormalDist().inv_cdf(share) for share in (1 - allowed, POWER))
+    spread = noise + n * drop
+    return n * drop < 1 + alarm * math.sqrt(spread) + power * math.sqrt(spread - n * drop * drop)

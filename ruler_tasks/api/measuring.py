@@ -7,21 +7,26 @@ from pathlib import Path
 from typing import Any, overload
 
 from ..formats.run_folder import REPORT
-from ..formats.runs import Run
+from ..formats.runs import Run, open_run
 from ..models.choosing import ModelLike
+from ..options.keywords import checked, only
 from ..options.table import OPTIONS, RunOptions
 from ..probing.forecast import Forecast
+from ..reporting.change import write_change_report
+from ..reporting.gate import Gate
 from ..reporting.leaderboard import Leaderboard, compare
 from ..results.score import Score
+from ..results.scoring import score
 from ..runner.estimates import CostEstimate
 from ..scorers.sequential import ERROR_RATE
-from ..util.errors import WorkError
+from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, local_path
 from ..util.lengths import Lengths
 from .dry_runs import DryRuns, dry_runs
 from .entries import Models, is_list, make_plans
 from .orchestrator import carry_out
 from .plan import FullRun, Plan, Probe
+from .replay import PART, Replay, part_of
 from .reporting import report
 
 log = logging.getLogger(__name__)
@@ -34,9 +39,11 @@ class Evaluation:
     run: Run
     score: Score
     report: Path
+    gate: Gate | None = None
+    """With `like`: the comparison with that run."""
 
     def __str__(self) -> str:
-        return str(self.score)
+        return f"{self.score}\n\n{self.gate}" if self.gate else str(self.score)
 
     def _repr_html_(self) -> str:
         return self.score._repr_html_()
@@ -71,13 +78,41 @@ def measure(
     keywords: Mapping[str, Any],
 ) -> Comparison:
     folder = local_path(out)
+    kind, keywords, against = _with_baseline(kind, model, keywords)
     plans = make_plans(kind, model, folder, options, keywords)
     if plans.several:
         log.info("%s", plans.basis)
+    if against.get("max_kl") is not None and not any(p.logprobs for p in against["baseline"].predictions):
+        raise InputError(
+            f"--max-kl needs log-probabilities: make {against['baseline'].path} again with --logprobs"
+        )
     scores = carry_out(plans)
     errors = {label: str(plan.error) for label, plan in plans.by_label.items() if plan.error}
-    page = report(scores.values(), folder / REPORT, at=plans.require)
-    return Comparison(scores, errors, compare(scores.values(), at=plans.require), page)
+    if against:
+        against["baseline"] = score(against["baseline"], **only(keywords, "verdict"))
+    board, page = compare(scores.values(), at=plans.require, **against), folder / REPORT
+    if board.gate:
+        write_change_report(board.gate, next(iter(scores.values())), page)
+    else:
+        report(scores.values(), page, at=plans.require)
+    return Comparison(scores, errors, board, page)
+
+
+def _with_baseline(
+    kind: type[Plan], model: ModelLike | Models, keywords: Mapping[str, Any]
+) -> tuple[type[Plan], Mapping[str, Any], dict[str, Any]]:
+    """With `like`, return the plan that asks that run's rows, its keywords, and those for `compare`."""
+    limits = checked(only(keywords, "detect", "max_kl"), "baseline")
+    others = {name: value for name, value in keywords.items() if name not in ("like", "detect", "max_kl")}
+    if keywords.get("like") is None:
+        if limits:
+            raise InputError("--detect and --max-kl need the earlier run: add --like RUN")
+        return kind, others, {}
+    if kind is not FullRun or is_list(model):
+        raise InputError("--like is for `eval` of one model")
+    old = part_of(open_run(keywords["like"]), keywords)
+    others = {name: value for name, value in others.items() if name not in PART}
+    return Replay, others | {"like": old}, limits | {"baseline": old}
 
 
 def dry_run(
@@ -87,6 +122,7 @@ def dry_run(
     options: RunOptions | None,
     keywords: Mapping[str, Any],
 ) -> CostEstimate | Forecast | DryRuns:
+    kind, keywords, _ = _with_baseline(kind, model, keywords)
     found = dry_runs(make_plans(kind, model, None if out is None else local_path(out), options, keywords))
     return found if is_list(model) else next(iter(found.models.values()))
 
@@ -123,15 +159,16 @@ def evaluate(
     """Measure a model's effective length. `out` gets `data/`, the run and `report.html`. It resumes.
 
     By keyword it also takes `settings` or its fields, those of `RunOptions`, and the options of
-    `score`. The tokenizer and lengths default to the model's own.
+    `score`. The tokenizer and lengths default to the model's own. With `like`, it asks exactly the rows of
+    that earlier run, and the result's `gate` compares the two, under `detect` and `max_kl` as in `compare`.
 
     A list of models, each a name or a mapping with its own options, runs side by side under one `max_cost`.
     """
     result = measure(FullRun, model, out, options, _keywords(locals()))
     if is_list(model):
         return result
-    score = _only_score(result)
-    return Evaluation(score.run, score, result.report)
+    found = _only_score(result)
+    return Evaluation(found.run, found, result.report, result.leaderboard.gate)
 
 
 @overload

@@ -8,6 +8,7 @@ from functools import partial
 
 from ..util.errors import InputError, WorkError
 from .flags import add_details_flag, add_flag, add_options, given
+from .verdict import add_strictness_flag, is_strict
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +46,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_details_flag(parser)
     add = partial(add_flag, parser, "tables and charts")
     add("--by-task", action="store_true", help="a column for each task")
-    add("--chart", metavar="FILE", help="draw claimed against effective length: .png, .svg or .pdf")
-    add("--curves", metavar="FILE", help="draw every model's score by length: .png, .svg or .pdf")
-    add = partial(add_flag, parser, "baseline")
     add(
-        "--fail-on-regression",
-        action="store_true",
-        help="exit 1 if the run is worse than --baseline, or lacks too many replies to tell",
+        "--chart",
+        metavar="FILE",
+        help="draw claimed against effective length, or the KL from --baseline: .png, .svg or .pdf",
     )
+    add("--curves", metavar="FILE", help="draw every model's score by length: .png, .svg or .pdf")
+    add_strictness_flag(parser)
     add_options(parser, "verdict", "comparison", "baseline")
 
 
@@ -85,6 +85,6 @@ def execute(args: argparse.Namespace) -> int:
             [(decision := board.decision) and decision.sentence, *board.lines(details=args.details), gate],
         ):
             log.info("%s", note)
-    if args.fail_on_regression and gate and gate.outcome != "pass":
+    if is_strict(args) and gate and gate.outcome != "pass":
         raise WorkError(gate.verdict)
     return 0

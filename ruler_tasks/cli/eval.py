@@ -6,18 +6,22 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from ..options.table import OPTIONS
-from ..util.errors import InputError
+from ..util.errors import InputError, WorkError
 from .flags import add_model_flags, add_options, given
 from .verdict import (
+    add_strictness_flag,
     add_verdict_flags,
     check_verdict_flags,
     hold_to_completion,
     hold_to_requirement,
+    is_strict,
     print_verdict,
 )
 
 if TYPE_CHECKING:
+    from ..api.measuring import Comparison
     from ..api.plan import Plan
+    from ..reporting.gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +33,22 @@ lengths, sends them, prints a verdict and writes report.html.
 
 examples:
   ruler-tasks eval --model openai/gpt-4o-mini --dry-run
-  ruler-tasks eval --model openai/gpt-4o-mini --max-cost 10 --out mini"""
+  ruler-tasks eval --model openai/gpt-4o-mini --max-cost 10 --out mini
+  ruler-tasks eval --model openai/gpt-4o-mini --like mini --out this-week"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_evaluation_flags(parser)
     add_options(parser, workers="processes that generate the rows")
+    add_options(parser, "like", "detect", "max_kl")
+    add_strictness_flag(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     from ..api.plan import FullRun
 
+    if args.fail_on_regression and not args.like:
+        raise InputError("--fail-on-regression needs the earlier run: add --like RUN")
     return measure_and_print(FullRun, args)
 
 
@@ -64,11 +73,30 @@ def measure_and_print(kind: "type[Plan]", args: argparse.Namespace) -> int:
         return 0
     result = measure(kind, model, out, None, given(args))
     log.info("the report is in %s", result.report)
+    if gate := result.leaderboard.gate:
+        return _print_comparison(result, gate, args)
     alone = not args.models or (len(args.models) == 1 and not args.json)  # a list stays a list for scripts
     print_verdict(next(iter(result.scores.values())) if alone else result.leaderboard, args)
     if args.require:
         hold_to_requirement(result.leaderboard, args)
     else:
+        hold_to_completion(result.scores, result.errors)
+    return 0
+
+
+def _print_comparison(result: "Comparison", gate: "Gate", args: argparse.Namespace) -> int:
+    from ..reporting.leaderboard import compare
+
+    [score] = result.scores.values()
+    if args.json:
+        print(json.dumps(score.to_json() | {"comparison": gate.to_json()}, indent=2))
+    else:
+        print(score.to_text(details=args.details), gate, sep="\n\n")
+    if gate.regressed or (is_strict(args) and gate.outcome != "pass"):
+        raise WorkError(gate.verdict)
+    if args.require:
+        hold_to_requirement(compare(score, at=args.require), args)
+    elif gate.incomplete or result.errors:
         hold_to_completion(result.scores, result.errors)
     return 0
 

@@ -16,6 +16,7 @@ _TITLES = {
     "shard": "work",
     "several": "model",
     "gate": "verdict",
+    "replay": "baseline",
 }
 # What most people need. These open each command's help, and the rest follow by topic.
 _COMMON = {

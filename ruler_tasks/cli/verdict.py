@@ -58,3 +58,13 @@ def _shortfall(score: "Score") -> str | None:
     if score.effective.limited_by == "budget":
         return f"undecided when {score.run.header.cap_name} ran out. Raise it, and the same command continues"
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
+
+
+def add_strictness_flag(parser: argparse.ArgumentParser) -> None:
+    text = "exit 1 if the run is worse than the earlier one, or has too few replies to tell"
+    add_flag(parser, "baseline", "--fail-on-regression", action="store_true", help=text)
+
+
+def is_strict(args: argparse.Namespace) -> bool:
+    """Return whether anything but a pass against the baseline exits 1. A limit implies that."""
+    return args.fail_on_regression or args.detect is not None or args.max_kl is not None

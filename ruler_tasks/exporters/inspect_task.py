@@ -84,7 +84,7 @@ def ask() -> Any:
 
 
 def _room_to_think(model: Any, length: int) -> int:
-    provider, _, name = str(model).partition("/")
+    provider, _, name = str(model).removeprefix("openai-api/").partition("/")
     info, config = look_up({"google": "gemini", "grok": "xai"}.get(provider, provider), name), model.config
     effort = config.reasoning_effort
     thinks = effort != "none" or info.must_think if effort else info.thinks

@@ -160,6 +160,8 @@ class RunHeader:
     """The message, if that was an error."""
     own_cap: float | None = None
     """The model's own cap among several, if that stopped it while the shared one had money left."""
+    out_of_time: bool = False
+    """Whether the budget that stopped it was --max-time."""
     caveats: list[str] = field(default_factory=list)
     """How requests had to depart from `settings`, each in a sentence or two."""
     probe: dict[str, Any] | None = None
@@ -169,6 +171,8 @@ class RunHeader:
     @property
     def cap_name(self) -> str:
         """Name the cap that a user must raise to go on."""
+        if self.out_of_time:
+            return "--max-time"
         return "--max-cost" if self.own_cap is None else f"its entry's own max-cost of {self.own_cap:g}"
 
 

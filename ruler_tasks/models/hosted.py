@@ -54,6 +54,7 @@ class HostedModel(Model):
     remote = True
 
     def __init__(self, name: str, options: RunOptions) -> None:
+        started = time.monotonic()
         self.litellm = import_litellm()
         self.options = options
         self.provider, self.model = split_name(name, options.api_base)
@@ -64,6 +65,7 @@ class HostedModel(Model):
         if options.reasoning_effort and self.writer.still_thinks:
             info = replace(info, must_think=True)
         super().__init__(name, options, info)
+        self.deadline -= time.monotonic() - started  # importing litellm takes seconds
         self._through_sdk = self._continuation_checked = False
         self._counters = counters_for(self.provider, info.server, own_server=bool(self.own_base))
         # Makers of reasoning models advise against temperature 0, or refuse it.
@@ -267,7 +269,8 @@ class HostedModel(Model):
             reply = replace(reply, logprobs=read_logprobs(objects or converted))
         for caveat in caveats_of(self.writer, self.info, request, wire, reply):
             self.caution(caveat)
-        return replace(reply, first_token_latency=first, ceiling=self._ceiling(wire))
+        text = reply.text.removeprefix(request.prompt.prefill) or reply.text  # llama.cpp sends it back
+        return replace(reply, text=text, first_token_latency=first, ceiling=self._ceiling(wire))
 
     def _read(self, wire: Wire, objects: list[Any], converted: list[dict[str, Any]], response: Any) -> Reply:
         """From the server's own words as far as we know its protocol, and else from litellm's conversion."""

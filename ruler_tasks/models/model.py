@@ -2,7 +2,9 @@
 
 import json
 import logging
+import math
 import re
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from threading import Event
@@ -105,6 +107,9 @@ class Model(ABC):
         """Ctrl-C, for a run that is not on the main thread."""
         self.answered = False
         """Whether its server has answered this process, and so is worth waiting for."""
+        self.deadline = time.monotonic() + (options.max_time or math.inf)
+        self.out_of_time = False
+        """Whether --max-time has kept a request back."""
         self.in_outage = False
         """Whether the run is waiting for its server to come back."""
         self.caveats: list[str] = []

@@ -110,6 +110,10 @@ def without_secrets(params: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def has_digest(recorded: object) -> bool:
+    return _DIGEST in str(recorded)
+
+
 def _recorded(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
         return without_secrets(value)

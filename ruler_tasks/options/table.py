@@ -51,6 +51,9 @@ class RunOptions:
         "cost", unchanged, "IN,OUT",
         "dollars per million input and output tokens, such as 3,15 (default: litellm's table). Rates for "
         "long prompts, cached input and batches may follow, as in 3,15,200k=6/22.5,cached=0.3,batch=1/5")
+    max_time: float | None = option(
+        "cost", values.duration, "DURATION",
+        "stop after this long, such as 10m. The lengths take turns, so each has its share of rows")
     batch: bool = option(
         "cost", switch, None, "use the provider's batch API: usually half price, within a day", False)
     batch_tokens: int | None = option(
@@ -109,6 +112,8 @@ class RunOptions:
             object.__setattr__(self, entry.name, usual if value is None else value)
         if self.batch and (self.stream or self.completion):
             raise InputError("--batch sends whole chat requests: drop --stream and --completion")
+        if self.max_time is not None and (self.batch or not self.max_time):
+            raise InputError("--max-time must be over 0, and cannot bound a --batch, which may take a day")
         if self.max_tokens and self.thinking_tokens:
             raise InputError("--max-tokens already includes thinking: give it or --thinking-tokens, not both")
         for name in self.params.keys() & _NOT_PARAMS.keys():
@@ -220,6 +225,15 @@ _OTHERS = {
     },
     "baseline": {
         "baseline": Option(text, "RUN", "an earlier run on the same rows: test whether the new one is worse"),
+        "detect": Option(
+            number(0.01, 100), "POINTS", "exit 1 unless the rows could show a drop of this many points"),
+        "max_kl": Option(
+            number(0, 1000), "X",
+            "exit 1 if the replies diverge by more than this at some length (both runs need --logprobs)"),
+    },
+    "replay": {
+        "like": Option(
+            unchanged, "RUN", "ask exactly the rows of this earlier run, and end by comparing with it"),
     },
     "work": {
         "calibrate": Option(

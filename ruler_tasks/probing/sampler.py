@@ -2,9 +2,10 @@
 
 import logging
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..formats.runs import PlannedCell, Prediction
 from ..results.bare_scores import bare_scores
@@ -43,6 +44,8 @@ class Sampler:
         self._known_costs: dict[int, RoundCosts] = {}
         self._announced: dict[int, bool] = {}
         self._shown, self._width = "", math.inf
+        self._cost_so_far = self._seconds_so_far = 0.0
+        self._time_binds = False
         self._at_baseline = self._record.criteria.is_relative
         criteria = self._record.criteria
         bare = bare_scores(session.run, criteria)
@@ -53,8 +56,10 @@ class Sampler:
         """Send what an earlier attempt began, and learn what it found."""
         session = self._session
         session.update(probe=asdict(self._record))
-        session.controls.find_row = lambda p: next(
-            fitted_rows(session.model, p.task, p.length, [p.index], self._setup.settings_at(p.length))
+        session.watch_for_falls(
+            lambda p: next(
+                fitted_rows(session.model, p.task, p.length, [p.index], self._setup.settings_at(p.length))
+            )
         )
         for prediction in session.predictions.values():
             self._remember(prediction)
@@ -65,7 +70,16 @@ class Sampler:
 
     def next_step(self, left: float = math.inf) -> Step | None:
         """Return the best step that so many dollars allow. Asking sends nothing."""
+        model = self._session.model
         left = math.inf if self._setup.budget is None else left
+        if model.out_of_time:
+            return None
+        if model.options.max_time and self._cost_so_far:
+            # Time is a budget like money: what is left of it buys as much a second as the steps so far did.
+            affordable = max(0, model.deadline - time.monotonic()) * self._cost_so_far / self._seconds_so_far
+            self._time_binds, left = affordable < left, min(left, affordable)
+            budget = min(self._setup.budget or math.inf, self._cost_so_far + affordable)
+            self._planner.goal = replace(self._planner.goal, budget=budget)
         return self._baseline_step(left) if self._at_baseline else self._planner.next_step(left)
 
     def gain(self, step: Step) -> float:
@@ -84,10 +98,13 @@ class Sampler:
         )
 
     def take(self, step: Step) -> None:
+        started = time.monotonic()
         if step.look:
             self._look(step.length, step.look)
         else:
             self._sample(step.length, step.rounds, step.questions)
+        self._cost_so_far += step.cost
+        self._seconds_so_far += max(time.monotonic() - started, 1e-9)
         if self._planner.goal.narrows and not self._at_baseline:
             self._show_range()
 
@@ -97,7 +114,9 @@ class Sampler:
         waiting = goal.require or planner.waiting_for
         answered = (goal.require is not None or goal.precision is not None) and self.decided
         short = goal.budget is not None and waiting and not answered and not planner.exhausted(waiting)
-        self._session.update(stopped="budget" if short else None)
+        model = self._session.model
+        model.out_of_time = model.out_of_time or bool(short and self._time_binds)
+        self._session.update(stopped="budget" if short or model.out_of_time else None)
         if goal.precision and not planner.is_narrow():
             log.warning("warning: the probe ended before the range was within a factor of %g", goal.precision)
 

@@ -115,7 +115,7 @@ def set_up(
         depths=len(rows.settings.depths or [0]),
         precision=given.get("precision"),
         require=require,
-        budgeted=budget is not None,
+        budgeted=budget is not None or model.options.max_time is not None,
         added=(require,) if require and require > rows.lengths[0] and require not in rows.lengths else (),
         **_grouping(tasks, rows.settings),
     )

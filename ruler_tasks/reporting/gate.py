@@ -1,5 +1,6 @@
 """The regression gate: is a run worse than its baseline, on the rows that both answered?"""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -8,10 +9,11 @@ from typing import Any, Literal, NamedTuple
 from ..results.provenance import FIELDS, dates_of, values_of
 from ..results.score import Score
 from ..scorers.intervals import paired_difference
-from ..scorers.signs import FALSE_ALARMS, POWER, DropTest, drop_tests
+from ..scorers.signs import FALSE_ALARMS, POWER, DropTest, drop_tests, rows_needed
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import aligned, percent, plural, points, printable
+from .divergence import Divergence, divergence_of, shown
 from .pairs import Gap, described, differences, row_gaps
 
 # These change the filler or the number of rows, and leave each puzzle as it is.
@@ -46,59 +48,81 @@ class Gate:
     by_length: dict[int, Drop]
     lost: int | None
     """The shortest length that the baseline answered, and that is now refused or cut."""
+    lacking: list[int]
+    """Lengths that the baseline answered, and that the new run left out or could not get through."""
     incomplete: list[int]
     """Lengths where the new run lacks too many replies to pass."""
     error: str | None
     changes: list[Change]
+    divergence: Divergence | None
+    detect: float | None
+    """The drop that must have been visible for a pass, from 0 to 1."""
+    rows_needed: int | None
+    """In all, if these rows are too few to pass."""
+    baseline_scores: bool
 
     @property
     def regressed(self) -> bool:
-        return bool(self.lost) or any(drop.test.significant for drop in self._drops().values())
+        return bool(self._causes())
 
     @property
     def outcome(self) -> Literal["pass", "fail", "undecided", "error"]:
         if self.regressed:
             return "fail"
         if self.overall and not self.incomplete:
-            return "pass"
+            return "undecided" if self.rows_needed else "pass"
         return "error" if self.error else "undecided"
 
     @property
     def verdict(self) -> str:
         if self.regressed:
-            falls = [
-                f"{points(-drop.gap.difference)} points {'' if place == 'overall' else 'at '}{place}"
-                for place, drop in self._drops().items()
-                if drop.test.significant
-            ]
-            causes = [f"the score fell by {', '.join(falls)}"] if falls else []
-            causes += [f"prompts of {format_length(self.lost)} are now refused or cut"] if self.lost else []
-            return f"Regression: {'; '.join(causes)}."
+            return f"Regression: {'; '.join(self._causes())}."
         if self.outcome == "error":
             return f"No verdict, as the endpoint failed: {self.error}"
-        if self.outcome == "undecided":
+        if not self.overall or self.incomplete:
             lengths = ", ".join(map(format_length, self.incomplete))
             return f"Undecided: the new run lacks replies at {lengths}. Repeat its command to finish it."
-        return "No regression found."
+        rows, visible = plural(self.overall.gap.rows, "row"), self.overall.test.visible
+        sight = f"These {rows} are too few to show any drop in the score"
+        if visible:
+            size = f"{points(visible)} points overall, {percent(POWER)} of the time"
+            sight = f"These {rows} could show a drop of {size}"
+        if not self.rows_needed:
+            within = (
+                ", and KL is within its limit"
+                if self.divergence and self.divergence.limit is not None
+                else ""
+            )
+            return f"No regression found{within}. {sight}."
+        if not (self.detect or self.baseline_scores):
+            return "Undecided: the baseline scores 0, so no drop can show. Use easier rows, or --max-kl."
+        wanted = f"a drop of {100 * self.detect:g} points" if self.detect else "one"
+        return (
+            f"Undecided. {sight}. To show {wanted} takes about {self.rows_needed:,} rows in each run: "
+            "raise --samples."
+        )
 
     def rows(self) -> list[list[str]]:
-        return [["length", "rows", "change, points [95%]", "smallest visible drop", "verdict"]] + [
-            [place, f"{gap.rows:,}", str(gap), points(test.visible), "worse" if test.significant else "ok"]
-            for place, (gap, test) in self._drops().items()
-        ]
+        kl = self.divergence.by_length if self.divergence else {}
+        over = self.divergence.over if self.divergence else []
+        table = [["length", "rows", "change, points [95%]", "smallest visible drop", "KL [95%]", "verdict"]]
+        for length, (gap, test) in [*self.by_length.items(), *([(0, self.overall)] if self.overall else [])]:
+            word = "worse" if test.significant else "changed" if length in over else "ok"
+            place = format_length(length) if length else "overall"
+            table.append(
+                [place, f"{gap.rows:,}", str(gap), points(test.visible), str(kl.get(length, "")), word]
+            )
+        return table if kl else [[*row[:4], row[5]] for row in table]
 
     @property
     def notes(self) -> list[str]:
         lines = [change.text for change in self.changes]
+        if self.divergence:
+            lines.append(self.divergence.note)
         if self.overall:
-            visible = self.overall.test.visible
             lines.append(
-                f"These rows could show a drop of {points(visible)} points overall, "
-                f"{percent(POWER)} of the time; more --samples show smaller ones."
-                if visible
-                else "These rows are too few to be likely to show any drop: raise --samples."
+                f"A model that has not changed is called worse at most {percent(FALSE_ALARMS)} of the time."
             )
-            lines[-1] += f" False alarms are at most {percent(FALSE_ALARMS)} in all."
         return lines
 
     def to_json(self) -> dict[str, Any]:
@@ -111,7 +135,10 @@ class Gate:
             "overall": self.overall and self.overall.to_json(),
             "by_length": {str(length): drop.to_json() for length, drop in self.by_length.items()},
             "lost_length": self.lost,
+            "lacking": self.lacking,
             "incomplete": self.incomplete,
+            "rows_needed": self.rows_needed,
+            "divergence": self.divergence and self.divergence.to_json(),
             "changes": [change._asdict() for change in self.changes],
         }
 
@@ -119,12 +146,36 @@ class Gate:
         table = [aligned(self.rows()), ""] if self.overall else []
         return "\n".join([self.title, "", *table, *self.notes, self.verdict])
 
-    def _drops(self) -> dict[str, Drop]:
-        each = {format_length(length): drop for length, drop in self.by_length.items()}
-        return each | ({"overall": self.overall} if self.overall else {})
+    def _causes(self) -> list[str]:
+        places = {f"at {format_length(length)}": drop for length, drop in self.by_length.items()}
+        falls = [
+            f"{points(-drop.gap.difference)} points {place}"
+            for place, drop in (places | {"overall": self.overall}).items()
+            if drop and drop.test.significant
+        ]
+        causes = [f"the score fell by {', '.join(falls)}"] if falls else []
+        if self.lost:
+            causes.append(f"prompts of {format_length(self.lost)} are now refused or cut")
+        if self.lacking:
+            lengths = ", ".join(map(format_length, self.lacking))
+            causes.append(f"the baseline answered at {lengths}, and the new run does not")
+        if (divergence := self.divergence) and divergence.over:
+            each = (f"{shown(divergence.by_length[n].kl)} at {format_length(n)}" for n in divergence.over)
+            causes.append(
+                f"the replies changed, with a KL of {', '.join(each)} (--max-kl {divergence.limit:g})"
+            )
+        return causes
 
 
-def hold_to_baseline(new: Score, old: Score, names: tuple[str, str]) -> Gate:
+def hold_to_baseline(
+    new: Score,
+    old: Score,
+    names: tuple[str, str],
+    *,
+    detect: float | None = None,
+    max_kl: float | None = None,
+) -> Gate:
+    """`detect` is in points."""
     _check_pairable(new, old)
     shared = [key for key, cell in old.replies.items() if cell.scored and key in new.replies]
     contexts: dict[int, list[list[float]]] = {}
@@ -137,21 +188,72 @@ def hold_to_baseline(new: Score, old: Score, names: tuple[str, str]) -> Gate:
     incomplete = [n for n in contexts if _lacks_rows(new, old, n)]
     error = new.error
     if not (gaps or lost or incomplete or error):
-        raise InputError("the runs share no answered row, so they cannot be paired: give both the same rows")
-    overall, by_length = None, {}
+        raise InputError(
+            "the runs share no answered row, so they cannot be paired: "
+            f"`ruler-tasks eval --like {old.run.path} --model M` asks the baseline's own rows"
+        )
+    divergence, wanted = divergence_of(new, old, max_kl), detect and detect / 100
+    overall, by_length, needed, most = None, {}, None, 0.0
     if gaps:
+        if max_kl is not None:
+            _check_logprobs(new, old, divergence, list(gaps))
         whole, tests = drop_tests(gaps)
+        # No score can fall by more than the baseline has.
+        most = fmean(row.value for key in shared for row in old.replies[key].scored)
+        whole = whole._replace(visible=None) if (whole.visible or 0) > most else whole
         overall = _drop([context for own in contexts.values() for context in own], whole)
         by_length = {length: _drop(contexts[length], test) for length, test in tests.items()}
+        # With a limit on KL the check can see a change, even where it can see no drop.
+        if (whole.visible or math.inf) > (wanted or 1) and (wanted or max_kl is None):
+            each = [gap for own in gaps.values() for gap in own]
+            scale = overall.gap.rows / len(each)  # rows that share a context count once
+            needed = math.ceil(
+                scale * max(rows_needed(each, whole.allowed, wanted or most or 1), len(each) + 1)
+            )
     title = f"{names[0]}, from {dates_of(new.run)}, against the baseline {names[1]}, from {dates_of(old.run)}"
     changes = [*_changes(new, old), *_latency(new, old)]
-    return Gate(printable(title), overall, by_length, lost, incomplete, error, changes)
+    lacking = _lacking(new, old, lost)
+    return Gate(
+        printable(title),
+        overall,
+        by_length,
+        lost,
+        lacking,
+        incomplete,
+        error,
+        changes,
+        divergence,
+        wanted,
+        needed,
+        most > 0,
+    )
+
+
+def _lacking(new: Score, old: Score, lost: int | None) -> list[int]:
+    """A request that merely failed leaves the check undecided. A limit of time or size will fail it again."""
+    answered = [{n for (_, n), cell in run.replies.items() if cell.scored} for run in (old, new)]
+    planned = {length for _, length in new.replies}
+    limited = {p.length for p in new.run.predictions if p.limit}
+    gone = (n for n in answered[0] - answered[1] if n in limited or (n not in planned and not new.error))
+    return sorted(n for n in gone if n < (lost or math.inf) and not old.levels[n].past_window)
+
+
+def _check_logprobs(new: Score, old: Score, divergence: Divergence | None, lengths: list[int]) -> None:
+    for score in (old, new):
+        if not any(p.logprobs for p in score.run.predictions):
+            raise InputError(f"--max-kl needs log-probabilities: make {score.run.path} again with --logprobs")
+    if not divergence or not divergence.by_length.keys() >= set(lengths):
+        raise InputError(
+            "--max-kl needs the very same prompts, with log-probabilities, at every length: make the new run "
+            f"with `eval --like {old.run.path}`"
+        )
 
 
 def _check_pairable(new: Score, old: Score) -> None:
     if new.probe or old.probe:
         raise InputError(
-            "a probe cannot be paired, as it stops when its scores look decisive: make both runs with `eval`"
+            "a probe cannot be paired, as it stops when its scores look decisive: make the baseline with "
+            "`eval`, and the new run with `eval --like`"
         )
     if new.run.means or old.run.means:
         raise InputError(
@@ -167,8 +269,10 @@ def _check_pairable(new: Score, old: Score) -> None:
         if name.startswith("data ") and name.removeprefix("data ") not in _SAME_PUZZLES
     }
     if other := described(other_rows, without=new.tasks.keys() ^ old.tasks.keys()):
-        fix = "the baseline's flags" + " and --task-version TASK=N (unset is 1)" * ("task_versions" in other)
-        raise InputError(f"the runs cannot be paired, as they differ in {other}: run again with {fix}")
+        raise InputError(
+            f"the runs cannot be paired, as they differ in {other}: "
+            f"`ruler-tasks eval --like {old.run.path} --model M` asks the baseline's own rows"
+        )
     scored = (task for (task, _), cell in new.replies.items() if cell.scored and task in old.tasks)
     if new.criteria.metric != old.criteria.metric and any(
         new.tasks[task].metric != old.tasks[task].metric for task in scored

@@ -149,8 +149,12 @@ class Leaderboard:
         return frame_of(cell_records(self.entries) if tidy else model_records(self.entries))
 
     def chart(self) -> "Figure":
-        from .figures import Claim, claims  # matplotlib takes a second to import
+        """Draw claimed against effective length, or the divergence from a baseline if there is one."""
+        from .divergence_figure import divergence_figure  # matplotlib takes a second to import
+        from .figures import Claim, claims
 
+        if self.gate and self.gate.divergence:
+            return divergence_figure(self.gate.divergence)
         return claims([Claim(e.label, e.verdict, bool(e.run), e.marks) for e in self.entries])
 
     def curves(self, at: int | None = None, *, marked: bool = True) -> "Figure":
@@ -234,14 +238,20 @@ def compare(
     claimed: int | str | None = None,
     at: int | str | None = None,
     baseline: Source | None = None,
+    detect: float | None = None,
+    max_kl: float | None = None,
     keep_order: bool = False,
     **options: Unpack[ScoreOptions],
 ) -> Leaderboard:
     """Rank runs, and CSV tables of published scores by length. It takes the options of `score`.
 
     With `at`, the result's `decision` says which models work at that length. With `baseline`, its `gate`
-    says whether one run is worse than that. `keep_order` leaves them as given, as suits checkpoints.
+    says whether one run is worse than that. It passes only if a drop of `detect` points could have been seen,
+    and if the KL divergence is at most `max_kl`. `keep_order` leaves them as given, as suits checkpoints.
     """
+    limits = checked({"detect": detect, "max_kl": max_kl}, "baseline")
+    if limits and baseline is None:
+        raise InputError("--detect and --max-kl need the earlier run: add --baseline RUN")
     criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
     given = [one for source in as_list(sources) for one in one_by_one(source)]
     entries: list[Entry] = []
@@ -261,7 +271,7 @@ def compare(
         if not len(runs) == len(entries) == 2:
             raise InputError("--baseline holds one run against another: give one of each, and no table")
         (old_name, old), (new_name, new) = runs.items()
-        gate = hold_to_baseline(new, old, (new_name, old_name))
+        gate = hold_to_baseline(new, old, (new_name, old_name), **limits)
     if not keep_order:
         entries.sort(key=_rank, reverse=True)
     required = (run.probe.require for run in runs.values() if run.probe and run.probe.require)

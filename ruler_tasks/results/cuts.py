@@ -51,6 +51,8 @@ def hit_ceiling(p: Prediction, ratio: float | None, proven: int | None = None) -
         return not (proven and known) or p.prompt_tokens < 0.995 * least
     if not known and is_conversation(p.task):  # our count lacks what the chat template adds to each turn
         most = p.length - (meta.reply_tokens or 0) - TEMPLATE_TOKENS
+    elif not known and 0.7 * least < p.prompt_tokens < ceiling - (p.max_tokens or 0) - _SLACK:
+        return False  # another tokenizer may have made it fit
     # Servers cut a conversation by whole turns, so its count stays a little under the ceiling.
     over = least > ceiling or (most > ceiling and p.prompt_tokens > 0.9 * ceiling)
     return over and p.prompt_tokens < 0.97 * most

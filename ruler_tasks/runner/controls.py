@@ -24,9 +24,10 @@ _PRICE = 20  # later controls wait until the run has sent this many times their 
 
 
 class Controls:
-    def __init__(self, predictions: Mapping[str, Prediction]) -> None:
-        self.find_row: Callable[[Prediction], Row | None] = lambda prediction: None
-        """It gives the row of a reply that an earlier process got."""
+    def __init__(
+        self, predictions: Mapping[str, Prediction], find_row: Callable[[Prediction], Row | None]
+    ) -> None:
+        self._find_row = find_row
         self.is_due = False
         self._predictions, self._earlier = predictions, list(predictions.values())
         self._kept: dict[str, Row] = {}
@@ -106,7 +107,7 @@ class Controls:
         ]
         right = sorted((p for p, own in replies if own), key=lambda p: (p.length, p.id not in self._kept))
         short = [p for p in right[:_KEPT] if p.length == right[0].length]
-        found = [(p, self._kept.get(p.id) or self.find_row(p)) for p in short]
+        found = [(p, self._kept.get(p.id) or self._find_row(p)) for p in short]
         rows = [row for p, row in found if row and row.outputs == p.outputs]
         cells = {(row.task, row.length) for row in rows}
         alike = [own for p, own in replies if (p.task, p.length) in cells]

@@ -45,12 +45,17 @@ class Dispatcher:
         """The holds of requests that failed since the last that succeeded."""
 
     def send(self, rows: Iterable[Row], done: Callable[[Row], object]) -> bool:
-        """Whether every row had its turn: false if the cap stopped the run."""
+        """Whether every row had its turn: false if the cap or the clock stopped the run."""
         self._backlog = backlog = Backlog(self._intake, self._intake.requests(rows))
         self._done = done
         try:
             while not self._model.interrupted.is_set():
                 wake = self._start_what_may_go()
+                if time.monotonic() > self._model.deadline + (_GRACE if backlog.flying else 0):
+                    self._salvage(0)
+                    stopped = bool(backlog.waiting or backlog.flying or backlog.next_job(time.monotonic()))
+                    self._model.out_of_time |= stopped
+                    return not stopped
                 if not backlog.flying and (wake is None or not backlog.waiting):
                     return not backlog.waiting
                 self._collect(_TICK if wake is None else min(_TICK, wake - time.monotonic()))
@@ -72,6 +77,12 @@ class Dispatcher:
             if self._intake.skip_if_ruled_out(job.request.row):
                 self._finish(job)
                 continue
+            if (
+                self._model.out_of_time
+                or now + self._intake.limits.seconds_for(job.length) > self._model.deadline
+            ):
+                self._model.out_of_time = True  # nothing shorter goes either, so the shares stay equal
+                return None
             left = self._budget.left
             if health.in_doubt or (len(job.failures) >= 2 and health.last_good < job.failed_at):
                 if any(other.control for other in backlog.flying.values()):

@@ -14,7 +14,7 @@ from ..generators.rows import RowMaker, make_row, questions_in_context
 from ..generators.settings import Settings, Sizing
 from ..models.failures import Failure, Kind
 from ..models.model import Model
-from ..util.errors import WorkError
+from ..util.errors import OverBudgetError, WorkError
 from .pacing import backoff
 
 # Shares of the length for the prompt plus its reserve. The band stops short of 1, since a bill may differ
@@ -74,6 +74,11 @@ def fit_contexts(
     quiet = current_thread() is not main_thread()  # several models' bars would overlap
     sizings = {}
     for task, length in tqdm(cells, desc="sizing rows", unit="cell", delay=2, disable=quiet, leave=False):
+        if time.monotonic() > model.deadline:
+            model.out_of_time = True
+            raise OverBudgetError(
+                "--max-time ran out while the rows were being sized: raise it, or lower --samples"
+            )
         maker = RowMaker(task, length, settings)
         for context, sizing in _fit(model, maker, range(rows_at(length))).items():
             sizings[f"{task}@{length}#{context}"] = sizing

@@ -54,6 +54,8 @@ class Limits:
         self.refused_before = min((p.length for p in earlier if p.status == "too_long"), default=math.inf)
         self.refused = math.inf if retry_refused else self.refused_before
         """The shortest length that the provider has refused this process."""
+        self._seconds: dict[int, float] = {}
+        """By length: how long the latest reply took."""
         self._room: dict[int, int] = {}
         """By length: the room to think that the server took, where it refused more."""
         self._met: dict[Limit, tuple[int, str]] = {}
@@ -63,6 +65,11 @@ class Limits:
         if prediction.status not in NO_REPLY:
             self.accepted = max(self.accepted, prediction.length)
             self.slowest = max(self.slowest, prediction.latency or 0)
+            self._seconds[prediction.length] = prediction.latency or 0
+
+    def seconds_for(self, length: int) -> float:
+        """Return about how long a reply will take. At a new length that is a hopeful guess."""
+        return self._seconds.get(max((known for known in self._seconds if known <= length), default=0), 0)
 
     def met(self, limit: Limit, row: Row, words: str) -> None:
         """Time and quotas vary, so they bar a length only if none of its rows has got through."""

@@ -137,11 +137,11 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
         own = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
         return next((row for cell in own for row in cell.read() if row.id == prediction.id), None)
 
-    session.controls.find_row = find_row
     shortest = min((cell.length for cell in dataset.cells), default=0)
     ask_bare(
         session, (row for cell in dataset.cells if cell.length == shortest for row in _read(cell, shard))
     )
+    session.watch_for_falls(find_row)
     session.stream(lambda: rows_in_order(cells, session.model), done)
     session.confirm_falls()
 
@@ -161,13 +161,18 @@ def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
 
 
 def rows_in_order(cells: list[Cell], model: Model) -> Iterator[Row]:
-    """Short lengths first, and tasks in turn, so that a stopped run still says something."""
+    """Short lengths first, and tasks in turn, so that a stopped run still says something.
+
+    Against the clock the lengths take turns too, since the long ones would otherwise never be reached.
+    """
+    timed = model.options.max_time is not None
 
     def turn_of(row: Row) -> str:
-        # A local model remembers one context, so that context's questions go together.
-        return row.id if model.remote else row.context_id or row.id
+        # A local model remembers one context, and a server's cache may not last until the task's next turn.
+        return row.id if model.remote and not timed else row.context_id or row.id
 
-    for _, group in groupby(sorted(cells, key=lambda cell: cell.length), key=lambda cell: cell.length):
+    by_length = groupby(sorted(cells, key=lambda cell: cell.length), key=lambda cell: cell.length)
+    for group in [cells] if timed else (own for _, own in by_length):
         for turns in zip_longest(*(groupby(_read(cell, model.options.shard), turn_of) for cell in group)):
             yield from (row for _, rows in filter(None, turns) for row in rows)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..formats.journal import write_lines
 from ..formats.run_folder import CALIBRATION, CONTROLS, DATA, StoredRun, lock_run, read_stored, set_aside
 from ..formats.runs import (
     BARE_REPLIES,
@@ -23,7 +24,7 @@ from ..formats.runs import (
 from ..generators.row import Row
 from ..models.model import Model
 from ..util.errors import InputError, OverBudgetError, WorkError
-from ..util.files import StrPath, local_path
+from ..util.files import StrPath, local_path, read_jsonl
 from ..util.text import format_dollars, plural
 from .bills import cost_of
 from .budget import Allowance, Budget, held_in, read_holds
@@ -46,11 +47,10 @@ class Session:
         """What the folder held when it was opened."""
         self.model, self.intake = intake.model, intake
         self.recorder, self.budget = intake.recorder, intake.budget
-        self.controls = Controls(self.predictions)
-        self.checks_falls = self.model.remote and not self.model.options.batch
+        self._controls: Controls | None = None
         self._pacer = pacer_for(self.model)
         self._dispatcher = Dispatcher(intake, self._pacer)
-        self._first_row = _lone_reply(stored.calibration, self.model)
+        self._paid_for = _usable_replies(stored.calibration, self.model)
 
     @property
     def predictions(self) -> Mapping[str, Prediction]:
@@ -74,6 +74,7 @@ class Session:
         """Change fields of `run.json`."""
         caveats = list(dict.fromkeys([*self.header.caveats, *self.model.caveats]))
         header = replace(self.header, settings=self.model.settings, caveats=caveats, **fields)
+        header = replace(header, out_of_time=self.model.out_of_time)
         if header != self.header:
             write_header(self.folder, header)
             self.header = header
@@ -102,8 +103,8 @@ class Session:
             refused_temperature = self.header.settings["temperature"] != self.model.temperature
             if refused_temperature or not set(self.model.caveats) <= set(self.header.caveats):
                 self.update()
-            if self.checks_falls:
-                self.controls.note(row)
+            if self._controls:
+                self._controls.note(row)
             done(row)
 
         self.update(stopped=None, error=None)
@@ -119,10 +120,15 @@ class Session:
         """Send rows that are no part of the run's cells, but are paid for under its cap."""
         Dispatcher(self.intake.aside(recorder), self._pacer).send(rows, lambda row: None)
 
+    def watch_for_falls(self, find_row: Callable[[Prediction], Row | None]) -> None:
+        """Check falls against controls from now on. `find_row` gives an earlier process's rows."""
+        if self.model.remote and not self.model.options.batch and not self._controls:
+            self._controls = Controls(self.predictions, find_row)
+
     def confirm_falls(self) -> None:
         """Check the wrong replies that no control has followed. It raises if the server has changed."""
-        if self.controls.saw_a_fall:
-            self._check_server()
+        if self._controls and self._controls.saw_a_fall:
+            self._check_server(self._controls)
 
     def _send(self, rows: Callable[[], Iterable[Row]], done: Callable[[Row], object]) -> bool:
         if self.model.options.batch:
@@ -131,27 +137,33 @@ class Session:
             return Batches(self.folder, self.intake).send(lambda: self._adopting(rows(), done), done)
         left = self._adopting(rows(), done)
 
+        if not (controls := self._controls):
+            return self._dispatcher.send(left, done)
+
         def until_a_control_is_due() -> Iterator[Row]:
-            while not self.controls.is_due and (row := next(left, None)):
+            while not controls.is_due and (row := next(left, None)):
                 yield row
 
-        while (complete := self._dispatcher.send(until_a_control_is_due(), done)) and self.controls.is_due:
-            self._check_server()
+        while (complete := self._dispatcher.send(until_a_control_is_due(), done)) and controls.is_due:
+            self._check_server(controls)
         return complete
 
     def _adopting(self, rows: Iterable[Row], done: Callable[[Row], object]) -> Iterator[Row]:
         """The row whose bill confirmed the free count is the run's own, and is not bought again."""
         for row in rows:
-            first = self._first_row
-            if first and (first.id, first.input_tokens, first.meta) == (row.id, row.input_tokens, row.meta):
-                self._first_row = None
-                self.intake.adopt(first)
-                shutil.rmtree(self.folder / CALIBRATION)
+            paid = self._paid_for.pop(row.id, None)
+            if (
+                paid
+                and (paid.input_tokens, paid.meta) == (row.input_tokens, row.meta)
+                and row.id not in self.predictions
+            ):
+                self.intake.adopt(paid)
+                _drop_last_line(self.folder / CALIBRATION, row.id)
                 done(row)
             yield row
 
-    def _check_server(self) -> None:
-        void, sign = self.controls.check(self._ask_again)
+    def _check_server(self, controls: Controls) -> None:
+        void, sign = controls.check(self._ask_again)
         if void:
             cause = f"the server changed during the run: {sign}"
             self.recorder.restate({name: {"status": "error", "error": cause} for name in void})
@@ -166,12 +178,21 @@ class Session:
         return list(recorder.predictions.values())
 
 
-def _lone_reply(calibration: StoredRun, model: Model) -> Prediction | None:
-    """Return the only thing that calibration has paid for, if it is a reply that this run could have had."""
-    if not (calibration.header and calibration.folder and calibration.header.settings == model.settings):
-        return None
-    [first, *others] = calibration.attempts
-    return None if others or first.status in FAILED or read_holds(calibration.folder) else first
+def _usable_replies(calibration: StoredRun, model: Model) -> dict[str, Prediction]:
+    """Return what calibration has paid for, if it asked in the way that the run does."""
+    if not calibration.header or calibration.header.settings != model.settings:
+        return {}
+    return {name: p for name, p in calibration.predictions.items() if p.status not in FAILED}
+
+
+def _drop_last_line(folder: Path, row_id: str) -> None:
+    """Remove a reply that has moved to another run, and the folder too if it has paid for nothing else."""
+    lines = [line for _, line in read_jsonl(folder / PREDICTIONS, skip_torn_end=True)]
+    del lines[max(place for place, line in enumerate(lines) if line["id"] == row_id)]
+    if lines or read_holds(folder):
+        write_lines(folder / PREDICTIONS, lines)
+    else:
+        shutil.rmtree(folder)
 
 
 @contextmanager

@@ -195,16 +195,16 @@ def send_unscored(
             open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
         )
         session.intake.notices.mute("thinking")  # we are about to make room for it
-        session.checks_falls = False  # nothing here is scored
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
         left = sorted(session.recorder.to_send(rows), key=lambda row: row.length)
-        quiet = not left or current_thread() is not main_thread()  # several models' bars would overlap
+        quiet = len(left) < 2 or current_thread() is not main_thread()  # several models' bars would overlap
         with tqdm(total=len(left), desc="calibrating", unit="request", disable=quiet, leave=False) as bar:
             session.stream(lambda: left, lambda row: bar.update())
         if session.stopped == "budget":
+            cap = session.header.cap_name
             raise OverBudgetError(
-                "--max-cost stopped the run in calibration: raise it, and the same command continues"
+                f"{cap} stopped the run in calibration: raise it, and the same command continues"
             )
         return [session.predictions[row.id] for row in rows]
 

@@ -65,8 +65,8 @@ def test_false_alarms_are_rare_and_the_stated_drop_is_caught():
 def test_a_drop_of_seven_points_fails_and_noise_does_not(gate, cli, tmp_path):
     old = noisy(0, [0.95] * 4)
     same = gate(noisy(1, [0.95] * 4), old)
-    assert (same.code, same.out.splitlines()[-1]) == (0, "No regression found.")
-    assert "could show a drop of 3." in same.out
+    assert same.code == 0
+    assert same.out.splitlines()[-1].startswith("No regression found. These 800 rows could show a drop of 3.")
     worse = gate(noisy(1, [0.88] * 4), old, "--json")
     found = json.loads(worse.out)
     assert (worse.code, found["outcome"], found["overall"]["significant"]) == (1, "fail", True)
@@ -83,7 +83,7 @@ def test_a_drop_at_one_length_is_not_hidden_by_gains_at_others(gate):
 def test_rows_of_one_context_count_once(gate):
     old, new = (curve({K: right}, context_id="one") for right in (20, 0))
     result = gate(new, old)
-    assert result.code == 0 and "too few" in result.out
+    assert result.code == 1 and "Undecided" in result.out and "too few" in result.out
 
 
 @pytest.mark.parametrize(
@@ -101,6 +101,30 @@ def test_lost_rows_are_no_wrong_answers_and_no_pass(gate, status, outcome, words
     assert (result.code, found["outcome"], found["overall"]["difference"]) == (1, outcome, 0)
     assert words in found["verdict"]
     assert gate(new, new).code == 0
+
+
+def test_a_length_that_the_new_run_lacks_is_a_regression(gate):
+    old = curve({4 * K: 20, 8 * K: 20})
+    for new in ([], curve({8 * K: 0}, status="error", limit="time")):
+        result = gate(curve({4 * K: 20}) + new, old)
+        assert result.code == 1 and "Regression: the baseline answered at 8K" in result.out
+
+
+def test_a_check_that_could_not_see_the_drop_is_undecided_and_says_how_many_rows_would(gate):
+    def same(rows):
+        result = gate(
+            *[curve({K: rows // 2, 2 * K: rows // 2}, rows=rows // 2)] * 2, "--detect", "5", "--json"
+        )
+        return result.code, json.loads(result.out)
+
+    code, found = same(40)
+    assert (code, found["outcome"]) == (1, "undecided") and f"{found['rows_needed']} rows" in found["verdict"]
+    assert [same(found["rows_needed"] + more)[0] for more in (-4, 2)] == [1, 0]
+
+
+def test_a_baseline_with_nothing_to_lose_passes_nothing(gate):
+    result = gate(curve({K: 0}), curve({K: 0}))
+    assert result.code == 1 and "scores 0" in result.out
 
 
 def test_a_dead_endpoint_is_told_from_a_regression(gate):
@@ -155,4 +179,4 @@ def test_a_baseline_from_before_a_task_was_revised(gate):
     rows = curve({K: 20})
     assert gate(rows, rows, dataset={"task_versions": {"vt": 1}, "lookalikes": 0}).code == 0
     revised = gate(rows, rows, dataset={"task_versions": {"vt": 2}})
-    assert revised.code == 2 and "--task-version" in revised.err
+    assert revised.code == 2 and "eval --like" in revised.err

@@ -11,6 +11,7 @@ from ruler_tasks.formats.runs import RunHeader
 from ruler_tasks.models import local
 from ruler_tasks.models.choosing import load_model
 from ruler_tasks.runner.session import open_session
+from ruler_tasks.scorers.meta import read_meta
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -116,3 +117,27 @@ def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(rea
         "samples": 3,
         "tasks": ("niah_single_2", "niah_multikey_1"),
     }
+
+
+@pytest.fixture
+def stub(real_model, tmp_path):
+    """It has the real model's tokenizer and template, and one narrow layer of random weights."""
+    import transformers
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.LlamaConfig(vocab_size=49152, max_position_embeddings=16384, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained(tmp_path / "stub")
+    transformers.AutoTokenizer.from_pretrained(NAME).save_pretrained(tmp_path / "stub")
+    return f"local/{tmp_path / 'stub'}"
+
+
+def test_conversations_fill_their_length_and_cached_replies_are_those_of_cold_ones(stub, tmp_path):
+    rows = {"tasks": "mrcr,agent", "lengths": "8k", "samples": 2, "questions_per_context": 2}
+    cached = evaluate(stub, tmp_path / "cached", max_tokens=3, logprobs=True, **rows).run
+    for reply in cached.predictions:
+        assert 0.99 <= (reply.prompt_tokens + read_meta(reply.meta).reply_tokens) / reply.length <= 1
+        assert (reply.cached_tokens > 0.9 * reply.prompt_tokens) == (reply.index == 1)
+        assert len(reply.logprobs) == 3 and reply.logprobs[0].token in reply.logprobs[0].top
+    cold = evaluate(stub, tmp_path / "cold", like=cached, cold=True, max_kl=1e-4)
+    assert not any(reply.cached_tokens for reply in cold.run.predictions)
+    assert (cold.gate.outcome, cold.gate.divergence.by_length[8192].rows) == ("pass", 4)

@@ -264,3 +264,14 @@ def test_doubt_about_a_cut_is_in_the_verdict_and_the_report(send, cli, server, t
     assert said in cli("score", out).out
     cli("report", out, "--out", tmp_path / "page.html")
     assert said in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "room"), [("openai/gpt-4o", 0), ("openai/o3", 8192), ("google/gemini-2.5-pro", 8192)]
+)
+def test_the_inspect_task_leaves_room_to_think(name, room):
+    inspect_task = pytest.importorskip("ruler_tasks.exporters.inspect_task")
+    from inspect_ai.model import GenerateConfig
+
+    model = type("Named", (), {"config": GenerateConfig(), "__str__": lambda self: name})()
+    assert inspect_task._room_to_think(model, 4096) == room

@@ -1,0 +1,182 @@
+"""`eval --like RUN`: the very rows of a stored run, asked in the same way."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..data.generate import generate
+from ..formats.dataset import Dataset, open_dataset
+from ..formats.layout import Cell
+from ..formats.run_folder import DATA
+from ..formats.runs import PlannedCell, Prediction, Run
+from ..generators.registry import select_tasks
+from ..generators.row import Row
+from ..generators.settings import Settings
+from ..generators.versions import continuing
+from ..models.choosing import ModelLike, name_of
+from ..models.model import DEFAULT_REPLY_TOKENS
+from ..models.prices import Usage
+from ..models.secrets import has_digest
+from ..options.keywords import checked, only
+from ..options.table import OPTIONS, RunOptions
+from ..probing.sharing import Bid
+from ..runner.estimates import CostEstimate, Load, price_loads
+from ..runner.running import send_dataset
+from ..runner.session import Session
+from ..runner.sizing import RowPlan
+from ..scorers.meta import read_meta
+from ..util.errors import InputError
+from ..util.files import parse_record
+from ..util.lengths import choose_lengths
+from ..util.logs import ProgressBar
+from .plan import Plan
+
+PART = ("tasks", "lengths", "samples")
+_PROMPT = ("system", "prefix", "question_position", "completion", "logprobs")
+_SAMPLING = ("temperature", "reasoning_effort")
+_LIMITS = ("max_tokens", "thinking_tokens")
+
+
+class Replay(Plan):
+    """Its keyword `like` is the stored run."""
+
+    own_options = "workers"
+
+    def __init__(
+        self, model: ModelLike, folder: Path | None, options: RunOptions | None, keywords: Mapping[str, Any]
+    ) -> None:
+        keywords = dict(keywords)
+        self._old: Run = keywords.pop("like")
+        _check(self._old, keywords)
+        usual = vars(RunOptions())
+        own = {
+            name
+            for name, value in (vars(options or RunOptions()) | keywords).items()
+            if value != usual.get(name)
+        }
+        super().__init__(model, folder, options, keywords | _inherited(self._old, model, own))
+        if folder and folder.resolve() == self._old.path.resolve() and not self.model.options.fresh:
+            raise InputError(f"{folder} is the run to compare with: give another --out, or add --fresh")
+
+    def bill(self, share: float | None = None) -> CostEstimate:
+        done = {name for name, p in (self.session or self.stored).predictions.items() if p.status != "error"}
+        loads = []
+        for p in (p for p in self._old.predictions if p.id not in done):
+            limit = self.model.reply_limit(read_meta(p.meta).reply_tokens or DEFAULT_REPLY_TOKENS)
+            loads.append(Load(p.length, 1, Usage(p.prompt_tokens or p.input_tokens or p.length, limit)))
+        return price_loads(self.model, loads, [f"The rows are those of {self._old.path}."], len(done))
+
+    def _draft(self) -> None:
+        old, record = self._old, self._old.header.dataset
+        self.tasks = [task for task in record["tasks"] if any(p.task == task for p in old.predictions)]
+        settings = parse_record(Settings, record, f"{old.path}: dataset")
+        lengths = sorted({p.length for p in old.predictions})
+        self.rows = RowPlan(continuing(settings, self.tasks, record), lengths)
+
+    def _sized(self, allowance: object = None) -> RowPlan:
+        return self.rows
+
+    def _records(self) -> tuple[Mapping[str, Any], None]:
+        return self._old.header.dataset, None
+
+    def _need(self) -> float:
+        return self.bill().total.cost or 0.0
+
+    def _send(self, session: Session, bid: Bid, bar: ProgressBar) -> None:
+        asked = defaultdict(set)
+        for p in self._old.predictions:
+            asked[p.task, p.length].add(p.id)
+        data = self._dataset()
+        cells = [
+            replace(cell, rows=len(names), read=partial(_rows_named, cell, names))
+            for cell in data.cells
+            if (names := asked.get((cell.task, cell.length)))
+        ]
+        send_dataset(session, replace(data, cells=cells, settings=self._old.header.dataset), bar)
+
+    def _dataset(self) -> Dataset:
+        """Make the rows again. Where that cannot give the same files, those that the run kept will do."""
+        old, rows, reason = self._old, self.rows, "they come out otherwise, as if a file of yours had changed"
+        try:
+            samples, workers = old.header.dataset["samples"], only(self.given, "workers")
+            made = generate(
+                self.folder / DATA,
+                tasks=self.tasks,
+                lengths=rows.lengths,
+                samples=samples,
+                settings=rows.settings,
+                **workers,
+            )
+            if _has_files_of(made, old):
+                return made
+        except InputError as error:
+            reason = str(error)
+        with suppress(InputError):
+            if _has_files_of(kept := open_dataset(old.path / DATA), old):
+                return kept
+        raise InputError(
+            f"cannot make the rows of {old.path} again ({reason}): put its dataset in {old.path / DATA}, "
+            "or send that with `run` and then `compare --baseline`"
+        )
+
+
+def part_of(old: Run, keywords: Mapping[str, Any]) -> Run:
+    """Return the stored run with only the `tasks`, `lengths` and first `samples` that are asked for."""
+    given = checked(only(keywords, *PART), *PART)
+    tasks = given.get("tasks") and select_tasks(given["tasks"], None)
+    lengths = given.get("lengths", "auto") != "auto" and choose_lengths(given["lengths"], None)
+    rows = given.get("samples", math.inf) * len(old.header.dataset.get("depths") or [0])
+    for wanted, name in ((tasks, "task"), (lengths, "length")):
+        if unknown := set(wanted or ()) - {getattr(p, name) for p in old.predictions}:
+            raise InputError(
+                f"{old.path} has no row of the {name} {min(map(str, unknown))}: choose among its own"
+            )
+
+    def chosen(each: Prediction | PlannedCell) -> bool:
+        return (not tasks or each.task in tasks) and (not lengths or each.length in lengths)
+
+    cells = [replace(cell, rows=min(cell.rows, rows)) for cell in old.header.cells if chosen(cell)]
+    predictions = [p for p in old.predictions if chosen(p) and p.index < rows]
+    return Run(old.path, replace(old.header, cells=cells), predictions)
+
+
+def _check(old: Run, keywords: Mapping[str, Any]) -> None:
+    chosen = [OPTIONS[name].flag for name in only(keywords, "selection", "rows")]
+    if chosen or keywords.get("settings"):
+        raise InputError(f"--like takes its rows from {old.path}: drop {', '.join(chosen) or 'settings'}")
+    if old.header.probe:
+        raise InputError(f"{old.path} is a probe, which cannot be paired: make the baseline with `eval`")
+    if not {"tasks", "samples", "seed"} <= old.header.dataset.keys():
+        raise InputError(
+            f"{old.path} does not say how its rows were made: send its dataset with `run`, "
+            "and then use `compare --baseline`"
+        )
+    if all(p.status == "error" for p in old.predictions):
+        raise InputError(f"{old.path} has no reply to compare with: finish that run first")
+
+
+def _inherited(old: Run, model: ModelLike, own: set[str]) -> dict[str, Any]:
+    """Return the stored run's way of asking, as far as the user has not chosen another."""
+    settings, names = old.header.settings, [*_PROMPT, *_SAMPLING]
+    if own.isdisjoint(_LIMITS):
+        names += _LIMITS
+    # Another model may not take the same parameters, and a digest cannot be sent.
+    if name_of(model) == old.header.model and not has_digest(settings.get("params")):
+        names.append("params")
+    return {name: settings[name] for name in names if settings.get(name) and name not in own}
+
+
+def _has_files_of(data: Dataset, run: Run) -> bool:
+    hashes = {(cell.task, cell.length): cell.sha256 for cell in data.cells}
+    wanted = {(cell.task, cell.length): cell.sha256 for cell in run.header.cells}
+    keys = {(p.task, p.length) for p in run.predictions}
+    return all(key in hashes and wanted.get(key) in (None, hashes[key]) for key in keys)
+
+
+def _rows_named(cell: Cell, names: set[str]) -> Iterator[Row]:
+    return (row for row in cell.read() if row.id in names)

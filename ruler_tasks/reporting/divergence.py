@@ -1,0 +1,89 @@
+"""How far a run's next-token distributions are from its baseline's, by length and by depth."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+from ..formats.runs import Prediction
+from ..results.score import Score
+from ..scorers.divergence import grows, mean_interval, reply_divergence
+from ..scorers.rules import depth_band
+from ..util.lengths import format_length
+
+
+class LengthDivergence(NamedTuple):
+    kl: float
+    """The mean over the rows, in nats a token."""
+    low: float
+    high: float | None
+    median: float
+    rows: int
+    by_depth: dict[int, float]
+    """The mean for each fifth of the context in which a row's evidence lies, from 0 to 4."""
+
+    def __str__(self) -> str:
+        return f"{shown(self.kl)} [{shown(self.low)}, {'?' if self.high is None else shown(self.high)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Divergence:
+    by_length: dict[int, LengthDivergence]
+    grows: bool
+    """Whether it rises with length."""
+    limit: float | None
+
+    @property
+    def over(self) -> list[int]:
+        """Return the lengths whose divergence is over the limit."""
+        return [n for n, own in self.by_length.items() if self.limit is not None and own.kl > self.limit]
+
+    @property
+    def note(self) -> str:
+        (first, least), (last, most) = min(self.by_length.items()), max(self.by_length.items())
+        note = "KL is how far the tokens' probabilities moved, in nats a token. It shows change, not harm."
+        if not self.grows:
+            return note
+        span = f"{shown(least.kl)} at {format_length(first)} to {shown(most.kl)} at {format_length(last)}"
+        return f"{note} It grows with length, from {span}."
+
+    def to_json(self) -> dict[str, Any]:
+        by_length = {str(length): own._asdict() for length, own in self.by_length.items()}
+        return {
+            "by_length": by_length,
+            "grows_with_length": self.grows,
+            "max_kl": self.limit,
+            "over": self.over,
+        }
+
+
+def shown(kl: float) -> str:
+    """Two figures, and never an exponent."""
+    return f"{float(f'{kl:.2g}'):.6f}".rstrip("0").rstrip(".")
+
+
+def divergence_of(new: Score, old: Score, limit: float | None) -> Divergence | None:
+    """Return it for the rows that both runs answered with log-probabilities, to the very same prompt."""
+    before = {p.id: p for p in old.run.predictions if _is_usable(p)}
+    rows: defaultdict[int, list[tuple[Prediction, float]]] = defaultdict(list)
+    for p in filter(_is_usable, new.run.predictions):
+        if (other := before.get(p.id)) and (other.input_tokens, other.outputs) == (p.input_tokens, p.outputs):
+            rows[p.length].append((p, reply_divergence(other.logprobs or (), p.logprobs or ()) or 0.0))
+    if not rows:
+        return None
+    by_length, contexts = {}, {}
+    for length, own in sorted(rows.items()):
+        by_context, by_depth = defaultdict(list), defaultdict(list)
+        for p, kl in own:
+            by_context[p.context_id or p.id].append(kl)
+            if p.depths:
+                by_depth[depth_band(p.depths[0])].append(kl)
+        means = contexts[length] = list(map(fmean, by_context.values()))
+        depths = {band: fmean(values) for band, values in sorted(by_depth.items())}
+        middle = median(kl for _, kl in own)
+        by_length[length] = LengthDivergence(fmean(means), *mean_interval(means), middle, len(own), depths)
+    return Divergence(by_length, grows(contexts), limit)
+
+
+def _is_usable(prediction: Prediction) -> bool:
+    return bool(prediction.logprobs) and prediction.status in ("ok", "output_truncated", "empty")

@@ -1,0 +1,56 @@
+"""Real llama.cpp, with a stub model."""
+
+import json
+
+import pytest
+from real_servers import llama_cpp
+
+from ruler_tasks.formats.runs import read_attempts, read_header
+
+
+def filled(reply):
+    return (reply.prompt_tokens + json.loads(reply.meta)["reply_tokens"]) / reply.length
+
+
+@pytest.mark.parametrize("how", [[], ["--stream", "--prefix", "prefill"], ["--completion"]], ids=str)
+def test_every_row_fills_its_length_and_no_calibration_is_paid_for(evaluated, llama, replies, out, how):
+    tasks = "fwe,mrcr,agent" if not how else "fwe"
+    result = evaluated("openai/stub", f"{llama}/v1", "--lengths", "4k", *how, tasks=tasks)
+    assert result.code == 0, result.err
+    assert all(0.99 <= filled(reply) <= 1 for reply in replies())
+    assert len(read_attempts(out)) == len(replies()) and not (out / "calibration").exists()
+    assert (read_header(out).claimed, read_header(out).caveats) == (4096, [])
+
+
+def test_a_probe_has_its_rows_counted_too(cli, llama, replies, out):
+    flags = ["--tasks", "fwe", "--lengths", "1k", "--max-tokens", 4, "--samples", 4]
+    cli("probe", "--model", "openai/stub", "--api-base", f"{llama}/v1", "--out", out, *flags)
+    assert len(replies()) > 1 and all(0.99 <= filled(reply) <= 1 for reply in replies())
+
+
+def test_a_length_past_the_window_is_refused(evaluated, llama, fates):
+    result = evaluated("openai/stub", f"{llama}/v1", "--lengths", "1k,6k")
+    assert (result.code, fates()) == (0, {(1024, "ok"): 2, (6144, "too_long"): 2})
+
+
+def test_requests_that_share_one_memory_take_turns(evaluated, stub, fates, tmp_path):
+    with llama_cpp(tmp_path, stub, "-c", 1024) as root:
+        evaluated("openai/stub", f"{root}/v1", "--lengths", "768", "--samples", 16, "--concurrency", 8)
+    assert fates() == {(768, "ok"): 16}
+    assert "has been exceeded" not in next(tmp_path.glob("*.log")).read_text()
+
+
+def test_a_server_that_does_not_continue_a_prefilled_turn_is_found_out(evaluated, stub, out, tmp_path):
+    with llama_cpp(tmp_path, stub, "-c", 1024, "--no-prefill-assistant") as root:
+        flags = ["--prefix", "prefill", "--param", 'extra_body={"continue_final_message": false}']
+        result = evaluated("openai/stub", f"{root}/v1", "--lengths", "1k", *flags)
+    assert "does not continue" in result.err and "does not continue" in read_header(out).caveats[0]
+
+
+def test_cold_requests_are_read_afresh(evaluated, llama, replies, tmp_path):
+    flags = ["--lengths", "1k", "--concurrency", 1, "--seed", 7]
+    evaluated("openai/stub", f"{llama}/v1", *flags)
+    evaluated("openai/stub", f"{llama}/v1", *flags, "--fresh")
+    assert all(reply.cached_tokens > 700 for reply in replies())
+    evaluated("openai/stub", f"{llama}/v1", *flags, "--fresh", "--cold")
+    assert not any(reply.cached_tokens for reply in replies())
