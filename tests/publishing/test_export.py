@@ -14,12 +14,11 @@ from hypothesis import strategies as st
 
 from ruler_tasks import InputError, WorkError, generate, list_tasks, load_dataset, publish, verify
 from ruler_tasks.formats import columns
-from ruler_tasks.formats.export_record import read_record
+from ruler_tasks.formats.export_record import CANARY, read_record
 from ruler_tasks.generators.haystacks import questions
 from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.hub import publishing
 from ruler_tasks.hub import repository as hub_folder
-from ruler_tasks.hub.card import CANARY
 
 SQUAD = [
     {
