@@ -1,30 +1,20 @@
 """Write flags.md from each command's own help: `python docs/write_flags.py`. A test holds the two equal."""
 
-import argparse
-import re
 from pathlib import Path
 
-from ruler_tasks.cli import COMMANDS, Parser, configured
+from ruler_tasks.cli import COMMANDS, flags_of
 
 PAGE = Path(__file__).with_name("flags.md")
 
 
-class Rows(argparse.HelpFormatter):
-    """It prints each flag on one line, which then becomes a row of a table."""
-
-    def __init__(self, prog):
-        super().__init__(prog, max_help_position=10**4, width=10**5)
-
-
-def flags_of(command):
-    parser = configured(command, Parser())
-    parser.formatter_class, parser.description, parser.epilog = Rows, None, None
-    rows = re.findall(r"(?m)^  (\S+(?: \S+)*) {2,}(\S.*)", parser.format_help())
-    return [row for row in rows if row[0] not in ("-h, --help", "--config FILE", "--debug")]
+def row(flag):
+    value = flag.form.get("metavar") or "|".join(flag.form.get("choices", ()))
+    usage = f"{flag.name} {value}".strip() if flag.name.startswith("-") else value
+    return usage, flag.form["help"].replace("%%", "%")
 
 
 def page():
-    commands = {command: flags_of(command) for command in COMMANDS}
+    commands = {command: [row(flag) for flag in flags_of(command)] for command in COMMANDS}
     lines = [
         "# Flags",
         "",

@@ -6,8 +6,12 @@ import inspect
 from pathlib import Path
 from typing import get_args
 
+import pytest
+
 import ruler_tasks
-from ruler_tasks.cli import COMMANDS, build_parser
+from ruler_tasks.api.keywords import EvalKeywords, ProbeKeywords
+from ruler_tasks.cli import COMMANDS, flags_of
+from ruler_tasks.options.table import OPTIONS
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 # Users get these from our calls and never build them. Their fields are those of the files and of --json.
@@ -35,8 +39,10 @@ def surface():
         else:
             yield from ((f"{name}.{n}", arguments(m)) for n, m in vars(value).items() if n[0] != "_")
     for command in COMMANDS:
-        parser = build_parser([command])._subparsers._group_actions[0].choices[command]
-        yield f"ruler-tasks.{command}", [(a.option_strings or [a.dest])[-1] for a in parser._actions]
+        yield (
+            f"ruler-tasks.{command}",
+            ["--help", "--config", "--debug", *(f.name for f in flags_of(command))],
+        )
 
 
 def test_the_api_and_flags_are_those_pinned():
@@ -59,6 +65,13 @@ def test_type_checkers_see_every_public_name():
         for n in node.names
     }
     assert ruler_tasks._HOMES.items() <= homes.items()
+
+
+@pytest.mark.parametrize(("command", "typed"), [("eval", EvalKeywords), ("probe", ProbeKeywords)])
+def test_an_editor_sees_every_option_as_a_keyword(command, typed):
+    flags = {flag.name for flag in flags_of(command)}
+    options = {name for name, option in OPTIONS.items() if option.flag in flags}
+    assert typed.__annotations__.keys() == options | {"options", "settings"}
 
 
 def test_scorers_import_nothing_else_of_ours():

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 from ..formats.run_folder import REPORT
 from ..formats.runs import Run, open_run
 from ..models.choosing import ModelLike
 from ..options.keywords import checked, only
-from ..options.table import OPTIONS, RunOptions
+from ..options.table import RunOptions
 from ..probing.forecast import Forecast
 from ..reporting.change import write_change_report
 from ..reporting.gate import Gate
@@ -24,6 +24,7 @@ from ..util.files import StrPath, local_path
 from ..util.lengths import Lengths
 from .dry_runs import DryRuns, dry_runs
 from .entries import Models, is_list, make_plans
+from .keywords import EvalKeywords, ProbeKeywords
 from .orchestrator import carry_out
 from .plan import FullRun, Plan, Probe
 from .replay import PART, Replay, part_of
@@ -134,15 +135,10 @@ def _only_score(result: Comparison) -> Score:
     return next(iter(result.scores.values()))
 
 
-def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options among the `locals()` of a public call as it starts, with its `**more`."""
-    return {**{name: value for name, value in arguments.items() if name in OPTIONS}, **arguments["more"]}
-
-
 @overload
-def evaluate(model: ModelLike, out: StrPath, **more: Any) -> Evaluation: ...
+def evaluate(model: ModelLike, out: StrPath, **more: Unpack[EvalKeywords]) -> Evaluation: ...
 @overload
-def evaluate(model: Models, out: StrPath, **more: Any) -> Comparison: ...
+def evaluate(model: Models, out: StrPath, **more: Unpack[EvalKeywords]) -> Comparison: ...
 def evaluate(
     model: ModelLike | Models,
     out: StrPath,
@@ -164,7 +160,8 @@ def evaluate(
 
     A list of models, each a name or a mapping with its own options, runs side by side under one `max_cost`.
     """
-    result = measure(FullRun, model, out, options, _keywords(locals()))
+    more |= {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    result = measure(FullRun, model, out, options, more | {"workers": workers})
     if is_list(model):
         return result
     found = _only_score(result)
@@ -172,9 +169,13 @@ def evaluate(
 
 
 @overload
-def estimate_evaluation(model: ModelLike, out: StrPath | None = None, **more: Any) -> CostEstimate: ...
+def estimate_evaluation(
+    model: ModelLike, out: StrPath | None = None, **more: Unpack[EvalKeywords]
+) -> CostEstimate: ...
 @overload
-def estimate_evaluation(model: Models, out: StrPath | None = None, **more: Any) -> DryRuns: ...
+def estimate_evaluation(
+    model: Models, out: StrPath | None = None, **more: Unpack[EvalKeywords]
+) -> DryRuns: ...
 def estimate_evaluation(
     model: ModelLike | Models,
     out: StrPath | None = None,
@@ -188,13 +189,14 @@ def estimate_evaluation(
     **more: Any,
 ) -> CostEstimate | Forecast | DryRuns:
     """What `evaluate` with the same arguments would send and cost. Nothing is sent or written."""
-    return dry_run(FullRun, model, out, options, _keywords(locals()))
+    more |= {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    return dry_run(FullRun, model, out, options, more)
 
 
 @overload
-def probe(model: ModelLike, out: StrPath, **more: Any) -> Score: ...
+def probe(model: ModelLike, out: StrPath, **more: Unpack[ProbeKeywords]) -> Score: ...
 @overload
-def probe(model: Models, out: StrPath, **more: Any) -> Comparison: ...
+def probe(model: Models, out: StrPath, **more: Unpack[ProbeKeywords]) -> Comparison: ...
 def probe(
     model: ModelLike | Models,
     out: StrPath,
@@ -219,14 +221,16 @@ def probe(
     at most so many times its low end. With `require` it decides only whether that length is effective.
     A list of models shares one `max_cost`, which moves from those that are decided to those that are not.
     """
-    result = measure(Probe, model, out, options, _keywords(locals()))
+    more |= {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    more |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
+    result = measure(Probe, model, out, options, more)
     return result if is_list(model) else _only_score(result)
 
 
 @overload
-def estimate_probe(model: ModelLike, **more: Any) -> Forecast: ...
+def estimate_probe(model: ModelLike, **more: Unpack[ProbeKeywords]) -> Forecast: ...
 @overload
-def estimate_probe(model: Models, **more: Any) -> DryRuns: ...
+def estimate_probe(model: Models, **more: Unpack[ProbeKeywords]) -> DryRuns: ...
 def estimate_probe(
     model: ModelLike | Models,
     *,
@@ -243,4 +247,6 @@ def estimate_probe(
     **more: Any,
 ) -> CostEstimate | Forecast | DryRuns:
     """What a new `probe` with the same arguments would cost, and the range that it can buy."""
-    return dry_run(Probe, model, None, options, _keywords(locals()))
+    more |= {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
+    more |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
+    return dry_run(Probe, model, None, options, more)

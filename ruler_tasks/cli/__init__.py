@@ -1,6 +1,6 @@
 """The command line.
 
-Each command is a module with `USAGE` and `ABOUT` for its help, `configure(parser)` and
+Each command is a module with `USAGE` and `ABOUT` for its help, `configure(flags)` and
 `execute(args) -> exit code`.
 """
 
@@ -14,10 +14,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ..util.errors import InputError, WorkError
 from ..util.version import VERSION
+
+if TYPE_CHECKING:
+    from .flags import Flags
 
 COMMANDS = {
     "eval": "measure a model: generate, run, score and report in one go",
@@ -71,24 +74,33 @@ def build_parser(chosen: Sequence[str], words: Sequence[str] = ()) -> Parser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, allow_abbrev=False)
         if name in chosen:
-            configured(name, command)
-            if file := _config_file(words):
-                from .config import apply_config
-
-                apply_config(file, name, words, command, COMMANDS, lambda other: configured(other, Parser()))
+            _configure(name, command, words)
     return parser
 
 
-def configured(name: str, parser: Parser) -> Parser:
+def flags_of(command: str) -> "Flags":
+    from .flags import Flags
+
+    flags = Flags()
+    import_module(f".{command}", __name__).configure(flags)
+    return flags
+
+
+def _configure(name: str, parser: Parser, words: Sequence[str]) -> None:
     module = import_module(f".{name}", __name__)
     parser.usage, parser.description = f"%(prog)s {module.USAGE}", module.ABOUT
+    parser.epilog = getattr(module, "EPILOG", None)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    module.configure(parser)
+    configured = {}
+    if file := _config_file(words):
+        from .config import read_config
+
+        configured = read_config(file, name, words)
+    flags_of(name).add_to(parser, configured)
     add = parser.add_argument_group("any command").add_argument
     add("--config", metavar="FILE", help="take flags from this YAML or TOML file")
     add("--debug", action="store_true", help="show tracebacks")
     parser.set_defaults(execute=module.execute)
-    return parser
 
 
 def _config_file(words: Sequence[str]) -> Path | None:

@@ -1,6 +1,8 @@
 import argparse
 import json
 
+from .flags import Flags
+
 USAGE = "DATA [options]"
 ABOUT = """\
 Find out whether a dataset can be answered without reading it. This scores
@@ -11,18 +13,16 @@ example:
   ruler-tasks audit data --samples 2"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a dataset folder, or hf:USER/NAME")
-    parser.add_argument(
+def configure(flags: Flags) -> None:
+    flags.add("data", metavar="DATA", help="a dataset folder, or hf:USER/NAME")
+    flags.add(
         "--readers",
         metavar="A,B",
         help="some of solver, grep, bm25, odd-one-out, window-4k, echo, no-context, vocabulary and search "
         "(default: all)",
     )
-    parser.add_argument(
-        "--samples", type=int, metavar="N", help="only the first N rows of each task and length"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON, with recall too")
+    flags.add("--samples", type=int, metavar="N", help="only the first N rows of each task and length")
+    flags.add("--json", action="store_true", help="print JSON, with recall too")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ..util.errors import InputError, WorkError
-from .flags import add_details_flag, add_flag, add_options, given
+from .flags import Flags, add_details_flag, given
 from .verdict import add_strictness_flag, is_strict
 
 log = logging.getLogger(__name__)
@@ -31,20 +31,19 @@ examples:
   ruler-tasks compare this-week --baseline last-week --fail-on-regression"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add: Callable[..., object] = parser.add_argument
+def configure(flags: Flags) -> None:
+    add: Callable[..., object] = flags.add
     add("sources", nargs="+", metavar="RUN|TABLE.csv", help="runs, or published scores by length")
-    formats = parser.add_mutually_exclusive_group()
     for name, title in _FORMATS.items():
-        formats.add_argument(f"--{name}", action="store_true", help=f"print {title}")
+        add(f"--{name}", one_of="format", action="store_true", help=f"print {title}")
     add(
         "--columns",
         metavar="A,B",
         help="default claimed,safe,effective,range,scores,avg. Others are a length such as 32k, wavg_inc, "
         "wavg_dec, auc, rule, rule_range, estimate, estimate_range and bar",
     )
-    add_details_flag(parser)
-    add = partial(add_flag, parser, "tables and charts")
+    add_details_flag(flags)
+    add = partial(flags.add, topic="tables and charts")
     add("--by-task", action="store_true", help="a column for each task")
     add(
         "--chart",
@@ -52,8 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="draw claimed against effective length, or the KL from --baseline: .png, .svg or .pdf",
     )
     add("--curves", metavar="FILE", help="draw every model's score by length: .png, .svg or .pdf")
-    add_strictness_flag(parser)
-    add_options(parser, "verdict", "comparison", "baseline")
+    add_strictness_flag(flags)
+    flags.add_options("verdict", "comparison", "baseline")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 from ..options.table import OPTIONS
 from ..options.values import switch
 from ..util.errors import InputError, unknown_name
+from . import COMMANDS, flags_of
 from .config_file import read_experiment
+from .flags import Flag
 
 _KEYS = {entry.name: entry.key for entry in OPTIONS.values() if entry.repeats}  # as Python names them
-_NOT_SETTINGS = {"help", "config", "debug"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,35 +29,33 @@ class _ConfigFile:
         return f"{self.path}, line {' or '.join(map(str, lines))}" if lines else str(self.path)
 
 
-def apply_config(
-    path: Path,
-    command: str,
-    words: Sequence[str],
-    parser: argparse.ArgumentParser,
-    commands: Collection[str],
-    parser_of: Callable[[str], argparse.ArgumentParser],
-) -> None:
-    """Keys at the top apply to every command that has such a flag, and those under its name to one."""
+def read_config(path: Path, command: str, words: Sequence[str]) -> dict[str, Any]:
+    """Return the values that a file gives to the flags of a command, whose command line is `words`.
+
+    Keys at the top apply to every command that has such a flag, and those under its name to one.
+    """
     settings, text = read_experiment(path)
     file = _ConfigFile(path, text)
-    sections = {key: value for key, value in settings.items() if key in commands and isinstance(value, dict)}
+    sections = {key: value for key, value in settings.items() if key in COMMANDS and isinstance(value, dict)}
     shared = {key: value for key, value in settings.items() if key not in sections}
     # A slip must show now, not at a later command or never.
     for name, section in sections.items():
-        _check_keys(file, section, _flags(parser_of(name)), f"setting of {name},")
-    flags = _flags(parser)
+        _check_keys(file, section, _flags(name), f"setting of {name},")
+    flags = _flags(command)
     own_only = {_spelling(key) for key in shared} <= flags.keys()  # then no other command is imported
-    known = flags.keys() if own_only else {flag for name in commands for flag in _flags(parser_of(name))}
+    known = flags.keys() if own_only else {flag for name in COMMANDS for flag in _flags(name)}
     _check_keys(file, shared, known, "setting")
 
-    typed = {flag for flag, action in flags.items() if _typed(action, words)}
+    on_the_line = {word.partition("=")[0] for word in words if word.startswith("--")}
+    typed = {key for key, flag in flags.items() if flag.name in on_the_line}
     own = sections.get(command, {})
     chosen: dict[str, Any] = {}
     for layer in (own, shared):
         keys = {_spelling(key): key for key, value in layer.items() if value is not None}
         taken = typed | chosen.keys()
         for name in [name for name in keys if name in flags and name not in chosen]:
-            rivals = _rivals(parser, flags[name])
+            one_of = flags[name].one_of
+            rivals = {key for key, flag in flags.items() if one_of and flag.one_of == one_of} - {name}
             if clash := rivals & keys.keys():
                 raise InputError(f"{file.where(keys[name])}: give either {name} or {min(clash)}, not both")
             if not rivals & taken:
@@ -65,8 +64,7 @@ def apply_config(
                     chosen[name] = _models(value, flags) if name == "models" else _value(flags[name], value)
                 except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
                     raise InputError(f"{file.where(str(keys[name]))}: {name}: {error}") from error
-    for name, value in chosen.items():
-        _set_default(parser, flags[name], value)
+    return chosen
 
 
 def _spelling(key: object) -> str:
@@ -74,8 +72,8 @@ def _spelling(key: object) -> str:
     return _KEYS.get(name, name)
 
 
-def _flags(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
-    return {action.dest: action for action in parser._actions if action.dest not in _NOT_SETTINGS}
+def _flags(command: str) -> dict[str, Flag]:
+    return {flag.key: flag for flag in flags_of(command)}
 
 
 def _check_keys(file: _ConfigFile, layer: Mapping[Any, Any], known: Collection[str], kind: str) -> None:
@@ -88,17 +86,8 @@ def _check_keys(file: _ConfigFile, layer: Mapping[Any, Any], known: Collection[s
         seen.add(name)
 
 
-def _typed(action: argparse.Action, words: Sequence[str]) -> bool:
-    return any(word.partition("=")[0] in action.option_strings for word in words)
-
-
-def _rivals(parser: argparse.ArgumentParser, action: argparse.Action) -> set[str]:
-    groups = (group._group_actions for group in parser._mutually_exclusive_groups)
-    return {other.dest for group in groups if action in group for other in group if other is not action}
-
-
-def _models(value: Any, flags: Mapping[str, argparse.Action]) -> list[Any]:
-    """Each a name, or a mapping of flags, which become keywords."""
+def _models(value: Any, flags: Mapping[str, Flag]) -> list[Any]:
+    """Return each model as its name, or as a mapping whose flags have become keywords."""
     names = {entry.key: entry.name for entry in OPTIONS.values()} | {"model": "model"}
 
     def keywords(entry: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
@@ -112,16 +101,19 @@ def _models(value: Any, flags: Mapping[str, argparse.Action]) -> list[Any]:
     return [dict(keywords(entry)) if isinstance(entry, dict) else _text(entry) for entry in entries]
 
 
-def _value(action: argparse.Action, value: Any) -> Any:
-    """What the same words on the command line would give."""
-    if action.nargs == 0:
-        return action.const if switch(str(value)) else action.default
-    if isinstance(action, argparse._AppendAction) or action.nargs in ("+", "*"):
+def _value(flag: Flag, value: Any) -> Any:
+    """Return what the same words on the command line would give."""
+    action = flag.form.get("action")
+    if action == "store_true":
+        return switch(str(value))
+    if action == "store_const":
+        return flag.form["const"] if switch(str(value)) else None
+    if action == "append" or flag.form.get("nargs") in ("+", "*"):
         items = value if isinstance(value, list) else [value]
-        if isinstance(value, dict) and action.dest in _KEYS.values():
-            items = list(_assignments(value, nested=action.dest == "knob"))
-        return [_converted(action, _text(item)) for item in items]
-    return _converted(action, ",".join(map(_text, value)) if isinstance(value, list) else _text(value))
+        if isinstance(value, dict) and flag.key in _KEYS.values():
+            items = list(_assignments(value, nested=flag.key == "knob"))
+        return [_converted(flag, _text(item)) for item in items]
+    return _converted(flag, ",".join(map(_text, value)) if isinstance(value, list) else _text(value))
 
 
 def _assignments(values: Mapping[Any, Any], *, nested: bool) -> Iterator[str]:
@@ -138,19 +130,12 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _converted(action: argparse.Action, text: str) -> Any:
+def _converted(flag: Flag, text: str) -> Any:
+    read, choices = flag.form.get("type", str), flag.form.get("choices")
     try:
-        value = action.type(text) if callable(action.type) else text
+        value = read(text)
     except ValueError:  # int's and float's: the table's readers raise argparse's own error
-        raise ValueError(f"{text[:40]!r} is not a {'whole ' * (action.type is int)}number") from None
-    if action.choices and value not in action.choices:
-        raise unknown_name("choice", text[:40], map(str, action.choices))
+        raise ValueError(f"{text[:40]!r} is not a {'whole number' if read is int else 'number'}") from None
+    if choices and value not in choices:
+        raise unknown_name("choice", text[:40], map(str, choices))
     return value
-
-
-def _set_default(parser: argparse.ArgumentParser, action: argparse.Action, value: Any) -> None:
-    action.default, action.required = value, False
-    if not action.option_strings:
-        action.nargs = "*" if action.nargs in ("+", "*") else "?"
-    for group in parser._mutually_exclusive_groups:
-        group.required = group.required and action not in group._group_actions

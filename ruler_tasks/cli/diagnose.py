@@ -7,9 +7,7 @@ from dataclasses import asdict
 
 from ..util.errors import InputError, WorkError
 from ..util.lengths import auto_lengths, parse_lengths
-from .flags import add_options
-
-_MEASURING = ("lengths", "depths", "samples", "task", "haystack", "seed", "only")
+from .flags import Flags, given
 
 USAGE = "--model M (--out DIR | --estimate) [options]"
 ABOUT = """\
@@ -20,21 +18,18 @@ example:
   ruler-tasks diagnose --model HuggingFaceTB/SmolLM2-135M-Instruct --lengths 512,1k --out inside"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def configure(flags: Flags) -> None:
+    add = flags.add
     add("--model", required=True, metavar="M", help="a Hugging Face name or folder, or a config.json")
     add("--out", metavar="DIR", help="for diagnosis.json and the report")
-    add("--lengths", metavar="1k,8k", help="default: powers of two up to 8k; auto goes up to the window")
-    add("--only", metavar="A,B", help="some of memory, attention and perplexity (default: all)")
-    add_options(parser, depths="where the fact sits, in percent (default 0,25,50,75,100)")
-    add("--samples", type=int, metavar="N", help="rows at each depth, and texts for perplexity (default 1)")
-    add(
-        "--task",
-        metavar="NAME",
-        help="the task for attention, whose answer must be in one sentence (default niah_single_2)",
+    flags.add_options(
+        "diagnosis",
+        lengths="default: powers of two up to 8k; auto goes up to the window",
+        depths="where the fact sits, in percent (default 0,25,50,75,100)",
+        samples="rows at each depth, and texts for perplexity (default 1)",
+        haystack="your own text, in place of generated notes",
+        seed="another seed gives other rows (default 0)",
     )
-    add("--haystack", metavar="PATH|hf:ID", help="your own text, in place of generated notes")
-    add("--seed", type=int, metavar="N", help="another seed gives other rows (default 0)")
     add(
         "--estimate",
         action="store_true",
@@ -61,8 +56,7 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("--out is required: name a folder for the diagnosis, or give --estimate")
     from ..api.diagnosing import diagnose
 
-    chosen = {name: value for name in _MEASURING if (value := getattr(args, name)) is not None}
-    diagnosis = diagnose(args.model, args.out, **chosen)
+    diagnosis = diagnose(args.model, args.out, **given(args))
     print(json.dumps(asdict(diagnosis)) if args.json else tables.text(diagnosis))
     print(f"wrote {args.out}/{DIAGNOSIS} and {args.out}/report.html", file=sys.stderr)
     if diagnosis.stopped:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..options.table import OPTIONS
 from ..util.errors import InputError, WorkError
-from .flags import add_model_flags, add_options, given
+from .flags import Flags, add_model_flags, given
 from .verdict import (
     add_strictness_flag,
     add_verdict_flags,
@@ -37,11 +37,11 @@ examples:
   ruler-tasks eval --model openai/gpt-4o-mini --like mini --out this-week"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_evaluation_flags(parser)
-    add_options(parser, workers="processes that generate the rows")
-    add_options(parser, "like", "detect", "max_kl")
-    add_strictness_flag(parser)
+def configure(flags: Flags) -> None:
+    add_evaluation_flags(flags)
+    flags.add_options(workers="processes that generate the rows")
+    flags.add_options("like", "detect", "max_kl")
+    add_strictness_flag(flags)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -52,10 +52,10 @@ def execute(args: argparse.Namespace) -> int:
     return measure_and_print(FullRun, args)
 
 
-def add_evaluation_flags(parser: argparse.ArgumentParser, **helps: str) -> None:
-    add_model_flags(parser, several=True)
-    add_options(parser, "selection", "rows", "several", "calibrate", **helps)
-    add_verdict_flags(parser)
+def add_evaluation_flags(flags: Flags, **helps: str) -> None:
+    add_model_flags(flags, several=True)
+    flags.add_options("selection", "rows", "several", "calibrate", **helps)
+    add_verdict_flags(flags)
 
 
 def measure_and_print(kind: "type[Plan]", args: argparse.Namespace) -> int:

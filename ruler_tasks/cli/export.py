@@ -2,6 +2,8 @@
 
 import argparse
 
+from .flags import Flags
+
 USAGE = "DATA|RUN --to TOOL --out DIR [options]"
 ABOUT = """\
 Write a dataset or a run in the layout that another tool reads.
@@ -10,8 +12,8 @@ example:
   ruler-tasks export data --to lm-eval --out tasks"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def configure(flags: Flags) -> None:
+    add = flags.add
     add("source", metavar="DATA|RUN", help="a dataset; or a run, with --to ruler or every-eval-ever")
     add(
         "--to",

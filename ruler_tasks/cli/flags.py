@@ -1,7 +1,9 @@
-"""Flags from the table of options, and their values as keywords."""
+"""A command's flags as records. argparse and the config file both read them."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..options.keywords import options_in
@@ -16,6 +18,8 @@ _TITLES = {
     "shard": "work",
     "several": "model",
     "gate": "verdict",
+    "memory": None,
+    "diagnosis": None,
     "replay": "baseline",
 }
 # What most people need. These open each command's help, and the rest follow by topic.
@@ -25,31 +29,70 @@ _COMMON = {
 }
 
 
-def add_flag(parser: argparse.ArgumentParser, topic: str, flag: str, **form: Any) -> None:
-    _group(parser, topic, flag).add_argument(flag, **form)
+@dataclass(frozen=True, slots=True)
+class Flag:
+    name: str
+    """As it is typed, or a bare word for a positional argument."""
+    topic: str | None
+    one_of: str | None
+    """Flags that have this in common exclude each other. If they are `required`, one of them is."""
+    form: Mapping[str, Any]
+    """The keywords of argparse's `add_argument`."""
+
+    @property
+    def key(self) -> str:
+        """Return its name in a config file, and among the parsed arguments."""
+        return str(self.form.get("dest") or self.name.lstrip("-").replace("-", "_"))
 
 
-def add_details_flag(parser: argparse.ArgumentParser) -> None:
-    add_flag(
-        parser, "verdict", "--details", action="store_true", help="also print every other figure and note"
-    )
+class Flags:
+    def __init__(self) -> None:
+        self._by_name: dict[str, Flag] = {}
+
+    def __iter__(self) -> Iterator[Flag]:
+        return iter(self._by_name.values())
+
+    def add(self, name: str, topic: str | None = None, *, one_of: str | None = None, **form: Any) -> None:
+        """Add a flag, or replace the one of that name."""
+        self._by_name[name] = Flag(name, topic, one_of, form)
+
+    def add_options(self, *wanted: str, **helps: str) -> None:
+        """Add the table's options by group or by name. A keyword adds one with this command's own help."""
+        for entry in (entry for entry in options_in(*wanted, *helps) if entry.help):
+            form: dict[str, Any] = {"metavar": entry.metavar, "type": _reader(entry)}
+            if entry.metavar is None:
+                form = {"action": "store_const", "const": not entry.flag.startswith("--no-")}
+            elif entry.repeats:
+                form = {"metavar": entry.metavar, "action": "append"}
+            elif entry.metavar.startswith("["):
+                form |= {"metavar": entry.metavar.strip("[]"), "nargs": "?", "const": 2}
+            one_of = "tasks" if entry.name in ("tasks", "suite") else None
+            self.add(entry.flag, entry.group, one_of=one_of, help=helps.get(entry.name, entry.help), **form)
+
+    def add_to(self, parser: argparse.ArgumentParser, configured: Mapping[str, Any]) -> None:
+        """Give the flags to argparse. Those that a config file has `configured` are no longer required."""
+        topics: dict[str, Any] = {}
+        exclusive: dict[str, Any] = {}
+        for flag in self:
+            form, group = dict(flag.form), parser
+            if flag.name not in _COMMON and (title := flag.topic and _TITLES.get(flag.topic, flag.topic)):
+                group = topics[title] = topics.get(title) or parser.add_argument_group(title)
+            if flag.key in configured:
+                form["default"] = configured[flag.key]
+                form.pop("required", None)
+                if not flag.name.startswith("-"):
+                    form["nargs"] = "*" if form.get("nargs") in ("+", "*") else "?"
+            if flag.one_of:
+                is_set = any(other.key in configured for other in self if other.one_of == flag.one_of)
+                required = form.pop("required", False) and not is_set
+                if flag.one_of not in exclusive:
+                    exclusive[flag.one_of] = group.add_mutually_exclusive_group(required=required)
+                group = exclusive[flag.one_of]
+            group.add_argument(flag.name, **form)
 
 
-def add_options(parser: argparse.ArgumentParser, *wanted: str, **helps: str) -> None:
-    """By the names of groups or options. A keyword adds one option with the help that this command needs."""
-    rivals = None
-    for entry in (entry for entry in options_in(*wanted, *helps) if entry.help):
-        group: Any = _group(parser, entry.group, entry.flag)
-        if entry.name in ("tasks", "suite"):
-            group = rivals = rivals or group.add_mutually_exclusive_group()
-        form: dict[str, Any] = {"metavar": entry.metavar, "type": _reader(entry)}
-        if entry.metavar is None:
-            form = {"action": "store_const", "const": not entry.flag.startswith("--no-")}
-        elif entry.repeats:
-            form = {"metavar": entry.metavar, "action": "append"}
-        elif entry.metavar.startswith("["):
-            form |= {"metavar": entry.metavar.strip("[]"), "nargs": "?", "const": 2}
-        group.add_argument(entry.flag, help=helps.get(entry.name, entry.help), **form)
+def add_details_flag(flags: Flags) -> None:
+    flags.add("--details", "verdict", action="store_true", help="also print every other figure and note")
 
 
 class _OneMoreModel(argparse.Action):
@@ -60,42 +103,26 @@ class _OneMoreModel(argparse.Action):
         args.model, args.models = value, args.typed_models if args.typed_models[1:] else None
 
 
-def add_model_flags(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+def add_model_flags(flags: Flags, *, several: bool = False) -> None:
     names = "a litellm name such as openai/gpt-4o-mini, or local/NAME for a Hugging Face model"
     if several:
-        one_of = parser.add_mutually_exclusive_group(required=True).add_argument
-        one_of("--model", action=_OneMoreModel, metavar="M", help=f"{names}; repeat it to compare several")
-        one_of(
-            "--models",
-            nargs="+",
-            metavar="M",
-            help="several models; in a --config file, with options of their own",
-        )
+        add = partial(flags.add, one_of="models", required=True, metavar="M")
+        add("--model", action=_OneMoreModel, help=f"{names}; repeat it to compare several")
+        add("--models", nargs="+", help="several models; in a --config file, with options of their own")
     else:
-        parser.add_argument("--model", required=True, metavar="M", help=names)
+        flags.add("--model", required=True, metavar="M", help=names)
     default = " (default: under runs/)" if several else ""
-    parser.add_argument(
+    flags.add(
         "--out", metavar="DIR", help=f"the folder for the replies; the same command resumes there{default}"
     )
-    parser.add_argument(
-        "--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing"
-    )
-    add_options(parser, *RUN_GROUPS)
+    flags.add("--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing")
+    flags.add_options(*RUN_GROUPS)
 
 
 def given(args: argparse.Namespace, *wanted: str) -> dict[str, Any]:
-    """The options that the user set, as keywords: those `wanted`, or else all."""
+    """Return the options that the user set, as keywords: those `wanted`, or else all."""
     entries = options_in(*wanted) if wanted else OPTIONS.values()
     return {e.name: value for e in entries if (value := getattr(args, e.key, None)) is not None}
-
-
-def _group(parser: argparse.ArgumentParser, topic: str, flag: str) -> Any:
-    if flag in _COMMON:
-        return parser
-    title = _TITLES.get(topic, topic)
-    return next((g for g in parser._action_groups if g.title == title), None) or parser.add_argument_group(
-        title
-    )
 
 
 def _reader(entry: Option) -> Callable[[str], Any]:

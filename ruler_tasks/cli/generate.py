@@ -2,7 +2,7 @@ import argparse
 
 from ..util.lengths import format_length
 from ..util.text import plural
-from .flags import add_options, given
+from .flags import Flags, given
 
 USAGE = "--out DATA [options]"
 ABOUT = """\
@@ -13,12 +13,12 @@ example:
   ruler-tasks generate --suite core --lengths 4k,32k --samples 20 --out data"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def configure(flags: Flags) -> None:
+    flags.add(
         "--out", required=True, metavar="DATA", help="a new folder, or a location such as s3://bucket/data"
     )
-    add_options(parser, "selection", "rows", "shard", "workers", "scheduler")
-    add_options(parser, claimed="the context window up to which --lengths auto goes")
+    flags.add_options("selection", "rows", "shard", "workers", "scheduler")
+    flags.add_options(claimed="the context window up to which --lengths auto goes")
 
 
 def execute(args: argparse.Namespace) -> int:

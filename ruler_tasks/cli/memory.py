@@ -4,14 +4,13 @@ import argparse
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Any
 
 from ..options.table import RUN_GROUPS, RunOptions
 from ..util.errors import InputError, WorkError
 from ..util.files import local_path
-from .flags import add_model_flags, given
+from .flags import Flags, add_model_flags, given
 
-_STRATEGIES = """\
+EPILOG = """\
 A built-in system is a selection, with any of the other stages joined on by +:
   chunking     sentence (default), fixed[=TOKENS], sliding[=SENTENCES], parent, meaning[=SENTENCES]
   selection    recent, bm25, ranked-window, embeddings, rerank, cross-encoder, tie-break
@@ -29,13 +28,10 @@ example:
   ruler-tasks memory drift --system bm25 --out drift"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = _STRATEGIES
+def configure(flags: Flags) -> None:
     # The runner's flags, but here the model is optional and --system is the system under test.
-    parser.conflict_handler = "resolve"
-    group = parser.add_argument_group("experiment")
-    add_model_flags(parser)
-    add = group.add_argument
+    add_model_flags(flags)
+    add = flags.add
     add(
         "experiment",
         type=str.lower,
@@ -55,39 +51,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the systems to test: built-in ones (see below), or your own as MODULE:NAME (default "
         "recent,bm25,ranked-window)",
     )
-    add("--seed", type=int, metavar="N", help="another seed gives other trials (default 0)")
     add("--json", action="store_true", help="print the result as JSON")
-    add(
-        "--budget",
-        metavar="N",
-        help="the most tokens that a system may hand over for one question (default 4000)",
+    flags.add_options(
+        "memory",
+        seed="another seed gives other trials (default 0)",
+        lengths="of the contexts (default 2m for drift; 2m,4m,8m for budget)",
+        tokenizer="for the lengths and the budget (default cl100k_base)",
     )
-    add("--lengths", metavar="2m,4m", help="of the contexts (default 2m for drift; 2m,4m,8m for budget)")
-    add("--questions", type=int, metavar="N", help="for each context of the budget experiment (default 24)")
-    add("--tokenizer", metavar="T", help="for the lengths and the budget (default cl100k_base)")
     add(
         "--model",
         metavar="M",
         help="the model that answers from the passages (default: a program, so that only retrieval is "
         "measured)",
     )
-    add(
-        "--reader",
-        choices=("model", "solver"),
-        help="with solver, a program answers and only the systems use --model",
-    )
-    add("--system-prompt", dest="system", metavar="TEXT", help="a system prompt for the model")
+    add("--system-prompt", "prompt", dest="system", metavar="TEXT", help="a system prompt for the model")
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..api.memory import MemoryOptions, estimate_memory, evaluate_memory
+    from ..api.memory import estimate_memory, evaluate_memory
     from ..memory import tables
     from ..memory.receipt import receipt_path
 
-    flags = vars(args) | {"options": RunOptions(**given(args, *RUN_GROUPS))}
-    chosen: dict[str, Any] = {
-        name: flags[name] for name in MemoryOptions.__annotations__ if flags[name] is not None
-    }
+    chosen = given(args, "memory", "seed", "lengths", "tokenizer")
+    chosen["options"] = RunOptions(**given(args, *RUN_GROUPS))
+    if args.model is not None:
+        chosen["model"] = args.model
     if args.dry_run:
         print(estimate_memory(args.experiment, args.systems, **chosen))
         return 0

@@ -1,5 +1,7 @@
 import argparse
 
+from .flags import Flags
+
 USAGE = "SHARD [SHARD ...] --out DIR [options]"
 ABOUT = """\
 Join the parts that `generate --shard` or `run --shard` wrote into one dataset
@@ -9,9 +11,9 @@ example:
   ruler-tasks merge part0 part1 --out whole"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shards", nargs="+", metavar="SHARD", help="every folder written with --shard I/N")
-    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+def configure(flags: Flags) -> None:
+    flags.add("shards", nargs="+", metavar="SHARD", help="every folder written with --shard I/N")
+    flags.add("--out", required=True, metavar="DIR", help="a new folder")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 
 from .eval import add_evaluation_flags, measure_and_print
-from .flags import add_options
+from .flags import Flags
 
 USAGE = "--model M [options]"
 ABOUT = """\
@@ -16,11 +16,11 @@ examples:
   ruler-tasks probe --model openai/gpt-4o --model openai/gpt-4.1 --require 100k --max-cost 50"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(flags: Flags) -> None:
     add_evaluation_flags(
-        parser, samples="the most rows for one task and length (default: as many as it takes)"
+        flags, samples="the most rows for one task and length (default: as many as it takes)"
     )
-    add_options(parser, "probe")
+    flags.add_options("probe")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -1,6 +1,9 @@
 """`ruler-tasks publish`: export a dataset, or upload it to the Hugging Face Hub."""
 
 import argparse
+from functools import partial
+
+from .flags import Flags
 
 USAGE = "DATA [DATA ...] (--repo USER/NAME | --export DIR) [options]"
 ABOUT = """\
@@ -12,13 +15,13 @@ examples:
   ruler-tasks publish data --repo USER/NAME"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def configure(flags: Flags) -> None:
+    add = flags.add
     add("data", metavar="DATA", help="a dataset, as `generate` writes it")
     add("more", nargs="*", metavar="DATA", help="datasets for other tokenizers, to share the repository")
-    where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("--repo", metavar="USER/NAME", help="upload to this dataset repository")
-    where.add_argument("--export", metavar="DIR", help="write the same files to a folder")
+    where = partial(add, one_of="destination", required=True)
+    where("--repo", metavar="USER/NAME", help="upload to this dataset repository")
+    where("--export", metavar="DIR", help="write the same files to a folder")
     add("--private", action="store_true", help="make the repository private; a public one is refused")
     add("--revision", metavar="BRANCH", help="publish to this branch, made if need be (default main)")
     add(

@@ -1,8 +1,9 @@
 """`ruler-tasks report`: write one self-contained HTML page."""
 
 import argparse
+from functools import partial
 
-from .flags import add_options, given
+from .flags import Flags, given
 
 USAGE = "RUN [RUN ...] [options]"
 ABOUT = """\
@@ -14,17 +15,17 @@ examples:
   ruler-tasks report submitted/* --site site --verify"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def configure(flags: Flags) -> None:
+    add = flags.add
     add("runs", nargs="+", metavar="RUN", help="runs, folders of `memory` or `diagnose`, or a CSV of scores")
-    where = parser.add_mutually_exclusive_group().add_argument
+    where = partial(add, one_of="destination")
     where("--out", metavar="FILE.html", help="default report.html")
     where("--site", metavar="DIR", help="write a leaderboard for any web host there, in place of one page")
     add("--verify", action="store_true", help="with --site: first verify each run that has not been")
     add("--figures", metavar="DIR", help="also write each figure there as a file")
     add("--figure-format", choices=("png", "svg", "pdf"), default="png", help="default png")
-    add_options(parser, claimed="the claimed window (default: as the run recorded it)")
-    add_options(parser, "verdict", "comparison")
+    flags.add_options(claimed="the claimed window (default: as the run recorded it)")
+    flags.add_options("verdict", "comparison")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 
 from ..util.errors import InputError, WorkError
-from .flags import add_model_flags, add_options, given
+from .flags import Flags, add_model_flags, given
 
 USAGE = "DATA --model M --out DIR [options]"
 ABOUT = """\
@@ -14,13 +14,12 @@ example:
   ruler-tasks run data --model openai/gpt-4o-mini --max-cost 10 --out mini"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def configure(flags: Flags) -> None:
+    flags.add(
         "data", metavar="DATA", help="a dataset folder, hf:USER/NAME, or RULER's, MRCR's or GraphWalks' files"
     )
-    add_model_flags(parser)
-    add_options(
-        parser,
+    add_model_flags(flags)
+    flags.add_options(
         "shard",
         "needles",
         tokenizer="picks the dataset, if the repository has one for each tokenizer (default: the model's "

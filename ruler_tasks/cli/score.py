@@ -2,8 +2,9 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 
-from .flags import add_options, given
+from .flags import Flags, given
 from .verdict import add_verdict_flags, check_verdict_flags, hold_to_requirement, print_verdict
 
 USAGE = "RUN [options]"
@@ -15,13 +16,11 @@ example:
   ruler-tasks score mini --require 64k"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "run", metavar="RUN", help="a run, RULER's prediction files, or JSONL or CSV with id and pred"
-    )
-    add_options(parser, claimed="the claimed window (default: as the run recorded it)")
-    add_verdict_flags(parser)
-    add = parser.add_argument_group("replies produced elsewhere").add_argument
+def configure(flags: Flags) -> None:
+    flags.add("run", metavar="RUN", help="a run, RULER's prediction files, or JSONL or CSV with id and pred")
+    flags.add_options(claimed="the claimed window (default: as the run recorded it)")
+    add_verdict_flags(flags)
+    add = partial(flags.add, topic="replies produced elsewhere")
     add("--data", metavar="DATA", help="the dataset that they answer (default: the one beside them)")
     add("--model", metavar="NAME", help="the model that gave them (default: the file's name)")
     add("--save", metavar="RUN", help="also keep them as a run, for `report` and `compare`")

@@ -2,6 +2,8 @@ import argparse
 import json
 from dataclasses import asdict
 
+from .flags import Flags
+
 USAGE = "[NAME] [options]"
 ABOUT = """\
 List the tasks with their suites, or show one task's card: what it measures,
@@ -11,9 +13,9 @@ example:
   ruler-tasks tasks vt"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="show this task's card")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def configure(flags: Flags) -> None:
+    flags.add("name", nargs="?", metavar="NAME", help="show this task's card")
+    flags.add("--json", action="store_true", help="print JSON")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 from ..util.errors import InputError, WorkError
 from ..util.lengths import format_length
-from .flags import add_details_flag, add_flag, add_options
+from .flags import Flags, add_details_flag
 
 if TYPE_CHECKING:
     from ..reporting.leaderboard import Leaderboard
     from ..results.score import Score
 
 
-def add_verdict_flags(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, "verdict", "require")
+def add_verdict_flags(flags: Flags) -> None:
+    flags.add_options("verdict", "require")
     sure = "with --require: exit 1 on `probably` too, so that only 95%% confidence passes"
-    add_flag(parser, "verdict", "--sure", action="store_true", help=sure)
-    add_flag(parser, "verdict", "--json", action="store_true", help="print every figure as JSON")
-    add_details_flag(parser)
+    flags.add("--sure", "verdict", action="store_true", help=sure)
+    flags.add("--json", "verdict", action="store_true", help="print every figure as JSON")
+    add_details_flag(flags)
 
 
 def check_verdict_flags(args: argparse.Namespace) -> None:
@@ -60,9 +60,9 @@ def _shortfall(score: "Score") -> str | None:
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
 
 
-def add_strictness_flag(parser: argparse.ArgumentParser) -> None:
+def add_strictness_flag(flags: Flags) -> None:
     text = "exit 1 if the run is worse than the earlier one, or has too few replies to tell"
-    add_flag(parser, "baseline", "--fail-on-regression", action="store_true", help=text)
+    flags.add("--fail-on-regression", "baseline", action="store_true", help=text)
 
 
 def is_strict(args: argparse.Namespace) -> bool:

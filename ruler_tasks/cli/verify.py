@@ -1,6 +1,6 @@
 import argparse
 
-from .flags import add_options, given
+from .flags import Flags, given
 
 USAGE = "DATA|RUN [options]"
 ABOUT = """\
@@ -13,18 +13,15 @@ examples:
   ruler-tasks verify mini"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "data", metavar="DATA", help="a dataset folder, a run, or a receipt of `memory` or its folder"
-    )
-    parser.add_argument(
+def configure(flags: Flags) -> None:
+    flags.add("data", metavar="DATA", help="a dataset folder, a run, or a receipt of `memory` or its folder")
+    flags.add(
         "--data",
         dest="dataset",
         metavar="DATA",
         help="the dataset of a run whose rows cannot be made again here",
     )
-    add_options(
-        parser,
+    flags.add_options(
         "workers",
         "scheduler",
         tokenizer="check only this tokenizer's dataset, if the repository has several",

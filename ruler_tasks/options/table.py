@@ -235,6 +235,20 @@ _OTHERS = {
         "like": Option(
             unchanged, "RUN", "ask exactly the rows of this earlier run, and end by comparing with it"),
     },
+    "memory": {
+        "budget": Option(
+            unchanged, "N", "the most tokens that a system may hand over for one question (default 4000)"),
+        "questions": Option(whole(1, 10**6), "N", "for each context of the budget experiment (default 24)"),
+        "reader": Option(
+            choice("model", "solver"), "model|solver",
+            "with solver, a program answers and only the systems use --model"),
+    },
+    "diagnosis": {
+        "only": Option(unchanged, "A,B", "some of memory, attention and perplexity (default: all)"),
+        "task": Option(
+            text, "NAME",
+            "the task for attention, whose answer must be in one sentence (default niah_single_2)"),
+    },
     "work": {
         "calibrate": Option(
             switch, None, "skip the few requests that learn how the provider counts tokens",

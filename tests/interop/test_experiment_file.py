@@ -8,7 +8,7 @@ from fake_provider import FakeProvider
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruler_tasks import InputError, generate, open_dataset
+from ruler_tasks import InputError, RunOptions, generate, open_dataset
 from ruler_tasks.cli import build_parser
 
 YAML = """
@@ -73,8 +73,9 @@ def test_one_file_drives_every_stage(cli, name, text):
             assert result.code == 0, result.err
     assert all(open_dataset(folder).cells == wanted.cells for folder in ("data", "all/data", "repo"))
     assert len(server.calls) == 32 and {call.max_tokens for call in server.calls} == {50}
-    wanted_params = {"top_p": 0.9, "stop": ["007"], "user": "12"}
-    assert all({name: call.body[name] for name in wanted_params} == wanted_params for call in server.calls)
+    params = RunOptions(params=parsed("run", "--config", name).param).params
+    assert params == {"top_p": 0.9, "stop": ["007"], "user": "12"}
+    assert read_header(Path("run")).settings["params"].keys() == params.keys()
     assert json.loads(cli("score", f"--config={name}").out)["threshold"] == 0.5
 
 
