@@ -22,7 +22,6 @@ ROWS = {"tasks": "niah_single_2", "lengths": "512,1k,2k", "samples": 4}
 ASKING = {"prefix": "prefill", "max_tokens": 12, "logprobs": True}
 # The server's flags, and ours.
 CHANGES = {
-    "restarted": ("", {}),
     "no-flash-attention": ("-fa off", {}),
     "q4-cache": ("-ctk q4_0 -ctv q4_0", {}),
     "rope-10k": ("--rope-freq-base 10000", {}),
@@ -30,7 +29,6 @@ CHANGES = {
     "four-at-once": ("-np 4 -c 16384", {"concurrency": 4}),
     "cached": ("", {"cold": False}),
     "small-batches": ("-ub 128", {}),
-    "Q8_0": ("", {}),
     "Q4_0": ("", {}),
 }
 
@@ -40,6 +38,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=list(CHANGES))
     parser.add_argument("--threads", default="2")
+    parser.add_argument("--lengths", help="a part of the baseline's")
     args = parser.parse_args()
     folder = args.folder.absolute()
     folder.mkdir(exist_ok=True)
@@ -53,7 +52,11 @@ def main() -> None:
             subprocess.run([program("llama-quantize"), weights, model, name], check=True, capture_output=True)
         with llama_cpp(folder, model, "-c", 4096, "-np", 1, "-t", args.threads, *flags.split()) as root:
             how = {"api_base": f"{root}/v1", "concurrency": 1, "cold": True} | own
-            how |= ROWS | ASKING if name == "baseline" else {"like": folder / "baseline"}
+            how |= (
+                ROWS | ASKING
+                if name == "baseline"
+                else {"like": folder / "baseline", "lengths": args.lengths}
+            )
             if name == "cached":  # a first pass fills the server's cache
                 evaluate("openai/smollm2", folder / "filling", **how)
             result = evaluate("openai/smollm2", folder / name, **how)

@@ -114,6 +114,7 @@ _BY_SERVER: dict[str | None, tuple[Counter, ...]] = {
     "openrouter": (),
     "litellm": (),  # where it cannot ask the model's provider, it guesses without saying so
 }
+COUNTING_SERVERS = frozenset(server for server, ways in _BY_SERVER.items() if ways)
 _BY_PROVIDER: dict[str, tuple[Counter, ...]] = {
     "anthropic": (_anthropic,),
     "gemini": (_gemini,),

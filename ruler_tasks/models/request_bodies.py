@@ -99,8 +99,8 @@ class RequestWriter:
                 {"type": "function", "function": {"name": n, "parameters": schema}} for n in names
             ]
         extra = {**self._quirk_fields(request), **self._logprob_fields()}
-        if self.provider == "gemini":  # litellm words them for it
-            return params | extra
+        if self.provider in ("gemini", "vertex_ai") and self.options.logprobs:  # litellm words them for these
+            return params | self._logprob_fields() | {"allowed_openai_params": ["top_logprobs"]}
         extra = {name: value for name, value in extra.items() if name not in params}
         return params | ({"extra_body": extra | (params.get("extra_body") or {})} if extra else {})
 

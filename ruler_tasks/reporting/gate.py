@@ -196,7 +196,9 @@ def hold_to_baseline(
     overall, by_length, needed, most = None, {}, None, 0.0
     if gaps:
         if max_kl is not None:
-            _check_logprobs(new, old, divergence, list(gaps))
+            _check_logprobs(new, old, divergence)
+            unmeasured = gaps.keys() - (divergence.by_length.keys() if divergence else set())
+            incomplete = sorted({*incomplete, *unmeasured})
         whole, tests = drop_tests(gaps)
         # No score can fall by more than the baseline has.
         most = fmean(row.value for key in shared for row in old.replies[key].scored)
@@ -238,15 +240,15 @@ def _lacking(new: Score, old: Score, lost: int | None) -> list[int]:
     return sorted(n for n in gone if n < (lost or math.inf) and not old.levels[n].past_window)
 
 
-def _check_logprobs(new: Score, old: Score, divergence: Divergence | None, lengths: list[int]) -> None:
+def _check_logprobs(new: Score, old: Score, divergence: Divergence | None) -> None:
+    if divergence or new.error or new.garbled:  # those are the new run's own faults, and the gate names them
+        return
     for score in (old, new):
         if not any(p.logprobs for p in score.run.predictions):
             raise InputError(f"--max-kl needs log-probabilities: make {score.run.path} again with --logprobs")
-    if not divergence or not divergence.by_length.keys() >= set(lengths):
-        raise InputError(
-            "--max-kl needs the very same prompts, with log-probabilities, at every length: make the new run "
-            f"with `eval --like {old.run.path}`"
-        )
+    raise InputError(
+        f"--max-kl needs the very same prompts: make the new run with `eval --like {old.run.path}`"
+    )
 
 
 def _check_pairable(new: Score, old: Score) -> None:

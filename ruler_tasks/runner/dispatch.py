@@ -5,9 +5,11 @@ there are no locks, and no event loop to clash with a notebook's.
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 from threading import Thread
 from uuid import uuid4
@@ -31,6 +33,7 @@ _FAILED_ROWS = 20  # in a row, before the run stops
 # The HTTP client's own time-out comes first, unless the server trickles bytes for ever.
 _GRACE = 2.0
 _TICK = 0.2
+_SLOWER = 8  # times the latest reply: twice the length can take four times as long
 
 
 class Dispatcher:
@@ -90,7 +93,7 @@ class Dispatcher:
                 job = Job(control_request(self._model, job.request), control=True)
                 left += sum(self._doubtful.values())  # it may show that they were never billed
             else:
-                job.request = self._intake.limits.within_room(job.request)
+                job.request = self._with_time_enough(self._intake.limits.within_room(job.request))
             cost, size = self._intake.most(job.request)
             if cost > left:
                 return None
@@ -102,6 +105,15 @@ class Dispatcher:
             self._pacer.sent(now, tokens)
             self._start(job, cost, size)
         return None
+
+    def _with_time_enough(self, request: Request) -> Request:
+        """The usual time-out grows for a server that has shown itself slower, such as one on a CPU."""
+        minutes = math.ceil(_SLOWER * self._intake.limits.seconds_for(request.row.length) / 60)
+        return (
+            request
+            if self._model.options.timeout
+            else replace(request, timeout=max(request.timeout, 60 * minutes))
+        )
 
     def _tokens_in(self, *jobs: Job) -> int:
         """Return about how many tokens the server holds for these requests together."""

@@ -27,7 +27,7 @@ _QUESTIONS_MATTER = 8192  # up to this length, the questions on one context diff
 
 def counted(model: Model, row: Row, *, patient: bool = True) -> int | None:
     """Return the server's count of a row, or `None` if it has none. Only a `patient` call raises."""
-    started = time.monotonic()
+    deadline = min(time.monotonic() + model.options.wait, model.deadline)
     for failures in count(1):
         if model.interrupted.is_set():
             raise KeyboardInterrupt
@@ -38,7 +38,7 @@ def counted(model: Model, row: Row, *, patient: bool = True) -> int | None:
             pause = backoff(min(failures, 10), failure.wait)
             if not patient and (failures > 2 or pause > 5 or failure.kind is not Kind.RATE_LIMITED):
                 break
-            if failure.kind is Kind.FATAL or time.monotonic() - started + pause > model.options.wait:
+            if failure.kind is Kind.FATAL or time.monotonic() + pause > deadline:
                 raise WorkError(
                     f"cannot count the rows' tokens; the same command continues ({failure})"
                 ) from None

@@ -10,6 +10,7 @@ from ..formats.run_folder import StoredRun
 from ..formats.runs import RunHeader
 from ..generators.settings import Settings
 from ..generators.versions import continuing
+from ..models.counting import COUNTING_SERVERS
 from ..models.model import Model
 from ..options.keywords import only, row_settings
 from ..util.files import parse_record
@@ -38,7 +39,10 @@ def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Map
     check_cells(list(tasks), chosen, settings)
     warn_of_window(model, chosen)
     calibrate = settings.sizing if header else needs_calibration(model, settings, given)
-    if settings.tokenizer != model.info.tokenizer and "tokenizer" not in given and not model.reference:
+    counted = calibrate and model.info.server in COUNTING_SERVERS
+    if settings.tokenizer != model.info.tokenizer and not (
+        "tokenizer" in given or model.reference or counted
+    ):
         then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
         log.warning(
             "warning: the tokenizer of %s is unknown, so %s stands in (%s); --tokenizer names another",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fake_provider import Answer, Error, FakeProvider
+from fake_provider import Answer, Error, FakeProvider, Raw
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -166,3 +166,42 @@ def test_the_clock_bounds_a_probe(cli, server, clock):
     )
     assert 15 < len(server.calls) <= 30 and (result.code == 0 or "--max-time" in result.err)
     assert len([length for length in score("p").lengths if length.n]) > 1
+
+
+def test_a_new_server_with_no_logprobs_is_named_as_the_cause(evaluated, server):
+    evaluated(*ROWS, "--logprobs", "--no-calibrate", "--out", "old")
+    server.answer = lambda call: "x"
+    result = evaluated("--like", "old", "--out", "new", "--max-kl", "0.01")
+    assert (result.code, "gives no log-probabilities" in result.err) == (1, True)
+
+
+CHOSEN = {"token": "A", "logProbability": -0.1}
+GEMINI = {
+    "content": {"role": "model", "parts": [{"text": "A"}]},
+    "finishReason": "STOP",
+    "logprobsResult": {"chosenCandidates": [CHOSEN], "topCandidates": [{"candidates": [CHOSEN]}]},
+}
+COMPLETION = {
+    "text": "A",
+    "finish_reason": "stop",
+    "logprobs": {"tokens": ["A"], "top_logprobs": [{"A": -0.1}]},
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "body", "asked"),
+    [
+        (
+            "gemini/fake",
+            {"params": {"api_key": "none"}},
+            {"candidates": [GEMINI], "usageMetadata": {"promptTokenCount": 850, "totalTokenCount": 851}},
+            '"responseLogprobs": true',
+        ),
+        ("openai/fake", {"completion": True}, {"choices": [COMPLETION]}, '"logprobs": 20'),
+    ],
+)
+def test_logprobs_in_other_protocols(server, model, options, body, asked):
+    server.answer = lambda call: Raw(json.dumps(body).encode())
+    data = generate("data", tasks="vt", lengths="1k", samples=1)
+    [reply] = run(data, model, "run", api_base=server.base_for(model), logprobs=True, **options).predictions
+    assert reply.logprobs == [("A", {"A": -0.1})] and asked in json.dumps(server.calls[0].body)

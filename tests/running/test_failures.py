@@ -266,3 +266,11 @@ def test_backoff_is_jittered_and_bounded():
 @given(st.none() | st.integers(100, 599), st.text(), st.text())
 def test_any_error_can_be_classified(status, text, header):
     assert classify(status, text, {"retry-after": header}).kind in Kind
+
+
+def test_a_slow_server_is_given_longer(send, ladder, server, right, monkeypatch):
+    real = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: real() + 100 * len(server.calls))
+    send(ladder, "--concurrency", "1")
+    waits = [float(call.headers["x-stainless-read-timeout"]) for call in server.calls]
+    assert waits[0] == 120 and min(waits[1:]) >= 800
