@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .exporters.exporting import export as export
     from .formats.dataset import open_dataset as open_dataset
     from .formats.loading import load_dataset as load_dataset
-    from .formats.replies import import_replies as import_replies
+    from .formats.outside_replies import import_replies as import_replies
     from .generators.packer import Planted as Planted
     from .generators.row import Row as Row
     from .generators.settings import Settings as Settings
@@ -66,7 +66,7 @@ else:
         ".exporters.exporting": ("export",),
         ".formats.dataset": ("open_dataset",),
         ".formats.loading": ("load_dataset",),
-        ".formats.replies": ("import_replies",),
+        ".formats.outside_replies": ("import_replies",),
         ".generators.packer": ("Planted",),
         ".generators.row": ("Row",),
         ".generators.settings": ("Settings",),

@@ -74,7 +74,8 @@ class Flags:
         topics: dict[str, Any] = {}
         exclusive: dict[str, Any] = {}
         for flag in self:
-            form, group = dict(flag.form), parser
+            form = dict(flag.form)
+            group: Any = parser
             if flag.name not in _COMMON and (title := flag.topic and _TITLES.get(flag.topic, flag.topic)):
                 group = topics[title] = topics.get(title) or parser.add_argument_group(title)
             if flag.key in configured:

@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from ..formats.runs import PlannedCell, Prediction
 from ..results.bare_scores import bare_scores
 from ..results.cells import has_answer, known_mean, usually_thinks
-from ..results.replies import ScoredReply, score_predictions
+from ..results.marking import ScoredRow, score_predictions
 from ..results.rounds import probe_record
 from ..results.wording import estimate_range, estimate_words
 from ..runner.fitting import fitted_rows
@@ -38,7 +38,7 @@ class Sampler:
         self._session, self._bar = session, bar
         self._setup = setup.continuing(probe_record(session.run) if session.header.cells else None)
         self._record = self._setup.record
-        self._replies: defaultdict[int, dict[str, ScoredReply | Prediction]] = defaultdict(dict)
+        self._replies: defaultdict[int, dict[str, ScoredRow | Prediction]] = defaultdict(dict)
         self._reply_tokens = setup.reply_limit(session.model)
         self._hits: dict[int, CacheHits] = {}
         self._known_costs: dict[int, RoundCosts] = {}
@@ -182,7 +182,7 @@ class Sampler:
         chosen = [tasks[(2 * n + 1) * len(tasks) // (2 * rows)] for n in range(rows)]
         self._send(length, {task: chosen.count(task) for task in chosen})
         self._feed(self._planner, length)
-        values = [reply.value for reply in self._replies[length].values() if isinstance(reply, ScoredReply)]
+        values = [reply.value for reply in self._replies[length].values() if isinstance(reply, ScoredRow)]
         self._planner.glimpse = sum(values), len(values)
         if values:
             seen = f"{percent(sum(values) / len(values))} on {plural(len(values), 'row')}"
@@ -208,7 +208,7 @@ class Sampler:
             begun = not self._setup.chooses_questions or len(own) > len(self._planner.tally(length).rounds)
             planned[task] = next_indices(own, count, asked, fit, top_up=begun)
         held = [_prediction(reply) for reply in self._replies[length].values()]
-        done = {(p.task, p.index) for p in held if session.recorder.stands(p)}
+        done = {(p.task, p.index) for p in held if session.recorder.is_final(p)}
         rows = [
             row
             for task, own in planned.items()
@@ -257,9 +257,9 @@ class Sampler:
         cells = [
             planned.get(task, PlannedCell(task=task, length=length, rows=0)) for task in self._record.tasks
         ]
-        scored = [reply for reply in replies if isinstance(reply, ScoredReply)]
+        scored = [reply for reply in replies if isinstance(reply, ScoredRow)]
         self._record.tally_up(planner.tally(length), cells, scored, unscored)
 
 
-def _prediction(reply: ScoredReply | Prediction) -> Prediction:
-    return reply.prediction if isinstance(reply, ScoredReply) else reply
+def _prediction(reply: ScoredRow | Prediction) -> Prediction:
+    return reply.prediction if isinstance(reply, ScoredRow) else reply

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from ..results.cells import sample_from
 from ..results.judging import by_band
-from ..results.replies import ScoredReply
+from ..results.marking import ScoredRow
 from ..results.score import Score
 from ..results.wording import parts_of, rounded_length, short_effective
 from ..scorers.intervals import estimate
@@ -145,11 +145,11 @@ def score_by_length(score: Score) -> Figure:
     return figure
 
 
-def score_by_position(placed: Mapping[int, list[ScoredReply]]) -> Figure:
+def score_by_position(placed: Mapping[int, list[ScoredRow]]) -> Figure:
     """`placed` has the rows with a depth, by length."""
     figure, axes = canvas(3.6)
 
-    def curve(scored: list[ScoredReply]) -> list[tuple[float, float, float, float]]:
+    def curve(scored: list[ScoredRow]) -> list[tuple[float, float, float, float]]:
         bands = {band: estimate([sample_from(rows)]) for band, rows in sorted(by_band(scored).items())}
         return [
             (100 * (b + 0.5) / DEPTH_BANDS, 100 * e.worst, 100 * e.low, 100 * e.high)

@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from ..formats.runs import Prediction
-from ..results.cells import Replies
-from ..results.replies import ScoredReply
+from ..results.cells import CellRows
+from ..results.marking import ScoredRow
 from ..results.score import Score
 from ..results.wording import FAULTS
 from ..scorers.meta import read_meta
@@ -29,7 +29,7 @@ _UNSCORED = {
 class Patch:
     """One cell of a map. With no rows it is untested; with only unscored ones, failed."""
 
-    scored: list[ScoredReply] = field(default_factory=list)
+    scored: list[ScoredRow] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
 
     @property
@@ -81,7 +81,7 @@ def heat_maps(score: Score) -> list[HeatMap]:
     return sorted(maps, key=lambda heat: len(heat.rows) == 1)  # those without depths last
 
 
-def _heat_map(task: str, lengths: list[int], cells: list[Replies]) -> HeatMap:
+def _heat_map(task: str, lengths: list[int], cells: list[CellRows]) -> HeatMap:
     rows = [row for cell in cells for row in (*(reply.prediction for reply in cell.scored), *cell.unscored)]
     depths = {row.id: _depth(row) for row in rows if row.depths}
     grid = sorted(set(depths.values()))
@@ -116,7 +116,7 @@ def _depth(row: Prediction) -> float:
     return row.depths[0] if asked is None else asked
 
 
-def _outcome(row: ScoredReply) -> str:
+def _outcome(row: ScoredRow) -> str:
     fault = row.reply.fault
     return (
         f"{'unclear' if row.reply.unclear else FAULTS[fault].did}; recall {row.reply.recall:.0%}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..formats.kvpress import is_result
-from ..formats.replies import one_by_one
+from ..formats.outside_replies import one_by_one
 from ..formats.reply_files import has_replies
 from ..formats.reported import is_summary
 from ..formats.ruler import are_rulers_own

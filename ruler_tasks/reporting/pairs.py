@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from ..options.keywords import changes
-from ..results.cells import Replies
+from ..results.cells import CellRows
 from ..results.languages import language_name, text_per_token
 from ..results.score import Score
 from ..scorers.intervals import paired_difference
@@ -180,7 +180,7 @@ def _set_up(run: Score) -> dict[str, Any]:
     }
 
 
-def row_gaps(first: Replies | None, second: Replies | None) -> list[list[float]]:
+def row_gaps(first: CellRows | None, second: CellRows | None) -> list[list[float]]:
     """The differences on rows with the same id and answers, grouped by context."""
     before = {m.prediction.id: m for m in first.scored} if first else {}
     contexts = defaultdict(list)

@@ -12,8 +12,8 @@ from ..formats.runs import Prediction
 from ..generators.registry import built_in_tasks
 from ..results.answer import effective_line
 from ..results.comparable import bar_line
+from ..results.marking import ScoredRow
 from ..results.measurement import was_cached
-from ..results.replies import ScoredReply
 from ..results.score import Score
 from ..results.table import detail_lines, score_rows
 from ..results.wording import FAULTS
@@ -96,7 +96,7 @@ def _by_task(score: Score) -> Section:
 
 def _curves(score: Score) -> Section:
     pictures = [Picture("score-by-length", "Score by length", partial(figures.score_by_length, score))]
-    placed: defaultdict[int, list[ScoredReply]] = defaultdict(list)
+    placed: defaultdict[int, list[ScoredRow]] = defaultdict(list)
     for cell in sorted(score.replies.values(), key=lambda cell: cell.length):
         if not score.is_cut(cell.length) and (
             scored := [row for row in cell.scored if row.prediction.depths]

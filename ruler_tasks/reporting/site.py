@@ -14,7 +14,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..formats.manifest import without_local_paths
-from ..formats.replies import one_by_one
+from ..formats.outside_replies import one_by_one
 from ..formats.runs import HEADER, Run
 from ..generators.settings import Settings
 from ..options.keywords import changes

@@ -8,7 +8,7 @@ from ..formats.runs import Run, read_bare_replies
 from ..generators.bare import BARE, NO_DOCUMENT
 from .cells import has_answer
 from .criteria import Criteria
-from .replies import score_predictions
+from .marking import score_predictions
 
 # Below this the bar is not lowered further, or a model that gets nothing right would pass at every length.
 LEAST_BARE = 0.25

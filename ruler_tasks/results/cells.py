@@ -14,7 +14,7 @@ from ..scorers.intervals import Sample, sample_of
 from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
 from .criteria import Criteria
-from .replies import ScoredReply, score_predictions
+from .marking import ScoredRow, score_predictions
 
 
 def usually_thinks(predictions: Iterable[Prediction]) -> bool:
@@ -37,13 +37,13 @@ def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
 
 
 @dataclass
-class Replies:
+class CellRows:
     """All that the run holds, and lacks, of one task at one length."""
 
     task: str
     length: int
     planned: int = 0
-    scored: list[ScoredReply] = field(default_factory=list)
+    scored: list[ScoredRow] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
     statuses: Counter[str] = field(default_factory=Counter)
     reported: Mean | None = None
@@ -80,19 +80,19 @@ class Replies:
         return Stratum(self.n, self.sample.total, squares, self.missing, self.sample.clusters)
 
 
-def sample_from(scored: list[ScoredReply], missing: int = 0) -> Sample:
+def sample_from(scored: list[ScoredRow], missing: int = 0) -> Sample:
     return sample_of([m.value for m in scored], [m.prediction.context_id for m in scored], missing)
 
 
-def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
+def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], CellRows]:
     """By task and length: tasks in the run's order, and lengths rising."""
-    cells = {(c.task, c.length): Replies(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
+    cells = {(c.task, c.length): CellRows(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
     if run.means and criteria.metric == "strict":
         raise InputError(
             "these files hold means and no replies, so they cannot be scored anew: drop --metric"
         )
     for mean in run.means:
-        cell = cells.setdefault((mean.task, mean.length), Replies(mean.task, mean.length))
+        cell = cells.setdefault((mean.task, mean.length), CellRows(mean.task, mean.length))
         cell.reported, cell.statuses = (
             mean,
             +Counter[str]({"ok": mean.rows, **{str(s): n for s, n in mean.unscored.items()}}),
@@ -101,7 +101,7 @@ def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], Replies]:
     answered = []
     for prediction in run.predictions:
         key = prediction.task, prediction.length
-        cell = cells.get(key) or cells.setdefault(key, Replies(*key))
+        cell = cells.get(key) or cells.setdefault(key, CellRows(*key))
         cell.statuses[prediction.status] += 1
         if has_answer(prediction, thinks=thinks):
             answered.append(prediction)
@@ -146,7 +146,7 @@ class CellScore:
     """The mean prompt, by our count and by the provider's."""
 
 
-def cell_score(cell: Replies, low: float, high: float, criteria: Criteria) -> CellScore:
+def cell_score(cell: CellRows, low: float, high: float, criteria: Criteria) -> CellScore:
     reported = cell.reported.score if cell.reported else None
     replies = [row.reply for row in cell.scored]
     faults = Counter[str]([reply.fault for reply in replies if reply.fault])

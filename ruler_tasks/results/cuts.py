@@ -15,7 +15,7 @@ from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import plural
-from .cells import Replies
+from .cells import CellRows
 from .server import token_ratio
 
 _CURE = (
@@ -119,13 +119,13 @@ def proven_cut(predictions: Iterable[Prediction]) -> Cut | None:
     return Cut("proven", length, tokens, note)
 
 
-def find_cut(run: Run, cells: Mapping[tuple[str, int], Replies], first_failing: int | None) -> Cut | None:
+def find_cut(run: Run, cells: Mapping[tuple[str, int], CellRows], first_failing: int | None) -> Cut | None:
     if proven := proven_cut(run.predictions):
         return proven
     header = run.header
     if not _has_server(run):
         return None
-    by_length: defaultdict[int, list[Replies]] = defaultdict(list)
+    by_length: defaultdict[int, list[CellRows]] = defaultdict(list)
     for cell in sorted(cells.values(), key=lambda cell: cell.length):
         by_length[cell.length].append(cell)
     most = max((p.prompt_tokens or 0 for p in _answered(cells.values())), default=0)
@@ -165,11 +165,11 @@ def _open_note(length: int) -> str:
     )
 
 
-def _answered(cells: Iterable[Replies]) -> Iterable[Prediction]:
+def _answered(cells: Iterable[CellRows]) -> Iterable[Prediction]:
     return (reply.prediction for cell in cells for reply in cell.scored)
 
 
-def _counted_at(ceiling: int, cells: list[Replies], shorter: list[Replies]) -> bool:
+def _counted_at(ceiling: int, cells: list[CellRows], shorter: list[CellRows]) -> bool:
     """Another tokenizer changes every length alike. A cut gives one count, less than shorter rows imply."""
     rows = list(_answered(cells))
     at_ceiling = [p for p in rows if p.input_tokens and p.prompt_tokens and p.prompt_tokens >= ceiling - 2]
@@ -186,7 +186,7 @@ def _counted_at(ceiling: int, cells: list[Replies], shorter: list[Replies]) -> b
     return median(ceiling / tokens for tokens in sent) < 0.95
 
 
-def _only_the_start_is_missed(cells: list[Replies]) -> bool:
+def _only_the_start_is_missed(cells: list[CellRows]) -> bool:
     """A model misses evidence here and there. A server that drops the start loses all before one depth."""
     rows = [reply for cell in cells for reply in cell.scored if reply.prediction.depths]
     wrong = [min(reply.prediction.depths) for reply in rows if reply.value < 1]

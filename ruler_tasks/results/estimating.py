@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..scorers.crossing import Bar, Crossing, crossing
 from ..scorers.evidence import Dip, Observation, area, find_dip, observe
 from .criteria import Criteria
-from .judging import Level
+from .judging import JudgedLength
 
 OTHER_BARS = (0.95, 0.7, 0.5)
 
@@ -23,7 +23,9 @@ class FittedCurve(NamedTuple):
         return area({o.length: o.mean for o in self.seen})
 
 
-def fit_curve(levels: Mapping[int, Level], criteria: Criteria, others: Sequence[float] = ()) -> FittedCurve:
+def fit_curve(
+    levels: Mapping[int, JudgedLength], criteria: Criteria, others: Sequence[float] = ()
+) -> FittedCurve:
     # Scores of cut prompts measure the server, so the curve ends before them.
     window = min((length for length, level in levels.items() if level.past_window), default=None)
     seen = observe({n: level.strata for n, level in levels.items() if window is None or n < window})

@@ -13,10 +13,10 @@ from ..util.lengths import format_length
 from ..util.text import percent, plural, points, printable
 from .cells import known_mean
 from .comparable import own_text, source_notes
+from .marking import score_predictions
 from .measurement import GUESSED, Measurement
 from .patterns import patterns
 from .provenance import provenance_notes
-from .replies import score_predictions
 from .server import count_note, refusal_note
 from .wording import FAULTS, band_name, long_length
 

@@ -10,15 +10,15 @@ from ..scorers.evidence import Stratum
 from ..scorers.intervals import TAIL, Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
-from .cells import Replies, sample_from
+from .cells import CellRows, sample_from
 from .criteria import Criteria
-from .replies import ScoredReply
+from .marking import ScoredRow
 from .rounds import ProbeRecord
 
 _BAND_CAUTION = 5  # a band can veto a length, so false alarms are held to a fifth of the usual rate
 
 
-class Level(NamedTuple):
+class JudgedLength(NamedTuple):
     estimate: Estimate
     """With its own 95% interval, not the wider bounds that hold for all lengths at once."""
     judgement: Judgement
@@ -35,17 +35,17 @@ class Level(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Judge:
     run: Run
-    cells: Mapping[tuple[str, int], Replies]
+    cells: Mapping[tuple[str, int], CellRows]
     criteria: Criteria
     probe: ProbeRecord | None
 
-    def levels(self, tasks: Sequence[str]) -> tuple[dict[int, Level], float | None]:
+    def levels(self, tasks: Sequence[str]) -> tuple[dict[int, JudgedLength], float | None]:
         """Each length, and the bar. The margin rule has none until its shortest length is scored."""
         criteria, probe = self.criteria, self.probe
         lengths = sorted(
             {length for task, length in self.cells if task in tasks}.union(probe.judged if probe else ())
         )
-        rows = {n: [self.cells.get((task, n)) or Replies(task, n) for task in tasks] for n in lengths}
+        rows = {n: [self.cells.get((task, n)) or CellRows(task, n) for task in tasks] for n in lengths}
         if probe:
             tallies = {n: self._tally(probe, rows[n]) for n in lengths}
             shown = {n: tallies[n].estimate() for n in lengths}
@@ -78,14 +78,14 @@ class Judge:
         levels = {}
         for n in lengths:
             judgement = self._explained(judged[n], rows[n])
-            levels[n] = Level(shown[n], judgement, bands.get(n), strata[n])
+            levels[n] = JudgedLength(shown[n], judgement, bands.get(n), strata[n])
         return levels, bar
 
-    def ruled(self, levels: Mapping[int, Level]) -> dict[int, Level]:
+    def ruled(self, levels: Mapping[int, JudgedLength]) -> dict[int, JudgedLength]:
         """Those that RULER's rule counts."""
         return {n: level for n, level in levels.items() if not self.probe or self.probe.judges(n)}
 
-    def _tally(self, probe: ProbeRecord, cells: list[Replies]) -> Tally:
+    def _tally(self, probe: ProbeRecord, cells: list[CellRows]) -> Tally:
         known = {(cell.task, cell.length): cell for cell in self.run.header.cells}
         planned = [
             known.get((c.task, c.length)) or PlannedCell(task=c.task, length=c.length, rows=c.n + c.missing)
@@ -94,7 +94,7 @@ class Judge:
         scored = [reply for cell in cells for reply in cell.scored]
         return probe.tally_up(Tally(), planned, scored, [p for cell in cells for p in cell.unscored])
 
-    def _explained(self, judgement: Judgement, cells: list[Replies]) -> Judgement:
+    def _explained(self, judgement: Judgement, cells: list[CellRows]) -> Judgement:
         length = cells[0].length
         cut = any(cell.statuses["input_truncated"] for cell in self.cells.values() if cell.length <= length)
         if cut or any(cell.statuses["too_long"] for cell in cells):
@@ -106,7 +106,7 @@ class Judge:
             return Judgement(False, False, "window")
         return judgement._replace(limit=self._why_undecided(cells))
 
-    def _why_undecided(self, cells: list[Replies]) -> Limit:
+    def _why_undecided(self, cells: list[CellRows]) -> Limit:
         stopped = self.run.header.stopped
         unsent, unscored = any(cell.unsent for cell in cells), any(cell.unanswered for cell in cells)
         if stopped == "budget" and (unsent or self.probe or not unscored):
@@ -117,7 +117,7 @@ class Judge:
         return "incomplete" if not self.probe and all(cell.n for cell in cells) else "untested"
 
 
-def by_band(scored: Sequence[ScoredReply], bands: int = DEPTH_BANDS) -> dict[int, list[ScoredReply]]:
+def by_band(scored: Sequence[ScoredRow], bands: int = DEPTH_BANDS) -> dict[int, list[ScoredRow]]:
     """A row's band is that of its first evidence. Rows with no evidence at one place have none."""
     found = defaultdict(list)
     for reply in scored:
@@ -126,7 +126,7 @@ def by_band(scored: Sequence[ScoredReply], bands: int = DEPTH_BANDS) -> dict[int
     return dict(found)
 
 
-def _weak_bands(rows: dict[int, list[Replies]], margin: float) -> Iterator[tuple[int, int]]:
+def _weak_bands(rows: dict[int, list[CellRows]], margin: float) -> Iterator[tuple[int, int]]:
     """Each length's band, if any, that is significantly below the same tasks at the shortest length."""
     shortest = {cell.task: cell.sample for cell in rows[min(rows)]}
     comparisons = len(rows) * DEPTH_BANDS * _BAND_CAUTION

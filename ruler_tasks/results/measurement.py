@@ -16,11 +16,11 @@ from ..scorers.verdict import Grade, Verdict, verdict_of
 from ..util.lengths import parse_length
 from ..util.text import printable
 from .bare_scores import BareScores
-from .cells import CellScore, Replies
+from .cells import CellRows, CellScore
 from .criteria import Criteria, Headline
 from .cuts import Cut
 from .estimating import FittedCurve
-from .judging import Level
+from .judging import JudgedLength
 from .received import sizes_sent
 from .rounds import ProbeRecord
 
@@ -78,8 +78,8 @@ class Measurement:
     criteria: Criteria
     run: Run = field(repr=False)
     probe: ProbeRecord | None = field(repr=False)
-    levels: Mapping[int, Level] = field(repr=False)
-    replies: Mapping[tuple[str, int], Replies] = field(repr=False)
+    levels: Mapping[int, JudgedLength] = field(repr=False)
+    replies: Mapping[tuple[str, int], CellRows] = field(repr=False)
 
     @cached_property
     def verdict(self) -> Verdict:

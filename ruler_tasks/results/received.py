@@ -11,10 +11,10 @@ from ..formats.ruler import are_rulers_own
 from ..formats.runs import Prediction, Run
 from ..scorers.meta import read_meta
 from ..scorers.rules import Effective, Judgement, effective_length
-from .cells import Replies
+from .cells import CellRows
 from .cuts import is_conversation
-from .judging import Level
-from .replies import ScoredReply
+from .judging import JudgedLength
+from .marking import ScoredRow
 
 _SHORT_SHARE, _SHORT_TOKENS = 0.05, 128
 _ENOUGH = 200  # rows of a cell, to tell its mean size
@@ -22,7 +22,7 @@ _NEARLY_ALL = 0.9
 _LOOP = re.compile(r"(.{1,24}?)\1{3,}.{0,24}", re.DOTALL)
 
 
-def sizes_sent(run: Run, cells: Iterable[Replies]) -> dict[int, int]:
+def sizes_sent(run: Run, cells: Iterable[CellRows]) -> dict[int, int]:
     """Return the size that was really sent, for each length whose rows fall short of it.
 
     A size is the larger of our count and the server's, plus the room for the reply: the mean over the tasks.
@@ -58,9 +58,9 @@ def _size(p: Prediction, dataset: Mapping[str, Any]) -> int:
     return int(max(p.input_tokens, p.prompt_tokens or 0) + room + max([0, *extra]))
 
 
-def garbled_lengths(run: Run, cells: Iterable[Replies]) -> dict[int, str]:
+def garbled_lengths(run: Run, cells: Iterable[CellRows]) -> dict[int, str]:
     """Return the lengths at which nearly every reply is empty or one repeated token, and which of the two."""
-    by_length: defaultdict[int, list[ScoredReply]] = defaultdict(list)
+    by_length: defaultdict[int, list[ScoredRow]] = defaultdict(list)
     for cell in cells if not run.header.reference else ():
         by_length[cell.length] += cell.scored
     found, has_worked = {}, False
@@ -83,18 +83,18 @@ def _loops(reply: str) -> bool:
     return any(len(part) >= 8 and _LOOP.fullmatch(part) for part in parts)
 
 
-def in_doubt(levels: Mapping[int, Level], garbled: Iterable[int]) -> dict[int, Level]:
+def in_doubt(levels: Mapping[int, JudgedLength], garbled: Iterable[int]) -> dict[int, JudgedLength]:
     """Return the levels, with no garbled one sure. If the shortest is garbled too, none is decided."""
     doubted = [n for n in garbled if n in levels and not levels[n].past_window]
     judgement = Judgement(None, None, "incomplete") if min(levels) in doubted else Judgement(False, None)
     return {**levels, **{n: levels[n]._replace(judgement=judgement, strata=()) for n in doubted}}
 
 
-def as_sent(levels: Mapping[int, Level], sizes: Mapping[int, int]) -> dict[int, Level]:
+def as_sent(levels: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> dict[int, JudgedLength]:
     return {sizes.get(length, length): level for length, level in levels.items()}
 
 
-def effective_as_sent(levels: Mapping[int, Level], sizes: Mapping[int, int]) -> Effective:
+def effective_as_sent(levels: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> Effective:
     """Only what passes is credited by its size. The length that fails, and the upper bound, stay nominal."""
     found = effective_length({length: level.judgement for length, level in levels.items()})
     length, low = (n and sizes.get(n, n) for n in (found.length, found.low))

@@ -11,7 +11,7 @@ from ..scorers.sequential import Design, Tally
 from ..util.errors import InputError
 from ..util.files import parse_record
 from .criteria import Criteria
-from .replies import ScoredReply
+from .marking import ScoredRow
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,7 +67,7 @@ class ProbeRecord:
         self,
         tally: Tally,
         cells: Sequence[PlannedCell],
-        scored: Iterable[ScoredReply],
+        scored: Iterable[ScoredRow],
         unscored: Iterable[Prediction],
     ) -> Tally:
         """Add one length's further complete rounds, in row order, up to the first that lacks a row."""

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Unpack
 
 from ..formats.litellm_table import listed_window
-from ..formats.replies import any_run
+from ..formats.outside_replies import any_run
 from ..formats.runs import Run
 from ..scorers.rules import Effective
 from ..util.files import StrPath
@@ -18,7 +18,7 @@ from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
 from .estimating import OTHER_BARS, fit_curve
-from .judging import Judge, Level
+from .judging import Judge, JudgedLength
 from .measurement import LengthScore, TaskScore
 from .received import as_sent, effective_as_sent, garbled_lengths, in_doubt, sizes_sent
 from .rounds import probe_record
@@ -133,7 +133,7 @@ def _if_doubts_right(
     return other if (other.length, other.limited_by) != (found.length, found.limited_by) else None
 
 
-def _length_score(length: int, level: Level, all_cells: list[CellScore]) -> LengthScore:
+def _length_score(length: int, level: JudgedLength, all_cells: list[CellScore]) -> LengthScore:
     cells = [cell for cell in all_cells if cell.length == length]
     whole = cells if level.estimate.mean is not None else []
     return LengthScore(
@@ -149,7 +149,7 @@ def _length_score(length: int, level: Level, all_cells: list[CellScore]) -> Leng
     )
 
 
-def _weakest(by_task: dict[str, dict[int, Level]], lengths: list[int]) -> str | None:
+def _weakest(by_task: dict[str, dict[int, JudgedLength]], lengths: list[int]) -> str | None:
     """The task with the lowest mean over the lengths at which all were scored, unless all are equal."""
     if not lengths:
         return None

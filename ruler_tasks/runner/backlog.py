@@ -33,7 +33,7 @@ class Backlog:
         self._intake, self._model, self._limits = intake, intake.model, intake.limits
         self._requests = iter(requests)
         self.waiting: list[Job] = []
-        self.flying: dict[str, Job] = {}
+        self.in_flight: dict[str, Job] = {}
 
     def next_job(self, now: float) -> Job | None:
         """The first that is ready. Only a few rows are read ahead, so memory follows concurrency."""
@@ -45,44 +45,46 @@ class Backlog:
                 return None
             if (request := next(self._requests, None)) is None:
                 return None
-            if all(job.request.row.id != request.row.id for job in (*self.waiting, *self._rows_flying)):
+            if all(job.request.row.id != request.row.id for job in (*self.waiting, *self._rows_in_flight)):
                 self.waiting.append(Job(request))
         return job
 
     @property
-    def _rows_flying(self) -> list[Job]:
-        return [job for job in self.flying.values() if not job.control]
+    def _rows_in_flight(self) -> list[Job]:
+        return [job for job in self.in_flight.values() if not job.control]
 
     def _open_length(self) -> float:
         """Nothing longer goes yet: shorter rows come first, and a refusal would spare the longer ones."""
         accepted = self._limits.accepted
         lengths = [job.length for job in self.waiting if job.length > accepted or not job.failures]
-        lengths += [job.length for job in self._rows_flying if job.length > accepted and self._model.remote]
+        lengths += [
+            job.length for job in self._rows_in_flight if job.length > accepted and self._model.remote
+        ]
         return min(lengths, default=float("inf"))
 
     def _ready(self, now: float) -> Iterator[Job]:
         if not self.waiting:
             return
-        flying, longest = self._rows_flying, self._open_length()
+        in_flight, longest = self._rows_in_flight, self._open_length()
         # A shared context is in the provider's cache only once its first request is through.
         filling = {
-            job.request.row.context_id for job in flying if job.request.prompt.shared
+            job.request.row.context_id for job in in_flight if job.request.prompt.shared
         } - self._intake.cached
-        tasks = Counter(job.request.row.task for job in flying)
+        tasks = Counter(job.request.row.task for job in in_flight)
         for job in self.waiting:
             due = (
                 job.not_before <= now and job.length <= longest and job.request.row.context_id not in filling
             )
             if self._limits.rules_out(job.request.row) or (
-                due and self._window_allows(job, flying) and self._cap_allows(job, tasks)
+                due and self._window_allows(job, in_flight) and self._cap_allows(job, tasks)
             ):
                 yield job
 
-    def _window_allows(self, job: Job, flying: list[Job]) -> bool:
+    def _window_allows(self, job: Job, in_flight: list[Job]) -> bool:
         """At a length with no answer yet, one row at a time finds out whether it is refused."""
         if job.length <= self._limits.accepted or not self._model.remote:
             return True
-        peers = [other for other in flying if other.length == job.length]
+        peers = [other for other in in_flight if other.length == job.length]
         failing = [
             other for other in (*peers, *self.waiting) if other.length == job.length and other.failures
         ]

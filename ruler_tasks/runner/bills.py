@@ -71,10 +71,10 @@ class Bills:
         size = Size(prompt_tokens, written, self._model.writes_cache(request))
         return self._markup * price.most(*size), size if self._markup == 1 else None
 
-    def may_join(self, task: str, flying: Counter[str], growth: int) -> bool:
+    def may_join(self, task: str, in_flight: Counter[str], growth: int) -> bool:
         """Whether one more may fly beside these tasks' requests: `growth` more for each confirmed bill."""
         room, own = (1 + growth * count for count in (self._confirmed.total(), self._confirmed[task]))
-        return flying.total() < room and flying[task] < own
+        return in_flight.total() < room and in_flight[task] < own
 
     def is_known(self, task: str) -> bool:
         return task in self._longest

@@ -54,12 +54,12 @@ class Dispatcher:
         try:
             while not self._model.interrupted.is_set():
                 wake = self._start_what_may_go()
-                if time.monotonic() > self._model.deadline + (_GRACE if backlog.flying else 0):
+                if time.monotonic() > self._model.deadline + (_GRACE if backlog.in_flight else 0):
                     self._salvage(0)
-                    stopped = bool(backlog.waiting or backlog.flying or backlog.next_job(time.monotonic()))
+                    stopped = bool(backlog.waiting or backlog.in_flight or backlog.next_job(time.monotonic()))
                     self._model.out_of_time |= stopped
                     return not stopped
-                if not backlog.flying and (wake is None or not backlog.waiting):
+                if not backlog.in_flight and (wake is None or not backlog.waiting):
                     return not backlog.waiting
                 self._collect(_TICK if wake is None else min(_TICK, wake - time.monotonic()))
             raise KeyboardInterrupt
@@ -73,7 +73,7 @@ class Dispatcher:
     def _start_what_may_go(self) -> float | None:
         """Returns when to look again, or None if only a reply can change anything."""
         backlog, health = self._backlog, self._health
-        while len(backlog.flying) < self._pacer.concurrency:
+        while len(backlog.in_flight) < self._pacer.concurrency:
             now = time.monotonic()
             if (job := backlog.next_job(now)) is None:
                 return min((job.not_before for job in backlog.waiting if job.not_before > now), default=None)
@@ -88,7 +88,7 @@ class Dispatcher:
                 return None
             left = self._budget.left
             if health.in_doubt or (len(job.failures) >= 2 and health.last_good < job.failed_at):
-                if any(other.control for other in backlog.flying.values()):
+                if any(other.control for other in backlog.in_flight.values()):
                     return None
                 job = Job(control_request(self._model, job.request), control=True)
                 left += sum(self._doubtful.values())  # it may show that they were never billed
@@ -97,7 +97,10 @@ class Dispatcher:
             cost, size = self._intake.most(job.request)
             if cost > left:
                 return None
-            if backlog.flying and self._tokens_in(job, *backlog.flying.values()) > self._pacer.tokens_at_once:
+            if (
+                backlog.in_flight
+                and self._tokens_in(job, *backlog.in_flight.values()) > self._pacer.tokens_at_once
+            ):
                 return None
             tokens = job.request.tokens + job.request.max_tokens
             if (earliest := self._pacer.earliest(tokens)) > now:
@@ -124,7 +127,7 @@ class Dispatcher:
         self._budget.hold(job.key, cost, size)
         if not job.control:
             self._backlog.waiting.remove(job)
-        self._backlog.flying[job.key] = job
+        self._backlog.in_flight[job.key] = job
         self._intake.sent += 1
         if self._model.remote or self._model.concurrency > 1:
             # A daemon, so that Ctrl-C does not wait for a stalled server.
@@ -146,12 +149,14 @@ class Dispatcher:
 
     def _collect(self, seconds: float) -> None:
         """Settle one outcome, if any comes in time."""
-        flying = self._backlog.flying
+        in_flight = self._backlog.in_flight
         try:
             key, outcome, latency = self._outcomes.get(timeout=max(0, seconds))
         except Empty:
             late = [
-                job for job in flying.values() if time.monotonic() > job.sent + job.request.timeout + _GRACE
+                job
+                for job in in_flight.values()
+                if time.monotonic() > job.sent + job.request.timeout + _GRACE
             ]
             if not late or not self._model.remote:
                 return
@@ -159,7 +164,7 @@ class Dispatcher:
             outcome = Failure(
                 Kind.TIMED_OUT, f"no reply in {late[0].request.timeout:g} s", billed=True, limit="time"
             )
-        if not (job := flying.pop(key, None)):
+        if not (job := in_flight.pop(key, None)):
             return
         if isinstance(outcome, Reply):
             settle = self._intake.control_replied if job.control else self._intake.replied
@@ -297,13 +302,13 @@ class Dispatcher:
 
     def _salvage(self, seconds: float | None) -> None:
         """The run is stopping. Keep the replies that are already paid for, waiting this long at most."""
-        start, told, flying = time.monotonic(), False, self._backlog.flying
-        while flying:
+        start, told, in_flight = time.monotonic(), False, self._backlog.in_flight
+        while in_flight:
             waited = time.monotonic() - start
             if self._outcomes.empty() and seconds is not None and waited >= seconds:
                 return
             if waited > PATIENCE + _TICK and not told:
                 told = True
-                log.info("stopping: waiting for %d replies in flight (Ctrl-C drops them)", len(flying))
+                log.info("stopping: waiting for %d replies in flight (Ctrl-C drops them)", len(in_flight))
             with suppress(WorkError):
                 self._collect(_TICK)

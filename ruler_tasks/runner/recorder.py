@@ -50,7 +50,7 @@ class Recorder:
         write_lines(self._path, lines)
         self._journal = Journal(self._path)
 
-    def stands(self, prediction: Prediction) -> bool:
+    def is_final(self, prediction: Prediction) -> bool:
         """Return whether its row is not to be sent again."""
         return prediction.status != "error" and prediction.id not in self.to_try_again
 
@@ -60,7 +60,7 @@ class Recorder:
             raise InputError(
                 f"{self._path.parent} holds a reply to another row named {row.id}: use a new --out"
             )
-        return known is not None and self.stands(known)
+        return known is not None and self.is_final(known)
 
     def to_send(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:

@@ -114,7 +114,9 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
     session.update(
         cells=planned, dataset=dataset.settings, whole=plans_every_row(planned, dataset.settings, shard)
     )
-    finished = Counter((p.task, p.length) for p in session.predictions.values() if session.recorder.stands(p))
+    finished = Counter(
+        (p.task, p.length) for p in session.predictions.values() if session.recorder.is_final(p)
+    )
     left = {(cell.task, cell.length): cell.rows - finished[cell.task, cell.length] for cell in planned}
     cells = [cell for cell in dataset.cells if left[cell.task, cell.length] > 0]
     if finished:

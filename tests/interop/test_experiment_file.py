@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ruler_tasks import InputError, RunOptions, generate, open_dataset
 from ruler_tasks.cli import build_parser
+from ruler_tasks.formats.runs import read_header
 
 YAML = """
 # One experiment

@@ -9,7 +9,7 @@ from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 from ruler_tasks import compare, report, score
 from ruler_tasks.reporting.figures import score_by_position
 from ruler_tasks.reporting.heatmaps import Patch
-from ruler_tasks.results.replies import ScoredReply
+from ruler_tasks.results.marking import ScoredRow
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>$x^$ {{ 7 * 7 }} 你好 \ud800'
 
@@ -134,7 +134,7 @@ def test_the_first_screen_names_the_model_its_server_and_the_text(tmp_path):
 
 def test_the_position_chart_says_which_lengths_it_leaves_out():
     def legend(count):
-        scored = ScoredReply(prediction("vt", K, 0), None, 1.0)
+        scored = ScoredRow(prediction("vt", K, 0), None, 1.0)
         return score_by_position({K << n: [scored] for n in range(count)}).legends[0]
 
     assert [text.get_text() for text in legend(5).texts][:5] == ["1K", "2K", "4K", "8K", "16K"]

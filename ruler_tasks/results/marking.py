@@ -28,7 +28,7 @@ _FIELDS = attrgetter(
 )
 
 
-class ScoredReply(NamedTuple):
+class ScoredRow(NamedTuple):
     prediction: Prediction
     reply: ReplyScore
     value: float
@@ -42,7 +42,7 @@ class ScoredReply(NamedTuple):
 
 def score_predictions(
     predictions: Sequence[Prediction], criteria: Criteria, *, as_ruler: bool = False
-) -> list[ScoredReply]:
+) -> list[ScoredRow]:
     starts = range(0, len(predictions), _AT_A_TIME)
     jobs = [(start, list(map(_FIELDS, predictions[start : start + _AT_A_TIME]))) for start in starts]
     workers = choose_workers(None, len(predictions) > _WORTH_WORKERS)
@@ -50,7 +50,7 @@ def score_predictions(
     metrics = {pair: criteria.metric_of(*pair) for pair in {(p.task, p.scorer) for p in predictions}}
     scores = chain.from_iterable(map(done.pop, starts))
     return [
-        ScoredReply(p, reply, reply.by(metrics[p.task, p.scorer]))
+        ScoredRow(p, reply, reply.by(metrics[p.task, p.scorer]))
         for p, reply in zip(predictions, scores, strict=True)
     ]
 
