@@ -58,16 +58,18 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float | None]:
     """Return a 95% interval for the mean of independent divergences. One value gives no upper end.
 
     A few rows carry most of a mean, so it is a bootstrap, with its tails widened as Student's t widens them.
+    A bootstrap of few rows cannot leave their range, so it is joined with a t interval for the mean's log.
     """
     if (n := len(values)) < 2:
         return 0.0, None
+    mean, t = fmean(values), _Z + 2.4 / (n - 1) + 8.4 / (n - 1) ** 3
+    factor = math.exp(t * stdev(values) / (mean or 1) / math.sqrt(n))
     if n > _AS_GOOD_AS_NORMAL:
-        reach = _Z * stdev(values) / math.sqrt(n)
-        return max(0.0, fmean(values) - reach), fmean(values) + reach
+        return mean / factor, mean * factor
     means = np.random.default_rng(0).choice(values, (_RESAMPLES, n)).mean(axis=1)
-    tail = NormalDist().cdf(-math.sqrt(n / (n - 1)) * (_Z + 2.4 / (n - 1) + 3 / (n - 1) ** 2))
+    tail = NormalDist().cdf(-math.sqrt(n / (n - 1)) * t)
     low, high = np.quantile(means, [tail, 1 - tail])
-    return float(low), float(high)
+    return min(float(low), mean / factor), max(float(high), mean * factor)
 
 
 def grows(by_length: Mapping[int, Sequence[float]]) -> bool:

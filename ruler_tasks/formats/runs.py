@@ -75,7 +75,7 @@ class Prediction:
     ceiling: int | None = None
     """The most tokens that the server could hold for this request, as we asked or as it says."""
     limit: str | None = None
-    """What kept a failed request from the model, if it was a limit on `time`, `size`, `turns` or `quota`."""
+    """What kept a failed request from the model, if that was a `proxy`, or a limit such as `time`."""
     logprobs: list[TokenOdds] | None = None
     """With --logprobs: the likeliest tokens at each of the reply's first places."""
 

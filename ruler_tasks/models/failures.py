@@ -31,7 +31,7 @@ class Kind(Enum):
 REFUSALS = (Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
 
 
-Limit = Literal["time", "size", "turns", "quota"]
+Limit = Literal["time", "size", "turns", "quota", "proxy"]
 """What else than a window may keep a long request from the model."""
 
 
@@ -139,13 +139,13 @@ def classify(status: int | None, text: str, headers: Mapping[str, str] | None = 
     elif failure.kind is Kind.TRANSIENT:
         if status in _TIME_OUTS or _GAVE_UP.search(text):
             failure.limit = "time"
-        elif page:
-            failure.limit = "size"
     elif failure.kind in (Kind.TOO_LONG, Kind.REJECTED, Kind.NO_ACCESS):
         if _TOO_MANY_TURNS.search(text):
             failure.limit = "turns"
-        elif page or ((status == 413 or _TOO_MANY_BYTES.search(text)) and not _ABOUT_TOKENS.search(text)):
+        elif (status == 413 or _TOO_MANY_BYTES.search(text)) and not _ABOUT_TOKENS.search(text):
             failure.limit = "size"
+    if page and not failure.limit:
+        failure.limit = "proxy"
     return failure
 
 

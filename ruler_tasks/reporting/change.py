@@ -23,4 +23,8 @@ def _change_chapter(gate: Gate) -> Chapter:
         caption = "KL divergence from the baseline, by length and by the depth of the evidence"
         pictures.append(Picture("divergence", caption, partial(divergence_figure, gate.divergence)))
     values = {"lead": gate.verdict, "text": f"{gate.title}.", "table": gate.rows(), "notes": gate.notes}
-    return Chapter("Against the baseline", [Section("Has it changed?", values=values, pictures=pictures)])
+    return Chapter(
+        "Against the baseline",
+        [Section("Has it changed?", values=values, pictures=pictures)],
+        "Checking for a change",
+    )

@@ -107,7 +107,13 @@ class Gate:
         over = self.divergence.over if self.divergence else []
         table = [["length", "rows", "change, points [95%]", "smallest visible drop", "KL [95%]", "verdict"]]
         for length, (gap, test) in [*self.by_length.items(), *([(0, self.overall)] if self.overall else [])]:
-            word = "worse" if test.significant else "changed" if length in over else "ok"
+            word = (
+                "worse"
+                if test.significant
+                else "changed"
+                if length in over or (over and not length)
+                else "ok"
+            )
             place = format_length(length) if length else "overall"
             table.append(
                 [place, f"{gap.rows:,}", str(gap), points(test.visible), str(kl.get(length, "")), word]

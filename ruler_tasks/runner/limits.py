@@ -31,6 +31,11 @@ BARRIERS: dict[Limit, Barrier] = {
         "a proxy or gateway limits the size of a request in bytes",
         "raise its size limit (client_max_body_size in nginx), or go to the server directly",
     ),
+    "proxy": Barrier(
+        lambda row: row.length,
+        "a proxy answers with an error page, as when it blocks a request or the server behind it crashes",
+        "see the logs of both, and check the proxy's time-out and size limit",
+    ),
     "turns": Barrier(
         lambda row: len(row.messages or ()),
         "the provider limits the number of turns in a conversation",

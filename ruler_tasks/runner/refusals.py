@@ -79,7 +79,9 @@ class _Evidence:
     def limit(self) -> Limit | None:
         wait = max(_LONG_WAIT, self.intake.limits.slowest / 2)
         late = all(failure.seconds >= wait and failure.kind is not Kind.TOO_LONG for failure in self.recent)
-        return self.last.limit or ("time" if late and self.is_new_length else None)
+        return (
+            "time" if late and self.is_new_length and self.last.limit in (None, "proxy") else self.last.limit
+        )
 
     @property
     def tries_needed(self) -> int:

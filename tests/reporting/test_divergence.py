@@ -48,8 +48,9 @@ def test_replies_are_compared_up_to_where_they_part():
 
 def test_the_interval_covers_a_skewed_mean_and_level_noise_does_not_grow():
     dice = np.random.default_rng(0)
-    intervals = [mean_interval(list(dice.exponential(1, 15))) for _ in range(300)]
-    assert sum(low <= 1 <= high for low, high in intervals) >= 270
+    for rows in (2, 4, 15):
+        intervals = [mean_interval(list(dice.exponential(1, rows))) for _ in range(300)]
+        assert sum(low <= 1 <= high for low, high in intervals) >= 275
     assert sum(grows({n: list(dice.lognormal(size=12)) for n in (1, 2, 4)}) for _ in range(300)) <= 15
 
 

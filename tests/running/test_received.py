@@ -190,6 +190,7 @@ CLAUDE_QUOTA = (
         (late_reset, "time-out"),
         (lambda: Raw(b"<html>413 Request Entity Too Large</html>", 413, "text/html"), "size limit"),
         (lambda: Raw(b"<!DOCTYPE html><p>Blocked</p>", 403, "text/html"), "size limit"),
+        (lambda: Raw(b"<html>502 Bad Gateway</html>", 502, "text/html"), "see the logs"),
         (lambda: Error(413, "Request exceeds the maximum allowed number of bytes."), "size limit"),
         (lambda: Error(429, GEMINI_QUOTA), "raise the quota"),
         (lambda: Error(429, CLAUDE_QUOTA, {"retry-after": "60"}), "raise the quota"),
