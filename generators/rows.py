@@ -147,7 +147,9 @@ class RowMaker:
             puzzles_in_all = (self._room - around) * _SAMPLE_PUZZLES / max(1, packer.planted_tokens)
             share = self._lookalike_percent / 100 if self.task.takes_haystack else 1
             fitting = int(puzzles_in_all * self.task.asked_share)
-            return sharing.Capacity(fitting, min(fitting, int(puzzles_in_all * share)))
+            return sharing.Capacity(
+                fitting, min(fitting, sharing.rounded_up(puzzles_in_all * share, self.length))
+            )
 
         return cached(
             ("capacity", self.task.name, self.length, repr(self.settings), self._spec.language), 0, measure
@@ -166,6 +168,7 @@ class RowMaker:
                 tokens = (
                     packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + self._pad_tokens
                 )
+                tokens += formed.least_fill if (formed := sample._haystack.formed) else 0
                 reserve = self._reserve(self._reply_tokens(puzzle))
                 needs.append(reserve + self._sizing.offset + self._sizing.ratio * tokens * 1.05)
         least = 16 * math.ceil(max(needs) / 16)

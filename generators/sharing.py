@@ -28,6 +28,11 @@ class Slot(NamedTuple):
     depth: float
 
 
+def rounded_up(puzzles: float, length: int) -> int:
+    """Count the puzzles that a context has anyway. From 32K, a few short of 16 count as 16."""
+    return 16 if length >= 32_000 and 12 <= puzzles < 16 else int(puzzles)
+
+
 def sparse_questions(task: Task, settings: Settings) -> int:
     """Count the questions to a context of a task that is not dense. Each of them adds a puzzle."""
     asked = settings.questions_per_context

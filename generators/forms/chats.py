@@ -9,7 +9,7 @@ from .. import conversation
 from ..conversation import Message
 from ..errors import InputError
 from ..languages.language import Language
-from .form import Document, Form, Piece, clipped
+from .form import Document, Form, Piece, clipped, most_characters
 from .records import is_json, json_values
 
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant", "model": "assistant"}
@@ -31,13 +31,14 @@ class Chat(Form):
         """Turns are cut at `longest` characters, and exchanges of three times that are left out."""
         self._longest, self._understood = longest, language.understood
         self._ids: set[str] = set()
-        texts = (
+        texts = [
             conversation.transcript(exchange)
             for document in documents
             for messages in _conversations(document)
             for exchange in self._exchanges(self._turns(messages, document.name))
-        )
-        self.pieces = [Piece(f"{text}\n\n") for text in texts if len(text) <= 3 * longest]
+        ]
+        most = most_characters(list(map(len, texts)), 3 * longest)
+        self.pieces = [Piece(f"{text}\n\n") for text in texts if len(text) <= most]
         if not self.pieces:
             raise InputError(
                 f"{documents[0].name} has no turns of a user or an assistant: give messages with `role` and "

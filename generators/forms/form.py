@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 from ..languages.language import Language
@@ -74,6 +75,11 @@ class Form:
         if isinstance(item, Fact):
             return self.fact(item, at)
         return (self.verbatim if isinstance(item, Verbatim) else self.sentence)(item.text, at)
+
+
+def most_characters(sizes: Sequence[int], usual: int) -> float:
+    """Return the size above which a record or exchange is left out. The smaller half always stays."""
+    return max(usual, median(sizes)) if sizes else usual
 
 
 def clipped(text: str, longest: int) -> str:

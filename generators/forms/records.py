@@ -14,7 +14,7 @@ from textwrap import indent
 from typing import Any
 
 from ..errors import InputError
-from .form import LINES, Document, Fact, Form, Piece, clipped
+from .form import LINES, Document, Fact, Form, Piece, clipped, most_characters
 
 _log = logging.getLogger(__name__)
 
@@ -86,12 +86,11 @@ class Records(Form):
         self._tight = '": ' not in first.text[:2000]
         self._header: list[str] = []
         records = [_shortened(record, longest) for one in documents for record in self._read(one) if record]
-        lines = [(record, line) for record in records if len(line := self._line(record)) <= 2 * longest]
+        lines = [(record, self._line(record)) for record in records]
+        most = most_characters([len(line) for _, line in lines], 2 * longest)
+        lines = [(record, line) for record, line in lines if len(line) <= most]
         if not lines:
-            raise InputError(
-                f"{first.name} has no records that fit this length: choose a longer one, or give "
-                "--haystack-kind prose"
-            )
+            raise InputError(f"{first.name} has no records: give JSONL or CSV, or --haystack-kind prose")
         self._records = [record for record, _ in lines]
         usual = Counter(tuple(record) for record in self._records[:_SAMPLE]).most_common(1)[0][0]
         self._choose_fields([record for record in self._records[:_SAMPLE] if tuple(record) == usual])

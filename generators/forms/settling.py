@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from .form import Form
 _STARTS = 24  # tried, for one at which a context ends near the end of a piece
 _SMALL_GAP = 40  # tokens
 _SPARE_PIECES = 64
+_FEWEST_PIECES = 4
 
 
 class FormedText:
@@ -28,10 +30,17 @@ class FormedText:
         self._is_site = np.array([piece.site for piece in pieces])
         self._starts = np.flatnonzero([piece.start for piece in pieces])
         self._ends: Ints = np.cumsum(pool.tokens)
+        self.least_fill = int(_FEWEST_PIECES * np.median(pool.tokens))
+        """The tokens of this text that a context needs, for its length to be made exact."""
         if not self._is_site.any():
             raise InputError(
                 f"found no place for a fact in {source} as {form.kind}: give --haystack-kind prose"
             )
+
+    @cached_property
+    def fact_size(self) -> int:
+        """About how many characters a fact has here. A copy of a wide record has very many."""
+        return len(self.anywhere([Planted("", 0)])[0].text)
 
     def anywhere(self, planted: Sequence[Planted]) -> list[Planted]:
         """Write the texts as they would be at some place, which shows about how long they are."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,7 +105,8 @@ def _json_records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
 
 
 def _tidy(text: str) -> str:
-    lines = text.encode(errors="replace").decode().replace("\ufeff", "").replace("\0", "").splitlines()
+    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    lines = text.replace("\ufeff", "").replace("\0", "").splitlines()
     # A document may become a turn of a chat.
     return without_labels("\n".join(line.rstrip() for line in lines).strip())
 

@@ -106,7 +106,8 @@ def _unasked(draw: Draw, needle: str) -> int:
     """Count the further keys that the user's text needs, so that no fact stands out by its form."""
     if not draw.haystack.formed or draw.taken or "{key}" not in needle or draw.spec.answer:
         return 0
-    return min(_MOST_UNASKED, 2 + draw.room // (_TOKENS_AN_UNASKED * draw.knobs["values"]))
+    apart = max(_TOKENS_AN_UNASKED, 4 * draw.haystack.formed.fact_size) * int(draw.knobs["values"])
+    return min(_MOST_UNASKED, 2 + draw.room // apart)
 
 
 def _planted(draw: Draw, needle: str, key: str, value: str, number: int) -> Planted:

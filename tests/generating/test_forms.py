@@ -18,7 +18,8 @@ from ruler_tasks import InputError, Settings
 from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.conversation import transcript
 from ruler_tasks.generators.haystacks.choose import haystack_kind
-from ruler_tasks.generators.rows import make_row, make_rows
+from ruler_tasks.generators.rows import make_row, make_rows, minimum_length
+from ruler_tasks.runner.calibration import shortest_row
 
 STDLIB = Path(sysconfig.get_path("stdlib"))
 MESSAGES = ["connection closed by peer", "cache miss for a user", "request took 12 ms", "retrying the upload"]
@@ -307,3 +308,10 @@ def test_an_own_needle_stands_as_written_where_it_is_valid(tmp_path):
 def test_a_faulty_chat_is_refused_with_the_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         make_row("niah_single_2", 2048, 0, saved(tmp_path, "own.jsonl", text))
+
+
+def test_wide_records_fit_the_short_rows_that_calibrate(tmp_path):
+    wide = [{"name": f"n{n}", **{f"f{k}": n * k for k in range(90)}} for n in range(100)]
+    chosen = saved(tmp_path, "wide.jsonl", "\n".join(map(json.dumps, wide)))
+    assert minimum_length("niah_single_2", chosen) < 8192
+    assert_exact(shortest_row("niah_single_2", chosen))

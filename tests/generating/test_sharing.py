@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
 
@@ -13,6 +14,7 @@ import ruler_tasks
 from ruler_tasks import Settings
 from ruler_tasks.generators.registry import all_tasks, get_task, select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows, questions_in_context, sharing_changes_task
+from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.models.filters import by_vocabulary, passages_of
 
@@ -87,6 +89,11 @@ def test_the_first_questions_of_contexts_cover_the_depths_and_kinds(first):
     rows = list(make_rows("reference", 8192, indices, AUTO))
     assert widest_gap(row.depths[0] for row in rows) < max(15, 200 / len(rows))
     assert sum("begin" in row.question for row in rows) == len(rows) / 2
+
+
+def test_there_are_16_from_32k_for_a_provider_that_counts_a_third_more_tokens():
+    for task in DENSE:
+        assert questions_in_context(task, LONG, replace(AUTO, sizing={task: Sizing(1.33)})) >= 16
 
 
 def test_a_row_does_not_depend_on_how_many_are_taken():
