@@ -194,13 +194,15 @@ class Style:
     ending: str = ""
     joint: str = ""
     """A mark that stands between pieces. Each begins with it, and the first of a context drops it."""
+    spaced: bool = False
+    """True if every piece of the filler begins with a space, so that no token joins it to the one before."""
 
     def set_off(self, text: str) -> str:
         return (" " if self.lead is None else self.lead) + text.removesuffix(self.joint) + self.trail
 
     def has_usual_ending(self, piece: str) -> bool:
         """Whether the next piece's count holds after this one: punctuation can join a line break."""
-        if self.trail:
+        if self.trail or self.spaced:
             return True
         if self.before[-1].isalnum():
             return piece[-1].isalnum()

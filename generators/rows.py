@@ -26,6 +26,7 @@ from .names import for_training
 from .packer import Frame, NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
+from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing
 from .task import Draw, Puzzle
@@ -67,7 +68,10 @@ def sharing_changes_task(task: str, length: int, settings: Settings) -> bool:
         maker = RowMaker(task, length, settings)
         if maker.questions == maker.task.questions_per_context:
             return False
-        return not maker.task.dense or maker.questions > maker.capacity.unchanged
+        if maker.task.dense:
+            return maker.questions > maker.capacity.unchanged
+        # Earlier versions of the dense tasks that have no prose were all puzzles too.
+        return maker.task.takes_haystack or not get_task(task).dense
 
 
 @dataclass(frozen=True, slots=True)

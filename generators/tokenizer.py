@@ -29,7 +29,7 @@ class Tokenizer:
     ) -> None:
         self.count = count
         self._splits_at_spaces = splits_at_spaces
-        self.count_short = lru_cache(maxsize=2048)(count)
+        self.count_short = lru_cache(maxsize=16_384)(count)
 
     def count_after(self, before: str, piece: str) -> int:
         """The tokens that `piece` adds to a text that ends with `before`."""

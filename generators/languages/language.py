@@ -45,7 +45,8 @@ class Language:
     def prose(self) -> Style:
         """How the sentences of running text are set off."""
         if self.space:
-            return Style(lead=self.space, closers=self.closers)
+            # Only the English notes have paragraphs.
+            return Style(lead=self.space, closers=self.closers, spaced=self.space == " " and bool(self.notes))
         # With no space between sentences, a token can join a full stop to the word after it, but not to
         # the word before. So each piece begins with the stop of the one before it.
         before = self.closers[0].removesuffix(self.stop)

@@ -126,6 +126,8 @@ def test_sparse_tasks_stay_single_unless_a_number_is_given():
     four = Settings(questions_per_context=4)
     changed = [sharing_changes_task(task, 4096, four) for task in ("niah_single_1", "count", "kv", "cwe")]
     assert changed == [True, True, False, False]
+    earlier = replace(four, lookalikes=0)
+    assert [sharing_changes_task(task, 4096, earlier) for task in ("decoys", "kv")] == [True, False]
 
 
 def test_a_number_that_does_not_fit_is_lowered_and_said(cli, tmp_path):
