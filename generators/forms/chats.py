@@ -84,7 +84,7 @@ class Chat(Form):
         for turn in turns:
             speaks_again = exchange and exchange[-1]["role"] == "assistant"
             if exchange and (
-                turn[0]["role"] == "user" or speaks_again or size > min(self._longest, _LONGEST_RUN)
+                turn[0]["role"] == "user" or speaks_again or size > min(self._longest // 3, _LONGEST_RUN)
             ):
                 yield self._ended(exchange)
                 exchange, size = [], 0
