@@ -51,7 +51,7 @@ def main() -> None:
             model = folder / f"{name}.gguf"
             subprocess.run([program("llama-quantize"), weights, model, name], check=True, capture_output=True)
         with llama_cpp(folder, model, "-c", 4096, "-np", 1, "-t", args.threads, *flags.split()) as root:
-            how = {"api_base": f"{root}/v1", "concurrency": 1, "cold": True} | own
+            how = {"api_base": f"{root}/v1", "concurrency": 1, "cold": True, "timeout": 900} | own
             how |= (
                 ROWS | ASKING
                 if name == "baseline"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _LEAST = 1e-6  # what is left for all other tokens, where rounding leaves nothing
-_FAINT = 1e-5  # the stored log-probabilities have five decimals
+_FAINT = 1e-4  # under this, it is only the order of an engine's arithmetic
 _Z = 1.96
 _RESAMPLES = 2000
 _AS_GOOD_AS_NORMAL = 2000  # values

@@ -206,11 +206,13 @@ def hold_to_baseline(
             unmeasured = gaps.keys() - (divergence.by_length.keys() if divergence else set())
             incomplete = sorted({*incomplete, *unmeasured})
         whole, tests = drop_tests(gaps)
-        # No score can fall by more than the baseline has.
-        most = fmean(row.value for key in shared for row in old.replies[key].scored)
-        whole = whole._replace(visible=None) if (whole.visible or 0) > most else whole
+        had = {
+            n: [row.value for key in shared if key[1] == n for row in old.replies[key].scored] for n in gaps
+        }
+        most = fmean(value for values in had.values() for value in values)
+        whole = _within(whole, most)
         overall = _drop([context for own in contexts.values() for context in own], whole)
-        by_length = {length: _drop(contexts[length], test) for length, test in tests.items()}
+        by_length = {n: _drop(contexts[n], _within(test, fmean(had[n]))) for n, test in tests.items()}
         # With a limit on KL the check can see a change, even where it can see no drop.
         if (whole.visible or math.inf) > (wanted or 1) and (wanted or max_kl is None):
             each = [gap for own in gaps.values() for gap in own]
@@ -235,6 +237,11 @@ def hold_to_baseline(
         needed,
         most > 0,
     )
+
+
+def _within(test: DropTest, score: float) -> DropTest:
+    """No score can fall by more than the baseline has."""
+    return test._replace(visible=None) if (test.visible or 0) > score else test
 
 
 def _lacking(new: Score, old: Score, lost: int | None) -> list[int]:
