@@ -17,11 +17,11 @@ README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-# Added to the README's commands, so that they take seconds.
+# The README's commands are changed so that they take seconds.
 SMALL = {
-    "eval": "--tasks niah_single_2 --lengths 4k --samples 2",
-    "probe": "--tasks niah_single_2 --lengths 4k",
-    "generate": "--samples 1",
+    "--suite quick": "--tasks niah_single_2 --lengths 4k",
+    "--require 300k": "--require 4k",
+    "--suite hard": "--suite hard --samples 1",
 }
 
 
@@ -57,9 +57,10 @@ def test_the_readmes_other_commands_run(cli, no_other_hosts):
     with FakeProvider(answer) as server:
         for words in commands(README)[1:]:
             where = ["--api-base", server.url] * ("--model" in words)
-            result = cli(*words, *SMALL.get(words[0], "").split(), *where)
+            line = re.sub("|".join(SMALL), lambda match: SMALL[match[0]], " ".join(words))
+            result = cli(*line.split(), *where)
             assert (result.code, bool(result.out)) == (0, True), (words, result)
-    assert all(Path(name, "report.html").is_file() for name in ("mini", "big"))
+    assert all(Path(name, "report.html").is_file() for name in ("luna", "choice"))
 
 
 @pytest.mark.parametrize(
