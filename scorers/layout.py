@@ -75,6 +75,8 @@ class Statement(NamedTuple):
     text: str
     marked: bool = True
     """Whether the reply itself says that this is its answer."""
+    corrected: bool = False
+    """Whether it was taken from the reply's end, after the reply took an answer back."""
 
 
 def after_marker(text: str) -> Iterator[tuple[str, bool]]:
@@ -100,10 +102,11 @@ def statement(text: str, *, keyed: bool) -> Statement:
     for rest, certain in after_marker(text):
         stated = _opening(rest, keyed)
         if certain or VALUE.search(stated) or "not found" in stated.lower():
-            return Statement(stated if keyed else _correction(rest) or stated)
+            corrected = None if keyed else _correction(rest)
+            return Statement(corrected or stated, corrected=bool(corrected))
     if not keyed:
         if corrected := _correction(text):
-            return Statement(corrected)
+            return Statement(corrected, corrected=True)
         first, last = text.partition("\n")[0], text.rpartition("\n\n")[2]
         leads = is_bare(first) or first.lower().strip(".") == "not found"
         ends = is_bare(last) or last.lower().strip(".") == "not found"

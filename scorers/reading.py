@@ -42,6 +42,7 @@ class FinalAnswer(NamedTuple):
     """It offers a choice, whether or not the other side looks like a value."""
     one_list: bool = True
     """Its values stand together, so that it plainly means them all."""
+    corrected: bool = False
 
 
 def plain_answer(reply: str, key: AnswerKey) -> FinalAnswer | None:
@@ -86,7 +87,7 @@ def final_answer(reply: str, key: AnswerKey, scorer: Scorer) -> FinalAnswer:
         text = GIVEN.sub(lambda given: given[0] if given[0] in extras else "", text)
     hedged = "or" in text.lower() and bool((_EITHER_OR if stated.marked else _OR_A_NAME).search(text))
     hedged = hedged or (stated.marked and "not found" in text.lower() and bool(VALUE.search(text)))
-    return FinalAnswer(masked.restore(text), hedged, one_list(text))
+    return FinalAnswer(masked.restore(text), hedged, one_list(text), stated.corrected)
 
 
 def _shape(key: AnswerKey, scorer: Scorer) -> re.Pattern[str] | None:

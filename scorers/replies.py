@@ -84,7 +84,8 @@ def score_reply(
     fault: Fault | None = None
     if match[:3] != (1, 0, 0) or answer.hedged:
         fault = "echo" if is_echo(reply, echo, outputs) else _fault(text, answer.text, key, match, cut_off)
-    elif echo and is_echo(answer.text, echo, key.outputs):
+    # A copy of the prompt may hold "wait" and then a fact, which is no correction.
+    elif echo and is_echo(text if answer.corrected else answer.text, echo, key.outputs):
         fault = "echo"
     # Where the fact is absent, a refusal would otherwise pass for "not there".
     gives_nothing = fault in ("not_there", "other") or (not fault and match.invented is not None)

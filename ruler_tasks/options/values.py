@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..generators.languages.packs import language_code
 from ..generators.settings import AUTO, KINDS, MAX_QUESTIONS_PER_CONTEXT, auto_limit
 from ..util.errors import unknown_name
 from ..util.files import read_text
@@ -57,6 +56,8 @@ def questions(value: Any) -> Any:
 
 def language(value: Any) -> str | None:
     """Return a built-in language's code or a path. English is no setting at all, so that it is not stored."""
+    from ..generators.languages.packs import language_code  # it brings numpy, which --help does without
+
     name = language_code(text(value)) or text(value)
     return None if name == "en" else name
 

@@ -190,4 +190,5 @@ def test_results_say_that_the_data_are_ours(chats, tmp_path):
     ruler_tasks.run(chats, "baseline/solver", tmp_path)
     score = ruler_tasks.score(tmp_path)
     assert [cell.score for cell in score.cells] == [1, 1, 1]
-    assert "the shape of OpenAI's MRCR, but not its data" in str(score)
+    assert "the shape of OpenAI's MRCR, but not its data" in score.to_text(details=True)
+    assert "leaderboard" in str(score)

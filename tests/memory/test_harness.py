@@ -173,7 +173,7 @@ def test_later_systems_join_the_receipt_and_other_trials_are_refused(tmp_path):
         (["drift", "--lengths", "1k"], "minimum length"),
         (["drift", "--lengths", "64m"], "a length must be"),
         (["budget", "--budget", 1], "--budget must be"),
-        (["budget", "--seed", -1], "the seed must be"),
+        (["budget", "--seed", -1], "--seed: '-1' is not a whole number"),
         (["budget", "--system", "bm25+iterative"], "give --model"),
         (["budget", "--system", "embeddings"], '".[local]"'),
         (["budget", "--system", "no_such_module:X"], "cannot load no_such_module"),
