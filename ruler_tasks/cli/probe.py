@@ -13,7 +13,7 @@ in doubt.
 
 examples:
   ruler-tasks probe --model openai/gpt-4o-mini --max-cost 5 --dry-run
-  ruler-tasks probe --model openai/gpt-4o --model openai/gpt-4.1 --require 100k --max-cost 50"""
+  ruler-tasks probe --model openai/gpt-6-luna --model openai/gpt-6.2-sol --require 100k --max-cost 50"""
 
 
 def configure(flags: Flags) -> None:
