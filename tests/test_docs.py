@@ -52,7 +52,8 @@ def test_the_readmes_other_commands_run(cli, no_other_hosts):
     }
 
     def answer(call):
-        return solver_reply(rows[call.prompt.splitlines()[-1]], call.prompt)
+        row = rows.get(call.prompt.splitlines()[-1])
+        return solver_reply(row, call.prompt) if row else "This is a calibration request."
 
     with FakeProvider(answer) as server:
         for words in commands(README)[1:]:

@@ -124,7 +124,7 @@ def test_a_stand_in_is_labelled_and_local_paths_stay_here(tmp_path):
     assert not [name for name, text in tree(tmp_path / "e").items() if bytes(tmp_path) in text]
     assert "| `qa_2` | Here a stand-in" in (tmp_path / "e/README.md").read_text("utf-8")
     assert verify(tmp_path / "e").ok
-    said = str(score(run(data, "baseline/solver", tmp_path / "run")))
+    said = score(run(data, "baseline/solver", tmp_path / "run")).to_text(details=True)
     assert "qa_2 is a stand-in" in said and "qa_1 is" not in said and "2 of 13" in said
     assert "--haystack does not apply: qa_1, qa_2" in said
 

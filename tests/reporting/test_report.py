@@ -28,7 +28,7 @@ def titles(tmp_path, predictions):
         (replies("vt", K, lambda depth: not 30 < depth < 70, 100), ["A blind spot in the middle"]),
         (
             replies("vt", K, lambda depth: depth > 40, 100),
-            ["likely cuts prompts", "A blind spot at the start"],
+            ["misses the start", "A blind spot at the start"],
         ),
         (replies("vt", K, lambda depth: depth < 60, 100), ["A blind spot at the end"]),
         (
