@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from ruler_tasks import InputError, RunOptions
 from ruler_tasks.cli import main
+from ruler_tasks.data.generate import _say_once
 from ruler_tasks.models.choosing import load_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -21,6 +22,12 @@ class Outcome:
     code: int
     out: str
     err: str
+
+
+@pytest.fixture(autouse=True)
+def nothing_said_yet():
+    """Notes on a user's files are given once in a process, and a test is a new user."""
+    _say_once.cache_clear()
 
 
 @pytest.fixture

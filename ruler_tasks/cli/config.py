@@ -11,7 +11,7 @@ from typing import Any
 from ..options.table import OPTIONS
 from ..options.values import switch
 from ..util.errors import InputError, unknown_name
-from . import COMMANDS, flags_of
+from .commands import COMMANDS, flags_of
 from .config_file import read_experiment
 from .flags import Flag
 

@@ -174,7 +174,7 @@ def _say_kind(settings: Settings) -> None:
 def _say_left_out(maker: RowMaker) -> None:
     about = own_question(next(maker.rows([0])).meta)
     if about and about.left_out:
-        _say_once(logging.WARNING, f"warning: {about.left_out}")
+        _say_once(logging.WARNING, f"warning: {maker.settings.qa_source}: {about.left_out}")
 
 
 @lru_cache(maxsize=2)
