@@ -122,7 +122,8 @@ def test_summary_gives_the_cut_and_both_counts(tmp_path):
 
 def test_shared_contexts_widen_the_interval(tmp_path):
     result = score(write_run(tmp_path, replies("vt", K, 60, 60, context_id="one")))
-    assert result.cells[0].low < 0.3
+    apart = score(write_run(tmp_path / "apart", replies("vt", K, 60, 60)))
+    assert result.cells[0].low < 0.5 < 0.9 < apart.cells[0].low
     assert result.effective.low is None
 
 
