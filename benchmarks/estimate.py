@@ -20,7 +20,8 @@ import numpy as np
 from ruler_tasks.formats.score_tables import read_published
 from ruler_tasks.probing.simulation import simulate
 from ruler_tasks.scorers.crossing import Bar, crossing
-from ruler_tasks.scorers.evidence import Stratum, find_dip, observe
+from ruler_tasks.scorers.evidence import find_dip, observe
+from ruler_tasks.scorers.intervals import sample_of
 from ruler_tasks.scorers.rules import RULER_THRESHOLD as BAR
 from ruler_tasks.scorers.sequential import Design
 from ruler_tasks.util.files import read_jsonl
@@ -107,7 +108,7 @@ def probed(draw, budget, lengths=LENGTHS, bar=BAR, tasks=TASKS):
 
 def evaluated(draw, rows):
     rounds = {length: [draw(length) for _ in range(rows)] for length in LENGTHS}
-    seen = observe({n: [Stratum.of(task) for task in zip(*own, strict=True)] for n, own in rounds.items()})
+    seen = observe({n: [sample_of(task) for task in zip(*own, strict=True)] for n, own in rounds.items()})
     return None if find_dip(seen) else crossing(seen, Bar(BAR))
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import ruler_tasks
-from ruler_tasks.generators.languages.packs import CODES
+from ruler_tasks.generators.languages.language import CODES
 from ruler_tasks.generators.tokenizer import load_tokenizer
 
 LENGTH = 131_072

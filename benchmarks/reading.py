@@ -7,8 +7,7 @@ import argparse
 import time
 from pathlib import Path
 
-from ruler_tasks.scorers.overlap import recall
-from ruler_tasks.scorers.replies import score_reply
+from ruler_tasks.scorers.reply_score import recall, score_reply
 from ruler_tasks.util.files import read_jsonl
 
 KEYS = {"all": "7301946", "number": "11", "words": "apple", "verbatim": "Tag A-12", "absent": "NOT FOUND"}

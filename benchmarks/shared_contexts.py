@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import ruler_tasks
-from ruler_tasks.scorers.correlation import correlation
+from ruler_tasks.scorers.intervals import correlation
 from ruler_tasks.util.text import aligned, points
 
 

@@ -14,8 +14,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from .haystacks.boundaries import ends_sentence
 from .pool import SENTENCE_END, Bytes, Filler, Ints, Style, counted, escape
+from .sentences import ends_sentence
 from .tokenizer import Tokenizer
 
 _ATTEMPTS = 48

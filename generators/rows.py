@@ -16,12 +16,11 @@ from ..scorers.registry import get_scorer
 from . import conversation, sharing
 from .checks import MAX_LENGTH, check_language, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
-from .forms.settling import FormedText
+from .forms.form import FormedText
 from .haystacks.choose import cached, choose_haystack, is_conversation
 from .haystacks.haystack import Haystack, HaystackSpec, filled
 from .haystacks.lookalikes import Lookalikes, unasked
-from .languages.language import ENGLISH
-from .languages.packs import load_language, words_in
+from .languages.language import ENGLISH, load_language, words_in
 from .names import for_training
 from .packer import Frame, NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape

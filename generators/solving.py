@@ -5,11 +5,11 @@ from typing import Any
 from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
-from ..scorers.replies import ReplyScore, score_reply
+from ..scorers.reply_score import ReplyScore, score_reply
 from .errors import InputError
 from .registry import get_task
 from .row import Row
-from .solvers.unworded import solve_worded
+from .solvers.unworded import solve_own_needle
 
 
 def solve_row(row: Row, context: str) -> list[str] | None:
@@ -20,7 +20,7 @@ def solve_row(row: Row, context: str) -> list[str] | None:
     task = next((task for task in latest.earlier if task.version == row.task_version), latest)
     meta = read_meta(row.meta)
     if task.takes_needle and meta.needle is not None:
-        return solve_worded(context, row.question, meta) if meta.needle else None
+        return solve_own_needle(context, row.question, meta) if meta.needle else None
     if (meta.language or (meta.form and task.takes_needle)) and task.solve_unworded:
         return task.solve_unworded(context, row.question, meta)
     return task.solve(context, row.question) if task.solve else None

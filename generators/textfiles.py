@@ -1,13 +1,18 @@
-"""Turn a user's bytes into text, whatever their byte-order mark and line ends."""
+"""Read a user's text and CSV files, whatever their encoding, line ends and separator."""
 
+import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import StringIO
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 from .errors import InputError
+
+_HEADER_WITHIN = 100  # lines
+_LONGEST_CELL = 2**31 - 1  # a column may hold a whole prompt
 
 
 @contextmanager
@@ -38,3 +43,41 @@ def open_text(path: Path, *, spreadsheet: bool = False) -> Iterator[IO[str]]:
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         return file.read()
+
+
+def read_csv(
+    path: Path, rank_header: Callable[[list[str]], int], *, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    """The header and the rows below it, each with the line on which it starts. None if there is no header.
+
+    The header is the first row that ranks highest, and above 0, under any separator.
+    """
+    start = 0
+    with open_text(path, spreadsheet=True) as file:
+        lines = list(islice(file, _HEADER_WITHIN + 5))
+        try:
+            ranks = {
+                (at, mark): rank_header(
+                    _next_row(csv.reader(lines[at : at + 5], delimiter=mark, skipinitialspace=True)) or []
+                )
+                for at in range(min(len(lines), _HEADER_WITHIN))
+                for mark in ",;\t|"
+            }
+            if not any(ranks.values()):
+                return
+            first, separator = max(ranks, key=ranks.__getitem__)
+            rest, start = chain(lines[first:], file), first
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=strict)
+            while (cells := _next_row(reader)) is not None:
+                yield start + 1, cells
+                start = first + reader.line_num
+        except csv.Error as error:
+            raise InputError(f"{path}, line {start + 1}: {error}; check the quotes of that row") from error
+
+
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    usual = csv.field_size_limit(_LONGEST_CELL)  # the limit is the whole process's, so it is put back
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(usual)

@@ -1,36 +1,18 @@
 """What the replies at each length say about the score there, and whether they contradict a falling curve."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from .betting import divergence
-from .correlation import Clusters, clusters_of, correlation
+from .intervals import Sample, correlation, evidence_per_reply
 
 _DOUBT = 1.5  # pass-or-fail variance that is assumed before any is seen: about 12 rows near RULER's bar
 _REACH = 1.5  # doublings of length over which tasks are taken to be about as unequal
 _LEAST_NOISE = 0.1
 _SLACK = 0.02  # a rise this small does no harm
 _FALSE_DIPS = 0.02
-
-
-class Stratum(NamedTuple):
-    """The scores of one task at one length."""
-
-    n: int
-    total: float
-    squares: float
-    missing: float = 0
-    clusters: Clusters = Clusters()
-
-    @classmethod
-    def of(cls, scores: Sequence[float | None], contexts: Sequence[Hashable] = ()) -> "Stratum":
-        known = [score for score in scores if score is not None]
-        theirs = [context for context, score in zip(contexts, scores, strict=False) if score is not None]
-        squares = sum([x * x for x in known])
-        return cls(len(known), sum(known), squares, len(scores) - len(known), clusters_of(known, theirs))
 
 
 class Observation(NamedTuple):
@@ -54,7 +36,7 @@ class Dip(NamedTuple):
     later_score: float
 
 
-def observe(strata: Mapping[int, Sequence[Stratum]]) -> list[Observation]:
+def observe(strata: Mapping[int, Sequence[Sample]]) -> list[Observation]:
     """Shortest first. A length at which a task has no score is left out: the rest are other tasks."""
     whole = {length: tasks for length, tasks in sorted(strata.items()) if tasks and all(t.n for t in tasks)}
     means = {length: fmean(t.total / t.n for t in tasks) for length, tasks in whole.items()}
@@ -113,7 +95,9 @@ def _ends(middle: int, limit: int) -> set[int]:
 def _rise(low: float, before: float, high: float, after: float) -> float:
     """In standard errors, by the likelihood ratio against one score for both."""
     pooled = (low * before + high * after) / (before + after)
-    return math.sqrt(2 * (before * divergence(low, pooled) + after * divergence(high, pooled)))
+    return math.sqrt(
+        2 * (before * evidence_per_reply(low, pooled) + after * evidence_per_reply(high, pooled))
+    )
 
 
 def area(scores: Mapping[int, float]) -> float | None:

@@ -1,15 +1,63 @@
-"""Intervals for a mean score, allowing for missing rows and for rows that share a context."""
+"""Compute intervals for a mean score, allowing for missing rows and for rows that share a context."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from .correlation import CAUTIOUS, Clusters, clusters_of, correlation
+# What is assumed before any reply shows more. Its weight is that of about three contexts of 16 questions
+# near RULER's bar. Replies that are all right show nothing, so a perfect model is always judged by it.
+PRIOR = 0.1
+CAUTIOUS = 0.3  # in its place for the interval of one score, which has no other lengths to learn from
+_PRIOR_WEIGHT = 6.0
+
 
 TAIL = 0.025  # on each side of a 95% interval
 _Z = NormalDist().inv_cdf(1 - TAIL)
+
+
+class Clusters(NamedTuple):
+    """What the shared contexts of one task at one length show. The default is rows that share none."""
+
+    size: float = 1.0
+    """The questions on a row's context, on average over the rows."""
+    excess: float = 0.0
+    """How much more the contexts differ than independent rows would make them."""
+    scale: float = 0.0
+    """What that excess would be if a context's questions were all right or all wrong together."""
+
+    def design_effect(self, correlation: float) -> float:
+        """Return how many rows are worth one independent row."""
+        return 1 + (self.size - 1) * correlation
+
+
+def clusters_of(scores: Sequence[float], contexts: Sequence[Hashable]) -> Clusters:
+    """`contexts` gives each score's context, where an empty name is a context of its own."""
+    if not any(contexts) or len(set(contexts)) == len(scores):
+        return Clusters()
+    groups: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for number, (score, context) in enumerate(zip(scores, contexts, strict=True)):
+        groups[context or (number,)].append(score)
+    rows, mean = len(scores), sum(scores) / len(scores)
+    size = sum([len(group) ** 2 for group in groups.values()]) / rows
+    # One-way analysis of variance, as Fleiss and Cuzick use it for right-or-wrong scores.
+    between = sum([(sum(group) - len(group) * mean) ** 2 / len(group) for group in groups.values()])
+    within = (sum([(score - mean) ** 2 for score in scores]) - between) / max(rows - len(groups), 1)
+    excess = between - (len(groups) - 1) * within
+    return Clusters(size, excess, excess + (rows - size) * within)
+
+
+def correlation(
+    cells: Iterable[Clusters], weights: Iterable[float] | None = None, prior: float = PRIOR
+) -> float:
+    """Estimate the correlation within a context from these cells together, each counting by its weight."""
+    cells = list(cells)
+    pairs = list(zip(cells, weights or [1.0] * len(cells), strict=True))
+    excess = sum([weight * cell.excess for cell, weight in pairs])
+    scale = sum([weight * cell.scale for cell, weight in pairs])
+    return min(max((excess + prior * _PRIOR_WEIGHT) / (scale + _PRIOR_WEIGHT), 0.0), 1.0)
 
 
 class Interval(NamedTuple):
@@ -24,6 +72,8 @@ class Sample(NamedTuple):
     n: int = 0
     missing: int = 0
     clusters: Clusters = Clusters()
+    squares: float = 0.0
+    """The sum of the squared scores, which shows how much they vary."""
 
     @property
     def design_effect(self) -> float:
@@ -80,9 +130,20 @@ def last_rejected(rejects: Callable[[float], bool], start: float, end: float) ->
     return start
 
 
-def sample_of(scores: Sequence[float], contexts: Sequence[str] = (), missing: int = 0) -> Sample:
-    """`contexts` gives each row's context; an empty name is a context of its own."""
-    return Sample(math.fsum(scores), len(scores), missing, clusters_of(scores, contexts))
+def sample_of(scores: Sequence[float | None], contexts: Sequence[Hashable] = (), missing: int = 0) -> Sample:
+    """Sum up the scores of a cell. A score of `None` is a missing row, and `missing` counts further ones.
+
+    `contexts` names each score's context, where an empty name is a context of its own.
+    """
+    known = [score for score in scores if score is not None]
+    their_contexts = [context for context, score in zip(contexts, scores, strict=False) if score is not None]
+    return Sample(
+        total=math.fsum(known),
+        n=len(known),
+        missing=missing + len(scores) - len(known),
+        clusters=clusters_of(known, their_contexts),
+        squares=sum([score * score for score in known]),
+    )
 
 
 def estimate(samples: Sequence[Sample], among: int | None = None) -> Estimate:
@@ -124,3 +185,9 @@ def paired_difference(gaps: Sequence[Sequence[float]]) -> tuple[float, Interval]
     variance = max((square * n + 2) / (n + 2) - centre**2, 1 / (n + 2))
     spread = _Z * math.sqrt(variance / (n + 2))
     return mean, Interval(max(min(centre - spread, mean), -1.0), min(max(centre + spread, mean), 1.0))
+
+
+def evidence_per_reply(mean: float, other: float) -> float:
+    """The evidence that one pass-or-fail reply gives, on average, against `other` (Kullback-Leibler)."""
+    pairs = ((mean, other), (1 - mean, 1 - other))
+    return max(sum(p * math.log(p / max(q, 1e-9)) for p, q in pairs if p > 0), 1e-9)

@@ -1,10 +1,17 @@
-"""The built-in scorers. Each compares a final answer with the right one."""
+"""The built-in scorers, each of which compares a final answer with the right one.
+
+Some give partial credit: the published rules of MRCR and GraphWalks, and those of our own `frontier` tasks.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
+from dataclasses import replace
+from difflib import SequenceMatcher
 
 from .absence import says_not_there
+from .final_answer import final_answer
 from .scorer import AnswerKey, Match, Scorer
+from .typography import fold, fold_all
 from .values import ANY_CODE, NUMBER, NUMBER_NAMES, has_word, shape_of
 
 NOT_FOUND = "NOT FOUND"
@@ -14,6 +21,15 @@ _ASIDE = re.compile(r"\([^()]*\)")
 _LETTERS = r"(?:[^\W\d_]|[\u0900-\u0963\u0981-\u0df3])+"  # the vowel signs of India's scripts are not \w
 _WORD = re.compile(rf"{_LETTERS}(?:[-']{_LETTERS})*")
 _DOTTED = re.compile(r"(?<![\d.])([1-9]\d{0,2})\.(\d{3})(?!\d)")
+
+
+NO_NODES = "[]"
+"""The output of a row whose answer is the empty set, since `outputs` is never empty."""
+
+_NODE = re.compile(r"\b[0-9a-f]{8,}\b")
+_NONE = re.compile(r"\[\s*\]|\bnone\b|\bno (?:such )?(?:nodes?|parents?)\b|\bempty\b|∅")
+
+_as_it_is: Callable[[Sequence[str]], str] = "".join
 
 
 def _wrong_values(answer: str, key: AnswerKey, shape: re.Pattern[str] | None) -> tuple[int, int]:
@@ -35,7 +51,7 @@ def _share_found(text: str, outputs: Sequence[str]) -> float:
     return sum([has_word(text, output.lower()) for output in outputs]) / len(outputs)
 
 
-def match_all(answer: str, key: AnswerKey) -> Match:
+def _all(answer: str, key: AnswerKey) -> Match:
     found = _share_found(answer.lower(), key.outputs)
     return Match(found, *_wrong_values(answer, key, key.shape))
 
@@ -80,21 +96,21 @@ def _verbatim(answer: str, key: AnswerKey) -> Match:
     return Match(1 if whole else nearly / 2, planted, len({code.lower() for code in others}))
 
 
-def match_number(answer: str, key: AnswerKey) -> Match:
+def _number(answer: str, key: AnswerKey) -> Match:
     if "." not in key.outputs[0]:  # where a whole number is asked for, 1.204 is how many countries write 1204
         answer = _DOTTED.sub(
             lambda m: m[0] if m[2] == "000" and m[1] == key.outputs[0] else m[1] + m[2], answer
         )
-    said = numbers_in(answer) or {
+    said = _numbers_in(answer) or {
         str(value) for value, name in enumerate(NUMBER_NAMES) if has_word(answer.lower(), name)
     }
-    right = numbers_in(key.outputs[0])
+    right = _numbers_in(key.outputs[0])
     wrong = said - right
-    planted = wrong & numbers_in("; ".join(key.distractors)) if wrong else wrong
+    planted = wrong & _numbers_in("; ".join(key.distractors)) if wrong else wrong
     return Match(bool(said & right), len(planted), len(wrong - planted))
 
 
-def numbers_in(text: str) -> set[str]:
+def _numbers_in(text: str) -> set[str]:
     """Each number in one spelling: no leading zeros or zero fraction."""
     return {
         sign + (whole.lstrip("0") or "0") + fraction.rstrip("0").rstrip(".,")
@@ -104,18 +120,98 @@ def numbers_in(text: str) -> set[str]:
 
 def _absent(answer: str, key: AnswerKey) -> Match:
     if key.outputs[0] != NOT_FOUND:
-        return match_all(answer, key)
+        return _all(answer, key)
     shape = shape_of(key.distractors[0]) if key.distractors else None
     planted, others = _wrong_values(answer, key, shape)
     others = others or _wrong_values(answer, key, ANY_CODE)[1]
     return Match(says_not_there(answer), planted, others, invented=bool(planted or others))
 
 
+def _prefix(key: AnswerKey) -> str:
+    return str(key.details.get("prefix", ""))
+
+
+def _openai_mrcr(reply: str, key: AnswerKey) -> float:
+    prefix = _prefix(key)
+    if not reply.startswith(prefix):
+        return 0.0
+    return SequenceMatcher(None, reply.removeprefix(prefix), key.outputs[0].removeprefix(prefix)).ratio()
+
+
+def _deepmind_mrcr(reply: str, key: AnswerKey) -> float:
+    """As at commit 67b7fd2 of google-deepmind/eval_hub. The order of the two texts changes the ratio."""
+    prefix = _prefix(key)
+    if not prefix or prefix not in reply:
+        return 0.0
+    wanted = key.outputs[0].strip().removeprefix(prefix).strip()
+    return SequenceMatcher(None, wanted, reply.rpartition(prefix)[2].strip()).ratio()
+
+
+def _likeness(answer: str, key: AnswerKey) -> float:
+    """The lenient reading of MRCR: the prefix may be missing, or come after a preamble."""
+    prefix = _prefix(key)
+    said, wanted = (text.rpartition(prefix)[2] if prefix else text for text in (answer, key.outputs[0]))
+    said, wanted = " ".join(said.split()), " ".join(wanted.split())
+    # Against a text a hundred times as long the ratio is under 0.02, and takes seconds to find.
+    return SequenceMatcher(None, said, wanted).ratio() if len(said) < 100 * len(wanted) else 0.0
+
+
+def _f1(said: Set[str], key: AnswerKey) -> float:
+    wanted = set(key.outputs) - {NO_NODES}
+    return 2 * len(said & wanted) / (len(said) + len(wanted)) if said or wanted else 1.0
+
+
+def _openai_graphwalks(reply: str, key: AnswerKey) -> float:
+    """As at the pinned revision, where the marker and the list need only share the last line."""
+    line = reply.rpartition("\n")[2]
+    start, end = line.find("["), line.rfind("]")
+    if "Final Answer:" not in line or not 0 <= start < end:
+        return 0.0
+    return _f1({item.strip() for item in line[start:end].strip("[]").split(",")} - {""}, key)
+
+
+def _nodes(answer: str, key: AnswerKey) -> float:
+    """F1 of the nodes that the answer names, however it lists them."""
+    said = set(_NODE.findall(answer.lower()))
+    return _f1(said, key) if said or _NONE.search(answer.lower()) else 0.0
+
+
+def _tally(answer: str, key: AnswerKey) -> Match:
+    """A count earns half as much for each one that it is out by. A name is right or wrong."""
+    if not key.outputs[0].isdigit():
+        return _all(answer, key)
+    match, said = _number(answer, key), _numbers_in(answer)
+    if match.found or len(said) != 1 or not re.fullmatch(r"\d{1,9}", number := said.pop()):
+        return match
+    return Match(0.5 ** abs(int(number) - int(key.outputs[0])))
+
+
+def _graded_as_read(scorer: Scorer) -> Scorer:
+    """For our own tasks, whose score is the share that `compare` finds in the final answer."""
+
+    def grade(reply: str, key: AnswerKey) -> float:
+        folded = AnswerKey(fold_all(key.outputs), fold_all(key.distractors), key.meta)
+        answer = final_answer(fold(reply, key.outputs), folded, scorer)
+        match = scorer.match(answer.text, folded)
+        return 0.0 if answer.hedged or match.planted or match.others else float(match.found)
+
+    return replace(scorer, grade=grade)
+
+
+def _as_list(nodes: Sequence[str]) -> str:
+    return f"Final Answer: [{', '.join(nodes)}]"
+
+
 SCORERS = [
-    Scorer(name="all", compare=match_all),
+    Scorer(name="all", compare=_all),
     Scorer(name="words", compare=_words),
     Scorer(name="any", compare=_any, any_one=True),
     Scorer(name="verbatim", compare=_verbatim, verbatim=True),
-    Scorer(name="number", compare=match_number, reworded=True),
+    Scorer(name="number", compare=_number, reworded=True),
     Scorer(name="absent", compare=_absent, reworded=True),
+    Scorer(name="mrcr", compare=_likeness, grade=_openai_mrcr, verbatim=True, write=_as_it_is),
+    Scorer(name="deepmind_mrcr", compare=_likeness, grade=_deepmind_mrcr, verbatim=True, write=_as_it_is),
+    Scorer(name="graphwalks", compare=_nodes, grade=_openai_graphwalks, write=_as_list),
+    _graded_as_read(Scorer(name="nodes", compare=_nodes)),
+    _graded_as_read(Scorer(name="tally", compare=_tally, reworded=True)),
 ]

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from functools import cache
 
-from . import graded, matching
+from .matching import SCORERS
 from .scorer import Scorer
 
-_BUILT_IN = {scorer.name: scorer for module in (matching, graded) for scorer in module.SCORERS}
+_BUILT_IN = {scorer.name: scorer for scorer in SCORERS}
 
 
 def get_scorer(name: str) -> Scorer:

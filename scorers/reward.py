@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .echo import echo_share
+from .final_answer import final_answer
 from .matching import NOT_FOUND
-from .reading import final_answer
 from .registry import get_scorer
-from .replies import score_reply
+from .reply_score import score_reply
 from .scorer import AnswerKey, Scorer
 from .thinking import visible_text
 from .typography import fold, fold_all

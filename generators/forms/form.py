@@ -1,16 +1,27 @@
-"""What every kind of text offers: its pieces, the places where a fact may go, and how it is written there."""
+"""Give each planted text a place in a user's code, log, records or chat, and the form that suits it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
+from ..errors import InputError
 from ..languages.language import Language
-from ..packer import Planted
-from ..pool import Style
+from ..packer import NoFitError, Packer, Pinned, Planted
+from ..pool import Filler, Ints, Pool, Style
+from ..tokenizer import Tokenizer
 
 # `before` does not end like a sentence, so the packer counts every seam.
 LINES = Style(lead="", before="f(x)")
+
+
+_STARTS = 24  # tried, for one at which a context ends near the end of a piece
+_SMALL_GAP = 40  # tokens
+_SPARE_PIECES = 64
+_FEWEST_PIECES = 4
 
 
 class Document(NamedTuple):
@@ -84,3 +95,96 @@ def most_characters(sizes: Sequence[int], usual: int) -> float:
 
 def clipped(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest].rstrip()} [...]"
+
+
+class FormedText:
+    """A user's code, log, records or chat, counted."""
+
+    def __init__(self, form: Form, pool: Pool, source: str, closers: Sequence[str]) -> None:
+        self.form, self._pool, self._source = form, pool, source
+        # Records may all be of one size, and then only a closer of just the right size can end a row.
+        self._closers = [*closers, *(" ".join(closers[:count]) for count in range(2, 9) if form.skips)]
+        self._styles: dict[int, Style] = {}
+        pieces = form.pieces[: len(pool)]
+        self._is_site = np.array([piece.site for piece in pieces])
+        self._starts = np.flatnonzero([piece.start for piece in pieces])
+        self._ends: Ints = np.cumsum(pool.tokens)
+        self.least_fill = int(_FEWEST_PIECES * np.median(pool.tokens))
+        """The tokens of this text that a context needs, for its length to be made exact."""
+        if not self._is_site.any():
+            raise InputError(
+                f"found no place for a fact in {source} as {form.kind}: give --haystack-kind prose"
+            )
+
+    @cached_property
+    def fact_size(self) -> int:
+        """About how many characters a fact has here. A copy of a wide record has very many."""
+        return len(self.anywhere([Planted("", 0)])[0].text)
+
+    def anywhere(self, planted: Sequence[Planted]) -> list[Planted]:
+        """Write the texts as they would be at some place, which shows about how long they are."""
+        at = int(self._is_site.argmax())
+        return [Planted(self.form.written(item, at), item.depth) for item in planted]
+
+    def settle(
+        self,
+        rng: np.random.Generator,
+        tokenizer: Tokenizer,
+        planted: Sequence[Planted],
+        sizes: Sequence[int],
+        room: int,
+    ) -> tuple[Packer, Callable[[int], Filler]]:
+        """Return a packer and its filler, for `room` tokens with texts of about these `sizes`."""
+        left = room - sum(sizes)
+        ids, ends = self._excerpt(rng, left)
+        # The texts' sizes change a little with their places, and none may fall off the end.
+        last = int(ends.searchsorted(left - 8 - len(planted) - sum(sizes) // 16, "right"))
+        last = max(0, last - self.form.skips)  # so that the packer can give back a piece
+        places = np.flatnonzero(self._is_site[ids[: last + 1]])
+        if left < 0 or not len(places):
+            raise NoFitError
+        offsets = np.concatenate([[0], ends])[places]
+        pinned: dict[int, Pinned] = {}
+        site = before = 0
+        for number in sorted(range(len(planted)), key=lambda number: planted[number].depth):
+            item = planted[number]
+            wanted = item.depth / 100 * (room - sizes[number]) - before
+            above = min(int(offsets.searchsorted(wanted)), len(offsets) - 1)
+            site = max(site, above - bool(above and wanted - offsets[above - 1] < offsets[above] - wanted))
+            at = int(places[site])
+            pinned[number] = Pinned(self.form.written(item, int(ids[at])), item.depth, at)
+            before += sizes[number]
+        style = self.style_at(int(ids[min(int(ends.searchsorted(left, "right")), len(ids) - 1)]))
+        filler = Filler(self._pool, ids, keep=max(1, int(places[site])), skips=self.form.skips)
+        return Packer(tokenizer, style, [pinned[number] for number in range(len(planted))]), lambda _: filler
+
+    def style_at(self, piece: int) -> Style:
+        """Return the style of a context that ends near this piece, with closers that suit that place."""
+        if self.form.skips:  # closers come after any of the spare pieces, and a few places will do for all
+            piece = min((piece // _SPARE_PIECES + 2) * _SPARE_PIECES, len(self._pool) - 1)
+        if piece not in self._styles:
+            closers = tuple(self.form.sentence(text, piece) for text in self._closers)
+            self._styles[piece] = replace(self.form.style, closers=closers)
+        return self._styles[piece]
+
+    def _excerpt(self, rng: np.random.Generator, room: int) -> tuple[Ints, Ints]:
+        """Return the pieces from a random start, and the tokens up to the end of each."""
+        total, count = int(self._ends[-1]), len(self._ends)
+        if room > total:
+            raise too_short(self._source, total, room)
+        # Where the text is long enough, a context does not run over its end, at which time would jump back.
+        passed = self._ends[self._starts] - self._pool.tokens[self._starts]
+        early = max(1, int(passed.searchsorted(total - room - total // count * _SPARE_PIECES)))
+        tried = rng.integers(0, early if early > 1 else len(passed), _STARTS)
+        reached = (passed[tried] + room) % total
+        gaps = reached - np.concatenate([[0], self._ends])[self._ends.searchsorted(reached, "right")]
+        start = self._starts[tried[0 if self.form.skips else np.maximum(gaps, _SMALL_GAP).argmin()]]
+        ids = np.roll(np.arange(count), -start)
+        return ids, np.cumsum(self._pool.tokens[ids])
+
+
+def too_short(source: str, tokens: int, needed: int) -> InputError:
+    return InputError(
+        f"the haystack {source} is too short: it has {tokens:,} tokens and this length needs "
+        f"{needed:,}; add text, choose a shorter length or pass --repeat-haystack"
+    )

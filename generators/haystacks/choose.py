@@ -8,10 +8,8 @@ from typing import Any, TypeGuard, TypeVar, cast
 from ..settings import PROSE, Settings
 from ..task import Task
 from .haystack import Haystack, HaystackSpec
-from .kinds import Kind, detect_kind, formed_text
-from .noise import noise
-from .notes import notes
-from .own_text import own_text
+from .notes import noise, notes
+from .own_text import Kind, detect_kind, formed_text, own_text
 from .questions import has_own_questions
 
 T = TypeVar("T")

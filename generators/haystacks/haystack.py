@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..forms.settling import FormedText
-from ..languages.language import ENGLISH, Language, Words
-from ..languages.packs import SLOT
+from ..forms.form import FormedText
+from ..languages.language import ENGLISH, SLOT, Language, Words
 from ..names import Names, english_names
 from ..pool import Filler, Ints, Pool, Style, counted, ranges
 from ..settings import Knob

@@ -1,17 +1,18 @@
-"""Generated working notes: paragraphs on one project each, in which no sentence occurs twice."""
+"""The two built-in haystacks: `noise` repeats a few sentences, and `notes` generates working notes."""
 
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..dice import Dice
-from ..pool import Ints, Pool, counted
+from ..languages.language import SLOT
+from ..pool import Filler, Ints, Pool, counted
 from ..tokenizer import Tokenizer
-from .composed_notes import composed_notes
-from .haystack import Haystack, HaystackSpec, shuffled_pages
+from .haystack import SPARE_PIECES, Haystack, HaystackSpec, shuffled_pages
 from .phrases import BODY, BY_TRADE, OPENERS, SLOTS, TRADES
 
 _TEMPLATES = [f"\n\n{text}" for text in OPENERS] + [f" {text}" for text in BODY]
@@ -19,6 +20,22 @@ _VALUES = {**SLOTS, **{slot: [value for trade in TRADES for value in trade[slot]
 PROJECTS = _VALUES["project"]
 _RUN = 5
 _BATCH = 40_000  # paragraphs made at once, to bound memory
+
+_TRIES = 8  # for a new sentence, before one may come a second time
+
+
+def noise(spec: HaystackSpec) -> Haystack:
+    style = spec.language.prose
+    sentences = [style.set_off(sentence) for sentence in spec.language.noise]
+    cycle = list(counted(sentences, spec.tokenizer, style.before))
+    cycle_tokens = sum(size for _, size in cycle)
+    pool = Pool(chain.from_iterable(repeat(cycle, spec.pool_tokens // cycle_tokens + 1)), spec.tokenizer)
+    text = "".join(sentences).lower()
+
+    def fill(_: np.random.Generator, room: int) -> Filler:
+        return Filler(pool, np.arange(min(len(pool), room // cycle_tokens * len(cycle) + SPARE_PIECES)))
+
+    return Haystack(fill, style, lambda value: value.lower() in text)
 
 
 def notes(spec: HaystackSpec) -> Haystack:
@@ -122,3 +139,22 @@ def _vocabulary() -> tuple[str, set[str]]:
     """All the wording, and its short runs of characters, which spare most values the search."""
     text = wording().lower()
     return text, {text[at : at + _RUN] for at in range(len(text))}
+
+
+def composed_notes(spec: HaystackSpec) -> Haystack:
+    language, dice, style = spec.language, Dice(spec.rng("notes")), spec.language.prose
+    slots = {"number": [str(number) for number in range(11, 100)], **language.slots}
+
+    def sentences() -> Iterator[str]:
+        seen: set[int] = set()
+        while True:
+            for _ in range(_TRIES):
+                text = SLOT.sub(lambda slot: dice.pick(slots[slot[1]]), dice.pick(language.notes))
+                if hash(text) not in seen:
+                    break
+            seen.add(hash(text))
+            yield style.set_off(text[:1].upper() + text[1:])
+
+    pool = Pool(spec.enough(counted(sentences(), spec.tokenizer, style.before)), spec.tokenizer)
+    wording = " ".join([*language.notes, *(value for values in slots.values() for value in values)]).lower()
+    return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, lambda text: text.lower() in wording)

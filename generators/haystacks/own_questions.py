@@ -10,9 +10,8 @@ from typing import Any
 
 from ...scorers.values import has_word
 from ..conversation import without_labels
-from ..csv_files import read_csv
 from ..errors import InputError
-from ..textfiles import open_text, read_text
+from ..textfiles import open_text, read_csv, read_text
 
 _NAMES = {
     "question": ("question", "questions", "query"),

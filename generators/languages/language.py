@@ -1,17 +1,31 @@
-"""What a language gives the tasks: its punctuation, names, filler and wording."""
+"""A language gives the tasks their punctuation, names, filler and wording. It is read from a TOML file."""
 
-from collections.abc import Mapping, Sequence
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 
+from ..errors import InputError
 from ..names import CONSONANTS, Names, english_names, names_from
 from ..pool import SHORT_SENTENCES, Style
+from ..textfiles import read_text
 from ..tokenizer import Tokenizer
 
 Words = Mapping[str, str | Sequence[str]]
 
 # A stand-in tokenizer can take five times English's tokens where the model's own takes two.
 _MOST_REPLY_FACTOR = 2
+
+
+CODES = ("zh", "ja", "ko", "hi", "ar", "ru", "de", "fr", "es", "pt")
+SLOT = re.compile(r"\{(\w+)\}")
+# English has words of its own for these, which other languages may do without.
+_ENGLISH_SLOTS = {"noun"}
+_SINGULAR = "_one"
+_FEWEST = {"nouns": 60, "letters": 12, "closers": 8, "noise": 3, "notes": 8}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,3 +111,88 @@ ENGLISH = Language(
         "The next day is much like the one that came before it.",
     ),
 )
+
+
+def language_code(name: str) -> str | None:
+    """Return the code of a built-in language, given as `ja`, `JA` or `pt-BR`. Anything else is a path."""
+    match = re.fullmatch(r"([a-z]{2})(?:[-_][a-z]{2,4})?", name.strip().lower())
+    return match[1] if match and match[1] in (*CODES, ENGLISH.code) else None
+
+
+def own_pack(name: str | None) -> Path | None:
+    """Return the user's file, if the language is not a built-in one."""
+    return Path(name).expanduser() if name and not language_code(name) else None
+
+
+def load_language(name: str | None) -> Language:
+    if (code := language_code(name or ENGLISH.code)) == ENGLISH.code:
+        return ENGLISH
+    path = own_pack(name) or Path(__file__).with_name(f"{code}.toml")
+    if not path.is_file():
+        raise InputError(
+            f"unknown language {name!r}: choose from en, {', '.join(CODES)}, or give a language file"
+        )
+    return _read(path.absolute(), path.stat().st_mtime_ns, path.stat().st_size)
+
+
+def words_in(language: Language, section: str, english: Words) -> Words:
+    """Return a task's wording in this language, given the task's own, which shows what it must hold."""
+    if language is ENGLISH:
+        return english
+    own, words = language.words[section], {}
+    for key, model in english.items():
+        text = own.get(key, own.get(key.removesuffix(_SINGULAR)))
+        where = f"words.{section}.{key} in the language file of {language.name}"
+        if text is None and model:
+            raise InputError(f"{where} is missing: add it. In English it is {model!r}")
+        words[key] = text or model
+        if isinstance(words[key], str) != isinstance(model, str):
+            raise InputError(f"{where} must be {'a text' if isinstance(model, str) else 'a list of texts'}")
+        if key.endswith(_SINGULAR):
+            continue
+        wanted = {slot for one in _texts(model) for slot in SLOT.findall(one)} - _ENGLISH_SLOTS
+        if any(set(SLOT.findall(one)) != wanted for one in _texts(words[key])):
+            slots = " and ".join(f"{{{slot}}}" for slot in sorted(wanted)) or "no {slot}"
+            raise InputError(f"{where} must have {slots}, and no other")
+        if not wanted and len(_texts(words[key])) < len(_texts(model)):
+            raise InputError(f"{where} must list {len(_texts(model))} texts")
+    return words
+
+
+def _texts(words: str | object) -> list[str]:
+    return [words] if isinstance(words, str) else list(words)  # type: ignore[call-overload]
+
+
+@lru_cache(maxsize=16)
+def _read(path: Path, _modified: int, _size: int) -> Language:
+    import msgspec
+
+    advice = f"start from a copy of {Path(__file__).with_name('de.toml')}"
+    try:
+        language = msgspec.convert(tomllib.loads(unicodedata.normalize("NFC", read_text(path))), Language)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"{path} is not a language file ({error}): mend it, or {advice}") from error
+    for problem in _problems(language):
+        raise InputError(f"{path}: {problem}")
+    return language
+
+
+def _problems(language: Language) -> Iterator[str]:
+    for name, fewest in _FEWEST.items():
+        items = language.nouns.split() if name == "nouns" else getattr(language, name)
+        if len(set(items)) < fewest:
+            yield f"`{name}` has {len(set(items))} different entries: give at least {fewest}"
+    for noun in language.nouns.split():
+        if any(unicodedata.category(character)[0] not in "LM" for character in noun):
+            yield f"the noun {noun!r} has more than letters: give plain words, with spaces between them"
+    if not language.letters.isalpha() or len(set(language.letters)) < len(language.letters):
+        yield "`letters` must be different letters, with nothing between them"
+    if "{}" not in language.quotes:
+        yield "`quotes` must have {} where the quoted text goes"
+    if not (language.space or language.stop) or language.space.strip():
+        yield '`space` must be white space, or "" in a language that has a `stop`'
+    if not (language.marker.strip() and language.code.strip() and language.name.strip()):
+        yield "`code`, `name` and `marker` must not be empty"
+    for slot in {slot for sentence in language.notes for slot in SLOT.findall(sentence)} - {"number"}:
+        if not language.slots.get(slot):
+            yield f"the notes use {{{slot}}}: list its values under [slots]"

@@ -10,9 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from ...scorers.meta import Meta
-from .kv import values_at
-from .needles import KEY, VALUE
-from .word_counts import most_often
+from .core import KEY, VALUE, most_often
+from .hard import values_at
 
 _ENDS = ".!?。！？।؟۔։።။។\n"
 _LONGEST_RECORD = 100_000  # characters
@@ -25,7 +24,7 @@ def words_of(text: str, joiners: str = "-_") -> list[str]:
     return "".join(kept).split()
 
 
-def solve_needles(context: str, question: str, meta: Meta) -> list[str]:
+def solve_needles_unworded(context: str, question: str, meta: Meta) -> list[str]:
     """Give the value that follows each key in its sentence or line, or else the one before it."""
     keys = [word for word in words_of(question) if "-" in word or "_" in word]
     if meta.key_field:
@@ -62,7 +61,7 @@ def _records_with(context: str, key: str, field: str) -> Iterator[Mapping[str, A
                     break
 
 
-def solve_worded(context: str, question: str, meta: Meta) -> list[str]:
+def solve_own_needle(context: str, question: str, meta: Meta) -> list[str]:
     """Solve a row of the user's own needle, which `meta` has as a template."""
     pattern = re.escape(meta.needle or "").replace(r"\{value\}", f"({VALUE})")
     if r"\{key\}" not in pattern:
@@ -75,7 +74,7 @@ def solve_worded(context: str, question: str, meta: Meta) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def solve_tracing(context: str, question: str, meta: Meta) -> list[str]:
+def solve_tracing_unworded(context: str, question: str, meta: Meta) -> list[str]:
     """Follow sentences that name a holder of the value and one new variable, which takes it from there."""
     letters = re.escape(meta.letters.upper())
     item = re.compile(rf"(?<![{letters}])[{letters}]{{5}}(?![{letters}])|(?<!\d)\d{{5}}(?!\d)")
@@ -89,17 +88,17 @@ def solve_tracing(context: str, question: str, meta: Meta) -> list[str]:
     return reached[1:]
 
 
-def solve_listed(context: str, question: str, _meta: Meta) -> list[str]:
+def solve_listed_unworded(context: str, question: str, _meta: Meta) -> list[str]:
     return most_often(re.findall(r"\d\. (\S+)", context), question)
 
 
-def solve_coded(context: str, question: str, meta: Meta) -> list[str]:
+def solve_coded_unworded(context: str, question: str, meta: Meta) -> list[str]:
     letters = set(meta.letters.lower())
     counts = Counter(context.split())
     coded = {word: count for word, count in counts.items() if len(word) == 6 and letters.issuperset(word)}
     return most_often(coded, question)
 
 
-def solve_path(context: str, question: str, _meta: Meta) -> list[str]:
+def solve_kv_unworded(context: str, question: str, _meta: Meta) -> list[str]:
     path = max(words_of(question, "-."), key=lambda word: word.count(".") + word.count("-"))
     return values_at(context, path.strip("."))

@@ -10,7 +10,7 @@ from .. import conversation, names
 from ..conversation import LONGEST_GROWING
 from ..dice import Dice
 from ..haystacks.haystack import Haystack, belongs_to_filler
-from ..solvers.agent import solve
+from ..solvers.frontier import solve_agent
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _ARRIVALS = (
@@ -192,7 +192,7 @@ TASKS = [
         name="agent",
         summary="Give an item's present stock from an agent's tool calls, some failed or retried",
         build=_build,
-        solve=solve,
+        solve=solve_agent,
         instruction="You keep our stock records with your tools. At the end I will ask about one item.",
         directions=(
             "Call no more tools. Go by the tools' results above, since your own remarks may be wrong. "

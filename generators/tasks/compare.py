@@ -1,7 +1,7 @@
 """Set two distant clauses side by side: which is greater, which is earlier, or where they conflict."""
 
 from ..packer import Planted
-from ..solvers.compare import solve
+from ..solvers.hard import solve_compare
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _MONTHS = ("January", "February", "March", "April", "May", "June", "July", "August", "September", "October")
@@ -87,7 +87,7 @@ TASKS = [
         name="compare",
         summary="Say which of two distant clauses is greater or earlier, or where they conflict",
         build=_build,
-        solve=solve,
+        solve=solve_compare,
         directions=f"{FINAL_LINE} just one of the choices that the question offers.",
         knobs={"clauses": Dial(6, "look-alike clauses about other contracts", low=0, high=500)},
         suites=("hard",),

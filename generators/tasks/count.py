@@ -1,7 +1,7 @@
 """Count or sum scattered events, leaving out the ones that only look alike."""
 
 from .. import names
-from ..solvers.count import solve
+from ..solvers.hard import solve_count
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _PAID = (
@@ -52,7 +52,7 @@ TASKS = [
         name="count",
         summary="Count or sum scattered matching events",
         build=_build,
-        solve=solve,
+        solve=solve_count,
         directions=f"{FINAL_LINE} just the number.",
         scorer="number",
         reply_tokens=512,

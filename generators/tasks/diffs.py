@@ -8,7 +8,7 @@ from ..dice import Dice
 from ..haystacks.haystack import Haystack
 from ..packer import Planted
 from ..pool import Style
-from ..solvers.diffs import solve
+from ..solvers.frontier import solve_diffs
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _NAMES = [
@@ -215,7 +215,7 @@ TASKS = [
         name="diffs",
         summary="Give a setting's or function's last value after diffs, renames and nested reverts",
         build=_build,
-        solve=solve,
+        solve=solve_diffs,
         instruction=(
             "Below is the whole history of a code repository, oldest commit first. A revert shows no diff: "
             "it undoes just what the commit that it names did, and that commit may itself be a revert."

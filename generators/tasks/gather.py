@@ -1,7 +1,7 @@
 """Collect every entry that meets a condition."""
 
 from .. import names
-from ..solvers.gather import solve
+from ..solvers.hard import solve_gather
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _PHRASINGS = (
@@ -40,7 +40,7 @@ TASKS = [
         name="gather",
         summary="Collect all scattered entries that meet a condition",
         build=_build,
-        solve=solve,
+        solve=solve_gather,
         directions=f"{FINAL_LINE} the codes of all those parcels and no others.",
         reply_tokens=512,
         knobs={"matches": Dial(5, "parcels that match, give or take one", low=2, high=200)},

@@ -6,7 +6,7 @@ from .. import names
 from ..dice import Dice
 from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..pool import Style
-from ..solvers.graph import solve
+from ..solvers.hard import solve_graph
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _STYLE = Style(
@@ -76,7 +76,7 @@ TASKS = [
         name="graph",
         summary="Give a node's parents, or the nodes some steps away, from an edge list",
         build=_build,
-        solve=solve,
+        solve=solve_graph,
         instruction='Below is a directed graph, one edge a line. "A -> B" is an edge that goes from A to B.',
         directions=f"{FINAL_LINE} all those nodes and no others.",
         haystack=_edges,

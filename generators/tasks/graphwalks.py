@@ -12,7 +12,7 @@ from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.lines import Lines
 from ..packer import NoFitError
 from ..pool import Ints, Style
-from ..solvers.graphwalks import solve
+from ..solvers.frontier import solve_graphwalks
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _STYLE = Style(
@@ -189,7 +189,7 @@ TASKS = [
         name="graphwalks",
         summary="Find the nodes at some distance, or a node's parents, in one connected graph with cycles",
         build=_build,
-        solve=solve,
+        solve=solve_graphwalks,
         instruction=(
             'Below is a directed graph, one edge a line. "A -> B" is an edge that goes from A to B. The '
             "distance from one node to another is the fewest edges that lead there, following the arrows."

@@ -8,8 +8,8 @@ from typing import Any
 from ..dice import Dice
 from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..pool import Style
-from ..solvers.kv import solve
-from ..solvers.unworded import solve_path
+from ..solvers.hard import solve_kv
+from ..solvers.unworded import solve_kv_unworded
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _WORDS = {
@@ -92,10 +92,10 @@ TASKS = [
         name="kv",
         summary="Look up a path in a large nested JSON object",
         build=_build,
-        solve=solve,
+        solve=solve_kv,
         words=_WORDS,
         section="kv",
-        solve_unworded=solve_path,
+        solve_unworded=solve_kv_unworded,
         instruction="Below is one JSON object. A path such as a.b.c names a key at each level in turn.",
         directions=f"{FINAL_LINE} that one value.",
         haystack=_members,

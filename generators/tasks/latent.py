@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from .. import names
 from ..dice import Dice
 from ..haystacks.writing import with_articles
+from ..solvers.hard import solve_latent, solve_latent_v1
 from ..solvers.knowledge import LINKS
-from ..solvers.latent import solve, solve_linked
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _FAMILIES = (
@@ -260,7 +260,7 @@ TASKS = [
         name="latent",
         summary="Find a fact that shares no content word with the question",
         build=_build_first,
-        solve=solve,
+        solve=solve_latent_v1,
         directions=f"Use the notes and everyday knowledge. {FINAL_LINE} one person's name.",
         knobs={"candidates": Dial(8, "people with a fact of the same kind", low=2, high=12)},
         suites=("hard",),
@@ -272,5 +272,5 @@ TASKS = [
         lookalikes=LOOKALIKES,
         directions=f"Use the notes and everyday knowledge. {FINAL_LINE} one person's full name.",
     )
-    .densified(build=_build_linked, build_lookalike=_build_linked_lookalike, solve=solve_linked)
+    .densified(build=_build_linked, build_lookalike=_build_linked_lookalike, solve=solve_latent)
 ]

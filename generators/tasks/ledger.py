@@ -9,7 +9,7 @@ from .. import names
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.lines import Lines
 from ..pool import Filler, Ints, Style
-from ..solvers.ledger import solve
+from ..solvers.frontier import solve_ledger
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task, growth
 
 _MONTHS = ("March", "April")
@@ -157,7 +157,7 @@ TASKS = [
         name="ledger",
         summary="Count purchases, find the leader or give a change, over entries that must be understood",
         build=_build,
-        solve=solve,
+        solve=solve_ledger,
         instruction=(
             "Below is a ledger, in no order. Each line gives a date, a branch, and what one of its staff "
             "did. A line on which something was really bought is one purchase, however many items it names."

@@ -11,7 +11,7 @@ from ..dice import Dice
 from ..haystacks.haystack import Haystack
 from ..haystacks.writing import FORMATS, MORE_TOPICS, TOPICS, write, write_at_length
 from ..packer import Planted
-from ..solvers.mrcr import solve
+from ..solvers.frontier import solve_mrcr
 from ..task import Dial, Draw, Puzzle, Task
 
 _ORDINALS = ("1st", "2nd", "3rd", "4th", "5th", "6th", "7th", "8th")
@@ -118,7 +118,7 @@ TASKS = [
         name="mrcr",
         summary="In a long chat, repeat the i-th of several replies to the same request",
         build=_build,
-        solve=solve,
+        solve=solve_mrcr,
         instruction="I will ask you for many short pieces of writing, and at the end for one of them again.",
         directions="",
         haystack=lambda _: Haystack(None, conversation.STYLE),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...scorers.matching import NOT_FOUND
 from .. import names
 from ..packer import Planted
-from ..solvers.near_copies import solve_code, solve_sentence
+from ..solvers.hard import solve_code, solve_sentence
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 DRIFT_DEPTHS = (1, 10, 25, 40, 50, 60, 75, 90, 99)

@@ -15,8 +15,8 @@ from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_l
 from ..languages.language import ENGLISH
 from ..packer import Planted
 from ..pool import Style
-from ..solvers.needles import solve
-from ..solvers.unworded import solve_needles
+from ..solvers.core import solve_needles
+from ..solvers.unworded import solve_needles_unworded
 from ..task import Dial, Draw, Puzzle, Task
 
 _WORDS = {
@@ -189,10 +189,10 @@ def _task(name: str, summary: str, haystack: str | None = "notes", **defaults: i
         name=name,
         summary=summary,
         build=partial(_build, haystack is not None),
-        solve=solve,
+        solve=solve_needles,
         words=_WORDS,
         section="needles",
-        solve_unworded=solve_needles,
+        solve_unworded=solve_needles_unworded,
         instruction="Vault records are hidden in the text below. A question about them follows.",
         directions="",
         haystack=haystack or _all_needles,

@@ -10,7 +10,6 @@ import numpy as np
 from ..bare import OWN_QUESTION, described
 from ..errors import InputError
 from ..forms.form import Verbatim
-from ..haystacks.boundaries import pieces, sentences
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.notes import wording
 from ..haystacks.own_text import read_source
@@ -27,6 +26,7 @@ from ..haystacks.questions import (
 from ..languages.language import ENGLISH
 from ..packer import Planted
 from ..pool import SHORT_SENTENCES, Filler, Ints, Pool, Style, counted, ranges
+from ..sentences import pieces, sentences
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _log = logging.getLogger(__name__)

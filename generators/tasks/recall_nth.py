@@ -6,7 +6,7 @@ from ..dice import Dice
 from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..haystacks.notes import PROJECTS, paragraph
 from ..pool import SHORT_SENTENCES, Style
-from ..solvers.recall_nth import solve
+from ..solvers.hard import solve_recall_nth
 from ..task import FINAL_LINE, Dial, Draw, Puzzle, Task
 
 _FORMS = ("a note", "an update", "a memo", "a summary", "a log entry", "a bulletin")
@@ -59,7 +59,7 @@ TASKS = [
         name="recall_nth",
         summary="Reproduce the n-th of several replies to the same request",
         build=_build,
-        solve=solve,
+        solve=solve_recall_nth,
         instruction="Below is a conversation between a user and an assistant. A question follows it.",
         directions=f"{FINAL_LINE} that whole reply, copied exactly.",
         haystack=_conversation,

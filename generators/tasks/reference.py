@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from .. import names
-from ..solvers.reference import solve
+from ..solvers.hard import solve_reference
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _TRAILS = 4
@@ -40,7 +40,7 @@ TASKS = [
         name="reference",
         summary="Follow a trail of pointers among decoy trails, forwards or backwards",
         build=_build,
-        solve=solve,
+        solve=solve_reference,
         directions=f"{FINAL_LINE} the code of that one memo.",
         reply_tokens=384,
         knobs={"hops": Dial(3, "pointers in each of the four trails", low=2, high=50)},

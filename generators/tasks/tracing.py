@@ -8,8 +8,8 @@ from itertools import pairwise
 from .. import names
 from ..haystacks.haystack import filled
 from ..packer import Planted
-from ..solvers.tracing import solve
-from ..solvers.unworded import solve_tracing
+from ..solvers.core import solve_tracing
+from ..solvers.unworded import solve_tracing_unworded
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _PLAIN = {
@@ -126,8 +126,8 @@ TASKS = [
         build=_build_plain,
         words=_PLAIN,
         section="vt",
-        solve_unworded=solve_tracing,
-        solve=solve,
+        solve_unworded=solve_tracing_unworded,
+        solve=solve_tracing,
         directions="",
         haystack="noise",
         reply_tokens=192,
@@ -144,8 +144,8 @@ TASKS = [
         build=_build_interleaved,
         words=_PROSE,
         section="vt_chains",
-        solve_unworded=solve_tracing,
-        solve=solve,
+        solve_unworded=solve_tracing_unworded,
+        solve=solve_tracing,
         directions=f"{FINAL_LINE} the names of all those settings and no others.",
         reply_tokens=384,
         knobs={"chains": Dial(8, "chains of five settings, of which one is asked for", low=2, high=200)},

@@ -1,7 +1,7 @@
 """The current value, after changes of which some were cancelled."""
 
 from .. import names
-from ..solvers.update import solve
+from ..solvers.hard import solve_update
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
 _OTHER_SITES = 2
@@ -56,7 +56,7 @@ TASKS = [
         name="update",
         summary="Give the current value after corrections and cancelled changes",
         build=_build,
-        solve=solve,
+        solve=solve_update,
         directions=f"Password entries stand in the order in which they happened. {FINAL_LINE} one code.",
         reply_tokens=512,
         knobs={"changes": Dial(4, "times the value is changed", high=100)},

@@ -14,9 +14,9 @@ import numpy as np
 from ..diagnosis.kv_cache import from_config
 from ..diagnosis.record import DIAGNOSIS, Attention, Diagnosis, Stretch, read_diagnosis
 from ..generators.checks import check_whole
-from ..generators.haystacks.boundaries import quick_sentences
 from ..generators.row import Row
 from ..generators.rows import make_row
+from ..generators.sentences import quick_sentences
 from ..generators.settings import Settings
 from ..models.local import LocalModel
 from ..models.prompts import Prompt

@@ -14,9 +14,8 @@ from tqdm import tqdm
 
 from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
-from ..memory.asking import REQUESTS, Costs, Tools
-from ..memory.compression import RATIO
-from ..memory.harness import SystemUnderTest
+from ..memory.arranging import RATIO
+from ..memory.harness import REQUESTS, Costs, SystemUnderTest, Tools
 from ..memory.receipt import (
     EXPERIMENTS,
     SOLVER,
@@ -27,8 +26,7 @@ from ..memory.receipt import (
     receipt_path,
     write_receipt,
 )
-from ..memory.strategies import Recipe
-from ..memory.systems import Factory, SystemLike, find_systems
+from ..memory.systems import Factory, Recipe, SystemLike, find_systems
 from ..memory.trials import bounds, contexts, row_makers
 from ..models.choosing import ModelLike, load_model
 from ..models.local import need_local_extra

@@ -26,10 +26,10 @@ from ..generators.haystacks.choose import (
     is_own_text,
     uses_haystack,
 )
-from ..generators.haystacks.language import contrast
+from ..generators.haystacks.contrast import contrast
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import has_own_questions, source_files
-from ..generators.languages.packs import load_language, own_pack
+from ..generators.languages.language import load_language, own_pack
 from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks, suite_settings
 from ..generators.rows import RowMaker, make_row, questions_in_context

@@ -30,7 +30,7 @@ from ..models.catalogue import look_up
 from ..models.model import reply_tokens, usual_room
 from ..results.criteria import usual_criteria
 from ..scorers.echo import echo_share
-from ..scorers.replies import score_reply
+from ..scorers.reply_score import score_reply
 from ..scorers.thinking import cut_in_thought, visible_text
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..generators.csv_files import read_csv
 from ..generators.registry import built_in_tasks
 from ..generators.row import Row
+from ..generators.textfiles import read_csv
 from ..scorers.registry import get_scorer
 from ..util.errors import InputError
 from .ruler import SOURCE, Line, as_row, length_named

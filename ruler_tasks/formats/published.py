@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..generators.conversation import check_turns, transcript
-from ..generators.csv_files import read_csv
-from ..scorers.graded import NO_NODES
+from ..generators.textfiles import read_csv
+from ..scorers.matching import NO_NODES
 from ..util.errors import InputError
 from ..util.files import parse_record
 from .binning import Example, binned

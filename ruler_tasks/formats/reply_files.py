@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from ..generators.csv_files import read_csv
 from ..generators.row import Row
+from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import open_text, read_json, read_jsonl
 from .runs import Status

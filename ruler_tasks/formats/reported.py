@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..generators.csv_files import read_csv
+from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
 from .ruler import HARNESS, SOURCE, length_named, model_of, refuse_twins

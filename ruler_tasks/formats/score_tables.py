@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from ..generators.csv_files import read_csv
+from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import parse_length

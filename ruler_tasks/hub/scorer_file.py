@@ -9,7 +9,7 @@ from .. import scorers
 from ..results.criteria import RULER_TASKS
 from ..util.version import VERSION
 
-_CALLED = ("echo", "intervals", "registry", "replies", "reward", "rules", "thinking")
+_CALLED = ("echo", "intervals", "registry", "reply_score", "reward", "rules", "thinking")
 
 
 def scorer_text() -> str:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..util.bm25 import Ints
-from .embeddings import embed
+from .local_models import embed
 from .reading import Count
 
 _PARAGRAPH_END = re.compile(r"\n\s*\n\s*")

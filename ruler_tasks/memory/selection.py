@@ -11,7 +11,7 @@ import numpy as np
 
 from ..util.bm25 import KeywordIndex, Scores, best_first, terms
 from .chunking import Chunks, chars_a_token
-from .embeddings import embed, nearness
+from .local_models import embed, nearness
 from .protocol import SEPARATOR, Passage
 from .reading import CHARS_A_TOKEN, Count, head
 

@@ -14,7 +14,7 @@ from ..generators.tokenizer import load_tokenizer
 from ..models.readers import solver_reply
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
-from ..scorers.replies import ReplyScore
+from ..scorers.reply_score import ReplyScore
 from .reading import Reading
 from .receipt import Bound, ContextRecord, Setup, TrialRecord
 

@@ -1,18 +1,25 @@
 """Check a receipt without trusting its maker: make the contexts again, and judge every trial afresh."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..data.verify import Verification
+from ..generators.row import Row
 from ..generators.tokenizer import load_tokenizer
-from ..scorers.echo import echo_share
+from ..scorers.echo import echo_share, is_echo
+from ..scorers.meta import read_meta
+from ..scorers.registry import get_scorer
+from ..scorers.scorer import AnswerKey, Match
 from ..util.errors import InputError
 from ..util.text import plural, printable
-from .first_reading import passed_at_first
 from .reading import CHARS_A_TOKEN, reading_of
 from .receipt import SOLVER, Receipt, TrialResult, read_receipt, totals
 from .trials import Context, Trial, bounds, contexts, row_makers
+
+_MARKER = re.compile(r"(?<![a-z])answers?[*_ ]{0,4}[:：][*_]{0,3}", re.I)
+_LIST_LINE = re.compile(r"\s*(?:[-*•+]\s|\d{1,3}[.)]\s|(?:or|and)\s|\S*\s*$)", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +110,18 @@ def _trial_problems(receipt: Receipt, context: Context, trial: Trial, result: Tr
     for name, value in found.items():
         if getattr(result, name) != value:
             yield f"{name} is {getattr(result, name)!r:.80}, and should be {value!r:.80}"
+
+
+def passed_at_first(reply: str, row: Row, echo: float) -> bool:
+    scorer, answer = get_scorer(row.scorer), reply.rstrip()
+    if ends := [marker.end() for marker in _MARKER.finditer(answer) if marker.end() < len(answer)]:
+        lines, end = answer[ends[-1] :].strip().split("\n"), 1
+        while end < len(lines) and (
+            scorer.verbatim or _LIST_LINE.match(lines[end]) or lines[end - 1].rstrip().endswith((",", ":"))
+        ):
+            end += 1
+        answer = "\n".join(lines[:end])
+    echoes = is_echo(answer, echo, row.outputs)
+    for value in read_meta(row.meta).given:
+        answer = answer.replace(value, " ")
+    return scorer.compare(answer, AnswerKey(row.outputs, row.distractors)) == Match(1) and not echoes

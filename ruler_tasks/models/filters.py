@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from ..generators.haystacks.boundaries import quick_sentences
 from ..generators.haystacks.notes import wording
+from ..generators.sentences import quick_sentences
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:-\w+)*")  # one character is a word in CJK
 _BLOCK = re.compile(r"(?<=\n\n)")

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from ..generators.haystacks.boundaries import quick_sentences
 from ..generators.row import Row
+from ..generators.sentences import quick_sentences
 from ..generators.settings import Settings
 from ..generators.solving import solve_row
 from ..generators.tokenizer import load_tokenizer

@@ -56,7 +56,7 @@ def questions(value: Any) -> Any:
 
 def language(value: Any) -> str | None:
     """Return a built-in language's code or a path. English is no setting at all, so that it is not stored."""
-    from ..generators.languages.packs import language_code  # it brings numpy, which --help does without
+    from ..generators.languages.language import language_code  # it brings numpy, which --help does without
 
     name = language_code(text(value)) or text(value)
     return None if name == "en" else name

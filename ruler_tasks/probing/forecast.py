@@ -12,9 +12,9 @@ from ..models.model import Model
 from ..models.prices import Usage
 from ..results.wording import estimate_cell
 from ..runner.estimates import UNKNOWN_PRICE, cache_advice
-from ..scorers.betting import Round
 from ..scorers.crossing import SETTLED, Crossing
 from ..scorers.rules import Effective
+from ..scorers.sequential import Round
 from ..scorers.verdict import Grade
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, printable

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..scorers.betting import divergence
 from ..scorers.crossing import Bar, Crossing
-from ..scorers.intervals import TAIL
+from ..scorers.intervals import TAIL, evidence_per_reply
 from ..scorers.sequential import Ladder
 from .narrowing import Gains
 from .questions import RoundCosts
@@ -182,7 +181,7 @@ class Planner(ProbeState):
         tally, bar, guess = self.tally(length), self.ladder.design.bar_at(length), self._guesses()[length]
         luck = math.sqrt(bar * (1 - bar) / (tally.effective_rows + GUESS_WEIGHT))
         hoped = min(max(guess + math.copysign(luck, guess - bar), 0), 1)
-        rounds = (_SURE / divergence(hoped, bar) - tally.effective_rows) / self._information(length)
+        rounds = (_SURE / evidence_per_reply(hoped, bar) - tally.effective_rows) / self._information(length)
         return max(rounds, self.questions(length)) * self._cost(length)
 
     def _stride(self, length: int, left: float) -> Step:
@@ -306,7 +305,8 @@ class Planner(ProbeState):
                 error = math.sqrt(guess * (1 - guess) / (tally.effective_rows + GUESS_WEIGHT))
                 guess += (0.5 if above else -0.5) * error
             rounds = max(
-                math.ceil(needed / divergence(guess, bar) / self._information(length)), self.questions(length)
+                math.ceil(needed / evidence_per_reply(guess, bar) / self._information(length)),
+                self.questions(length),
             )
             all_rounds, each = len(tally.rounds) + rounds, self._cost(length)
             cheap = all_rounds * each <= _CHEAP_SHARE * (self.goal.budget or 0)

@@ -9,7 +9,7 @@ from ..formats.runs import NO_REPLY, Prediction
 from ..models.local import LocalModel
 from ..models.model import Model
 from ..models.prices import Price, Tier, Usage
-from ..scorers.correlation import PRIOR, Clusters
+from ..scorers.intervals import PRIOR, Clusters
 
 TRIAL_QUESTIONS = 4  # DeepSeek reads its cache only from the third request on
 SURELY_CACHEABLE = 8192  # some providers cache nothing under 4,096 tokens, so a miss there says little

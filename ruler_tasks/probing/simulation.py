@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..scorers.betting import Round
 from ..scorers.crossing import Crossing
 from ..scorers.rules import Effective
-from ..scorers.sequential import Design, Ladder
+from ..scorers.sequential import Design, Ladder, Round
 from ..scorers.verdict import Verdict
 from .planner import Goal, Planner, Step
 from .questions import RoundCosts

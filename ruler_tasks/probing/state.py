@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 
-from ..scorers.betting import next_guess
-from ..scorers.correlation import Clusters, correlation
 from ..scorers.crossing import SETTLED, Bar, Crossing, crossing
-from ..scorers.evidence import Observation, Stratum, find_dip, observe
+from ..scorers.evidence import Observation, find_dip, observe
+from ..scorers.intervals import Clusters, Sample, correlation
 from ..scorers.rules import Effective, Judgement, effective_length
-from ..scorers.sequential import Ladder, Tally
+from ..scorers.sequential import Ladder, Tally, next_guess
 from ..scorers.verdict import Verdict, verdict_of
 from .narrowing import lengths_between
 from .questions import RoundCosts
@@ -45,7 +44,7 @@ class ProbeState:
         self.glimpse: tuple[float, int] | None = None
         """The total score and rows of the early look, once it is taken."""
         self._alike = -1, 0.0
-        self._seen: tuple[dict[int, list[Stratum]], list[Observation]] = ({}, [])
+        self._seen: tuple[dict[int, list[Sample]], list[Observation]] = ({}, [])
         self._estimate: tuple[list[Observation], float, Crossing | None] = ([], math.inf, None)
 
     def tally(self, length: int) -> Tally:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..memory import tables
 from ..memory.receipt import SOLVER, Receipt
-from ..memory.strategies import describe_system
+from ..memory.systems import describe_system
 from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars

@@ -9,7 +9,6 @@ from typing import Any
 
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import NO_REPLY, Mean, Prediction, Run, Status
-from ..scorers.evidence import Stratum
 from ..scorers.intervals import Sample, sample_of
 from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
@@ -68,16 +67,10 @@ class CellRows:
 
     @cached_property
     def sample(self) -> Sample:
-        if self.reported:
-            return Sample((self.reported.score or 0) * self.n, self.n, self.missing)
-        return sample_from(self.scored, self.missing)
-
-    @cached_property
-    def stratum(self) -> Stratum:
         if self.reported:  # no rows with this mean vary more than right-or-wrong ones, so the range errs wide
-            return Stratum(self.n, self.sample.total, self.sample.total, self.missing)
-        squares = sum([row.value**2 for row in self.scored])
-        return Stratum(self.n, self.sample.total, squares, self.missing, self.sample.clusters)
+            total = (self.reported.score or 0) * self.n
+            return Sample(total, self.n, self.missing, squares=total)
+        return sample_from(self.scored, self.missing)
 
 
 def sample_from(scored: list[ScoredRow], missing: int = 0) -> Sample:

@@ -6,7 +6,7 @@ from typing import Literal
 from ..formats.manifest import without_local_paths
 from ..formats.ruler import HARNESS, are_rulers_own
 from ..generators.haystacks.questions import stand_in
-from ..generators.languages.packs import language_code
+from ..generators.languages.language import language_code
 from ..generators.registry import built_in_tasks
 from ..scorers.meta import parse_meta
 from ..scorers.rules import RULER_THRESHOLD

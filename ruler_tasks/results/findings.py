@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..formats.ruler import SOURCE, are_rulers_own
 from ..generators.bare import OwnQuestion, own_question
 from ..generators.registry import built_in_tasks
-from ..scorers.betting import TOLERANCE
+from ..scorers.sequential import TOLERANCE
 from ..util.lengths import format_length
 from ..util.text import percent, plural, points, printable
 from .cells import known_mean

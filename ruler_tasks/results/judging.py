@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..formats.runs import PlannedCell, Run
-from ..scorers.evidence import Stratum
-from ..scorers.intervals import TAIL, Estimate, estimate
+from ..scorers.intervals import TAIL, Estimate, Sample, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
 from .cells import CellRows, sample_from
@@ -24,7 +23,7 @@ class JudgedLength(NamedTuple):
     judgement: Judgement
     weak_band: int | None = None
     """The depth band that failed this length under the margin rule."""
-    strata: Sequence[Stratum] = ()
+    strata: Sequence[Sample] = ()
 
     @property
     def past_window(self) -> bool:
@@ -52,14 +51,14 @@ class Judge:
             bounds = {n: tallies[n].estimate(TAIL, probe.design(0).upper_tail) for n in lengths}
             # Rounds whose scores are means of several rows hide what the single rows tell.
             strata = {
-                n: tallies[n].strata() if probe.shared == 1 else [cell.stratum for cell in rows[n]]
+                n: tallies[n].strata() if probe.shared == 1 else [cell.sample for cell in rows[n]]
                 for n in lengths
             }
         else:
             samples = {n: [cell.sample for cell in rows[n]] for n in lengths}
             shown = {n: estimate(samples[n]) for n in lengths}
             bounds = {n: estimate(samples[n], len(lengths)) for n in lengths}
-            strata = {n: [cell.stratum for cell in rows[n]] for n in lengths}
+            strata = {n: [cell.sample for cell in rows[n]] for n in lengths}
 
         bar, judged = criteria.bar_after(shown[lengths[0]].mean), criteria.judge(bounds)
         bands = dict(_weak_bands(rows, criteria.margin)) if criteria.is_relative else {}

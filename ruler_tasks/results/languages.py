@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..formats.manifest import without_local_paths
 from ..formats.runs import Run
-from ..generators.languages.packs import language_code, load_language
+from ..generators.languages.language import language_code, load_language
 from ..generators.rows import make_row
 from ..generators.settings import Settings
 from ..generators.tokenizer import load_tokenizer

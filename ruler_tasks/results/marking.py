@@ -11,7 +11,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..scorers.replies import ReplyScore, score_reply
+from ..scorers.reply_score import ReplyScore, score_reply
 from ..util.errors import InputError
 from ..util.workers import choose_workers, run_jobs
 

@@ -9,8 +9,8 @@ from statistics import fmean, median
 import numpy as np
 
 from ..formats.runs import Prediction, Run
-from ..scorers.correlation import correlation
 from ..scorers.crossing import SETTLED, Crossing
+from ..scorers.intervals import correlation
 from ..scorers.rules import Effective
 from ..scorers.verdict import Grade, Verdict, verdict_of
 from ..util.lengths import parse_length

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..scorers.crossing import Crossing
-from ..scorers.replies import Fault
+from ..scorers.reply_score import Fault
 from ..scorers.rules import DEPTH_BANDS, Effective
 from ..scorers.verdict import Verdict
 from ..util.lengths import format_length

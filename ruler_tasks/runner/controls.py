@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from ..formats.runs import Prediction
 from ..generators.row import Row
-from ..scorers.replies import score_reply
+from ..scorers.reply_score import score_reply
 
 _RIGHT = 0.9
 _AT_A_TIME = 3

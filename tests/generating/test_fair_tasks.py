@@ -10,7 +10,7 @@ from ruler_tasks import Settings
 from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.registry import all_tasks
 from ruler_tasks.generators.rows import make_row, make_rows
-from ruler_tasks.generators.solvers import ledger
+from ruler_tasks.generators.solvers import frontier
 from ruler_tasks.generators.solvers.knowledge import LINKS
 from ruler_tasks.generators.solving import solve_row
 
@@ -27,7 +27,7 @@ def test_a_list_of_the_ledgers_matches_fits_the_reply(length):
             line
             for branch in branches
             for line in re.findall(rf".*, {branch}: .*", row.context)
-            if ledger.solve(line, f"Purchases of {goods} by the {branch} branch?") == ["1"]
+            if frontier.solve_ledger(line, f"Purchases of {goods} by the {branch} branch?") == ["1"]
         ]
         listed = "".join(f"{number}. {line}\n" for number, line in enumerate(matches, 1))
         assert matches and recount(listed) + 100 < row.details["reply_tokens"]

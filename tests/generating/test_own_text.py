@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruler_tasks
-from ruler_tasks.generators.haystacks.boundaries import pieces, sentences
+from ruler_tasks.generators.sentences import pieces, sentences
 
 WORDS = [
     "river",

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from ruler_tasks import InputError
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.memory import ties
+from ruler_tasks.memory import local_models
 from ruler_tasks.memory.chunking import sentence_spans
-from ruler_tasks.memory.embeddings import load_embedder
+from ruler_tasks.memory.local_models import load_embedder
 from ruler_tasks.memory.reading import within_budget
-from ruler_tasks.memory.strategies import CHUNKINGS, PLACEMENTS, parse_recipe
+from ruler_tasks.memory.systems import CHUNKINGS, PLACEMENTS, parse_recipe
 from ruler_tasks.util.bm25 import KeywordIndex, terms
 
 count = load_tokenizer("cl100k_base").count
@@ -164,15 +164,17 @@ def test_real_embeddings_go_by_meaning():
 
 def test_a_language_model_breaks_ties_and_leaves_the_rest_in_order(monkeypatch):
     pytest.importorskip("transformers")
-    monkeypatch.setattr(ties, "MODEL", "google/flan-t5-small")  # the real one is a download of 3 GB
+    monkeypatch.setattr(
+        local_models, "TIE_BREAKER", "google/flan-t5-small"
+    )  # the real one is a download of 3 GB
     try:
-        ties.load_tie_breaker()
+        local_models.load_tie_breaker()
     except InputError as error:
         pytest.skip(str(error))
     # A first stage with no opinion, so that only the second can put the right text on top.
-    monkeypatch.setattr(ties, "relevance", lambda _, texts: np.zeros(len(texts), np.float32))
+    monkeypatch.setattr(local_models, "relevance", lambda _, texts: np.zeros(len(texts), np.float32))
     texts = ["Ann bought a hammer.", "Bob bought a pear.", "Ann bought an apple.", "It rained."]
-    scores = ties.relevance_with_ties_broken("Which sentence says what fruit Ann bought?", texts)
+    scores = local_models.relevance_with_ties_broken("Which sentence says what fruit Ann bought?", texts)
     assert np.argsort(-scores, kind="stable").tolist() == [2, 0, 1, 3]
     assert retrieve("tie-break", " ".join(texts), "What did Bob buy?", 100)[0].text == texts[1]
 

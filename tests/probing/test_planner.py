@@ -4,8 +4,7 @@ from statistics import fmean
 import pytest
 
 from ruler_tasks.probing.simulation import simulate
-from ruler_tasks.scorers.betting import Profile, SequentialTest
-from ruler_tasks.scorers.sequential import Design, Ladder, Tally
+from ruler_tasks.scorers.sequential import Design, Ladder, Profile, SequentialTest, Tally
 
 K = 1024
 MILLION = [4 * K << n for n in range(9)]

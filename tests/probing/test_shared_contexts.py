@@ -19,7 +19,7 @@ from ruler_tasks.probing.planner import Goal
 from ruler_tasks.probing.questions import CacheHits, next_indices, round_costs
 from ruler_tasks.probing.simulation import MadeUpProbe
 from ruler_tasks.reporting import page
-from ruler_tasks.scorers.correlation import PRIOR, clusters_of, correlation
+from ruler_tasks.scorers.intervals import PRIOR, clusters_of, correlation
 from ruler_tasks.scorers.sequential import Design
 
 K = 1024

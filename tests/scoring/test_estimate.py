@@ -11,7 +11,8 @@ from made_up_runs import ANSWER, DISTRACTOR, K, curve, prediction, replies, writ
 from ruler_tasks import compare, report, score
 from ruler_tasks.scorers.crossing import Bar, crossing
 from ruler_tasks.scorers.curve import Curves
-from ruler_tasks.scorers.evidence import Observation, Stratum, find_dip, observe
+from ruler_tasks.scorers.evidence import Observation, find_dip, observe
+from ruler_tasks.scorers.intervals import Sample, sample_of
 
 LENGTHS = [4 * K << n for n in range(6)]
 FALLING = [98, 96, 93, 88, 78, 60]  # crosses 85.6% at 37.8K
@@ -147,14 +148,16 @@ def test_the_range_covers_the_truth_and_dips_are_seldom_imagined():
     random, covered = Random(0), 0
     for _ in range(100):
         scores = [[float(100 * random.random() < mean) for _ in range(80)] for mean in FALLING]
-        seen = observe({n: [Stratum.of(own)] for n, own in zip(LENGTHS, scores, strict=True)})
+        seen = observe({n: [sample_of(own)] for n, own in zip(LENGTHS, scores, strict=True)})
         found = crossing(seen, Bar(0.856))
         covered += not find_dip(seen) and (found.low or 0) <= TRUTH <= found.high
     assert covered >= 93
 
 
 def test_a_million_rows_still_give_a_range_around_the_truth():
-    seen = observe({n: [Stratum(10**6, 1e4 * m, 1e4 * m)] for n, m in zip(LENGTHS, FALLING, strict=True)})
+    seen = observe(
+        {n: [Sample(1e4 * m, 10**6, squares=1e4 * m)] for n, m in zip(LENGTHS, FALLING, strict=True)}
+    )
     found = crossing(seen, Bar(0.856))
     assert 32 * K <= found.low < TRUTH < found.high <= 64 * K
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruler_tasks.scorers import layout, mentions
-from ruler_tasks.scorers.reading import final_answer, plain_answer
+from ruler_tasks.scorers import mentions, statement
+from ruler_tasks.scorers.final_answer import final_answer, plain_answer
 from ruler_tasks.scorers.registry import get_scorer
-from ruler_tasks.scorers.replies import score_reply
+from ruler_tasks.scorers.reply_score import score_reply
 from ruler_tasks.scorers.scorer import AnswerKey
 from ruler_tasks.scorers.thinking import MARKS, is_mark, opened_by, visible_text
 
@@ -76,7 +76,7 @@ def test_no_style_alters_a_score_and_no_wrong_value_passes(row, statement, markd
 
 
 RULES = [
-    rule for module in (layout, mentions) for rule in vars(module).values() if isinstance(rule, re.Pattern)
+    rule for module in (statement, mentions) for rule in vars(module).values() if isinstance(rule, re.Pattern)
 ]
 WORDS = sorted({word for rule in RULES for word in re.findall(r"(?<!\\)[a-z']{2,}", rule.pattern)})
 

@@ -9,7 +9,7 @@ from ruler_tasks.generators.rows import make_row
 from ruler_tasks.generators.settings import Settings
 from ruler_tasks.scorers.echo import echo_share
 from ruler_tasks.scorers.matching import SCORERS
-from ruler_tasks.scorers.replies import score_reply
+from ruler_tasks.scorers.reply_score import score_reply
 
 CODE = "7301946"
 WORDS = ["apple", "river", "stone"]

@@ -29,7 +29,7 @@ def test_another_package_adds_a_scorer_but_cannot_replace_ours(tmp_path):
     (tmp_path / "mine-1.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
     (tmp_path / "mine-1.dist-info/entry_points.txt").write_text("[ruler_tasks.tasks]\na = gone\nb = mine\n")
     program = """
-from ruler_tasks.scorers.replies import score_reply
+from ruler_tasks.scorers.reply_score import score_reply
 for scorer, word in (("backwards", "tac"), ("backwards", "cat"), ("all", "cat")):
     print(score_reply(f"Answer: {word}", ["cat"], scorer=scorer, meta='{"word": "cat"}').strict)
 """

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ruler_tasks.scorers.replies import score_reply
+from ruler_tasks.scorers.reply_score import score_reply
 
 A, B, C, D = "OPAL-CRANE-5708", "SILVER-PANDA-9547", "CHALK-VIPER-1606", "MICA-LYNX-8086"
 UUID = "3e2e3a56-d086-4f0b-91be-7d2f61805ad6"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from .boundaries import is_structured
+from ..sentences import is_structured
 
 _ENGLISH = frozenset(
     ["the", "of", "and", "is", "was", "for", "that", "with", "it", "this", "to", "on", "are"]

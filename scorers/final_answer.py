@@ -1,17 +1,17 @@
 """Step three of reading a reply: find its final answer.
 
-layout.py finds the statement, and mentions.py takes out what that does not offer. Neither guesses: whatever
-they cannot place stays in, so that a reply with several candidates fails and is counted as unclear.
+statement.py finds where the reply states it, and mentions.py takes out the values that are only mentioned.
+Neither guesses: whatever they cannot place stays in, so a reply with several candidates fails as unclear.
 """
 
 import re
 from typing import NamedTuple
 
 from .absence import says_not_there
-from .layout import after_marker, statement
 from .mentions import EITHER, GIVEN, VALUE, Masked, V, listed_given, offered, one_list
 from .meta import read_meta
 from .scorer import AnswerKey, Scorer
+from .statement import after_marker, statement
 from .values import ANY_CODE, ANY_NUMBER, NUMBER
 
 _EITHER_OR = re.compile(rf"{V},? \(?or (?!so\b)\w|\w,? \(?or {V}|not found\W{{1,3}}or\b", re.I)

@@ -1,4 +1,4 @@
-"""Where a reply states its answer: after which marker, and up to where. It works on masked text."""
+"""Find where a reply states its answer: after which marker, and up to where. The text is `Masked`."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Cut a user's text into the pieces between which a needle may go."""
+"""Cut text into sentences, lines and records."""
 
 import re
 from bisect import bisect_left, bisect_right

@@ -1,14 +1,16 @@
 """Score one reply: remove its thinking, fold its typography, find its final answer, and compare."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from string import punctuation
 from typing import Literal, NamedTuple
 
 from .absence import refuses, says_not_there
 from .echo import is_echo
+from .final_answer import final_answer, plain_answer
 from .meta import read_meta
-from .overlap import exact_match_and_f1, recall
-from .reading import final_answer, plain_answer
 from .registry import get_scorer
 from .scorer import AnswerKey, Match
 from .thinking import visible_text
@@ -29,6 +31,13 @@ Fault = Literal[
     "empty",
     "other",
 ]
+
+
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+# Chinese and Japanese count by the character, as in MLQA.
+_TOKEN = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
+_SYMBOL = re.compile(r"[^\w\s]|_")
 
 
 class ReplyScore(NamedTuple):
@@ -148,3 +157,31 @@ def _near_miss(answer: str, key: AnswerKey) -> Fault:
 def _names(answer: str, value: str) -> bool:
     """A copied text may follow its code with no space between them."""
     return value in answer if " " in value else has_word(answer, value)
+
+
+def recall(reply: str, outputs: Sequence[str], *, any_one: bool = False) -> float:
+    """The share of the outputs found anywhere in the reply, ignoring case; or 1 if `any_one` is."""
+    text = (reply if reply.isprintable() else _CONTROL.sub("\n", reply.strip())).strip().lower()
+    found = [output.lower() in text for output in outputs]
+    return float(any(found)) if any_one else sum(found) / len(found)
+
+
+def exact_match_and_f1(answer: str, outputs: Sequence[str]) -> tuple[float, float]:
+    """Each against the output that suits the answer best."""
+    said = _tokens(answer)
+    counts = Counter(said)
+    exact, best = 0.0, 0.0
+    for wanted in map(_tokens, outputs):
+        if wanted == said:
+            exact = best = 1.0
+        elif not counts.keys().isdisjoint(wanted):
+            best = max(best, 2 * (counts & Counter(wanted)).total() / (len(said) + len(wanted)))
+    return exact, best
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(_ARTICLES.sub(" ", _SYMBOL.sub(_unless_punctuation, text.lower())))
+
+
+def _unless_punctuation(match: re.Match[str]) -> str:
+    return "" if match[0] in punctuation or unicodedata.category(match[0]).startswith("P") else match[0]

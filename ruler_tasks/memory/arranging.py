@@ -1,4 +1,7 @@
-"""Ways to shrink `RATIO` budgets of passages into one. Passages come and go best first."""
+"""The last two stages of a built-in system: compress the selected passages, and place them in an order.
+
+Every stage takes its passages best first. A compression shrinks `RATIO` budgets of them into one.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -25,6 +28,9 @@ _REVISE = (
     "Someone who will see only the notes must answer this question: {question}\n\n"
     f"Write the notes out again, adding what in the text bears on it. {_KEEP}"
 )
+
+
+_SUMMARY_SHARE = 8  # the summary gets one part in this many of the budget
 
 
 def extractive(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
@@ -76,3 +82,28 @@ def _parts(passages: list[Passage]) -> list[str]:
         parts[done * RATIO // total].append(passage.text)
         done += len(passage.text)
     return [SEPARATOR.join(part) for part in parts if part]
+
+
+def best_first(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
+    return passages
+
+
+def edges(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
+    """The best at both ends and the worst in the middle, where models tend to miss things."""
+    return passages[::2] + passages[1::2][::-1]
+
+
+def original(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
+    """As in the context. A model's notes have no place there, and stay as they are."""
+    return sorted(passages, key=lambda passage: passage.start or 0)
+
+
+def summary_first(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
+    """The few sentences that best match the question, and then the detail in its original order."""
+    summary = extractive(passages, question, budget // _SUMMARY_SHARE, tools)
+    left = budget - sum(tools.count(sentence.text + SEPARATOR) for sentence in summary)
+    detail = [
+        replace(passage, rank=len(summary) + place)
+        for place, passage in enumerate(fitting(passages, left, tools.count))
+    ]
+    return summary + original(detail, question, budget, tools)
