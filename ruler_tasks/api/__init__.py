@@ -1,1 +1,1 @@
-"""The public calls that join several stages."""
+"""Join the stages into the public calls."""

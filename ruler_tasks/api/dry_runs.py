@@ -1,4 +1,4 @@
-"""The dry run of `evaluate` or `probe` for several models: one table, one total and one piece of advice."""
+"""Join the dry runs of several models into one table, one total and one piece of advice."""
 
 import math
 from dataclasses import asdict, dataclass
@@ -56,20 +56,26 @@ def _sum(costs: list[float | None]) -> float | None:
 
 
 def dry_runs(plans: Plans) -> DryRuns:
-    found: dict[str, CostEstimate | Forecast] = {}
+    by_label: dict[str, CostEstimate | Forecast] = {}
     cap = plans.cap if plans.cap < math.inf else None
     for label, plan in plans.by_label.items():
         with plans.speaking_of(label):
-            found[label] = plan.bill(cap and cap / len(plans.by_label))
-    if forecasts := [each for each in found.values() if isinstance(each, Forecast)]:
-        enough, most = _sum([each.enough for each in forecasts]), _sum([each.most for each in forecasts])
+            by_label[label] = plan.bill(cap and cap / len(plans.by_label))
+    if forecasts := [each for each in by_label.values() if isinstance(each, Forecast)]:
+        enough, max_cost = _sum([each.enough for each in forecasts]), _sum([each.most for each in forecasts])
         advice = UNKNOWN_PRICE if enough is None else budget_advice(enough, cap, plans.require)
         order = ["The cheapest go first, and a dearer one gets nothing once a cheaper one passes."]
-        return DryRuns(found, [plans.basis, *(order if plans.require else [])], total_line(most, cap), advice)
-    bills = [each.total for each in found.values() if isinstance(each, CostEstimate)]
-    own = {label: each.notes for label, each in found.items()}
-    notes = [note for note in next(iter(own.values())) if all(note in each for each in own.values())]
-    notes += [f"{printable(label)}: {note}" for label in own for note in own[label] if note not in notes]
+        return DryRuns(
+            by_label, [plans.basis, *(order if plans.require else [])], total_line(max_cost, cap), advice
+        )
+    bills = [each.total for each in by_label.values() if isinstance(each, CostEstimate)]
+    notes_of = {label: each.notes for label, each in by_label.items()}
+    notes = [
+        note for note in next(iter(notes_of.values())) if all(note in each for each in notes_of.values())
+    ]
+    notes += [
+        f"{printable(label)}: {note}" for label in notes_of for note in notes_of[label] if note not in notes
+    ]
     return DryRuns(
-        found, [plans.basis, *notes], total_of(bills), cap_advice(_sum([bill.cost for bill in bills]), cap)
+        by_label, [plans.basis, *notes], total_of(bills), cap_advice(_sum([bill.cost for bill in bills]), cap)
     )

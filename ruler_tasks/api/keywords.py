@@ -1,4 +1,4 @@
-"""The keywords of `evaluate` and `probe`, as types for an editor. A test holds them to the option table."""
+"""Give an editor types for the keywords of `evaluate` and `probe`. A test holds them to the option table."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from ..util.files import StrPath
 from ..util.lengths import Lengths
 
 Tokens = int | str | None
-"""A count, or text such as `"128k"`."""
+"""It is a count, or text such as `"128k"`."""
 
 
 class _Keywords(ScoreOptions, total=False):

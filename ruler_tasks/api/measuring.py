@@ -1,4 +1,4 @@
-"""`evaluate` and `probe`, and their dry runs. All take one path: plans, the orchestrator, the report."""
+"""Define `evaluate`, `probe` and their dry runs. All take one path: plans, the orchestrator, the report."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack, overload
 
 from ..formats.run_folder import REPORT
-from ..formats.runs import Run, open_run
+from ..formats.runs import Run
 from ..models.choosing import ModelLike
 from ..options.keywords import checked, only
 from ..options.table import RunOptions
@@ -16,7 +16,6 @@ from ..reporting.change import write_change_report
 from ..reporting.gate import Gate
 from ..reporting.leaderboard import Leaderboard, compare
 from ..results.score import Score
-from ..results.scoring import score
 from ..runner.estimates import CostEstimate
 from ..scorers.sequential import ERROR_RATE
 from ..util.errors import InputError, WorkError
@@ -27,7 +26,7 @@ from .entries import Models, is_list, make_plans
 from .keywords import EvalKeywords, ProbeKeywords
 from .orchestrator import carry_out
 from .plan import FullRun, Plan, Probe
-from .replay import PART, Replay, part_of
+from .replay import GATE_LIMITS, Replay
 from .reporting import report
 
 log = logging.getLogger(__name__)
@@ -35,13 +34,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
-    """What `evaluate` returns for one model. It prints as the verdict."""
+    """`evaluate` returns this for one model. It prints as the verdict."""
 
     run: Run
     score: Score
     report: Path
     gate: Gate | None = None
-    """With `like`: the comparison with that run."""
+    """With `like`, it is the comparison with that run."""
 
     def __str__(self) -> str:
         return f"{self.score}\n\n{self.gate}" if self.gate else str(self.score)
@@ -52,12 +51,12 @@ class Evaluation:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """What `evaluate` and `probe` return for a list of models. It prints as the leaderboard."""
+    """`evaluate` and `probe` return this for a list of models. It prints as the leaderboard."""
 
     scores: dict[str, Score]
-    """By label, in the order given."""
+    """They are keyed by label, in the order given."""
     errors: dict[str, str]
-    """Why a model's run stopped, for those whose endpoint failed."""
+    """Each says why a model's run stopped, for those whose endpoint failed."""
     leaderboard: Leaderboard
     report: Path
 
@@ -78,42 +77,21 @@ def measure(
     options: RunOptions | None,
     keywords: Mapping[str, Any],
 ) -> Comparison:
+    """Plan each model's run, carry the plans out, and write the report."""
     folder = local_path(out)
-    kind, keywords, against = _with_baseline(kind, model, keywords)
-    plans = make_plans(kind, model, folder, options, keywords)
+    plans = make_plans(_kind_of_plan(kind, model, keywords), model, folder, options, keywords)
     if plans.several:
         log.info("%s", plans.basis)
-    if against.get("max_kl") is not None and not any(p.logprobs for p in against["baseline"].predictions):
-        raise InputError(
-            f"--max-kl needs log-probabilities: make {against['baseline'].path} again with --logprobs"
-        )
     scores = carry_out(plans)
     errors = {label: str(plan.error) for label, plan in plans.by_label.items() if plan.error}
-    if against:
-        against["baseline"] = score(against["baseline"], **only(keywords, "verdict"))
+    label, plan = next(iter(plans.by_label.items()))
+    against = plan.baseline_keywords() if isinstance(plan, Replay) else {}
     board, page = compare(scores.values(), at=plans.require, **against), folder / REPORT
     if board.gate:
-        write_change_report(board.gate, next(iter(scores.values())), page)
+        write_change_report(board.gate, scores[label], page)
     else:
         report(scores.values(), page, at=plans.require)
     return Comparison(scores, errors, board, page)
-
-
-def _with_baseline(
-    kind: type[Plan], model: ModelLike | Models, keywords: Mapping[str, Any]
-) -> tuple[type[Plan], Mapping[str, Any], dict[str, Any]]:
-    """With `like`, return the plan that asks that run's rows, its keywords, and those for `compare`."""
-    limits = checked(only(keywords, "detect", "max_kl"), "baseline")
-    others = {name: value for name, value in keywords.items() if name not in ("like", "detect", "max_kl")}
-    if keywords.get("like") is None:
-        if limits:
-            raise InputError("--detect and --max-kl need the earlier run: add --like RUN")
-        return kind, others, {}
-    if kind is not FullRun or is_list(model):
-        raise InputError("--like is for `eval` of one model")
-    old = part_of(open_run(keywords["like"]), keywords)
-    others = {name: value for name, value in others.items() if name not in PART}
-    return Replay, others | {"like": old}, limits | {"baseline": old}
 
 
 def dry_run(
@@ -123,15 +101,27 @@ def dry_run(
     options: RunOptions | None,
     keywords: Mapping[str, Any],
 ) -> CostEstimate | Forecast | DryRuns:
-    kind, keywords, _ = _with_baseline(kind, model, keywords)
-    found = dry_runs(make_plans(kind, model, None if out is None else local_path(out), options, keywords))
-    return found if is_list(model) else next(iter(found.models.values()))
+    """Plan each model's run, and return the bills without sending anything."""
+    folder = None if out is None else local_path(out)
+    bills = dry_runs(make_plans(_kind_of_plan(kind, model, keywords), model, folder, options, keywords))
+    return bills if is_list(model) else next(iter(bills.models.values()))
+
+
+def _kind_of_plan(kind: type[Plan], model: ModelLike | Models, keywords: Mapping[str, Any]) -> type[Plan]:
+    """Return `Replay` if `like` names an earlier run, and otherwise the command's own kind."""
+    if keywords.get("like") is None:
+        if checked(only(keywords, *GATE_LIMITS), *GATE_LIMITS):
+            raise InputError("--detect and --max-kl need the earlier run: add --like RUN")
+        return kind
+    if kind is not FullRun or is_list(model):
+        raise InputError("--like is for `eval` of one model")
+    return Replay
 
 
 def _only_score(result: Comparison) -> Score:
     """Return a lone model's score, or raise its error. Its report is written either way."""
-    for error in result.errors.values():
-        raise WorkError(error)
+    if result.errors:
+        raise WorkError(*result.errors.values())
     return next(iter(result.scores.values()))
 
 
@@ -164,8 +154,8 @@ def evaluate(
     result = measure(FullRun, model, out, options, more | {"workers": workers})
     if is_list(model):
         return result
-    found = _only_score(result)
-    return Evaluation(found.run, found, result.report, result.leaderboard.gate)
+    score = _only_score(result)
+    return Evaluation(score.run, score, result.report, result.leaderboard.gate)
 
 
 @overload
@@ -188,7 +178,7 @@ def estimate_evaluation(
     options: RunOptions | None = None,
     **more: Any,
 ) -> CostEstimate | Forecast | DryRuns:
-    """What `evaluate` with the same arguments would send and cost. Nothing is sent or written."""
+    """Return what `evaluate` with the same arguments would send and cost. Nothing is sent or written."""
     more |= {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
     return dry_run(FullRun, model, out, options, more)
 
@@ -246,7 +236,7 @@ def estimate_probe(
     options: RunOptions | None = None,
     **more: Any,
 ) -> CostEstimate | Forecast | DryRuns:
-    """What a new `probe` with the same arguments would cost, and the range that it can buy."""
+    """Return what a new `probe` with the same arguments would cost, and the range that it can buy."""
     more |= {"tasks": tasks, "suite": suite, "lengths": lengths, "samples": samples, "calibrate": calibrate}
     more |= {"refine": refine, "error_rate": error_rate, "precision": precision, "require": require}
     return dry_run(Probe, model, None, options, more)

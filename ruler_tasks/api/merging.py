@@ -10,7 +10,7 @@ from ..util.files import StrPath, as_path
 
 
 def merge(shards: Sequence[StrPath], out: StrPath) -> Dataset | Run:
-    """A missing, repeated or foreign shard is refused."""
+    """Join the shards in `out`. A missing, repeated or foreign shard is refused."""
     if isinstance(shards, str) or not shards:
         raise InputError("give a list with the folder of every shard")
     if not (as_path(shards[0]) / HEADER).is_file():

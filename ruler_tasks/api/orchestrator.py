@@ -13,7 +13,7 @@ from functools import partial
 from threading import Lock
 
 from ..models.local import LocalModel
-from ..probing.sharing import Bid, grants
+from ..probing.funding import Bid, grants
 from ..results.score import Score
 from ..runner.session import begin_afresh
 from ..util.logs import ProgressBar, progress_bar
@@ -62,7 +62,7 @@ def _take_steps(plans: Plans, bar: ProgressBar) -> None:
                 for label, dollars in grants(bids, busy, _free(plans, busy), fair_share).items():
                     plan = plans.by_label[label]
                     if plan.allowance.dollars is not None:
-                        plan.allowance.dollars = plan.spent + min(dollars, plan.own_left)
+                        plan.allowance.dollars = plan.spent + min(dollars, plan.left_of_cap)
                     busy[label] = start(partial(_take, plans, label, bids[label], bar))
                 if not busy:
                     return
@@ -80,12 +80,12 @@ def _idle_bids(plans: Plans, busy: dict[str, Future[None]], bids: dict[str, Bid]
     left = plans.cap
     if left < math.inf:
         left -= sum(expected.get(label, plan.spent) for label, plan in plans.by_label.items())
-    found, to_beat = {}, min(plan.price_to_beat for plan in plans.by_label.values())
+    offers, to_beat = {}, min(plan.price_to_beat for plan in plans.by_label.values())
     for label, plan in plans.by_label.items():
         with plans.speaking_of(label):
-            if label not in busy and (bid := plan.next_step(min(left, plan.own_left), to_beat)):
-                found[label] = bid
-    return found
+            if label not in busy and (bid := plan.next_step(min(left, plan.left_of_cap), to_beat)):
+                offers[label] = bid
+    return offers
 
 
 def _free(plans: Plans, busy: dict[str, Future[None]]) -> float:

@@ -1,4 +1,4 @@
-"""One model's part in `evaluate` or `probe`: a full run and a probe are plans with the same methods."""
+"""Plan one model's part in `evaluate` or `probe`. A full run and a probe have the same methods."""
 
 import logging
 import math
@@ -25,6 +25,7 @@ from ..models.prices import Usage
 from ..options.keywords import checked, only, run_options
 from ..options.table import RUN_GROUPS, RunOptions
 from ..probing.forecast import Forecast, forecast
+from ..probing.funding import Bid
 from ..probing.questions import (
     SURELY_CACHEABLE,
     TRIAL_QUESTIONS,
@@ -35,20 +36,18 @@ from ..probing.questions import (
 )
 from ..probing.sampler import Sampler
 from ..probing.setup import ProbeSetup, check_bars, set_up
-from ..probing.sharing import Bid
 from ..results.criteria import ScoreOptions, criteria_from
 from ..results.score import Score
 from ..results.scoring import score
-from ..runner.bare_questions import ask_bare
 from ..runner.budget import Allowance
-from ..runner.calibration import shortest_row
 from ..runner.estimates import CostEstimate, finished_rows, price_loads, shared_loads
 from ..runner.resuming import check_resume
-from ..runner.row_plan import draft_rows
-from ..runner.running import send_dataset
+from ..runner.running import ask_bare, send_dataset
 from ..runner.session import Session, open_session, spent_in
-from ..runner.sizing import RowPlan, fit_each_row, send_unscored, size_rows
 from ..runner.summary import log_summary
+from ..sizing.calibration import shortest_row
+from ..sizing.row_plan import RowPlan, draft_rows
+from ..sizing.sizer import fit_each_row, send_unscored, size_rows
 from ..util.errors import OverBudgetError, WorkError
 from ..util.logs import ProgressBar
 from .small_test import small_test
@@ -63,9 +62,9 @@ _GENERATING = Lock()  # one dataset at a time already uses every core
 
 
 class Plan(ABC):
-    """Making a plan refuses all that can be refused, and sends and writes nothing."""
+    """A plan takes one model to its score. Making one checks everything, and sends and writes nothing."""
 
-    own_options: ClassVar[str]
+    option_group: ClassVar[str]
     tasks: list[str]
     rows: RowPlan
 
@@ -75,7 +74,7 @@ class Plan(ABC):
         keywords, usual = dict(keywords), vars(Settings())
         chosen = vars(keywords.pop("settings", None) or Settings())
         keywords = {name: value for name, value in chosen.items() if value != usual[name]} | keywords
-        groups = ("selection", "rows", "verdict", "calibrate", "require", *RUN_GROUPS, self.own_options)
+        groups = ("selection", "rows", "verdict", "calibrate", "require", *RUN_GROUPS, self.option_group)
         self.given = checked(keywords, *groups)
         self.criteria = criteria_from(cast(ScoreOptions, only(self.given, "verdict")))
         self.model = load_model(model, run_options(options, only(keywords, *RUN_GROUPS)))
@@ -88,7 +87,7 @@ class Plan(ABC):
         self.session: Session | None = None
         self.error: WorkError | None = None
         self.spent = spent_in(self.stored, self.model)
-        """Dollars as the cap counts them, up to the end of the last step."""
+        """It has the dollars as the cap counts them, up to the end of the last step."""
         self.stack = ExitStack()
         """It holds the run open, from its first step until the caller closes it."""
         self._tries, self._unspent = 0, 0.0
@@ -99,7 +98,7 @@ class Plan(ABC):
         return self.stored.folder
 
     @property
-    def own_left(self) -> float:
+    def left_of_cap(self) -> float:
         """Return the dollars that the model's own cap leaves."""
         cap = self.model.options.max_cost
         return math.inf if cap is None else cap - self.spent
@@ -147,7 +146,7 @@ class Plan(ABC):
             session.stop(self.error)
         if not session.header.cells:
             session.plan(PlannedCell(task=task, length=self.rows.lengths[0], rows=1) for task in self.tasks)
-        by_own_cap = session.stopped == "budget" and self.own_left < left - 1e-9
+        by_own_cap = session.stopped == "budget" and self.left_of_cap < left - 1e-9
         session.update(own_cap=self.model.options.max_cost if by_own_cap else None)
         log_summary(session)
         return self._score(session)
@@ -157,7 +156,10 @@ class Plan(ABC):
         return replace(scored, required=self.given.get("require"))
 
     def _draft_rows(self, given: Mapping[str, Any], usual: int | str) -> RowPlan:
-        """`auto` becomes 1 where no cache can pay, and a begun run keeps what it became."""
+        """Draft the rows.
+
+        `auto` questions become 1 where no cache can pay, and a begun run keeps its choice.
+        """
         begun = self.stored.header and self.stored.header.dataset.get("questions_per_context", 1)
         wanted = given.get("questions_per_context", begun or usual)
         if auto_limit(wanted) and begun and (begun == 1 or auto_limit(begun)):
@@ -202,9 +204,9 @@ class Plan(ABC):
 
 
 class FullRun(Plan):
-    """The same number of rows at every length, written first and then sent."""
+    """A full run writes the same number of rows at every length, and then sends them."""
 
-    own_options = "workers"
+    option_group = "workers"
 
     def bill(self, share: float | None = None) -> CostEstimate:
         rows = self.rows if self.session else self._sized()
@@ -240,10 +242,10 @@ class FullRun(Plan):
         if auto_limit(settings.questions_per_context) and self.stored.header:
             samples = self.stored.header.dataset.get("samples", samples)
         elif auto_limit(settings.questions_per_context):
-            most = min(self._best_questions(self.rows, hits), max((self._samples or 64) // 2, 2))
-            settings = replace(settings, questions_per_context=f"{AUTO}:{most}" if most > 1 else 1)
+            limit = min(self._best_questions(self.rows, hits), max((self._samples or 64) // 2, 2))
+            settings = replace(settings, questions_per_context=f"{AUTO}:{limit}" if limit > 1 else 1)
             self.rows = replace(self.rows, settings=settings)
-            samples = max(samples, min(_SHARED_CONTEXTS * most, 64)) if most > 1 else samples
+            samples = max(samples, min(_SHARED_CONTEXTS * limit, 64)) if limit > 1 else samples
         self.given["samples"] = self._samples or samples
 
     def _try_cache(self, allowance: Allowance) -> CacheHits:
@@ -291,9 +293,9 @@ class FullRun(Plan):
 
 
 class Probe(Plan):
-    """Rows that are made and sent a few at a time, only where they still tell something."""
+    """A probe makes and sends rows a few at a time, only where they still tell something."""
 
-    own_options = "probe"
+    option_group = "probe"
     _sampler: Sampler | None = None
     _passes_at = math.inf
     _beaten = False
@@ -301,7 +303,8 @@ class Probe(Plan):
     def bill(self, share: float | None = None) -> Forecast:
         setup = self._setup(self._sized())
         return forecast(
-            self.model, replace(setup, budget=min(share, self.own_left)) if share and setup.budget else setup
+            self.model,
+            replace(setup, budget=min(share, self.left_of_cap)) if share and setup.budget else setup,
         )
 
     @property
@@ -328,7 +331,7 @@ class Probe(Plan):
     def finish(self, left: float) -> Score:
         if self._sampler and not self.error:
             self._sampler.finish()
-            self._confirm_falls(min(left, self.own_left))
+            self._confirm_falls(min(left, self.left_of_cap))
             if self._beaten and not self.error:
                 self._open().update(stopped="beaten")
         return super().finish(left)

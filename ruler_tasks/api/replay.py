@@ -1,4 +1,4 @@
-"""`eval --like RUN`: the very rows of a stored run, asked in the same way."""
+"""Ask the very rows of a stored run, in the same way, for `eval --like RUN`."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from ..data.generate import generate
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
 from ..formats.run_folder import DATA
-from ..formats.runs import PlannedCell, Prediction, Run
+from ..formats.runs import PlannedCell, Prediction, Run, open_run
 from ..generators.registry import select_tasks
 from ..generators.row import Row
 from ..generators.settings import Settings
@@ -24,44 +24,47 @@ from ..models.prices import Usage
 from ..models.secrets import has_digest
 from ..options.keywords import checked, only
 from ..options.table import OPTIONS, RunOptions
-from ..probing.sharing import Bid
+from ..probing.funding import Bid
+from ..results.scoring import score
 from ..runner.estimates import CostEstimate, Load, price_loads
 from ..runner.running import send_dataset
 from ..runner.session import Session
-from ..runner.sizing import RowPlan
 from ..scorers.meta import read_meta
+from ..sizing.row_plan import RowPlan
 from ..util.errors import InputError
 from ..util.files import parse_record
 from ..util.lengths import choose_lengths
 from ..util.logs import ProgressBar
 from .plan import Plan
 
-PART = ("tasks", "lengths", "samples")
+GATE_LIMITS = ("detect", "max_kl")
+_PART = ("tasks", "lengths", "samples")
 _PROMPT = ("system", "prefix", "question_position", "completion", "logprobs")
 _SAMPLING = ("temperature", "reasoning_effort")
 _LIMITS = ("max_tokens", "thinking_tokens")
 
 
 class Replay(Plan):
-    """Its keyword `like` is the stored run."""
+    """A replay asks the rows of the stored run that its keyword `like` names."""
 
-    own_options = "workers"
+    option_group = "workers"
 
     def __init__(
         self, model: ModelLike, folder: Path | None, options: RunOptions | None, keywords: Mapping[str, Any]
     ) -> None:
-        keywords = dict(keywords)
-        self._old: Run = keywords.pop("like")
-        _check(self._old, keywords)
-        usual = vars(RunOptions())
-        own = {
-            name
-            for name, value in (vars(options or RunOptions()) | keywords).items()
-            if value != usual.get(name)
-        }
-        super().__init__(model, folder, options, keywords | _inherited(self._old, model, own))
+        self._old = _part_of(open_run(keywords["like"]), keywords)
+        self._limits = checked(only(keywords, *GATE_LIMITS), *GATE_LIMITS)
+        keywords = {name: keywords[name] for name in keywords.keys() - {"like", *GATE_LIMITS, *_PART}}
+        _check(self._old, keywords, self._limits)
+        defaults, given = vars(RunOptions()), vars(options or RunOptions()) | keywords
+        chosen = {name for name, value in given.items() if value != defaults.get(name)}
+        super().__init__(model, folder, options, keywords | _inherited(self._old, model, chosen))
         if folder and folder.resolve() == self._old.path.resolve() and not self.model.options.fresh:
             raise InputError(f"{folder} is the run to compare with: give another --out, or add --fresh")
+
+    def baseline_keywords(self) -> dict[str, Any]:
+        """Return the keywords with which `compare` holds the new run against the stored one."""
+        return {"baseline": score(self._old, **only(self.given, "verdict")), **self._limits}
 
     def bill(self, share: float | None = None) -> CostEstimate:
         done = {name for name, p in (self.session or self.stored).predictions.items() if p.status != "error"}
@@ -125,9 +128,9 @@ class Replay(Plan):
         )
 
 
-def part_of(old: Run, keywords: Mapping[str, Any]) -> Run:
+def _part_of(old: Run, keywords: Mapping[str, Any]) -> Run:
     """Return the stored run with only the `tasks`, `lengths` and first `samples` that are asked for."""
-    given = checked(only(keywords, *PART), *PART)
+    given = checked(only(keywords, *_PART), *_PART)
     tasks = given.get("tasks") and select_tasks(given["tasks"], None)
     lengths = given.get("lengths", "auto") != "auto" and choose_lengths(given["lengths"], None)
     rows = given.get("samples", math.inf) * len(old.header.dataset.get("depths") or [0])
@@ -145,7 +148,7 @@ def part_of(old: Run, keywords: Mapping[str, Any]) -> Run:
     return Run(old.path, replace(old.header, cells=cells), predictions)
 
 
-def _check(old: Run, keywords: Mapping[str, Any]) -> None:
+def _check(old: Run, keywords: Mapping[str, Any], limits: Mapping[str, Any]) -> None:
     chosen = [OPTIONS[name].flag for name in only(keywords, "selection", "rows")]
     if chosen or keywords.get("settings"):
         raise InputError(f"--like takes its rows from {old.path}: drop {', '.join(chosen) or 'settings'}")
@@ -158,17 +161,19 @@ def _check(old: Run, keywords: Mapping[str, Any]) -> None:
         )
     if all(p.status == "error" for p in old.predictions):
         raise InputError(f"{old.path} has no reply to compare with: finish that run first")
+    if "max_kl" in limits and not any(p.logprobs for p in old.predictions):
+        raise InputError(f"--max-kl needs log-probabilities: make {old.path} again with --logprobs")
 
 
-def _inherited(old: Run, model: ModelLike, own: set[str]) -> dict[str, Any]:
+def _inherited(old: Run, model: ModelLike, chosen: set[str]) -> dict[str, Any]:
     """Return the stored run's way of asking, as far as the user has not chosen another."""
     settings, names = old.header.settings, [*_PROMPT, *_SAMPLING]
-    if own.isdisjoint(_LIMITS):
+    if chosen.isdisjoint(_LIMITS):
         names += _LIMITS
     # Another model may not take the same parameters, and a digest cannot be sent.
     if name_of(model) == old.header.model and not has_digest(settings.get("params")):
         names.append("params")
-    return {name: settings[name] for name in names if settings.get(name) and name not in own}
+    return {name: settings[name] for name in names if settings.get(name) and name not in chosen}
 
 
 def _has_files_of(data: Dataset, run: Run) -> bool:

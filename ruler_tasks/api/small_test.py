@@ -1,4 +1,4 @@
-"""The defaults of `evaluate` for a local model with no GPU: two cores read 100 to 500 tokens a second."""
+"""Choose small defaults for a local model with no GPU, as two cores read 100 to 500 tokens a second."""
 
 import logging
 from typing import Any
@@ -22,10 +22,10 @@ _ROWS_UP_TO = {512: 48, 1024: 8, 2048: 4, 4096: 4, 8192: 8}
 def small_test(
     model: Model, given: dict[str, Any], begun: RunHeader | None
 ) -> tuple[dict[str, Any], dict[int, int]]:
-    """`given` with defaults added, and the samples at each length if the longer lengths get fewer."""
-    own_rows = only(given, "selection", "rows").keys() - {"seed"}
+    """Return `given` with defaults added, and the samples at each length if the longer lengths get fewer."""
+    chosen_rows = only(given, "selection", "rows").keys() - {"seed"}
     # A run keeps the rows that it began with, and a model that thinks is too slow for so many.
-    plain = own_rows or (not begun.dataset.get("lookalikes") if begun else model.thinking_tokens)
+    plain = chosen_rows or (not begun.dataset.get("lookalikes") if begun else model.thinking_tokens)
     small, samples_at = (_plain(model), {}) if plain else _first_look(model)
     if given.keys() & {"tasks", "suite"}:
         del small["tasks"]
@@ -37,14 +37,16 @@ def small_test(
         "lengths": map(format_length, small["lengths"]),
         "samples": map(str, samples_at.values() or [small["samples"]]),
     }
-    if parts := [f"{name} {', '.join(own)}" for name, own in said.items() if own and name not in given]:
+    if parts := [
+        f"{name} {', '.join(values)}" for name, values in said.items() if values and name not in given
+    ]:
         log.info("no GPU, so the defaults are small: %s", "; ".join(parts))
     return small | given, samples_at
 
 
 def _first_look(model: Model) -> tuple[dict[str, Any], dict[int, int]]:
     lengths = sorted({512, *auto_lengths(min(model.window or 8192, 8192))})
-    rows = {n: next(count for most, count in _ROWS_UP_TO.items() if n <= most) for n in lengths}
+    rows = {n: next(count for longest, count in _ROWS_UP_TO.items() if n <= longest) for n in lengths}
     return {**_FIRST_LOOK, "lengths": lengths, "samples": max(rows.values())}, rows
 
 

@@ -1,4 +1,4 @@
-"""The command line.
+"""Parse the command line, run the command, and turn any error into one line and an exit code.
 
 Each command is a module with `USAGE` and `ABOUT` for its help, `configure(flags)` and
 `execute(args) -> exit code`.
@@ -36,14 +36,14 @@ class Parser(argparse.ArgumentParser):
 
 
 def build_parser(chosen: Sequence[str], words: Sequence[str] = ()) -> Parser:
-    """Only the chosen commands get their flags, so that none pays for another's imports.
+    """Build the parser. Only the chosen commands get their flags, so none pays for another's imports.
 
     `words` is the command line, whose `--config` file sets their defaults.
     """
     parser = Parser(
         prog="ruler-tasks",
         description="Measure how much of a language model's claimed context window really works.",
-        epilog="To begin, see what a test would cost: ruler-tasks eval --model openai/gpt-4o-mini --dry-run. "
+        epilog="To begin, see what a test would cost: ruler-tasks eval --model openai/gpt-6-luna --dry-run. "
         "Each command has its own --help.",
         allow_abbrev=False,
     )

@@ -1,4 +1,4 @@
-"""The commands, and the flags that each declares."""
+"""List the commands, and load the flags that each declares."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

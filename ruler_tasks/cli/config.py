@@ -1,4 +1,4 @@
-"""`--config FILE`: flags kept in an experiment file. They become defaults, so the command line wins."""
+"""Read flags from a `--config` file. They become defaults, so the command line wins."""
 
 import argparse
 import json
@@ -42,15 +42,15 @@ def read_config(path: Path, command: str, words: Sequence[str]) -> dict[str, Any
     for name, section in sections.items():
         _check_keys(file, section, _flags(name), f"setting of {name},")
     flags = _flags(command)
-    own_only = {_spelling(key) for key in shared} <= flags.keys()  # then no other command is imported
-    known = flags.keys() if own_only else {flag for name in COMMANDS for flag in _flags(name)}
+    all_apply = {_spelling(key) for key in shared} <= flags.keys()  # then no other command is imported
+    known = flags.keys() if all_apply else {flag for name in COMMANDS for flag in _flags(name)}
     _check_keys(file, shared, known, "setting")
 
     on_the_line = {word.partition("=")[0] for word in words if word.startswith("--")}
     typed = {key for key, flag in flags.items() if flag.name in on_the_line}
-    own = sections.get(command, {})
+    command_section = sections.get(command, {})
     chosen: dict[str, Any] = {}
-    for layer in (own, shared):
+    for layer in (command_section, shared):
         keys = {_spelling(key): key for key, value in layer.items() if value is not None}
         taken = typed | chosen.keys()
         for name in [name for name in keys if name in flags and name not in chosen]:
@@ -91,11 +91,11 @@ def _models(value: Any, flags: Mapping[str, Flag]) -> list[Any]:
     names = {entry.key: entry.name for entry in OPTIONS.values()} | {"model": "model"}
 
     def keywords(entry: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
-        for key, own in entry.items():
+        for key, setting in entry.items():
             if (name := _spelling(key)) not in names.keys() & flags.keys():
                 raise unknown_name("setting of a model,", name[:60], names.keys() & flags.keys())
-            if own is not None:
-                yield names[name], _value(flags[name], own)
+            if setting is not None:
+                yield names[name], _value(flags[name], setting)
 
     entries = value if isinstance(value, list) else [value]
     return [dict(keywords(entry)) if isinstance(entry, dict) else _text(entry) for entry in entries]

@@ -10,7 +10,7 @@ import yaml
 from ..util.errors import InputError
 from ..util.files import read_text
 
-_MOST_BYTES = 200_000
+_MAX_BYTES = 200_000
 # tomllib needs memory for the square of the number of a key's parts.
 _DEEP_KEY = re.compile(r"""(?<![\w-])(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){32}""")
 
@@ -66,12 +66,12 @@ def _fault(problem: str, mark: Any) -> Exception:
 
 
 def read_experiment(path: Path) -> tuple[dict[str, Any], str]:
-    """The settings, and the file's text."""
+    """Return the settings and the file's text."""
     kind = {".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}.get(path.suffix.lower())
     if not kind:
         raise InputError(f"{path} is not an experiment file: its name must end in .yaml or .toml")
-    if path.is_file() and path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is over {_MOST_BYTES:,} bytes: keep long text in a file of its own")
+    if path.is_file() and path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is over {_MAX_BYTES:,} bytes: keep long text in a file of its own")
     text = read_text(path)
     if kind == "TOML" and _DEEP_KEY.search(text):
         raise InputError(f"{path} has a key of over 32 parts: no setting has more than four")

@@ -1,4 +1,4 @@
-"""`ruler-tasks eval`: generate, run, score and report in one go."""
+"""`ruler-tasks eval` generates, runs, scores and reports in one go."""
 
 import argparse
 import json
@@ -32,9 +32,9 @@ that it claims. This writes rows (prompts with known answers) at several
 lengths, sends them, prints a verdict and writes report.html.
 
 examples:
-  ruler-tasks eval --model openai/gpt-4o-mini --dry-run
-  ruler-tasks eval --model openai/gpt-4o-mini --max-cost 10 --out mini
-  ruler-tasks eval --model openai/gpt-4o-mini --like mini --out this-week"""
+  ruler-tasks eval --model openai/gpt-6-luna --dry-run
+  ruler-tasks eval --model openai/gpt-6-luna --lengths 8k,32k,128k --max-cost 10 --out luna
+  ruler-tasks eval --model openai/gpt-6-luna --like luna --out this-week"""
 
 
 def configure(flags: Flags) -> None:
@@ -60,13 +60,13 @@ def add_evaluation_flags(flags: Flags, **helps: str) -> None:
 
 def measure_and_print(kind: "type[Plan]", args: argparse.Namespace) -> int:
     from ..api.measuring import dry_run, measure
-    from ..runner.naming import usual_folder
+    from ..api.naming import default_folder
 
     check_verdict_flags(args)
     if args.models:
         model, out = [_under_typed_flags(entry, args) for entry in args.models], args.out or "runs/comparison"
     else:
-        model, out = args.model, args.out or usual_folder(args.label or args.model, args.api_base)
+        model, out = args.model, args.out or default_folder(args.label or args.model, args.api_base)
     if args.dry_run:
         bill = dry_run(kind, model, out, None, given(args))
         print(json.dumps(bill.to_json(), indent=2) if args.json else bill)
@@ -106,10 +106,10 @@ def _under_typed_flags(entry: Any, args: argparse.Namespace) -> Any:
     if not isinstance(entry, dict):
         return entry
     typed = {name for name in entry.keys() & OPTIONS.keys() if OPTIONS[name].flag in args.typed}
-    for name in sorted(typed & {"api_base", "reasoning_effort", "label"}):
+    if clashes := typed & {"api_base", "reasoning_effort", "label"}:
         raise InputError(
-            f"{OPTIONS[name].flag} is on the command line, and {entry['model']} has its own under `models:`. "
-            "It tells the models apart, so remove one of the two"
+            f"{OPTIONS[min(clashes)].flag} is on the command line, and {entry['model']} has its own under "
+            "`models:`. It tells the models apart, so remove one of the two"
         )
     # An entry's own cap is a further one, and its parameters give way one by one.
     kept = {name: value for name, value in entry.items() if name not in typed - {"max_cost"}}

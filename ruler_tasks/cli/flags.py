@@ -1,4 +1,4 @@
-"""A command's flags as records. argparse and the config file both read them."""
+"""Hold a command's flags as records, which argparse and the config file both read."""
 
 import argparse
 from collections.abc import Callable, Iterator, Mapping
@@ -32,12 +32,12 @@ _COMMON = {
 @dataclass(frozen=True, slots=True)
 class Flag:
     name: str
-    """As it is typed, or a bare word for a positional argument."""
+    """It is spelt as it is typed, or is a bare word for a positional argument."""
     topic: str | None
     one_of: str | None
     """Flags that have this in common exclude each other. If they are `required`, one of them is."""
     form: Mapping[str, Any]
-    """The keywords of argparse's `add_argument`."""
+    """These are the keywords of argparse's `add_argument`."""
 
     @property
     def key(self) -> str:
@@ -97,15 +97,15 @@ def add_details_flag(flags: Flags) -> None:
 
 
 class _OneMoreModel(argparse.Action):
-    """The first is `model`, and from the second on all are `models`."""
+    """Store the first `--model` as `model`, and from the second on store them all as `models`."""
 
     def __call__(self, parser: Any, args: Any, value: Any, option_string: str | None = None) -> None:
         args.typed_models = [*getattr(args, "typed_models", []), value]
-        args.model, args.models = value, args.typed_models if args.typed_models[1:] else None
+        args.model, args.models = value, args.typed_models if len(args.typed_models) > 1 else None
 
 
 def add_model_flags(flags: Flags, *, several: bool = False) -> None:
-    names = "a litellm name such as openai/gpt-4o-mini, or local/NAME for a Hugging Face model"
+    names = "a litellm name such as openai/gpt-6-luna, or local/NAME for a Hugging Face model"
     if several:
         add = partial(flags.add, one_of="models", required=True, metavar="M")
         add("--model", action=_OneMoreModel, help=f"{names}; repeat it to compare several")

@@ -1,4 +1,4 @@
-"""`ruler-tasks probe`: find the effective length with the fewest tokens."""
+"""`ruler-tasks probe` finds the effective length with the fewest tokens."""
 
 import argparse
 
@@ -12,7 +12,7 @@ known answers) as it goes, and sends them only at the lengths that are still
 in doubt.
 
 examples:
-  ruler-tasks probe --model openai/gpt-4o-mini --max-cost 5 --dry-run
+  ruler-tasks probe --model openai/gpt-6-luna --suite quick --max-cost 10 --dry-run
   ruler-tasks probe --model openai/gpt-6-luna --model openai/gpt-6.2-sol --require 100k --max-cost 50"""
 
 

@@ -1,4 +1,4 @@
-"""`ruler-tasks run`: send a dataset to a model."""
+"""`ruler-tasks run` sends a dataset to a model."""
 
 import argparse
 
@@ -11,7 +11,7 @@ Send a dataset's rows (prompts with known answers) to a model, and store the
 replies. The folder of replies is called a run, and `score` reads it.
 
 example:
-  ruler-tasks run data --model openai/gpt-4o-mini --max-cost 10 --out mini"""
+  ruler-tasks run data --model openai/gpt-6-luna --max-cost 10 --out luna"""
 
 
 def configure(flags: Flags) -> None:

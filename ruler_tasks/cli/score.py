@@ -1,4 +1,4 @@
-"""`ruler-tasks score`: effective against claimed length."""
+"""`ruler-tasks score` prints the effective length beside the claimed one."""
 
 import argparse
 from dataclasses import replace
@@ -13,7 +13,7 @@ Score stored replies, and print the effective length (how long a context the
 model can use) beside the claimed one. Nothing is sent.
 
 example:
-  ruler-tasks score mini --require 64k"""
+  ruler-tasks score luna --require 64k"""
 
 
 def configure(flags: Flags) -> None:

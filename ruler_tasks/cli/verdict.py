@@ -37,15 +37,17 @@ def hold_to_requirement(board: "Leaderboard", args: argparse.Namespace) -> None:
         grades = (f"{each.name}: {each.grade}" for each in decision.standings)
         errors = (f"{run.label}: {run.error}" for run in board.runs if run.error)
         how = " with 95% confidence" if args.sure else ""
-        found = "; ".join([*grades, *errors])
-        raise WorkError(f"the required {format_length(args.require)} is not met{how} ({found})")
+        reasons = "; ".join([*grades, *errors])
+        raise WorkError(f"the required {format_length(args.require)} is not met{how} ({reasons})")
 
 
 def hold_to_completion(scores: Mapping[str, "Score"], errors: Mapping[str, str]) -> None:
     """Raise if any run ended before it had its answer."""
     problems = {label: errors.get(label) or _shortfall(score) for label, score in scores.items()}
-    if found := [f"{label}: {text}" if len(scores) > 1 else text for label, text in problems.items() if text]:
-        raise WorkError("; ".join(found))
+    if reasons := [
+        f"{label}: {text}" if len(scores) > 1 else text for label, text in problems.items() if text
+    ]:
+        raise WorkError("; ".join(reasons))
 
 
 def _shortfall(score: "Score") -> str | None:

@@ -10,7 +10,7 @@ and count to them. It exits 1 if anything differs.
 
 examples:
   ruler-tasks verify data
-  ruler-tasks verify mini"""
+  ruler-tasks verify luna"""
 
 
 def configure(flags: Flags) -> None:

@@ -1,1 +1,1 @@
-"""One request to one model."""
+"""Send one request to one model."""

@@ -43,7 +43,7 @@ def warm_up() -> None:
 
 
 def split_name(name: str, api_base: str | None) -> tuple[str, str]:
-    """The provider and its own name for the model."""
+    """Return the provider and its own name for the model."""
     litellm = import_litellm()
     try:
         model, provider, _, _ = litellm.get_llm_provider(name, api_base=api_base)
@@ -51,7 +51,7 @@ def split_name(name: str, api_base: str | None) -> tuple[str, str]:
         if api_base:  # whatever else it is, it speaks OpenAI's protocol
             return "openai", name
         raise InputError(
-            f"{name!r} names no provider: write it like openai/gpt-4o or local/{name}, or give --api-base"
+            f"{name!r} names no provider: write it like openai/gpt-6-luna or local/{name}, or give --api-base"
         ) from None
     return provider, model
 

@@ -1,4 +1,4 @@
-"""Where a request reached the model otherwise than the user asked. The run says so, and records it."""
+"""Find where a request reached the model otherwise than the user asked. The run records each case."""
 
 from collections.abc import Iterator
 

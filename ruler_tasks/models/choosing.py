@@ -1,4 +1,4 @@
-"""From what a user names to a model: hosted, local, a reference reader or a Python function."""
+"""Load the model that a user names: hosted, local, a reference reader or a Python function."""
 
 import asyncio
 import inspect
@@ -14,11 +14,11 @@ from .prices import parse_price
 from .readers import PREFIX, get_reader
 
 ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
-"""A litellm name, `local/NAME`, or a function from prompt to reply."""
+"""It is a litellm name, `local/NAME`, or a function from prompt to reply."""
 
 
 class FunctionModel(Model):
-    """Any Python callable from prompt to reply."""
+    """Any Python callable from prompt to reply can serve as a model."""
 
     def __init__(self, function: Callable[[str], Any], options: RunOptions) -> None:
         super().__init__(name_of(function), options, ModelInfo())
@@ -40,7 +40,7 @@ class FunctionModel(Model):
 
 
 class ReferenceModel(Model):
-    """`baseline/NAME`: a reader that is no model, to show what a task's scores mean."""
+    """`baseline/NAME` is a reader that is no model. It shows what a task's scores mean."""
 
     reference = True
 
@@ -58,13 +58,13 @@ def name_of(model: ModelLike) -> str:
 
 
 def load_model(model: ModelLike, options: RunOptions) -> Model:
-    """Quick, and sends nothing: weights wait for `prepare`."""
+    """Return the model, without sending anything. A local model's weights wait for `prepare`."""
     if options.logprobs and (callable(model) or str(model).startswith(PREFIX)):
         raise InputError(f"{name_of(model)} gives no log-probabilities: drop --logprobs")
     if callable(model):
         return FunctionModel(model, options)
     if not isinstance(model, str) or not model.strip():
-        raise InputError("the model must be a litellm name such as openai/gpt-4o-mini, or local/NAME")
+        raise InputError("the model must be a litellm name such as openai/gpt-6-luna, or local/NAME")
     if model.startswith(PREFIX):
         return ReferenceModel(model, options)
     if model.startswith("local/"):
@@ -75,7 +75,7 @@ def load_model(model: ModelLike, options: RunOptions) -> Model:
 
 
 def _finish(coroutine: Any) -> Any:
-    """On a thread of its own, as this one may already be running a notebook's event loop."""
+    """Run a coroutine on a thread of its own, as this one may be running a notebook's event loop."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as pool:

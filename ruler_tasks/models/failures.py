@@ -1,4 +1,4 @@
-"""A first guess at why a request failed, from its status and words. The runner tests it."""
+"""Make a first guess at why a request failed, from its status and words. The runner tests it."""
 
 import re
 import time
@@ -17,13 +17,13 @@ class Kind(Enum):
     """The server turned this request down, for a reason that its words do not give away."""
     RATE_LIMITED = auto()
     TRANSIENT = auto()
-    """A server error, a reset or a malformed body."""
+    """The server erred, reset the connection or sent a malformed body."""
     UNFINISHED = auto()
     """A reply began, and the provider did not end it normally."""
     TIMED_OUT = auto()
     UNREACHABLE = auto()
     NO_ACCESS = auto()
-    """An unknown model or path, or a key that may not use it."""
+    """The model or path is unknown, or the key may not use it."""
     FATAL = auto()
     """No request will work until the user acts."""
 
@@ -32,7 +32,7 @@ REFUSALS = (Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
 
 
 Limit = Literal["time", "size", "turns", "quota", "proxy"]
-"""What else than a window may keep a long request from the model."""
+"""Any of these, besides a window, may keep a long request from the model."""
 
 
 class Failure(Exception):
@@ -48,17 +48,17 @@ class Failure(Exception):
         super().__init__(message)
         self.kind = kind
         self.wait = wait
-        """Seconds that the server asked us to wait."""
+        """The server asked us to wait this many seconds."""
         self.billed = billed
-        """Whether the provider may have done the work, and will charge for it."""
+        """It is true if the provider may have done the work, and will charge for it."""
         self.limit = limit
-        """The limit that its status or words point to."""
+        """Its status or words point to this limit."""
         self.quota: int | None = None
-        """The account's tokens a minute, if a rate limit names them."""
+        """The account may send this many tokens a minute, if a rate limit names them."""
         self.crowded = False
-        """Whether requests that would each fit have filled the server's memory together."""
+        """It is true if requests that would each fit have filled the server's memory together."""
         self.seconds = 0.0
-        """How long it took to come."""
+        """The failure took this long to come."""
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -126,7 +126,7 @@ _RETRY_IN = _any_of(rf"(?:retryDelay\W{{1,8}}|(?:retry|try again|resets?) (?:in|
 
 
 def classify(status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
-    """`status` is None if no HTTP error came: a reset, a bad body or an error inside a 200."""
+    """Name a failure. `status` is `None` for a reset, a bad body or an error inside a 200."""
     page = _PAGE.search(text[:200])
     if page:  # only a proxy answers an API's client with a page
         from bs4 import BeautifulSoup

@@ -1,4 +1,4 @@
-"""Two ways to cut a context down without reading it. Each ranks passages; neither knows any task."""
+"""Rank a context's passages in two ways, to cut it down without reading it. Neither knows any task."""
 
 import heapq
 import re
@@ -22,12 +22,12 @@ def words_of(text: str) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Passages:
-    """A context's sentences or lines. A short block of several lines, such as a commit, stays whole."""
+    """Passages are a context's sentences or lines. A short block, such as a commit, stays whole."""
 
     texts: list[str]
     words: list[set[str]]
     hits: dict[str, list[int]]
-    """For each word, the passages that have it."""
+    """It lists, for each word, the passages that have it."""
 
     def joined(self, numbers: Iterable[int]) -> str:
         return "".join(self.texts[number] for number in sorted(numbers))
@@ -40,8 +40,8 @@ def passages_of(context: str) -> Passages:
         whole = len(block) <= _LONGEST_RECORD and "\n" in block.strip()
         texts += [block] if whole else quick_sentences(block)
     words, hits = [set(words_of(text)) for text in texts], defaultdict(list)
-    for number, own in enumerate(words):
-        for word in own:
+    for number, passage_words in enumerate(words):
+        for word in passage_words:
             hits[word].append(number)
     return Passages(texts, words, dict(hits))
 
@@ -50,7 +50,7 @@ Ranking = Callable[[Passages, str], Iterable[int]]
 
 
 def by_vocabulary(passages: Passages, _question: str) -> list[int]:
-    """Passages with a word that our generated notes never use, those with the rarest such word first."""
+    """Return the passages with a word that our generated notes never use, the rarest such word first."""
     rarest = {
         number: min(len(passages.hits[word]) for word in foreign)
         for number, words in enumerate(passages.words)
@@ -72,12 +72,12 @@ def by_search(passages: Passages, question: str) -> Iterator[int]:
     """
     asked, hits = set(words_of(question)), passages.hits | _phrase_hits(passages, words_of(question))
     queue = sorted((len(hits[term]), term) for term in hits.keys() - (passages.hits.keys() - asked))
-    known, found = set(asked), set()
+    known, yielded = set(asked), set()
     while queue:
         cost, term = heapq.heappop(queue)
         for number in sorted(hits[term], key=lambda number: -len(passages.words[number] & asked)):
-            if number not in found:
-                found.add(number)
+            if number not in yielded:
+                yielded.add(number)
                 yield number
                 for new in passages.words[number] - known:
                     heapq.heappush(queue, (cost + len(hits[new]), new))
@@ -85,12 +85,15 @@ def by_search(passages: Passages, question: str) -> Iterator[int]:
 
 
 def _phrase_hits(passages: Passages, words: list[str]) -> dict[str, list[int]]:
-    found = {}
+    hits = {}
     for start in range(len(words) - _PHRASE + 1):
-        own = words[start : start + _PHRASE]
-        rarest, phrase = min((passages.hits.get(word, []) for word in own), key=len), " ".join(own)
-        found[phrase] = [number for number in rarest if phrase in passages.texts[number].lower()]
-    return found
+        phrase_words = words[start : start + _PHRASE]
+        rarest, phrase = (
+            min((passages.hits.get(word, []) for word in phrase_words), key=len),
+            " ".join(phrase_words),
+        )
+        hits[phrase] = [number for number in rarest if phrase in passages.texts[number].lower()]
+    return hits
 
 
 RANKINGS: dict[str, Ranking] = {"vocabulary": by_vocabulary, "search": by_search}

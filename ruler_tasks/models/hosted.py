@@ -1,4 +1,4 @@
-"""Models behind an API, through litellm. Retries are ours: litellm's own are switched off."""
+"""Ask models behind an API, through litellm. Retries are ours: litellm's own are switched off."""
 
 import json
 import logging
@@ -15,16 +15,16 @@ import httpx
 
 from ..options.table import RunOptions
 from ..util.errors import InputError, WorkError
-from .bodies import at, in_openai_shape, last, native_usage, provenance, read_logprobs, read_reply
 from .catalogue import import_litellm, look_up, split_name, warm_up
 from .caveats import caveats_of, continuation_caveat
-from .counting import Counter, Draft, counters_for, rendered
 from .failures import REFUSALS, Failure, Kind, classify, fatal
 from .model import Model, ModelInfo, Reply, Request, reply_tokens
 from .quirks import ending_kind
 from .request_bodies import RequestWriter
+from .response_bodies import at, in_openai_shape, last, native_usage, provenance, read_logprobs, read_reply
 from .secrets import public_url
-from .serving import Server, describe, loaded_window
+from .server_info import Server, describe, loaded_window
+from .token_counters import Counter, Draft, counters_for, rendered
 from .wire import Wire, http_client, http_handler, listening
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class HostedModel(Model):
         super().__init__(name, options, info)
         self.deadline -= time.monotonic() - started  # importing litellm takes seconds
         self._through_sdk = self._continuation_checked = False
-        self._counters = counters_for(self.provider, info.server, own_server=bool(self.own_base))
+        self._counters = counters_for(self.provider, info.server, own_server=bool(self.given_base))
         # Makers of reasoning models advise against temperature 0, or refuse it.
         thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort
         if self.temperature is None and not thinks and "thinking" not in options.params:
@@ -98,7 +98,7 @@ class HostedModel(Model):
                     self._with_our_client(partial(call, **dict(self.options.params) | self.connection), wire)
                 except Exception as error:
                     return str(self.failure(error, wire)) == self._key_advice
-        if self.provider not in _KEY_ONLY or self.own_base or self.connection["api_key"]:
+        if self.provider not in _KEY_ONLY or self.given_base or self.connection["api_key"]:
             return False
         elsewhere = self.litellm.api_key or self.options.params.keys() & {"headers", "extra_headers"}
         return not elsewhere and not os.environ.get(self.key_variable)
@@ -108,11 +108,11 @@ class HostedModel(Model):
         advice = (
             f"the API key is missing: set {self.key_variable}, or name another variable with --api-key-env"
         )
-        return f"{advice}. Any value will do if your server wants none" if self.own_base else advice
+        return f"{advice}. Any value will do if your server wants none" if self.given_base else advice
 
     @property
-    def own_base(self) -> str | None:
-        """The address that the user gave, by a flag or in the environment."""
+    def given_base(self) -> str | None:
+        """Return the address that the user gave, by a flag or in the environment."""
         prefix = self.provider.upper().removesuffix("_CHAT")
         return (
             self.options.api_base
@@ -122,11 +122,11 @@ class HostedModel(Model):
 
     @property
     def endpoint(self) -> str:
-        return public_url(base) if (base := self.own_base) else self.provider
+        return public_url(base) if (base := self.given_base) else self.provider
 
     @property
     def connection(self) -> dict[str, Any]:
-        """The arguments that say where the model is."""
+        """Return the arguments that say where the model is."""
         options = self.options
         key = options.params.get("api_key") or os.environ.get(options.api_key_env or "", "").strip()
         own_server = options.api_base and self.provider == "openai"
@@ -158,11 +158,11 @@ class HostedModel(Model):
 
     def may_count(self, request: Request) -> bool:
         with suppress(Failure):
-            return super().may_count(request) if self.own_base else bool(self._counters)
+            return super().may_count(request) if self.given_base else bool(self._counters)
         return False
 
     def _check_continuation(self, counter: Counter, request: Request, draft: Draft, tokens: int) -> None:
-        """The first count also shows what the server makes of a pre-filled turn."""
+        """Use the first count to see whether the server continues a pre-filled turn."""
         if self._continuation_checked or not request.prompt.prefill or self.options.completion:
             return
         self._continuation_checked = True
@@ -273,15 +273,15 @@ class HostedModel(Model):
         return replace(reply, text=text, first_token_latency=first, ceiling=self._ceiling(wire))
 
     def _read(self, wire: Wire, objects: list[Any], converted: list[dict[str, Any]], response: Any) -> Reply:
-        """From the server's own words as far as we know its protocol, and else from litellm's conversion."""
+        """Read the server's own words where we know its protocol, and else litellm's conversion."""
         stream = self.options.stream
         if failure := self.error_inside(objects):
             raise failure
-        own = in_openai_shape(objects)
-        reply, said = read_reply(objects if own else converted), provenance(objects)
+        is_openai = in_openai_shape(objects)
+        reply, said = read_reply(objects if is_openai else converted), provenance(objects)
         if stream and not (said.get("ending") or wire.stream_ended or (not objects and _finished(response))):
             raise Failure(Kind.UNFINISHED, "the stream ended before the reply did", billed=True)
-        if own:
+        if is_openai:
             return reply
         if not in_openai_shape(converted):
             raise Failure(Kind.TRANSIENT, "the server's reply has no choices", billed=True)
@@ -308,7 +308,7 @@ class HostedModel(Model):
 
     @cached_property
     def _loaded_window(self) -> int | None:
-        """Ollama settles on it only when a request of ours has loaded the model."""
+        """Return Ollama's window, on which it settles only when a request has loaded the model."""
         return loaded_window(self._server) if self._server else None
 
     def failure(self, error: Exception, wire: Wire) -> Failure:
@@ -344,7 +344,7 @@ class HostedModel(Model):
         return failure
 
     def error_inside(self, objects: list[dict[str, Any]]) -> Failure | None:
-        """Routers and streams have sent status 200 by the time that they know of an error."""
+        """Return an error that came with status 200, as routers and streams send it."""
         if not (error := last(objects, object, "error", "choices.0.error", "response.error")):
             return None
         code = str(at(error, "code"))
@@ -371,14 +371,14 @@ class HostedModel(Model):
 
     @cached_property
     def _server(self) -> Server | None:
-        if not (base := self.own_base or _USUAL_BASES.get(self.provider)) or self.provider.startswith(
+        if not (base := self.given_base or _USUAL_BASES.get(self.provider)) or self.provider.startswith(
             "azure"
         ):
             return None
         key = (self.connection["api_key"] or os.environ.get(self.key_variable, "")).strip()
         headers = {"anthropic-version": "2023-06-01"} if self.provider == "anthropic" else {}
         if name := _KEY_HEADERS.get(self.provider):
-            if not key and not self.own_base:
+            if not key and not self.given_base:
                 return None
             headers[name] = key
         elif key:
@@ -389,8 +389,8 @@ class HostedModel(Model):
         return Server(base, headers, self.model)
 
     def _described(self, info: ModelInfo) -> ModelInfo:
-        """A maker's own service is asked only about a model that litellm's table lacks."""
-        known = info.window and self.provider in _KEY_HEADERS and not self.own_base
+        """Add what the server publishes. A maker's service is asked only if litellm lacks the model."""
+        known = info.window and self.provider in _KEY_HEADERS and not self.given_base
         return describe(self._server, self.provider, info) if self._server and not known else info
 
 
@@ -400,12 +400,12 @@ def _says_something(chunk: dict[str, Any]) -> bool:
 
 
 def _finished(stream: Any) -> bool:
-    """For a protocol that is not JSON on the wire."""
+    """Return whether litellm saw the stream end, for a protocol that is not JSON on the wire."""
     return any(getattr(stream, f"{when}_finish_reason", None) for when in ("received", "intermittent"))
 
 
 def _message(wire: Wire) -> str:
-    """The server's own words first, and then the rest of its error, which may hold codes and waits."""
+    """Return the server's own words, and then the rest of its error, which may hold codes and waits."""
     error = last(wire.objects(), object, "error")
     if not isinstance(at(error, "message"), str):
         return error if isinstance(error, str) else wire.text

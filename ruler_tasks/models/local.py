@@ -1,4 +1,4 @@
-"""`local/NAME`: a Hugging Face model run in this process. Code that ships with a model is never run."""
+"""Run a Hugging Face model in this process, as `local/NAME`. Code that ships with it is never run."""
 
 import json
 import logging
@@ -7,6 +7,7 @@ from functools import cache, cached_property, lru_cache, partial
 from importlib.util import find_spec
 from inspect import signature
 from itertools import zip_longest
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,12 +15,11 @@ from ..generators.conversation import Message, transcript
 from ..options.table import RunOptions
 from ..scorers.thinking import is_mark, opened_by
 from ..util.errors import InputError
-from .bodies import last, token_odds
 from .failures import Failure, Kind, fatal
 from .model import LOGPROB_TOKENS, TOP_LOGPROBS, Model, ModelInfo, Reply, Request, named_like_a_thinker
-from .prefix_cache import PrefixCache
 from .prices import Usage, parse_price
 from .prompts import Prompt
+from .response_bodies import last, token_odds
 
 log = logging.getLogger(__name__)
 
@@ -117,13 +117,13 @@ class LocalModel(Model):
 
     @cached_property
     def _unshown(self) -> set[int]:
-        """The special tokens, but for those that mark thinking."""
+        """Return the special tokens, but for those that mark thinking."""
         added = self.tokenizer.added_tokens_decoder
         special = {*self.tokenizer.all_special_ids, *(number for number in added if added[number].special)}
         return {number for number in special if not is_mark(self.tokenizer.convert_ids_to_tokens(number))}
 
     def encode(self, prompt: Prompt) -> tuple[list[int], str]:
-        """The tokens, and the mark with which the chat template has already opened a thought, if it has."""
+        """Return the tokens, and the mark with which the chat template has opened a thought, if it has."""
         encode = partial(self.tokenizer.encode, verbose=False)
         if self.options.completion or not self.tokenizer.chat_template:
             return encode(prompt.text, split_special_tokens=not prompt.verbatim), ""
@@ -151,7 +151,7 @@ class LocalModel(Model):
 
 
 class _Likeliest:
-    """A logits processor that changes nothing, and keeps the likeliest tokens at the reply's first places."""
+    """This logits processor changes nothing, and keeps the likeliest tokens at the reply's first places."""
 
     def __init__(self) -> None:
         self.places: list[list[tuple[int, float]]] = []
@@ -164,14 +164,14 @@ class _Likeliest:
 
 
 def _as_plain_turn(turn: Message) -> Message:
-    """For a template that knows no tools, and would drop the calls."""
+    """Write a tool's call or result as a plain turn, for a template that would drop it."""
     if turn["role"] != "tool" and not turn.get("tool_calls"):
         return turn
     return {"role": "user" if turn["role"] == "tool" else "assistant", "content": transcript([turn])}
 
 
 def window_of(config: dict[str, Any]) -> int | None:
-    """From a config.json. With YaRN the positions there may be those before scaling."""
+    """Read the window from a config.json. With YaRN the positions there may be those before scaling."""
     positions = last([config], int, *_WINDOW_FIELDS)
     rope = last([config], dict, "rope_parameters", "rope_scaling") or {}
     if "yarn" not in (rope.get("rope_type"), rope.get("type")) or not positions:
@@ -220,3 +220,29 @@ def _weights(source: str, device: str) -> Any:
     kept = ("bos_token_id", "eos_token_id", "pad_token_id")
     weights.generation_config = type(usual)(**{name: getattr(usual, name) for name in kept})
     return weights
+
+
+class PrefixCache:
+    """Keep the last request's KV cache, so that a shared context is read once. It takes no more memory."""
+
+    def __init__(self) -> None:
+        self._ids: list[int] = []
+        self._cache: Any = None
+
+    def take(self, ids: list[int]) -> tuple[Any, int]:
+        """Return a cache of the start of `ids` and how many tokens it holds, or `None` and 0."""
+        cache, self._cache = self._cache, None
+        # The last token is always read, since its output is the reply's first.
+        shared = len(commonprefix([self._ids, ids[:-1]]))  # noqa: RUF071
+        if cache is None or 2 * shared < len(ids):
+            return None, 0
+        cache.crop(shared - cache.get_seq_length())
+        return cache, shared
+
+    def keep(self, ids: list[int], cache: Any) -> None:
+        from transformers.cache_utils import DynamicLayer
+
+        # A sliding window or a recurrent state cannot be wound back to where the question began.
+        layers = getattr(cache, "layers", None)
+        if layers and all(type(layer) is DynamicLayer for layer in layers):
+            self._ids, self._cache = ids[:-1], cache

@@ -1,4 +1,4 @@
-"""What the runner needs of a model, whoever serves it."""
+"""Define what the runner needs of a model, whoever serves it."""
 
 import json
 import logging
@@ -6,6 +6,8 @@ import math
 import re
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Event
 from typing import Any
@@ -39,7 +41,7 @@ class Request:
     row: Row
     prompt: Prompt
     tokens: int
-    """The whole prompt by the row's tokenizer, chat template aside."""
+    """It counts the whole prompt by the row's tokenizer, chat template aside."""
     max_tokens: int
     timeout: float
 
@@ -48,53 +50,53 @@ class Request:
 class Reply:
     text: str
     ending: str | None = "stop"
-    """The provider's own word for how the reply ended, if it gave one."""
+    """It is the provider's own word for how the reply ended, if it gave one."""
     thought: bool = False
-    """Whether reasoning came in a field of its own."""
+    """It is true if reasoning came in a field of its own."""
     usage: Usage | None = None
     first_token_latency: float | None = None
     served_model: str | None = None
     fingerprint: str | None = None
     served_by: str | None = None
-    """The provider that a router chose."""
+    """A router chose this provider."""
     reasoning: str = ""
-    """The text of that field."""
+    """It is the reasoning that came in a field of its own."""
     ceiling: int | None = None
-    """The most tokens that the server could hold for this request, as we asked or as it says."""
+    """The server could hold this many tokens for the request, as we asked or as it says."""
     logprobs: list[TokenOdds] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelInfo:
-    """What is known of a model before any request."""
+    """This much is known of a model before any request."""
 
     window: int | None = None
     served_window: int | None = None
-    """The window that its server publishes today."""
+    """Its server publishes this window today."""
     shares_window: bool = True
-    """Whether the reply counts against the window."""
+    """It is true if the reply counts against the window."""
     max_output: int | None = None
     thinks: bool = False
     must_think: bool = False
-    """Whether it thinks even when it is asked not to."""
+    """It is true if it thinks even when it is asked not to."""
     price: Price | None = None
     batch_price: Price | None = None
     tokenizer: str | None = None
-    """The model's own, if it is public."""
+    """It is the model's own, if that is public."""
     server: str | None = None
-    """The program that serves it, where that shows."""
+    """It names the program that serves the model, where that shows."""
     slots: int | None = None
-    """How many requests the server works on at once."""
+    """The server works on this many requests at once."""
     template: str | None = None
 
 
 class Model(ABC):
     remote = False
-    """Whether requests go over a network, and so may cost money, stall, or be counted otherwise."""
+    """It is true if requests go over a network, and so may cost money, stall, or be counted otherwise."""
     reference = False
-    """Whether this is a reference reader, whose scores must never be shown as a model's."""
+    """It is true if this is a reference reader, whose scores must never be shown as a model's."""
     prefills = False
-    """Whether the answer prefix is pre-filled by default."""
+    """It is true if the answer prefix is pre-filled by default."""
 
     def __init__(self, name: str, options: RunOptions, info: ModelInfo) -> None:
         self.name = name
@@ -104,16 +106,16 @@ class Model(ABC):
         self.window = options.claimed or info.window
         self.price = self.price_of(batch=options.batch)
         self.interrupted = Event()
-        """Ctrl-C, for a run that is not on the main thread."""
+        """It passes Ctrl-C on to a run that is not on the main thread."""
         self.answered = False
-        """Whether its server has answered this process, and so is worth waiting for."""
+        """It is true if its server has answered this process, and so is worth waiting for."""
         self.deadline = time.monotonic() + (options.max_time or math.inf)
         self.out_of_time = False
-        """Whether --max-time has kept a request back."""
+        """It is true if --max-time has kept a request back."""
         self.in_outage = False
-        """Whether the run is waiting for its server to come back."""
+        """It is true if the run is waiting for its server to come back."""
         self.caveats: list[str] = []
-        """How the requests have had to depart from what was asked."""
+        """Each says how the requests have had to depart from what was asked."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)
         self.thinking_tokens = self._room_to_think()
         self.temperature = options.temperature
@@ -127,6 +129,16 @@ class Model(ABC):
         self.options = replace(self.options, **options)
         self.price = self.price_of(batch=self.options.batch)
         self.thinking_tokens = options.get("thinking_tokens", self.thinking_tokens)
+
+    @contextmanager
+    def directly(self) -> Iterator[None]:
+        """Send side requests at once and unsharded, since a batch of them could take a day."""
+        batch, shard = self.options.batch, self.options.shard
+        self.change(batch=False, shard=None)
+        try:
+            yield
+        finally:
+            self.change(batch=batch, shard=shard)
 
     def resume(self, header: RunHeader) -> None:
         """Keep what was looked up or learned when the run began: its rows and requests follow from it."""
@@ -146,14 +158,14 @@ class Model(ABC):
 
     @abstractmethod
     def ask(self, request: Request) -> Reply:
-        """One attempt, which may raise `Failure`. Called from several threads if concurrency is over 1."""
+        """Make one attempt, which may raise `Failure`. Several threads may call this at once."""
 
     def prepare(self) -> None:  # noqa: B027
         """Load whatever only real requests need, before the first is timed."""
 
     @property
     def endpoint(self) -> str | None:
-        """Where requests go, without credentials."""
+        """Return where requests go, without credentials."""
         return None
 
     def count(self, request: Request) -> int | None:
@@ -170,24 +182,24 @@ class Model(ABC):
             log.warning("warning: %s", caveat)
 
     def thinking_budget(self) -> int:
-        """The tokens of thinking that the settings ask the provider for."""
+        """Return the tokens of thinking that the settings ask the provider for."""
         return 0
 
     def least_reply_limit(self, request: Request) -> int:
-        """How far the limit may shrink where the window leaves no room to think."""
+        """Return how far the limit may shrink where the window leaves no room to think."""
         return reply_tokens(request.row)
 
     def writes_cache(self, request: Request) -> bool:
-        """Whether the provider may charge its cache-write rate for this request."""
+        """Return whether the provider may charge its cache-write rate for this request."""
         return False
 
     def template_tokens(self) -> int:
-        """What the chat template adds to the text of a request."""
+        """Return the tokens that the chat template adds to the text of a request."""
         return CHAT_TOKENS
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that shapes a reply besides the row. A run resumes only if none of it has changed."""
+        """Return all that shapes a reply besides the row. A run resumes only if none of it has changed."""
         settings = {name: getattr(self.options, name) for name, entry in OPTIONS.items() if entry.recorded}
         settings |= {"prefix": self.format.prefix, "params": without_secrets(self.options.params)}
         settings |= {"thinking_tokens": self.thinking_tokens, "temperature": self.temperature}
@@ -226,7 +238,7 @@ class Model(ABC):
 
     @property
     def usual_room(self) -> int:
-        """Room to think, for a model that turns out to need some."""
+        """Return the room to think, for a model that turns out to need some."""
         return usual_room(self.window if self.info.shares_window else None)
 
 
@@ -235,7 +247,7 @@ def usual_room(shared_window: int | None) -> int:
 
 
 def reply_tokens(row: Row) -> int:
-    """The room that a row's answer needs. Rows made by other tools may not say."""
+    """Return the room that a row's answer needs. Rows made by other tools may not say."""
     return read_meta(row.meta).reply_tokens or DEFAULT_REPLY_TOKENS
 
 
@@ -244,6 +256,6 @@ def named_like_a_thinker(name: str) -> bool:
 
 
 def _timeout(length: int, max_tokens: int) -> float:
-    """Enough for a slow self-hosted server: reading 200 tokens a second and writing 10."""
+    """Return seconds enough for a slow server, which reads 200 tokens a second and writes 10."""
     # In whole minutes, as litellm keeps a client and its connections for each time-out.
     return 60.0 * round(2 + length / 200 / 60 + max_tokens / 10 / 60)

@@ -1,4 +1,4 @@
-"""What a request costs, from litellm's table or from `--price`."""
+"""Work out what a request costs, from litellm's table or from `--price`."""
 
 import math
 import re
@@ -17,7 +17,7 @@ MILLION = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The provider's counts. `prompt` includes cache reads and writes; `completion` includes reasoning."""
+    """The provider counted these. `prompt` includes the cache, and `completion` includes reasoning."""
 
     prompt: int
     completion: int | None
@@ -25,12 +25,12 @@ class Usage:
     cache_written: int = 0
     reasoning: int | None = None
     cost: float | None = None
-    """In dollars, where the provider states it."""
+    """It is in dollars, where the provider states it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Tier:
-    """Dollars per million tokens, for the whole of a request whose prompt is over `above` tokens."""
+    """A tier's dollars per million tokens apply to the whole of a request whose prompt is over `above`."""
 
     above: int
     input: float
@@ -41,13 +41,13 @@ class Tier:
 
 @dataclass(frozen=True, slots=True)
 class OffPeak:
-    """Lower rates at some hours, as DeepSeek has."""
+    """Some providers, such as DeepSeek, have lower rates at some hours."""
 
     tier: Tier
     spans: tuple[tuple[str, str, tuple[int, ...]], ...]
     """Each has a start and an end in UTC, such as 04:00, and its days of the week. Monday is 1."""
     zone: str
-    """Where those days are counted."""
+    """Those days are counted in this time zone."""
 
     def covers(self, time: datetime) -> bool:
         clock = time.astimezone(UTC).strftime("%H:%M")
@@ -61,9 +61,9 @@ class OffPeak:
 @dataclass(frozen=True, slots=True)
 class Price:
     tiers: tuple[Tier, ...]
-    """Lowest first."""
+    """The lowest comes first."""
     batch: bool = False
-    """Whether these are batch rates."""
+    """It is true if these are batch rates."""
     off_peak: "OffPeak | None" = None
 
     def at(self, time: str | None) -> "Price":
@@ -80,8 +80,8 @@ class Price:
         read = plain * tier.input + cached * tier.cached + usage.cache_written * tier.cache_write
         return (read + (usage.completion or 0) * tier.output) / MILLION
 
-    def most(self, prompt: int, completion: int, writes_cache: bool) -> float:
-        """No request of this size costs more."""
+    def max_cost(self, prompt: int, completion: int, writes_cache: bool) -> float:
+        """Return the most that a request of this size can cost."""
         tier = self._tier(prompt)
         rate = max(tier.input, tier.cache_write) if writes_cache else tier.input
         return (prompt * rate + completion * tier.output) / MILLION
@@ -91,7 +91,7 @@ class Price:
 
 
 def parse_price(price: str | tuple[float, float], *, batch: bool) -> Price:
-    """`IN,OUT`, then any of `200k=IN/OUT`, `cached=IN`, `cache_write=IN` and `batch=IN/OUT`."""
+    """Read `IN,OUT`, then any of `200k=IN/OUT`, `cached=IN`, `cache_write=IN` and `batch=IN/OUT`."""
     parts = [part.strip().lower() for part in price.split(",")] if isinstance(price, str) else list(price)
 
     def numbers(items: list[Any], count: int) -> list[float]:
@@ -122,15 +122,15 @@ def parse_price(price: str | tuple[float, float], *, batch: bool) -> Price:
 
 
 def table_price(entry: Mapping[str, Any], *, batch: bool) -> Price | None:
-    """The price in one entry of litellm's table, if it has one."""
+    """Return the price in one entry of litellm's table, if it has one."""
     if steps := [step for step in entry.get("tiered_pricing", []) if "range" in step]:
-        found = [_table_tier(step, int(step["range"][0]), "") for step in steps]
+        candidates = [_table_tier(step, int(step["range"][0]), "") for step in steps]
     else:
         suffixes = [re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key) for key in entry]
-        found = [_table_tier(entry, 0, "")]
-        found += [_table_tier(entry, int(match[2]) * 1000, match[1]) for match in suffixes if match]
-    tiers = sorted((tier for tier in found if tier), key=lambda tier: tier.above)
-    if len(tiers) < len(found):
+        candidates = [_table_tier(entry, 0, "")]
+        candidates += [_table_tier(entry, int(match[2]) * 1000, match[1]) for match in suffixes if match]
+    tiers = sorted((tier for tier in candidates if tier), key=lambda tier: tier.above)
+    if len(tiers) < len(candidates):
         return None
     rates = _table_tier(entry, 0, "_batches") if batch else None
     if rates is None:
@@ -175,14 +175,14 @@ def _table_tier(entry: Mapping[str, Any], above: int, suffix: str) -> Tier | Non
 
 
 def _with_rates(tier: Tier, above: int, rate_in: float, rate_out: float) -> Tier:
-    """Cache rates keep their proportion to the input rate, as they do on providers' price lists."""
+    """Return a tier with other rates. Its cache rates keep their proportion, as on price lists."""
     factor = rate_in / tier.input if tier.input else 1.0
     scaled = replace(tier, cached=tier.cached * factor, cache_write=tier.cache_write * factor)
     return replace(scaled, above=above, input=rate_in, output=rate_out)
 
 
 def _discounted(tiers: list[Tier], rate_in: float, rate_out: float) -> Price:
-    """Every tier at the discount that these batch rates give on the first."""
+    """Return every tier at the discount that these batch rates give on the first."""
     share_in = rate_in / tiers[0].input if tiers[0].input else 1.0
     share_out = rate_out / tiers[0].output if tiers[0].output else 1.0
     scaled = (_with_rates(tier, tier.above, tier.input * share_in, tier.output * share_out) for tier in tiers)

@@ -1,4 +1,4 @@
-"""How a row becomes a request. docs/running.md shows each rendering."""
+"""Turn a row into the text and turns of a request."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -16,21 +16,21 @@ class Prompt:
     user: str
     prefill: str = ""
     shared: int = 0
-    """How many characters at the start of `user` other rows have too."""
+    """Other rows also begin with this many characters of `user`."""
     turns: Sequence[Message] = ()
-    """A conversation, of which `user` is the flat text."""
+    """They are a conversation, of which `user` is the flat text."""
     verbatim: str | None = None
-    """Another tool's whole prompt, with any chat template that it holds: what its own runner would send."""
+    """It is another tool's whole prompt, with any chat template, as its own runner would send it."""
 
     @property
     def text(self) -> str:
-        """As one string, for base models and callables."""
+        """Return the prompt as one string, for base models and callables."""
         body = self.verbatim or (f"{self.user}\n{self.prefill}" if self.prefill else self.user)
         return f"{self.system}\n\n{body}" if self.system else body
 
     @property
     def shared_turns(self) -> int:
-        """How many whole turns at the start of a conversation other rows have too."""
+        """Return how many whole turns at the start of a conversation other rows have too."""
         return min(len(parse_turns(self.user[: self.shared])), len(self.turns) - 1)
 
     @property
@@ -50,7 +50,7 @@ class PromptFormat:
     def render(self, row: Row) -> Prompt:
         user = self._place_question(row)
         if row.imported and not row.messages:
-            return self._as_written(user, row.answer_prefix * (self.prefix != "none"))
+            return self._as_written(user, "" if self.prefix == "none" else row.answer_prefix)
         # Anthropic refuses a pre-filled turn that ends in a space, and tokens begin with their space.
         prefix = row.answer_prefix.strip()
         if prefix and self.prefix == "user":
@@ -65,7 +65,7 @@ class PromptFormat:
         )
 
     def _as_written(self, text: str, prefix: str) -> Prompt:
-        """Another tool's row, whose prefix brings its own spaces. A chat request gets its own template."""
+        """Render another tool's row, whose prefix brings its own spaces. A chat gets its own template."""
         user = unwrapped(text)
         prompt = Prompt(self.system, user, verbatim=text + prefix)
         if self.prefix == "prefill":

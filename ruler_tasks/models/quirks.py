@@ -1,4 +1,4 @@
-"""Where providers depart from OpenAI's plain protocol. Each entry names its source."""
+"""List where providers depart from OpenAI's plain protocol. Each entry names its source."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -35,7 +35,7 @@ class Addressee(NamedTuple):
     model: str
     own_server: bool
     entry: Mapping[str, Any]
-    """In litellm's table."""
+    """It is the model's entry in litellm's table."""
     info: ModelInfo
 
     @property
@@ -54,24 +54,24 @@ class Quirk:
     source: str
     applies: Callable[[Addressee], object]
     body: Mapping[str, Any] = field(default_factory=dict)
-    """Added to each request, until the server refuses one of these names."""
+    """These fields are added to each request, until the server refuses one of them."""
     prefill_body: Mapping[str, Any] = field(default_factory=dict)
-    """The same, for a request whose last turn is pre-filled."""
+    """These are added to a request whose last turn is pre-filled."""
     completion_body: Mapping[str, Any] = field(default_factory=dict)
-    """The same, with --completion."""
+    """These are added with --completion."""
     cold_body: Mapping[str, Any] = field(default_factory=dict)
-    """The same, with --cold. `UNIQUE` stands for a value that no other request has."""
+    """These are added with --cold. `UNIQUE` stands for a value that no other request has."""
     shared_body: Mapping[str, Any] = field(default_factory=dict)
-    """The same, for a request that shares its context. `UNIQUE` stands for that context's name."""
+    """These are added to a request that shares its context. `UNIQUE` stands for that context's name."""
     prefill_turn: Mapping[str, Any] = field(default_factory=dict)
     cache_mark: Mapping[str, Any] = field(default_factory=dict)
-    """Put on the text that other requests share. Such a provider caches nothing else."""
+    """It is put on the text that other requests share. Such a provider caches nothing else."""
     sets_window: str | None = None
-    """The parameter by which the client must ask for room, or long prompts are cut."""
+    """The client must ask for room by this parameter, or long prompts are cut."""
     declares_tools: bool = False
-    """Whether a conversation's past tool calls are refused unless their tools are declared."""
+    """It is true if a conversation's past tool calls are refused unless their tools are declared."""
     marks_replies: bool = False
-    """Whether an assistant's turn may carry the cache mark."""
+    """It is true if an assistant's turn may carry the cache mark."""
 
 
 UNIQUE = "<unique>"
@@ -174,5 +174,5 @@ def merged(quirks: list[Quirk]) -> Quirk:
 
 
 def ending_kind(word: str | None) -> str | None:
-    """`stop`, `length`, `filter` or `failure`. `None` for no word, or one of the server's own."""
+    """Return `stop`, `length`, `filter` or `failure`, or `None` for no word or an unknown one."""
     return _KINDS.get((word or "").lower())

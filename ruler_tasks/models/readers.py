@@ -1,4 +1,4 @@
-"""Readers that take one fixed shortcut each. None is tuned to a task: if one passes, the task must change."""
+"""Each reference reader takes one fixed shortcut. None is tuned: if one passes, the task must change."""
 
 import math
 import re
@@ -35,7 +35,7 @@ def get_reader(name: str) -> Reader:
 
 
 def solver_reply(row: Row, context: str) -> str:
-    """The task's own solver on `context`. Where there is none, an oracle that knows the answer on sight."""
+    """Answer with the task's solver on `context`, or else with any right answer that is in sight there."""
     try:
         answers = solve_row(row, context)
     except InputError:  # a task that is not installed here, such as an imported one
@@ -43,13 +43,13 @@ def solver_reply(row: Row, context: str) -> str:
     scorer = get_scorer(row.scorer)
     if answers is None:
         # A text to be copied may have to follow a prefix, which only the question holds.
-        seen = [text for text in row.outputs if text[scorer.verbatim * len(text) // 2 :] in context]
+        seen = [text for text in row.outputs if text[len(text) // 2 if scorer.verbatim else 0 :] in context]
         answers = seen[: 1 if scorer.any_one else None]
     return scorer.write(answers)
 
 
 def filtered(row: Row, name: str) -> dict[int, int]:
-    """The passages that the filter of this name keeps, best first, with their tokens."""
+    """Return the passages that the filter of this name keeps, best first, with their tokens."""
     passages, count = passages_of(row.context), _counter(row)
     kept, left = {}, FILTER_TOKENS
     for number in RANKINGS[name](passages, row.question):
@@ -64,12 +64,12 @@ def _after_filter(name: str, row: Row) -> str:
 
 
 def _counter(row: Row) -> Callable[[str], int]:
-    """Other tools' rows may name no tokenizer."""
+    """Return the row's token counter, or the default one if another tool's row names none."""
     return load_tokenizer(row.tokenizer or Settings.tokenizer).count
 
 
 def last_tokens(row: Row, tokens: int) -> str:
-    """As much of the end of the context as fits in that many tokens, to within 1%."""
+    """Return as much of the end of the context as fits in that many tokens, to within 1%."""
     text, count = row.context[-tokens * 16 :], _counter(row)
     while (size := count(text)) > tokens:
         text = text[len(text) - min(len(text) - 1, int(len(text) * min(0.998, 1.002 * tokens / size))) :]
@@ -115,9 +115,9 @@ def _bm25(row: Row) -> str:
 
 
 def _odd_one_out(row: Row) -> str:
-    """The sentence whose words are rarest in this context. It never looks at the question."""
+    """Return the sentence whose words are rarest in this context. It never looks at the question."""
     sentences, words = _sentences(row.context)
-    rarity = {word: -math.log(count) for word, count in Counter(w for own in words for w in own).items()}
+    rarity = {word: -math.log(count) for word, count in Counter(w for each in words for w in each).items()}
 
     def oddness(n: int) -> float:
         # Very short sentences are odd by chance.
@@ -134,7 +134,7 @@ def _by_form(row: Row) -> str:
 
 
 def _no_context(row: Row) -> str:
-    """The best guess from the question alone: one of its choices, a small count, or that it is not there."""
+    """Guess from the question alone: one of its choices, a small count, or that it is not there."""
     if choice := re.search(r" or ([\w-]+)\?$", row.question):
         return f"Answer: {choice[1]}"
     return "Answer: 7" if row.question.lower().startswith("how many") else _NOT_FOUND

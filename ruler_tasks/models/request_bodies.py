@@ -9,12 +9,12 @@ from typing import Any
 from uuid import uuid4
 
 from ..options.table import RunOptions
-from .bodies import last
 from .catalogue import entry_of, import_litellm
 from .failures import Failure
 from .model import TOP_LOGPROBS, ModelInfo, Request, reply_tokens
 from .prompts import Prompt
 from .quirks import UNIQUE, Addressee, merged, quirks_of
+from .response_bodies import last
 
 # Parameters that say how to reach the model, and are no part of a request's body.
 TRANSPORT_PARAMS = ("api_key", "api_version", "extra_headers", "headers", "organization")
@@ -29,7 +29,7 @@ class RequestWriter:
         self._each_quirk = quirks_of(Addressee(provider, model, bool(options.api_base), self.entry, info))
         self.quirks = merged(self._each_quirk)
         self.refused: set[str] = set()
-        """Parameters of our own choosing that this server has turned down."""
+        """The server has turned down these parameters, which we chose and the user did not."""
         self._window = 0
 
     @property
@@ -38,7 +38,7 @@ class RequestWriter:
 
     @property
     def still_thinks(self) -> bool:
-        """Whether litellm words the user's "none" as a little thinking, for a model that must think."""
+        """Return whether litellm words the user's "none" as a little thinking, as some models need."""
         with suppress(Exception):  # settings that litellm refuses are reported elsewhere
             sent = [self.translated(self.sampling(None))]
             return bool(last(sent, object, "thinkingConfig.thinkingLevel", "thinkingConfig.thinkingBudget"))
@@ -46,7 +46,7 @@ class RequestWriter:
 
     @cached_property
     def thinking_budget(self) -> int:
-        """The tokens of thinking that the user's settings ask for, where the provider takes a number."""
+        """Return the tokens of thinking that the settings ask for, where the provider takes a number."""
         with suppress(Exception):  # settings that litellm refuses are reported elsewhere
             sent = [self.translated(self.sampling(None))]
             return int(last(sent, int, "thinking.budget_tokens", "extra_body.thinking.budget_tokens") or 0)
@@ -149,7 +149,7 @@ class RequestWriter:
                 turn["content"].append({"type": "text", "text": text[cut:]})
 
     def translated(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        """OpenAI-style parameters as litellm will word them for this provider."""
+        """Return OpenAI-style parameters as litellm will word them for this provider."""
         asked = {name: value for name, value in params.items() if name not in TRANSPORT_PARAMS}
         asked |= {"model": self.model, "custom_llm_provider": self.provider, "drop_params": False}
         return dict(import_litellm().utils.get_optional_params(**asked))
@@ -164,6 +164,6 @@ def as_response_input(messages: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _names_parameter(error: str, name: str) -> bool:
-    """A plain word such as `shift` may stand in any error, so it counts only if quoted or refused."""
+    """Return whether the error names the parameter. A plain word counts only if quoted or refused."""
     refused = rf"['\"`]{name}\\?['\"`]|(?:argument|parameter|field|supplied)s?\W+{name}\b"
     return name in error if "_" in name else bool(re.search(refused, error))

@@ -89,11 +89,11 @@ class Secrets:
         self._values = sorted((word for word in words if len(word) >= _SHORTEST), key=len, reverse=True)
 
     def hide_in_reply(self, text: str) -> str:
-        """Only values that no right answer could hold by chance: a password may be 123456."""
+        """Hide only values that no right answer could hold by chance: a password may be 123456."""
         return _hide(text, [value for value in self._values if len(value) >= 12 or _KEY_SHAPE.match(value)])
 
     def hide_in_error(self, text: str) -> str:
-        """One short line, without known keys or anything shaped like one."""
+        """Return one short line, without known keys or anything shaped like one."""
         line = " ".join(_KEY_SHAPE.sub(HIDDEN, _hide(text, self._values)).split())
         return "".join(filter(str.isprintable, line[:600]))
 
@@ -132,7 +132,7 @@ def _is_harmless(name: str, value: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _digest(text: str) -> str:
-    """It is slow on purpose, since a password may be short enough to guess."""
+    """Return a digest. It is slow on purpose, since a password may be short enough to guess."""
     return _DIGEST + pbkdf2_hmac("sha256", text.encode(errors="replace"), b"ruler-tasks", 50_000).hex()[:16]
 
 

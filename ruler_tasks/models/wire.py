@@ -1,4 +1,4 @@
-"""An HTTP client for litellm that keeps what the server really sent.
+"""Give litellm an HTTP client for litellm that keeps what the server really sent.
 
 litellm turns a missing or failed ending into `stop`, drops a refusal from a stream, makes up token counts and
 loses the text of some errors. It has no hook for the raw response, but it takes a client: as an argument for
@@ -29,11 +29,11 @@ class Drafted(BaseException):
 
 @dataclass(slots=True)
 class Wire:
-    """The last request of one call, and its response."""
+    """A wire keeps the last request of one call, and its response."""
 
     api_base: str
     draft: bool = False
-    """Whether to keep the request and not send it."""
+    """If it is true, the request is kept and not sent."""
     request: httpx.Request | None = None
     status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Wire:
 
     @property
     def sent(self) -> dict[str, Any]:
-        """The body of the request."""
+        """Return the body of the request."""
         return dict(json.loads(self.request.content)) if self.request else {}
 
     @property
@@ -53,14 +53,14 @@ class Wire:
         return b"".join(self.chunks[-20:]).rstrip().endswith(b"[DONE]")
 
     def objects(self) -> list[dict[str, Any]]:
-        """The JSON body, or each event of a stream."""
-        text, found = self.text, []
+        """Return the JSON body, or each event of a stream."""
+        text, events = self.text, []
         with suppress(ValueError, RecursionError):
             return [body] if isinstance(body := json.loads(text), dict) else []
         for line in text.split("\n"):
             with suppress(ValueError, RecursionError):
-                found.append(json.loads(line.removeprefix("data:")))
-        return [event for event in found if isinstance(event, dict)]
+                events.append(json.loads(line.removeprefix("data:")))
+        return [event for event in events if isinstance(event, dict)]
 
 
 _current: ContextVar[Wire | None] = ContextVar("wire", default=None)
@@ -70,7 +70,7 @@ class _Client(httpx.Client):
     """Requests that are not made inside `listening` pass through untouched."""
 
     theirs: Any = None
-    """The session that the calling program had given litellm. It still does the sending."""
+    """The calling program had given litellm this session. It still does the sending."""
     calls = 0
 
     def send(self, request: httpx.Request, **named: Any) -> httpx.Response:

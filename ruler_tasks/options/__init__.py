@@ -1,1 +1,1 @@
-"""Every option, defined once."""
+"""Define every option once."""

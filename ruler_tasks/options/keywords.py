@@ -13,15 +13,15 @@ from .table import OPTIONS, RUN_GROUPS, RunOptions
 
 
 def options_in(*wanted: str) -> list[Option]:
-    """By the names of groups or of options."""
+    """Return the options that `wanted` names, either directly or by their group."""
     return [entry for entry in OPTIONS.values() if entry.group in wanted or entry.name in wanted]
 
 
 def checked(given: Mapping[str, Any], *wanted: str) -> dict[str, Any]:
-    """Those that are not `None`, as their readers give them. A name that is not `wanted` is refused."""
+    """Return the checked values that are not `None`. A name that is not `wanted` is refused."""
     known = [entry.name for entry in options_in(*wanted)]
-    for name in sorted(given.keys() - known):
-        raise unknown_name("option", name, known)
+    if unknown := given.keys() - known:
+        raise unknown_name("option", min(unknown), known)
     return {name: OPTIONS[name].checked(value) for name, value in given.items() if value is not None}
 
 
@@ -39,7 +39,10 @@ def row_settings(settings: Settings | None, given: Mapping[str, Any]) -> Setting
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """The settings that differ. One that a record lacks, being older than the option, is at its default."""
+    """Return the old and new value of each setting that differs.
+
+    One that a record lacks is at its default.
+    """
     usual = asdict(Settings()) | asdict(RunOptions())
     usual, old, new = json.loads(json.dumps([usual, old, new]))  # tuples and keys as a file has them
     pairs = {

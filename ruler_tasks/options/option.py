@@ -1,4 +1,4 @@
-"""What the table says of one option."""
+"""Describe one entry of the option table."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,14 +11,14 @@ from .values import Reader
 class Option:
     read: Reader
     metavar: str | None
-    """`None` for a switch."""
+    """It is `None` for a switch."""
     help: str | None
-    """`None` for an option that only Python has."""
+    """It is `None` for an option that only Python has."""
     recorded: bool = False
-    """Whether it changes the replies. A run resumes only if no such option has changed."""
+    """It is true if it changes the replies. A run resumes only if no such option has changed."""
     repeats: bool = False
     flag: str = ""
-    """By default from the name."""
+    """By default it follows from the name."""
     name: str = ""
     group: str = ""
 
@@ -27,7 +27,7 @@ class Option:
 
     @property
     def key(self) -> str:
-        """In a config file, and in argparse."""
+        """Return its name in a config file, and in argparse."""
         return self.flag[2:].replace("-", "_")
 
     def checked(self, value: Any) -> Any:
@@ -38,7 +38,7 @@ class Option:
 
 
 def option(group: str, read: Reader, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
-    """An entry of the table that is also a field of a record."""
+    """Return a dataclass field that is also an entry of the option table."""
     metadata = {"option": Option(read, metavar, help, **more), "group": group}
     if isinstance(default, dict):
         return field(default_factory=dict, repr=False, metadata=metadata)  # it may hold a key

@@ -1,4 +1,4 @@
-"""The options of generating, running, scoring and probing.
+"""List the options of generating, running, scoring and probing.
 
 An entry here gives an option its flag, its key in a config file, its Python keyword and its check.
 """
@@ -31,7 +31,7 @@ _NOT_PARAMS = {
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """How rows are sent. `None` leaves the choice to what is known of the model."""
+    """These options say how rows are sent. `None` leaves the choice to what is known of the model."""
 
     api_base: str | None = option(
         "model", values.url, "URL", "your own server, such as http://localhost:8000/v1")
@@ -261,7 +261,7 @@ _OTHERS = {
 
 OPTIONS: dict[str, Option] = {
     **{f.name: f.metadata["option"].named(f.name, f.metadata["group"]) for f in fields(RunOptions)},
-    **{name: entry.named(name, group) for group, own in _OTHERS.items() for name, entry in own.items()},
+    **{name: entry.named(name, group) for group, part in _OTHERS.items() for name, entry in part.items()},
 }
 PART_OPTIONS = ("tasks", "lengths", "samples", "needles", "tokenizer")  # which choose a part of a dataset
 RUN_GROUPS = ("model", "cost", "pace", "prompt")

@@ -1,4 +1,4 @@
-"""Readers of option values. Each takes a flag's text or a Python value, and may raise ValueError."""
+"""Read option values. Each reader takes a flag's text or a Python value, and may raise ValueError."""
 
 import json
 import os
@@ -21,16 +21,16 @@ Reader = Callable[[Any], Any]
 
 def number(low: float, high: float, kind: type = float) -> Reader:
     def read(value: Any) -> Any:
-        found = value
+        parsed = value
         if isinstance(value, str):
             with suppress(ValueError):
-                found = kind(value.strip().lstrip("$"))
-        if isinstance(found, bool) or not isinstance(found, Integral if kind is int else Real):
-            found = None
-        if found is None or not low <= found <= high:
+                parsed = kind(value.strip().lstrip("$"))
+        if isinstance(parsed, bool) or not isinstance(parsed, Integral if kind is int else Real):
+            parsed = None
+        if parsed is None or not low <= parsed <= high:
             what = "a whole number" if kind is int else "a number"
             raise ValueError(f"{str(value)[:40]!r} is not {what} from {low:,} to {high:,}")
-        return int(found) if isinstance(found, Integral) else float(found)
+        return int(parsed) if isinstance(parsed, Integral) else float(parsed)
 
     return read
 
@@ -40,7 +40,7 @@ def whole(low: int, high: int) -> Reader:
 
 
 def tokens(low: int = 1, high: int = 2**31, kind: type = int) -> Reader:
-    """A number that may be written like a length, such as `128k`."""
+    """Return a reader for a number that may be written like a length, such as `128k`."""
     check = number(low, high, kind)
     return lambda value: check(parse_length(value) if isinstance(value, str) and value != "0" else value)
 
@@ -75,7 +75,7 @@ def duration(value: Any) -> Any:
 
 
 def label(value: Any) -> str:
-    """It may name a folder, so an accent is spelt in one way however it was typed."""
+    """Read a run's label. It may name a folder, so an accent is spelt in one way however it was typed."""
     name = unicodedata.normalize("NFC", text(value).strip())
     letters = "".join("a" if unicodedata.category(sign).startswith("M") else sign for sign in name)
     if not re.fullmatch(r"\w(?:[\w .,()@+=-]{0,78}[\w)])?", letters):
@@ -164,28 +164,28 @@ def shard(value: Any) -> tuple[int, int]:
 
 
 def params(value: Any) -> Mapping[str, Any]:
-    """A mapping, or `NAME=VALUE` texts with values in JSON."""
+    """Read a mapping, or `NAME=VALUE` texts with values in JSON."""
     if isinstance(value, Mapping):
         return value
-    found = {}
+    by_name = {}
     for item in [value] if isinstance(value, str) else value:
         if not (match := re.fullmatch(r"([A-Za-z_][\w.-]*)=(.*)", item, re.DOTALL)):
             raise ValueError("it takes NAME=VALUE: write it like top_p=0.9 or vt.hops=8")
         try:
-            found[match[1]] = json.loads(match[2])
+            by_name[match[1]] = json.loads(match[2])
         except (ValueError, RecursionError):
             if match[2].startswith(("{", "[")):
                 raise ValueError(f"the value of {match[1]} is not valid JSON: check its quotes") from None
-            found[match[1]] = match[2]
-    return found
+            by_name[match[1]] = match[2]
+    return by_name
 
 
 def knobs(value: Any) -> Mapping[str, Any]:
-    """A mapping by task, or `TASK.NAME=VALUE` texts."""
-    found: dict[str, dict[str, Any]] = {}
+    """Read a mapping by task, or `TASK.NAME=VALUE` texts."""
+    by_task: dict[str, dict[str, Any]] = {}
     for name, setting in params(value).items():
         task, _, knob = name.partition(".")
         if not knob and not isinstance(setting, Mapping):
             raise ValueError(f"{name[:40]!r} is not TASK.NAME=VALUE: write it like vt.hops=8")
-        found.setdefault(task, {}).update({knob: setting} if knob else setting)
-    return found
+        by_task.setdefault(task, {}).update({knob: setting} if knob else setting)
+    return by_task

@@ -1,4 +1,4 @@
-"""What a probe would find and cost, for models of a few kinds. Nothing is sent."""
+"""Simulate what a probe would find and cost, for models of a few kinds. Nothing is sent."""
 
 import math
 from collections import defaultdict
@@ -32,7 +32,7 @@ _BAD_LUCK = 1.5  # times the cost with average luck
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
-    """A simulated probe of one made-up model, with average luck."""
+    """A scenario is a simulated probe of one made-up model, with average luck."""
 
     name: str
     effective: Effective
@@ -42,12 +42,12 @@ class Scenario:
     """Every reply is priced at its limit."""
     estimate: Crossing | None = None
     grade: Grade | None = None
-    """At the required length, if there is one."""
+    """It is the grade at the required length, if there is one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """It prints as the table of `probe --dry-run`."""
+    """A forecast prints as the table of `probe --dry-run`."""
 
     model: str
     lengths: list[int]
@@ -56,7 +56,7 @@ class Forecast:
     notes: list[str]
     require: int | None = None
     enough: float | None = None
-    """The budget that would probably decide."""
+    """This budget would probably decide."""
     advice: str = ""
 
     @property
@@ -79,11 +79,11 @@ class Forecast:
         return "\n".join([title, "", aligned(rows, left=(0, 4)), "", *self.notes, "", *ending])
 
 
-def total_line(most: float | None, cap: float | None) -> str:
-    if most is None:
+def total_line(max_cost: float | None, cap: float | None) -> str:
+    if max_cost is None:
         return "Total: unknown."
     limit = "more if a score is near the bar" if cap is None else f"never over {format_dollars(cap)}"
-    return f"Total: up to about {format_dollars(most)}, and {limit}."
+    return f"Total: up to about {format_dollars(max_cost)}, and {limit}."
 
 
 def budget_advice(enough: float, cap: float | None, require: int | None) -> str:
@@ -126,16 +126,18 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     if questions > 1 or record.shared > 1:
         count = f"about {questions}" if questions > 1 else "several"
         notes.append(f"Each context gets {count} questions. The costs assume that the cache is hit.")
-    found = Forecast(model.name, list(lengths), cap, scenarios, notes, record.require, advice=UNKNOWN_PRICE)
+    unpriced = Forecast(
+        model.name, list(lengths), cap, scenarios, notes, record.require, advice=UNKNOWN_PRICE
+    )
     if model.price is None:
-        return found
+        return unpriced
     uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
     enough = _BAD_LUCK * (
         _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
     )
     saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
     return replace(
-        found, enough=enough, advice=f"{budget_advice(enough, cap, record.require)} {saving}".strip()
+        unpriced, enough=enough, advice=f"{budget_advice(enough, cap, record.require)} {saving}".strip()
     )
 
 
@@ -152,7 +154,7 @@ def _scenario(
     sizes = [record.group(task) for task in record.tasks for _ in range(record.depths)]
 
     def draw(length: int, questions: int) -> list[Round]:
-        """Wrong replies come at an even pace, each in a random place."""
+        """Draw rounds whose wrong replies come at an even pace, each in a random place."""
         rows = questions * setup.rows
         count, owed[length] = divmod(owed[length] + (1 - chance(length)) * rows, 1)
         wrong = iter(random.sample([1] * int(count) + [0] * (rows - int(count)), rows))
@@ -166,7 +168,7 @@ def _scenario(
 
     budget = None if cap is None else max(cap - first_cost, 0.0)
     goal = Goal(budget=budget, precision=record.precision, require=record.tested_for)
-    outcome = MadeUpProbe(record.design(bar), draw, costs, setup.scores, goal, setup.most_rounds).run()
+    outcome = MadeUpProbe(record.design(bar), draw, costs, setup.scores, goal, setup.max_rounds).run()
     effective = outcome.effective
     if not effective.at_least and (effective.first_failing is None or not outcome.decided):
         effective = replace(effective, limited_by="untested" if outcome.decided else "budget")

@@ -1,4 +1,4 @@
-"""Which length to sample next. Pure: it sees only scores and costs, so it can be simulated.
+"""Choose the length to sample next. The planner sees only scores and costs, so it can be simulated.
 
 It climbs the lengths until each is decided. Given a budget or a precision it climbs only while that is cheap,
 and otherwise samples where the estimate narrows most. Given a required length it spends mostly there. Its
@@ -6,20 +6,21 @@ guesses only choose where to spend.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
 from ..scorers.crossing import Bar, Crossing
+from ..scorers.curve import Curves
+from ..scorers.evidence import Observation
 from ..scorers.intervals import TAIL, evidence_per_reply
 from ..scorers.sequential import Ladder
-from .narrowing import Gains
 from .questions import RoundCosts
 from .state import FINEST, GUESS_WEIGHT, ProbeState
 
-_MOST_TO_FIRM = 600  # scores at one length: past this, a score is too near the bar to be worth it
-_MOST_IN_ALL = 5000  # scores, after which the estimate is left as wide as it is
+_MAX_TO_FIRM = 600  # scores at one length: past this, a score is too near the bar to be worth it
+_MAX_IN_ALL = 5000  # scores, after which the estimate is left as wide as it is
 _STEP_SCORES = 8  # with few tasks, several rounds go at once, so that requests overlap
 _FLAT = 0.125  # a failing length this near the bar casts doubt on the pass before it
 _SECOND_LOOK = 10  # times the usual evidence
@@ -37,6 +38,7 @@ _TO_THE_END = 0.6  # of the way from the crossing to an end of its range, in log
 _LEAST_WIDTH = 0.02
 _STRIDE = 0.12  # a step spends about this share of what was spent before it
 _HORIZON = 0.08  # and is chosen as if it spent this share
+_BEYOND = 4.0  # doublings: what it is worth to know that the crossing lies outside the lengths tested
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,7 +59,7 @@ class Step(NamedTuple):
     rounds: int
     cost: float
     look: int = 0
-    """In place of rounds, so many single rows: an early look at the longest length."""
+    """So many single rows go in place of rounds, as an early look at the longest length."""
     questions: int = 1
 
 
@@ -68,22 +70,22 @@ class Planner(ProbeState):
         costs: Callable[[int], RoundCosts],
         scores: int,
         goal: Goal,
-        most_rounds: int | None = None,
+        max_rounds: int | None = None,
         bar: Bar | None = None,
     ) -> None:
-        super().__init__(ladder, costs, scores, most_rounds, bar, goal.precision)
+        super().__init__(ladder, costs, scores, max_rounds, bar, goal.precision)
         self.goal = goal
 
     @property
     def decided(self) -> bool:
-        """Whether the goal is answered, though more rows might still narrow a range."""
+        """Return whether the goal is answered, though more rows might still narrow a range."""
         goal, waiting = self.goal, self.waiting_for
         if goal.require is not None:
             return self.verdict.grade(goal.require) in ("passes", "fails")
         return waiting is None or (goal.narrows and self.is_narrow())
 
     def next_step(self, left: float = math.inf) -> Step | None:
-        """`None` when nothing worth doing is affordable. Asking changes no verdict and costs nothing."""
+        """Return the next step, or `None` if nothing worth doing is affordable. Asking changes nothing."""
         if self.goal.require is not None and not self.goal.narrows:
             return self._towards(self.goal.require, left)
         if look := self._look(left):
@@ -114,14 +116,14 @@ class Planner(ProbeState):
         return None if length is None else self.step_at(length, left)
 
     def gain(self, step: Step) -> float:
-        """How far the step should cut the variance of the estimate's log2: one scale for any model."""
+        """Return how far the step should cut the variance of the estimate's log2, on one scale for all."""
         if step.length >= self.refused:
             return 0.0
         gains = Gains(self._observations(), self._open_lengths(), self.ladder.design.bar)
         return gains.gain(step.length, step.look or step.rounds * self._information(step.length))
 
     def step_at(self, length: int, left: float, wanted: int = 1) -> Step:
-        room = self._most_rounds - len(self.tally(length).rounds)
+        room = self._max_rounds - len(self.tally(length).rounds)
         questions, cost = self.questions(length), self._cost(length)
         blocks = max(math.ceil(_STEP_SCORES / self._scores / questions), wanted // questions)
         affordable = sum(n * questions * cost <= left for n in range(1, blocks + 1))
@@ -129,7 +131,7 @@ class Planner(ProbeState):
         return Step(length, rounds, rounds * cost, questions=questions)
 
     def _look(self, left: float) -> Step | None:
-        """A few rows at the longest length show a refusal, a cut or a collapse before the money is gone."""
+        """Look at a few of the longest rows, to see a refusal, cut or collapse before the money is gone."""
         ladder, budget = self.ladder, self.goal.budget
         longest = self.goal.require or ladder.design.lengths[-1]
         tried = (
@@ -192,7 +194,7 @@ class Planner(ProbeState):
         return climb if climb is not None and self._can_decide(climb, left, with_luck=True) else None
 
     def _outlay(self) -> float:
-        """About what will be spent in all. Beside a precision, a budget is only a cap."""
+        """Return about what will be spent in all. Beside a precision, a budget is only a cap."""
         budget = math.inf if self.goal.budget is None else self.goal.budget
         return budget if self.goal.precision is None else min(budget, 4 * self._spent())
 
@@ -201,7 +203,7 @@ class Planner(ProbeState):
         return self._can_decide(length, left, with_luck=False)
 
     def _skipped(self, left: float) -> int | None:
-        """A length that the estimate passes on the word of longer ones alone."""
+        """Return a length that the estimate passes on the word of longer ones alone."""
         tallies, estimate = self.ladder.tallies | self.between, self.estimate
         for length in takewhile(lambda n: estimate and n < (estimate.low or 0), self._lengths()):
             longer = {n: len(tally.rounds) for n, tally in tallies.items() if n >= 1.5 * length}
@@ -214,15 +216,17 @@ class Planner(ProbeState):
     def _narrow(self, left: float) -> Step | None:
         lengths, spent = self._open_lengths(), self._spent()
         affordable = [length for length in lengths if self.can_sample(length, left)]
-        if not affordable or sum(self.tally(length).effective_rows for length in lengths) >= _MOST_IN_ALL:
+        if not affordable or sum(self.tally(length).effective_rows for length in lengths) >= _MAX_IN_ALL:
             return None
-        found, top = self.estimate, lengths[-1]
+        estimate, top = self.estimate, lengths[-1]
         # Where no crossing is in sight, only the longest length can settle it, and small steps waste money.
-        in_reach = found and found.at_least and (found.low or 0) >= top / _IN_REACH and top in affordable
+        in_reach = (
+            estimate and estimate.at_least and (estimate.low or 0) >= top / _IN_REACH and top in affordable
+        )
         if in_reach and self.questions(top) == 1:
             best = top
-        elif found and found.length and spent >= _ROUGH * self._outlay() and self.questions(top) > 1:
-            best = self._towards_an_end(found, found.length, affordable)
+        elif estimate and estimate.length and spent >= _ROUGH * self._outlay() and self.questions(top) > 1:
+            best = self._towards_an_end(estimate, estimate.length, affordable)
         else:
             best = self._most_telling(
                 lengths, affordable, min(_HORIZON * max(spent, self._outlay() / 4), left)
@@ -234,33 +238,33 @@ class Planner(ProbeState):
 
         def worth(length: int) -> float:
             each = max(self._cost(length), 1e-12)
-            rounds = min(max(money // each, self.questions(length)), self._most_rounds)
+            rounds = min(max(money // each, self.questions(length)), self._max_rounds)
             return gains.gain(length, rounds * self._information(length)) / max(rounds * each, money)
 
         return max(affordable, key=worth)
 
-    def _towards_an_end(self, found: Crossing, middle: int, affordable: list[int]) -> int:
+    def _towards_an_end(self, estimate: Crossing, middle: int, affordable: list[int]) -> int:
         """Sample on the side of the crossing that has had less money for its width.
 
         Rows at the crossing only confirm that the score is near the bar. Rows nearer an end move that end.
         """
-        low, high = found.low or affordable[0], found.high or middle
+        low, high = estimate.low or affordable[0], estimate.high or middle
         spent = {
             n: len(t.rounds) * self._cost(n)
             for n, t in (self.ladder.tallies | self.between).items()
             if t.rows
         }
         below = max(math.log(middle / low), _LEAST_WIDTH)
-        above = max(below / 2 if found.at_least else math.log(high / middle), _LEAST_WIDTH)
+        above = max(below / 2 if estimate.at_least else math.log(high / middle), _LEAST_WIDTH)
         lower = sum(money for n, money in spent.items() if low <= n < middle) / below
         upper = sum(money for n, money in spent.items() if middle <= n <= high) / above
         # Once the longest length tried is about safe, more rows there add nothing.
-        onward = found.at_least and _NEAR * low >= middle
+        onward = estimate.at_least and _NEAR * low >= middle
         aim = middle * ((low if lower < upper and not onward else high) / middle) ** _TO_THE_END
         return min(affordable, key=lambda length: abs(math.log(length / aim)))
 
     def _climb(self) -> int | None:
-        """The length whose verdict the effective length now waits for."""
+        """Return the length whose verdict the effective length now waits for."""
         ladder, lengths = self.ladder, self._lengths()
         passed = list(takewhile(ladder.passes, lengths))
         following = lengths[len(passed)] if len(passed) < len(lengths) else None
@@ -283,13 +287,16 @@ class Planner(ProbeState):
         return middle
 
     def _in_doubt(self, passing: int, failing: int) -> bool:
-        """On a flat curve, the length before a near miss may have passed by luck, and is cheaper to retry."""
+        """Return whether the length before a near miss may have passed by luck.
+
+        It is the cheaper to retry.
+        """
         tally, test = self.ladder.tallies[failing], self.ladder.test(passing)
         flat = tally.total / tally.rows >= self.ladder.design.bar - _FLAT
         return flat and self.can_sample(passing, math.inf) and not (test and test.proves(True, _SECOND_LOOK))
 
     def _firming(self, allowance: float, left: float) -> Iterator[tuple[float, int]]:
-        """The lengths whose bounds could be brought clear of the bar, with the range saved per cost."""
+        """Yield the lengths whose bounds could be brought clear of the bar, with the range saved per cost."""
         ladder, guesses = self.ladder, self._guesses()
         lengths = list(takewhile(lambda length: ladder.surely(length) is not False, guesses))
         unsure = [length for length in lengths if not ladder.surely(length)]
@@ -310,8 +317,28 @@ class Planner(ProbeState):
             )
             all_rounds, each = len(tally.rounds) + rounds, self._cost(length)
             cheap = all_rounds * each <= _CHEAP_SHARE * (self.goal.budget or 0)
-            within = all_rounds <= self._most_rounds and (
-                cheap or all_rounds * self._information(length) <= _MOST_TO_FIRM
+            within = all_rounds <= self._max_rounds and (
+                cheap or all_rounds * self._information(length) <= _MAX_TO_FIRM
             )
             if within and rounds * each <= left and all_rounds * each <= allowance * saved:
                 yield saved / max(rounds * each, 1e-12), length
+
+
+class Gains:
+    """Predict by linear Bayes how far more scores will cut the variance of the estimate's log2."""
+
+    def __init__(self, observations: Sequence[Observation], lengths: Iterable[int], bar: float) -> None:
+        curves = Curves(observations, bar, lengths)
+        levels, self._sway = curves.sway(_BEYOND)
+        self._index, self._means = curves.index, levels @ curves.scores
+        self._spreads = levels @ curves.scores**2 - self._means**2
+        self._seen = observations
+
+    def mean(self, length: int) -> float:
+        return float(self._means[self._index[length]])
+
+    def gain(self, length: int, scores: float) -> float:
+        node, mean = self._index[length], self.mean(length)
+        nearest = min(self._seen, key=lambda o: abs(math.log(o.length / length)), default=None)
+        noise = (nearest.noise if nearest else 1.0) * (mean * (1 - mean) - self._spreads[node])
+        return float(self._sway[node] ** 2 / (self._spreads[node] + noise / scores))

@@ -1,4 +1,4 @@
-"""How many questions to ask about one context, from the cache's price and from whether it is really hit."""
+"""Choose how many questions to ask about one context, from the cache's price and whether it is hit."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,19 +23,19 @@ _SLOW = 0.5  # seconds, under which a difference in latency may be the network's
 
 
 class CacheHits(NamedTuple):
-    """The share of a context that its second question reads from the cache, and that later ones do."""
+    """The second question on a context reads one share of it from the cache, and later ones another."""
 
     second: float = 1.0
     later: float = 1.0
 
 
 class RoundCosts(NamedTuple):
-    """What one row of each task costs at one length."""
+    """One row of each task costs this much at one length."""
 
     alone: float
-    """If each has a context of its own."""
+    """It is the cost if each row has a context of its own."""
     by_questions: Mapping[int, float]
-    """On average, for each number of questions to a context that may be chosen."""
+    """It has the mean cost for each number of questions to a context that may be chosen."""
 
     @classmethod
     def unshared(cls, cost: float) -> "RoundCosts":
@@ -77,7 +77,7 @@ def round_costs(
     hits: CacheHits,
     fixed: int | None = None,
 ) -> RoundCosts:
-    """`fits` has the most questions that a context of each task takes. `fixed` leaves no choice."""
+    """Price a round. `fits` has the most questions that each task's context takes; `fixed` sets them."""
     context = max(length - _QUESTION_TOKENS, 0)
     alone = price.cost(Usage(length, reply_tokens))
     write = price.cost(Usage(length, reply_tokens, cache_written=context))
@@ -88,7 +88,7 @@ def round_costs(
         return alone if questions == 1 else (write + second + (questions - 2) * later) / questions
 
     choices = [fixed] if fixed else [1, *(n for n in _CHOICES if n <= max(fits))]
-    return RoundCosts(alone * len(fits), {n: sum(each(min(n, most)) for most in fits) for n in choices})
+    return RoundCosts(alone * len(fits), {n: sum(each(min(n, fit)) for fit in fits) for n in choices})
 
 
 def hits_by_length(predictions: Iterable[Prediction]) -> dict[int, CacheHits]:

@@ -10,12 +10,12 @@ from dataclasses import asdict, replace
 from ..formats.runs import PlannedCell, Prediction
 from ..results.bare_scores import bare_scores
 from ..results.cells import has_answer, known_mean, usually_thinks
-from ..results.marking import ScoredRow, score_predictions
 from ..results.rounds import probe_record
+from ..results.row_scores import ScoredRow, score_predictions
 from ..results.wording import estimate_range, estimate_words
-from ..runner.fitting import fitted_rows
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
+from ..sizing.free_counts import fitted_rows
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar
 from ..util.text import format_dollars, percent, plural
@@ -29,7 +29,7 @@ BASELINE_SCORES = 300  # the margin rule's bar comes from the shortest length, w
 
 
 class Sampler:
-    """One model's probe, a step at a time. A new one on the same folder carries on where the last stopped.
+    """Take one model's probe a step at a time. A new sampler on the same folder carries on.
 
     Call `resume`, `take` each `next_step`, and end with `finish`.
     """
@@ -130,13 +130,13 @@ class Sampler:
         setup, record = self._setup, self._record
         ladder = Ladder(record.design(bar))
         goal = Goal(budget=setup.budget, precision=record.precision, require=record.tested_for)
-        planner = Planner(ladder, self._costs, setup.scores, goal, setup.most_rounds, self._first_bar)
+        planner = Planner(ladder, self._costs, setup.scores, goal, setup.max_rounds, self._first_bar)
         for length in sorted(self._replies):
             self._feed(planner, length)
         return planner
 
     def _baseline_step(self, left: float) -> Step | None:
-        """The margin rule first holds the shortest length against the floor, and sets its bar from it."""
+        """Sample the shortest length first, since the margin rule sets its bar from that score."""
         planner, shortest = self._planner, self._record.lengths[0]
         tally, passes = planner.tally(shortest), planner.ladder.passes(shortest)
         unfinished = shortest < planner.refused and (
@@ -189,37 +189,39 @@ class Sampler:
             log.info("a first look at %s: %s", format_length(length), seen)
 
     def _show_range(self) -> None:
-        """The bar always has the range. A line is added each time that it has narrowed by a quarter."""
-        if found := self._planner.estimate:
+        """Show the range on the progress bar, and log a line each time that it has narrowed by a quarter."""
+        if estimate := self._planner.estimate:
             lengths = self._record.judged
-            self._shown = f", range {estimate_range(found, lengths)}"
-            width = math.log((found.high or lengths[-1]) / (found.low or lengths[0] / 2))
+            self._shown = f", range {estimate_range(estimate, lengths)}"
+            width = math.log((estimate.high or lengths[-1]) / (estimate.low or lengths[0] / 2))
             if width < 0.75 * self._width:
                 self._width = width
-                log.info("so far: %s", estimate_words(found, lengths))
+                log.info("so far: %s", estimate_words(estimate, lengths))
 
     def _send(self, length: int, rows_by_task: Mapping[str, int], questions: int = 1) -> None:
         """Bring each task up to so many rows, and send all that are planned and not finished."""
         session, settings = self._session, self._setup.settings_at(length)
         planned = {cell.task: cell.indices for cell in session.header.cells if cell.length == length}
         for task, count in rows_by_task.items():
-            fit, own = self._setup.fit(task, length), planned.get(task, [])
+            fit, chosen = self._setup.fit(task, length), planned.get(task, [])
             asked = questions if self._setup.chooses_questions else fit
-            begun = not self._setup.chooses_questions or len(own) > len(self._planner.tally(length).rounds)
-            planned[task] = next_indices(own, count, asked, fit, top_up=begun)
+            begun = not self._setup.chooses_questions or len(chosen) > len(self._planner.tally(length).rounds)
+            planned[task] = next_indices(chosen, count, asked, fit, top_up=begun)
         held = [_prediction(reply) for reply in self._replies[length].values()]
         done = {(p.task, p.index) for p in held if session.recorder.is_final(p)}
         rows = [
             row
-            for task, own in planned.items()
-            if (indices := [index for index in own if (task, index) not in done])
+            for task, chosen in planned.items()
+            if (indices := [index for index in chosen if (task, index) not in done])
             for row in fitted_rows(session.model, task, length, indices, settings)
         ]
         if not rows:
             return
         session.plan(PlannedCell.of(task, length, indices) for task, indices in planned.items())
         # The tasks take turns, and a context's questions stay together for the cache.
-        places = {(task, index): place for task, own in planned.items() for place, index in enumerate(own)}
+        places = {
+            (task, index): place for task, chosen in planned.items() for place, index in enumerate(chosen)
+        }
         turns = {row.context_id: places[row.task, row.index] for row in reversed(rows)}
         rows.sort(key=lambda row: turns[row.context_id] // self._record.group(row.task))
         session.stream(lambda: rows, lambda row: self._progress(row.length))

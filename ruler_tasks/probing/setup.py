@@ -1,4 +1,4 @@
-"""From `probe`'s arguments to its tasks, lengths, row settings and test, checked before any request."""
+"""Turn `probe`'s arguments into its tasks, lengths, row settings and test, before any request."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -11,8 +11,8 @@ from ..generators.versions import settings_record, task_for
 from ..models.model import Model
 from ..results.criteria import Criteria
 from ..results.rounds import ProbeRecord, settings_at
-from ..runner.sizing import RowPlan
 from ..scorers.sequential import ERROR_RATE
+from ..sizing.row_plan import RowPlan
 from ..util.errors import InputError
 from .questions import CacheHits, RoundCosts, is_priced, price_or_time, round_costs
 
@@ -23,18 +23,18 @@ _MAY_CHANGE = ("shared", "alone", "precision", "require", "budgeted", "added")
 class ProbeSetup:
     row_plan: RowPlan
     record: ProbeRecord
-    most_rounds: int | None
+    max_rounds: int | None
     budget: float | None
     _fits: dict[tuple[str, int], int] = field(default_factory=dict, init=False)
 
     @property
     def scores(self) -> int:
-        """In one round."""
+        """Return the number of scores in one round."""
         return len(self.record.tasks) * self.record.depths
 
     @property
     def rows(self) -> int:
-        """In one round."""
+        """Return the number of rows in one round."""
         return sum(map(self.record.rows, self.record.tasks))
 
     @property
@@ -44,11 +44,11 @@ class ProbeSetup:
 
     @property
     def fixed(self) -> dict[str, Any]:
-        """The part of the record that a resume must repeat."""
+        """Return the part of the record that a resume must repeat."""
         return {name: value for name, value in asdict(self.record).items() if name not in _MAY_CHANGE}
 
     def continuing(self, begun: ProbeRecord | None) -> "ProbeSetup":
-        """A begun probe keeps the shape of its rounds, and the lengths that it was once required to judge."""
+        """Take over a begun probe's shape of rounds, and the lengths that it was once required to judge."""
         if begun is None:
             return self
         added = tuple(sorted({*begun.added, *self.record.added}))
@@ -82,7 +82,7 @@ class ProbeSetup:
         )
 
     def round_costs(self, model: Model, length: int, reply_tokens: int, hits: CacheHits) -> RoundCosts:
-        """Return them in dollars if there is a price. Otherwise only their ratios matter."""
+        """Return a round's costs, in dollars if there is a price. Otherwise only their ratios matter."""
         record, price = self.record, price_or_time(model)
         fits = [self.fit(task, length) for task in record.tasks for _ in range(record.rows(task))]
         if self.chooses_questions:
@@ -124,7 +124,7 @@ def set_up(
 
 
 def _grouping(tasks: Sequence[str], settings: Settings) -> dict[str, Any]:
-    """Where a given number of questions suits only some of the tasks, each context is one score."""
+    """Make each context one score, where a given number of questions suits only some of the tasks."""
     sizes = {}
     for task in (task_for(name, settings) for name in tasks):
         given = settings.questions_per_context

@@ -13,7 +13,7 @@ from .planner import Goal, Planner, Step
 from .questions import RoundCosts
 
 Draw = Callable[[int, int], list[Round]]
-"""From a length and a number of questions to so many rounds, which have one context for each task."""
+"""It takes a length and a number of questions, and gives so many rounds with one context a task."""
 
 
 class Simulated(NamedTuple):
@@ -21,7 +21,7 @@ class Simulated(NamedTuple):
     estimate: Crossing | None
     decided: bool
     rounds: dict[int, float]
-    """By length. The early look is a fraction of one."""
+    """It counts them by length. The early look is a fraction of one."""
     spent: float
 
     @property
@@ -40,9 +40,9 @@ class MadeUpProbe:
         costs: Callable[[int], RoundCosts],
         scores: int,
         goal: Goal,
-        most_rounds: int | None = None,
+        max_rounds: int | None = None,
     ) -> None:
-        self.planner = Planner(Ladder(design), costs, scores, goal, most_rounds)
+        self.planner = Planner(Ladder(design), costs, scores, goal, max_rounds)
         self.spent = 0.0
         self._draw, self._scores = draw, scores
         self._looks: dict[int, tuple[Step, Round]] = {}
@@ -60,7 +60,7 @@ class MadeUpProbe:
                 self.spent -= look.cost
             contexts = [(len(tally.rounds), place) for place in range(self._scores)]
             for scores in rounds:
-                tally.add(scores, contexts if rounds[1:] else (), len(rounds))
+                tally.add(scores, contexts if len(rounds) > 1 else (), len(rounds))
 
     def run(self) -> Simulated:
         planner, budget = self.planner, self.planner.goal.budget

@@ -1,7 +1,8 @@
-"""What a probe's rounds have shown and cost so far, and what more of them could still show."""
+"""Keep what a probe's rounds have shown and cost so far, and what more of them could still show."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from ..scorers.crossing import SETTLED, Bar, Crossing, crossing
 from ..scorers.evidence import Observation, find_dip, observe
@@ -9,40 +10,39 @@ from ..scorers.intervals import Clusters, Sample, correlation
 from ..scorers.rules import Effective, Judgement, effective_length
 from ..scorers.sequential import Ladder, Tally, next_guess
 from ..scorers.verdict import Verdict, verdict_of
-from .narrowing import lengths_between
 from .questions import RoundCosts
 
-_MOST_SCORES = 2500  # independent ones at one length, after which it stays undecided
-_MOST_ROWS = 10_000  # however little each adds
+_MAX_SCORES = 2500  # independent ones at one length, after which it stays undecided
+_MAX_ROWS = 10_000  # however little each adds
 GUESS_WEIGHT = 11  # rows that the guess from the length before is worth
 FINEST = 1.25  # with a budget alone, the precision past which money goes to RULER's rule
 
 
 class ProbeState:
-    """`costs(length)` are those of one round, in the budget's unit. A round has `scores` scores."""
+    """Keep a probe's tallies. A round has `scores` scores, and `costs(length)` in the budget's unit."""
 
     def __init__(
         self,
         ladder: Ladder,
         costs: Callable[[int], RoundCosts],
         scores: int,
-        most_rounds: int | None,
+        max_rounds: int | None,
         bar: Bar | None,
         precision: float | None,
     ) -> None:
         self.ladder, self._costs, self._scores, self._precision = ladder, costs, scores, precision
-        self._most_rounds = most_rounds or math.ceil(_MOST_ROWS / scores)
+        self._max_rounds = max_rounds or math.ceil(_MAX_ROWS / scores)
         self._bar = bar or Bar(ladder.design.bar)
         # `refine` chooses its own lengths between, and those count for RULER's rule.
         between = [] if ladder.design.refine else lengths_between(ladder.design.lengths, precision or FINEST)
         self.between = {length: Tally() for length in between if length not in ladder.tallies}
-        """Lengths that serve only the estimate."""
+        """These lengths serve only the estimate."""
         self.refused: float = math.inf
-        """The shortest length that the provider refused, or cut."""
+        """It is the shortest length that the provider refused, or cut."""
         self.closed: set[int] = set()
-        """Lengths to sample no further."""
+        """These lengths are sampled no further."""
         self.glimpse: tuple[float, int] | None = None
-        """The total score and rows of the early look, once it is taken."""
+        """It has the total score and rows of the early look, once it is taken."""
         self._alike = -1, 0.0
         self._seen: tuple[dict[int, list[Sample]], list[Observation]] = ({}, [])
         self._estimate: tuple[list[Observation], float, Crossing | None] = ([], math.inf, None)
@@ -54,7 +54,7 @@ class ProbeState:
 
     def questions(self, length: int) -> int:
         """Return the questions to ask about each context, which is also the fewest rounds in a step."""
-        room = self._most_rounds - len(self.tally(length).rounds)
+        room = self._max_rounds - len(self.tally(length).rounds)
         costs = self._costs(length)
         fitting = {n: cost for n, cost in costs.by_questions.items() if n <= room} or costs.by_questions
         return costs._replace(by_questions=fitting).best(self._correlation)
@@ -75,13 +75,13 @@ class ProbeState:
 
     @property
     def estimate(self) -> Crossing | None:
-        """`None` before the first round, and where a dip contradicts it."""
+        """Return the estimate, or `None` before the first round and where a dip contradicts it."""
         seen, limit = self._observations(), self.refused
         if (seen, limit) != self._estimate[:2]:
             usable = seen and not find_dip(seen)
             longest, window = int(min(limit, max(self.ladder.tallies))), limit < math.inf
-            found = crossing(seen, self._bar, longest, window=window) if usable else None
-            self._estimate = seen, limit, found
+            result = crossing(seen, self._bar, longest, window=window) if usable else None
+            self._estimate = seen, limit, result
         return self._estimate[2]
 
     @property
@@ -99,7 +99,7 @@ class ProbeState:
 
     @property
     def waiting_for(self) -> int | None:
-        """The first length that has not passed, if it has not failed either."""
+        """Return the first length that has not passed, if it has not failed either."""
         following = next((length for length in self._lengths() if not self.ladder.passes(length)), None)
         return following if following is not None and self.ladder.passes(following) is None else None
 
@@ -107,7 +107,7 @@ class ProbeState:
         return sorted(length for length in self.ladder.tallies if length < self.refused)
 
     def _open_lengths(self) -> list[int]:
-        """Those worth sampling: up to the last of the ladder's that was not refused."""
+        """Return the lengths worth sampling: up to the last of the ladder's that was not refused."""
         top = max((n for n in self.ladder.tallies if n < self.refused), default=0)
         return sorted(n for n in (*self.ladder.tallies, *self.between) if n <= top)
 
@@ -119,18 +119,18 @@ class ProbeState:
         return self._seen[1]
 
     def is_narrow(self, otherwise: float = SETTLED) -> bool:
-        """By the goal's precision, or else by this one."""
+        """Return whether the range is within the goal's precision, or else within this one."""
         if not (estimate := self.estimate):
             return False
         lengths = self._open_lengths() or [self.ladder.design.lengths[0]]
         return estimate.is_narrow(self._precision or otherwise, self._observations(), lengths[-1])
 
     def exhausted(self, length: int) -> bool:
-        """Whether more rows are not allowed here, or too many are missing for more to help."""
+        """Return whether more rows are not allowed here, or too many are missing for more to help."""
         tally = self.tally(length)
         stuck = tally.missing and tally.clears(self.ladder.design.bar_at(length)) is None
         lost = (stuck and tally.rows >= 200) or 2 * tally.missing > tally.rows
-        return bool(lost) or len(tally.rounds) >= self._most_rounds or tally.effective_rows >= _MOST_SCORES
+        return bool(lost) or len(tally.rounds) >= self._max_rounds or tally.effective_rows >= _MAX_SCORES
 
     def can_sample(self, length: int, left: float) -> bool:
         affordable = self.questions(length) * self._cost(length) <= left
@@ -165,3 +165,15 @@ class ProbeState:
             guesses[length] = (total + GUESS_WEIGHT * expected) / (rows + GUESS_WEIGHT)
             expected = next_guess(guesses[length])
         return guesses
+
+
+def lengths_between(lengths: Sequence[int], precision: float) -> list[int]:
+    """Return round lengths, four to a doubling, or as many as it takes to pin a cliff down so precisely."""
+    between = set()
+    for shorter, longer in pairwise(lengths):
+        parts = round(max(4, 1.3 / math.log2(precision)) * math.log2(longer / shorter))
+        for part in range(1, parts):
+            length = shorter * (longer / shorter) ** (part / parts)
+            unit = 2 ** max(int(math.log2((longer - shorter) / parts / 2)), 4)
+            between.add(round(length / unit) * unit)
+    return sorted(n for n in between.difference(lengths) if lengths[0] < n < lengths[-1])

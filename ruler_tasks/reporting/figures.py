@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from ..results.cells import sample_from
 from ..results.judging import by_band
-from ..results.marking import ScoredRow
+from ..results.row_scores import ScoredRow
 from ..results.score import Score
 from ..results.wording import parts_of, rounded_length, short_effective
 from ..scorers.intervals import estimate

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any, Literal, NamedTuple
 
-from ..results.provenance import FIELDS, dates_of, values_of
 from ..results.score import Score
+from ..results.server import FIELDS, dates_of, values_of
 from ..scorers.intervals import paired_difference
 from ..scorers.signs import FALSE_ALARMS, POWER, DropTest, drop_tests, rows_needed
 from ..util.errors import InputError

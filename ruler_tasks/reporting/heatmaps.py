@@ -8,7 +8,7 @@ from typing import Any
 
 from ..formats.runs import Prediction
 from ..results.cells import CellRows
-from ..results.marking import ScoredRow
+from ..results.row_scores import ScoredRow
 from ..results.score import Score
 from ..results.wording import FAULTS
 from ..scorers.meta import read_meta

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..results.answer import grade_words, safe_words, what_follows
 from ..results.comparable import Comparability, comparability, own_text
-from ..results.provenance import first_and_last_day, values_of
 from ..results.score import Score
+from ..results.server import first_and_last_day, values_of
 from ..results.wording import parts_of
 from ..util.lengths import format_length
 from ..util.text import plural

@@ -12,8 +12,8 @@ from ..formats.runs import Prediction
 from ..generators.registry import built_in_tasks
 from ..results.answer import effective_line
 from ..results.comparable import bar_line
-from ..results.marking import ScoredRow
 from ..results.measurement import was_cached
+from ..results.row_scores import ScoredRow
 from ..results.score import Score
 from ..results.table import detail_lines, score_rows
 from ..results.wording import FAULTS

@@ -20,8 +20,8 @@ from ..generators.settings import Settings
 from ..options.keywords import changes
 from ..results.comparable import comparability
 from ..results.criteria import ScoreOptions
-from ..results.provenance import first_and_last_day, values_of
 from ..results.score import Score
+from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
 from ..results.wording import Part, estimate_range, parts_of, short_effective
 from ..util.errors import InputError

@@ -1,1 +1,1 @@
-"""From a stored run to a `Score`."""
+"""Turn a stored run into a `Score`."""

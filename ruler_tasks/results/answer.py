@@ -1,4 +1,4 @@
-"""The answer in words: three lines, and how a model stands at a length that the user needs."""
+"""Put the answer into words: three lines, and how a model stands at a length that the user needs."""
 
 import math
 
@@ -10,7 +10,7 @@ from .measurement import Measurement
 from .wording import estimate_range, estimate_words, long_length, short_safe
 
 _SURE = 3  # standard errors, which allows for many lengths or many looks
-_MOST_ROWS = 5000
+_MAX_ROWS = 5000
 
 
 def answer_lines(run: Measurement) -> list[str]:
@@ -90,8 +90,8 @@ def what_would_settle(run: Measurement, length: int, name: str) -> str:
     subject = "It" if name == "it" else name
     if row.length > length and row.score < bar:  # more rows there would say nothing of a shorter length
         return f"{subject} {scores}, and {at} was not tested: run probe --require {at}."
-    if rows > _MOST_ROWS:
-        return f"{subject} {scores}, which is too close to settle with under {_MOST_ROWS:,} rows."
+    if rows > _MAX_ROWS:
+        return f"{subject} {scores}, which is too close to settle with under {_MAX_ROWS:,} rows."
     extra = int(float(f"{max(rows - row.n, row.n / 2, 10):.1g}"))
     cost = f" ({format_dollars(extra * price)})" if price else ""
     if not more and run.probe:

@@ -1,4 +1,4 @@
-"""How a model does on a user's own questions without the long context, and the bar that follows from it."""
+"""Score a user's own questions without the long context, and lower the bar to match."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from ..formats.runs import Run, read_bare_replies
 from ..generators.bare import BARE, NO_DOCUMENT
 from .cells import has_answer
 from .criteria import Criteria
-from .marking import score_predictions
+from .row_scores import score_predictions
 
 # Below this the bar is not lowered further, or a model that gets nothing right would pass at every length.
 LEAST_BARE = 0.25
@@ -17,11 +17,11 @@ LEAST_BARE = 0.25
 @dataclass(frozen=True, slots=True)
 class BareScores:
     score: float
-    """The mean on the bare documents."""
+    """It is the mean on the bare documents."""
     questions: int
     right_without: int
     asked_without: int
-    """How many it got right with no document at all, and how many of those requests had a reply."""
+    """Of so many replies with no document at all, `right_without` were right."""
     tasks: tuple[str, ...]
 
     def lowered(self, criteria: Criteria, tasks: Sequence[str]) -> Criteria:

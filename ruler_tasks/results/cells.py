@@ -13,11 +13,11 @@ from ..scorers.intervals import Sample, sample_of
 from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
 from .criteria import Criteria
-from .marking import ScoredRow, score_predictions
+from .row_scores import ScoredRow, score_predictions
 
 
 def usually_thinks(predictions: Iterable[Prediction]) -> bool:
-    """Whether most finished replies began with thinking in their own text."""
+    """Return whether most finished replies began with thinking in their own text."""
     finished = [p for p in predictions if p.status == "ok"]
     return 2 * sum(_shows_thinking(p) and not p.reasoning_tokens for p in finished) > len(finished)
 
@@ -27,7 +27,7 @@ def _shows_thinking(prediction: Prediction) -> bool:
 
 
 def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
-    """A failed request is not a wrong answer, and nor is a prompt or a thought that was cut off."""
+    """Return whether there is a reply to score. A failed request, cut prompt or cut thought has none."""
     if prediction.status != "output_truncated":
         return prediction.status not in NO_REPLY and prediction.status != "input_truncated"
     if _shows_thinking(prediction) or not prediction.pred.strip():
@@ -37,7 +37,7 @@ def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
 
 @dataclass
 class CellRows:
-    """All that the run holds, and lacks, of one task at one length."""
+    """A cell holds all that the run has, and lacks, of one task at one length."""
 
     task: str
     length: int
@@ -78,7 +78,7 @@ def sample_from(scored: list[ScoredRow], missing: int = 0) -> Sample:
 
 
 def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], CellRows]:
-    """By task and length: tasks in the run's order, and lengths rising."""
+    """Return the cells by task and length, with tasks in the run's order and lengths rising."""
     cells = {(c.task, c.length): CellRows(c.task, c.length, c.rows) for c in run.header.cells if c.rows > 0}
     if run.means and criteria.metric == "strict":
         raise InputError(
@@ -115,28 +115,28 @@ class CellScore:
     task: str
     length: int
     n: int
-    """Scored rows. With none, the scores are `None`."""
+    """It counts the scored rows. With none, the scores are `None`."""
     score: float | None
-    """By the task's headline metric."""
+    """It is by the task's headline metric."""
     recall: float | None
     strict: float | None
     low: float
     high: float
-    """The 95% interval of the task's headline metric, allowing for missing rows and shared contexts."""
+    """They bound the headline metric at 95%, allowing for missing rows and shared contexts."""
     statuses: dict[str, int]
     missing: int
     faults: dict[str, int]
-    """Why replies failed strict scoring."""
+    """It counts why replies failed strict scoring."""
     unclear: int
-    """Replies that hold the right answer among other candidates."""
+    """So many replies hold the right answer among other candidates."""
     refusals: int
     exact_match: float | None
     f1: float | None
     invented: float | None
-    """Of the rows whose fact is absent, the share that were answered with a value."""
+    """Of the rows whose fact is absent, this share was answered with a value."""
     input_tokens: float | None
     prompt_tokens: float | None
-    """The mean prompt, by our count and by the provider's."""
+    """They are the mean size of a prompt, by our count and by the provider's."""
 
 
 def cell_score(cell: CellRows, low: float, high: float, criteria: Criteria) -> CellScore:

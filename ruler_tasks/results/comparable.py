@@ -1,4 +1,4 @@
-"""Whose rows a run has, and which published numbers its bar can stand beside."""
+"""Say whose rows a run has, and which published numbers its bar can stand beside."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -31,7 +31,7 @@ def bar_line(score: Measurement) -> str:
     """Return the bar, what it was held on, and how far it can be compared."""
     names, dataset = list(score.tasks), score.run.header.dataset
     noun = "needle task" if all(name.startswith("niah_") for name in names) else "task"
-    tasks = plural(len(names), noun) if names[1:] else f"the task {printable(names[0])}"
+    tasks = plural(len(names), noun) if len(names) > 1 else f"the task {printable(names[0])}"
     if revision := dataset.get("revision"):
         tasks += printable(f" of {dataset.get('source')} ({revision})")
     if dataset.get("language"):
@@ -87,11 +87,11 @@ def comparability(score: Measurement) -> Comparability:
 def _stand_ins(score: Measurement) -> dict[str, str]:
     rows = {task: cell.scored[0].prediction for (task, _), cell in score.replies.items() if cell.scored}
     known = (task for task in built_in_tasks(score.tasks) if task.name in rows)
-    found = {task.name: stand_in(task.question_format, rows[task.name].depths) for task in known}
+    by_task = {task.name: stand_in(task.question_format, rows[task.name].depths) for task in known}
     return (
         {}
         if are_rulers_own(score.run.header.dataset) or score.bare
-        else {name: words for name, words in found.items() if words}
+        else {name: words for name, words in by_task.items() if words}
     )
 
 

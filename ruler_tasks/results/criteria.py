@@ -1,4 +1,4 @@
-"""The choices that turn scores into a verdict."""
+"""Hold the choices that turn scores into a verdict."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ RULER_TASKS = frozenset(select_tasks(suite="ruler"))
 
 
 class ScoreOptions(TypedDict, total=False):
-    """The fields of `Criteria`, as the public calls take them by keyword. `None` is the default."""
+    """The public calls take the fields of `Criteria` by these keywords. `None` is the default."""
 
     metric: Metric | None
     rule: Rule | None
@@ -34,7 +34,7 @@ class ScoreOptions(TypedDict, total=False):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Criteria:
     metric: Metric | None = None
-    """By default recall for RULER's 13 tasks, a scorer's own graded rule if it has one, and else strict."""
+    """By default it is recall for RULER's 13 tasks, a scorer's graded rule if it has one, or strict."""
     rule: Rule = "threshold"
     threshold: float = RULER_THRESHOLD
     margin: float = MARGIN
@@ -92,7 +92,10 @@ class Criteria:
 
 
 def usual_criteria(dataset: Mapping[str, Any]) -> Criteria:
-    """By a dataset's settings. RULER's own files go by recall, whatever their tasks are called."""
+    """Return a dataset's default criteria.
+
+    RULER's own files go by recall, whatever their tasks are called.
+    """
     return Criteria(metric="recall" if are_rulers_own(dataset) else None)
 
 

@@ -1,4 +1,4 @@
-"""Whether the server cut prompts: proven by its counts, likely, or beyond checking."""
+"""Find whether the server cut prompts: proven by its counts, likely, or beyond checking."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -31,9 +31,9 @@ _COUNTS = ("input_tokens", "prompt_tokens")
 class Cut(NamedTuple):
     certainty: Literal["proven", "likely", "open", "unchecked"]
     length: int
-    """The shortest that it concerns."""
+    """It is the shortest length that the cut concerns."""
     tokens: int | None
-    """How many the server keeps."""
+    """The server keeps this many tokens."""
     note: str
 
 
@@ -46,16 +46,16 @@ def hit_ceiling(p: Prediction, ratio: float | None, proven: int | None = None) -
     if not (ceiling and p.prompt_tokens and p.input_tokens) or p.prompt_tokens > ceiling + _SLACK:
         return False
     known = ratio or meta.ratio != 1
-    least = most = p.input_tokens * ratio if ratio else p.input_tokens * meta.ratio + meta.offset
+    low = high = p.input_tokens * ratio if ratio else p.input_tokens * meta.ratio + meta.offset
     if p.prompt_tokens >= ceiling - _SLACK:  # a whole prompt leaves room for its reply
-        return not (proven and known) or p.prompt_tokens < 0.995 * least
+        return not (proven and known) or p.prompt_tokens < 0.995 * low
     if not known and is_conversation(p.task):  # our count lacks what the chat template adds to each turn
-        most = p.length - (meta.reply_tokens or 0) - TEMPLATE_TOKENS
-    elif not known and 0.7 * least < p.prompt_tokens < ceiling - (p.max_tokens or 0) - _SLACK:
+        high = p.length - (meta.reply_tokens or 0) - TEMPLATE_TOKENS
+    elif not known and 0.7 * low < p.prompt_tokens < ceiling - (p.max_tokens or 0) - _SLACK:
         return False  # another tokenizer may have made it fit
     # Servers cut a conversation by whole turns, so its count stays a little under the ceiling.
-    over = least > ceiling or (most > ceiling and p.prompt_tokens > 0.9 * ceiling)
-    return over and p.prompt_tokens < 0.97 * most
+    over = low > ceiling or (high > ceiling and p.prompt_tokens > 0.9 * ceiling)
+    return over and p.prompt_tokens < 0.97 * high
 
 
 def cut_rows(predictions: Iterable[Prediction]) -> set[str]:
@@ -65,16 +65,16 @@ def cut_rows(predictions: Iterable[Prediction]) -> set[str]:
     for p in sorted(counted, key=lambda p: p.length):
         cells[p.task][p.length].append(p)
     counts = [p.prompt_tokens or 0 for p in counted if p.status == "input_truncated"]
-    counts += [count for own in cells.values() if (count := _levels_off(list(own.values())))]
-    proven, found = max(counts, default=None), set()
-    for own in cells.values():
+    counts += [count for by_length in cells.values() if (count := _levels_off(list(by_length.values())))]
+    proven, ids = max(counts, default=None), set()
+    for by_length in cells.values():
         ratio = None
-        for rows in own.values():
+        for rows in by_length.values():
             cut = {p.id for p in rows if hit_ceiling(p, ratio) or hit_ceiling(p, ratio, proven)}
-            found |= {p.id for p in rows if p.id in cut and p.status != "input_truncated"}
+            ids |= {p.id for p in rows if p.id in cut and p.status != "input_truncated"}
             if ratio is None and not cut and all(p.status != "input_truncated" for p in rows):
                 ratio = median(token_ratio(p.input_tokens or 1, p.prompt_tokens or 0) for p in rows)
-    return found
+    return ids
 
 
 def with_cuts(run: Run) -> Run:
@@ -128,14 +128,14 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], CellRows], first_failing:
     by_length: defaultdict[int, list[CellRows]] = defaultdict(list)
     for cell in sorted(cells.values(), key=lambda cell: cell.length):
         by_length[cell.length].append(cell)
-    most = max((p.prompt_tokens or 0 for p in _answered(cells.values())), default=0)
-    for length, own in by_length.items():
-        capped = _counted_at(most, own, [cell for cell in cells.values() if cell.length < length])
+    largest = max((p.prompt_tokens or 0 for p in _answered(cells.values())), default=0)
+    for length, same_length in by_length.items():
+        capped = _counted_at(largest, same_length, [cell for cell in cells.values() if cell.length < length])
         if capped:
-            sign = f"it counted them as {most:,} tokens, well short of what was sent"
-            return Cut("likely", length, most, _likely_note(length, sign))
-        if _only_the_start_is_missed(own):
-            if any(p.prompt_tokens for p in _answered(own)):
+            sign = f"it counted them as {largest:,} tokens, well short of what was sent"
+            return Cut("likely", length, largest, _likely_note(length, sign))
+        if _only_the_start_is_missed(same_length):
+            if any(p.prompt_tokens for p in _answered(same_length)):
                 return Cut("open", length, None, _open_note(length))
             return Cut(
                 "likely", length, None, _likely_note(length, "only evidence near their start was missed")
@@ -170,7 +170,7 @@ def _answered(cells: Iterable[CellRows]) -> Iterable[Prediction]:
 
 
 def _counted_at(ceiling: int, cells: list[CellRows], shorter: list[CellRows]) -> bool:
-    """Another tokenizer changes every length alike. A cut gives one count, less than shorter rows imply."""
+    """Return whether the counts stop at a ceiling. Another tokenizer would change every length alike."""
     rows = list(_answered(cells))
     at_ceiling = [p for p in rows if p.input_tokens and p.prompt_tokens and p.prompt_tokens >= ceiling - 2]
     if len(at_ceiling) < max(2, 0.8 * len(rows)):
@@ -179,7 +179,7 @@ def _counted_at(ceiling: int, cells: list[CellRows], shorter: list[CellRows]) ->
     for p in _answered(shorter):
         if p.prompt_tokens and p.input_tokens:
             ratios[p.task].append(token_ratio(p.input_tokens, p.prompt_tokens))
-    usual = {task: median(own) for task, own in ratios.items()}
+    usual = {task: median(task_ratios) for task, task_ratios in ratios.items()}
     sent = [
         (p.input_tokens or 0) * usual.get(p.task, 0.93 * min(1, read_meta(p.meta).ratio)) for p in at_ceiling
     ]
@@ -187,7 +187,7 @@ def _counted_at(ceiling: int, cells: list[CellRows], shorter: list[CellRows]) ->
 
 
 def _only_the_start_is_missed(cells: list[CellRows]) -> bool:
-    """A model misses evidence here and there. A server that drops the start loses all before one depth."""
+    """Return whether all misses lie before one depth, as when a server drops the start of a prompt."""
     rows = [reply for cell in cells for reply in cell.scored if reply.prediction.depths]
     wrong = [min(reply.prediction.depths) for reply in rows if reply.value < 1]
     right = [min(reply.prediction.depths) for reply in rows if reply.value == 1]

@@ -1,4 +1,4 @@
-"""The one list of what a reader should know about a run besides its number."""
+"""Make the one list of what a reader should know about a run besides its number."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,11 +13,10 @@ from ..util.lengths import format_length
 from ..util.text import percent, plural, points, printable
 from .cells import known_mean
 from .comparable import own_text, source_notes
-from .marking import score_predictions
 from .measurement import GUESSED, Measurement
 from .patterns import patterns
-from .provenance import provenance_notes
-from .server import count_note, refusal_note
+from .row_scores import score_predictions
+from .server import count_note, provenance_notes, refusal_note
 from .wording import FAULTS, band_name, long_length
 
 _NOTABLE = 0.05  # of the replies
@@ -38,7 +37,7 @@ _MISSING = {
 class Finding(NamedTuple):
     text: str
     mark: str = ""
-    """A word or two for tables and legends. Only a caution has one: it should change what the user does."""
+    """It is a word or two for tables. Only a caution has one, since it should change what the user does."""
     title: str = ""
     """Only a pattern in the scores has one."""
 
@@ -134,8 +133,8 @@ def _changed_by_sharing(score: Measurement) -> Iterator[str]:
     for task in built_in_tasks(score.tasks):
         # From the rows alone, since the tokenizer and the text may not be at hand.
         version = (dataset.get("task_versions") or {}).get(task.name, 1)
-        own = next((each for each in (task, *task.earlier) if each.version == version), task)
-        if own.can_share and not own.dense and questions > own.questions_per_context:
+        as_run = next((each for each in (task, *task.earlier) if each.version == version), task)
+        if as_run.can_share and not as_run.dense and questions > as_run.questions_per_context:
             yield task.name
 
 
@@ -202,7 +201,7 @@ def _of_the_import(score: Measurement) -> Iterator[Finding]:
     ):
         if ids:
             shown = ", ".join(printable(name[:80]) for name in ids[:5])
-            more = f" and {len(ids) - 5:,} more" if ids[5:] else ""
+            more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
             yield Finding(f"{plural(len(ids), f'{kind} id')}, {fate}: {shown}{more}.", f"{kind} ids")
     if imported.source == SOURCE and (thought := sum(p.thought for p in score.run.predictions)):
         yield Finding(

@@ -1,4 +1,4 @@
-"""Hold each length of a set of tasks against the bar, and say what stopped those that do not pass."""
+"""Hold each length against the bar, say what stopped those that fail, and fit a curve through them all."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,28 +6,31 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..formats.runs import PlannedCell, Run
+from ..scorers.crossing import Bar, Crossing, crossing
+from ..scorers.evidence import Dip, Observation, area, find_dip, observe
 from ..scorers.intervals import TAIL, Estimate, Sample, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
 from .cells import CellRows, sample_from
 from .criteria import Criteria
-from .marking import ScoredRow
 from .rounds import ProbeRecord
+from .row_scores import ScoredRow
 
 _BAND_CAUTION = 5  # a band can veto a length, so false alarms are held to a fifth of the usual rate
+OTHER_BARS = (0.95, 0.7, 0.5)
 
 
 class JudgedLength(NamedTuple):
     estimate: Estimate
-    """With its own 95% interval, not the wider bounds that hold for all lengths at once."""
+    """It has its own 95% interval, not the wider bounds that hold for all lengths at once."""
     judgement: Judgement
     weak_band: int | None = None
-    """The depth band that failed this length under the margin rule."""
+    """This depth band failed the length under the margin rule."""
     strata: Sequence[Sample] = ()
 
     @property
     def past_window(self) -> bool:
-        """Whether prompts were refused or cut, so that the scores here do not measure the model."""
+        """Return whether prompts were refused or cut, so that the scores here do not measure the model."""
         return self.judgement.limit == "window"
 
 
@@ -39,7 +42,10 @@ class Judge:
     probe: ProbeRecord | None
 
     def levels(self, tasks: Sequence[str]) -> tuple[dict[int, JudgedLength], float | None]:
-        """Each length, and the bar. The margin rule has none until its shortest length is scored."""
+        """Return each length as judged, and the bar.
+
+        The margin rule has none until the shortest is scored.
+        """
         criteria, probe = self.criteria, self.probe
         lengths = sorted(
             {length for task, length in self.cells if task in tasks}.union(probe.judged if probe else ())
@@ -81,7 +87,7 @@ class Judge:
         return levels, bar
 
     def ruled(self, levels: Mapping[int, JudgedLength]) -> dict[int, JudgedLength]:
-        """Those that RULER's rule counts."""
+        """Return the lengths that RULER's rule counts."""
         return {n: level for n, level in levels.items() if not self.probe or self.probe.judges(n)}
 
     def _tally(self, probe: ProbeRecord, cells: list[CellRows]) -> Tally:
@@ -117,16 +123,16 @@ class Judge:
 
 
 def by_band(scored: Sequence[ScoredRow], bands: int = DEPTH_BANDS) -> dict[int, list[ScoredRow]]:
-    """A row's band is that of its first evidence. Rows with no evidence at one place have none."""
-    found = defaultdict(list)
+    """Group rows by the depth band of their first evidence. Rows with none at one place are left out."""
+    rows = defaultdict(list)
     for reply in scored:
         if reply.prediction.depths:
-            found[depth_band(reply.prediction.depths[0], bands)].append(reply)
-    return dict(found)
+            rows[depth_band(reply.prediction.depths[0], bands)].append(reply)
+    return dict(rows)
 
 
 def _weak_bands(rows: dict[int, list[CellRows]], margin: float) -> Iterator[tuple[int, int]]:
-    """Each length's band, if any, that is significantly below the same tasks at the shortest length."""
+    """Yield each length's band, if any, that is significantly below the same tasks at the shortest."""
     shortest = {cell.task: cell.sample for cell in rows[min(rows)]}
     comparisons = len(rows) * DEPTH_BANDS * _BAND_CAUTION
     for length, cells in rows.items():
@@ -140,3 +146,32 @@ def _weak_bands(rows: dict[int, list[CellRows]], margin: float) -> Iterator[tupl
             ):
                 yield length, band
                 break
+
+
+class FittedCurve(NamedTuple):
+    seen: list[Observation]
+    """The curve rests on these lengths."""
+    dip: Dip | None
+    estimate: Crossing | None
+    at_bars: dict[float, Crossing]
+
+    @property
+    def auc(self) -> float | None:
+        return area({o.length: o.mean for o in self.seen})
+
+
+def fit_curve(
+    levels: Mapping[int, JudgedLength], criteria: Criteria, others: Sequence[float] = ()
+) -> FittedCurve:
+    # Scores of cut prompts measure the server, so the curve ends before them.
+    window = min((length for length, level in levels.items() if level.past_window), default=None)
+    seen = observe({n: level.strata for n, level in levels.items() if window is None or n < window})
+    dip = find_dip(seen)
+    if dip or not seen or (criteria.is_relative and seen[0].length != min(levels)):
+        return FittedCurve(seen, dip, None, {})
+    bars = [criteria.bar, *map(Bar, others)]
+    at_bar, *rest = (crossing(seen, bar, window or max(levels), window=window is not None) for bar in bars)
+    # Under the margin rule a length also fails on one weak band of depths, whatever its mean.
+    if weak := min((n for n, level in levels.items() if level.weak_band is not None), default=None):
+        at_bar = at_bar.below(weak, max((o.length for o in seen if o.length < weak), default=None))
+    return FittedCurve(seen, None, at_bar, dict(zip(others, rest, strict=True)))

@@ -1,4 +1,4 @@
-"""The language of a run's rows, and how much of its text a token holds."""
+"""Name the language of a run's rows, and measure how much of its text a token holds."""
 
 from contextlib import suppress
 from statistics import fmean
@@ -19,9 +19,9 @@ _SAMPLE_TASK, _SAMPLE_LENGTH = "niah_single_2", 8192
 
 class TextPerToken(NamedTuple):
     characters: float
-    """In the notes that the language's file generates."""
+    """A token holds so many characters of the notes that the language's file generates."""
     of_english: float
-    """How much a token says, as a share of what it says in English, on the same few sentences."""
+    """A token says this share of what it says in English, on the same few sentences."""
 
 
 def language_name(run: Run) -> str:

@@ -1,4 +1,4 @@
-"""All the numbers of a scored run. The words for them are in the modules that import this one."""
+"""Hold all the numbers of a scored run. The words for them are in the modules that import this one."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -19,8 +19,7 @@ from .bare_scores import BareScores
 from .cells import CellRows, CellScore
 from .criteria import Criteria, Headline
 from .cuts import Cut
-from .estimating import FittedCurve
-from .judging import JudgedLength
+from .judging import FittedCurve, JudgedLength
 from .received import sizes_sent
 from .rounds import ProbeRecord
 
@@ -36,18 +35,18 @@ class TaskScore:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LengthScore:
-    """The mean over all tasks, equally weighted. `None` if one of them has no scored row."""
+    """This is the mean over all tasks, equally weighted. It is `None` if one of them has no scored row."""
 
     length: int
     n: int
     score: float | None
-    """Of each task's headline metric."""
+    """Each task counts by its headline metric."""
     low: float
     high: float
     recall: float | None
     strict: float | None
     passes: bool | None
-    """`None` is undecided."""
+    """It is `None` while the length is undecided."""
     missing: int
 
 
@@ -56,23 +55,23 @@ class Measurement:
     model: str
     claimed: int | None
     threshold: float | None
-    """The bar. Under the margin rule it is the shortest length's score less the margin."""
+    """It is the bar. Under the margin rule it is the shortest length's score less the margin."""
     bare: BareScores | None = field(default=None, repr=False)
-    """For a user's own questions: the scores without the long context, by which the bar was lowered."""
+    """For a user's own questions, these scores without the long context have lowered the bar."""
     effective: Effective
-    """By RULER's rule: the longest length at which it and every shorter one pass."""
+    """By RULER's rule, it is the longest length at which it and every shorter one pass."""
     sent: Mapping[int, int] = field(repr=False)
-    """The size really sent, for each length whose rows fall short. The verdict credits only that."""
+    """It has the size really sent, for each length whose rows fall short. The verdict credits only that."""
     garbled: Mapping[int, str] = field(repr=False)
-    """The lengths whose replies are nearly all empty or one repeated token. No verdict on them is sure."""
+    """At these lengths nearly all replies are empty or one repeated token, so no verdict on them is sure."""
     curve: FittedCurve = field(repr=False)
     if_doubts_right: Effective | None = field(repr=False)
-    """The verdict if unclear replies and refusals were right answers, where that is another one."""
+    """It is the verdict if unclear replies and refusals were right answers, where that is another one."""
     cut: Cut | None = field(repr=False)
     tasks: dict[str, TaskScore] = field(repr=False)
     lengths: list[LengthScore] = field(repr=False)
     between: list[LengthScore] = field(repr=False)
-    """Lengths that a probe sampled only for the estimate."""
+    """A probe sampled these lengths only for the estimate."""
     cells: list[CellScore] = field(repr=False)
     weakest_task: str | None
     criteria: Criteria
@@ -90,8 +89,10 @@ class Measurement:
         return self.verdict.grade(parse_length(length))
 
     def verdict_on(self, task: str) -> Verdict:
-        own, cells = self.tasks[task], (cell for cell in self.replies.values() if cell.task == task)
-        return self._verdict(own.effective, own.estimate, self.lengths_of(task), sizes_sent(self.run, cells))
+        result, cells = self.tasks[task], (cell for cell in self.replies.values() if cell.task == task)
+        return self._verdict(
+            result.effective, result.estimate, self.lengths_of(task), sizes_sent(self.run, cells)
+        )
 
     def _verdict(
         self, effective: Effective, estimate: Crossing | None, lengths: list[int], sent: Mapping[int, int]
@@ -108,7 +109,7 @@ class Measurement:
 
     @property
     def metric(self) -> str:
-        """`recall`, `strict`, `graded`, or `mixed` where each task has its own headline."""
+        """Return `recall`, `strict`, `graded`, or `mixed` where each task has its own headline."""
         metrics = {task.metric for task in self.tasks.values()}
         return metrics.pop() if len(metrics) == 1 else "mixed"
 
@@ -118,23 +119,23 @@ class Measurement:
 
     @property
     def label(self) -> str:
-        """The name to show, which for a reference reader says that it is not a model."""
+        """Return the name to show, which for a reference reader says that it is not a model."""
         name = self.run.header.label or self.model
         return f"{name} (a reference reader, not a model)" if self.run.header.reference else name
 
     @property
     def estimate(self) -> Crossing | None:
-        """Where the fitted curve crosses the bar. `None` if a dip contradicts it, or nothing is scored."""
+        """Return where the fitted curve crosses the bar, or `None` for a dip or a run with no scores."""
         return self.curve.estimate
 
     @property
     def auc(self) -> float | None:
-        """The area under the scores in log length, from 0 to 1."""
+        """Return the area under the scores in log length, from 0 to 1."""
         return self.curve.auc
 
     @property
     def waiting_for(self) -> int | None:
-        """The length after the effective one, if it has neither passed nor failed."""
+        """Return the length after the effective one, if it has neither passed nor failed."""
         if self.effective.at_least or self.effective.limited_by in ("score", "window"):
             return None
         return next(
@@ -143,7 +144,7 @@ class Measurement:
 
     @property
     def undecided(self) -> bool:
-        """Whether a length is waiting for its verdict, unless a probe has answered what it was asked."""
+        """Return whether a length waits for its verdict, unless a probe has answered what it was asked."""
         probe, waiting = self.probe, self.waiting_for
         if probe and probe.require is not None:
             return self.grade(probe.require) == "undecided"
@@ -152,18 +153,18 @@ class Measurement:
         return not ((probe.precision or probe.budgeted) and self.is_narrow(probe.precision or SETTLED))
 
     def is_narrow(self, factor: float = SETTLED) -> bool:
-        """Whether the estimate's range is within this factor."""
+        """Return whether the estimate's range is within this factor."""
         longest = max(
             (self.sent.get(n, n) for n, level in self.levels.items() if not level.past_window), default=0
         )
         return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
 
     def is_cut(self, length: int) -> bool:
-        """Whether the server is known to cut prompts of this length, so that its scores mean nothing."""
+        """Return whether the server is known to cut prompts of this length, which voids its scores."""
         return self.cut is not None and self.cut.certainty == "proven" and length >= self.cut.length
 
     def lengths_of(self, task: str) -> list[int]:
-        """Those at which this task was judged."""
+        """Return the lengths at which this task was judged."""
         return list(self.levels) if self.probe else [cell.length for cell in self.cells if cell.task == task]
 
     @property
@@ -195,7 +196,7 @@ class Measurement:
         suspect = {(c.task, c.length) for c in self.cells if c.faults.keys() & GUESSED}
         for row in self.lengths if suspect else ():
             cells = [self.replies[key].scored for key in suspect if key[1] == row.length]
-            credit = sum(fmean(r.value if r.reply.fault in GUESSED else 0 for r in own) for own in cells)
+            credit = sum(fmean(r.value if r.reply.fault in GUESSED else 0 for r in rows) for rows in cells)
             if (row.score or 0) >= (self.threshold or 0) > (row.score or 0) - credit / len(self.tasks):
                 return row.length
         return None
@@ -224,12 +225,12 @@ class Measurement:
         self, value_of: Callable[[Prediction], float | None], summary: Callable[[list[float]], float]
     ) -> dict[int, float]:
         """Sum up a field of the replies. Cut prompts are left out, being cheaper and quicker than is true."""
-        found = defaultdict(list)
+        values = defaultdict(list)
         for cell in (cell for cell in self.replies.values() if not self.is_cut(cell.length)):
             for row in cell.scored:
                 if (value := value_of(row.prediction)) is not None:
-                    found[cell.length].append(value)
-        return {length: summary(found[length]) for length in sorted(found)}
+                    values[cell.length].append(value)
+        return {length: summary(values[length]) for length in sorted(values)}
 
     def price_at(self, length: int) -> float | None:
         """Return the price of one request. Outside the lengths tested it is in proportion to the nearest."""

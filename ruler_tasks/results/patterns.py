@@ -1,4 +1,4 @@
-"""Patterns in a run's scores, each with a title. One is named only when the data support it."""
+"""Find patterns in a run's scores, each with a title. One is named only when the data support it."""
 
 import math
 from collections import Counter
@@ -37,7 +37,7 @@ def _sharp_drop(score: Measurement) -> Iterator[tuple[str, str]]:
 
 
 def _blind_spot(score: Measurement) -> Iterator[tuple[str, str]]:
-    """The stretch of depths that is furthest below the rest of its own cells (Mantel and Haenszel's test)."""
+    """Find the depths that are furthest below the rest of their cells, by Mantel and Haenszel's test."""
     cells = []
     for cell in score.replies.values():
         scored = [m for m in cell.scored if m.prediction.depths]

@@ -14,7 +14,7 @@ from ..scorers.rules import Effective, Judgement, effective_length
 from .cells import CellRows
 from .cuts import is_conversation
 from .judging import JudgedLength
-from .marking import ScoredRow
+from .row_scores import ScoredRow
 
 _SHORT_SHARE, _SHORT_TOKENS = 0.05, 128
 _ENOUGH = 200  # rows of a cell, to tell its mean size
@@ -35,13 +35,13 @@ def sizes_sent(run: Run, cells: Iterable[CellRows]) -> dict[int, int]:
         sizes = [_size(row.prediction, dataset) for row in cell.scored[:_ENOUGH]]
         if sizes:
             by_length[cell.length].append(fmean(sizes))
-    found, shorter = {}, 0
+    short, shorter = {}, 0
     for length, means in sorted(by_length.items()):
         size = max(round(fmean(means)), shorter + 1)  # lengths keep their order
         if length - size > max(_SHORT_SHARE * length, _SHORT_TOKENS):
-            found[length] = size
-        shorter = found.get(length, length)
-    return found
+            short[length] = size
+        shorter = short.get(length, length)
+    return short
 
 
 def _size(p: Prediction, dataset: Mapping[str, Any]) -> int:
@@ -63,7 +63,7 @@ def garbled_lengths(run: Run, cells: Iterable[CellRows]) -> dict[int, str]:
     by_length: defaultdict[int, list[ScoredRow]] = defaultdict(list)
     for cell in cells if not run.header.reference else ():
         by_length[cell.length] += cell.scored
-    found, has_worked = {}, False
+    garbled, has_worked = {}, False
     for length, rows in sorted(by_length.items()):
         wrong = [row.prediction for row in rows if row.value < 0.5]
         if len(rows) > 1 and len(wrong) >= _NEARLY_ALL * len(rows):
@@ -71,13 +71,13 @@ def garbled_lengths(run: Run, cells: Iterable[CellRows]) -> dict[int, str]:
             # A server that has worked, and itself reports that the model looped, is not at fault.
             loops = sum(_loops(p.pred) for p in wrong if not (has_worked and p.ending == "repetition"))
             if empty + loops >= _NEARLY_ALL * len(rows):
-                found[length] = "empty" if empty > loops else "one repeated token"
+                garbled[length] = "empty" if empty > loops else "one repeated token"
         has_worked = has_worked or len(wrong) < len(rows)
-    return found
+    return garbled
 
 
 def _loops(reply: str) -> bool:
-    """The start may be the pre-filled words, which some servers send back."""
+    """Return whether a reply is one repeated token, after any pre-filled words that the server sent back."""
     text = reply.strip()
     parts = (text[:600], text[len(text) // 3 :][-600:])
     return any(len(part) >= 8 and _LOOP.fullmatch(part) for part in parts)
@@ -95,7 +95,7 @@ def as_sent(levels: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> dic
 
 
 def effective_as_sent(levels: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> Effective:
-    """Only what passes is credited by its size. The length that fails, and the upper bound, stay nominal."""
-    found = effective_length({length: level.judgement for length, level in levels.items()})
-    length, low = (n and sizes.get(n, n) for n in (found.length, found.low))
-    return replace(found, length=length, low=low)
+    """Return the effective length with a pass credited at its real size. A fail keeps its nominal length."""
+    nominal = effective_length({length: level.judgement for length, level in levels.items()})
+    length, low = (n and sizes.get(n, n) for n in (nominal.length, nominal.low))
+    return replace(nominal, length=length, low=low)

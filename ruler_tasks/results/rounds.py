@@ -1,4 +1,4 @@
-"""How a probe's rows form rounds. `probe` decides from them, and `score` reads them the same way."""
+"""Group a probe's rows into rounds. `probe` decides from them, and `score` reads them the same way."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,12 +11,12 @@ from ..scorers.sequential import Design, Tally
 from ..util.errors import InputError
 from ..util.files import parse_record
 from .criteria import Criteria
-from .marking import ScoredRow
+from .row_scores import ScoredRow
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProbeRecord:
-    """`probe` in `run.json`."""
+    """This record is `probe` in `run.json`."""
 
     tasks: tuple[str, ...]
     lengths: tuple[int, ...]
@@ -28,13 +28,13 @@ class ProbeRecord:
     shared: int = 1
     """So many rows count as one score, where only some tasks share contexts and in probes of release 0.2."""
     alone: tuple[str, ...] = ()
-    """Tasks whose rows cannot share a context, and so give one row for each score."""
+    """These tasks' rows cannot share a context, and so give one row for each score."""
     # What the latest attempt was asked for. A resume may change these.
     precision: float | None = None
     require: int | None = None
     budgeted: bool = False
     added: tuple[int, ...] = ()
-    """Lengths that were ever required, and are not among `lengths`."""
+    """These lengths were once required, and are not among `lengths`."""
 
     @property
     def judged(self) -> tuple[int, ...]:
@@ -46,15 +46,18 @@ class ProbeRecord:
         return self.require and max(self.require, self.lengths[0])
 
     def judges(self, length: int) -> bool:
-        """Whether RULER's rule counts this length. Others were sampled for the estimate, near the bar."""
+        """Return whether RULER's rule counts this length.
+
+        Others were sampled for the estimate, near the bar.
+        """
         return bool(self.refine) or length in self.judged
 
     def group(self, task: str) -> int:
-        """The rows of one score."""
+        """Return how many of a task's rows make one score."""
         return 1 if task in self.alone else self.shared
 
     def rows(self, task: str) -> int:
-        """In one round."""
+        """Return how many rows a task has in one round."""
         return self.depths * self.group(task)
 
     def design(self, bar: float) -> Design:
@@ -118,7 +121,10 @@ def probe_record(run: Run) -> ProbeRecord | None:
 
 
 def settings_at(settings: Settings, planned: Sequence[int], length: int) -> Settings:
-    """A length between two planned ones keeps the shorter's reserve, and no less room than the longer."""
+    """Return the settings for a length, which may lie between two planned ones.
+
+    It then keeps the shorter's reserve, and no less room than the longer.
+    """
     reserve = settings.extra_reserve.get(max((n for n in planned if n <= length), default=0), 0)
     if longer := min((n for n in planned if n > length), default=None):
         reserve = max(reserve, settings.extra_reserve.get(longer, 0) - (longer - length))

@@ -1,4 +1,4 @@
-"""What `score` returns: a measurement that can word, print and export itself."""
+"""Define what `score` returns: a measurement that can word, print and export itself."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +10,7 @@ from ..util.text import aligned
 from .answer import answer_lines, grade_words, what_follows
 from .findings import Finding, findings_of
 from .measurement import Measurement
-from .provenance import provenance
+from .server import provenance
 from .table import as_html, detail_lines, score_rows, small_rows
 
 if TYPE_CHECKING:
@@ -23,10 +23,10 @@ _OUTCOMES = {"passes": "pass", "probably": "pass", "fails": "fail"}
 
 @dataclass(frozen=True, kw_only=True)
 class Score(Measurement):
-    """A run's verdict. It prints as the answer, and `to_json` gives what `--json` prints."""
+    """A score is a run's verdict. It prints as the answer, and `to_json` gives what `--json` prints."""
 
     required: int | None = None
-    """The length that the user needs, if one was named."""
+    """The user needs this length, if one was named."""
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -60,7 +60,7 @@ class Score(Measurement):
             "answer": answer_json(self.verdict),
             "effective": asdict(self.effective),
             "estimate": self.estimate and asdict(self.estimate),
-            "estimate_at": {f"{bar:g}": asdict(found) for bar, found in self.curve.at_bars.items()},
+            "estimate_at": {f"{bar:g}": asdict(crossing) for bar, crossing in self.curve.at_bars.items()},
             "auc": self.auc,
             "correlation": self.correlation,
             "dip": self.curve.dip and self.curve.dip._asdict(),

@@ -1,4 +1,4 @@
-"""`score`: effective against claimed length. It reads files only, and never costs a request."""
+"""Score a run into its effective and claimed length. This reads files only, and never costs a request."""
 
 import gc
 from collections.abc import Iterator
@@ -17,8 +17,7 @@ from .bare_scores import bare_scores
 from .cells import CellScore, cell_score, gather, known_mean
 from .criteria import ScoreOptions, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
-from .estimating import OTHER_BARS, fit_curve
-from .judging import Judge, JudgedLength
+from .judging import OTHER_BARS, Judge, JudgedLength, fit_curve
 from .measurement import LengthScore, TaskScore
 from .received import as_sent, effective_as_sent, garbled_lengths, in_doubt, sizes_sent
 from .rounds import probe_record
@@ -27,7 +26,7 @@ from .score import Score
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """A large run is a million small objects with no cycles. Scanning them for some is slow."""
+    """Pause the garbage collector, which is slow to scan a run's million small objects and finds nothing."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -59,9 +58,9 @@ def score(
     bare = bare_scores(opened, criteria)
     held_to = bare.lowered(criteria, names) if bare and names else criteria
     judge = Judge(opened, replies, held_to, probe)
-    own_cells = {name: [cell for cell in replies.values() if cell.task == name] for name in names}
+    cells_of = {name: [cell for cell in replies.values() if cell.task == name] for name in names}
     garbled, sent = garbled_lengths(opened, replies.values()), sizes_sent(opened, replies.values())
-    sent_of = {name: sizes_sent(opened, own_cells[name]) for name in names}
+    sent_of = {name: sizes_sent(opened, cells_of[name]) for name in names}
     by_task = {name: in_doubt(judge.levels([name])[0], garbled) for name in names}
     sampled, bar = judge.levels(names)
     sampled = in_doubt(sampled, garbled)
@@ -85,11 +84,11 @@ def score(
         curve=fit_curve(as_sent(sampled, sent), held_to, OTHER_BARS),
         tasks={
             name: TaskScore(
-                effective=effective_as_sent(judge.ruled(own), sent_of[name]),
-                estimate=fit_curve(as_sent(own, sent_of[name]), held_to).estimate,
+                effective=effective_as_sent(judge.ruled(judged), sent_of[name]),
+                estimate=fit_curve(as_sent(judged, sent_of[name]), held_to).estimate,
                 metric=metrics[name],
             )
-            for name, own in by_task.items()
+            for name, judged in by_task.items()
         },
         if_doubts_right=_if_doubts_right(judge, names, effective, sent),
         lengths=[_length_score(length, level, cells) for length, level in levels.items()],
@@ -108,7 +107,7 @@ def score(
 
 
 def _reported_cut(cells: list[CellScore]) -> Cut | None:
-    """A result that gives only means still says which lengths were cut."""
+    """Return the cut that a result records even though it gives only means."""
     length = min((cell.length for cell in cells if "input_truncated" in cell.statuses), default=None)
     return (
         Cut("proven", length, None, f"The server cut prompts from {format_length(length)} up.")
@@ -118,7 +117,7 @@ def _reported_cut(cells: list[CellScore]) -> Cut | None:
 
 
 def _if_doubts_right(
-    judge: Judge, tasks: list[str], found: Effective, sent: dict[int, int]
+    judge: Judge, tasks: list[str], effective: Effective, sent: dict[int, int]
 ) -> Effective | None:
     raised = {
         key: replace(cell, scored=[row._replace(value=1.0) if row.in_doubt else row for row in cell.scored])
@@ -130,7 +129,7 @@ def _if_doubts_right(
     other = effective_as_sent(
         judge.ruled(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0]), sent
     )
-    return other if (other.length, other.limited_by) != (found.length, found.limited_by) else None
+    return other if (other.length, other.limited_by) != (effective.length, effective.limited_by) else None
 
 
 def _length_score(length: int, level: JudgedLength, all_cells: list[CellScore]) -> LengthScore:
@@ -150,7 +149,7 @@ def _length_score(length: int, level: JudgedLength, all_cells: list[CellScore]) 
 
 
 def _weakest(by_task: dict[str, dict[int, JudgedLength]], lengths: list[int]) -> str | None:
-    """The task with the lowest mean over the lengths at which all were scored, unless all are equal."""
+    """Return the task with the lowest mean over the lengths at which all were scored, if any is lower."""
     if not lengths:
         return None
     means = {task: fmean(levels[n].estimate.mean or 0 for n in lengths) for task, levels in by_task.items()}

@@ -1,17 +1,25 @@
-"""What replies show of their server: the length that it refuses, and how it counts tokens."""
+"""Say what replies show of their server: who it was, when, what it refuses, and how it counts tokens."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import Any
 
-from ..formats.runs import Prediction
+from ..formats.runs import FAILED, Prediction, Run
 from ..util.lengths import format_length
-from ..util.text import printable
+from ..util.text import plural, printable
 
 _PREAMBLE = 600  # tokens that a server's own system prompt may add
+FIELDS = {
+    "endpoint": "endpoint",
+    "served_by": "provider behind the router",
+    "served_model": "served model",
+    "fingerprint": "system fingerprint",
+}
 
 
 def token_ratio(ours: int, theirs: int) -> float:
-    """The provider's tokens for each of ours, less what a system prompt of its own could explain."""
+    """Return the provider's tokens for each of ours, less what a system prompt of its own could explain."""
     return max(min(theirs / ours, 1.0), (theirs - _PREAMBLE) / ours)
 
 
@@ -25,7 +33,7 @@ def refusal_note(predictions: Sequence[Prediction]) -> str | None:
 
 
 def count_note(predictions: Sequence[Prediction]) -> str | None:
-    """Where the two counts of the longest whole prompts differ by more than a chat template explains."""
+    """Return a note if our count and the server's differ by more than a chat template explains."""
     cut = {(p.task, p.length) for p in predictions if p.status == "input_truncated"}
     counted = [p for p in predictions if p.prompt_tokens and p.input_tokens and (p.task, p.length) not in cut]
     if not counted:
@@ -39,3 +47,35 @@ def count_note(predictions: Sequence[Prediction]) -> str | None:
         f"At {format_length(top)} the provider counts {theirs:,.0f} tokens a prompt where we count "
         f"{ours:,.0f} ({theirs / ours:.2f} times)."
     )
+
+
+def values_of(run: Run, field: str) -> Counter[str]:
+    """Count the replies with each value of a field, in order of arrival. Older replies may have none."""
+    return Counter(
+        [value for p in run.predictions if (value := getattr(p, field)) and p.status not in FAILED]
+    )
+
+
+def first_and_last_day(*runs: Run) -> list[str]:
+    """Return the first and last day: one if they are the same, and none if no time was recorded."""
+    days = sorted({printable(time[:10]) for run in runs for time in values_of(run, "time")})
+    return days[:1] + days[1:][-1:]
+
+
+def dates_of(run: Run) -> str:
+    return " to ".join(first_and_last_day(run)) or "an unknown date"
+
+
+def provenance(run: Run) -> dict[str, Any]:
+    times = sorted(values_of(run, "time")) or [""]
+    return {"first": times[0] or None, "last": times[-1] or None} | {
+        f: list(values_of(run, f)) for f in FIELDS
+    }
+
+
+def provenance_notes(run: Run) -> Iterator[str]:
+    for field, name in FIELDS.items():
+        if len(counts := values_of(run, field)) > 1:
+            shown = [f"{value[:100]} ({plural(n, 'reply', 'replies')})" for value, n in counts.items()]
+            more = f" and {len(shown) - 4} more" if len(shown) > 4 else ""
+            yield printable(f"The {name} changed within this run: {', '.join(shown[:4])}{more}.")

@@ -1,4 +1,4 @@
-"""A run's tables, and the lines that only `--details` shows."""
+"""Write a run's tables, and the lines that only `--details` shows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -39,7 +39,7 @@ def small_rows(score: Measurement) -> list[list[str]]:
 
 
 def score_rows(score: Measurement) -> list[list[str]]:
-    """The header, a row for each task, an empty row, and the means."""
+    """Return the header, a row for each task, an empty row, and the means."""
     lengths = list(score.levels)
     name = score.metric_name
     rows = [
@@ -71,7 +71,7 @@ def score_rows(score: Measurement) -> list[list[str]]:
 
 
 def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()) -> str:
-    """For a notebook. The classes keep MathJax from reading the text between two dollar signs as maths."""
+    """Return a table for a notebook. The classes keep MathJax from reading dollar signs as maths."""
     head = "".join(f"<th>{escape(cell)}</th>" for cell in rows[0])
     body = "".join(
         f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows[1:] if row
@@ -86,15 +86,15 @@ def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()
 def _task_rows(score: Measurement) -> Iterator[list[str]]:
     for task, result in score.tasks.items():
         cells = {cell.length: cell for cell in score.cells if cell.task == task}
-        own = score.lengths_of(task)
+        lengths = score.lengths_of(task)
         label = printable(task) + (f" ({result.metric})" if score.metric == "mixed" else "")
         shown = [_cell_text(cells.get(length)) for length in score.levels]
         yield [
             label,
             *shown,
-            short_length(result.effective, own),
-            length_range(result.effective, own),
-            estimate_cell(result.estimate and score.verdict_on(task).found, own),
+            short_length(result.effective, lengths),
+            length_range(result.effective, lengths),
+            estimate_cell(result.estimate and score.verdict_on(task).found, lengths),
         ]
         extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
         for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
@@ -151,13 +151,14 @@ def _basis_line(score: Measurement) -> str:
 
 
 def _bars_line(score: Measurement) -> str | None:
-    """The lengths at other bars, and the area: a number for every model on every suite."""
+    """Word the lengths at other bars, and the area: a number for every model on every suite."""
     curve, lengths = score.curve, list(score.levels)
     if curve.auc is None:
         return None
     start = [curve.seen[0].length, *lengths]
     bars = [
-        f"{estimate_words(found, start)} for a bar of {percent(bar)}" for bar, found in curve.at_bars.items()
+        f"{estimate_words(crossing, start)} for a bar of {percent(bar)}"
+        for bar, crossing in curve.at_bars.items()
     ]
     span = " to ".join(dict.fromkeys(format_length(curve.seen[end].length) for end in (0, -1)))
     area = f"Area under the curve, {span}: {percent(curve.auc)}."
@@ -165,19 +166,21 @@ def _bars_line(score: Measurement) -> str | None:
 
 
 def _disagreement_line(score: Measurement) -> str | None:
-    """Why the estimate is past a length that failed, or short of one that passed."""
-    found, passes, fails = score.estimate, score.effective.length, score.effective.first_failing
-    if not found or short_estimate(found, list(score.levels)) in [format_length(n) for n in score.levels]:
+    """Say why the estimate is past a length that failed, or short of one that passed."""
+    estimate, passes, fails = score.estimate, score.effective.length, score.effective.first_failing
+    if not estimate or short_estimate(estimate, list(score.levels)) in [
+        format_length(n) for n in score.levels
+    ]:
         return None
-    if fails and (found.length or 0) >= fails:
+    if fails and (estimate.length or 0) >= fails:
         return f"The fail at {format_length(fails)} may be chance, which is why the estimate is longer."
-    if passes and (found.length or 0) < passes:
+    if passes and (estimate.length or 0) < passes:
         return f"The pass at {format_length(passes)} may be chance, which is why the estimate is shorter."
     return None
 
 
 def _bracket(score: Measurement) -> str:
-    """Such as `passes at 16K, fails at 32K`."""
+    """Return such words as `passes at 16K, fails at 32K`."""
     effective = score.effective
     parts = [f"passes at {format_length(effective.length)}"] if effective.length else []
     if score.waiting_for:
@@ -193,7 +196,7 @@ def _bracket(score: Measurement) -> str:
 
 
 def _share_of_claim(score: Measurement) -> str | None:
-    """A bracket, since the true length lies between the one that passes and the one that fails."""
+    """Word a range of shares, since the true length lies between a pass and a fail."""
     passes, fails, claimed = score.effective.length, score.effective.first_failing, score.claimed
     if not claimed or not (passes or fails):
         return None

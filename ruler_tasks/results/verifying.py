@@ -48,12 +48,12 @@ _FROM_THE_ROW = (
     "context_id",
 )
 _NAMES = {"outputs": "answer key", "input_tokens": "token count"}
-_MOST_TRIMMED = 1.5  # times, for a context of a probe that was sized by the server's count
+_MAX_TRIMMED = 1.5  # times, for a context of a probe that was sized by the server's count
 
 
 @dataclass(frozen=True, slots=True)
 class RunCheck:
-    """What `verify` returns for a run. It prints as the verdict, or as the problems."""
+    """`verify` returns this for a run. It prints as the verdict, or as the problems."""
 
     rows: int
     problems: list[str]
@@ -69,7 +69,7 @@ class RunCheck:
 
     def __str__(self) -> str:
         if self.problems:
-            more = [f"... and {len(self.problems) - 20:,} more"] if self.problems[20:] else []
+            more = [f"... and {len(self.problems) - 20:,} more"] if len(self.problems) > 20 else []
             shown = map(printable, self.problems[:20])
             return "\n".join(
                 [
@@ -134,7 +134,7 @@ def digest_of(folder: Path) -> str:
 
 
 def _record_of(folder: Path) -> Path:
-    """It is kept outside the run, where whoever sent the run cannot write."""
+    """Return the file that records a check. It is outside the run, where the run's sender cannot write."""
     from huggingface_hub import cached_assets_path
 
     return Path(cached_assets_path("ruler-tasks", "verified"), f"{digest_of(folder)}.json")
@@ -170,7 +170,7 @@ def _made_rows(run: Run, cell: PlannedCell, problems: list[str]) -> Iterator[Row
             meta, usual = read_meta(stored.meta), maker.sizing_of(stored.index // fit)
             if (
                 any("#" in key for key in settings.sizing)
-                and 1 / _MOST_TRIMMED < meta.ratio / usual.ratio < _MOST_TRIMMED
+                and 1 / _MAX_TRIMMED < meta.ratio / usual.ratio < _MAX_TRIMMED
             ):
                 maker.resize(stored.index // fit, Sizing(meta.ratio, meta.offset))
         yield from maker.rows(indices)
@@ -181,13 +181,13 @@ def _made_rows(run: Run, cell: PlannedCell, problems: list[str]) -> Iterator[Row
 
 
 def _given_rows(run: Run, cell: PlannedCell, data: Dataset, problems: list[str]) -> Iterator[Row]:
-    own = next((each for each in data.cells if (each.task, each.length) == (cell.task, cell.length)), None)
-    if own is None:
+    source = next((each for each in data.cells if (each.task, each.length) == (cell.task, cell.length)), None)
+    if source is None:
         raise InputError(f"{data.path} has no {_place(cell)}: give the dataset that the run was sent")
-    if cell.sha256 not in (None, own.sha256):
+    if cell.sha256 not in (None, source.sha256):
         problems.append(f"{_place(cell)} was sent from another file than the dataset's")
     places = set(_indices(run, cell))
-    yield from (row for place, row in enumerate(own.read()) if place in places)
+    yield from (row for place, row in enumerate(source.read()) if place in places)
 
 
 def _differences(stored: Prediction, row: Row) -> Iterator[str]:
@@ -213,13 +213,14 @@ def _plan_problems(run: Run) -> Iterator[str]:
 
 
 def _repeats(attempts: list[Prediction]) -> Iterator[str]:
-    """A row is sent again only after a failure. A later line may also mark the same reply as cut."""
+    """Yield the rows that were answered twice. A later line may only follow a failure, or mark a cut."""
     lines = defaultdict(list)
     for attempt in attempts:
         lines[attempt.id].append(attempt)
-    for name, own in lines.items():
+    for name, tries in lines.items():
         if any(
-            a.status not in FAILED and b.status not in (*FAILED, "input_truncated") for a, b in pairwise(own)
+            a.status not in FAILED and b.status not in (*FAILED, "input_truncated")
+            for a, b in pairwise(tries)
         ):
             yield f"{name[:80]} is repeated: it was answered again after it had a reply"
 

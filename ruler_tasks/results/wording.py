@@ -1,4 +1,4 @@
-"""Lengths, ranges and faults in words, the same in every table and on every page."""
+"""Put lengths, ranges and faults into the same words in every table and on every page."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class FaultWords(NamedTuple):
     did: str
     """It follows "the reply"."""
     mark: str = ""
-    """The caution's mark, for a habit that says more of the set-up than of the model's reading."""
+    """It is the caution's mark, for a habit that says more of the set-up than of the model's reading."""
 
 
 FAULTS: dict[Fault, FaultWords] = {
@@ -45,7 +45,7 @@ def band_name(band: int) -> str:
 
 
 def short_length(effective: Effective, lengths: Sequence[int]) -> str:
-    """`16K`; `>=16K` if nothing longer is known to fail; `<4K` if the shortest fails."""
+    """Return `16K`, or `>=16K` if nothing longer is known to fail, or `<4K` if the shortest fails."""
     decided = effective.limited_by in ("score", "window")
     if effective.length is None:
         return f"<{format_length(lengths[0])}" if decided else "undecided"
@@ -66,7 +66,7 @@ def length_range(effective: Effective, lengths: Sequence[int]) -> str:
 
 
 def rounded_length(length: int, lengths: Sequence[int]) -> str:
-    """To two or three figures, as befits an estimate. A length that was tested keeps its own name."""
+    """Round to two or three figures, as befits an estimate. A length that was tested keeps its own name."""
     if tested := [n for n in lengths if 0 <= n - length <= 1]:
         return format_length(tested[0])
     size, unit = (length / 2**20, "M") if length >= 1000 * 1024 else (length / 1024, "K")
@@ -74,7 +74,7 @@ def rounded_length(length: int, lengths: Sequence[int]) -> str:
 
 
 def short_safe(length: int | None, lengths: Sequence[int]) -> str:
-    """Rounded down, so that it promises no more than was shown."""
+    """Write a safe length rounded down, so that it promises no more than was shown."""
     if length is None:
         return "none"
     if length in lengths or length < 1024:
@@ -84,38 +84,40 @@ def short_safe(length: int | None, lengths: Sequence[int]) -> str:
     return f"{length // 1024:,}K" if length >= 10 * 1024 else f"{length * 10 // 1024 / 10:g}K"
 
 
-def short_estimate(found: Crossing | None, lengths: Sequence[int]) -> str:
-    """`41K`; `>=128K` if the curve has not crossed by then; `<4K` if it starts under the bar."""
-    if found is None:
+def short_estimate(estimate: Crossing | None, lengths: Sequence[int]) -> str:
+    """Return `41K`, or `>=128K` if the curve has not crossed by then, or `<4K` if it starts under the bar."""
+    if estimate is None:
         return "none"
-    if found.length is None:
+    if estimate.length is None:
         return f"<{format_length(lengths[0])}"
-    if found.length == found.low:  # it is the safe length too, so it is rounded in the same way
-        return (">=" if found.at_least else "") + short_safe(found.length, lengths)
-    return (">=" if found.at_least else "") + rounded_length(found.length, lengths)
+    if estimate.length == estimate.low:  # it is the safe length too, so it is rounded in the same way
+        return (">=" if estimate.at_least else "") + short_safe(estimate.length, lengths)
+    return (">=" if estimate.at_least else "") + rounded_length(estimate.length, lengths)
 
 
-def long_estimate(found: Crossing, lengths: Sequence[int]) -> str:
-    text = short_estimate(found, lengths)
+def long_estimate(estimate: Crossing, lengths: Sequence[int]) -> str:
+    text = short_estimate(estimate, lengths)
     return f"about {text}" if text[0].isdigit() else text.replace(">=", "at least ").replace("<", "under ")
 
 
-def estimate_range(found: Crossing | None, lengths: Sequence[int]) -> str:
+def estimate_range(estimate: Crossing | None, lengths: Sequence[int]) -> str:
     under = f"under {format_length(lengths[0])}"
-    if found is None or found.high is None:
+    if estimate is None or estimate.high is None:
         return "-"
-    if found.length is None and found.high <= lengths[0] and found.high < lengths[-1]:
+    if estimate.length is None and estimate.high <= lengths[0] and estimate.high < lengths[-1]:
         return under
-    high = rounded_length(found.high, lengths) + (" or more" if found.high >= lengths[-1] else "")
+    high = rounded_length(estimate.high, lengths) + (" or more" if estimate.high >= lengths[-1] else "")
     # The low end is often the safe length too, so it is rounded in the same way.
-    low = short_safe(found.low, lengths) if found.low else under
-    return high if found.low == found.high else f"{low} to {high}"
+    low = short_safe(estimate.low, lengths) if estimate.low else under
+    return high if estimate.low == estimate.high else f"{low} to {high}"
 
 
-def estimate_words(found: Crossing, lengths: Sequence[int]) -> str:
+def estimate_words(estimate: Crossing, lengths: Sequence[int]) -> str:
     """Word a length with its range. "At least" and "under" sound certain, so they may get a "probably"."""
-    text, span = long_estimate(found, lengths), estimate_range(found, lengths)
-    hedged = found.low != found.length if found.at_least else found.length is None and span != text
+    text, span = long_estimate(estimate, lengths), estimate_range(estimate, lengths)
+    hedged = (
+        estimate.low != estimate.length if estimate.at_least else estimate.length is None and span != text
+    )
     if span == text:
         return f"{text} (95% sure)"
     return f"{'probably ' if hedged else ''}{text} (95%: {span})"
@@ -128,18 +130,18 @@ def short_effective(verdict: Verdict) -> str:
     return short_estimate(verdict.found, verdict.lengths)
 
 
-def estimate_cell(found: Crossing | None, lengths: Sequence[int]) -> str:
-    """For a table: `41K (30K to 55K)`, or `>=128K (surely 90K)`."""
-    text, span = short_estimate(found, lengths), estimate_range(found, lengths)
-    if not found or found.low == found.high or span == text.replace("<", "under "):
+def estimate_cell(estimate: Crossing | None, lengths: Sequence[int]) -> str:
+    """Return a table's cell, such as `41K (30K to 55K)` or `>=128K (surely 90K)`."""
+    text, span = short_estimate(estimate, lengths), estimate_range(estimate, lengths)
+    if not estimate or estimate.low == estimate.high or span == text.replace("<", "under "):
         return text
-    if found.at_least:
-        span = f"surely {short_safe(found.low, lengths)}" if found.low else "not surely"
+    if estimate.at_least:
+        span = f"surely {short_safe(estimate.low, lengths)}" if estimate.low else "not surely"
     return f"{text} ({span})"
 
 
 class Part(NamedTuple):
-    """A stretch of a bar that runs from 0 to the claimed length."""
+    """A part is a stretch of a bar that runs from 0 to the claimed length."""
 
     kind: str
     start: int

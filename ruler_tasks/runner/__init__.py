@@ -1,1 +1,1 @@
-"""Many requests: dispatch, budget, resume and calibration."""
+"""Send many requests, with retries, under a cap, and so that a stopped run resumes."""

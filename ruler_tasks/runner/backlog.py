@@ -1,4 +1,4 @@
-"""The rows that have been read and are not finished, and which of them may go next."""
+"""Hold the rows that have been read and are not finished, and say which of them may go next."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ class Job:
     failed_at: float = 0.0
     throttles: int = 0
     key: str = ""
-    """Of the attempt in flight, and of its hold on the budget."""
+    """It names the attempt in flight, and its hold on the budget."""
     sent: float = 0.0
 
     @property
@@ -36,12 +36,12 @@ class Backlog:
         self.in_flight: dict[str, Job] = {}
 
     def next_job(self, now: float) -> Job | None:
-        """The first that is ready. Only a few rows are read ahead, so memory follows concurrency."""
+        """Return the first job that is ready. Few rows are read ahead, so memory follows concurrency."""
         while not (job := next(self._ready(now), None)):
             failing = sum(bool(job.failures or job.throttles) for job in self.waiting)
             ahead = self.waiting and self.waiting[-1].length > self._open_length()
-            most = self._model.concurrency
-            if ahead or failing >= max(8, most) or len(self.waiting) >= 8 * most:
+            concurrency = self._model.concurrency
+            if ahead or failing >= max(8, concurrency) or len(self.waiting) >= 8 * concurrency:
                 return None
             if (request := next(self._requests, None)) is None:
                 return None
@@ -54,7 +54,7 @@ class Backlog:
         return [job for job in self.in_flight.values() if not job.control]
 
     def _open_length(self) -> float:
-        """Nothing longer goes yet: shorter rows come first, and a refusal would spare the longer ones."""
+        """Return the longest length that may go. Shorter rows come first, since a refusal spares the rest."""
         accepted = self._limits.accepted
         lengths = [job.length for job in self.waiting if job.length > accepted or not job.failures]
         lengths += [

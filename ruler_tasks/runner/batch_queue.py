@@ -1,4 +1,4 @@
-"""The batches that a run has started and not yet collected, and the provider's queue of them.
+"""Keep track of the batches that a run has started and not yet collected.
 
 `batches.json` lists a batch from before it is created until its replies are on disk.
 """
@@ -69,7 +69,7 @@ class BatchQueue:
         self._path = path = folder / BATCHES
         self.pending = parse_record(_Pending, read_json(path), str(path)).batches if path.exists() else []
         self.limit = model.options.batch_tokens or float("inf")
-        """The most input tokens to have queued."""
+        """No more input tokens than this are queued at once."""
         self._not_found: Counter[str] = Counter()
 
     def create(self, batch: Batch, lines: IO[bytes]) -> None:
@@ -82,8 +82,8 @@ class BatchQueue:
                 return self.api.create(rewound(), batch.file_id)
             except Failure as failure:
                 # It may have been created all the same, and a second would be a second bill.
-                if failure.kind in (Kind.TRANSIENT, Kind.TIMED_OUT) and (found := self._find(batch)):
-                    return found
+                if failure.kind in (Kind.TRANSIENT, Kind.TIMED_OUT) and (batch_id := self._find(batch)):
+                    return batch_id
                 # Azure says so with a 400. Gemini's 429 does not say which of its limits was met.
                 if queue_is_full(str(failure)) or ("HTTP 429" in str(failure) and self._can_shrink(batch)):
                     self.shrink(batch, str(failure))
@@ -103,10 +103,9 @@ class BatchQueue:
 
     def _find(self, batch: Batch) -> str | None:
         known = {other.id for other in self.pending}
-        found = self._patiently(
-            lambda: self.api.find(batch.file_id, len(batch.rows) + batch.control, batch.created)
-        )
-        return next((batch_id for batch_id in found if batch_id not in known), None)
+        requests = len(batch.rows) + (1 if batch.control else 0)
+        candidates = self._patiently(lambda: self.api.find(batch.file_id, requests, batch.created))
+        return next((batch_id for batch_id in candidates if batch_id not in known), None)
 
     def recover(self) -> None:
         """Find or forget the batches whose ids never arrived."""
@@ -118,7 +117,7 @@ class BatchQueue:
                 self.close(batch, 0.0)
 
     def wait(self, batches: list[Batch]) -> list[tuple[Batch, Ended]]:
-        """Until some of these have ended."""
+        """Wait until some of these batches have ended, and return those."""
         pause = FIRST_POLL
         while True:
             polled = [(batch, self._patiently(partial(self._poll, batch))) for batch in batches]
@@ -169,7 +168,7 @@ class BatchQueue:
             raise KeyboardInterrupt
 
     def _patiently(self, call: Callable[[], T]) -> T:
-        """Once the API has answered, a wait of hours outlasts its outages."""
+        """Make a call, with retries. Once the API has answered, its outages are waited out up to --wait."""
         options, started = self._model.options, time.monotonic()
         for failures in count(1):
             try:

@@ -32,12 +32,12 @@ class Batches:
         self._folder, self._queue = folder, BatchQueue(folder, self._model, self._budget)
         self._failures: defaultdict[str, list[Failure]] = defaultdict(list)
         self._limits: dict[str, int] = {}
-        """By row: a smaller reply limit to try."""
+        """It has a smaller reply limit to try, for some rows."""
         self._given_up: set[str] = set()
         self._set_aside: set[str] = set()
 
     def send(self, rows: Callable[[], Iterable[Row]], done: Callable[[Row], object]) -> bool:
-        """Whether every row had its turn: false if the cap stopped the run."""
+        """Send the rows, and return whether each had its turn, which is false if the cap stopped the run."""
         self._rows, self._done = rows, done
         self._queue.recover()
         while True:
@@ -59,7 +59,7 @@ class Batches:
         return [batch for batch in self._queue.pending if batch.key not in self._set_aside]
 
     def _submit(self) -> bool:
-        """Start batches for as many rows as the cap and the queue allow. False if any row was kept back."""
+        """Start batches for as many rows as the cap and the queue allow, and return whether that was all."""
         requests = map(self._limited, self._intake.requests(self._unsent()))
         tasks = sum((Counter(batch.tasks) for batch in self._queue.pending), Counter[str]())
         request = next(requests, None)
@@ -69,10 +69,10 @@ class Batches:
                 control = None
                 while request:
                     line = encode_line(self._queue.api.line(batch.name(len(batch.rows)), request))
-                    cost = self._intake.most(request)[0]
+                    cost = self._intake.max_cost(request)[0]
                     retry = None if control or not self._failures.get(request.row.id) else request
                     extra = retry and control_request(self._model, retry)
-                    cost += self._intake.most(extra)[0] if extra else 0.0
+                    cost += self._intake.max_cost(extra)[0] if extra else 0.0
                     if not self._fits(batch, request, cost, lines.tell() + len(line), tasks):
                         break
                     lines.write(line)
@@ -90,7 +90,7 @@ class Batches:
 
     def _fits(self, batch: Batch, request: Request, cost: float, size: int, tasks: Counter[str]) -> bool:
         queued, left = sum(other.tokens for other in self._queue.pending) + batch.tokens, self._budget.left
-        places = self._queue.api.max_requests - bool(self._failures)  # a control request needs one too
+        places = self._queue.api.max_requests - (1 if self._failures else 0)  # one is for a control request
         if batch.rows and (len(batch.rows) >= places or size > self._queue.api.max_bytes):
             return False
         if (queued and queued + request.tokens > self._queue.limit) or batch.dollars + cost > left:
@@ -141,7 +141,7 @@ class Batches:
             if self._recorder.is_finished(row):  # recorded just before a crash
                 continue
             unknown_bill = outcome.usage is None if isinstance(outcome, Reply) else outcome.billed
-            unbilled[batch.key] += self._intake.most(request)[0] if unknown_bill else 0.0
+            unbilled[batch.key] += self._intake.max_cost(request)[0] if unknown_bill else 0.0
             if isinstance(outcome, Reply):
                 failure = self._intake.replied(request, outcome, None, "")
             else:
@@ -166,7 +166,7 @@ class Batches:
                 self._queue.close(batch, unbilled[batch.key])
 
     def _failed(self, request: Request, failure: Failure, others_worked: bool) -> None:
-        """A batch in which nothing worked shows no window, and is tried only once more."""
+        """Retry a failed row or give it up. A batch in which nothing worked shows no window."""
         row, failures = request.row, self._failures[request.row.id]
         failures.append(failure)
         step: Request | tuple[Status, Limit | None] = "error", None

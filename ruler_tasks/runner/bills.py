@@ -1,4 +1,4 @@
-"""What the bills so far say of the next: the most that it can cost, and how many may be in flight."""
+"""Learn from the bills so far the most that a request can cost, and how many may be in flight."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _LIMIT_NAMES = {
 
 
 class Size(NamedTuple):
-    """The most that a request can be billed for."""
+    """A request can be billed for at most these tokens."""
 
     prompt_tokens: int
     reply_tokens: int
@@ -25,7 +25,7 @@ class Size(NamedTuple):
 
 
 def cost_of(attempt: Prediction, model: Model) -> float:
-    """As the cap counts it: the provider's own figure, or at today's price, which may be a corrected one."""
+    """Return a cost as the cap counts it: the provider's own figure, or else at today's price."""
     price = model.price_of(batch=attempt.latency is None)
     if attempt.cost_reported or price is None or attempt.prompt_tokens is None:
         return attempt.cost or 0.0
@@ -43,18 +43,19 @@ class Bills:
         self._model = model
         self._own_limit = _limit_in(model.options.params)
         self._longest: dict[str, int] = {}
-        """By task: the longest reply that was billed past its limit, or 0."""
+        """It has each task's longest reply that was billed past its limit, or 0."""
         self._markup = 1.0
-        """The provider's own figure over ours."""
+        """It is the provider's own figure over ours."""
         self._confirmed: Counter[str] = Counter()
-        """By task: the bills within their estimate since the last that was not."""
+        """It counts each task's bills within their estimate, since the last that was not."""
 
     def learn(self, attempt: Prediction, *, within_hold: bool = True) -> None:
         if attempt.prompt_tokens is None and attempt.status in NO_REPLY:
             return
         written, limit = attempt.completion_tokens or 0, attempt.max_tokens or 0
         expected = written <= self._reply_tokens(attempt.task, limit) or not limit
-        self._longest[attempt.task] = max(self._longest.get(attempt.task, 0), written * (written > limit))
+        overrun = written if written > limit else 0
+        self._longest[attempt.task] = max(self._longest.get(attempt.task, 0), overrun)
         price = self._model.price_of(batch=attempt.latency is None)
         if attempt.cost_reported and attempt.cost and price and (ours := price.cost(_usage(attempt))):
             self._markup = max(self._markup, attempt.cost / ours)
@@ -63,18 +64,18 @@ class Bills:
         else:
             self._confirmed[attempt.task] += 1
 
-    def most(self, request: Request, prompt_tokens: int) -> tuple[float, Size | None]:
-        """Dollars, and the size that they follow from, unless the provider's own figures are higher."""
+    def max_cost(self, request: Request, prompt_tokens: int) -> tuple[float, Size | None]:
+        """Return the dollars, and the size that they follow from unless the provider's figures are higher."""
         if (price := self._model.price) is None:
             return 0.0, None
         written = self._reply_tokens(request.row.task, request.max_tokens)
         size = Size(prompt_tokens, written, self._model.writes_cache(request))
-        return self._markup * price.most(*size), size if self._markup == 1 else None
+        return self._markup * price.max_cost(*size), size if self._markup == 1 else None
 
     def may_join(self, task: str, in_flight: Counter[str], growth: int) -> bool:
-        """Whether one more may fly beside these tasks' requests: `growth` more for each confirmed bill."""
-        room, own = (1 + growth * count for count in (self._confirmed.total(), self._confirmed[task]))
-        return in_flight.total() < room and in_flight[task] < own
+        """Return whether one more request may go. Each confirmed bill allows `growth` more in flight."""
+        room, task_room = (1 + growth * count for count in (self._confirmed.total(), self._confirmed[task]))
+        return in_flight.total() < room and in_flight[task] < task_room
 
     def is_known(self, task: str) -> bool:
         return task in self._longest
@@ -85,7 +86,7 @@ class Bills:
 
 
 def _limit_in(params: Mapping[str, Any]) -> int:
-    """A reply limit of the user's own, as inside `extra_body`, takes the place of ours."""
+    """Return the user's own reply limit, as inside `extra_body`, which takes the place of ours."""
     inner = [_limit_in(value) for value in params.values() if isinstance(value, Mapping)]
-    own = [value for name, value in params.items() if name in _LIMIT_NAMES and isinstance(value, int)]
-    return max([0, *inner, *own])
+    limits = [value for name, value in params.items() if name in _LIMIT_NAMES and isinstance(value, int)]
+    return max([0, *inner, *limits])

@@ -1,4 +1,4 @@
-"""Money spent on a run, over all its attempts, and the cap on it.
+"""Count the money spent on a run, over all its attempts, and hold it to the cap.
 
 Before a request leaves, the most that it can cost is held in `holds.jsonl`. Its reply swaps the hold for the
 real cost. A hold that nothing released, as after kill -9 or a time-out, stays: the provider may have charged.
@@ -21,25 +21,25 @@ BILL = "bill-"
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """A line of `holds.jsonl`. The last line for a key stands."""
+    """A hold is a line of `holds.jsonl`. The last line for a key counts."""
 
     key: str
     dollars: float
-    """0 releases it."""
+    """A hold of 0 is released."""
     size: Size | None = None
-    """Of its request, so that it can be priced again."""
+    """It is the size of the request, so that the hold can be priced again."""
 
     def to_json(self) -> dict[str, Any]:
         return {"key": self.key, "dollars": self.dollars} | ({"size": self.size} if self.size else {})
 
     def at(self, price: Price | None) -> float:
-        """Like a bill, it counts at today's price, which may be a corrected one."""
-        return price.most(*self.size) if price and self.size else self.dollars
+        """Return the dollars at today's price, which may be a corrected one."""
+        return price.max_cost(*self.size) if price and self.size else self.dollars
 
 
 @dataclass(slots=True)
 class Allowance:
-    """The most that one run may have spent, calibration included. It moves only while the run is idle."""
+    """One run may have spent this much, calibration included. It moves only while the run is idle."""
 
     dollars: float | None
 
@@ -48,14 +48,14 @@ class Budget:
     def __init__(
         self, folder: Path, model: Model, billed: float, shares_cap: Path, allowance: Allowance
     ) -> None:
-        """`shares_cap` is another run, whose holds count too."""
+        """Read the run's holds, and those of `shares_cap`, another run under the same cap."""
         self._allowance = allowance
         self._holds = held_in(folder, model)
         holds = held_in(shares_cap, model) | self._holds
         self.billed = billed + sum(dollars for key, dollars in holds.items() if key.startswith(BILL))
-        """What the provider's counts add up to."""
+        """The provider's counts add up to this many dollars."""
         self.held = sum(dollars for key, dollars in holds.items() if not key.startswith(BILL))
-        """The most that requests with no known cost can add."""
+        """Requests with no known cost can add at most this many."""
         self._path = folder / HOLDS
         self._journal: Journal | None = None
 
@@ -96,7 +96,7 @@ class Budget:
 
 
 def read_holds(folder: Path) -> list[Hold]:
-    """Those that were not released."""
+    """Return the holds that were not released."""
     path = folder / HOLDS
     lines = read_records(Hold, path, skip_torn_end=True) if path.exists() else ()
     return [hold for hold in {hold.key: hold for hold in lines}.values() if hold.dollars]

@@ -15,7 +15,7 @@ from ..scorers.reply_score import score_reply
 
 _RIGHT = 0.9
 _AT_A_TIME = 3
-_MOST_ASKED = 24
+_MAX_ASKED = 24
 _KEPT = 6
 _FALSE_ALARM = 0.003
 _FALL = 3.5  # a level score reaches it at some point in about one run of twenty
@@ -32,9 +32,9 @@ class Controls:
         self._predictions, self._earlier = predictions, list(predictions.values())
         self._kept: dict[str, Row] = {}
         self._replies: list[tuple[Prediction, bool]] = []
-        """The scored replies in the order of their coming, and whether each is right."""
+        """It has the scored replies in the order of their coming, and whether each is right."""
         self._checked = self._right = 0
-        """How many of them came before the last good control, and how many in all are right."""
+        """They count the replies before the last good control, and the right ones among all."""
         self._streak = self._tokens = self._cost = 0
         self._checked_lengths: set[int] = set()
 
@@ -43,8 +43,8 @@ class Controls:
         if prediction is None or (right := _is_right(prediction)) is None:
             return
         if self._earlier:  # scored only now, since a finished run needs none of this
-            self._replies = [(p, own) for p in self._earlier if (own := _is_right(p)) is not None]
-            self._checked, self._right = len(self._replies), sum(own for _, own in self._replies)
+            self._replies = [(p, was_right) for p in self._earlier if (was_right := _is_right(p)) is not None]
+            self._checked, self._right = len(self._replies), sum(was_right for _, was_right in self._replies)
             self._earlier = []
         self._replies.append((prediction, right))
         self._tokens, self._right = self._tokens + row.length, self._right + right
@@ -61,7 +61,7 @@ class Controls:
 
     @property
     def saw_a_fall(self) -> bool:
-        """Whether the replies from some unchecked one on are worse than those before, by more than luck."""
+        """Return whether the replies from some unchecked one on are worse than before, beyond luck."""
         total, later = len(self._replies), 0
         for split in reversed(range(self._checked, total)):
             later += self._replies[split][1]
@@ -73,14 +73,14 @@ class Controls:
         """Return the ids of the replies that a changed server gave, if any, and what showed it."""
         self.is_due, self._streak, self._tokens = False, 0, 0
         self._checked_lengths.add(self._replies[-1][0].length)
-        unchecked = [(p, right) for p, right in self._replies[self._checked :] if self._stands(p)]
+        unchecked = [(p, right) for p, right in self._replies[self._checked :] if self._is_current(p)]
         suspect = [p.id for p, _ in dropwhile(lambda reply: reply[1], unchecked)]
         rows, right, wrong = self._known_rows() if suspect else ((), 0, 0)
         turns, asked, failed = cycle(rows), 0, 0
         self._cost = _AT_A_TIME * rows[0].length if rows else 0
-        while rows and asked < _MOST_ASKED:
+        while rows and asked < _MAX_ASKED:
             copies = [replace(row, id=f"{row.id}#{uuid4().hex[:6]}") for row in islice(turns, _AT_A_TIME)]
-            if not (answers := [own for own in map(_is_right, ask(copies)) if own is not None]):
+            if not (answers := [outcome for outcome in map(_is_right, ask(copies)) if outcome is not None]):
                 return [], ""
             asked, failed = asked + len(answers), failed + answers.count(False)
             if _chance_of(failed, asked, right, wrong) < _FALSE_ALARM:
@@ -91,8 +91,8 @@ class Controls:
         self._checked = len(self._replies)
         return [], ""
 
-    def _stands(self, prediction: Prediction) -> bool:
-        """A reply may since have been found to be cut or unfinished."""
+    def _is_current(self, prediction: Prediction) -> bool:
+        """Return whether a reply has not since been found to be cut or unfinished."""
         return self._predictions[prediction.id] is prediction
 
     def _known_rows(self) -> tuple[Sequence[Row], int, int]:
@@ -103,14 +103,16 @@ class Controls:
         replies = [
             reply
             for reply in dropwhile(lambda r: not r[1], reversed(self._replies))
-            if self._stands(reply[0])
+            if self._is_current(reply[0])
         ]
-        right = sorted((p for p, own in replies if own), key=lambda p: (p.length, p.id not in self._kept))
+        right = sorted(
+            (p for p, was_right in replies if was_right), key=lambda p: (p.length, p.id not in self._kept)
+        )
         short = [p for p in right[:_KEPT] if p.length == right[0].length]
-        found = [(p, self._kept.get(p.id) or self._find_row(p)) for p in short]
-        rows = [row for p, row in found if row and row.outputs == p.outputs]
+        pairs = [(p, self._kept.get(p.id) or self._find_row(p)) for p in short]
+        rows = [row for p, row in pairs if row and row.outputs == p.outputs]
         cells = {(row.task, row.length) for row in rows}
-        alike = [own for p, own in replies if (p.task, p.length) in cells]
+        alike = [was_right for p, was_right in replies if (p.task, p.length) in cells]
         return rows, sum(alike), len(alike) - sum(alike)
 
 

@@ -45,10 +45,10 @@ class Dispatcher:
         self._outcomes: SimpleQueue[tuple[str, Reply | BaseException, float]] = SimpleQueue()
         self._failed_rows = 0
         self._doubtful: dict[str, float] = {}
-        """The holds of requests that failed since the last that succeeded."""
+        """These are the holds of requests that failed since the last that succeeded."""
 
     def send(self, rows: Iterable[Row], done: Callable[[Row], object]) -> bool:
-        """Whether every row had its turn: false if the cap or the clock stopped the run."""
+        """Send the rows, and return whether each had its turn before the cap or the clock stopped the run."""
         self._backlog = backlog = Backlog(self._intake, self._intake.requests(rows))
         self._done = done
         try:
@@ -71,7 +71,7 @@ class Dispatcher:
             raise
 
     def _start_what_may_go(self) -> float | None:
-        """Returns when to look again, or None if only a reply can change anything."""
+        """Start what may go, and return when to look again, or `None` if only a reply can change anything."""
         backlog, health = self._backlog, self._health
         while len(backlog.in_flight) < self._pacer.concurrency:
             now = time.monotonic()
@@ -94,7 +94,7 @@ class Dispatcher:
                 left += sum(self._doubtful.values())  # it may show that they were never billed
             else:
                 job.request = self._with_time_enough(self._intake.limits.within_room(job.request))
-            cost, size = self._intake.most(job.request)
+            cost, size = self._intake.max_cost(job.request)
             if cost > left:
                 return None
             if (
@@ -110,7 +110,7 @@ class Dispatcher:
         return None
 
     def _with_time_enough(self, request: Request) -> Request:
-        """The usual time-out grows for a server that has shown itself slower, such as one on a CPU."""
+        """Lengthen the time-out for a server that has shown itself slow, such as one on a CPU."""
         minutes = math.ceil(_SLOWER * self._intake.limits.seconds_for(request.row.length) / 60)
         return (
             request
@@ -227,8 +227,8 @@ class Dispatcher:
         return None
 
     def _is_over_quota(self, job: Job, failure: Failure) -> bool:
-        """No wait helps a prompt that is larger than all the tokens of a minute."""
-        over = failure.quota and self._intake.counts.expected(job.request) > failure.quota
+        """Return whether the prompt is larger than all the tokens of a minute, so that no wait helps."""
+        over = failure.quota and self._intake.ratios.expected(job.request) > failure.quota
         return failure.limit == "quota" or bool(over and job.length > self._intake.limits.accepted)
 
     def _throttled(self, job: Job, failure: Failure) -> None:
@@ -274,7 +274,7 @@ class Dispatcher:
         )
 
     def _forgive_outage(self) -> None:
-        """A server that could not answer a few tokens, twice, was doing no work to charge for."""
+        """Release the holds of an outage: a server that twice failed a tiny request did no work to bill."""
         if self._health.failed_controls > 1:
             for key in self._doubtful:
                 self._budget.release(key)
@@ -292,7 +292,8 @@ class Dispatcher:
     def _give_up(self, job: Job, status: Status, failure: Failure, limit: Limit | None = None) -> None:
         self._intake.failed(job.request, status, failure, limit)
         self._finish(job)
-        self._failed_rows += status == "error"
+        if status == "error":
+            self._failed_rows += 1
         if self._failed_rows >= _FAILED_ROWS:
             raise WorkError(f"stopped after {self._failed_rows} rows in a row failed ({failure})")
 

@@ -1,4 +1,4 @@
-"""What a run would send and cost. Nothing is sent or written."""
+"""Work out what a run would send and cost. Nothing is sent or written."""
 
 import math
 from collections import Counter
@@ -29,10 +29,10 @@ UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars
 
 @dataclass(frozen=True, slots=True)
 class Bill:
-    """Some requests. `cost` has every reply at its limit and every read of the cache missing."""
+    """A bill prices some requests. `cost` has every reply at its limit and every cache read missing."""
 
     length: int | None
-    """`None` for calibration and for the total."""
+    """It is `None` for calibration and for the total."""
     requests: int
     input_tokens: int
     output_tokens: int
@@ -55,15 +55,10 @@ class CostEstimate:
     def __str__(self) -> str:
         table = [["length", "requests", "input tokens", "output at most", "input cost", "cost at most"]]
         for bill in (*self.lengths, self.total):
-            name = (
-                format_length(bill.length)
-                if bill.length
-                else "total"
-                if bill is self.total
-                else "calibration"
-            )
+            name = "total" if bill is self.total else "calibration"
             counts = (f"{count:,}" for count in (bill.requests, bill.input_tokens, bill.output_tokens))
-            table.append([name, *counts, format_dollars(bill.input_cost), format_dollars(bill.cost)])
+            costs = map(format_dollars, (bill.input_cost, bill.cost))
+            table.append([format_length(bill.length) if bill.length else name, *counts, *costs])
         window = f"{self.claimed:,} tokens" if self.claimed else "unknown"
         title = f"Dry run of {self.model} (window {window}): nothing was sent."
         return "\n".join(
@@ -73,7 +68,7 @@ class CostEstimate:
 
 @dataclass(frozen=True, slots=True)
 class Load:
-    """Requests of one size."""
+    """A load is a number of requests of one size."""
 
     length: int | None
     requests: int
@@ -87,7 +82,7 @@ def estimate(
     options: RunOptions | None = None,
     **fields: Any,
 ) -> CostEstimate:
-    """What `run` with the same arguments would send and cost. Rows already finished in `out` are left out."""
+    """Return what `run` with the same arguments would send and cost, less the rows finished in `out`."""
     dataset, loaded = open_part(data, model, options, fields)
     warn_of_dataset(loaded, dataset)
     stored = read_stored(None if out is None or loaded.options.fresh else local_path(out))
@@ -153,18 +148,18 @@ def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished:
 def total_of(bills: Sequence[Bill]) -> str:
     if any(bill.cost is None for bill in bills):
         return f"Total: {sum(bill.input_tokens for bill in bills):,} input tokens, at an unknown price."
-    usual, most = (
+    usual, max_cost = (
         format_dollars(sum(getattr(bill, name) for bill in bills)) for name in ("input_cost", "cost")
     )
-    return f"Total: about {usual} before replies, and at most {most}."
+    return f"Total: about {usual} before replies, and at most {max_cost}."
 
 
-def cap_advice(most: float | None, cap: float | None) -> str:
-    if most is None:
+def cap_advice(max_cost: float | None, cap: float | None) -> str:
+    if max_cost is None:
         return UNKNOWN_PRICE
-    if not most or (cap is not None and cap >= most):
+    if not max_cost or (cap is not None and cap >= max_cost):
         return "Advice: go ahead, with the same command less --dry-run."
-    enough = f"--max-cost {math.ceil(100 * most) / 100:g}"
+    enough = f"--max-cost {math.ceil(100 * max_cost) / 100:g}"
     if cap is None:
         return f"Advice: give {enough}, which lets it finish and holds the bill to that."
     return f"Advice: --max-cost {cap:g} may stop it after the short lengths, and {enough} lets it finish."
@@ -197,7 +192,7 @@ def _bill(model: Model, length: int | None, loads: list[Load]) -> Bill:
 
 
 def _at_most(usage: Usage) -> Usage:
-    """A read that misses is written to the cache again."""
+    """Return the usage if every read of the cache misses, and so is written again."""
     return replace(usage, cached=0, cache_written=usage.cache_written or usage.cached or 0)
 
 
@@ -211,13 +206,8 @@ def _price_notes(model: Model) -> Iterable[str]:
         for tier in price.tiers
     )
     if options.price or model.remote:
-        source = (
-            "--price"
-            if options.price
-            else "the server or litellm's table"
-            if model.info.server
-            else "litellm's table"
-        )
+        looked_up = "the server or litellm's table" if model.info.server else "litellm's table"
+        source = "--price" if options.price else looked_up
         yield f"{'Batch prices' if price.batch else 'Prices'} per million tokens, from {source}: {rates}."
     if options.batch and not price.batch:
         yield "No batch rate is known, so these are full prices: give --price IN,OUT,batch=IN/OUT."

@@ -1,6 +1,8 @@
 """Take in the outcome of each request: record it, settle its bill, and learn what it shows of the server."""
 
+import logging
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -16,15 +18,13 @@ from ..util.errors import WorkError
 from ..util.lengths import format_length
 from .bills import Bills, Size, cost_of
 from .budget import Budget
-from .caching import marked_where_read
-from .counts import Counts
-from .endings import Endings, ended_by
 from .limits import BARRIERS, Limits
-from .notices import Notices
-from .predictions import prediction_from, when_and_where
+from .predictions import Endings, ended_by, prediction_from, when_and_where
 from .recorder import Recorder
+from .token_ratios import TokenRatios
 
 EMPTY_ONCE = "empty reply, to be asked once more"
+log = logging.getLogger(__name__)
 
 
 class Intake:
@@ -32,11 +32,11 @@ class Intake:
         self, model: Model, recorder: Recorder, budget: Budget, limits: Limits, attempts: Sequence[Prediction]
     ) -> None:
         self.model, self.recorder, self.budget, self.limits = model, recorder, budget, limits
-        self.counts, self.bills, self.notices = Counts(), Bills(model), Notices(model)
+        self.ratios, self.bills, self.notices = TokenRatios(), Bills(model), Notices(model)
         self.sent = 0
-        """Requests, by this process."""
+        """This process has sent so many requests."""
         self.cached: set[str] = set()
-        """The shared contexts that have had a reply."""
+        """These shared contexts have had a reply."""
         self._endings = Endings(model)
         self._empty_once: set[str] = set()
         self._has_logprobs = self._is_aside = False
@@ -47,7 +47,7 @@ class Intake:
     def aside(self, recorder: Recorder) -> "Intake":
         """Return an intake for rows that are no part of the run, but are paid for under its cap."""
         other = copy(self)
-        other.recorder, other._is_aside, other.counts = recorder, True, deepcopy(self.counts)
+        other.recorder, other._is_aside, other.ratios = recorder, True, deepcopy(self.ratios)
         other.limits = Limits(self.model, (), retry_refused=True)
         other.limits.accepted = self.limits.accepted
         return other
@@ -55,9 +55,9 @@ class Intake:
     def requests(self, rows: Iterable[Row]) -> Iterator[Request]:
         return marked_where_read(map(self.model.request, self.recorder.to_send(rows)), self.cached)
 
-    def most(self, request: Request) -> tuple[float, Size | None]:
+    def max_cost(self, request: Request) -> tuple[float, Size | None]:
         """Return the most that the request can cost, and the size from which that follows."""
-        return self.bills.most(request, self.counts.most(request))
+        return self.bills.max_cost(request, self.ratios.max_tokens(request))
 
     def skip_if_ruled_out(self, row: Row) -> bool:
         if self.limits.is_past_window(row):
@@ -82,7 +82,7 @@ class Intake:
 
     def replied(self, request: Request, reply: Reply, latency: float | None, hold: str) -> Failure | None:
         """Record a reply and settle its `hold`. An unfinished one is paid for, and fails."""
-        reply = replace(reply, usage=reply.usage and self.counts.with_cache(request, reply.usage))
+        reply = replace(reply, usage=reply.usage and self.ratios.with_cache(request, reply.usage))
         prediction = prediction_from(self.model, request, reply, latency)
         failure = self._endings.failure(reply, prediction.thought)
         if failure and not reply.usage and not prediction.pred:
@@ -130,7 +130,7 @@ class Intake:
         counted = prediction.prompt_tokens
         if not (self.model.remote and counted and prediction.status != "filtered"):
             return False
-        return hit_ceiling(prediction, self.counts.ratio(request)) or self.counts.was_cut(request, counted)
+        return hit_ceiling(prediction, self.ratios.ratio(request)) or self.ratios.was_cut(request, counted)
 
     def _answered(self, request: Request, reply: Reply, prediction: Prediction) -> None:
         if request.prompt.shared:
@@ -148,7 +148,7 @@ class Intake:
             )
 
     def _write(self, prediction: Prediction) -> float:
-        """Return its cost, as the cap counts it."""
+        """Record a prediction, and return its cost as the cap counts it."""
         self.recorder.write(prediction)
         cost = cost_of(prediction, self.model)
         if self._is_aside:
@@ -160,9 +160,69 @@ class Intake:
 
     def _learn(self, prediction: Prediction) -> None:
         if prediction.status != "error" or prediction.error == EMPTY_ONCE:
-            self.counts.learn(prediction)
+            self.ratios.learn(prediction)
         if prediction.error == EMPTY_ONCE:
             self._empty_once.add(prediction.id)
         self._endings.learn(prediction)
         self.limits.learn(prediction)
         self._has_logprobs = self._has_logprobs or bool(prediction.logprobs)
+
+
+def marked_where_read(requests: Iterable[Request], cached: set[str]) -> Iterator[Request]:
+    """Yield the requests, with a shared context marked for the cache only if another will read it.
+
+    A context's rows follow each other within their task, so one row of look-ahead for each task tells.
+    """
+    ahead: deque[Request] = deque()
+    source, written = iter(requests), set(cached)
+
+    def next_of_task(request: Request) -> Request | None:
+        row, place = request.row, 0
+        while True:
+            if place == len(ahead):
+                if (following := next(source, None)) is None:
+                    return None
+                ahead.append(following)
+            if ahead[place].row.task == row.task or ahead[place].row.length != row.length or place > 256:
+                return ahead[place]
+            place += 1
+
+    while request := ahead.popleft() if ahead else next(source, None):
+        context = request.row.context_id
+        if request.prompt.shared and context not in written:
+            if (following := next_of_task(request)) and following.row.context_id == context:
+                written.add(context)
+            else:
+                request = replace(request, prompt=replace(request.prompt, shared=0))
+        yield request
+
+
+class Notices:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._given: set[str] = set()
+
+    def mute(self, topic: str) -> None:
+        self._given.add(topic)
+
+    def of_reply(self, request: Request, prediction: Prediction, *, shrunk: bool) -> None:
+        length, limit = format_length(request.row.length), f"{request.max_tokens:,} tokens"
+        if shrunk:
+            self._warn(length, f"at {length} the server takes a reply limit of only {limit}, so that is used")
+        if prediction.status == "output_truncated" and not prediction.pred.strip():
+            flag = "--max-tokens" if self._model.options.max_tokens else "--thinking-tokens"
+            self._warn(
+                "thinking",
+                f"a reply used all its {limit} before any answer, so it is not scored. "
+                f"If more do, stop and start a new --out with a higher {flag}",
+            )
+        if prediction.status == "input_truncated":
+            counted = f"the server counted {prediction.prompt_tokens:,} of the {request.tokens:,} tokens sent"
+            self._warn("cut", f"{counted}: it cuts prompts without saying so")
+        if prediction.prompt_tokens is None and self._model.remote:
+            self._warn("usage", "the server reports no token counts, so costs and cut prompts are unknown")
+
+    def _warn(self, topic: str, message: str) -> None:
+        if topic not in self._given:
+            self.mute(topic)
+            log.warning("warning: %s", message)

@@ -1,4 +1,4 @@
-"""What a server has shown that it will not take, so that such rows need not be sent to find out."""
+"""Remember what a server will not take, so that such rows need not be sent to find out."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from ..models.model import Model, Request
 
 
 class Barrier(NamedTuple):
-    """A limit that is not the model's window. Rows past it are missing, and say nothing of the model."""
+    """A barrier is a limit other than the window. Rows past it are missing, and say nothing of the model."""
 
     measure: Callable[[Row], int]
     cause: str
@@ -53,18 +53,18 @@ class Limits:
     def __init__(self, model: Model, earlier: Iterable[Prediction], *, retry_refused: bool) -> None:
         self._model = model
         self.accepted = 0
-        """The longest length that the provider answered."""
+        """It is the longest length that the provider answered."""
         self.slowest = 0.0
-        """The seconds that its slowest reply took."""
+        """The slowest reply took this many seconds."""
         self.refused_before = min((p.length for p in earlier if p.status == "too_long"), default=math.inf)
         self.refused = math.inf if retry_refused else self.refused_before
-        """The shortest length that the provider has refused this process."""
+        """It is the shortest length that the provider has refused this process."""
         self._seconds: dict[int, float] = {}
-        """By length: how long the latest reply took."""
+        """It has the seconds of the latest reply at each length."""
         self._room: dict[int, int] = {}
-        """By length: the room to think that the server took, where it refused more."""
+        """It has the room to think that the server took at each length where it refused more."""
         self._met: dict[Limit, tuple[int, str]] = {}
-        """The smallest row that met each barrier, by its measure, and the words for that."""
+        """It has the size of the smallest row that met each barrier, and the words for that."""
 
     def learn(self, prediction: Prediction) -> None:
         if prediction.status not in NO_REPLY:
@@ -77,7 +77,7 @@ class Limits:
         return self._seconds.get(max((known for known in self._seconds if known <= length), default=0), 0)
 
     def met(self, limit: Limit, row: Row, words: str) -> None:
-        """Time and quotas vary, so they bar a length only if none of its rows has got through."""
+        """Record that a row met a barrier. Time and quotas vary, so they bar only a length with no reply."""
         size = BARRIERS[limit].measure(row)
         firm = row.length > self.accepted or limit in ("size", "turns")
         if firm and 0 < size < self._met.get(limit, (math.inf, ""))[0]:

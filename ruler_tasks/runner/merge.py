@@ -51,7 +51,7 @@ def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:
 def _check(folders: list[Path], headers: list[RunHeader]) -> None:
     if not folders:
         raise InputError("no shards given: name the folders that `run --shard` wrote")
-    found: dict[int, Path] = {}
+    by_index: dict[int, Path] = {}
     count = 0
     for folder, header in zip(folders, headers, strict=True):
         if header.shard is None:
@@ -61,12 +61,12 @@ def _check(folders: list[Path], headers: list[RunHeader]) -> None:
         if (folder / BATCHES).exists():
             raise InputError(f"{folder} has batches pending: run its command again to collect them")
         index, count = header.shard
-        if index in found:
-            raise InputError(f"{folder} and {found[index]} are both shard {index}/{count}: leave one out")
-        found[index] = folder
-    if len(found) < count:
-        missing = next(index for index in range(count) if index not in found)
-        more = f" and {count - len(found) - 1} more" if count - len(found) > 1 else ""
+        if index in by_index:
+            raise InputError(f"{folder} and {by_index[index]} are both shard {index}/{count}: leave one out")
+        by_index[index] = folder
+    if len(by_index) < count:
+        missing = next(index for index in range(count) if index not in by_index)
+        more = f" and {count - len(by_index) - 1} more" if count - len(by_index) > 1 else ""
         raise InputError(f"shard {missing}/{count} is missing{more}: run it, and name every shard's folder")
 
 

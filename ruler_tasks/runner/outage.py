@@ -1,4 +1,4 @@
-"""Whether the server is up, as requests and controls show it, and how long to wait if it is not."""
+"""Tell from requests and controls whether the server is up, and how long to wait if it is not."""
 
 import logging
 
@@ -17,20 +17,20 @@ _LONGEST_PAUSE = 10.0
 
 
 class ServerHealth:
-    """Times are passed in, in seconds on any one clock."""
+    """Follow a server's outages. Times are passed in, in seconds on any one clock."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self.last_good = float("-inf")
-        """When the latest request that succeeded was sent."""
+        """The latest request that succeeded was sent at this time."""
         self.in_doubt = False
-        """Whether only a control request may go."""
+        """It is true if only a control request may go."""
         self.failed_controls = 0
         self._failures = 0
         self._since: float | None = None
 
     def still_in_doubt(self, sent: float) -> bool:
-        """Whether a reply to a request sent at this time is too old to show that the trouble is over."""
+        """Return whether a request sent at this time is too old to show that the trouble is over."""
         return self.in_doubt and self._since is not None and sent < self._since
 
     def succeeded(self, sent: float) -> None:
@@ -42,13 +42,13 @@ class ServerHealth:
         self._model.answered, self.last_good = True, max(self.last_good, sent)
 
     def failed(self, failure: Failure, now: float, *, costly: bool) -> None:
-        """`costly` is whether it leaves a hold on a capped budget."""
+        """Note a failure. It is `costly` if it leaves a hold on a capped budget."""
         self._failures, self._since = self._failures + 1, self._since or now
         suspicious = self._model.answered and (costly or self._failures >= _FAILURES_IN_A_ROW)
         self.in_doubt = self.in_doubt or suspicious or failure.kind is Kind.UNREACHABLE
 
     def control_failed(self, failure: Failure, now: float) -> float | None:
-        """Seconds until the next control, or `None` if it is time to give up."""
+        """Return the seconds until the next control, or `None` if it is time to give up."""
         self.in_doubt, self.failed_controls, self._since = True, self.failed_controls + 1, self._since or now
         self._model.in_outage = self.failed_controls > 1
         if self.failed_controls > 1 and now - self._since > self.patience(failure):

@@ -1,4 +1,4 @@
-"""When the next request may leave: the user's limits, and what the server's 429s have asked for."""
+"""Say when the next request may leave, by the user's limits and what the server's 429s have asked for."""
 
 import math
 import random
@@ -11,20 +11,20 @@ _LONGEST_BACKOFF = 60.0
 
 
 def backoff(failures: int, asked: float | None) -> float:
-    """Seconds before a retry: never less than the server asked, and jittered so that retries spread out."""
+    """Return the seconds before a retry: at least what the server asked, and jittered to spread retries."""
     if asked is not None:
         return asked + random.uniform(0, _FIRST_BACKOFF / 2)
     return min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2.0 ** (failures - 1)) * random.uniform(0.5, 1)
 
 
 class Pacer:
-    """Times are passed in, in seconds on any one clock."""
+    """Keep requests within the rate limits. Times are passed in, in seconds on any one clock."""
 
     def __init__(self, concurrency: int, rpm: float | None, tpm: float | None) -> None:
         self._ceiling = concurrency
         self._window = float(concurrency)
         self.tokens_at_once = math.inf
-        """The most that the requests in flight may hold together."""
+        """The requests in flight may hold at most this many tokens together."""
         self._rpm, self._tpm = rpm, tpm
         self._not_before = self._last_cut = float("-inf")
         self._last_minute: deque[tuple[float, int]] = deque()
@@ -34,7 +34,7 @@ class Pacer:
         return int(self._window)
 
     def earliest(self, tokens: int) -> float:
-        """When a request of this size may leave. One that is over the limit by itself goes alone."""
+        """Return when a request of this size may leave. One that is over the limit by itself goes alone."""
         when = self._not_before
         if self._tpm:
             excess = tokens + sum(size for _, size in self._last_minute) - self._tpm

@@ -1,17 +1,22 @@
-"""Turn what a request came back with into a prediction."""
+"""Turn what a request came back with into a prediction, and tell whether the provider finished it."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from ..formats.runs import Prediction, Status, prediction_of
+from ..models.failures import Failure, Kind
 from ..models.model import Model, Reply, Request
 from ..models.quirks import ending_kind
 from ..scorers.echo import echo_share
 from ..scorers.thinking import visible_text
 
+_NORMAL = "stop"
+
 
 def prediction_from(model: Model, request: Request, reply: Reply, latency: float | None) -> Prediction:
-    """Its status is what the reply alone shows. Earlier replies may show that it was cut or unfinished."""
+    """Return the prediction, with the status that this reply alone shows. Others may yet correct that."""
     usage, hide = reply.usage, model.secrets.hide_in_error
     text = model.secrets.hide_in_reply(visible := visible_text(reply.text))
     holds_secret = model.secrets.hide_in_reply(reply.text) != reply.text
@@ -57,3 +62,52 @@ def _status(request: Request, reply: Reply, *, blank: bool) -> Status:
     if kind == "length" or (blank and spent):
         return "output_truncated"
     return "empty" if blank else "ok"
+
+
+class Endings:
+    """Learn how an endpoint ends its replies. An unknown ending counts only if it is the usual one there."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._endpoint = model, model.endpoint
+        self._usual: str | None = None
+
+    def learn(self, prediction: Prediction) -> None:
+        if prediction.endpoint == self._endpoint and ending_kind(prediction.ending) == _NORMAL:
+            self._usual = _NORMAL
+
+    def failure(self, reply: Reply, thought: bool) -> Failure | None:
+        """Return a failure if the provider did not finish this reply."""
+        kind, usage = ending_kind(reply.ending), reply.usage
+        if not self._model.remote or kind == "filter":
+            return None
+        wrote = thought or reply.text.strip() or (usage.completion if usage else kind == "length")
+        if not wrote and kind != "failure":
+            return Failure(Kind.REJECTED, "the server sent status 200 with no output at all", billed=True)
+        if self._is_finished(reply.ending):
+            return None
+        return Failure(
+            Kind.UNFINISHED, self._model.secrets.hide_in_error(ended_by(reply.ending)), billed=True
+        )
+
+    def _is_finished(self, word: str | None) -> bool:
+        kind = ending_kind(word)
+        return kind != "failure" if kind else self._usual in (None, word or "")
+
+    def let_through_in_error(self, predictions: Iterable[Prediction]) -> list[Prediction]:
+        """Return the replies that were taken for finished before the usual ending was known."""
+        unknown = [
+            p
+            for p in predictions
+            if p.endpoint == self._endpoint and p.status != "error" and p.ending is not None
+            if ending_kind(p.ending) is None
+        ]
+        words = Counter(p.ending for p in unknown)
+        if self._usual is None and len(words) > 1:
+            self._usual = words.most_common(1)[0][0]
+        return [p for p in unknown if not self._is_finished(p.ending)]
+
+
+def ended_by(word: str | None) -> str:
+    return (
+        f"the provider did not finish the reply: it ended with {repr(word) if word else 'no finish reason'}"
+    )

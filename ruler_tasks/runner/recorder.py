@@ -1,4 +1,4 @@
-"""A run's journal of predictions, and which of its rows are finished."""
+"""Keep a run's journal of predictions, and which of its rows are finished."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
@@ -20,12 +20,12 @@ class Recorder:
     def __init__(
         self, path: Path, attempts: Sequence[Prediction] = (), *, retry_refused: bool = False
     ) -> None:
-        """`attempts` are the lines that the file already has."""
+        """Open the journal. `attempts` are the lines that it already has."""
         self.predictions = {attempt.id: attempt for attempt in attempts}
-        """The last line for each id."""
+        """It has the last line for each id."""
         refused = {name for name, last in self.predictions.items() if last.status == "too_long"}
         self.to_try_again = refused if retry_refused else set()
-        """Rows that were refused, since the server may have a larger window by now."""
+        """These rows were refused, and the server may have a larger window by now."""
         self._path, self._journal = path, Journal(path)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What repeated failures of one row show: a window, another limit, too much room to think, or nothing.
+"""Judge what repeated failures of one row show: a window, another limit, too much room to think, or nothing.
 
 A length is refused when its row fails again after a short control request has succeeded. An error's words
 only decide how soon that is asked, and whether the limit is of another kind than a window.
@@ -25,13 +25,13 @@ _LONG_WAIT = 1.0  # seconds: a server refuses a prompt before it starts to read 
 @dataclass(frozen=True, slots=True)
 class RefusalTest:
     tries: int
-    """Of a row, before its refusal counts. The sender puts a control request before the last."""
+    """A row's refusal counts after this many tries. The sender puts a control request before the last."""
     shrink: float
-    """The share of the room to think that the next try keeps."""
+    """The next try keeps this share of the room to think."""
 
 
 def control_request(model: Model, like: Request) -> Request:
-    """A few tokens, sent in the same way: with the same system prompt, prefix and parameters."""
+    """Return a request of a few tokens, with the same system prompt, prefix and parameters as `like`."""
     turns = like.row.messages
     if turns and (results := [place for place, turn in enumerate(turns) if turn["role"] == "tool"]):
         call = turns[results[0] - 1]  # a server that takes no tool calls has no smaller window for that
@@ -124,7 +124,7 @@ def judge(
     if step == "again":
         return request
     if step == "less room":
-        least, prompt = intake.model.least_reply_limit(request), intake.counts.expected(request)
+        least, prompt = intake.model.least_reply_limit(request), intake.ratios.expected(request)
         return replace(request, max_tokens=_smaller_limit(experiment, request, failures[-1], least, prompt))
     return ("error", evidence.limit) if step == "limit" else (step, None)
 
@@ -132,7 +132,7 @@ def judge(
 def _smaller_limit(
     experiment: RefusalTest, request: Request, failure: Failure, least: int, prompt: int
 ) -> int:
-    """What a window named in the error would leave, or else a share of the last limit."""
+    """Return what a window named in the error would leave, or else a share of the last limit."""
     numbers = re.findall(r"\b\d{1,3}(?:,\d{3}){1,2}\b|\b\d{4,9}\b", str(failure))
     left = (int(number.replace(",", "")) - round(1.01 * prompt) - 32 for number in numbers)
     named = max(

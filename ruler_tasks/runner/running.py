@@ -1,9 +1,9 @@
-"""`run`: send a whole dataset, short lengths first."""
+"""Send a whole dataset to a model, short lengths first."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import groupby, zip_longest
 from typing import Any
 
@@ -11,7 +11,8 @@ from ..formats.benchmark import WhichDatasetError
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
 from ..formats.manifest import plans_every_row, rows_in_shard
-from ..formats.runs import PlannedCell, Prediction, Run
+from ..formats.runs import BARE_REPLIES, PlannedCell, Prediction, Run, read_bare_replies
+from ..generators.bare import bare_rows
 from ..generators.row import Row
 from ..models.choosing import ModelLike, load_model
 from ..models.model import Model
@@ -23,14 +24,14 @@ from ..util.files import StrPath
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar, progress_bar
 from ..util.text import format_dollars, plural
-from .bare_questions import ask_bare
+from .recorder import Recorder
 from .resuming import check_resume
 from .session import Session, open_session
 from .summary import log_summary
 
 log = logging.getLogger(__name__)
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 def run(
@@ -55,7 +56,7 @@ def run(
 def open_part(
     data: StrPath | Dataset, model: ModelLike, options: RunOptions | None, fields: Mapping[str, Any]
 ) -> tuple[Dataset, Model]:
-    """The part that `fields` choose, and the model. Of several datasets it is by default the model's."""
+    """Return the model, and the part of the data that `fields` choose: by default, that for its tokenizer."""
     part: dict[str, Any] = {name: fields.get(name) for name in PART_OPTIONS}
     options = run_options(options, {name: value for name, value in fields.items() if name not in part})
     try:
@@ -80,11 +81,11 @@ def warn_of_window(model: Model, lengths: Iterable[int]) -> None:
 
 
 def warn_of_dataset(model: Model, dataset: Dataset) -> None:
-    """What `eval` avoids by sizing the rows, and `run` can only point out."""
+    """Warn of rows that do not fit the model. `eval` avoids that by sizing them, and `run` cannot."""
     warn_of_window(model, {cell.length for cell in dataset.cells if not cell.sizes})
     for cell in dataset.cells:
         if over := [name for name, tokens in cell.sizes.items() if model.window and tokens > model.window]:
-            named = ", ".join(over[:_MOST_NAMED]) + ", ..." * (len(over) > _MOST_NAMED)
+            named = ", ".join(over[:_MAX_NAMED]) + (", ..." if len(over) > _MAX_NAMED else "")
             log.warning(
                 "warning: %d of the %s of %s at %s are over the window of %s tokens, so expect refusals: %s",
                 *(len(over), plural(cell.rows, "row"), cell.task, format_length(cell.length)),
@@ -136,8 +137,8 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
         bar.update(row.length)
 
     def find_row(prediction: Prediction) -> Row | None:
-        own = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
-        return next((row for cell in own for row in cell.read() if row.id == prediction.id), None)
+        matching = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
+        return next((row for cell in matching for row in cell.read() if row.id == prediction.id), None)
 
     shortest = min((cell.length for cell in dataset.cells), default=0)
     ask_bare(
@@ -149,7 +150,7 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
 
 
 def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
-    """The bill, while Ctrl-C can still save most of it. `cells` holds each one's length and rows."""
+    """Log the bill while Ctrl-C can still save most of it. `cells` holds each one's length and rows."""
     if not cells or not model.remote:
         return
     rows, tokens = sum(rows for _, rows in cells), sum(length * rows for length, rows in cells)
@@ -163,7 +164,7 @@ def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
 
 
 def rows_in_order(cells: list[Cell], model: Model) -> Iterator[Row]:
-    """Short lengths first, and tasks in turn, so that a stopped run still says something.
+    """Yield short lengths first, and tasks in turn, so that a stopped run still says something.
 
     Against the clock the lengths take turns too, since the long ones would otherwise never be reached.
     """
@@ -174,7 +175,7 @@ def rows_in_order(cells: list[Cell], model: Model) -> Iterator[Row]:
         return row.id if model.remote and not timed else row.context_id or row.id
 
     by_length = groupby(sorted(cells, key=lambda cell: cell.length), key=lambda cell: cell.length)
-    for group in [cells] if timed else (own for _, own in by_length):
+    for group in [cells] if timed else (same_length for _, same_length in by_length):
         for turns in zip_longest(*(groupby(_read(cell, model.options.shard), turn_of) for cell in group)):
             yield from (row for _, rows in filter(None, turns) for row in rows)
 
@@ -190,3 +191,15 @@ def _read(cell: Cell, shard: tuple[int, int] | None) -> Iterator[Row]:
             f"{cell.task} at {format_length(cell.length)} has {count} rows where the manifest lists "
             f"{cell.rows}: generate or fetch the dataset again"
         )
+
+
+def ask_bare(session: Session, rows: Iterable[Row]) -> None:
+    """Send the short forms of these rows' questions, under the run's cap. Those with a reply are not sent."""
+    if not session.header.dataset.get("qa_source"):
+        return
+    short = {bare.id: bare for row in rows for bare in bare_rows(row)}
+    if not short:
+        return
+    earlier = read_bare_replies(session.folder)
+    with session.model.directly(), closing(Recorder(session.folder / BARE_REPLIES, earlier)) as recorder:
+        session.send_aside(list(short.values()), recorder)

@@ -1,4 +1,4 @@
-"""An open run folder, to which rows can be sent in as many steps as the caller likes."""
+"""Keep a run's folder open, so that rows can be sent in as many steps as the caller likes."""
 
 import logging
 import shutil
@@ -44,7 +44,7 @@ class Session:
         self.folder = folder
         self.header = header
         self.stored = stored
-        """What the folder held when it was opened."""
+        """The folder held this when it was opened."""
         self.model, self.intake = intake.model, intake
         self.recorder, self.budget = intake.recorder, intake.budget
         self._controls: Controls | None = None
@@ -54,7 +54,7 @@ class Session:
 
     @property
     def predictions(self) -> Mapping[str, Prediction]:
-        """The last line for each id."""
+        """Return the last line for each id."""
         return self.recorder.predictions
 
     @property
@@ -63,7 +63,7 @@ class Session:
 
     @property
     def spent(self) -> float | None:
-        """Dollars as the cap counts them, over all attempts. None if the price is unknown."""
+        """Return the dollars as the cap counts them, over all attempts, or `None` if the price is unknown."""
         return self.budget.billed + self.budget.held if self.model.price else None
 
     @property
@@ -91,13 +91,16 @@ class Session:
         self.update(cells=list({(c.task, c.length): c for c in (*self.header.cells, *cells)}.values()))
 
     def send(self, rows: Iterable[Row]) -> list[Prediction]:
-        """The rows' predictions, in order. Finished rows are not sent again; any over the cap are absent."""
+        """Send the unfinished rows, and return the predictions of all in order.
+
+        Any over the cap are absent.
+        """
         held = list(rows)
         self.stream(lambda: held, lambda row: None)
         return [self.predictions[row.id] for row in held if row.id in self.predictions]
 
     def stream(self, rows: Callable[[], Iterable[Row]], done: Callable[[Row], object]) -> None:
-        """As `send`, for more rows than memory holds. Batches read `rows()` several times."""
+        """Send more rows than memory holds. Batches read `rows()` several times."""
 
         def finished(row: Row) -> None:
             refused_temperature = self.header.settings["temperature"] != self.model.temperature
@@ -149,7 +152,7 @@ class Session:
         return complete
 
     def _adopting(self, rows: Iterable[Row], done: Callable[[Row], object]) -> Iterator[Row]:
-        """The row whose bill confirmed the free count is the run's own, and is not bought again."""
+        """Yield the rows, first adopting any reply that calibration has already bought for one."""
         for row in rows:
             paid = self._paid_for.pop(row.id, None)
             if (
@@ -227,16 +230,16 @@ def open_session(
         write_header(folder, header)
         # Calibration must end as it first did, or the rows would change size.
         other, retry_refused = part_of or folder / CALIBRATION, part_of is None
-        own, others = read_attempts(folder), read_attempts(other)
-        billed = sum(cost_of(attempt, model) for attempt in (*others, *own))
+        attempts, others = read_attempts(folder), read_attempts(other)
+        billed = sum(cost_of(attempt, model) for attempt in (*others, *attempts))
         budget = stack.enter_context(
             closing(Budget(folder, model, billed, other, allowance or Allowance(cap)))
         )
         recorder = stack.enter_context(
-            closing(Recorder(folder / PREDICTIONS, own, retry_refused=retry_refused))
+            closing(Recorder(folder / PREDICTIONS, attempts, retry_refused=retry_refused))
         )
         limits = Limits(model, recorder.predictions.values(), retry_refused=retry_refused)
-        intake = Intake(model, recorder, budget, limits, own)
+        intake = Intake(model, recorder, budget, limits, attempts)
         for attempt in others:
             intake.bills.learn(attempt)
         session = Session(folder, header, intake, stored)

@@ -1,4 +1,4 @@
-"""What a run's last lines say: how it went, what it cost, and what to do next."""
+"""Write a run's last lines say: how it went, what it cost, and what to do next."""
 
 import logging
 from collections import Counter
@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from ..formats.runs import Run
 from ..results.cuts import proven_cut
-from ..results.provenance import dates_of, provenance_notes
-from ..results.server import count_note, refusal_note
+from ..results.server import count_note, dates_of, provenance_notes, refusal_note
 from ..util.text import format_dollars, plural
 from .session import Session
 
@@ -41,7 +40,7 @@ def _summary(session: Session) -> Iterator[str]:
 
 
 def shortfall(run: Run) -> str | None:
-    """Why a run is incomplete, if it is. A length refused as too long is a finding, not a gap."""
+    """Return why a run is incomplete, if it is. A length refused as too long is a finding, not a gap."""
     failed = [p for p in run.predictions if p.status == "error"]
     unsent = sum(cell.rows for cell in run.header.cells) - len(run.predictions)
     if run.header.stopped == "budget":

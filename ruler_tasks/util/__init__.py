@@ -1,1 +1,1 @@
-"""Errors, files, lengths, and numbers and tables as text."""
+"""Help every stage with errors, files, lengths, and numbers and tables as text."""

@@ -1,4 +1,4 @@
-"""The errors that users see. The command line prints each as one line."""
+"""Define the errors that users see. The command line prints each as one line."""
 
 from ..generators.errors import InputError, unknown_name
 

@@ -22,14 +22,14 @@ def is_remote(location: object) -> bool:
 
 
 def local_path(location: StrPath) -> Path:
-    """For files that are locked, appended to or opened by other programs."""
+    """Return a path on this machine, for files that are locked, appended to or opened by other programs."""
     if is_remote(name := os.fspath(location)):
         raise InputError(f"{name.partition(':')[0]}:// works only for datasets: give a path on this machine")
     return Path(name).expanduser()
 
 
 def as_path(location: StrPath) -> Path:
-    """A local path, or the same interface to any fsspec location, such as `s3://bucket/folder`."""
+    """Return a local path, or the same interface to any fsspec location, such as `s3://bucket/folder`."""
     name = os.fspath(location)
     if not is_remote(name):
         return Path(name).expanduser()
@@ -50,7 +50,7 @@ def file_sha256(path: Path) -> str:
 
 @contextmanager
 def atomic_write(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
-    """The file appears under its name only once it is whole. `sync` also waits for the disk."""
+    """Open a file that appears under its name only once it is whole. `sync` also waits for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     local = not is_remote(path)
@@ -73,7 +73,7 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def locked(lock_file: Path, what: object) -> Iterator[None]:
-    """The operating system drops the lock when its process dies, so a killed one leaves none behind."""
+    """Hold a lock. The operating system drops it when the process dies, so a killed one leaves none."""
     from filelock import FileLock, Timeout
 
     try:
@@ -101,7 +101,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_jsonl(path: Path, *, skip_torn_end: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line number. A torn end is a last line that a killed writer left unfinished."""
+    """Yield each object with its line number. A torn end is a last line that a killed writer left."""
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             if (record := _object(line, f"{path}, line {number}", skip_torn_end)) is not None:
@@ -109,7 +109,7 @@ def read_jsonl(path: Path, *, skip_torn_end: bool = False) -> Iterator[tuple[int
 
 
 def read_records(kind: type[T], path: Path, *, skip_torn_end: bool = False) -> Iterator[T]:
-    """As `parse_record` on each object of `read_jsonl`, but quicker for many short lines."""
+    """Yield a checked record for each line, as `parse_record` would, but more quickly."""
     import msgspec  # twice as fast as pydantic, and stricter
 
     parse = msgspec.json.Decoder(kind).decode
@@ -138,7 +138,7 @@ def _object(line: str, where: str, skip_torn_end: bool) -> dict[str, Any] | None
 
 
 def refuse_newer(data: object, known: int, where: object) -> None:
-    """`known` is the latest format of this kind of file that we can read."""
+    """Refuse a file whose format is newer than `known`, the latest that we can read."""
     version = data.get("format_version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > known:
         raise InputError(f"{where} is in format {version}, newer than {known}: upgrade ruler-tasks")
@@ -153,8 +153,8 @@ def parse_record(kind: type[T], data: object, where: str) -> T:
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"])) or "the record"
-        own = first.get("ctx", {}).get("error")  # from the record's own check
-        problem = own if isinstance(own, ValueError) else f"{name}: {first['msg'].lower()}"
+        raised = first.get("ctx", {}).get("error")  # from the record's own check
+        problem = raised if isinstance(raised, ValueError) else f"{name}: {first['msg'].lower()}"
         raise InputError(f"{where}: {problem}; see docs/formats.md") from error
     return record
 

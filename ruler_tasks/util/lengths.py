@@ -1,4 +1,4 @@
-"""Token lengths and spans of time as people write and read them."""
+"""Read and write token lengths and spans of time, as people spell them."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ DURATION = f"(?:{_SPAN})+"
 
 
 def seconds_in(duration: str) -> float:
-    """Of text that matches `DURATION`, such as `9m38s` or `20 seconds`."""
+    """Return the seconds in text that matches `DURATION`, such as `9m38s` or `20 seconds`."""
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, duration.lower()))
 
 
@@ -27,7 +27,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_length(text: str | int) -> int:
-    """`4k` is 4,096 and `1m` is 1,048,576; `128000` and `128_000` are exact."""
+    """Read a length: `4k` is 4,096 and `1m` is 1,048,576; `128000` and `128_000` are exact."""
     match = _LENGTH.fullmatch(str(text).strip())
     # "128.000" is a thousands separator to many people, so a point needs a unit.
     if match and (match[2] or "." not in match[1]):
@@ -38,7 +38,7 @@ def parse_length(text: str | int) -> int:
 
 
 def parse_lengths(lengths: Lengths) -> list[int]:
-    """Distinct lengths, shortest first, from `"4k,8k"`, a number or a list."""
+    """Return distinct lengths, shortest first, from `"4k,8k"`, a number or a list."""
     if isinstance(lengths, str):
         if re.search(r",\s*0\d\d\b", lengths):
             raise InputError(f"commas separate lengths in {lengths[:40]!r}: write 128000 or 128_000")
@@ -50,7 +50,7 @@ def parse_lengths(lengths: Lengths) -> list[int]:
 
 
 def auto_lengths(claimed: int) -> list[int]:
-    """The powers of two below the claimed window, and the window itself.
+    """Return the powers of two below the claimed window, and the window itself.
 
     They start at 4K, as RULER's do, or lower if that would give fewer than four lengths, but not under 1K.
     """
@@ -68,7 +68,7 @@ def choose_lengths(lengths: Lengths | None, window: int | None) -> list[int]:
 
 
 def format_length(length: int) -> str:
-    """`128K` for 131,072 and `128,000` for 128,000: never rounded, so the two cannot be confused."""
+    """Write 131,072 as `128K` and 128,000 in full. Nothing is rounded, so the two cannot be confused."""
     for unit in "mk":
         if length and length % _UNITS[unit] == 0 and length % 1000:
             return f"{length // _UNITS[unit]}{unit.upper()}"

@@ -1,4 +1,4 @@
-"""Log lines beside progress bars, and beside those of other models that run at once."""
+"""Keep log lines readable beside progress bars, and beside those of other models that run at once."""
 
 import logging
 import sys
@@ -17,7 +17,7 @@ _speaker: ContextVar[str | None] = ContextVar("speaker", default=None)
 
 @contextmanager
 def speaking_of(label: str | None) -> Iterator[None]:
-    """Log lines from this thread start with the label."""
+    """Put the label before each log line from this thread."""
     for logger in _loggers():
         logger.addFilter(_with_label)
     token = _speaker.set(label)

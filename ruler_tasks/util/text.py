@@ -1,4 +1,4 @@
-"""Numbers, names and tables as text."""
+"""Write numbers, names and tables as text."""
 
 import json
 import math
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 
 def percent(share: float) -> str:
-    """At most one decimal, but never 0% or 100% for a share that is not quite that."""
+    """Write a share with at most one decimal, but never as 0% or 100% if it is not quite that."""
     if 0 < share < 0.001:
         return "under 0.1%"
     return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
@@ -34,17 +34,17 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
 
 
 def items_of(value: str | Iterable[str]) -> list[str]:
-    """From `a, b` or a list."""
+    """Return the items of a list, or of text such as `a, b`."""
     return [item.strip() for item in (value.split(",") if isinstance(value, str) else value)]
 
 
 def printable(text: str) -> str:
-    """Names come from files, and must not steer a terminal."""
+    """Blank out control characters, since names come from files and must not steer a terminal."""
     return "".join(c if c.isprintable() else " " for c in text)
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """Columns two spaces apart, flush right but for those in `left`. Rows may be short."""
+    """Lay out columns two spaces apart, flush right but for those in `left`. Rows may be short."""
     widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(max(map(len, rows)))]
     return "\n".join(
         "  ".join(

@@ -19,7 +19,7 @@ from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.conversation import transcript
 from ruler_tasks.generators.haystacks.choose import haystack_kind
 from ruler_tasks.generators.rows import make_row, make_rows, minimum_length
-from ruler_tasks.runner.calibration import shortest_row
+from ruler_tasks.sizing.calibration import shortest_row
 
 STDLIB = Path(sysconfig.get_path("stdlib"))
 MESSAGES = ["connection closed by peer", "cache miss for a user", "request took 12 ms", "retrying the upload"]

@@ -24,7 +24,7 @@ from ruler_tasks import (
     score,
 )
 from ruler_tasks.formats.runs import open_run, read_header
-from ruler_tasks.probing.sharing import Bid, grants
+from ruler_tasks.probing.funding import Bid, grants
 from ruler_tasks.util.lengths import format_duration
 
 K = 1024

@@ -9,7 +9,7 @@ from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 from ruler_tasks import compare, report, score
 from ruler_tasks.reporting.figures import score_by_position
 from ruler_tasks.reporting.heatmaps import Patch
-from ruler_tasks.results.marking import ScoredRow
+from ruler_tasks.results.row_scores import ScoredRow
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>$x^$ {{ 7 * 7 }} 你好 \ud800'
 

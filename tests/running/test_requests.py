@@ -83,7 +83,7 @@ def test_a_gemini_that_cannot_stop_thinking_keeps_its_room(send, one, server, na
 def test_off_peak_hours_cost_less_and_holds_do_not():
     price, usage = load_model("deepseek/deepseek-v4-pro", RunOptions()).price, Usage(10**6, 0)
     times = ("2026-12-21T02:00:00+00:00", "2026-12-21T23:00:00+00:00", "2026-12-26T02:00:00+00:00")
-    full = price.most(10**6, 0, False)
+    full = price.max_cost(10**6, 0, False)
     assert [price.at(time).cost(usage) / full for time in times] == pytest.approx([1, 0.5, 0.5])
 
 

@@ -215,8 +215,8 @@ def test_runs_that_cannot_be_scored(cli, tmp_path, rows):
 def test_workers_score_a_large_run_as_one_process_does(tmp_path, monkeypatch):
     write_run(tmp_path, curve(FALLING, TASKS[:3]))
     alone = score(tmp_path)
-    monkeypatch.setattr("ruler_tasks.results.marking.choose_workers", lambda *_: 2)
-    monkeypatch.setattr("ruler_tasks.results.marking._AT_A_TIME", 7)
+    monkeypatch.setattr("ruler_tasks.results.row_scores.choose_workers", lambda *_: 2)
+    monkeypatch.setattr("ruler_tasks.results.row_scores._AT_A_TIME", 7)
     shared = score(tmp_path)
     assert shared.replies == alone.replies and shared.to_json() == alone.to_json()
 

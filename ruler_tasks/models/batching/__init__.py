@@ -1,1 +1,1 @@
-"""The providers' batch APIs, behind one shape."""
+"""Give the providers' batch APIs one shape."""

@@ -1,4 +1,4 @@
-"""Anthropic's message batches."""
+"""Send requests as Anthropic's message batches."""
 
 import json
 import os
@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import httpx
 
-from ..bodies import native_usage, read_reply
 from ..failures import Failure
 from ..model import Reply, Request
+from ..response_bodies import native_usage, read_reply
 from .api import CLOCK_SKEW, BatchApi, Ended, parse_lines
 
 

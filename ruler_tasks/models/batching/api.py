@@ -1,4 +1,4 @@
-"""What the runner needs of a batch API. Every method may raise `Failure`."""
+"""Define what the runner needs of a batch API. Every method may raise `Failure`."""
 
 import json
 from abc import ABC, abstractmethod
@@ -21,12 +21,12 @@ CLOCK_SKEW = 300
 
 @dataclass(frozen=True, slots=True)
 class Ended:
-    """A batch that the provider has finished with, though perhaps not with every request in it."""
+    """The provider has finished with this batch, though perhaps not with every request in it."""
 
     results: dict[str, Reply | Failure]
     error: str = ""
     billed: bool = False
-    """Whether requests with no result may have been charged."""
+    """It is true if requests with no result may have been charged."""
 
 
 class BatchApi(ABC):
@@ -40,7 +40,7 @@ class BatchApi(ABC):
     def line(self, name: str, request: Request) -> dict[str, Any]: ...
 
     def upload(self, lines: IO[bytes]) -> str:
-        """The id of the uploaded file, where the provider wants one first. This costs nothing."""
+        """Upload the file where the provider wants one first, and return its id. This costs nothing."""
         return ""
 
     @abstractmethod
@@ -49,7 +49,7 @@ class BatchApi(ABC):
 
     @abstractmethod
     def find(self, file_id: str, requests: int, since: float) -> list[str]:
-        """Batches that `create` may have started, newest first, for when its reply never came."""
+        """Return the batches that `create` may have started, newest first, for when its reply never came."""
 
     @abstractmethod
     def poll(self, batch_id: str) -> Ended | None: ...
@@ -67,7 +67,7 @@ class BatchApi(ABC):
     def _http(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None = None
     ) -> httpx.Response:
-        """For the few calls that litellm lacks."""
+        """Make one of the few calls that litellm lacks."""
         headers = headers | self.model.options.params.get("extra_headers", {})
         response = http_client().request(method, url, content=body, headers=headers, timeout=TIMEOUT)
         if not response.is_success:

@@ -1,4 +1,4 @@
-"""OpenAI's batches, and Gemini's, which take the same files."""
+"""Send requests as OpenAI's batches, or as Gemini's, which take the same files."""
 
 import json
 import os
@@ -8,10 +8,10 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import IO, Any, cast
 
-from ..bodies import in_openai_shape, read_logprobs, read_reply
 from ..failures import Failure, Kind
 from ..model import Reply, Request
 from ..request_bodies import TRANSPORT_PARAMS, as_response_input
+from ..response_bodies import in_openai_shape, read_logprobs, read_reply
 from ..wire import http_client, http_handler
 from .api import CLOCK_SKEW, TIMEOUT, BatchApi, Ended, parse_lines
 
@@ -26,7 +26,7 @@ _SDK_CALLS = {
 
 
 class OpenAiBatches(BatchApi):
-    """Through litellm, for OpenAI and the providers that copy its files and batches."""
+    """These go through litellm, for OpenAI and the providers that copy its files and batches."""
 
     max_requests = 50_000
     max_bytes = 190_000_000
@@ -46,7 +46,7 @@ class OpenAiBatches(BatchApi):
         return _RESPONSES if self.model.writer.entry.get("mode") == "responses" else "/v1/chat/completions"
 
     def _as_response(self, body: dict[str, Any]) -> dict[str, Any]:
-        """For a model that has no chat endpoint. In direct requests litellm does the same."""
+        """Reword a chat for a model that has no chat endpoint, as litellm does in direct requests."""
         turns = as_response_input(body.pop("messages"))
         limit = body.pop("max_completion_tokens", None) or body.pop("max_tokens")
         effort = body.pop("reasoning_effort", None)
@@ -124,7 +124,7 @@ class SdkBatches(OpenAiBatches):
         with self._failures():
             client = OpenAI(
                 api_key=key,
-                base_url=model.own_base and model.own_base.partition("?")[0],
+                base_url=model.given_base and model.given_base.partition("?")[0],
                 organization=params.get("organization"),
                 default_headers={**params.get("headers", {}), **params.get("extra_headers", {})},
                 timeout=TIMEOUT,

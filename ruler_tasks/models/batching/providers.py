@@ -1,4 +1,4 @@
-"""Which provider has which batch API."""
+"""Choose the batch API for a model's provider."""
 
 from ...util.errors import InputError
 from ..hosted import HostedModel

@@ -8,18 +8,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .bodies import at, last
 from .request_bodies import as_response_input
+from .response_bodies import at, last
 
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """A request that was not sent."""
+    """A draft is a request that litellm worded, and that was not sent."""
 
     url: str
     body: dict[str, Any]
     post: Callable[[str, dict[str, Any]], Any]
-    """Sends a body to an address with this request's key. It gives `None` if the server has no such route."""
+    """It sends a body to an address with this request's key, and gives `None` if there is no such route."""
 
     @property
     def base(self) -> str:
@@ -39,8 +39,8 @@ _TEMPLATED = ("messages", "tools", "chat_template_kwargs", "continue_final_messa
 
 def _number(answer: Any, *paths: str) -> int | None:
     """Return a count, or the length of a list of tokens."""
-    found = last([answer], int | list, *paths)
-    return len(found) if isinstance(found, list) else found
+    value = last([answer], int | list, *paths)
+    return len(value) if isinstance(value, list) else value
 
 
 def rendered(draft: Draft) -> str | None:
@@ -57,7 +57,7 @@ def _llama_cpp(draft: Draft) -> int | None:
 
 
 def _vllm(draft: Draft) -> int | None:
-    """SGLang has the same route."""
+    """Count through vLLM's route, which SGLang has too."""
     body = draft.only("model", "prompt", *_TEMPLATED)
     return _number(draft.post(f"{draft.root}/tokenize", body), "count", "tokens")
 
@@ -92,7 +92,7 @@ def _gemini(draft: Draft) -> int | None:
 
 
 def _deepseek(draft: Draft) -> int | None:
-    """It counts on the route that it keeps for Anthropic's clients."""
+    """Count through the route that DeepSeek keeps for Anthropic's clients."""
     turns = draft.body.get("messages") or []
     if not turns or any(at(turn, "tool_calls") for turn in turns):
         return None

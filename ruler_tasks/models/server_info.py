@@ -9,10 +9,10 @@ from typing import Any
 import httpx
 
 from ..scorers.thinking import MARKS
-from .bodies import at, last
 from .catalogue import info_from, with_window
 from .model import ModelInfo
 from .prices import MILLION, Price, table_price
+from .response_bodies import at, last
 from .wire import http_client, listening
 
 _TIMEOUT = 5.0
@@ -59,8 +59,8 @@ class Server:
         """Return the model's entry in a list. A server of one model answers to any name."""
         listed = self.ask(url)
         entries = listed if isinstance(listed, list) else last([listed], list, "data") or []
-        own = (entry for entry in entries if at(entry, name) == self.model or len(entries) == 1)
-        return next(own, None)
+        matches = (entry for entry in entries if at(entry, name) == self.model or len(entries) == 1)
+        return next(matches, None)
 
 
 def describe(server: Server, provider: str, info: ModelInfo) -> ModelInfo:
@@ -84,8 +84,8 @@ def loaded_window(server: Server) -> int | None:
     with suppress(httpx.HTTPError):
         loaded = last([server.ask(f"{server.root}/api/ps")], list, "models") or []
         names = (server.model, f"{server.model}:latest")
-        own = [entry for entry in loaded if at(entry, "name") in names or at(entry, "model") in names]
-        return _whole(last(own, int, "context_length"))
+        ours = [entry for entry in loaded if at(entry, "name") in names or at(entry, "model") in names]
+        return _whole(last(ours, int, "context_length"))
     return None
 
 
@@ -97,8 +97,8 @@ def _served(info: ModelInfo, window: object, server: Server, /, **more: Any) -> 
 
 
 def _from_entry(entry: Any, server: Server, info: ModelInfo) -> ModelInfo:
-    most = _whole(last([entry], int, *_OUTPUT_LIMITS))
-    return _served(info, last([entry], int, *_WINDOWS), server, max_output=most)
+    max_output = _whole(last([entry], int, *_OUTPUT_LIMITS))
+    return _served(info, last([entry], int, *_WINDOWS), server, max_output=max_output)
 
 
 def _listed(server: Server, info: ModelInfo) -> ModelInfo:
@@ -149,9 +149,9 @@ def _litellm_proxy(server: Server, info: ModelInfo) -> ModelInfo:
         return info
     behind = last([entry], str, "litellm_params.model") or server.model
     with suppress(TypeError, ValueError):
-        own = info_from({name: value for name, value in about.items() if value is not None}, behind)
-        info = _served(info, own.window, replace(server, model=behind), max_output=own.max_output)
-        info = replace(info, thinks=info.thinks or own.thinks, price=own.price or info.price)
+        upstream = info_from({name: value for name, value in about.items() if value is not None}, behind)
+        info = _served(info, upstream.window, replace(server, model=behind), max_output=upstream.max_output)
+        info = replace(info, thinks=info.thinks or upstream.thinks, price=upstream.price or info.price)
     return replace(info, server="litellm")
 
 
@@ -186,7 +186,7 @@ def _ollama(server: Server, info: ModelInfo) -> ModelInfo:
 
 
 def _ollama_v1(server: Server, info: ModelInfo) -> ModelInfo:
-    """Through OpenAI's protocol no window can be asked for, so the one that is loaded holds."""
+    """Describe Ollama behind OpenAI's protocol, where no window can be asked for and the loaded one holds."""
     if info.served_window:
         return info
     info = _ollama(server, info)

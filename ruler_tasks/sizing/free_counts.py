@@ -14,14 +14,14 @@ from ..generators.rows import RowMaker, make_row, questions_in_context
 from ..generators.settings import Settings, Sizing
 from ..models.failures import Failure, Kind
 from ..models.model import Model
+from ..runner.pacing import backoff
 from ..util.errors import OverBudgetError, WorkError
-from .pacing import backoff
+from .calibration import is_plausible
 
 # Shares of the length for the prompt plus its reserve. The band stops short of 1, since a bill may differ
 # from the count by a few tokens.
 _LOW, _AIM, _HIGH = 0.991, 0.995, 0.999
 _TRIES = 8
-_PLAUSIBLE = (0.2, 5.0)
 _QUESTIONS_MATTER = 8192  # up to this length, the questions on one context differ by a part of the band
 
 
@@ -33,7 +33,7 @@ def counted(model: Model, row: Row, *, patient: bool = True) -> int | None:
             raise KeyboardInterrupt
         try:
             tokens = model.count(model.request(row))
-            return tokens if tokens and _PLAUSIBLE[0] < tokens / row.input_tokens < _PLAUSIBLE[1] else None
+            return tokens if tokens and is_plausible(tokens / row.input_tokens) else None
         except Failure as failure:
             pause = backoff(min(failures, 10), failure.wait)
             if not patient and (failures > 2 or pause > 5 or failure.kind is not Kind.RATE_LIMITED):
@@ -90,7 +90,7 @@ def fit_contexts(
 def fitted_rows(
     model: Model, task: str, length: int, indices: Sequence[int], settings: Settings
 ) -> Iterator[Row]:
-    """As `make_rows`, for rows that are chosen as a run goes on. Each is counted if the task's first was."""
+    """Make rows that are chosen as a run goes on. Each is fitted to its count if the task's first was."""
     maker = RowMaker(task, length, settings)
     if any(key.startswith(f"{task}@") and "#" in key for key in settings.sizing):
         _fit(model, maker, indices)
@@ -103,10 +103,10 @@ def _fit(model: Model, maker: RowMaker, indices: Iterable[int]) -> dict[int, Siz
     members = size if maker.length <= _QUESTIONS_MATTER else 1
     pool = ThreadPoolExecutor(min(model.concurrency, 8))
     try:
-        found = pool.map(
+        sizings = pool.map(
             lambda n: _fit_context(model, maker, n, range(n * size, n * size + members)), contexts
         )
-        return {context: sizing for context, sizing in zip(contexts, found, strict=True) if sizing}
+        return {context: sizing for context, sizing in zip(contexts, sizings, strict=True) if sizing}
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -1,10 +1,9 @@
-"""Size the rows so that a length means the model's own tokens, and leave room for its replies."""
+"""Choose between free counts and paid calibration for each task, and leave room for the replies."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from threading import current_thread, main_thread
@@ -21,29 +20,15 @@ from ..generators.tokenizer import load_tokenizer
 from ..generators.versions import settings_record
 from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
+from ..runner.budget import Allowance
+from ..runner.estimates import Load
+from ..runner.session import open_session
 from ..util.errors import OverBudgetError, WorkError
-from .budget import Allowance
 from .calibration import calibration_rows, fit_sizings, plain_settings, repeat_rows, shortest_row
-from .estimates import Load
-from .fitting import counted, fit_contexts, fit_task
-from .session import open_session
+from .free_counts import counted, fit_contexts, fit_task
+from .row_plan import RowPlan, needs_calibration
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class RowPlan:
-    settings: Settings
-    lengths: list[int]
-    unsent: list[Load] = field(default_factory=list)
-    """In a dry run, the calibration that is still to pay for."""
-    counted: Sequence[str] = ()
-    """The tasks whose rows are each still to be counted by the server."""
-
-
-def needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any]) -> bool:
-    own = settings.tokenizer == model.info.tokenizer
-    return bool(given.get("calibrate", True) and model.remote and not own and "sizing" not in given)
 
 
 def size_rows(
@@ -67,8 +52,10 @@ def size_rows(
 
 def fit_each_row(model: Model, plan: RowPlan, rows_at: Callable[[int], int]) -> RowPlan:
     """Count every row that a run will send, if the server counts for free, and trim those that need it."""
-    own = fit_contexts(model, plan.counted, plan.lengths, rows_at, plan.settings)
-    return replace(plan, settings=replace(plan.settings, sizing={**plan.settings.sizing, **own}), counted=())
+    by_context = fit_contexts(model, plan.counted, plan.lengths, rows_at, plan.settings)
+    return replace(
+        plan, settings=replace(plan.settings, sizing={**plan.settings.sizing, **by_context}), counted=()
+    )
 
 
 @dataclass(frozen=True)
@@ -89,7 +76,7 @@ class _Sizer:
         return bool(self.given.get("calibrate", True)) and "sizing" not in self.given
 
     def free_sizings(self) -> dict[str, Sizing]:
-        """A local model's tokenizer is its own, so only what its template adds to many turns is unknown."""
+        """Return the sizings that free counts give. A local model needs them only for a conversation."""
         model, draft, sizings = self.model, self.draft, dict[str, Sizing]()
         for task, sample in self.samples.items() if self.sizes_rows else ():
             if not (model.remote or (sample.messages and model.info.tokenizer)):
@@ -187,13 +174,8 @@ def send_unscored(
 ) -> list[Prediction]:
     """Send rows that only teach us about the server. They are kept in the run's `calibration` folder."""
     record = settings_record(plain_settings(settings), tasks)
-    batch, shard = model.options.batch, model.options.shard
-    model.change(batch=False, shard=None)  # a batch could take a day
-    with ExitStack() as stack:
-        stack.callback(model.change, batch=batch, shard=shard)
-        session = stack.enter_context(
-            open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
-        )
+    opening = open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
+    with model.directly(), opening as session:
         session.intake.notices.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
@@ -262,7 +244,7 @@ def _extra_reserve(
 
 
 def _framing_tokens(model: Model, row: Row) -> int:
-    """All that a request holds besides the row's `input`."""
+    """Return the tokens of all that a request holds besides the row's `input`."""
     added = load_tokenizer(row.tokenizer).count(model.format.render(row).text) - row.input_tokens
     # Other rows have other keys in their prefix and question.
     return added + model.template_tokens() + (max(8, added // 4) if added else 0)

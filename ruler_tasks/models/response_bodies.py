@@ -34,7 +34,7 @@ _USAGE_NAMES = {
 
 
 def at(value: Any, path: str) -> Any:
-    """What a path such as `choices.0.text` leads to, or `None`."""
+    """Return what a path such as `choices.0.text` leads to, or `None`."""
     for key in path.split("."):
         if isinstance(value, list):
             value = value[int(key)] if key.isdigit() and int(key) < len(value) else None
@@ -44,9 +44,9 @@ def at(value: Any, path: str) -> Any:
 
 
 def last(objects: Objects, kind: Any, *paths: str) -> Any:
-    """The latest value of this type that is not empty."""
-    found = (at(item, path) for item in reversed(objects) for path in paths)
-    return next((value for value in found if value and isinstance(value, kind)), None)
+    """Return the latest value of this type that is not empty, at any of these paths."""
+    values = (at(item, path) for item in reversed(objects) for path in paths)
+    return next((value for value in values if value and isinstance(value, kind)), None)
 
 
 def in_openai_shape(objects: Objects) -> bool:
@@ -54,20 +54,20 @@ def in_openai_shape(objects: Objects) -> bool:
 
 
 def provenance(objects: Objects) -> dict[str, Any]:
-    """The fields of a `Reply` that any protocol may give."""
+    """Return the fields of a `Reply` that any protocol may give."""
     native = last(objects, str, "choices.0.native_finish_reason")  # a router's own word may hide a failure
     ending = native if ending_kind(native) == "failure" else last(objects, str, *_ENDING)
-    found = {
+    fields = {
         "ending": ending,
         "served_model": last(objects, str, *_MODEL),
         "fingerprint": last(objects, str, "system_fingerprint"),
         "served_by": last(objects, str, "provider"),
     }
-    return {name: value[:200] for name, value in found.items() if value}
+    return {name: value[:200] for name, value in fields.items() if value}
 
 
 def read_reply(objects: Objects) -> Reply:
-    """From a chat or text completion, whole or in events, or a whole Response."""
+    """Read a reply from a chat or text completion, whole or in events, or a whole Response."""
     turns = [turn for item in objects for turn in _turns(item)]
     parts = [part for turn in turns for part in _parts(turn.get("content") or turn.get("text"))]
     kinds = {str(part.get("type")) for part in (*turns, *parts)}
@@ -101,15 +101,15 @@ def _parts(content: Any) -> Iterator[Mapping[str, Any]]:
 
 def native_usage(objects: Objects, *, said_something: bool) -> Usage | None:
     """Read the counts of a protocol other than OpenAI's chat. A stream may spread them over its events."""
-    found: dict[str, Any] = {}
+    counts: dict[str, Any] = {}
     for item in objects:
-        own = last([item], Mapping, "usage", "message.usage", "response.usage", "usageMetadata") or item
-        found |= {_USAGE_NAMES.get(name, name): value for name, value in own.items() if value}
-    if last(objects, str, "type") and "total_tokens" not in found and "input_tokens_details" not in found:
+        listed = last([item], Mapping, "usage", "message.usage", "response.usage", "usageMetadata") or item
+        counts |= {_USAGE_NAMES.get(name, name): value for name, value in listed.items() if value}
+    if last(objects, str, "type") and "total_tokens" not in counts and "input_tokens_details" not in counts:
         # Anthropic leaves the cache out of its count of the input.
-        parts = (found.get(f"{part}input_tokens") for part in ("", "cache_read_", "cache_creation_"))
-        found["prompt_tokens"] = sum(part for part in parts if isinstance(part, int))
-    return read_usage(found, said_something=said_something)
+        parts = (counts.get(f"{part}input_tokens") for part in ("", "cache_read_", "cache_creation_"))
+        counts["prompt_tokens"] = sum(part for part in parts if isinstance(part, int))
+    return read_usage(counts, said_something=said_something)
 
 
 def read_usage(usage: Mapping[str, Any], *, said_something: bool) -> Usage | None:
@@ -154,8 +154,8 @@ def _reported_cost(usage: Mapping[str, Any]) -> float | None:
 def read_logprobs(objects: Objects) -> list[TokenOdds] | None:
     """Return the likeliest tokens at each of the reply's first places, if the server gave them."""
     places = (place for item in objects for place in _places(item))
-    found = [token_odds(token, top) for token, top in islice(places, LOGPROB_TOKENS)]
-    return list(takewhile(lambda place: place.top, found)) or None
+    odds = [token_odds(token, top) for token, top in islice(places, LOGPROB_TOKENS)]
+    return list(takewhile(lambda place: place.top, odds)) or None
 
 
 def _places(item: Mapping[str, Any]) -> Iterator[tuple[Any, list[tuple[Any, Any]]]]:
@@ -181,7 +181,7 @@ def _places(item: Mapping[str, Any]) -> Iterator[tuple[Any, list[tuple[Any, Any]
 
 
 def token_odds(chosen: Any, rivals: list[tuple[Any, Any]]) -> TokenOdds:
-    """Parts of a character may print alike, so tokens of the same text are added up."""
+    """Return one place's odds. Parts of a character may print alike, so tokens of one text are added up."""
     chances: defaultdict[str, float] = defaultdict(float)
     for token, logprob in rivals:
         if isinstance(logprob, int | float) and -700 < logprob < 1:

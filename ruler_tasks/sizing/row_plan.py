@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..data.generate import check_cells
@@ -10,16 +10,26 @@ from ..formats.run_folder import StoredRun
 from ..formats.runs import RunHeader
 from ..generators.settings import Settings
 from ..generators.versions import continuing
-from ..models.counting import COUNTING_SERVERS
 from ..models.model import Model
+from ..models.token_counters import COUNTING_SERVERS
 from ..options.keywords import only, row_settings
+from ..runner.estimates import Load
+from ..runner.running import warn_of_window
+from ..runner.session import check_ready
 from ..util.files import parse_record
 from ..util.lengths import choose_lengths
-from .running import warn_of_window
-from .session import check_ready
-from .sizing import RowPlan, needs_calibration
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class RowPlan:
+    settings: Settings
+    lengths: list[int]
+    unsent: list[Load] = field(default_factory=list)
+    """In a dry run, it is the calibration that is still to pay for."""
+    counted: Sequence[str] = ()
+    """The server is still to count each row of these tasks."""
 
 
 def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Mapping[str, Any]) -> RowPlan:
@@ -52,7 +62,7 @@ def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Map
 
 
 def _lengths(model: Model, begun: RunHeader | None, given: Mapping[str, Any]) -> list[int]:
-    """A required length joins those that are chosen from the window, and a begun run keeps its own."""
+    """Return the lengths. A required one joins those from the window, and a begun run keeps its own."""
     chosen = choose_lengths(given.get("lengths"), model.window)
     if given.get("lengths", "auto") != "auto":
         return chosen
@@ -62,3 +72,8 @@ def _lengths(model: Model, begun: RunHeader | None, given: Mapping[str, Any]) ->
         return kept if not model.options.claimed or kept[-1] == chosen[-1] else chosen
     required = given.get("require", 0)
     return sorted({*chosen, required}) if chosen[0] < required < chosen[-1] else chosen
+
+
+def needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any]) -> bool:
+    is_models = settings.tokenizer == model.info.tokenizer
+    return bool(given.get("calibrate", True) and model.remote and not is_models and "sizing" not in given)

@@ -27,13 +27,18 @@ _MARGIN = 0.005
 # Up to this, a difference between short rows is chance, and evens out in long ones.
 _CHANCE = 0.012
 # No real pair of tokenizers is further apart: such counts are made up.
-_PLAUSIBLE = (0.2, 5.0)
+_PLAUSIBLE_RATIOS = (0.2, 5.0)
 _USUAL_OFFSET = (-30, 60)  # tokens that a chat template and another tokenizer add to the shortest row
-_MOST_DRIFT = 1.35  # between the ratios of one task at two lengths
+_MAX_DRIFT = 1.35  # between the ratios of one task at two lengths
+
+
+def is_plausible(ratio: float) -> bool:
+    """Return whether a server could really count so many tokens for each of ours."""
+    return _PLAUSIBLE_RATIOS[0] < ratio < _PLAUSIBLE_RATIOS[1]
 
 
 def plain_settings(settings: Settings) -> Settings:
-    """The same text, without what only decides its size and layout."""
+    """Return settings for the same text, without those that only decide its size and layout."""
     return replace(settings, reserve=None, depths=None, questions_per_context=1, sizing={}, extra_reserve={})
 
 
@@ -43,7 +48,7 @@ def shortest_row(task: str, settings: Settings) -> Row:
 
 
 def calibration_rows(task: str, lengths: Sequence[int], settings: Settings) -> Iterator[Row]:
-    """The shortest row, which is mostly fixed text, and then some that are mostly haystack."""
+    """Yield the shortest row, which is mostly fixed text, and then some that are mostly haystack."""
     plain, top = plain_settings(settings), max(lengths)
     short = shortest_row(task, plain)
     size = max(short.length + 250, min(max(8000 if top > 32_768 else 4000, 3 * short.length), top * 2 // 3))
@@ -77,7 +82,7 @@ def repeat_rows(task: str, predictions: Sequence[Prediction], settings: Settings
 def fit_sizings(
     predictions: Sequence[Prediction], lengths: Sequence[int], window: int | None
 ) -> dict[str, Sizing]:
-    """From one task's counts: its sizing, and `task@length` for each length that needs another."""
+    """Fit one task's counts: return its sizing, and `task@length` for each length that needs another."""
     whole = (p for p in predictions if p.status not in ("input_truncated", "error"))
     counted = [p for p in whole if p.input_tokens and p.prompt_tokens]
     points = {p.id: (p.input_tokens or 0, p.prompt_tokens or 0) for p in counted}
@@ -92,21 +97,21 @@ def fit_sizings(
     # If the server cuts or refuses all the longer rows, the short one's ratio errs on the safe side.
     usual = _inliers([s for name, s in slopes.items() if not name.startswith(_EXCERPT)] or [theirs / ours])
     slope = fmean(usual)
-    if not _PLAUSIBLE[0] < slope < _PLAUSIBLE[1]:
+    if not is_plausible(slope):
         return {}
     spread = stdev(usual) / slope if len(usual) > 1 else _CHANCE
 
     def sizing(length: int | None) -> Sizing:
         ratio = slopes.get(f"{_EXCERPT}{task}-{length}", slope)
-        ratio = ratio if 1 / _MOST_DRIFT < ratio / slope < _MOST_DRIFT else slope
+        ratio = ratio if 1 / _MAX_DRIFT < ratio / slope < _MAX_DRIFT else slope
         margin = _MARGIN if spread < _CHANCE else spread
         if length and window:  # a row over the window would be refused, and read as a smaller window
-            safe = (2 if spread < _CHANCE else 4) * spread + _MARGIN * (ratio != slope)
+            safe = (2 if spread < _CHANCE else 4) * spread + (0 if ratio == slope else _MARGIN)
             margin = max(margin, safe - (window / length - 1))
         return Sizing(round(ratio * (1 + margin), 5), round(theirs - ratio * ours))
 
-    own = {f"{task}@{length}": sizing(length) for length in lengths}
-    return {task: sizing(None), **{key: value for key, value in own.items() if value != sizing(None)}}
+    by_length = {f"{task}@{length}": sizing(length) for length in lengths}
+    return {task: sizing(None), **{key: value for key, value in by_length.items() if value != sizing(None)}}
 
 
 def _inliers(slopes: list[float]) -> list[float]:
@@ -116,7 +121,7 @@ def _inliers(slopes: list[float]) -> list[float]:
 
 
 def _second_opinion(row: Row) -> float:
-    """Another tokenizer's count of the haystack, for each of ours."""
+    """Return another tokenizer's count of the haystack, for each of our tokens."""
     other = load_tokenizer("cl100k_base" if row.tokenizer == "p50k_base" else "p50k_base")
     if row.messages:  # the turns' labels stand in for what a template adds, which shrinks as turns grow
         return other.count(row.input) / text_tokens(row.messages, load_tokenizer(row.tokenizer))
@@ -124,7 +129,7 @@ def _second_opinion(row: Row) -> float:
 
 
 def _excerpt(row: Row, size: int) -> Row:
-    """A short request with the same mix of text as a long row: slices from all along its haystack."""
+    """Return a short row with the same mix of text as a long one: slices from all along its haystack."""
     context, (start, end) = row.context, row.context_span
     if row.input_tokens > size:
         step = len(context) // _SLICES
@@ -135,7 +140,7 @@ def _excerpt(row: Row, size: int) -> Row:
         else:
             context = "".join(_whole_lines(piece, "\n" if piece.count("\n") > 8 else " ") for piece in pieces)
     text, moved = row.input[:start] + context + row.input[end:], start + len(context) - end
-    first, last = (at + moved * (at >= end) for at in row.question_span)
+    first, last = (at + moved if at >= end else at for at in row.question_span)
     tokenizer, name = load_tokenizer(row.tokenizer), f"{_EXCERPT}{row.task}-{row.length}"
     turns = parse_turns(text) if row.messages else None
     tokens = text_tokens(turns, tokenizer) if turns else tokenizer.count(text)
@@ -147,7 +152,7 @@ def _excerpt(row: Row, size: int) -> Row:
 
 
 def _whole_exchanges(context: str, start: int, width: int) -> str:
-    """Each ends with a blank line before the user's next turn, so a tool's call stays with its result."""
+    """Return a slice of whole exchanges, so that a tool's call stays with its result."""
     first, last = (context.find("\n\nUser: ", at) for at in (start, start + width))
     return context[first + 2 : last + 2] if 0 <= first < last else ""
 

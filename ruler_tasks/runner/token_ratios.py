@@ -13,8 +13,8 @@ from ..scorers.meta import read_meta
 _KEPT = 25
 
 
-class Counts:
-    """How the provider's count compares with ours, by task and length, as replies come in."""
+class TokenRatios:
+    """Learn how the provider's count compares with ours, by task and length, as replies come in."""
 
     def __init__(self) -> None:
         self._seen: dict[str, dict[int, list[tuple[int, int]]]] = defaultdict(dict)
@@ -34,8 +34,8 @@ class Counts:
     def expected(self, request: Request) -> int:
         return round(request.tokens * (self.ratio(request) or read_meta(request.row.meta).ratio))
 
-    def most(self, request: Request) -> int:
-        """A count that the provider's will not exceed, for the cost cap."""
+    def max_tokens(self, request: Request) -> int:
+        """Return a count that the provider's will not exceed, for the cost cap."""
         task = request.row.task
         if task in self._worst:
             # Rows of one task differ a little; those of a few repeated words, by more.
@@ -49,7 +49,7 @@ class Counts:
         return round(max(request.tokens, request.row.input_tokens) * ratio) + 32
 
     def with_cache(self, request: Request, usage: Usage) -> Usage:
-        """Some servers leave cached tokens out of the prompt count, and list them beside it."""
+        """Add the cached tokens to the prompt's count, if the server has listed them apart."""
         apart = (usage.cached or 0) + usage.cache_written
         expected = request.tokens * (self.ratio(request) or 1.0)
         fits_better = abs(usage.prompt + apart - expected) < abs(usage.prompt - expected) / 3
@@ -71,7 +71,7 @@ class Counts:
         return share < (0.5 if len(middle.encode(errors="replace")) < 1.2 * len(middle) else 0.2)
 
     def ratio(self, request: Request) -> float | None:
-        """The provider's tokens for each of ours, at the task's shortest length if that is shorter."""
+        """Return the provider's tokens for each of ours, at the task's shortest length if that is shorter."""
         by_length = self._seen[request.row.task]
         shortest = min(by_length, default=request.row.length)
         if shortest >= request.row.length:
@@ -80,7 +80,7 @@ class Counts:
         return median(token_ratio(ours + added, theirs) for ours, theirs in by_length[shortest])
 
     def _looks_like_a_limit(self, counted: int) -> bool:
-        """Servers cut at a power of two, give or take a start token, and always at the same place."""
+        """Return whether a count is at an earlier cut or a power of two, give or take a start token."""
         return any(counted + gap in self._cuts or _is_power_of_two(counted + gap) for gap in range(-2, 3))
 
 

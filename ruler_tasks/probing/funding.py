@@ -1,4 +1,4 @@
-"""Which runs go next under one cap, and with how much. It is pure, so it can be simulated."""
+"""Choose which runs go next under one cap, and with how much. It is pure, so it can be simulated."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -10,20 +10,20 @@ _HEADROOM = 3  # times a step's expected cost, for the holds of its requests
 
 
 class Bid(NamedTuple):
-    """What one run would do next."""
+    """A bid is what one run would do next."""
 
     cost: float
     spent: float
-    """What the run has spent before this step."""
+    """The run has spent this much before the step."""
     step: Step | None = None
-    """A probe's step. Without one, the run sends what it has already planned."""
+    """It is a probe's step. Without one, the run sends what it has already planned."""
     divisible: bool = False
-    """Whether it can use any part of its cost."""
+    """It is true if it can use any part of its cost."""
     decided: bool = False
     worth: float = 0.0
-    """How far the step narrows the run's range, for each dollar."""
+    """The step narrows the run's range this far, for each dollar."""
     price: float | None = None
-    """Of one request of the required length. With none, a run neither waits for others nor holds them up."""
+    """One request of the required length costs this. With none, a run neither waits nor holds others up."""
 
 
 def grants(

@@ -32,11 +32,11 @@ class ScoredRow(NamedTuple):
     prediction: Prediction
     reply: ReplyScore
     value: float
-    """By the task's headline metric."""
+    """It is by the task's headline metric."""
 
     @property
     def in_doubt(self) -> bool:
-        """Whether it lost credit for being unclear or a refusal, which says little about reading."""
+        """Return whether it lost credit for being unclear or a refusal, which says little about reading."""
         return self.value < 1 and (self.reply.unclear or self.reply.fault == "refusal")
 
 

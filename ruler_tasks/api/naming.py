@@ -1,0 +1,95 @@
+"""Name the models of a command, and the folders of their runs."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..formats.run_folder import REPORT, read_stored, runs_under, same_server
+from ..formats.runs import HEADER, read_header
+from ..models.choosing import name_of
+from ..models.secrets import public_url
+from ..options.table import OPTIONS
+from ..util.errors import InputError
+from ..util.text import format_dollars, printable
+
+log = logging.getLogger(__name__)
+
+
+def default_folder(name: str, api_base: str | None) -> Path:
+    """Return `runs/NAME`, unless that holds a finished run of another server."""
+    base = api_base and public_url(api_base)
+    plain = Path("runs", _folder_name(name))
+    by_server = plain.with_name(f"{plain.name}-at-{_folder_name((base or 'provider').rpartition('://')[2])}")
+    if by_server.exists():
+        return by_server
+    stored = read_stored(plain)
+    header = stored.header
+    if header is None or same_server(header, base):
+        return plain
+    replies = sum(prediction.status != "error" for prediction in stored.predictions.values())
+    is_unfinished = header.stopped or replies < sum(cell.rows for cell in header.cells)
+    return plain if is_unfinished else by_server
+
+
+def subfolder_of(out: Path | None, overrides: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+    """Name the folder of one of several models from its entry alone, so that adding another never moves it.
+
+    Release 0.2 put only what told the entries apart into the name, and its folders are still found.
+    """
+    if label := entry.get("label"):
+        return str(OPTIONS["label"].checked(label))
+    name, (effort, server) = name_of(entry["model"]), _effort_and_server(entry)
+    wanted = _joined(name, *_effort_and_server(overrides))
+    older = (_joined(name, effort, server), _joined(name, effort), _joined(name, server), _joined(name))
+    base = entry.get("api_base") and public_url(entry["api_base"])
+    for folder in (wanted, *older):
+        if out and (out / folder / HEADER).is_file():
+            header = read_header(out / folder)
+            same_effort = (header.settings.get("reasoning_effort") or "") == effort
+            if header.model == name and same_effort and same_server(header, base):
+                return folder
+    return wanted
+
+
+def assign_labels(entries: list[dict[str, Any]]) -> list[str]:
+    """Return the names to show. Entries of one model with no label get one from what tells them apart."""
+    names = [name_of(entry["model"]) for entry in entries]
+    for name, entry in zip(names, entries, strict=True):
+        twins = [_effort_and_server(other) for other in entries if name_of(other["model"]) == name]
+        if len(twins) > 1 and not entry.get("label"):
+            parts = enumerate(_effort_and_server(entry))
+            entry["label"] = _joined(name, *(part for n, part in parts if len({t[n] for t in twins}) > 1))
+    return [entry.get("label") or name for name, entry in zip(names, entries, strict=True)]
+
+
+def refuse_twins(labels: list[str], folders: list[str]) -> None:
+    names, places = Counter(labels), Counter([REPORT, *(folder.casefold() for folder in folders)])
+    for label, folder in zip(labels, folders, strict=True):
+        if names[label] > 1 or places[folder.casefold()] > 1:
+            raise InputError(f"two of the models would be called {label}: give each a `label` of its own")
+
+
+def warn_of_other_runs(out: Path, folders: list[str]) -> None:
+    for path in (path for path in runs_under(out) if path.name not in folders):
+        stored = read_stored(path)
+        costs = [attempt.cost for attempt in (*stored.attempts, *stored.calibration.attempts) if attempt.cost]
+        log.warning(
+            "warning: %s is none of these models' runs, so it is left out of the choice and of --max-cost%s",
+            *(printable(str(path)), f" (it cost {format_dollars(sum(costs))})" if costs else ""),
+        )
+
+
+def _effort_and_server(entry: Mapping[str, Any]) -> tuple[str, str]:
+    return entry.get("reasoning_effort", ""), public_url(entry.get("api_base", "")).rpartition("://")[2]
+
+
+def _joined(name: str, *parts: str) -> str:
+    whole = _folder_name("-".join([name, *filter(None, parts)]))
+    return whole[-80:].strip("-.") if any(parts) else whole
+
+
+def _folder_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name).strip("-.")

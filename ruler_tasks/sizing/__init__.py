@@ -1,0 +1,1 @@
+"""Size the rows so that a length means the model's own tokens."""
