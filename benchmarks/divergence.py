@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from ruler_tasks import evaluate
-from ruler_tasks.reporting.divergence import shown
+from ruler_tasks.reporting.divergence import format_kl
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from gguf_files import write_model
@@ -62,7 +62,7 @@ def main() -> None:
             result = evaluate("openai/smollm2", folder / name, **how)
         right = " ".join(f"{cell.score * cell.n:.0f}" for cell in result.score.cells)
         kl = result.gate.divergence.by_length.values() if result.gate else ()
-        figures = " | ".join(f"{own} median {shown(own.median)}" for own in kl)
+        figures = " | ".join(f"{own} median {format_kl(own.median)}" for own in kl)
         print(f"{name}: right {right} | {figures} | {time.monotonic() - started:.0f} s", flush=True)
 
 

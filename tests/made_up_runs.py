@@ -1,9 +1,13 @@
 """Run folders with made-up replies, whose true scores the test chooses."""
 
 import json
+import math
 from dataclasses import asdict
+from pathlib import Path
 
+from ruler_tasks import compare, report
 from ruler_tasks.formats.runs import PREDICTIONS, PlannedCell, Prediction, RunHeader, write_header
+from ruler_tasks.scorers.divergence import TokenOdds
 
 ANSWER, DISTRACTOR = "7301946", "5550123"
 K = 1024
@@ -51,3 +55,26 @@ def write_run(folder, predictions, planned=None, **header):
     write_header(folder, RunHeader(cells=cells, **{"model": "made-up/model", "claimed": 128 * K} | header))
     (folder / PREDICTIONS).write_text("".join(json.dumps(asdict(p)) + "\n" for p in predictions))
     return folder
+
+
+def write_hard_figures(folder, kind):
+    """Write every kind of figure, with many lengths and with long names in several scripts."""
+    names = [f"together_ai/meta-llama/Llama-3-{size}-Instruct-Turbo-2026" for size in ("8B", "70B")]
+    names += ["通义千问长上下文模型" * 4, "Широкая ЖЖЖ модель 🚀🚀", "نموذج السياق الطويل", "W" * 60]
+    lengths = [3000 * n for n in range(1, 13)]
+    runs = []
+    for number, name in enumerate(names):
+        moved = [0.3 * number * (length / 1e5) ** 2 for length in lengths]
+        rows = []
+        for place, length in enumerate(lengths):
+            odds = [TokenOdds("A", {"A": math.log(0.9 - moved[place]), "B": math.log(0.1 + moved[place])})]
+            right = min(10, max(15 + number - place * 2, 0))
+            status = "too_long" if number == 3 and place > 8 else "ok"
+            extras = {"latency": length / 9e3, "cost": length / 1e7, "logprobs": odds, "status": status}
+            rows += curve({length: right}, ["vt", names[2]], 10, **extras)
+        runs.append(write_run(folder / f"run{number}", rows, model=name, claimed=40_000))
+    stored = Path(__file__).parent / "fixtures" / "format1"
+    sources = [*runs, stored / "memory", stored / "diagnosis"]
+    report(sources, folder / "report.html", figures=folder / "figures", figure_format=kind)
+    compare(runs[1], baseline=runs[0], max_kl=0.001).save_chart(folder / "figures" / f"divergence.{kind}")
+    return sorted((folder / "figures").iterdir())

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ def listed_window(name: str) -> int | None:
     return int(window) if isinstance(window, int | float) and window > 0 else None
 
 
+@cache
 def _table_file() -> Any:
     spec = find_spec("litellm")
     path = Path((spec and spec.origin) or "").parent / "model_prices_and_context_window_backup.json"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..results.score import Score
 from .chapters import Chapter, Picture, Section
-from .divergence_figure import divergence_figure
+from .figures import divergence_chart
 from .gate import Gate
 from .page import write_page
 from .sections import run_chapter
@@ -21,7 +21,7 @@ def _change_chapter(gate: Gate) -> Chapter:
     pictures = []
     if gate.divergence:
         caption = "KL divergence from the baseline, by length and by the depth of the evidence"
-        pictures.append(Picture("divergence", caption, partial(divergence_figure, gate.divergence)))
+        pictures.append(Picture("divergence", caption, partial(divergence_chart, gate.divergence)))
     values = {"lead": gate.verdict, "text": f"{gate.title}.", "table": gate.rows(), "notes": gate.notes}
     return Chapter(
         "Against the baseline",

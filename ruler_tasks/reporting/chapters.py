@@ -1,17 +1,17 @@
 """What a page is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .drawing import Drawing
+from .chart import Chart
 
 
 class Picture(NamedTuple):
     name: str
     """For its file."""
     caption: str
-    draw: Drawing
+    draw: Callable[[], Chart]
     on_page: bool = True
 
 

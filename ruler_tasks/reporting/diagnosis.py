@@ -1,20 +1,33 @@
 """The chapter of a diagnosis: perplexity, attention, and time and memory inside a model."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from ..diagnosis import tables
 from ..diagnosis.record import Diagnosis
 from ..util.lengths import format_length
 from .chapters import Chapter, Picture, Section
-from .drawing import BLUE, GREY, INK, ORANGE, canvas
+from .chart import (
+    CIRCLE,
+    DASHED,
+    MARKERS,
+    SQUARE,
+    Axis,
+    Chart,
+    Fill,
+    Pen,
+    linear_axis,
+    names_axis,
+    percent_axis,
+    round_ticks,
+)
+from .drawing import BLUE, BLUES, GREY, INK, LIGHT_TO_DARK, ORANGE, colour_at
+
+_DOTS = Pen(BLUE, marker=CIRCLE, size=4)
 
 
 def diagnosis_chapter(diagnosis: Diagnosis) -> Chapter:
@@ -74,85 +87,70 @@ def _cost(diagnosis: Diagnosis) -> Section:
     return Section("Time and memory by length", values=values, pictures=pictures)
 
 
-def _perplexity_curve(diagnosis: Diagnosis) -> Figure:
-    figure, axes = canvas(2.8, 5.5)
+def _perplexity_curve(diagnosis: Diagnosis) -> Chart:
     stretches, window = diagnosis.perplexity, diagnosis.kv_cache.window
-    axes.plot(
-        [(s.start + s.end) / 2 for s in stretches], [s.perplexity for s in stretches], "o-", color=BLUE, ms=4
-    )
+    values = {(stretch.start + stretch.end) / 2: max(stretch.perplexity, 1) for stretch in stretches}
+    low, high = min(values.values()) / 1.1, max(values.values()) * 1.1
+    ticks = round_ticks(low, high)
+    if high > 8 * low:
+        steps = (step * 10.0**power for step in (1, 3) for power in range(math.ceil(math.log10(high))))
+        ticks = {tick: f"{tick:,g}" for tick in steps if low <= tick <= high}
+    positions = linear_axis("position, tokens", [stretches[-1].end])
+    chart = Chart(positions, Axis("perplexity", low, high, ticks, log=True), 150, 340)
+    chart.line(values.items(), _DOTS)
     if window and window < stretches[-1].end:
-        axes.axvline(window, color=INK, lw=1, ls="--", label=f"claimed window, {format_length(window)}")
-        axes.legend()
-    axes.set(xlabel="position, tokens", ylabel="perplexity", yscale="log", xlim=(0, None))
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(MaxNLocator(5) if high < 8 * low else LogLocator(subs=(1, 3), numticks=12))
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.grid(axis="y")
-    return figure
+        chart.vertical(window, Pen(INK, 1, DASHED), f"claimed window, {format_length(window)}")
+    return chart
 
 
-def _by_layer(shares: Any, across: str, names: Sequence[str] | None) -> Figure:
-    figure, axes = canvas(3.6)
-    image = axes.imshow(
-        100 * shares, cmap="Blues", vmin=0, aspect="auto", origin="lower", interpolation="nearest"
-    )
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(integer=True))
-    if names:
-        step = 1 + len(names) // 8
-        axes.set_xticks(range(0, len(names), step), names[::step])
-    axes.set(xlabel=across, ylabel="layer")
-    figure.colorbar(image, label="attention on the evidence, %")
-    return figure
+def _by_layer(shares: Any, across: str, names: Sequence[str] | None) -> Chart:
+    """Draw a grid of shares with a row for each layer. Columns without `names` are numbered."""
+    layers, columns = ([str(number) for number in range(count)] for count in shares.shape)
+    chart = Chart(names_axis(names or columns, across), names_axis(layers, "layer"), 200, 220, grid=False)
+    scale = linear_axis("attention on the evidence, %", [100 * shares.max()])
+    for (layer, column), share in np.ndenumerate(shares):
+        chart.cell(column, layer, Fill(colour_at(BLUES, scale.share(100 * share))))
+    chart.colour_bar(BLUES, scale)
+    return chart
 
 
-def _by_depth(diagnosis: Diagnosis) -> Figure:
-    figure, axes = canvas(3.6)
+def _by_depth(diagnosis: Diagnosis) -> Chart:
+    chart = Chart(percent_axis("depth of the evidence, %"), percent_axis("attention on the evidence, %", 0))
     lengths = tables.top_shares(diagnosis)
     for number, (length, shares) in enumerate(lengths.items()):
-        style: dict[str, Any] = {
-            "marker": "osD^v"[number % 5],
-            "color": colormaps["cividis_r"]((number + 1) / len(lengths)),
-        }
-        axes.plot(
-            list(shares), [100 * share for share in shares.values()], label=format_length(length), **style
-        )
-    axes.set(xlabel="depth of the evidence, %", ylabel="attention on the evidence, %", ylim=(0, 102))
-    axes.grid(axis="y")
-    figure.legend(loc="outside upper center", ncols=min(len(lengths), 5))
-    return figure
+        colour = colour_at(LIGHT_TO_DARK, (number + 1) / len(lengths))
+        pen = Pen(colour, marker=MARKERS[number % len(MARKERS)])
+        chart.line([(depth / 100, share) for depth, share in shares.items()], pen, format_length(length))
+    return chart
 
 
-def _from_zero(axes: Axes, lengths: Sequence[int], unit: str) -> None:
-    """Linear axes, so that linear growth is a straight line."""
-    ticks = [length for length in lengths if length >= max(lengths) / 8][-6:]
-    axes.set_xticks(ticks, list(map(format_length, ticks)))
-    axes.set(xlabel="context length, tokens", ylabel=unit, xlim=(0, None), ylim=(0, None))
-    axes.grid(axis="y")
+def _from_zero(diagnosis: Diagnosis, unit: str, values: Iterable[float]) -> Chart:
+    """Return a chart by length whose axes are both linear, so that linear growth is a straight line."""
+    ticks = {float(each.length): format_length(each.length) for each in reversed(diagnosis.footprints)}
+    return Chart(Axis("context length, tokens", 0, 1.05 * max(ticks), ticks), linear_axis(unit, values), 150)
 
 
-def _time(diagnosis: Diagnosis) -> Figure:
-    figure, axes = canvas(3.0)
-    lengths = [each.length for each in diagnosis.footprints]
-    axes.plot(lengths, [each.prefill_seconds for each in diagnosis.footprints], "o-", color=BLUE, ms=4)
-    _from_zero(axes, lengths, "seconds")
-    return figure
+def _time(diagnosis: Diagnosis) -> Chart:
+    seconds = {each.length: each.prefill_seconds for each in diagnosis.footprints}
+    chart = _from_zero(diagnosis, "seconds", seconds.values())
+    chart.line(seconds.items(), _DOTS)
+    return chart
 
 
-def _memory(diagnosis: Diagnosis) -> Figure:
-    figure, axes = canvas(3.0)
-    lengths = [each.length for each in diagnosis.footprints]
-    series: list[tuple[str, list[int | None], str, str]] = [
-        ("peak", [each.peak_bytes for each in diagnosis.footprints], "s-", ORANGE),
-        ("KV estimate", list(map(diagnosis.kv_cache.bytes_at, lengths)), "--", GREY),
-        ("KV measured", [each.cache_bytes for each in diagnosis.footprints], "o", BLUE),
-    ]
-    for name, sizes, style, colour in series:
-        if any(sizes):
-            axes.plot(lengths, np.array(sizes, float) / 1024**2, style, color=colour, ms=4, label=name)
-    _from_zero(axes, lengths, "MiB")
-    axes.legend()
-    return figure
+def _memory(diagnosis: Diagnosis) -> Chart:
+    footprints = diagnosis.footprints
+    sizes: dict[str, dict[int, int | None]] = {
+        "peak": {each.length: each.peak_bytes for each in footprints},
+        "KV estimate": {each.length: diagnosis.kv_cache.bytes_at(each.length) for each in footprints},
+        "KV measured": {each.length: each.cache_bytes for each in footprints},
+    }
+    series = {
+        name: [(length, size / 1024**2) for length, size in by_length.items() if size]
+        for name, by_length in sizes.items()
+    }
+    chart = _from_zero(diagnosis, "MiB", (size for points in series.values() for _, size in points))
+    pens = Pen(ORANGE, marker=SQUARE, size=4), Pen(GREY, dashes=DASHED), _DOTS._replace(width=0)
+    for (name, points), pen in zip(series.items(), pens, strict=True):
+        if points:
+            chart.line(points, pen, name)
+    return chart

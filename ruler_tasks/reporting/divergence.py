@@ -23,7 +23,8 @@ class LengthDivergence(NamedTuple):
     """The mean for each fifth of the context in which a row's evidence lies, from 0 to 4."""
 
     def __str__(self) -> str:
-        return f"{shown(self.kl)} [{shown(self.low)}, {'?' if self.high is None else shown(self.high)}]"
+        high = "?" if self.high is None else format_kl(self.high)
+        return f"{format_kl(self.kl)} [{format_kl(self.low)}, {high}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +41,14 @@ class Divergence:
 
     @property
     def note(self) -> str:
-        (first, least), (last, most) = min(self.by_length.items()), max(self.by_length.items())
         note = "KL is how far the tokens' probabilities moved, in nats a token. It shows change, not harm."
         if not self.grows:
             return note
-        span = f"{shown(least.kl)} at {format_length(first)} to {shown(most.kl)} at {format_length(last)}"
-        return f"{note} It grows with length, from {span}."
+        first, last = (
+            f"{format_kl(self.by_length[length].kl)} at {format_length(length)}"
+            for length in (min(self.by_length), max(self.by_length))
+        )
+        return f"{note} It grows with length, from {first} to {last}."
 
     def to_json(self) -> dict[str, Any]:
         by_length = {str(length): own._asdict() for length, own in self.by_length.items()}
@@ -57,7 +60,7 @@ class Divergence:
         }
 
 
-def shown(kl: float) -> str:
+def format_kl(kl: float) -> str:
     """Two figures, and never an exponent."""
     return f"{float(f'{kl:.2g}'):.6f}".rstrip("0").rstrip(".")
 

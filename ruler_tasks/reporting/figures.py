@@ -1,210 +1,265 @@
-"""The figures. The page and the files for papers show the same ones."""
+"""The figures of runs and leaderboards. The page and the files for papers show the same ones."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
-
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from itertools import cycle
+from typing import NamedTuple
 
 from ..results.cells import sample_from
 from ..results.judging import by_band
 from ..results.row_scores import ScoredRow
 from ..results.score import Score
 from ..results.wording import parts_of, rounded_length, short_effective
-from ..scorers.intervals import estimate
+from ..scorers.intervals import Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS
 from ..scorers.verdict import Verdict
 from ..util.lengths import format_length
+from .chart import (
+    CIRCLE,
+    DASH_DOT,
+    DASHED,
+    DIAMOND,
+    DOTTED,
+    MARKERS,
+    SQUARE,
+    Axis,
+    Chart,
+    Fill,
+    Pen,
+    bar_chart,
+    length_axis,
+    linear_axis,
+    names_axis,
+    percent_axis,
+    short_name,
+    short_names,
+)
+from .divergence import Divergence, format_kl
 from .drawing import (
     BLUE,
     GREEN,
     GREY,
     HEAT,
     INK,
+    LIGHT_TO_DARK,
     LINE,
     ORANGE,
-    PALE,
     PINK,
     RED,
     SKY,
-    WIDTH,
-    bar_axes,
-    canvas,
-    length_axis,
-    short_name,
-    short_names,
+    Label,
+    colour_at,
 )
+from .entry import Entry
 from .heatmaps import HeatMap
 
-_PARTS: dict[str, dict[str, Any]] = {
-    "safe": {"color": BLUE},
-    "passes, as published": {"color": SKY},
-    "uncertain": {"fc": "none", "ec": ORANGE, "hatch": "/////", "lw": 0},
-    "fails": {"color": LINE},
+_PUBLISHED = "passes, as published"
+_PARTS = {
+    "safe": Fill(BLUE),
+    _PUBLISHED: Fill(SKY),
+    "uncertain": Fill(ORANGE, hatched=True),
+    "fails": Fill(LINE),
 }
-_MOST_POSITION_CURVES = 6
+_MEAN = Pen(BLUE, 2, marker=CIRCLE)
+_EFFECTIVE = Pen(INK, 0, marker=DIAMOND)
+_POSITION_PENS = [
+    Pen(colour, 1.1, dashes, marker, 3.5)
+    for colour, dashes, marker in zip(
+        (SKY, GREEN, ORANGE, PINK, RED, GREY), cycle([DOTTED, DASHED, DASH_DOT]), reversed(MARKERS)
+    )
+]
+_MODEL_COLOURS = (BLUE, ORANGE, GREEN, PINK, RED, SKY, INK)
+_LEAST_KL = 1e-6  # a logarithmic axis has no room for 0
 
 
 class Claim(NamedTuple):
     name: str
     verdict: Verdict
-    ranged: bool = True
+    has_range: bool = True
     marks: str = ""
 
 
-def claims(rows: Sequence[Claim], *, first_is_overall: bool = False) -> Figure:
+def claims(rows: Sequence[Claim], *, name_claims: bool = True) -> Chart:
     """Draw one bar as long as each claim, in its parts. The axis is linear, so a quarter looks like one."""
-    names = short_names([row.name for row in rows])
-    found = [
-        short_effective(row.verdict).replace(">=", "≥")
-        + (
-            f" of {format_length(row.verdict.claimed)}"
-            if row.verdict.claimed and not first_is_overall
-            else ""
-        )
-        + (f" ({short_name(row.marks.partition(';')[0])})" if row.marks else "")
-        for row in rows
-    ]
-    letters = max(len(line) for name in names for line in name.split("\n")) + max(map(len, found))
-    row_height = 0.36 if "\n" in "".join(names) else 0.27
-    figure, axes = canvas(1.1 + row_height * len(rows), max(WIDTH, 2.8 + 0.08 * letters))
     longest = max(row.verdict.claimed or row.verdict.lengths[-1] for row in rows)
-    handles: dict[str, Any] = {}
+    quarters = (longest * quarter // 4 for quarter in (4, 2, 1, 3))
+    ticks = {0.0: "0"} | {float(tick): rounded_length(tick, [longest]) for tick in quarters}
+    names, labels = short_names([row.name for row in rows]), [_claim_label(row, name_claims) for row in rows]
+    chart = bar_chart(names, labels, Axis("tokens", 0, longest * 1.02, ticks))
     for place, row in enumerate(rows):
-        parts = [(part.kind, part.start, part.end) for part in parts_of(row.verdict)]
-        length = min(row.verdict.found.length or 0, parts[-1][2])
-        if not row.ranged:
-            parts.append(("passes, as published", 0, length))
-        for kind, start, end in parts:
-            handles[kind] = axes.barh(place, end - start, 0.72, start, **_PARTS[kind])
-        if length and row.ranged:
-            (handles["effective"],) = axes.plot(length, place, "D", color=INK, ms=4, clip_on=False)
-    for side in bar_axes(axes, names, found):
-        if first_is_overall:
-            side.get_yticklabels()[0].set_fontweight("bold")
-    ticks = [longest * quarter // 4 for quarter in range(5)]
-    axes.set_xticks(ticks, ["0", *(rounded_length(tick, [longest]) for tick in ticks[1:])], size=9)
-    axes.set(xlim=(0, longest * 1.02), xlabel="tokens")
-    shown = [name for name in (*_PARTS, "effective") if name in handles]
-    figure.legend([handles[name] for name in shown], shown, loc="outside lower center", ncols=4)
-    return figure
+        parts = parts_of(row.verdict)
+        for part in parts:
+            chart.bar(place, part.start, part.end, _PARTS[part.kind], part.kind)
+        effective = min(row.verdict.found.length or 0, parts[-1].end)
+        if not row.has_range:
+            chart.bar(place, 0, effective, _PARTS[_PUBLISHED], _PUBLISHED)
+        elif effective:
+            chart.line([(effective, place)], _EFFECTIVE, "effective")
+    chart.legend = {name: chart.legend[name] for name in (*_PARTS, "effective") if name in chart.legend}
+    return chart
 
 
-def claims_by_task(score: Score) -> Figure:
+def _claim_label(row: Claim, name_claim: bool) -> str:
+    label = short_effective(row.verdict).replace(">=", "≥")
+    if name_claim and row.verdict.claimed:
+        label += f" of {format_length(row.verdict.claimed)}"
+    if row.marks:
+        label += f" ({short_name(row.marks.partition(';')[0])})"
+    return label
+
+
+def model_claims(entries: Sequence[Entry]) -> Chart:
+    """Draw a claim bar for each model of a leaderboard."""
+    return claims([Claim(entry.label, entry.verdict, bool(entry.run), entry.marks) for entry in entries])
+
+
+def claims_by_task(score: Score) -> Chart:
+    """Draw the run's claim bar, and one for each task if there are several."""
     rows = [Claim(task, score.verdict_on(task)) for task in score.tasks if len(score.tasks) > 1]
-    return claims([Claim("overall", score.verdict), *rows], first_is_overall=True)
+    return claims([Claim("overall", score.verdict), *rows], name_claims=False)
 
 
-def score_by_length(score: Score) -> Figure:
-    figure, axes = canvas(3.6)
+def score_by_length(score: Score) -> Chart:
+    """Draw the mean score at each length, with the bar, the effective length and the claim."""
+    chart = Chart(length_axis([*score.levels, *filter(None, [score.claimed])]), percent_axis("score, %"))
     rows = [row for row in score.lengths if row.score is not None and not score.is_cut(row.length)]
-    lengths = [row.length for row in rows]
-    for task in score.tasks if len(score.tasks) > 1 else ():
-        cells = [cell for cell in score.cells if cell.task == task and cell.length in lengths]
-        values = [100 * (cell.score or 0) for cell in cells]
-        axes.plot([cell.length for cell in cells], values, color=LINE, lw=0.8, label="each task")
-    means = [100 * (row.score or 0) for row in rows]
-    lows, highs = [100 * row.low for row in rows], [100 * row.high for row in rows]
-    axes.fill_between(lengths, lows, highs, color=BLUE, alpha=0.13, lw=0, label="95% interval")
-    axes.vlines(lengths, lows, highs, color=BLUE, alpha=0.4, lw=1)
-    name = score.metric_name
-    axes.plot(
-        lengths, means, "o-", color=BLUE, lw=2, ms=5 if len(rows) < 15 else 3, label=f"mean {name}", zorder=4
-    )
-    if any(row.strict not in (None, row.score) for row in rows):
-        axes.plot(
-            lengths, [100 * (row.strict or 0) for row in rows], "s:", color=ORANGE, ms=3, label="strict"
-        )
-    if score.threshold is not None:
-        axes.axhline(100 * score.threshold, color=RED, ls="--", lw=1, label=f"bar, {score.threshold:.1%}")
-    if between := [row for row in score.between if row.score is not None]:
-        places = [row.length for row in between], [100 * (row.score or 0) for row in between]
-        sizes = [4 + 26 * row.n / max(other.n for other in between) for row in between]
-        axes.scatter(*places, sizes, "white", edgecolors=BLUE, zorder=3, label="lengths between")
-    if (
-        score.estimate
-        and (found := score.verdict.found).length
-        and found.high
-        and score.threshold is not None
-    ):
-        ends, height = [found.low or min(score.levels), found.high], 100 * score.threshold
-        axes.plot(ends, [height] * 2, "|-", color=INK, lw=2, ms=8, zorder=5)
-        axes.plot(found.length, height, "D", color=INK, ms=5, zorder=5, label="effective length")
+    means = {row.length: row.score or 0 for row in rows}
     if (cut := score.cut) and cut.certainty != "unchecked":
-        label = "prompts cut" if cut.certainty == "proven" else "likely cut"
-        ends = [round(cut.length / 1.1), round(max(score.levels) * 1.1)]
-        axes.axvspan(ends[0], ends[1], fc="none", ec=LINE, hatch="///", lw=0, label=label)
+        name = "prompts cut" if cut.certainty == "proven" else "likely cut"
+        chart.box((cut.length / 1.1, max(score.levels) * 1.1), (-1, 2), Fill(LINE, hatched=True), name)
+    for task in score.tasks if len(score.tasks) > 1 else ():
+        cells = [cell for cell in score.cells if cell.task == task and cell.length in means]
+        chart.line([(cell.length, cell.score or 0) for cell in cells], Pen(LINE, 0.8), "each task")
+    chart.band({row.length: (row.low, row.high) for row in rows}, BLUE, "95% interval")
+    if score.threshold is not None:
+        chart.horizontal(score.threshold, Pen(RED, 1, DASHED), f"bar, {score.threshold:.1%}")
     if score.claimed:
-        axes.axvline(score.claimed, color=GREY, ls="-.", lw=1, label="claimed")
-    length_axis(axes, [*score.levels, *filter(None, [score.claimed])])
-    axes.set(ylim=(-3, 103), xlabel="context length, tokens", ylabel="score, %")
-    axes.grid(axis="y")
-    handles = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=3)
-    return figure
+        chart.vertical(score.claimed, Pen(GREY, 1, DASH_DOT), "claimed")
+    if any(row.strict not in (None, row.score) for row in rows):
+        strict = [(row.length, row.strict or 0) for row in rows]
+        chart.line(strict, Pen(ORANGE, 1.5, DOTTED, SQUARE, 3), "strict")
+    for row in score.between:
+        if row.score is not None:
+            size = 2 + 3.5 * math.sqrt(row.n / max(other.n for other in score.between))
+            pen = Pen(BLUE, 0, marker=CIRCLE, size=size, hollow=True)
+            chart.line([(row.length, row.score)], pen, "lengths between")
+    chart.line(means.items(), _MEAN._replace(size=5 if len(rows) < 15 else 3), f"mean {score.metric_name}")
+    effective = score.verdict.found
+    if score.estimate and effective.length and effective.high and score.threshold is not None:
+        chart.interval(effective.low or min(score.levels), effective.high, score.threshold, Pen(INK, 1.8))
+        chart.line([(effective.length, score.threshold)], _EFFECTIVE, "effective length")
+    return chart
 
 
-def score_by_position(placed: Mapping[int, list[ScoredRow]]) -> Figure:
-    """`placed` has the rows with a depth, by length."""
-    figure, axes = canvas(3.6)
-
-    def curve(scored: list[ScoredRow]) -> list[tuple[float, float, float, float]]:
-        bands = {band: estimate([sample_from(rows)]) for band, rows in sorted(by_band(scored).items())}
-        return [
-            (100 * (b + 0.5) / DEPTH_BANDS, 100 * e.worst, 100 * e.low, 100 * e.high)
-            for b, e in bands.items()
-        ]
-
-    lengths = list(placed)
-    steps = _MOST_POSITION_CURVES - 1
-    chosen = sorted({lengths[round(n * (len(lengths) - 1) / steps)] for n in range(steps + 1)})
-    looks = zip((SKY, GREEN, ORANGE, PINK, RED, GREY), ("^:", "v--", "s-.", "D-", "P:", "X--"), strict=True)
-    for length, (colour, style) in zip(chosen if lengths[1:] else [], looks, strict=False):
-        depths, means, _, _ = zip(*curve(placed[length]), strict=True)
-        axes.plot(depths, means, style, color=colour, lw=1.1, ms=4, label=format_length(length))
-    depths, means, lows, highs = zip(
-        *curve([row for scored in placed.values() for row in scored]), strict=True
-    )
-    axes.fill_between(depths, lows, highs, color=BLUE, alpha=0.13, lw=0, label="95% interval")
-    axes.plot(depths, means, "o-", color=BLUE, lw=2, ms=5, label="all lengths")
-    axes.set(
-        xlim=(0, 100), ylim=(-3, 103), xlabel="depth of the evidence, % of the context", ylabel="score, %"
-    )
-    axes.grid(axis="y")
-    title = (
-        f"{len(chosen)} of the {len(lengths)} lengths have a line of their own" if chosen != lengths else None
-    )
-    figure.legend(loc="outside lower center", ncols=4, title=title, title_fontsize=9)
-    return figure
+def score_by_position(rows_by_length: Mapping[int, list[ScoredRow]]) -> Chart:
+    """Draw the score by the depth of the evidence, over all lengths and for a few of them."""
+    depth_axis = percent_axis("depth of the evidence, % of the context", 0)._replace(end=1)
+    chart = Chart(depth_axis, percent_axis("score, %"))
+    lengths, steps = list(rows_by_length), len(_POSITION_PENS) - 1
+    chosen = sorted({lengths[round(step * (len(lengths) - 1) / steps)] for step in range(steps + 1)})
+    for length, pen in zip(chosen if len(lengths) > 1 else [], _POSITION_PENS, strict=False):
+        scores = _by_depth(rows_by_length[length])
+        chart.line([(depth, score.worst) for depth, score in scores.items()], pen, format_length(length))
+    scores = _by_depth([row for rows in rows_by_length.values() for row in rows])
+    chart.band({depth: (score.low, score.high) for depth, score in scores.items()}, BLUE, "95% interval")
+    chart.line([(depth, score.worst) for depth, score in scores.items()], _MEAN, "all lengths")
+    if chosen != lengths:
+        chart.note = f"{len(chosen)} of the {len(lengths)} lengths have a line of their own"
+    return chart
 
 
-def by_length(series: Mapping[str, Mapping[int, float]], label: str) -> Figure:
-    """Draw each named measurement by length."""
-    figure, axes = canvas(2.7)
-    for (name, values), colour, style in zip(series.items(), (BLUE, ORANGE), ("o-", "s--"), strict=False):
-        axes.plot(list(values), list(values.values()), style, color=colour, ms=4, label=name)
-    length_axis(axes, [length for values in series.values() for length in values], most=6)
-    axes.set(xlabel="context length, tokens", ylabel=label)
-    axes.set_ylim(bottom=0)
-    axes.grid(axis="y")
-    if len(series) > 1:
-        axes.legend()
-    return figure
+def _by_depth(rows: list[ScoredRow]) -> dict[float, Estimate]:
+    bands = sorted(by_band(rows).items())
+    return {(band + 0.5) / DEPTH_BANDS: estimate([sample_from(in_band)]) for band, in_band in bands}
 
 
-def heat_map(heat: HeatMap) -> Figure:
-    figure, axes = canvas(3.8)
-    scores = [[math.nan if p.score is None else 100 * p.score for p in row] for row in heat.rows.values()]
-    image = axes.imshow(scores, cmap=HEAT, vmin=0, vmax=100, aspect="auto", interpolation="nearest")
+def by_length(series: Mapping[str, Mapping[int, float]], unit: str) -> Chart:
+    """Draw one or two named measurements, such as latencies, by length."""
+    lengths = length_axis(length for values in series.values() for length in values)
+    chart = Chart(lengths, linear_axis(unit, (max(values.values()) for values in series.values())), 135)
+    pens = Pen(BLUE, marker=CIRCLE, size=4), Pen(ORANGE, 1.5, DASHED, SQUARE, 4)
+    for (name, values), pen in zip(series.items(), pens, strict=False):
+        chart.line(values.items(), pen, name if len(series) > 1 else "")
+    return chart
+
+
+def heat_map(heat: HeatMap) -> Chart:
+    """Draw one task's scores by length and depth. The page has a table of its own in place of this."""
+    lengths = names_axis(list(map(format_length, heat.lengths)), "tokens (white: untested; hatched: failed)")
+    chart = Chart(lengths, names_axis(list(heat.rows), "depth", downwards=True), 190, 210, grid=False)
     for y, row in enumerate(heat.rows.values()):
         for x, patch in enumerate(row):
-            if patch.unscored and not patch.scored:
-                axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, hatch="////", fc=PALE, ec=GREY, lw=0))
-    across, down = math.ceil(len(heat.lengths) / 9), math.ceil(len(heat.rows) / 12)
-    names = [format_length(length) for length in heat.lengths]
-    axes.set_xticks(range(0, len(names), across), names[::across], rotation=45, ha="right")
-    axes.set_yticks(range(0, len(heat.rows), down), list(heat.rows)[::down])
-    axes.set(title=short_name(heat.task), xlabel="tokens (white: untested; hatched: failed)", ylabel="depth")
-    figure.colorbar(image, label="score, %")
-    return figure
+            if patch.score is not None:
+                chart.cell(x, y, Fill(colour_at(HEAT, patch.score)))
+            elif patch.unscored:
+                chart.cell(x, y, Fill(GREY, hatched=True))
+    chart.colour_bar(HEAT, percent_axis("score, %", 0)._replace(end=1))
+    chart.marks.append(Label(chart.width / 2, -10, short_name(heat.task), colour=INK))
+    return chart
+
+
+def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> Chart:
+    """Draw every model's score by length. `in_order` shades them from light to dark, as suits checkpoints."""
+    bands = [
+        {row.length: (row.low, row.high) for row in entry.run.lengths if row.length in entry.scores}
+        if entry.run
+        else {}
+        for entry in entries
+    ]
+    bars = {entry.run.threshold for entry in entries if entry.run}
+    bar = bars.pop() if len(bars) == 1 else None
+    scores = [score for entry in entries for score in entry.scores.values()]
+    lowest = min(0.73, bar or 1, *scores, *(low for band in bands for low, _ in band.values()))
+    lengths = [*(length for entry in entries for length in entry.lengths), *filter(None, [at])]
+    chart = Chart(length_axis(lengths), percent_axis("score, %", lowest - 0.03), 175, 380)
+    names = short_names([entry.label for entry in entries], 24)
+    for place, entry in enumerate(entries):
+        colour = _MODEL_COLOURS[place % len(_MODEL_COLOURS)]
+        if in_order:
+            colour = colour_at(LIGHT_TO_DARK, place / max(len(entries) - 1, 1))
+        # Later curves are thinner and their markers smaller, so that equal ones do not hide each other.
+        scale = 1 - 0.5 * place / len(entries)
+        pen = Pen(colour, 2.2 * scale, marker=MARKERS[place % len(MARKERS)], size=8 * scale, hollow=True)
+        caution = f" ({entry.cautions[0].mark})" if entry.cautions else ""
+        chart.band(bands[place], colour)
+        chart.line(entry.scores.items(), pen, names[place] + caution)
+    if bar is not None:
+        chart.horizontal(bar, Pen(INK, 1, DASHED), f"bar, {bar:.1%}")
+    if at:
+        chart.vertical(at, Pen(GREY, 1.5, DOTTED), f"at {format_length(at)}")
+    return chart
+
+
+def divergence_chart(divergence: Divergence) -> Chart:
+    """Draw the KL divergence by length, above a grid of it by length and depth."""
+    lengths = names_axis(list(map(format_length, divergence.by_length)), "length, tokens")
+    edges = {band - 0.5: f"{100 * band // DEPTH_BANDS}%" for band in range(DEPTH_BANDS + 1)}
+    chart = Chart(lengths, Axis("depth of the evidence", DEPTH_BANDS - 0.5, -0.5, edges), 125, grid=False)
+    cells = {
+        (column, band): kl
+        for column, level in enumerate(divergence.by_length.values())
+        for band, kl in level.by_depth.items()
+    }
+    largest = max(*cells.values(), divergence.limit or 0, 0.01)
+    scale = Axis("", largest / 1000, largest, {}, log=True)
+    for (column, band), kl in cells.items():
+        share = scale.share(kl)
+        chart.cell(column, band, Fill(colour_at(HEAT, 1 - share)), format_kl(kl), is_dark=share > 0.7)
+    chart.put_above(_divergence_by_length(divergence, lengths))
+    return chart
+
+
+def _divergence_by_length(divergence: Divergence, lengths: Axis) -> Chart:
+    levels = list(divergence.by_length.values())
+    intervals = [(level.low, level.high or level.kl) for level in levels]
+    ends = [*(end for interval in intervals for end in interval), divergence.limit or levels[0].kl]
+    powers = [math.log10(max(end, _LEAST_KL)) for end in ends]
+    decades = [10.0**power for power in range(math.floor(min(powers) - 0.05), math.ceil(max(powers) + 1.05))]
+    ticks = {decade: format_kl(decade) for decade in decades if decade >= _LEAST_KL / 2}
+    chart = Chart(lengths, Axis("KL, nats a token", decades[0], decades[-1], ticks, log=True), 125)
+    for column, (low, high) in enumerate(intervals):
+        chart.line([(column, low), (column, high)], Pen(BLUE, 4, opacity=0.4))
+    chart.line(enumerate(level.kl for level in levels), _MEAN, "mean, with its 95% interval")
+    if divergence.limit:
+        chart.horizontal(divergence.limit, Pen(RED, 1.5, DASHED), f"limit, {format_kl(divergence.limit)}")
+    return chart

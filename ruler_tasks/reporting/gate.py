@@ -13,7 +13,7 @@ from ..scorers.signs import FALSE_ALARMS, POWER, DropTest, drop_tests, rows_need
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import aligned, percent, plural, points, printable
-from .divergence import Divergence, divergence_of, shown
+from .divergence import Divergence, divergence_of, format_kl
 from .pairs import Gap, described, differences, row_gaps
 
 # These change the filler or the number of rows, and leave each puzzle as it is.
@@ -166,7 +166,7 @@ class Gate:
             lengths = ", ".join(map(format_length, self.lacking))
             causes.append(f"the baseline answered at {lengths}, and the new run does not")
         if (divergence := self.divergence) and divergence.over:
-            each = (f"{shown(divergence.by_length[n].kl)} at {format_length(n)}" for n in divergence.over)
+            each = (f"{format_kl(divergence.by_length[n].kl)} at {format_length(n)}" for n in divergence.over)
             causes.append(
                 f"the replies changed, with a KL of {', '.join(each)} (--max-kl {divergence.limit:g})"
             )

@@ -26,8 +26,11 @@ from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, printable
+from .chart import Chart
 from .decision import Decision, decide
+from .drawing import save
 from .entry import Entry, grouped_cautions, published_entry, run_entry
+from .figures import all_curves, divergence_chart, model_claims
 from .gate import Gate, hold_to_baseline
 from .pairs import OTHER_ROWS, Pair, language_line, pair_up, text_line
 from .rows import DETAILS, PAPER, TaskTable, cell_records, csv_rows, length_rows, model_records, task_table
@@ -150,23 +153,18 @@ class Leaderboard:
 
     def chart(self) -> "Figure":
         """Draw claimed against effective length, or the divergence from a baseline if there is one."""
-        from .divergence_figure import divergence_figure  # matplotlib takes a second to import
-        from .figures import Claim, claims
-
-        if self.gate and self.gate.divergence:
-            return divergence_figure(self.gate.divergence)
-        return claims([Claim(e.label, e.verdict, bool(e.run), e.marks) for e in self.entries])
+        return self._chart().figure()
 
     def curves(self, at: int | None = None, *, marked: bool = True) -> "Figure":
-        from .curves import all_curves
-
-        return all_curves(self.entries, (at or self.at) if marked else None, in_order=self.keep_order)
+        """Draw every model's score by length. If `marked`, a line shows the length to decide at."""
+        return all_curves(
+            self.entries, (at or self.at) if marked else None, in_order=self.keep_order
+        ).figure()
 
     def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
-        """Claimed against effective length, or every model's curve, as .png, .svg or .pdf."""
-        from .drawing import save
-
-        save(self.curves if curves else self.chart, local_path(path))
+        """Write the figure of `chart`, or else of `curves`, to a .png, .svg or .pdf file."""
+        chart = all_curves(self.entries, self.at, in_order=self.keep_order) if curves else self._chart()
+        save(chart.drawing(), local_path(path))
 
     def __str__(self) -> str:
         return self.to_text()
@@ -180,6 +178,11 @@ class Leaderboard:
         if self.runs:
             tables.append(as_html(*self.task_table()))
         return "".join(tables)
+
+    def _chart(self) -> Chart:
+        if self.gate and self.gate.divergence:
+            return divergence_chart(self.gate.divergence)
+        return model_claims(self.entries)
 
     def _table(self, by_task: bool, columns: Columns, details: bool) -> tuple[list[list[str]], list[str]]:
         notes = [*([decision.sentence] if (decision := self.decision) else []), *self.lines(details=details)]

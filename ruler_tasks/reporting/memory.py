@@ -1,13 +1,7 @@
 """The chapter of a memory experiment: its systems side by side."""
 
-from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
-from textwrap import fill
-from typing import Any
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ..memory import tables
 from ..memory.receipt import SOLVER, Receipt
@@ -16,19 +10,19 @@ from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
 from .chapters import Chapter, Picture, Section
-from .drawing import (
-    BLUE,
-    HEAT,
-    INK,
-    ORANGE,
-    PALE,
-    SKY,
-    WIDTH,
-    bar_axes,
-    canvas,
+from .chart import (
+    DASHED,
+    Chart,
+    Fill,
+    Pen,
+    bar_chart,
+    grid_chart,
+    linear_axis,
+    percent_axis,
     short_name,
     short_names,
 )
+from .drawing import BLUE, HEAT, INK, ORANGE, PALE, SKY, colour_at
 
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
@@ -100,68 +94,55 @@ def _method(receipt: Receipt) -> Section:
     return Section("How this was measured", values={"notes": notes, "facts": facts})
 
 
-def _bars(names: Sequence[str], labels: Sequence[str]) -> tuple[Figure, Axes]:
-    """Axes for one bar a name, with its label on the right."""
-    names = short_names(names, 34)
-    figure, axes = canvas(1.0 + 0.3 * len(names), max(WIDTH, 3.1 + 0.085 * max(map(len, names))))
-    bar_axes(axes, names, labels)
-    axes.grid(axis="x")
-    return figure, axes
+def _names(receipt: Receipt) -> list[str]:
+    return short_names([system.name for system in receipt.systems], 34)
 
 
-def _scores(receipt: Receipt) -> Figure:
-    systems = receipt.systems
-    figure, axes = _bars([system.name for system in systems], [tables.passes(s.results) for s in systems])
-    for place, system in enumerate(systems):
+def _scores(receipt: Receipt) -> Chart:
+    labels = [tables.passes(system.results) for system in receipt.systems]
+    chart = bar_chart(_names(receipt), labels, percent_axis("%", 0))
+    for row, system in enumerate(receipt.systems):
         if marks := tables.answered(system.results):
-            axes.barh(place, 100 * fmean(marks), 0.72, color=BLUE)
-            ends = [100 * end for end in wilson(fmean(marks), len(marks))]
-            axes.plot(ends, [place] * 2, "|-", color=INK, lw=1, ms=6, clip_on=False)
-    axes.set(xlim=(0, 102), xlabel="%")
-    return figure
+            chart.bar(row, 0, fmean(marks), Fill(BLUE))
+            chart.interval(*wilson(fmean(marks), len(marks)), row, Pen(INK, 1))
+    return chart
 
 
-def _tokens(receipt: Receipt) -> Figure:
+def _tokens(receipt: Receipt) -> Chart:
     read = [tables.mean_read(system) for system in receipt.systems]
-    own = [system.own_tokens / len(system.results) for system in receipt.systems]
-    labels = [f"{a + b:,.0f}" for a, b in zip(read, own, strict=True)]
-    figure, axes = _bars([system.name for system in receipt.systems], labels)
-    axes.barh(range(len(read)), read, 0.72, color=SKY, label="read")
-    axes.axvline(receipt.budget, color=INK, lw=1, ls="--")
-    if any(own):
-        axes.barh(range(len(own)), own, 0.72, read, color=ORANGE, label="sent by the system")
-        figure.legend(loc="outside upper right", ncols=2)
-    axes.set(xlabel="tokens (dashed: the budget)")
-    axes.locator_params(axis="x", nbins=4)
-    return figure
+    totals = [
+        tokens + system.own_tokens / len(system.results)
+        for tokens, system in zip(read, receipt.systems, strict=True)
+    ]
+    axis = linear_axis("tokens (dashed: the budget)", [*totals, receipt.budget])
+    chart = bar_chart(_names(receipt), [f"{total:,.0f}" for total in totals], axis)
+    for row, total in enumerate(totals):
+        chart.bar(row, 0, read[row], Fill(SKY), "read" if totals != read else "")
+        if total > read[row]:
+            chart.bar(row, read[row], total, Fill(ORANGE), "sent by the system")
+    chart.vertical(receipt.budget, Pen(INK, 1, DASHED))
+    return chart
 
 
-def _costs(receipt: Receipt) -> Figure:
-    costs = [system.cost for system in receipt.systems]
-    figure, axes = _bars([system.name for system in receipt.systems], list(map(format_dollars, costs)))
-    axes.barh(range(len(costs)), [cost or 0 for cost in costs], 0.72, color=ORANGE)
-    axes.set(xlabel="dollars")
-    axes.locator_params(axis="x", nbins=4)
-    return figure
+def _costs(receipt: Receipt) -> Chart:
+    labels = [format_dollars(system.cost) for system in receipt.systems]
+    costs = [system.cost or 0 for system in receipt.systems]
+    chart = bar_chart(_names(receipt), labels, linear_axis("dollars", costs))
+    for row, cost in enumerate(costs):
+        chart.bar(row, 0, cost, Fill(ORANGE))
+    return chart
 
 
-def _grid(receipt: Receipt, group_of: tables.Grouping) -> Figure:
+def _grid(receipt: Receipt, group_of: tables.Grouping) -> Chart:
     groups = [tables.grouped(system, group_of) for system in receipt.systems]
-    names, columns = short_names([system.name for system in receipt.systems], 34), list(groups[0])[:16]
-    slanted = len(columns) > 3 and sum(map(len, columns)) > 30
-    width = max(WIDTH, 0.085 * max(map(len, names)) + 0.42 * max(len(columns), 6))
-    figure, axes = canvas(0.6 + 0.8 * slanted + 0.34 * len(names), width)
-    for y, own in enumerate(groups):
-        for x, column in enumerate(columns):
-            marks = tables.answered(own.get(column, []))
-            axes.barh(y, 0.94, 0.92, x - 0.47, color=HEAT(fmean(marks)) if marks else PALE)
-            ink = ("#fefefe" if fmean(marks) < 0.35 else "black") if marks else INK
-            axes.text(x, y, tables.passes(own.get(column, [])), ha="center", va="center", color=ink, size=9)
-    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    labels = [short_name(name) if slanted else fill(short_name(name), 10) for name in columns]
-    axes.set_xticks(range(len(columns)), labels, size=9, **slant)
-    axes.set_yticks(range(len(names)), names, color=INK)
-    axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(names) - 0.5, -0.5))
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    return figure
+    columns = list(groups[0])[:16]
+    chart = grid_chart(_names(receipt), [short_name(column) for column in columns])
+    for row, by_group in enumerate(groups):
+        for column, group in enumerate(columns):
+            results = by_group.get(group, [])
+            if marks := tables.answered(results):
+                fill, is_dark = Fill(colour_at(HEAT, fmean(marks))), fmean(marks) < 0.35
+            else:
+                fill, is_dark = Fill(PALE), False
+            chart.cell(column, row, fill, tables.passes(results), is_dark=is_dark)
+    return chart

@@ -1,6 +1,7 @@
 """The first screen of a report: how far the one model is safe, or which of several to choose."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ..results.answer import grade_words, safe_words, what_follows
@@ -13,6 +14,7 @@ from ..util.text import plural
 from .chapters import Chapter, Picture, Section
 from .decision import decide, telling_length
 from .entry import grouped_cautions
+from .figures import all_curves
 from .leaderboard import Leaderboard
 from .pairs import text_line
 
@@ -70,7 +72,8 @@ def decision_chapter(board: Leaderboard) -> Chapter:
         "cautions": grouped_cautions(board.entries),
         "notes": notes if board.runs else [],
     }
-    picture = Picture("curves", "Score by length, with 95% bands", lambda: board.curves(marked=False))
+    curves = partial(all_curves, board.entries, None, in_order=board.keep_order)
+    picture = Picture("curves", "Score by length, with 95% bands", curves)
     return Chapter("Which model should I use?", [Section("", "decision.html", values, [picture])], CHOICE)
 
 

@@ -24,9 +24,9 @@ from ..util.files import StrPath, atomic_write, local_path
 from ..util.lengths import format_length
 from ..util.text import plural
 from ..util.version import VERSION
-from .chapters import Chapter
+from .chapters import Chapter, Picture
 from .diagnosis import diagnosis_chapter
-from .drawing import FORMATS, Drawing, save, themed_svg
+from .drawing import FORMATS, as_svg, save
 from .leaderboard import Leaderboard, Source, as_list, compare
 from .memory import memory_chapter
 from .opening import CHOICE, decision_chapter
@@ -138,11 +138,15 @@ def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:
     opening = int(chapters[0].topic == CHOICE)
     for place, chapter in enumerate(chapters):
         number = max(place - opening, 0)
-        prefix = f"{number}-{chapter.title[-60:]}-" if number else ""
+        # A file system limits a name by its bytes.
+        title = chapter.title.encode(errors="replace")[-60:].decode(errors="ignore")
+        prefix = f"{number}-{title}-" if number else ""
         for picture in (picture for section in chapter.sections for picture in section.pictures):
-            name = re.sub(r"[^\w-]+", "-", prefix + picture.name[:80])
-            save(picture.draw, folder / f"{name}.{kind}", chapter.title)
+            subject = picture.name.encode(errors="replace")[:80].decode(errors="ignore")
+            name = re.sub(r"[^\w-]+", "-", prefix + subject)
+            save(picture.draw().drawing(chapter.title), folder / f"{name}.{kind}")
 
 
-def _image(draw: Drawing) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(themed_svg(draw)).decode()
+def _image(picture: Picture) -> str:
+    svg = as_svg(picture.draw().drawing(), themed=True)
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

@@ -20,7 +20,7 @@ from ..results.wording import FAULTS
 from ..util.text import format_dollars
 from . import figures
 from .chapters import Chapter, Picture, Section
-from .drawing import heat_colour
+from .drawing import HEAT, colour_at
 from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
 from .opening import answer_section
@@ -69,7 +69,13 @@ def site_chapter(label: str, score: Score, status: str) -> Chapter:
 
 
 def leaderboard_chapter(board: Leaderboard) -> Chapter:
-    pictures = [Picture("leaderboard", "Effective against claimed length, by model", board.chart)]
+    pictures = [
+        Picture(
+            "leaderboard",
+            "Effective against claimed length, by model",
+            partial(figures.model_claims, board.entries),
+        )
+    ]
     values = {"table": board.rows(), "notes": board.lines()}
     sections = [Section("Claimed against effective length", values=values, pictures=pictures)]
     if board.runs:
@@ -118,7 +124,7 @@ def _heat_maps(score: Score, reply_bytes: int) -> Section:
     values = {
         "maps": maps,
         "room": reply_bytes // max(filled, 1),
-        "colour": heat_colour,
+        "colour": partial(colour_at, HEAT),
         "model": score.label,
         "metrics": {name: task.metric for name, task in score.tasks.items()},
         "summaries": _summaries(score),

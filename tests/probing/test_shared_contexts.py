@@ -18,7 +18,6 @@ from ruler_tasks.models.prices import parse_price
 from ruler_tasks.probing.planner import Goal
 from ruler_tasks.probing.questions import CacheHits, next_indices, round_costs
 from ruler_tasks.probing.simulation import MadeUpProbe
-from ruler_tasks.reporting import page
 from ruler_tasks.scorers.intervals import PRIOR, clusters_of, correlation
 from ruler_tasks.scorers.sequential import Design
 
@@ -50,7 +49,6 @@ class Caching:
 @pytest.fixture
 def serve(monkeypatch, no_other_hosts):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-    monkeypatch.setattr(page, "themed_svg", lambda draw: b"")
     servers = []
 
     def start(price=CACHED, **kind):

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from made_up_runs import K, curve, prediction, write_run
+from made_up_runs import K, curve, prediction, write_hard_figures, write_run
 
 from ruler_tasks import compare, report, score
 
@@ -201,3 +201,34 @@ def test_dark_theme_and_forced_colours(page, one):
     assert lightness(look("section")) < 0.2 and lightness(look("h1", "color")) > 0.8
     page.emulate_media(forced_colors="active")
     assert look(".heat .light") == heat != look(".heat .dark")
+
+
+def test_no_label_of_any_figure_is_cut_off_or_touches_another(browser, tmp_path):
+    # Slanted labels are parallel, so each pair is compared in the frame of its first.
+    faults = """svg => {
+        const texts = [...svg.querySelectorAll("text")], edge = svg.getBoundingClientRect(), found = [];
+        const box = (text, frame) => {
+            const {x, y, width, height} = text.getBBox();
+            const matrix = frame.getCTM().inverse().multiply(text.getCTM());
+            const ends = [[x, y + height / 4], [x + width, y + height * 0.75]];
+            const [a, b] = ends.map(end => new DOMPoint(...end).matrixTransform(matrix));
+            return new DOMRect(a.x, a.y, b.x - a.x, b.y - a.y);
+        };
+        texts.forEach((text, number) => {
+            const r = text.getBoundingClientRect(), a = box(text, text);
+            if (r.left < edge.left || r.right > edge.right || r.top < edge.top || r.bottom > edge.bottom)
+                found.push(text.textContent);
+            for (const other of texts.slice(number + 1)) {
+                const b = box(other, text);
+                if (a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)
+                    found.push([text.textContent, other.textContent]);
+            }
+        });
+        return found;
+    }"""
+    files = write_hard_figures(tmp_path, "svg")
+    with browser.new_page(offline=True) as page:
+        page.set_content("".join(path.read_text("utf-8") for path in files))
+        found = page.eval_on_selector_all("svg", f"all => all.map({faults})")
+    assert len(files) > 25
+    assert {path.name: each for path, each in zip(files, found, strict=True) if each} == {}

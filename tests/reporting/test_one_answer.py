@@ -10,7 +10,6 @@ from made_up_runs import ANSWER, DISTRACTOR, K, prediction, write_run
 from probing_helpers import reads
 
 from ruler_tasks import compare, evaluate, probe, report, score
-from ruler_tasks.reporting import page
 
 SAID = {
     "passes": "It passes at",
@@ -18,11 +17,6 @@ SAID = {
     "undecided": "It is undecided",
     "fails": "It fails at",
 }
-
-
-@pytest.fixture(autouse=True)
-def no_drawing(monkeypatch):
-    monkeypatch.setattr(page, "themed_svg", lambda draw: b"")
 
 
 def simulated(folder, random):

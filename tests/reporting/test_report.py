@@ -58,7 +58,7 @@ def test_replies_keep_to_their_room():
     assert len(Patch(unscored=failed).replies(3000)) == 2
 
 
-@pytest.mark.parametrize("kind", ["png", "svg"])
+@pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
 def test_figures_for_papers(cli, tmp_path, kind):
     run = write_run(
         tmp_path / "run", curve({K: 20, 2 * K: 9}, ["../vt"], latency=1.0, cost=0.1), model=MARKUP
@@ -73,7 +73,14 @@ def test_figures_for_papers(cli, tmp_path, kind):
     if kind == "svg":
         assert "bar, 85.6%" in "".join(ElementTree.parse(path).getroot().itertext())
     else:
-        assert path.read_bytes().startswith(b"\x89PNG")
+        assert path.read_bytes().startswith({"png": b"\x89PNG", "pdf": b"%PDF"}[kind])
+
+
+def test_a_caller_can_add_to_a_chart_in_its_own_units(tmp_path):
+    figure = compare(write_run(tmp_path, curve({K: 20, 4 * K: 9}))).curves()
+    (tick,) = (text for text in figure.texts if text.get_text() == "4K")
+    across = tick.get_transform().transform(tick.get_position())[0]
+    assert figure.axes[0].transData.transform((4 * K, 0.5))[0] == pytest.approx(across)
 
 
 def test_never_writes_over_another_kind_of_file(cli, tmp_path):
@@ -122,7 +129,7 @@ def test_a_dip_is_named_only_where_it_is_significant(tmp_path):
     assert "by RULER's rule, as the score dips at 4K" in str(score(tmp_path))
     text = opening(tmp_path, curve({2 * K: 18, 4 * K: 15, 8 * K: 17}, rows=18))
     board = compare(tmp_path)
-    assert "dip" not in text + board.to_latex() + str(board.curves().legends[0].texts)
+    assert "dip" not in text + board.to_latex() + str(board.curves().texts)
 
 
 def test_the_first_screen_names_the_model_its_server_and_the_text(tmp_path):
@@ -133,12 +140,12 @@ def test_the_first_screen_names_the_model_its_server_and_the_text(tmp_path):
 
 
 def test_the_position_chart_says_which_lengths_it_leaves_out():
-    def legend(count):
+    def chart(count):
         scored = ScoredRow(prediction("vt", K, 0), None, 1.0)
-        return score_by_position({K << n: [scored] for n in range(count)}).legends[0]
+        return score_by_position({K << n: [scored] for n in range(count)})
 
-    assert [text.get_text() for text in legend(5).texts][:5] == ["1K", "2K", "4K", "8K", "16K"]
-    assert legend(9).get_title().get_text().startswith("6 of the 9 lengths")
+    assert list(chart(5).legend)[:5] == ["1K", "2K", "4K", "8K", "16K"]
+    assert chart(9).note.startswith("6 of the 9 lengths")
 
 
 def test_a_few_misses_at_the_start_are_no_cut(tmp_path):
