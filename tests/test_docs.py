@@ -79,7 +79,7 @@ def test_the_python_example_runs(page, made):
 
 
 def test_the_examples_read_our_files(capsys):
-    run(generate("data", tasks="vt", lengths="4k", samples=1), "baseline/solver", "mini")
+    run(generate("data", tasks="vt", lengths="4k", samples=1), "baseline/solver", "luna")
     for page in ("formats.md", "run-format.md"):
         exec(blocks(ROOT / "docs" / page, "python")[0], {})
         assert "Which variables hold" in capsys.readouterr().out

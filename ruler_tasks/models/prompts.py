@@ -1,4 +1,4 @@
-"""Turn a row into the text and turns of a request."""
+"""Turn a row into the text and turns of a request. docs/requests.md shows each form."""
 
 from collections.abc import Sequence
 from copy import deepcopy
