@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measuring import command
 
-from ruler_tasks.formats.export_record import Record, write_record
+from ruler_tasks.formats.repo_files import ExportRecord, write_record
 from ruler_tasks.util.files import file_sha256
 
 TASKS = ("niah_single_1", "niah_single_2", "niah_multivalue", "vt")
@@ -27,7 +27,7 @@ def main() -> None:
         command("generate", "--tasks", ",".join(TASKS), "--lengths", "128k", "--samples", rows, "--out", data)
         size = sum(path.stat().st_size for path in data.rglob("*.jsonl")) / 1e9
         if args.verified:
-            write_record(Path(folder, "repo"), Record(verified=file_sha256(data / "manifest.json")))
+            write_record(Path(folder, "repo"), ExportRecord(verified=file_sha256(data / "manifest.json")))
         seconds, peak = command("publish", data, "--export", Path(folder, "repo"))
     print(f"{size:.2f} GB, {rows * len(TASKS):,} rows of 128K: {seconds:.0f} s, {peak:.0f} MB with workers")
 

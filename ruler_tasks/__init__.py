@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from .data.generate import generate as generate
     from .diagnosis.kv_cache import estimate_kv_cache as estimate_kv_cache
     from .exporters.exporting import export as export
+    from .formats.arrow import load_dataset as load_dataset
     from .formats.dataset import open_dataset as open_dataset
-    from .formats.loading import load_dataset as load_dataset
-    from .formats.outside_replies import import_replies as import_replies
+    from .formats.importing import import_replies as import_replies
     from .generators.packer import Planted as Planted
     from .generators.row import Row as Row
     from .generators.settings import Settings as Settings
@@ -65,8 +65,8 @@ else:
         ".diagnosis.kv_cache": ("estimate_kv_cache",),
         ".exporters.exporting": ("export",),
         ".formats.dataset": ("open_dataset",),
-        ".formats.loading": ("load_dataset",),
-        ".formats.outside_replies": ("import_replies",),
+        ".formats.arrow": ("load_dataset",),
+        ".formats.importing": ("import_replies",),
         ".generators.packer": ("Planted",),
         ".generators.row": ("Row",),
         ".generators.settings": ("Settings",),

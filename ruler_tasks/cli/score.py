@@ -34,7 +34,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _score(args: argparse.Namespace) -> int:
-    from ..formats.outside_replies import any_run, import_replies
+    from ..formats.importing import any_run, import_replies
     from ..results.scoring import score
 
     check_verdict_flags(args)

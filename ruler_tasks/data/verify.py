@@ -7,10 +7,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..formats.benchmark import INDEX
 from ..formats.dataset import read_rows, whole_folders
-from ..formats.export_record import RECORD, parquet_name
 from ..formats.manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
+from ..formats.repo_files import INDEX, RECORD, parquet_name
 from ..generators.conversation import text_tokens, transcript
 from ..generators.registry import get_task
 from ..generators.row import Row
@@ -177,7 +176,7 @@ def _check_part(job: _PartJob) -> Verification:
 
 
 def _parquet_problems(folder: Path, file: DataFile) -> list[str]:
-    from ..formats.columns import read_parquet
+    from ..formats.arrow import read_parquet
 
     name = parquet_name(file)
     if not (folder / name).is_file():

@@ -1,4 +1,4 @@
-"""Write a run's results in the schema of Every Eval Ever. formats/reported.py reads them back."""
+"""Write a run's results in the schema of Every Eval Ever. formats/reported_means.py reads them back."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.manifest import without_local_paths
-from ..formats.reported import OVERALL, RunFacts
+from ..formats.reported_means import OVERALL, RunFacts
 from ..formats.runs import Status
 from ..results.score import Score
 from ..util.errors import InputError

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from ..formats.dataset import Dataset
-from ..formats.export_record import CARD, canary_of
+from ..formats.repo_files import CARD, canary_of
 from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..scorers.meta import read_meta

@@ -55,7 +55,7 @@ def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
 
 def _task(cell: Cell, folder: Path) -> tuple[dict[str, Any], str]:
     """The task's config, and its scorer."""
-    from ..formats.columns import write_parquet
+    from ..formats.arrow import write_parquet
 
     limit, version, scorer = 1, 0, "all"
 

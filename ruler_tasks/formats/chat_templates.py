@@ -21,18 +21,19 @@ _SPECIAL_TOKEN = re.compile(r"\s*(<[|｜]|<\w+>|\[[A-Za-z_]+\])")
 
 
 def user_turn(text: str) -> tuple[int, int, int] | None:
-    """Where the turn starts and ends, and where the reply starts. `None` if no known template is there."""
+    """Return where the user's turn starts and ends and where the reply starts, if the template is known."""
     openings = list(_OPENING.finditer(text, 0, _EDGE))
     closing = openings and _CLOSING.search(text, max(openings[-1].end(), len(text) - _EDGE))
     return (openings[-1].end(), closing.start(), closing.end()) if closing else None
 
 
 def unwrapped(text: str) -> str:
-    """Without the template. The start of a reply, which older files hold after it, is kept."""
+    """Return a prompt without its template. The start of a reply, which older files put after it, is kept."""
     if not (turn := user_turn(text)):
         return text
     start, end, reply = turn
-    return text[start:end] + f" {text[reply:].lstrip()}" * bool(text[reply:].strip())
+    prefix = text[reply:].lstrip()
+    return f"{text[start:end]} {prefix}" if prefix else text[start:end]
 
 
 def starts_with_special_token(text: str) -> bool:

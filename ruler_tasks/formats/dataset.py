@@ -1,4 +1,4 @@
-"""A dataset as the runner and `verify` see it: cells of rows, read one row at a time."""
+"""Open a dataset, ours or another tool's, as cells of rows that are read one at a time."""
 
 import logging
 import os
@@ -15,25 +15,26 @@ from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from ..util.lengths import Lengths, format_length, parse_lengths
 from ..util.text import items_of
-from . import published, ruler_files
-from .benchmark import choose_member, read_members
-from .hub_client import parse_repo
-from .hub_download import Snapshot, fetch_matching, fetch_some, on_hub, open_snapshot
+from . import published_sets, ruler_files
+from .hub import Snapshot, fetch_matching, fetch_some, on_hub, open_snapshot, parse_repo
 from .layout import Cell, Layout, Part
 from .manifest import NAME, DataFile, Manifest, read_manifest
+from .repo_files import choose_member, read_members
 
 log = logging.getLogger(__name__)
 
-LAYOUTS = [ruler_files.LAYOUT, *published.LAYOUTS]
+LAYOUTS = [ruler_files.LAYOUT, *published_sets.LAYOUTS]
 
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
+    """A dataset has a cell for each task and length. Iterating over it yields its rows."""
+
     path: Path
     cells: list[Cell]
     settings: dict[str, Any]
     hub: str | None = None
-    """`hf:USER/NAME@COMMIT`, if `path` holds only the files that have been fetched so far."""
+    """This is `hf:USER/NAME@COMMIT`, if `path` holds only the files that have been fetched so far."""
 
     def __iter__(self) -> Iterator[Row]:
         for cell in self.cells:
@@ -51,7 +52,7 @@ class Dataset:
         lengths: Lengths | None = None,
         samples: int | None = None,
     ) -> "Dataset":
-        """Only these tasks and lengths, each of which must be there, and the first `samples` rows of each."""
+        """Keep these tasks and lengths, which must all be there, and the first `samples` rows of each."""
         cells = self.cells
         if tasks is not None:
             known = dict.fromkeys(cell.task for cell in cells)
@@ -111,7 +112,7 @@ def _open_ours(data: StrPath, part: Part, tokenizer: str | None) -> Dataset:
     if on_hub(data):
         if not (snapshot := open_snapshot(os.fspath(data))):
             return _rulers_on_hub(os.fspath(data), part)
-        snapshot = replace(snapshot, under=_chosen(snapshot.folder, tokenizer))
+        snapshot = replace(snapshot, under=_folder_for(snapshot.folder, tokenizer))
         manifest = read_manifest(snapshot.fetch(NAME).parent)
         cells = [_cell(file, partial(_fetch_rows, snapshot, file)) for file in manifest.files]
         return Dataset(snapshot.dataset, cells, manifest.settings, str(snapshot))
@@ -120,16 +121,16 @@ def _open_ours(data: StrPath, part: Part, tokenizer: str | None) -> Dataset:
         raise InputError(
             f"{folder} lacks the columns of a dataset that we read ({known}): give ours as a folder"
         )
-    folder /= _chosen(folder, tokenizer)
+    folder /= _folder_for(folder, tokenizer)
     return dataset_of(folder, read_manifest(folder))
 
 
-def _chosen(root: Path, tokenizer: str | None) -> str:
-    """The folder of that tokenizer's dataset. Empty if the root is the only one."""
+def _folder_for(root: Path, tokenizer: str | None) -> str:
+    """Return the folder with that tokenizer's dataset, or nothing if the root is the only dataset."""
     if members := read_members(root):
         return choose_member(members, tokenizer).folder
-    if tokenizer and (own := read_manifest(root).settings.get("tokenizer")) != tokenizer:
-        log.warning("warning: this dataset's lengths are counted in %s, not in %s", own, tokenizer)
+    if tokenizer and (counted_in := read_manifest(root).settings.get("tokenizer")) != tokenizer:
+        log.warning("warning: this dataset's lengths are counted in %s, not in %s", counted_in, tokenizer)
     return ""
 
 
@@ -146,15 +147,18 @@ def _rulers_on_hub(location: str, part: Part) -> Dataset:
 
 
 def _layout_of(data: StrPath) -> Layout | None:
+    """Return the layout of another tool's dataset, or `None` for one of ours."""
     if on_hub(data):
         repo = parse_repo(os.fspath(data))[0].lower()
         return next((layout for layout in LAYOUTS if layout.hub and layout.hub.repo == repo), None)
     root = as_path(data)
     ours = (root / NAME).is_file() or read_members(root)
-    found = [] if ours else [layout for layout in LAYOUTS if layout.find(root)]
-    if len(found) > 1:
-        raise InputError(f"{root} holds both {found[0].source} and {found[1].source}: give the files of one")
-    return found[0] if found else None
+    layouts = [] if ours else [layout for layout in LAYOUTS if layout.find(root)]
+    if len(layouts) > 1:
+        raise InputError(
+            f"{root} holds both {layouts[0].source} and {layouts[1].source}: give the files of one"
+        )
+    return layouts[0] if layouts else None
 
 
 def _open_layout(layout: Layout, data: StrPath, part: Part) -> Dataset:
@@ -177,7 +181,7 @@ def _open_layout(layout: Layout, data: StrPath, part: Part) -> Dataset:
 
 
 def whole_folders(data: StrPath, tokenizer: str | None = None) -> list[Path]:
-    """The folder of each dataset there, or of this tokenizer's, with every file fetched from the Hub."""
+    """Return the folder of each dataset there, or of this tokenizer's, fetched whole if it is on the Hub."""
     layout = _layout_of(data)
     snapshot = open_snapshot(os.fspath(data)) if on_hub(data) and not layout else None
     if layout or (on_hub(data) and not snapshot):
@@ -186,11 +190,12 @@ def whole_folders(data: StrPath, tokenizer: str | None = None) -> list[Path]:
             f"{os.fspath(data)} holds {what}, with no exact length to check: `run` takes the rows as they are"
         )
     root = snapshot.folder if snapshot else as_path(data)
-    names = [_chosen(root, tokenizer)] if tokenizer else [member.folder for member in read_members(root)]
+    names = [_folder_for(root, tokenizer)] if tokenizer else [member.folder for member in read_members(root)]
     return [replace(snapshot, under=name).fetch_all() if snapshot else root / name for name in names or [""]]
 
 
 def dataset_of(folder: Path, manifest: Manifest) -> Dataset:
+    """Return the dataset that a manifest lists in a folder."""
     cells = [_cell(file, partial(read_rows, folder / file.path)) for file in manifest.files]
     return Dataset(folder, cells, manifest.settings)
 

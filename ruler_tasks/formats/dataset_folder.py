@@ -16,34 +16,36 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 def begun_manifest(folder: Path) -> Manifest | None:
+    """Return the manifest of the dataset in a folder, even if it was never finished."""
     paths = (folder / name for name in (NAME, _UNFINISHED))
     return next((parse_manifest(read_json(path), str(path)) for path in paths if path.is_file()), None)
 
 
 def earlier_work(folder: Path, plan: Manifest) -> Manifest | None:
-    """What an earlier call with the same settings left. Anything else in the folder is refused."""
+    """Return what an earlier call with the same settings left. Anything else in the folder is refused."""
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a new or empty folder")
-    if found := begun_manifest(folder):
-        if difference := differs(found, plan) or (found.shard != plan.shard and "shard"):
+    if begun := begun_manifest(folder):
+        if difference := differs(begun, plan) or (begun.shard != plan.shard and "shard"):
             raise InputError(f"{folder} holds a dataset with another {difference}: give a new folder")
-        return found
+        return begun
     names = {path.name for path in folder.iterdir()} - _LITTER if folder.exists() else set()
     if any(not name.startswith(f".{_UNFINISHED}") for name in names):  # killed while writing that very file
         raise InputError(f"{folder} holds other files: give a new or empty folder")
     return None
 
 
-def differs(found: Manifest, wanted: Manifest) -> str | None:
-    """The first setting in which two datasets differ, in words."""
-    for name, (was, now) in changes(found.settings, wanted.settings).items():
+def differs(stored: Manifest, wanted: Manifest) -> str | None:
+    """Describe the first setting in which two datasets differ, if there is one."""
+    for name, (was, now) in changes(stored.settings, wanted.settings).items():
         return f"setting, {name} ({was!r}, not {now!r})"
-    changed = [name for name in wanted.sources if found.sources.get(name) != wanted.sources[name]]
+    changed = [name for name in wanted.sources if stored.sources.get(name) != wanted.sources[name]]
     return f"{changed[0]} text" if changed else None
 
 
 @contextmanager
 def writing(folder: Path, plan: Manifest) -> Iterator[None]:
+    """Mark a folder as holding this unfinished dataset while it is written, and tidy up afterwards."""
     try:
         write_json(folder / _UNFINISHED, asdict(replace(plan, files=[])))
     except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:

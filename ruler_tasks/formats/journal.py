@@ -1,4 +1,4 @@
-"""Append-only JSONL that survives kill -9 and a full disk."""
+"""Append lines to a JSONL file so that it survives kill -9 and a full disk."""
 
 import json
 import os
@@ -22,7 +22,7 @@ class Journal:
         self._synced = time.monotonic()
 
     def append(self, record: Mapping[str, Any]) -> None:
-        """The whole line reaches the operating system, or none of it does."""
+        """Append one record. Either its whole line reaches the operating system, or none of it does."""
         line = memoryview(encode_line(record))
         size = self._file.seek(0, os.SEEK_END)
         try:
@@ -47,6 +47,7 @@ def encode_line(record: Mapping[str, Any]) -> bytes:
 
 
 def write_lines(path: Path, records: Iterable[Mapping[str, Any]], *, sync: bool = True) -> None:
+    """Write a whole JSONL file atomically. `sync` also waits for the disk."""
     with atomic_write(path, sync=sync) as file:
         file.writelines(map(encode_line, records))
 

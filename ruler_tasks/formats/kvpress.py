@@ -10,45 +10,37 @@ from pathlib import Path
 
 from ..generators.registry import built_in_tasks
 from ..generators.row import Row
-from ..generators.textfiles import read_csv
 from ..scorers.registry import get_scorer
 from ..util.errors import InputError
+from .records import CSV_SUFFIXES, csv_records, files_under, has_columns
 from .ruler import SOURCE, Line, as_row, length_named
-from .ruler_files import files_under
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = {"task", "answer", "predicted_answer"}
+_COLUMNS = ("task", "answer", "predicted_answer")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _OUR_ID = re.compile(r".+-(\d+)-s\d+-(\d+)")
 
 
-def _is_header(cells: list[str]) -> bool:
-    return {cell.strip().lower() for cell in cells} >= _COLUMNS
-
-
 def is_result(path: Path) -> bool:
-    """Go by the name that kvpress gives, so that a damaged file is named as one, or else by the columns."""
+    """Return whether kvpress wrote a file. Its name is enough, so that a damaged one is reported as such."""
     return (path.name == "predictions.csv" and path.parent.name.count("__") >= 3) or _has_columns(path)
 
 
 def _has_columns(path: Path) -> bool:
-    try:
-        return path.is_file() and path.suffix.lower() in (".csv", ".tsv") and any(read_csv(path, _is_header))
-    except InputError:
-        return False
+    return path.is_file() and path.suffix.lower() in CSV_SUFFIXES and has_columns(path, _COLUMNS)
 
 
 def results_under(root: Path) -> dict[str, list[Path]]:
     """Return the files of each set-up, such as `org/model (snapkv 0.50)`. It has one for each length."""
-    found = defaultdict(list)
-    for path in filter(is_result, files_under(root, ".csv", ".tsv")):
-        found[_named(path)[1]].append(path)
-    return dict(found)
+    files = defaultdict(list)
+    for path in filter(is_result, files_under(root, *CSV_SUFFIXES)):
+        files[_length_and_set_up(path)[1]].append(path)
+    return dict(files)
 
 
-def _named(path: Path) -> tuple[int | None, str]:
-    """The folder is DATASET__LENGTH__MODEL__PRESS__RATIO, and a repeat goes in a numbered one inside it."""
+def _length_and_set_up(path: Path) -> tuple[int | None, str]:
+    """Read a folder's name, DATASET__LENGTH__MODEL__PRESS__RATIO. A repeat lies in a numbered subfolder."""
     folders = [folder.name for folder in path.absolute().parents][:2]
     for depth, name in enumerate(folders):
         if len(parts := name.split("__")) >= 4:
@@ -75,26 +67,25 @@ def read_results(paths: Sequence[Path]) -> tuple[dict[str, str], list[tuple[Row,
 def _rows(path: Path) -> Iterator[tuple[Row, str]]:
     if not _has_columns(path):
         raise InputError(f"{path} needs the columns task, answer and predicted_answer: run kvpress again")
-    (_, names), *lines = read_csv(path, _is_header, strict=True)
-    header, places = [name.strip().lower() for name in names], Counter[str]()
-    for number, cells in (line for line in lines if any(line[1]) and line[1] != names):
-        where, fields = f"{path}, line {number}", dict(zip(header, cells, strict=False))
-        if any(cells[len(header) :]) or not fields.keys() >= _COLUMNS or not (task := fields["task"].strip()):
+    places = Counter[str]()
+    for number, fields in csv_records(path, _COLUMNS):
+        where = f"{path}, line {number}"
+        if not fields.keys() >= set(_COLUMNS) or not (task := fields["task"].strip()):
             raise InputError(f"{where} does not have the header's cells: check the quotes of that row")
         ours = _OUR_ID.fullmatch(fields.get("id", "").strip())
-        if not (length := int(ours[1]) if ours else _named(path)[0]):
+        if not (length := int(ours[1]) if ours else _length_and_set_up(path)[0]):
             raise InputError(f"{path} does not say how long its rows are: put it in a folder named like 4096")
         row = as_row(Line(outputs=_answers(fields["answer"], where)), task, length, places[task])
         places[task] += 1
         if ours:
             # A graded rule needs the row's own `meta`, which kvpress does not keep.
-            known = (own.scorer for own in built_in_tasks([task]) if not get_scorer(own.scorer).grade)
-            row = replace(row, id=ours[0], index=int(ours[2]), scorer=next(known, "all"), meta="{}")
+            scorers = (known.scorer for known in built_in_tasks([task]) if not get_scorer(known.scorer).grade)
+            row = replace(row, id=ours[0], index=int(ours[2]), scorer=next(scorers, "all"), meta="{}")
         yield replace(row, context_id=row.id), fields["predicted_answer"]
 
 
 def _answers(cell: str, where: str) -> list[str]:
-    """numpy prints a list with no commas, which Python would read as one joined string."""
+    """Parse a list of answers. numpy prints it with no commas, which Python would read as one string."""
     try:
         answers = [ast.literal_eval(text.replace("\n", r"\n")) for text in _QUOTED.findall(cell)]
     except (ValueError, SyntaxError):

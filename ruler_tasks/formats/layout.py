@@ -1,4 +1,4 @@
-"""The one interface to other tools' datasets: find their files, and read a part of them as cells of rows."""
+"""Define the one interface to other tools' datasets: find their files, and read them as cells of rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ..generators.row import Row
+from ..generators.tokenizer import load_tokenizer
+
+BINS_TOKENIZER = "o200k_base"  # OpenAI's bins are counted in it
+_SLICES, _SLICE = 16, 400  # of a long prompt, from which its tokens are guessed
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """The rows of one task at one length."""
+    """A cell holds the rows of one task at one length."""
 
     task: str
     length: int
@@ -19,13 +23,15 @@ class Cell:
     sha256: str
     read: Callable[[], Iterator[Row]] = field(repr=False, compare=False)
     sizes: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
-    """Where the length is only a bin: each row's prompt tokens, by its id and in order."""
+    """If the length is only a bin, this has each row's prompt tokens, by its id and in order."""
 
     @property
     def usual_tokens(self) -> int:
+        """Return the cell's length or, if that is only a bin, the mean size of its prompts."""
         return sum(self.sizes.values()) // len(self.sizes) if self.sizes else self.length
 
     def first(self, rows: int) -> "Cell":
+        """Return the cell with only its first so many rows."""
         if self.rows <= rows:
             return self
         sizes = dict(islice(self.sizes.items(), rows))
@@ -37,12 +43,12 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """What is wanted of a dataset. `None` is all."""
+    """A part says which rows of a dataset are wanted. `None` means all."""
 
     tasks: Sequence[str] | None = None
     lengths: Sequence[int] | None = None
     samples: int | None = None
-    """The first so many rows of each task and length."""
+    """Only the first so many rows of each task and length are wanted."""
     needles: Sequence[int] | None = None
 
 
@@ -50,27 +56,29 @@ class Part:
 class HubSource:
     repo: str
     revision: str
-    """Used unless the user names another, so that the rows never change."""
+    """This is used unless the user names another, so that the rows never change."""
     files: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Layout:
+    """A layout says how to find and read the dataset of one other tool."""
+
     source: str
-    """Whose dataset it is. A run keeps this among its dataset's settings."""
+    """This says whose dataset it is. A run keeps it among its dataset's settings."""
     called: str = ""
-    """What messages call its files, if not by their source."""
+    """Messages call its files this, if not by their source."""
     find: Callable[[Path], list[Path]]
-    """Its files at or under a path. None if the path is not in this layout."""
+    """This returns its files at or under a path, and none if the path is not in this layout."""
     read: Callable[[Sequence[Path], Part], list[Cell]]
-    """At least the cells that the part wants. It checks their rows, so that a bad one costs nothing."""
+    """This returns at least the wanted cells. It checks their rows, so that a bad one costs nothing."""
     needs: Callable[[str, Part], bool] = lambda _name, _part: True
-    """False if a file's name shows that it holds nothing of the part, so it need not be fetched or read."""
+    """This returns false if a file's name shows that it holds no wanted row, so it need not be fetched."""
     hub: HubSource | None = None
     published: bool = False
-    """True for a fixed set of rows, whose results must say which revision they are of."""
+    """This is true for a fixed set of rows, whose results must say which revision they are of."""
     by_needles: bool = False
-    """True if `read` chooses by `Part.needles`."""
+    """This is true if `read` chooses by `Part.needles`."""
 
     def settings(self, cells: Sequence[Cell], revision: str | None) -> dict[str, Any]:
         tasks, lengths = dict.fromkeys(cell.task for cell in cells), {cell.length for cell in cells}
@@ -79,7 +87,7 @@ class Layout:
 
 
 def imported_row(task: str, length: int, index: int, text: str, tokens: int, **more: Any) -> Row:
-    """Another tool's prompt of so many `tokens`. `more` has its answers, scorer, meta and spans."""
+    """Return another tool's prompt of so many `tokens` as a row. `more` has its answers, scorer and spans."""
     name = f"{task}-{length}-{index}"
     unknown: dict[str, Any] = {
         "seed": 0,
@@ -100,3 +108,12 @@ def imported_row(task: str, length: int, index: int, text: str, tokens: int, **m
         input=text,
         **unknown | more,
     )
+
+
+def guess_tokens(text: str) -> float:
+    """Estimate the tokens in a text from a few slices of it."""
+    count = load_tokenizer(BINS_TOKENIZER).count
+    if len(text) <= _SLICES * _SLICE:
+        return count(text)
+    starts = (len(text) * n // _SLICES for n in range(_SLICES))
+    return sum(count(text[at : at + _SLICE]) for at in starts) * len(text) / (_SLICES * _SLICE)

@@ -1,4 +1,4 @@
-"""What litellm's table of windows and prices says of a model."""
+"""Look a model up in litellm's table of windows and prices."""
 
 import json
 import sys
@@ -9,7 +9,11 @@ from typing import Any
 
 
 def table_entry(provider: str, model: str) -> dict[str, Any]:
-    """Not by `get_model_info`: for some providers it asks a server, and for others it makes up a price."""
+    """Return what the table lists for a model, which is empty if it is not there.
+
+    litellm's own `get_model_info` will not do: for some providers it asks a server, and for others it makes
+    up a price.
+    """
     # Scoring reads the table's file, because importing litellm takes seconds.
     table = getattr(sys.modules.get("litellm"), "model_cost", None) or _table_file()
     if entry := table.get(f"{provider}/{model}"):
@@ -20,7 +24,7 @@ def table_entry(provider: str, model: str) -> dict[str, Any]:
 
 
 def listed_window(name: str) -> int | None:
-    """For a name such as `openai/gpt-4o` or `gpt-4o`."""
+    """Return the window listed for a name such as `openai/gpt-6-luna` or `gpt-6-luna`."""
     provider, _, model = name.partition("/")
     window = table_entry(provider, model).get("max_input_tokens")
     return int(window) if isinstance(window, int | float) and window > 0 else None

@@ -1,4 +1,4 @@
-"""`manifest.json`: how a dataset was made, and what each of its files must hold."""
+"""Read `manifest.json`, which says how a dataset was made and what each of its files must hold."""
 
 import re
 from collections.abc import Iterable
@@ -31,9 +31,9 @@ class Manifest:
     format_version: int = FORMAT
     package_version: str = VERSION
     settings: dict[str, Any]
-    """`tasks`, `lengths`, `samples` and the fields of `Settings`."""
+    """These are `tasks`, `lengths`, `samples` and the fields of `Settings`."""
     sources: dict[str, str] = field(default_factory=dict)
-    """SHA-256 of the user's own tokenizer, haystack and questions, as far as they were read."""
+    """This has the SHA-256 of the user's own tokenizer, haystack and questions, as far as they were read."""
     shard: tuple[int, int] | None = None
     files: list[DataFile]
 
@@ -50,6 +50,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def parse_manifest(data: Any, where: str) -> Manifest:
+    """Check parsed JSON as a manifest, and refuse one that lists a file outside its dataset."""
     refuse_newer(data, WITH_CONVERSATIONS, where)
     manifest = parse_record(Manifest, data, where)
     for file in manifest.files:
@@ -61,7 +62,7 @@ def parse_manifest(data: Any, where: str) -> Manifest:
 
 
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """For what leaves this machine: each of the user's files by its name alone."""
+    """Return the settings with each of the user's files by its name alone, so that they can be shared."""
     names = {}
     for name in ("haystack", "qa_source", "tokenizer", "language"):
         value = settings.get(name)
@@ -73,7 +74,7 @@ def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> range:
-    """The indices in each file. Shards are consecutive ranges, so merging them is concatenation."""
+    """Return the indices of the rows in each file. Shards are consecutive, so merging is concatenation."""
     rows = settings["samples"] * len(settings.get("depths") or [None])
     number, count = shard or (0, 1)
     return range(rows * number // count, rows * (number + 1) // count)

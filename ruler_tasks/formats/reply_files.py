@@ -7,47 +7,51 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from ..generators.row import Row
-from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import open_text, read_json, read_jsonl
+from .records import CSV_SUFFIXES, column_name, csv_records, has_columns
 from .runs import Status
 
-TABLES = (".csv", ".tsv", ".txt")
+_COLUMNS = ("id", "pred")
 
 
 @dataclass(frozen=True, slots=True)
 class OutsideReply:
     id: str
     pred: str | None
-    """`None` is a request that failed, which is not a wrong answer."""
+    """`None` means that the request failed, which is not a wrong answer."""
     status: Status | None = None
-    of: Mapping[str, Any] = field(default_factory=dict)
-    """What the file repeats of the row that was answered."""
+    traces: Mapping[str, Any] = field(default_factory=dict)
+    """These are the fields that the file repeats from the row that was answered."""
 
     def is_of_another(self, row: Row, file_sha256: str) -> bool:
-        """Ids are the same for every tokenizer, so only these fields can tell."""
-        if not self.of:
+        """Return whether the reply answers some other row. Ids alone are the same for every tokenizer."""
+        if not self.traces:
             return False
         prompts = (row.input, f"{row.input} {row.answer_prefix}")
         known = [_traces(row.to_json() | {"file_sha256": file_sha256, "input": text}) for text in prompts]
-        return not any(all(own.get(name, value) == value for name, value in self.of.items()) for own in known)
+        return not any(
+            all(traces.get(name, value) == value for name, value in self.traces.items()) for traces in known
+        )
 
 
 def _traces(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the fields that tell one row from another with the same id."""
     kinds = {"tokenizer": str, "file_sha256": str, "outputs": list, "input": str}
-    found = {
+    traces = {
         name: fields[name]
         for name, kind in kinds.items()
         if isinstance(fields.get(name), kind) and fields[name]
     }
     # Prompts are too long to keep, and a spreadsheet changes their line ends.
-    if words := found.pop("input", "").split():
-        found["input"] = zlib.crc32(" ".join(words).encode(errors="replace"))
-    return found
+    if words := traces.pop("input", "").split():
+        traces["input"] = zlib.crc32(" ".join(words).encode(errors="replace"))
+    return traces
 
 
 def read_replies(path: Path) -> Iterator[OutsideReply]:
-    records = _table_records(path) if path.suffix.lower() in TABLES else _json_records(path)
+    is_table = path.suffix.lower() in (*CSV_SUFFIXES, ".txt")
+    records = csv_records(path, _COLUMNS, _column) if is_table else _json_records(path)
     for number, record in records:
         where = f"{path}, line {number}"
         fields = _flat({_column(name): value for name, value in record.items()})
@@ -75,15 +79,12 @@ def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def has_replies(path: Path) -> bool:
-    """Whether a table's header names `id` and `pred`."""
-    try:
-        return any(read_csv(path, _is_header))
-    except InputError:
-        return False
+    """Return whether a file is a table with the columns `id` and `pred`."""
+    return has_columns(path, _COLUMNS, _column)
 
 
 def _flat(fields: dict[str, Any]) -> Mapping[str, Any]:
-    """RULER's runner passes our id on in `others`, and lm-evaluation-harness logs it in `doc`."""
+    """Lift the id out of `others`, where RULER's runner puts it, or out of `doc`, where lm-eval does."""
     for holder in ("others", "doc"):
         if isinstance(inner := fields.get(holder), dict) and "id" in inner:
             fields = inner | fields
@@ -103,25 +104,5 @@ def _text(pred: object, where: str) -> str | None:
 
 
 def _column(name: str) -> str:
-    plain = name.strip().strip("\ufeff\u200b").lower()
+    plain = column_name(name)
     return "pred" if plain == "predicted_answer" else plain  # as kvpress calls it
-
-
-def _is_header(cells: list[str]) -> bool:
-    return {"id", "pred"} <= set(map(_column, cells))
-
-
-def _table_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    if not (rows := list(read_csv(path, _is_header, strict=True))):
-        raise InputError(f"{path} has no header that names `id` and `pred`: begin it with id,pred")
-    header = [_column(cell) for cell in rows[0][1]]
-    if header.count("id") != 1 or header.count("pred") != 1:
-        raise InputError(f"{path}, line {rows[0][0]}: name one column `id` and one `pred`")
-    for number, cells in rows:
-        names = [_column(cell) for cell in cells]
-        if any(names[len(header) :]):
-            raise InputError(
-                f"{path}, line {number} has more cells than the header: put quotes around the reply"
-            )
-        if any(names) and names != header:
-            yield number, dict(zip(header, cells, strict=False))

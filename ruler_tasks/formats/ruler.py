@@ -1,4 +1,4 @@
-"""A line of NVIDIA's RULER as a row of ours. ruler_files.py finds and reads the lines.
+"""Turn a line of NVIDIA's RULER into a row of ours. ruler_files.py finds and reads the lines.
 
 In its files `length` is each row's own count, with the reply's budget, and `index` may repeat. So a row is
 known by its place in its file, and a file's nominal length by its folder.
@@ -32,7 +32,7 @@ _NAMED_LENGTH = re.compile(r"(?:^|[-_=]|len|length)(\d{3,9}|\d{1,4}[km])$", re.I
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Line:
-    """A line of either kind of file."""
+    """This is one line of RULER's data files or of its prediction files."""
 
     outputs: list[str]
     input: str = ""
@@ -51,7 +51,7 @@ class Line:
 
 
 def are_rulers_own(settings: Mapping[str, Any]) -> bool:
-    """Whether a dataset with these settings holds the rows that RULER's own scripts wrote."""
+    """Return whether a dataset with these settings holds the rows that RULER's own scripts wrote."""
     return settings.get("source") == SOURCE
 
 
@@ -78,7 +78,7 @@ def as_row(line: Line, task: str, length: int, place: int) -> Row:
 
 
 def _depths(line: Line, tokens: int) -> list[float]:
-    """By tokens where the row has counted them, else by characters."""
+    """Return where the needle lies, by tokens if the row has counted them and otherwise by characters."""
     if line.token_position_answer is not None:
         share = line.token_position_answer / tokens
     elif line.input and (at := line.input.find(line.outputs[0])) >= 0:
@@ -89,7 +89,7 @@ def _depths(line: Line, tokens: int) -> list[float]:
 
 
 def nominal_length(path: Path, lengths: Sequence[int | None]) -> int:
-    """The length that a folder above the file names. Else the power of two that holds its longest row."""
+    """Return the length that a folder above the file names, or else the power of two that holds its rows."""
     longest = max(length or 0 for length in lengths)
     for folder in list(path.absolute().parents)[:3]:
         named = length_named(folder.name) or 0
@@ -110,6 +110,7 @@ def nominal_length(path: Path, lengths: Sequence[int | None]) -> int:
 
 
 def refuse_twins(cells: Iterable[tuple[str, int, object]]) -> None:
+    """Refuse two files that hold the same task at the same length. Each cell comes with its file."""
     seen: dict[tuple[str, int], object] = {}
     for task, length, place in cells:
         if (first := seen.setdefault((task, length), place)) != place:
@@ -120,6 +121,7 @@ def refuse_twins(cells: Iterable[tuple[str, int, object]]) -> None:
 
 
 def length_named(name: str) -> int | None:
+    """Return the length at the end of a folder's name, such as `4096` or `seq_12k`."""
     match = _NAMED_LENGTH.search(name)
     if not match:
         return None
@@ -128,7 +130,7 @@ def length_named(name: str) -> int | None:
 
 
 def model_of(file: Path, given: Path) -> str:
-    """RULER writes MODEL/synthetic/LENGTH/pred."""
+    """Return the model's name from RULER's path MODEL/synthetic/LENGTH/pred, or else the given name."""
     folders = file.absolute().parents
     named = next((f.parent.name for f in folders if f.name == "synthetic"), None)
     return named or (given.absolute().name if given.is_dir() else given.stem)

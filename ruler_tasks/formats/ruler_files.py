@@ -13,16 +13,24 @@ from typing import Any
 from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.files import file_sha256, parse_record, read_jsonl
-from .binning import guess_tokens
 from .chat_templates import starts_with_special_token, user_turn
-from .layout import Cell, Layout, Part
-from .parquet_files import parquet_records
-from .ruler import BARE_LENGTH, HARNESS, SOURCE, Line, as_row, length_named, nominal_length, refuse_twins
+from .layout import Cell, Layout, Part, guess_tokens
+from .records import files_under, parquet_records
+from .ruler import (
+    BARE_LENGTH,
+    HARNESS,
+    SOURCE,
+    TASK_NAME,
+    Line,
+    as_row,
+    length_named,
+    nominal_length,
+    refuse_twins,
+)
+from .runs import HEADER
 
 log = logging.getLogger(__name__)
 
-_DEEPEST = 5  # folders under the one given: MODEL/synthetic/LENGTH/data/TASK
-_MOST_ENTRIES = 20_000
 _SUBSETS = ("validation", "test")
 _LONGEST = 2**31
 _HARNESS_LOG = re.compile(r"samples_(?:ruler_)?(.+?)(?:_\d{4}-\d\d-\d\d.*)?")
@@ -31,27 +39,29 @@ _NEMO_REPLIES = "output"
 
 
 def _in_rulers_columns(record: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Each copy is known by its columns."""
+    """Rename a record's fields to RULER's. Each tool's copy is known by its columns."""
     if isinstance(doc := record.get("doc"), dict) and "max_length" in doc:
         replies = record.get("filtered_resps")
         pred = {"pred": replies[0]} if isinstance(replies, list) and replies else {}
-        own = {"answer_prefix": _spaced(doc.get("input"), doc.get("gen_prefix")), "copy": HARNESS}
-        return doc | own | pred
+        renamed = {"answer_prefix": _spaced(doc.get("input"), doc.get("gen_prefix")), "copy": HARNESS}
+        return doc | renamed | pred
     if "expected_answer" in record and "question" in record:  # NeMo-Skills
         prompt, generation = record["question"], record.get("generation")
-        own = {"answer_prefix": _spaced(prompt, generation)}
+        renamed = {"answer_prefix": _spaced(prompt, generation)}
         if path.stem == _NEMO_REPLIES:  # its runner writes the reply over the prefix
-            own = {"pred": generation}
-        return record | own | {"input": prompt, "outputs": record["expected_answer"]}
+            renamed = {"pred": generation}
+        return record | renamed | {"input": prompt, "outputs": record["expected_answer"]}
     context, question = record.get("context"), record.get("question")  # as in kvpress
     if isinstance(context, str) and isinstance(question, str) and {"answer", "task"} <= record.keys():
-        own = {"input": context + question, "question_at": len(context), "outputs": record["answer"]}
-        return record | own | ({"pred": record["predicted_answer"]} if "predicted_answer" in record else {})
+        renamed = {"input": context + question, "question_at": len(context), "outputs": record["answer"]}
+        return (
+            record | renamed | ({"pred": record["predicted_answer"]} if "predicted_answer" in record else {})
+        )
     return {name: value for name, value in record.items() if name not in ("task", "max_length")}
 
 
 def _spaced(prompt: Any, prefix: Any) -> Any:
-    """These tools strip the space with which RULER's prefix begins."""
+    """Put back the space with which RULER's answer prefix begins, and which other tools strip."""
     touching = isinstance(prefix, str) and prefix[:1].strip() and str(prompt)[-1:].strip()
     return f" {prefix}" if touching else prefix
 
@@ -62,8 +72,8 @@ def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         yield f"{path}, {unit} {number}", _in_rulers_columns(record, path)
 
 
-def read_lines(path: Path, needed: str) -> Iterator[Line]:
-    """`needed` is `input` or `pred`."""
+def _read_lines(path: Path, needed: str) -> Iterator[Line]:
+    """Yield a file's lines, checked. Each must have the `needed` field, which is `input` or `pred`."""
     for where, record in _records(path):
         for name in (needed, "outputs"):
             if name not in record:
@@ -78,30 +88,15 @@ def read_lines(path: Path, needed: str) -> Iterator[Line]:
         yield line
 
 
-def first_columns(path: Path) -> set[str]:
-    """Of a file's first row, by RULER's names. Empty if it cannot be read."""
+def _first_columns(path: Path) -> set[str]:
+    """Return the columns of a file's first row by RULER's names, and none if it cannot be read."""
     with suppress(InputError):
         return next((set(record) for _, record in _records(path)), set())
     return set()
 
 
-def files_under(root: Path, *suffixes: str) -> list[Path]:
-    if root.is_file():
-        return [root] if root.suffix.lower() in suffixes else []
-    found, folders, seen = [], [root], 0
-    for _ in range(_DEEPEST + 1):
-        entries = [entry for folder in folders for entry in folder.glob("[!.]*")]
-        if (seen := seen + len(entries)) > _MOST_ENTRIES:
-            raise InputError(
-                f"{root} holds over {_MOST_ENTRIES:,} files: give the folder of one dataset or run"
-            )
-        folders = [entry for entry in entries if entry.is_dir()]
-        found += [entry for entry in entries if entry.suffix.lower() in suffixes and entry.is_file()]
-    return sorted(found)
-
-
-def data_paths(root: Path) -> list[Path]:
-    """One JSONL file may have any name. Of a tree: its first subset, else what has the columns."""
+def _data_paths(root: Path) -> list[Path]:
+    """Find RULER's data files: a single JSONL file, a tree's first subset, or whatever has the columns."""
     paths = files_under(root, ".jsonl", ".parquet")
     lines = [path for path in paths if path.suffix.lower() == ".jsonl"]
     if root.is_file() and lines:
@@ -110,23 +105,41 @@ def data_paths(root: Path) -> list[Path]:
         if subset := [path for path in lines if path.stem == name]:
             return subset
     # Files of ours, which have these columns too, are named by their length.
-    columns = {path: first_columns(path) for path in paths if not path.stem.isdigit() or path not in lines}
+    columns = {path: _first_columns(path) for path in paths if not path.stem.isdigit() or path not in lines}
     rows = [
-        path for path, own in columns.items() if {"input", "outputs"} <= own and "context_span" not in own
+        path
+        for path, names in columns.items()
+        if {"input", "outputs"} <= names and "context_span" not in names
     ]
     return [path for path in rows if "pred" not in columns[path]] or rows
 
 
+def prediction_paths(root: Path) -> list[Path]:
+    """Find RULER's prediction files. One beside them that is named like a task counts, even if broken."""
+    paths = [p for p in files_under(root, ".jsonl") if not p.with_name(HEADER).is_file()]
+    predictions = {path for path in paths if {"pred", "outputs"} <= _first_columns(path)}
+    folders = {path.parent for path in predictions} | {
+        p.parent for p in paths if p.parent.name == "pred" and root.is_dir()
+    }
+    for path in paths:
+        if path not in predictions and path.parent in folders:
+            if TASK_NAME.fullmatch(path.stem):
+                predictions.add(path)
+            else:
+                log.warning("warning: %s is left out, as it does not begin with `pred` and `outputs`", path)
+    return sorted(predictions)
+
+
 def may_hold(name: str, part: Part) -> bool:
-    """By a file's path in a repository: False if a folder names another length than those wanted."""
+    """Return false if a file's path in a repository names another length than those wanted."""
     named = [length_named(folder) for folder in PurePosixPath(name).parts[:-1] if folder.isdigit()]
     return not (part.lengths and any(named)) or any(length in part.lengths for length in named)
 
 
-def cells_in(paths: Sequence[Path], needed: str, task: str) -> dict[tuple[str, int], list[int]]:
-    """The places of each cell's rows in these parts of one file. Some tools put many cells in one."""
+def _places_by_cell(paths: Sequence[Path], needed: str, task: str) -> dict[tuple[str, int], list[int]]:
+    """Return the places of each cell's rows in the chunks of one file, which may hold many cells."""
     groups: dict[tuple[str, int], list[tuple[int, int | None]]] = defaultdict(list)
-    for place, line in enumerate(line for path in paths for line in read_lines(path, needed)):
+    for place, line in enumerate(line for path in paths for line in _read_lines(path, needed)):
         groups[line.task or task, line.max_length].append((place, line.length))
     if not groups:
         raise InputError(f"{paths[0]} has no rows: write it again, or remove it")
@@ -136,9 +149,9 @@ def cells_in(paths: Sequence[Path], needed: str, task: str) -> dict[tuple[str, i
     }
 
 
-def lines_at(paths: Sequence[Path], needed: str, places: Sequence[int]) -> Iterator[Line]:
+def _lines_at(paths: Sequence[Path], needed: str, places: Sequence[int]) -> Iterator[Line]:
     wanted = set(places)
-    for place, line in enumerate(line for path in paths for line in read_lines(path, needed)):
+    for place, line in enumerate(line for path in paths for line in _read_lines(path, needed)):
         if place in wanted:
             yield line
         if place >= places[-1]:
@@ -146,10 +159,11 @@ def lines_at(paths: Sequence[Path], needed: str, places: Sequence[int]) -> Itera
 
 
 def harness_task(name: str) -> str:
+    """Return RULER's name for a task of lm-evaluation-harness."""
     return _HARNESS_TASKS.get(name, name)
 
 
-def task_of(path: Path) -> str:
+def _task_of(path: Path) -> str:
     if logged := _HARNESS_LOG.fullmatch(path.stem):
         return harness_task(logged[1])
     if path.stem not in (*_SUBSETS, _NEMO_REPLIES):
@@ -159,8 +173,8 @@ def task_of(path: Path) -> str:
     return name.rpartition(".")[2] if path.stem == _NEMO_REPLIES else name  # ruler.SETUP.TASK
 
 
-def wholes(files: Sequence[Path]) -> dict[Path, list[Path]]:
-    """`vt-0.jsonl` and `vt-1.jsonl` make `vt.jsonl`, and take its place, as in RULER's scorer."""
+def _chunks_by_file(files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Group chunks: `vt-0.jsonl` and `vt-1.jsonl` take the place of `vt.jsonl`, as in RULER's scorer."""
     groups = defaultdict(list)
     for file in files:
         chunk = "" if file.stem.startswith("samples_") else r"-\d+(-of-\d+)?$"
@@ -172,32 +186,41 @@ def wholes(files: Sequence[Path]) -> dict[Path, list[Path]]:
     return groups
 
 
+def read_replies(files: Sequence[Path]) -> Iterator[tuple[Row, str | None, Path]]:
+    """Yield each row of RULER's prediction files, with its reply and its file."""
+    for whole, parts in _chunks_by_file(files).items():
+        for (task, length), places in _places_by_cell(parts, "pred", _task_of(whole)).items():
+            for place, line in enumerate(_lines_at(parts, "pred", places)):
+                yield as_row(line, task, length, place), line.pred, whole
+
+
 def _cells(paths: Sequence[Path], _part: Part) -> list[Cell]:
-    """Reads every row, so that a broken one stops a run before it has cost anything."""
-    found = []
-    for whole, parts in (wholes(paths) if paths[1:] else {paths[0]: list(paths)}).items():
+    """Return the files' cells. Every row is read, so that a broken one stops a run before any cost."""
+    cells = []
+    for whole, parts in (_chunks_by_file(paths) if paths[1:] else {paths[0]: list(paths)}).items():
         digest = file_sha256(parts[0])
-        for (task, length), places in cells_in(parts, "input", task_of(whole)).items():
+        for (task, length), places in _places_by_cell(parts, "input", _task_of(whole)).items():
             read = partial(_rows, parts, places, task, length)
-            found.append((Cell(task, length, len(places), digest, read), whole))
-    refuse_twins((cell.task, cell.length, whole) for cell, whole in found)
-    _advise(next(found[0][0].read()))
-    return sorted((cell for cell, _ in found), key=lambda cell: (cell.task, cell.length))
+            cells.append((Cell(task, length, len(places), digest, read), whole))
+    refuse_twins((cell.task, cell.length, whole) for cell, whole in cells)
+    _advise(next(cells[0][0].read()))
+    return sorted((cell for cell, _ in cells), key=lambda cell: (cell.task, cell.length))
 
 
 def _rows(paths: Sequence[Path], places: Sequence[int], task: str, length: int) -> Iterator[Row]:
-    for place, line in enumerate(lines_at(paths, "input", places)):
+    for place, line in enumerate(_lines_at(paths, "input", places)):
         row = as_row(line, task, length, place)
         # With no true count of its own, a short prompt would later look like one that the server had cut.
         counted = (line.length or 0) > 0
         if not counted or len(row.input) < 2 * row.input_tokens:
             tokens = max(1, round(guess_tokens(row.input)))
-            if tokens * (2 if counted else 1) < row.input_tokens:
+            if tokens < (row.input_tokens / 2 if counted else row.input_tokens):
                 row = replace(row, input_tokens=tokens, reserve=length - tokens)
         yield row
 
 
 def _advise(row: Row) -> None:
+    """Tell the user which flags send such rows as RULER itself would."""
     if row.answer_prefix:
         log.info(
             "RULER's files: its own runner adds answer_prefix to each prompt, and its short reply limits "
@@ -211,4 +234,4 @@ def _advise(row: Row) -> None:
         log.warning("warning: these prompts seem to hold a chat template: give --completion, or they get two")
 
 
-LAYOUT = Layout(source=SOURCE, called="RULER's own files", find=data_paths, read=_cells)
+LAYOUT = Layout(source=SOURCE, called="RULER's own files", find=_data_paths, read=_cells)

@@ -1,4 +1,4 @@
-"""The run folder: one process at a time, and one experiment for ever."""
+"""Guard a run's folder: one process writes to it at a time, and it only ever holds one experiment."""
 
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
@@ -24,6 +24,7 @@ REPORT = "report.html"
 
 
 def check_folder(folder: Path) -> None:
+    """Refuse a folder that holds anything but a run of ours, or the beginnings of one."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder for --out")
     if folder.is_dir() and not (folder / HEADER).exists() and not (folder / ".lock").exists():
@@ -36,23 +37,24 @@ def check_folder(folder: Path) -> None:
 
 
 def lock_run(folder: Path) -> AbstractContextManager[None]:
+    """Return a lock that keeps other processes from writing to the run's folder."""
     check_folder(folder)
     return locked(folder / ".lock", folder)
 
 
 @dataclass(frozen=True)
 class StoredRun:
-    """What a folder held when it was read. With no arguments it stands for a run that has not begun."""
+    """This is what a folder held when it was read. With no arguments it stands for a run not yet begun."""
 
     folder: Path | None = None
     header: RunHeader | None = None
-    """`None` unless there is work to protect. A run in which every request failed has none."""
+    """It is `None` unless there is work to protect. A run in which every request failed has none."""
     attempts: list[Prediction] = field(default_factory=list)
     batches_pending: bool = False
 
     @property
     def predictions(self) -> dict[str, Prediction]:
-        """Return the last line for each id."""
+        """Return the latest reply to each row, by its id."""
         return {attempt.id: attempt for attempt in self.attempts}
 
     @cached_property
@@ -74,6 +76,7 @@ class StoredRun:
 
 
 def read_stored(folder: Path | None) -> StoredRun:
+    """Read whatever a run's folder holds so far, which may be nothing."""
     if folder is None or not (folder / HEADER).exists():
         return StoredRun(folder)
     header, attempts, pending = read_header(folder), read_attempts(folder), (folder / BATCHES).exists()
@@ -127,4 +130,5 @@ def first_difference(old: RunHeader, new: RunHeader) -> str | None:
 
 
 def same_server(header: RunHeader, api_base: str | None) -> bool:
+    """Return whether a run was sent to this address."""
     return (header.api_base or "").rstrip("/") == (api_base or "").rstrip("/")

@@ -1,4 +1,4 @@
-"""Run files: `run.json` says what was asked, `predictions.jsonl` holds the replies."""
+"""Read and write a run's files: `run.json` says what was asked, and `predictions.jsonl` holds the replies."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -22,35 +22,35 @@ REPORTED = "reported means"
 
 Status = Literal["ok", "input_truncated", "output_truncated", "empty", "too_long", "filtered", "error"]
 FAILED: tuple[Status, ...] = ("error", "too_long")
-"""The request failed, so a resume may send it again."""
+"""These mean that the request failed, so a resume may send it again."""
 NO_REPLY: tuple[Status, ...] = (*FAILED, "filtered")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prediction:
-    """One reply, with all that scoring needs. `None` means unknown, never zero."""
+    """A prediction is one stored reply, with all that scoring needs. `None` means unknown, never zero."""
 
     id: str
     task: str
     length: int
     index: int = 0
     pred: str
-    """The visible reply: thinking is already stripped, except in RULER's prediction files."""
+    """This is the visible reply. Thinking is already stripped, except in RULER's prediction files."""
     status: Status
     outputs: list[str]
     question: str = ""
-    """For the report to show. Only the end of a long one is kept."""
+    """The report shows this. Only the end of a long question is kept."""
     distractors: list[str] = field(default_factory=list)
     depths: list[float] = field(default_factory=list)
     scorer: str = "all"
     meta: str = "{}"
     context_id: str = ""
     echo: float = 0.0
-    """How much of the reply repeats the prompt, from 0 to 1."""
+    """This share of the reply, from 0 to 1, repeats the prompt."""
     thought: bool = False
-    """Whether the model did any thinking first."""
+    """This is true if the model did any thinking first."""
     input_tokens: int | None = None
-    """Our count of the row's prompt. The four counts below are the provider's."""
+    """This is our count of the row's prompt. The four counts below are the provider's."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached_tokens: int | None = None
@@ -60,36 +60,36 @@ class Prediction:
     first_token_latency: float | None = None
     error: str | None = None
     time: str | None = None
-    """When it arrived, in ISO 8601 and UTC."""
+    """The reply arrived at this time, in ISO 8601 and UTC."""
     endpoint: str | None = None
     served_model: str | None = None
     served_by: str | None = None
-    """The provider that a router chose."""
+    """A router passed the request to this provider."""
     fingerprint: str | None = None
     ending: str | None = None
-    """The provider's word for how the reply ended. Empty if it gave none."""
+    """This is the provider's word for how the reply ended. It is empty if the provider gave none."""
     max_tokens: int | None = None
     cache_write_tokens: int | None = None
     cost_reported: bool = False
-    """Whether `cost` is the provider's own figure, and not one from its counts."""
+    """This is true if `cost` is the provider's own figure, and not worked out from its counts."""
     ceiling: int | None = None
-    """The most tokens that the server could hold for this request, as we asked or as it says."""
+    """The server could hold at most this many tokens for the request, as we asked or as it says."""
     limit: str | None = None
-    """What kept a failed request from the model, if that was a `proxy`, or a limit such as `time`."""
+    """This names what kept a failed request from the model, if that was a `proxy` or a limit like `time`."""
     logprobs: list[TokenOdds] | None = None
-    """With --logprobs: the likeliest tokens at each of the reply's first places."""
+    """With --logprobs, this has the likeliest tokens at each of the reply's first places."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PlannedCell:
-    """Rows that the run means to send, so that scoring can tell which are missing."""
+    """A run records the rows that it means to send, so that scoring can tell which are missing."""
 
     task: str
     length: int
     rows: int
     sha256: str | None = None
     spans: tuple[tuple[int, int], ...] = ()
-    """The rows' indices as ranges, if a probe passed some over. Otherwise they are the first `rows`."""
+    """These ranges hold the rows' indices, if a probe skipped some. Otherwise they are the first `rows`."""
 
     @property
     def indices(self) -> list[int]:
@@ -97,7 +97,7 @@ class PlannedCell:
 
     @classmethod
     def of(cls, task: str, length: int, indices: Sequence[int]) -> "PlannedCell":
-        """The indices must be in order."""
+        """Plan the rows with these indices, which must be in order."""
         runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0]))
         spans = tuple((run[0], run[-1] + 1) for run in runs)
         return cls(
@@ -107,7 +107,7 @@ class PlannedCell:
 
 @dataclass(frozen=True, slots=True)
 class Mean:
-    """One task at one length, from a result that gives only means and no replies."""
+    """This is the score of one task at one length, from a result that has means and no replies."""
 
     task: str
     length: int
@@ -118,15 +118,15 @@ class Mean:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Imported:
-    """How replies that another tool produced matched the dataset, by id."""
+    """This records how the replies that another tool produced matched the dataset's ids."""
 
     source: str
-    """`replies`, `reported means`, or `RULER` for its predictions, whose recall counts thinking too."""
+    """It is `replies`, `reported means`, or `RULER` for its predictions, whose recall counts thinking too."""
     missing: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
     mismatched: list[str] = field(default_factory=list)
-    """Replies whose own copy of the row's tokenizer, prompt, answers or file hash is another."""
+    """These replies repeat a tokenizer, prompt, answers or file hash that is not their row's."""
     means: list[Mean] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
@@ -136,36 +136,38 @@ class Imported:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunHeader:
+    """A header says which model was asked which rows, and how. It is stored as `run.json`."""
+
     format_version: int = FORMAT
     package_version: str = VERSION
     model: str
     label: str | None = None
     reference: bool = False
-    """True for a reference reader, whose scores must never be shown as a model's."""
+    """This is true for a reference reader, whose scores must never be shown as a model's."""
     claimed: int | None = None
     api_base: str | None = None
     price: list[dict[str, float]] = field(default_factory=list)
-    """The rates behind the costs, in dollars a million tokens, for prompts `above` each size."""
+    """These rates give the costs, in dollars a million tokens, for prompts `above` each size."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """Prompt format and sampling, as really sent. Never a key."""
+    """These are the prompt format and the sampling, as really sent. They never hold a key."""
     dataset: dict[str, Any] = field(default_factory=dict)
-    """The dataset's settings, as in its manifest."""
+    """These are the dataset's settings, as in its manifest."""
     cells: list[PlannedCell] = field(default_factory=list)
     whole: bool | None = None
-    """Whether every row of the dataset was planned. Earlier releases did not say."""
+    """This is true if every row of the dataset was planned. Earlier releases did not record it."""
     shard: tuple[int, int] | None = None
     stopped: Literal["budget", "error", "interrupted", "beaten"] | None = None
-    """Why the last attempt ended early. It is `beaten` if a cheaper model had passed."""
+    """This says why the last attempt ended early. It is `beaten` if a cheaper model had passed."""
     error: str | None = None
-    """The message, if that was an error."""
+    """This is the message, if an error stopped the run."""
     own_cap: float | None = None
-    """The model's own cap among several, if that stopped it while the shared one had money left."""
+    """This is the model's own cap, if that stopped it while the shared cap had money left."""
     out_of_time: bool = False
-    """Whether the budget that stopped it was --max-time."""
+    """This is true if the budget that stopped the run was --max-time."""
     caveats: list[str] = field(default_factory=list)
-    """How requests had to depart from `settings`, each in a sentence or two."""
+    """Each says, in a sentence or two, how the requests had to depart from `settings`."""
     probe: dict[str, Any] | None = None
-    """The sequential test's settings, if `probe` chose the rows."""
+    """These are the sequential test's settings, if `probe` chose the rows."""
     imported: Imported | None = None
 
     @property
@@ -178,10 +180,12 @@ class RunHeader:
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """A run is one model's replies to a dataset. It can be passed wherever the path of its folder can."""
+
     path: Path
     header: RunHeader
     predictions: list[Prediction] = field(repr=False)
-    """The last line for each id."""
+    """These are the latest replies, one for each row's id."""
 
     @property
     def means(self) -> list[Mean]:
@@ -193,6 +197,7 @@ class Run:
 
 
 def prediction_of(row: Row, status: Status, pred: str, **measured: Any) -> Prediction:
+    """Return the record of a reply, with the fields of its row that scoring needs."""
     copied = ("id", "task", "length", "index", "context_id", "input_tokens")
     for_scoring = ("outputs", "distractors", "depths", "scorer", "meta")
     known = {name: getattr(row, name) for name in (*copied, *for_scoring)}
@@ -201,7 +206,7 @@ def prediction_of(row: Row, status: Status, pred: str, **measured: Any) -> Predi
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Settings:
-    """The settings of a dataset that are read without making its rows. Foreign datasets have few or none."""
+    """These settings of a dataset are read without making its rows. Other tools' datasets have few."""
 
     tasks: list[str] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -239,7 +244,7 @@ def write_header(folder: Path, header: RunHeader) -> None:
 
 
 def read_attempts(folder: Path) -> list[Prediction]:
-    """Every line, superseded ones too: they were paid for."""
+    """Return every stored reply. Those that a later one replaced are included, since they were paid for."""
     path = folder / PREDICTIONS
     if not path.exists():
         return []
@@ -253,6 +258,7 @@ def read_bare_replies(folder: Path) -> list[Prediction]:
 
 
 def open_run(run: StrPath) -> Run:
+    """Read a run's folder, and keep the latest reply to each row."""
     folder = local_path(run)
     header = read_header(folder)
     latest = {prediction.id: prediction for prediction in read_attempts(folder)}
@@ -263,16 +269,16 @@ def open_run(run: StrPath) -> Run:
 
 
 def _saved_means(lines: list[Prediction], folder: Path) -> list[Mean]:
-    """Release 0.2 saved a reported mean as lines whose `pred` is a score."""
+    """Recover reported means as release 0.2 saved them, in lines whose `pred` is a score."""
     cells = defaultdict(list)
     for line in lines:
         cells[line.task, line.length].append(line)
     means = []
-    for (task, length), own in cells.items():
+    for (task, length), cell in cells.items():
         try:
-            scores = [float(line.pred) for line in own if line.status == "ok"]
+            scores = [float(line.pred) for line in cell if line.status == "ok"]
         except ValueError as error:
             raise InputError(f"{folder} is damaged: save it again from its source") from error
-        unscored = Counter[Status](line.status for line in own if line.status != "ok")
+        unscored = Counter[Status](line.status for line in cell if line.status != "ok")
         means.append(Mean(task, length, fmean(scores) if scores else None, len(scores), dict(unscored)))
     return means

@@ -11,7 +11,7 @@ from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import parse_length
 
-_MOST_BYTES = 20_000_000
+_MAX_BYTES = 20_000_000
 _NAMES = {
     "model": r"models?( name)?|name|llm|system",
     "claimed": r"claim.*|(context )?window|context( length)?",
@@ -31,14 +31,16 @@ Rows = list[tuple[int, list[str]]]
 
 @dataclass(frozen=True, slots=True)
 class Published:
+    """This is one model's row in a table of published scores."""
+
     model: str
     claimed: int | None
     stated: str | None
-    """The effective length as the table gives it, such as `>128K`."""
+    """This is the effective length as the table gives it, such as `>128K`."""
     scores: dict[int, float]
-    """From 0 to 1, shortest length first. Lengths without a score are left out."""
+    """Scores run from 0 to 1, shortest length first. Lengths without a score are left out."""
     lengths: tuple[int, ...]
-    """All of the table's."""
+    """These are all the lengths of the table, whether or not this row has a score at them."""
 
 
 def read_published(table: StrPath) -> list[Published]:
@@ -91,7 +93,7 @@ def read_published(table: StrPath) -> list[Published]:
 
 
 def length_in(text: str, least: int = 1) -> int | None:
-    """The length that a cell names, if any: `128K`, `131072`, `131,072` or `128k tokens`."""
+    """Return the length that a cell names, if any: `128K`, `131072`, `131,072` or `128k tokens`."""
     text = re.sub(r"\s*(tokens?|\(%\)|%)$|\.0{1,2}$", "", text.strip().lower())
     try:
         length = parse_length(re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text.replace(",", "."))
@@ -101,8 +103,8 @@ def length_in(text: str, least: int = 1) -> int | None:
 
 
 def _find_table(path: Path) -> tuple[list[str], Rows]:
-    if path.is_file() and path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is over {_MOST_BYTES:,} bytes, too large for a table of scores")
+    if path.is_file() and path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is over {_MAX_BYTES:,} bytes, too large for a table of scores")
     rows = [(line, list(map(_clean, cells))) for line, cells in read_csv(path, _header_rank)]
     if not rows:
         raise InputError(f"{path} has no header that names lengths: begin it like model,claimed,4K,8K,16K")
@@ -113,7 +115,7 @@ def _find_table(path: Path) -> tuple[list[str], Rows]:
 
 
 def _header_rank(cells: list[str]) -> int:
-    """Best is a row that names the model's column, and then the one that names the most lengths."""
+    """Rank a row as the header. The best names the model's column, and then the most lengths."""
     row = list(map(_clean, cells))
     named = sum(length_in(cell, least=256) is not None for cell in row)
     # A row of data may hold a number that could be a length, but then its scores stand beside that.
@@ -123,8 +125,8 @@ def _header_rank(cells: list[str]) -> int:
 
 
 def _clean(cell: str) -> str:
-    """Without odd spaces, a README's markup, or the marks that keep text from being read as a formula."""
-    cell = _MARKUP.sub(lambda found: found[1] or "", cell)
+    """Strip a cell of odd spaces, a README's markup, and the marks that keep text from being a formula."""
+    cell = _MARKUP.sub(lambda match: match[1] or "", cell)
     text = " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "").split())
     return re.sub(r"""^="(.*)"$|^'(?=[-=+@\d])""", r"\1", text)
 
@@ -139,7 +141,7 @@ def _at(row: list[str], column: int | None) -> str:
 
 
 def read_score(cell: str, where: str) -> tuple[float, bool] | None:
-    """The number, and whether it has a percent sign."""
+    """Return a cell's number and whether it has a percent sign, or `None` for a blank."""
     text = cell.lower()
     if text in _BLANKS or not re.search(r"\w", text):  # a rule, or a mark for a pending score
         return None

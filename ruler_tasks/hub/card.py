@@ -13,10 +13,10 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..data.cards import task_info
-from ..formats.columns import features
+from ..formats.arrow import features
 from ..formats.dataset import read_rows
-from ..formats.export_record import Written, canary_of, parquet_name
 from ..formats.manifest import DataFile
+from ..formats.repo_files import ExportedFile, canary_of, parquet_name
 from ..generators.bare import own_question
 from ..generators.haystacks.choose import is_own_text
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD, stand_in
@@ -52,7 +52,7 @@ def question_credits(sources: list[str]) -> list[str]:
 
 
 def render_card(
-    folder: Path, datasets: Sequence[Included], files: Mapping[str, Written], terms: Terms
+    folder: Path, datasets: Sequence[Included], files: Mapping[str, ExportedFile], terms: Terms
 ) -> str:
     """`folder` holds the Parquet files."""
     listed = [(one, file) for one in datasets for file in one.manifest.files]
@@ -98,7 +98,7 @@ def render_card(
 
 
 def _metadata(
-    folder: Path, datasets: Sequence[Included], files: Mapping[str, Written], terms: Terms
+    folder: Path, datasets: Sequence[Included], files: Mapping[str, ExportedFile], terms: Terms
 ) -> dict[str, Any]:
     listed = [file for one in datasets for file in one.manifest.files]
     lengths, tasks = sorted({file.length for file in listed}), {file.task for file in listed}

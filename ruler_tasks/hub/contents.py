@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ..formats.export_record import Record, parquet_name
 from ..formats.manifest import NAME, TOKENIZER, Manifest, read_manifest, without_local_paths
+from ..formats.repo_files import ExportRecord
 from ..util.errors import InputError
 from ..util.files import file_sha256, read_json
 from ..util.lengths import format_length
@@ -34,10 +34,6 @@ class Included:
 
     def config(self, task: str) -> str:
         return f"{self.folder}-{task}" if self.folder else task
-
-    def names(self) -> list[str]:
-        data = [name for file in self.manifest.files for name in (file.path, parquet_name(file))]
-        return [*map(self.path, (*data, *[TOKENIZER] * ("tokenizer" in self.manifest.sources), NAME))]
 
     def manifest_bytes(self) -> bytes:
         if self.settings == self.manifest.settings:
@@ -75,7 +71,9 @@ def fingerprint(datasets: Sequence[Included]) -> str:
     return hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
 
 
-def say_what_is_replaced(earlier: Record, new: dict[str, str | None], fetch: Callable[[str], Path]) -> None:
+def say_what_is_replaced(
+    earlier: ExportRecord, new: dict[str, str | None], fetch: Callable[[str], Path]
+) -> None:
     """`new` has the SHA-256 of each manifest that is being published, by its path."""
     for name, written in earlier.files.items():
         if name.rpartition("/")[2] == NAME and written.sha256 not in (None, new.get(name)):

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 
 from ..data.verify import WORTH_WORKERS, verify
 from ..formats.dataset import dataset_of, whole_folders
-from ..formats.hub_client import parse_repo
+from ..formats.hub import parse_repo
 from ..formats.manifest import NAME, Manifest
 from ..generators.registry import get_task
 from ..scorers.meta import read_meta

@@ -12,21 +12,24 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from ..formats.benchmark import INDEX, Index, Member
-from ..formats.columns import write_parquet
+from ..formats.arrow import write_parquet
 from ..formats.dataset import read_rows
-from ..formats.export_record import (
+from ..formats.manifest import NAME, TOKENIZER, DataFile
+from ..formats.repo_files import (
     CARD,
+    INDEX,
     RECORD,
     SCORER,
-    Record,
-    Written,
+    ExportedFile,
+    ExportRecord,
+    Index,
+    Member,
     canary_of,
+    dataset_names,
     parquet_name,
     read_record,
     write_record,
 )
-from ..formats.manifest import NAME, TOKENIZER, DataFile
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
 from .card import Terms, render_card
@@ -42,10 +45,11 @@ _LARGE = ("*.parquet", "*.jsonl", TOKENIZER)
 
 def names_of(datasets: Sequence[Included]) -> list[str]:
     """The files that are ours alone."""
-    return [*(name for one in datasets for name in one.names()), *[INDEX] * (len(datasets) > 1), SCORER, CARD]
+    names = [one.path(name) for one in datasets for name in dataset_names(one.manifest)]
+    return [*names, INDEX, SCORER, CARD] if len(datasets) > 1 else [*names, SCORER, CARD]
 
 
-def earlier_export(folder: Path, datasets: Sequence[Included]) -> Record:
+def earlier_export(folder: Path, datasets: Sequence[Included]) -> ExportRecord:
     """A folder with other work is refused. Hidden files, as of a git clone, are not in the way."""
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a new or empty folder")
@@ -58,7 +62,7 @@ def earlier_export(folder: Path, datasets: Sequence[Included]) -> Record:
         others = sorted(path.name for path in folder.glob("[!.]*"))
     if others:
         raise InputError(f"{folder} holds other work ({others[0]}): give a new or empty folder")
-    return record or Record()
+    return record or ExportRecord()
 
 
 def with_attributes(text: str) -> str:
@@ -68,7 +72,7 @@ def with_attributes(text: str) -> str:
 
 
 def write_repository(
-    datasets: Sequence[Included], folder: Path, earlier: Record, terms: Terms, *, copy: bool
+    datasets: Sequence[Included], folder: Path, earlier: ExportRecord, terms: Terms, *, copy: bool
 ) -> dict[str, Path]:
     """Where each file of the repository is. Without `copy`, the datasets' own files stay where they are."""
     names = names_of(datasets)
@@ -79,7 +83,9 @@ def write_repository(
     digests: dict[str, str | None] = {name: hashlib.sha256(text).hexdigest() for name, text in texts.items()}
     say_what_is_replaced(earlier, digests, folder.joinpath)
     # Written first, and after every file: it says whose files these are if the writer is killed.
-    record = Record(verified=fingerprint(datasets), files=dict.fromkeys(names, Written()) | earlier.files)
+    record = ExportRecord(
+        verified=fingerprint(datasets), files=dict.fromkeys(names, ExportedFile()) | earlier.files
+    )
     write_record(folder, record)
     for partial in [path for depth in range(3) for path in folder.glob("*/" * depth + ".*.partial")]:
         partial.unlink()
@@ -94,7 +100,7 @@ def write_repository(
         elif not _holds(folder / name, digest):
             with source.open("rb") as original, atomic_write(folder / name, sync=False) as file:
                 shutil.copyfileobj(original, file, 1 << 20)
-        record.files[name] = Written(sha256=digest)
+        record.files[name] = ExportedFile(sha256=digest)
 
     tokens = sum(one.manifest.tokens for one in datasets)
     with tqdm(total=tokens, desc="exporting", unit="tok", unit_scale=True, delay=1, disable=None) as bar:
@@ -116,7 +122,7 @@ def write_repository(
     for name, text in texts.items():
         with atomic_write(folder / name) as written:
             written.write(text)
-        record.files[name] = Written(sha256=digests[name])
+        record.files[name] = ExportedFile(sha256=digests[name])
 
     card = render_card(folder, datasets, record.files, terms)
     for name, content in ((SCORER, scorer_text()), (CARD, card)):
@@ -134,16 +140,18 @@ def write_repository(
     return paths
 
 
-def _parquet(jsonl: Path, file: DataFile, path: Path, earlier: Written, canary: str | None) -> Written:
+def _parquet(
+    jsonl: Path, file: DataFile, path: Path, earlier: ExportedFile, canary: str | None
+) -> ExportedFile:
     marks = {"file_sha256": file.sha256} | ({"canary": canary} if canary else {})
     whole = earlier.made_from == file.sha256 and _holds(path, earlier.sha256)
     if whole and marks.keys() <= set(pq.read_schema(path).names):
         return earlier
     size = write_parquet(path, read_rows(jsonl), marks)
-    return Written(sha256=file_sha256(path), made_from=file.sha256, table_bytes=size)
+    return ExportedFile(sha256=file_sha256(path), made_from=file.sha256, table_bytes=size)
 
 
-def _write_keeping_edits(path: Path, text: str, earlier: Written) -> Written:
+def _write_keeping_edits(path: Path, text: str, earlier: ExportedFile) -> ExportedFile:
     content = text.encode(errors="replace")
     if path.is_file() and not _holds(path, earlier.sha256) and path.read_bytes() != content:
         kept = path.replace(path.with_name(f"{path.stem}.{file_sha256(path)[:8]}{path.suffix}"))
@@ -152,7 +160,7 @@ def _write_keeping_edits(path: Path, text: str, earlier: Written) -> Written:
         )
     with atomic_write(path) as file:
         file.write(content)
-    return Written(sha256=file_sha256(path))
+    return ExportedFile(sha256=file_sha256(path))
 
 
 def _holds(path: Path, digest: str | None) -> bool:

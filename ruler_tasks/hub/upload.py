@@ -12,11 +12,9 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 from huggingface_hub.hf_api import RepoFile
 
-from ..formats.benchmark import INDEX
-from ..formats.export_record import CARD, RECORD, SCORER, Record, Written, read_record
-from ..formats.hub_client import LOG_IN, hub_errors, status_of
-from ..formats.hub_download import fetch
+from ..formats.hub import LOG_IN, fetch, hub_errors, status_of
 from ..formats.manifest import NAME
+from ..formats.repo_files import CARD, INDEX, RECORD, SCORER, ExportedFile, ExportRecord, read_record
 from ..util.errors import InputError
 from ..util.files import read_text
 from ..util.version import VERSION
@@ -97,8 +95,8 @@ class _Branch:
         self._remote = {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
     def publish(self, paths: Mapping[str, Path]) -> str:
-        record = read_record(paths[RECORD]) or Record()
-        earlier = (RECORD in self._remote and read_record(self._fetch(RECORD))) or Record()
+        record = read_record(paths[RECORD]) or ExportRecord()
+        earlier = (RECORD in self._remote and read_record(self._fetch(RECORD))) or ExportRecord()
         stale = sorted(earlier.files.keys() & self._remote.keys() - paths.keys())
         changed = [name for name, path in paths.items() if not self._same(name, path, record)]
         for name in (CARD, SCORER):
@@ -113,8 +111,8 @@ class _Branch:
         *first, final = _batches([*additions, *map(CommitOperationDelete, stale)])
         if first:
             # If the commits stop half-way, the next publish must still know every file as ours.
-            names = dict.fromkeys([*earlier.files, *record.files], Written())
-            interim = json.dumps(asdict(Record(files=names))).encode()
+            names = dict.fromkeys([*earlier.files, *record.files], ExportedFile())
+            interim = json.dumps(asdict(ExportRecord(files=names))).encode()
             first[0].append(CommitOperationAdd(RECORD, interim))
             ending += [] if RECORD in changed else [CommitOperationAdd(RECORD, paths[RECORD])]
         for number, batch in enumerate(first, 1):
@@ -129,7 +127,7 @@ class _Branch:
     def _fetch(self, name: str) -> Path:
         return fetch(self._target.repo, name, self._head)
 
-    def _same(self, name: str, path: Path, record: Record) -> bool:
+    def _same(self, name: str, path: Path, record: ExportRecord) -> bool:
         remote = self._remote.get(name)
         if not remote or remote.size != path.stat().st_size:
             return False
@@ -138,7 +136,7 @@ class _Branch:
         blob = b"blob %d\0" % remote.size + path.read_bytes()
         return bool(remote.blob_id == hashlib.sha1(blob, usedforsecurity=False).hexdigest())
 
-    def _is_ours(self, name: str, earlier: Record) -> bool:
+    def _is_ours(self, name: str, earlier: ExportRecord) -> bool:
         digest = hashlib.sha256(self._fetch(name).read_bytes()).hexdigest()
         return name in earlier.files and earlier.files[name].sha256 in (None, digest)
 

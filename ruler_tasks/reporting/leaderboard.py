@@ -4,13 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ..formats.kvpress import is_result
-from ..formats.outside_replies import one_by_one
-from ..formats.reply_files import has_replies
-from ..formats.reported import is_summary
+from ..formats.importing import each_result, is_score_table
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
@@ -256,12 +252,12 @@ def compare(
     if limits and baseline is None:
         raise InputError("--detect and --max-kl need the earlier run: add --baseline RUN")
     criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
-    given = [one for source in as_list(sources) for one in one_by_one(source)]
+    given = [one for source in as_list(sources) for one in each_result(source)]
     entries: list[Entry] = []
     for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
             entries.append(run_entry(source))
-        elif not isinstance(source, Run | Score) and is_table(local_path(source)):
+        elif not isinstance(source, Run | Score) and is_score_table(local_path(source)):
             entries += [published_entry(row, criteria) for row in read_published(source)]
         else:
             entries.append(run_entry(score(source, claimed=claimed, **options)))
@@ -301,16 +297,6 @@ def _with_means(entries: list[Entry]) -> list[Entry]:
 
 def _rank(entry: Entry) -> tuple[int, int, float]:
     return entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
-
-
-def is_table(path: Path) -> bool:
-    return (
-        not path.is_dir()
-        and path.suffix.lower() in (".csv", ".tsv", ".txt", ".md")
-        and not has_replies(path)
-        and not is_summary(path)
-        and not is_result(path)
-    )
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:

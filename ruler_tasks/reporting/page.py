@@ -13,7 +13,7 @@ from typing import Unpack
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
-from ..formats.reported import result_files_under
+from ..formats.reported_means import result_files_under
 from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in

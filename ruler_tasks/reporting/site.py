@@ -13,8 +13,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..formats.importing import each_result
 from ..formats.manifest import without_local_paths
-from ..formats.outside_replies import one_by_one
 from ..formats.runs import HEADER, Run
 from ..generators.settings import Settings
 from ..options.keywords import changes
@@ -78,7 +78,7 @@ def write_site(
         raise InputError(f"{folder} holds other work: give a new folder for --site, or one that it wrote")
     known: dict[str, Any] = read_json(folder / _MEMO) if (folder / _MEMO).is_file() else {}
     write_json(folder / _MEMO, known)
-    jobs = dict(_job(one, verify, [claimed, options]) for source in sources for one in one_by_one(source))
+    jobs = dict(_job(one, verify, [claimed, options]) for source in sources for one in each_result(source))
     memo = {key: known[key] for key in jobs if key in known and _has_pages(folder, known[key])}
     new = [(key, *job) for key, job in jobs.items() if key not in memo]
     work = partial(_score_and_write, folder, claimed, options)

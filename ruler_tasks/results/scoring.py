@@ -7,8 +7,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Unpack
 
+from ..formats.importing import any_run
 from ..formats.litellm_table import listed_window
-from ..formats.outside_replies import any_run
 from ..formats.runs import Run
 from ..scorers.rules import Effective
 from ..util.files import StrPath

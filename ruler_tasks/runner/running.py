@@ -7,10 +7,10 @@ from contextlib import closing, suppress
 from itertools import groupby, zip_longest
 from typing import Any
 
-from ..formats.benchmark import WhichDatasetError
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
 from ..formats.manifest import plans_every_row, rows_in_shard
+from ..formats.repo_files import WhichDatasetError
 from ..formats.runs import BARE_REPLIES, PlannedCell, Prediction, Run, read_bare_replies
 from ..generators.bare import bare_rows
 from ..generators.row import Row

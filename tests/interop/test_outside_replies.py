@@ -112,7 +112,7 @@ def test_replies_are_kept_as_a_run_that_overwrites_no_other(cli, data, replies, 
         ("r.csv", 'title\nid,pred\na,"two\nlines"\nb,x,y\n', "r.csv, line 5 has more cells"),
         ("r.csv", 'id,pred\na,x\nb,"never closed\nc,x\n', "r.csv, line 3"),
         ("r.csv", "id,pred\na\n", "r.csv, line 2 has no `pred`"),
-        ("r.csv", "id,pred,pred\na,x,y\n", "one `pred`"),
+        ("r.csv", "id,pred,pred\na,x,y\n", "only one `pred`"),
         ("r.csv", "key,reply\na,x\n", "no header"),
     ],
 )

@@ -16,7 +16,7 @@ from fake_provider import FakeProvider
 
 import ruler_tasks
 from ruler_tasks import InputError
-from ruler_tasks.formats.published import LAYOUTS
+from ruler_tasks.formats.published_sets import LAYOUTS
 from ruler_tasks.scorers.reply_score import score_reply
 
 PREFIX, TEXT = "Qx7pL0aZ3k", "Tapirs wade at dusk,\nand the river keeps their secret."

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks import InputError, WorkError, generate, list_tasks, load_dataset, publish, verify
-from ruler_tasks.formats import columns
-from ruler_tasks.formats.export_record import CANARY, read_record
+from ruler_tasks.formats import arrow
+from ruler_tasks.formats.repo_files import CANARY, read_record
 from ruler_tasks.generators.haystacks import questions
 from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.hub import publishing
@@ -69,7 +69,7 @@ def test_datasets_loads_the_same_rows(data, exported, streaming):
             row | {"file_sha256": cell.sha256, "canary": CANARY} for row in plain(cell.read())
         ]
         assert rows.remove_columns(["file_sha256", "canary"]).features == datasets.Features.from_arrow_schema(
-            columns.schema_of(cell.read())
+            arrow.schema_of(cell.read())
         )
 
 
@@ -96,12 +96,12 @@ def test_row_groups_are_bounded_by_rows_and_by_size(data, tmp_path):
     row = next(iter(data))
     long = replace(row, input="x" * 3_000_000)
     rows = [*[row] * 250, *[long] * 5, replace(row, input="y" * 9_000_000), row]
-    columns.write_parquet(tmp_path / "rows.parquet", rows)
+    arrow.write_parquet(tmp_path / "rows.parquet", rows)
     metadata = pq.read_metadata(tmp_path / "rows.parquet")
     groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
     assert [group.num_rows for group in groups] == [100, 100, 52, 2, 1, 1, 1]
     assert groups[0].column(0).has_offset_index
-    assert list(columns.read_parquet(tmp_path / "rows.parquet")) == rows
+    assert list(arrow.read_parquet(tmp_path / "rows.parquet")) == rows
 
 
 def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch):
@@ -215,7 +215,7 @@ def test_an_interrupted_export_resumes_without_verifying_or_converting_again(
         written.append(path.relative_to(tmp_path / "e").as_posix())
         if len(written) == 3:
             raise OSError(28, "No space left on device")
-        return columns.write_parquet(path, *rest)
+        return arrow.write_parquet(path, *rest)
 
     monkeypatch.setattr(hub_folder, "write_parquet", full_disk_once)
     with pytest.raises(WorkError, match="No space"):
@@ -287,7 +287,7 @@ def test_a_record_cannot_name_files_that_no_export_holds(data, exported, tmp_pat
 @given(st.data())
 def test_a_damaged_record_or_parquet_file_is_read_or_refused(exported, tmp_path_factory, draws):
     path = tmp_path_factory.getbasetemp() / "damaged"
-    for name, read in (("export.json", read_record), ("cwe/2048.parquet", columns.read_parquet)):
+    for name, read in (("export.json", read_record), ("cwe/2048.parquet", arrow.read_parquet)):
         whole = (exported / name).read_bytes()
         at = draws.draw(st.integers(0, len(whole) - 1))
         path.write_bytes(

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks import InputError, WorkError, generate, load_dataset, open_dataset, publish, verify
-from ruler_tasks.formats.hub_client import parse_repo
+from ruler_tasks.formats.hub import parse_repo
 from ruler_tasks.hub import publishing, upload
 
 

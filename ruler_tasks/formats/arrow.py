@@ -1,18 +1,24 @@
-"""Rows as Arrow tables and Parquet files. Every type is stated: `datasets` guesses them wrongly."""
+"""Turn rows into Arrow tables and Parquet files. Every type is stated, since `datasets` guesses wrongly."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..generators.row import Row
 from ..util.errors import InputError
-from ..util.files import atomic_write, parse_record
-from .parquet_files import open_parquet
+from ..util.files import StrPath, atomic_write, file_sha256, parse_record
+from ..util.lengths import Lengths
+from .dataset import open_dataset
+from .records import open_parquet
+
+if TYPE_CHECKING:
+    import datasets
 
 _TYPES = {
     str: pa.string(),
@@ -33,14 +39,14 @@ GROUP_CHARACTERS = 8_000_000
 
 
 def schema_of(rows: Iterable[Row]) -> Any:
-    """For rows like these. Only conversations have `messages`, and only those with calls the tool fields."""
+    """Return the schema for rows like these. It has messages, and their tool calls, only if the rows do."""
     turns = [message for row in rows for message in row.messages or ()]
     turn = _TOOL_TURN if any(message.keys() - dict(_TURN) for message in turns) else _TURN
     return pa.schema([*_PLAIN, ("messages", pa.list_(pa.struct(turn)))] if turns else _PLAIN)
 
 
 def features(path: Path) -> list[dict[str, Any]]:
-    """A Parquet file's columns, as a dataset card declares them."""
+    """Return a Parquet file's columns as a dataset card declares them."""
     kinds = {pa.string(): "string", pa.int64(): "int64", pa.float64(): "float64"}
 
     def declared(column: Any) -> dict[str, Any]:
@@ -53,8 +59,8 @@ def features(path: Path) -> list[dict[str, Any]]:
     return [declared(column) for column in pq.read_schema(path)]
 
 
-def tables(rows: Iterable[Row], schema: Any) -> Iterator[Any]:
-    """Consecutive rows in tables of a bounded size. A longer row has a table to itself."""
+def _tables(rows: Iterable[Row], schema: Any) -> Iterator[Any]:
+    """Yield consecutive rows in tables of a bounded size. A longer row has a table to itself."""
     held: list[Row] = []
     size = 0
     for row in rows:
@@ -78,7 +84,7 @@ def _table(rows: list[Row], schema: Any) -> Any:
 
 
 def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | None = None) -> int:
-    """Returns the size of the rows in memory, which a dataset card states.
+    """Write rows to a Parquet file, and return their size in memory, which a dataset card states.
 
     `marks` go in the file's metadata, and in a column each, so that a row that is copied keeps them.
     """
@@ -100,7 +106,7 @@ def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | No
             write_page_index=True,
         ) as writer,
     ):
-        for table in tables(chain(first, rows), schema):
+        for table in _tables(chain(first, rows), schema):
             for name, value in marks.items():
                 table = table.append_column(name, pa.array([value] * len(table), pa.string()))
             writer.write_table(table)
@@ -116,3 +122,35 @@ def read_parquet(path: Path) -> Iterator[Row]:
                     for name in [name for name, value in message.items() if value is None]:
                         del message[name]
                 yield parse_record(Row, record, str(path))
+
+
+def load_dataset(
+    data: StrPath,
+    tasks: str | Iterable[str] | None = None,
+    lengths: Lengths | None = None,
+    *,
+    tokenizer: str | None = None,
+) -> "datasets.Dataset":
+    """Return a folder, `hf:USER/NAME` or RULER's files as a `datasets.Dataset`, whole or in part.
+
+    `tokenizer` chooses among the datasets of one repository. The rows are memory-mapped from a file in the
+    cache of `datasets`, so they need not fit in memory.
+    """
+    import datasets
+
+    chosen = open_dataset(data, tasks=tasks, lengths=lengths, tokenizer=tokenizer)
+    schema = schema_of(row for cell in chosen.cells for row in islice(cell.read(), 1))
+    cache = Path(datasets.config.HF_DATASETS_CACHE, "ruler_tasks")
+    cache.mkdir(parents=True, exist_ok=True)
+    partial = cache / f".{os.urandom(8).hex()}.partial"
+    try:
+        with pa.ipc.new_stream(str(partial), schema) as writer:
+            for table in _tables(chosen, schema):
+                writer.write_table(table)
+        # Named by its content, so it is never stale, and `map` finds its own cached results again.
+        path = cache / f"{file_sha256(partial)[:32]}.arrow"
+        if not path.exists():
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return datasets.Dataset.from_file(str(path))

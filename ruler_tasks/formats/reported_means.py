@@ -1,4 +1,4 @@
-"""Results that give only a mean for each task and length: of RULER, Every Eval Ever and lm-eval."""
+"""Read results that give only a mean for each task and length: RULER's, Every Eval Ever's and lm-eval's."""
 
 import json
 import re
@@ -11,30 +11,31 @@ from typing import Any
 from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
+from .records import files_under
 from .ruler import HARNESS, SOURCE, length_named, model_of, refuse_twins
-from .ruler_files import files_under, harness_task
+from .ruler_files import harness_task
 from .runs import REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status
 from .score_tables import length_in, read_score
 
 OVERALL = "overall"  # the mean over tasks, where an Every Eval Ever file gives it beside them
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 
 
-def _run(path: Path, header: RunHeader, found: Sequence[tuple[Mean, str]]) -> Run:
-    """Each mean comes with where it was read."""
-    refuse_twins((mean.task, mean.length, where) for mean, where in found)
+def _run_of_means(path: Path, header: RunHeader, means: Sequence[tuple[Mean, str]]) -> Run:
+    """Make a run with no replies. Each mean comes with the place where it was read, for error messages."""
+    refuse_twins((mean.task, mean.length, where) for mean, where in means)
     cells = []
-    for mean, where in found:
+    for mean, where in means:
         counts = [mean.rows, *mean.unscored.values()]
-        if not (0 <= (mean.score or 0) <= 1 and min(counts) >= 0 and sum(counts) <= _MOST_ROWS):
+        if not (0 <= (mean.score or 0) <= 1 and min(counts) >= 0 and sum(counts) <= _MAX_ROWS):
             raise InputError(f"{where}: the score or the number of rows is out of range: mend it")
         cells.append(PlannedCell(task=mean.task, length=mean.length, rows=sum(counts)))
-    imported = Imported(source=REPORTED, means=[mean for mean, _ in found])
+    imported = Imported(source=REPORTED, means=[mean for mean, _ in means])
     return Run(path, replace(header, cells=cells, imported=imported), [])
 
 
 def summaries_under(root: Path) -> list[Path]:
-    """RULER writes `summary-TASK.csv` for a single task. Where it later wrote `summary.csv`, that stands."""
+    """Find RULER's summaries. A `summary.csv` replaces any `summary-TASK.csv` beside it."""
     paths = [path for path in files_under(root, ".csv") if re.fullmatch(r"(?i)summary(-.+)?", path.stem)]
     whole = {path.parent for path in paths if "-" not in path.stem}
     return [path for path in paths if "-" not in path.stem or path.parent not in whole]
@@ -45,13 +46,13 @@ def _names_tasks(cells: list[str]) -> bool:
 
 
 def is_summary(path: Path) -> bool:
-    """A table of scores by length may have the same name."""
+    """Return whether a file is a summary of RULER's. A table of scores by length may have the same name."""
     return path.is_file() and bool(summaries_under(path)) and any(read_csv(path, _names_tasks))
 
 
 def read_summaries(root: Path, paths: Sequence[Path]) -> Run:
     header = RunHeader(model=model_of(paths[0], root), dataset={"source": SOURCE})
-    return _run(root, header, [(mean, str(path)) for path in paths for mean in _summary(path)])
+    return _run_of_means(root, header, [(mean, str(path)) for path in paths for mean in _summary(path)])
 
 
 def _summary(path: Path) -> Iterator[Mean]:
@@ -115,7 +116,7 @@ class _EvalFile:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunFacts:
-    """What our own files add, so that a verdict comes back as it was."""
+    """Our own Every Eval Ever files add these facts, so that a verdict comes back as it was."""
 
     label: str | None = None
     reference: bool = False
@@ -125,6 +126,8 @@ class RunFacts:
 
 
 def result_files_under(root: Path) -> list[Path]:
+    """Find the JSON results of Every Eval Ever and of lm-evaluation-harness at or under a path."""
+
     def is_one(path: Path) -> bool:
         with suppress(InputError):
             data = read_json(path)
@@ -149,7 +152,7 @@ class _HarnessFile:
 
 
 def _read_harness_file(path: Path, data: dict[str, Any]) -> Run:
-    """Its RULER tasks have a metric for each length, which is -1 if it was not run. Ours have one length."""
+    """Read lm-eval's results. Its RULER tasks have a metric for each length, which is -1 if not run."""
     record = parse_record(_HarnessFile, data | {"counts": data.get("n-samples", {})}, str(path))
     means, groups = [], {name for name, members in (data.get("group_subtasks") or {}).items() if members}
     for name, metrics in record.results.items():
@@ -175,7 +178,7 @@ def _read_harness_file(path: Path, data: dict[str, Any]) -> Run:
         if any(name.startswith("ruler_tasks_") for name in record.results)
         else {"source": SOURCE, "copy": HARNESS}
     )
-    return _run(path, RunHeader(model=record.model_name or path.stem, dataset=dataset), means)
+    return _run_of_means(path, RunHeader(model=record.model_name or path.stem, dataset=dataset), means)
 
 
 def _read_eval_file(path: Path, data: object) -> Run:
@@ -185,8 +188,8 @@ def _read_eval_file(path: Path, data: object) -> Run:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: ruler_tasks_run is not JSON: export the run again") from error
     facts = parse_record(RunFacts, extra, str(path))
-    found = {f"{path}, result {n}": _mean(result) for n, result in enumerate(record.evaluation_results, 1)}
-    means = [(mean, where) for where, mean in found.items() if mean]
+    by_place = {f"{path}, result {n}": _mean(result) for n, result in enumerate(record.evaluation_results, 1)}
+    means = [(mean, where) for where, mean in by_place.items() if mean]
     means = [(mean, where) for mean, where in means if mean.task != OVERALL] or means
     unscored = {(task, length): counts for task, length, counts in facts.unscored}
     means = [(replace(m, unscored=unscored.pop((m.task, m.length), {})), where) for m, where in means]
@@ -200,11 +203,11 @@ def _read_eval_file(path: Path, data: object) -> Run:
         claimed=facts.claimed,
         dataset=facts.dataset,
     )
-    return _run(path, header, means)
+    return _run_of_means(path, header, means)
 
 
 def _mean(result: _EvalResult) -> Mean | None:
-    """The length is a parameter of the metric, or ends the name, as in `ruler_vt_4096` or `RULER@32K`."""
+    """Return one result's mean. Its length is a parameter, or ends its name, as in `RULER@32K`."""
     metric = result.metric_config
     name = re.fullmatch(r"(?i)(.*?)[\W_]*(\d+[km]?)?\)?", result.evaluation_name[:200])
     given = metric.metric_parameters

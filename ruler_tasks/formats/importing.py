@@ -14,13 +14,14 @@ from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, local_path
 from ..util.text import plural
-from . import kvpress, reported, ruler, ruler_files
-from .benchmark import INDEX
+from . import kvpress, reported_means, ruler, ruler_files
 from .dataset import open_dataset
-from .hub_download import fetch_matching, on_hub
+from .hub import fetch_matching, on_hub
 from .journal import write_lines
 from .manifest import NAME as MANIFEST
-from .reply_files import TABLES, OutsideReply, read_replies
+from .records import CSV_SUFFIXES, files_under
+from .reply_files import OutsideReply, has_replies, read_replies
+from .repo_files import INDEX
 from .run_folder import DATA, runs_under
 from .runs import (
     HEADER,
@@ -44,7 +45,7 @@ T = TypeVar("T")
 def import_replies(
     replies: StrPath, data: StrPath | None = None, *, model: str | None = None, out: StrPath | None = None
 ) -> Run:
-    """A run, for `score`, `report` or `compare`, from replies that another tool produced.
+    """Make a run, for `score`, `report` or `compare`, from replies that another tool produced.
 
     `replies` is a JSONL or CSV file with `id` and `pred`, or a folder of them, for the dataset `data` (by
     default the one beside it). Without a dataset it is RULER's prediction files. `model` names the run, and
@@ -76,13 +77,12 @@ def import_replies(
 
 
 def _may_hold_replies(name: str) -> bool:
-    return name.endswith((".jsonl", ".json", *TABLES[:2])) and not name.endswith(
-        ("/validation.jsonl", "/test.jsonl")
-    )
+    is_data = name.endswith(("/validation.jsonl", "/test.jsonl"))
+    return name.endswith((".jsonl", ".json", *CSV_SUFFIXES)) and not is_data
 
 
 def any_run(run: StrPath | Run, data: StrPath | None = None, model: str | None = None) -> Run:
-    """A run of ours, which knows its own data and model, or else replies from elsewhere."""
+    """Open a run of ours, which knows its own data and model, or else import replies from elsewhere."""
     if isinstance(run, Run):
         return run
     path = local_path(run)
@@ -96,16 +96,10 @@ def any_run(run: StrPath | Run, data: StrPath | None = None, model: str | None =
 
 
 def _of_dataset(path: Path, data: StrPath) -> Run:
-    tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in (*TABLES[:2], ".json")]
-    files = [path]
-    if not path.is_file():  # tables come last, as RULER leaves its own beside its predictions
-        pressed = [file for own in kvpress.results_under(path).values() for file in own]
-        files = (
-            _ruler_predictions(path) or ruler_files.files_under(path, ".jsonl") or pressed or sorted(tables)
-        )
+    """Make a run by matching replies to the rows of a dataset by their ids."""
     latest: dict[str, OutsideReply] = {}
     counts: Counter[str] = Counter()
-    for file in files:
+    for file in _reply_files(path):
         for reply in read_replies(file):
             latest[reply.id] = reply
             counts[reply.id] += 1
@@ -115,9 +109,10 @@ def _of_dataset(path: Path, data: StrPath) -> Run:
     hashes = {(cell.task, cell.length): cell.sha256 for cell in dataset.cells}
     predictions, missing, mismatched = [], [], []
     for row in dataset:
-        if found := latest.pop(row.id, None):
-            predictions.append(_prediction(row, found.pred, found.status))
-            mismatched += [row.id] * found.is_of_another(row, hashes[row.task, row.length])
+        if answer := latest.pop(row.id, None):
+            predictions.append(_prediction(row, answer.pred, answer.status))
+            if answer.is_of_another(row, hashes[row.task, row.length]):
+                mismatched.append(row.id)
         else:
             missing.append(row.id)
     if not predictions:
@@ -140,31 +135,43 @@ def _of_dataset(path: Path, data: StrPath) -> Run:
     return Run(path, header, predictions)
 
 
+def _reply_files(path: Path) -> list[Path]:
+    """Return the file itself, or a folder's files of the first kind that it has."""
+    if path.is_file():
+        return [path]
+    from_kvpress = [file for files in kvpress.results_under(path).values() for file in files]
+    # Tables come last, as RULER leaves its own beside its predictions.
+    tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in (*CSV_SUFFIXES, ".json")]
+    return ruler_files.prediction_paths(path) or files_under(path, ".jsonl") or from_kvpress or sorted(tables)
+
+
 def _tokenizer_named(replies: Iterable[OutsideReply], data: StrPath) -> str | None:
-    """To choose among the datasets of one repository."""
+    """Return the tokenizer that the replies name, if it must choose among a repository's datasets."""
     several = on_hub(data) or (as_path(data) / INDEX).is_file()
-    return next((str(name) for reply in replies if several and (name := reply.of.get("tokenizer"))), None)
+    return next((str(name) for reply in replies if several and (name := reply.traces.get("tokenizer"))), None)
 
 
 def _without_dataset(path: Path) -> Run:
-    summaries = reported.summaries_under(path)
-    if files := _ruler_predictions(path):
+    """Make a run from the first kind of self-contained result that is found at a path."""
+    summaries = reported_means.summaries_under(path)
+    if files := ruler_files.prediction_paths(path):
         for alone in {summary.parent for summary in summaries} - {file.parent for file in files}:
             log.warning("warning: %s is left out, as it has a summary but no replies: score it apart", alone)
-        return _of_ruler(path, files)
-    if pressed := kvpress.results_under(path):
-        if len(pressed) > 1:
+        model = ruler.model_of(files[0], path)
+        return _of_answered_rows(path, model, {"source": ruler.SOURCE}, ruler_files.read_replies(files))
+    if set_ups := kvpress.results_under(path):
+        if len(set_ups) > 1:
             raise InputError(
-                f"{path} holds {len(pressed)} results ({'; '.join(pressed)}): score one, or see them "
+                f"{path} holds {len(set_ups)} results ({'; '.join(set_ups)}): score one, or see them "
                 f"side by side with `ruler-tasks compare {path}`"
             )
-        return _of_kvpress(path, *pressed.popitem())
-    if summaries and (path.is_dir() or reported.is_summary(path)):
-        return reported.read_summaries(path, summaries)
-    if results := reported.result_files_under(path):
+        return _of_kvpress(path, *set_ups.popitem())
+    if summaries and (path.is_dir() or reported_means.is_summary(path)):
+        return reported_means.read_summaries(path, summaries)
+    if results := reported_means.result_files_under(path):
         if results[1:]:
             raise InputError(f"{path} holds {len(results)} results: score one, such as {results[0]}")
-        return reported.read_result_file(results[0])
+        return reported_means.read_result_file(results[0])
     if path.is_file():
         next(read_replies(path), None)  # a broken file is the first thing to mend
         raise InputError(f"{path} has no dataset beside it: say with --data which one these replies answer")
@@ -174,68 +181,42 @@ def _without_dataset(path: Path) -> Run:
     )
 
 
-def _of_ruler(path: Path, files: list[Path]) -> Run:
-    cells: list[tuple[PlannedCell, Path]] = []
-    predictions = []
-    for whole, parts in ruler_files.wholes(files).items():
-        for (task, length), places in ruler_files.cells_in(parts, "pred", ruler_files.task_of(whole)).items():
-            cells.append((PlannedCell(task=task, length=length, rows=len(places)), whole))
-            for place, line in enumerate(ruler_files.lines_at(parts, "pred", places)):
-                marked = _prediction(ruler.as_row(line, task, length, place), line.pred, None)
-                # RULER's scorer reads a model's thinking too, so it is kept.
-                predictions.append(replace(marked, pred=line.pred or ""))
-    ruler.refuse_twins((cell.task, cell.length, place) for cell, place in cells)
+def _of_kvpress(path: Path, model: str, files: list[Path]) -> Run:
+    return _of_answered_rows(path, model, *kvpress.read_results(files))
+
+
+def _of_answered_rows(
+    path: Path, model: str, dataset: dict[str, str], rows: Iterable[tuple[Row, str | None, Path]]
+) -> Run:
+    """Make a run from files that hold their own answers. Each row comes with its reply and its file."""
+    counts, predictions = Counter[tuple[str, int, Path]](), []
+    for row, reply, file in rows:
+        counts[row.task, row.length, file] += 1
+        prediction = _prediction(row, reply, None)
+        # RULER's scorer reads a model's thinking too, so on its rows that is kept.
+        keeps_thinking = ruler.are_rulers_own(dataset)
+        predictions.append(replace(prediction, pred=reply or "") if keeps_thinking else prediction)
+    ruler.refuse_twins(counts)
     header = RunHeader(
-        model=ruler.model_of(files[0], path),
-        dataset={"source": ruler.SOURCE},
-        cells=[cell for cell, _ in cells],
-        imported=Imported(source=ruler.SOURCE),
+        model=model,
+        dataset=dataset,
+        cells=[PlannedCell(task=task, length=length, rows=n) for (task, length, _), n in counts.items()],
+        imported=Imported(source=dataset.get("source", "replies")),
     )
     return Run(path, header, predictions)
 
 
-def _of_kvpress(path: Path, model: str, files: list[Path]) -> Run:
-    dataset, rows = kvpress.read_results(files)
-    ruler.refuse_twins((row.task, row.length, file) for row, _, file in rows)
-    counts = Counter((row.task, row.length) for row, _, _ in rows)
-    header = RunHeader(
-        model=model,
-        dataset=dataset,
-        cells=[PlannedCell(task=task, length=length, rows=n) for (task, length), n in counts.items()],
-        imported=Imported(source=dataset.get("source", "replies")),
-    )
-    # RULER's scorer reads a model's thinking too, so on its rows that is kept.
-    marked = ((_prediction(row, reply, None), reply) for row, reply, _ in rows)
-    return Run(path, header, [replace(each, pred=reply) if dataset else each for each, reply in marked])
-
-
-def one_by_one(source: T) -> Sequence[T | Path | Run]:
+def each_result(source: T) -> Sequence[T | Path | Run]:
     """Return each result in a folder that holds several. Anything else stays as it is."""
     folder = Path(source).expanduser() if isinstance(source, str | Path) else None
     if not folder or not folder.is_dir() or (folder / HEADER).exists():
         return [source]
     if runs := runs_under(folder):
         return runs
-    if len(pressed := kvpress.results_under(folder)) > 1:
-        return [_of_kvpress(folder, model, files) for model, files in pressed.items()]
-    files = reported.result_files_under(folder)
-    return files if files[1:] and not _ruler_predictions(folder) else [source]
-
-
-def _ruler_predictions(root: Path) -> list[Path]:
-    """Also a file beside them that is named like a task, so that a broken one is not passed over."""
-    paths = [p for p in ruler_files.files_under(root, ".jsonl") if not p.with_name(HEADER).is_file()]
-    found = {path for path in paths if {"pred", "outputs"} <= ruler_files.first_columns(path)}
-    folders = {path.parent for path in found} | {
-        p.parent for p in paths if p.parent.name == "pred" and root.is_dir()
-    }
-    for path in paths:
-        if path not in found and path.parent in folders:
-            if ruler.TASK_NAME.fullmatch(path.stem):
-                found.add(path)
-            else:
-                log.warning("warning: %s is left out, as it does not begin with `pred` and `outputs`", path)
-    return sorted(found)
+    if len(set_ups := kvpress.results_under(folder)) > 1:
+        return [_of_kvpress(folder, model, files) for model, files in set_ups.items()]
+    files = reported_means.result_files_under(folder)
+    return files if files[1:] and not ruler_files.prediction_paths(folder) else [source]
 
 
 def _prediction(row: Row, pred: str | None, status: Status | None) -> Prediction:
@@ -247,7 +228,7 @@ def _prediction(row: Row, pred: str | None, status: Status | None) -> Prediction
 
 
 def _saved(run: Run, folder: Path) -> Run:
-    """An earlier import is replaced: its replies are still in the files that it came from."""
+    """Keep a run in a folder. An earlier import is replaced, since its source still has its replies."""
     ours = (folder / HEADER).is_file() and open_run(folder).header.imported is not None
     if folder.is_file() or (not ours and any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} holds other work: choose a new folder for --save")
@@ -257,3 +238,14 @@ def _saved(run: Run, folder: Path) -> Run:
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"cannot write to {folder} ({error.strerror}): choose another --save") from error
     return replace(run, path=folder)
+
+
+def is_score_table(path: Path) -> bool:
+    """Return whether a file is a table of published scores, and not replies or a result in CSV."""
+    return (
+        not path.is_dir()
+        and path.suffix.lower() in (*CSV_SUFFIXES, ".txt", ".md")
+        and not has_replies(path)
+        and not reported_means.is_summary(path)
+        and not kvpress.is_result(path)
+    )
