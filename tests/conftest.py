@@ -1,3 +1,4 @@
+import os
 import signal
 import socket
 from dataclasses import dataclass
@@ -9,6 +10,10 @@ from ruler_tasks import InputError, RunOptions
 from ruler_tasks.cli import main
 from ruler_tasks.data.generate import _say_once
 from ruler_tasks.models.choosing import load_model
+
+# Each of xdist's workers already has a core. More threads than that make torch several times slower.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -86,9 +86,10 @@ class HostedModel(Model):
         if name and not os.environ.get(name):
             raise InputError("--api-key-env must name an environment variable that is set, not hold the key")
         warm_up()
-        if self._lacks_key():
+        if self._lacks_key:
             raise WorkError(self._key_advice)
 
+    @cached_property
     def _lacks_key(self) -> bool:
         if self.provider in _DRAFTED and "client" not in self.options.params:
             turns = [{"role": "user", "content": "x"}]

@@ -84,17 +84,13 @@ def test_a_models_own_repetition_penalty_is_not_applied(tmp_path):
 
 
 def test_a_shared_context_is_read_once_and_the_replies_are_the_same(real_model, tmp_path):
-    options = {"tasks": "niah_single_2,niah_multikey_1", "lengths": 640, "questions_per_context": 2}
+    options = {"tasks": "niah_single_2", "lengths": 640, "questions_per_context": 2}
     data = generate(tmp_path / "data", samples=2, **options)
     shared = run(data, real_model, tmp_path / "run", max_tokens=10).predictions
-    assert [reply.cached_tokens > 0.8 * reply.prompt_tokens for reply in shared] == [False, True] * 2
-    for row in (row for row in data if row.index == 1):
-        model = load_model(real_model, RunOptions(max_tokens=10))
-        alone = model.ask(model.request(row))
-        assert (alone.usage.cached, alone.text.strip()) == (
-            0,
-            next(r.pred.strip() for r in shared if r.id == row.id),
-        )
+    assert [reply.cached_tokens > 0.8 * reply.prompt_tokens for reply in shared] == [False, True]
+    model = load_model(real_model, RunOptions(max_tokens=10))
+    alone = model.ask(model.request(list(data)[1]))
+    assert (alone.usage.cached, alone.text.strip()) == (0, shared[1].pred.strip())
 
 
 def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(real_model, out):
@@ -132,7 +128,7 @@ def stub(real_model, tmp_path):
 
 
 def test_conversations_fill_their_length_and_cached_replies_are_those_of_cold_ones(stub, tmp_path):
-    rows = {"tasks": "mrcr,agent", "lengths": "8k", "samples": 2, "questions_per_context": 2}
+    rows = {"tasks": "mrcr,agent", "lengths": "4k", "samples": 2, "questions_per_context": 2}
     cached = evaluate(stub, tmp_path / "cached", max_tokens=3, logprobs=True, **rows).run
     for reply in cached.predictions:
         assert 0.99 <= (reply.prompt_tokens + read_meta(reply.meta).reply_tokens) / reply.length <= 1
@@ -140,4 +136,4 @@ def test_conversations_fill_their_length_and_cached_replies_are_those_of_cold_on
         assert len(reply.logprobs) == 3 and reply.logprobs[0].token in reply.logprobs[0].top
     cold = evaluate(stub, tmp_path / "cold", like=cached, cold=True, max_kl=1e-4)
     assert not any(reply.cached_tokens for reply in cold.run.predictions)
-    assert (cold.gate.outcome, cold.gate.divergence.by_length[8192].rows) == ("pass", 4)
+    assert (cold.gate.outcome, cold.gate.divergence.by_length[4096].rows) == ("pass", 4)

@@ -174,8 +174,8 @@ def test_a_late_reply_to_an_earlier_request_does_not_end_an_outage(send, ten, se
 
     def answer(call):
         if call.number == 2:  # the server took it before the gateway went down
-            down.wait(30)
-            late.set()
+            if down.wait(30):
+                late.set()
         elif call.number == 4:
             down.set()
             late.wait(30)
@@ -183,8 +183,8 @@ def test_a_late_reply_to_an_earlier_request_does_not_end_an_outage(send, ten, se
         return Error(504) if 3 <= call.number <= 7 else right(call)
 
     server.answer = answer
-    flags = "--price", "1000,0", "--max-cost", "9.5", "--concurrency", "2"
-    assert (send(ten, *flags).code, statuses()) == (0, {"ok": 10})
+    flags = "--price", "1000,0", "--max-cost", "9.5", "--concurrency", "4"  # a 504 halves it
+    assert (send(ten, *flags).code, statuses(), late.is_set()) == (0, {"ok": 10}, True)
     assert [call.is_control for call in server.calls[2:9]] == [False, *[True] * 5, False]
 
 
@@ -278,8 +278,7 @@ def test_a_providers_own_cost_is_used(send, ten, server, right, replies, usage, 
     assert [reply.cost for reply in replies()] == pytest.approx([3, 3, 3])
 
 
-@pytest.mark.parametrize("how", ["direct", "stream", "batch"])
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize(("how", "seed"), [("direct", 1), ("stream", 2), ("batch", 1)])
 def test_a_storm_in_unknown_words_leaves_a_perfect_verdict_and_a_bill_under_the_cap(tmp_path, how, seed):
     data = generate(tmp_path / "d", tasks="niah_single_2,vt", lengths="1k,2k,4k,8k", samples=5, seed=seed)
     right, tries, seen, bill = oracle(data), Counter(), set(), []

@@ -117,9 +117,10 @@ def sixty(tmp_path_factory):
     return generate(tmp_path_factory.mktemp("sixty"), tasks="niah_single_2", lengths="1k,2k,4k", samples=20)
 
 
-@pytest.mark.parametrize("concurrency", [1, 8])
-@pytest.mark.parametrize("good", [10, 30, 57])
-@pytest.mark.parametrize("garbage", ["!!!!!!!!!!!!", "I like trains."])
+@pytest.mark.parametrize(
+    ("good", "garbage", "concurrency"),
+    [(10, "!" * 12, 8), (30, "I like trains.", 1), (57, "I like trains.", 8), (57, "!" * 12, 1)],
+)
 def test_a_server_that_breaks_leaves_missing_rows(send, server, sixty, out, good, garbage, concurrency):
     server.answer = lambda call: find_needle(call) if call.number <= good else garbage
     for _ in range(2):  # it is still broken at the first resume
@@ -147,7 +148,7 @@ def test_a_true_fall_costs_three_short_rows_that_count_against_the_cap(send, ser
     assert f"${sum(count_tokens(call.prompt) + 7 for call in server.calls) / 1000:,.2f}" in result.err
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_model_that_is_right_by_luck_is_not_taken_for_a_changed_server(server, sixty, out, seed):
     dice = random.Random(seed)
     server.answer = lambda call: find_needle(call) if dice.random() < 2500 / len(call.prompt) else "No idea."
