@@ -54,7 +54,7 @@ def diagnose(
     `samples` is the rows at each length and depth, and the texts for perplexity. `only` picks from `memory`,
     `attention` and `perplexity`. If a length fails, as when memory runs out, `stopped` says why.
     """
-    from ..reporting.page import refresh_report
+    from .reporting import refresh_report
 
     parts, path = _parts(only), local_path(out) / DIAGNOSIS
     check_whole("--samples", samples, 1, 1000)

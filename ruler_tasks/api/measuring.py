@@ -12,7 +12,6 @@ from ..models.choosing import ModelLike
 from ..options.keywords import checked, only
 from ..options.table import RunOptions
 from ..probing.forecast import Forecast
-from ..reporting.change import write_change_report
 from ..reporting.gate import Gate
 from ..reporting.leaderboard import Leaderboard, compare
 from ..results.score import Score
@@ -27,7 +26,7 @@ from .keywords import EvalKeywords, ProbeKeywords
 from .orchestrator import carry_out
 from .plan import FullRun, Plan, Probe
 from .replay import GATE_LIMITS, Replay
-from .reporting import report
+from .reporting import report, write_change_report
 
 log = logging.getLogger(__name__)
 

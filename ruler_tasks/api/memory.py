@@ -86,7 +86,7 @@ def evaluate_memory(
     Calling again adds systems to the receipt, and sends only the requests that have no reply yet. Trials that
     a failed request or a system's exception left open have the verdict `unanswered`.
     """
-    from ..reporting.page import refresh_report
+    from .reporting import refresh_report
 
     plan, folder = _plan(experiment, systems, given), local_path(out)
     setup, path = plan.setup, receipt_path(folder, plan.setup.experiment)

@@ -1,14 +1,30 @@
-"""`report`: one page, or a site."""
+"""Write the report of runs, memory experiments and diagnoses, as one page or as a site."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
 
-from ..reporting.leaderboard import Source, as_list
-from ..reporting.page import write_report
-from ..results.criteria import ScoreOptions, criteria_from
-from ..util.errors import InputError
+from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
+from ..formats.reported_means import result_files_under
+from ..formats.run_folder import REPORT
+from ..formats.runs import HEADER, Run
+from ..memory.receipt import read_receipt, receipts_in
+from ..reporting.chapters import Chapter
+from ..reporting.diagnosis import diagnosis_chapter
+from ..reporting.drawing import FORMATS
+from ..reporting.gate import Gate
+from ..reporting.leaderboard import Source, as_list, compare
+from ..reporting.memory import memory_chapter
+from ..reporting.page import write_figures, write_page
+from ..reporting.sections import change_chapter, run_chapter, score_chapters
+from ..reporting.site import write_site
+from ..results.criteria import ScoreOptions
+from ..results.score import Score
+from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, local_path
+
+log = logging.getLogger(__name__)
 
 
 def report(
@@ -31,26 +47,57 @@ def report(
     file: `png`, `svg` or `pdf`. With `site`, `out` is a folder that gets a leaderboard to host, and `verify`
     first checks each run that has not been checked.
     """
-    if not site:
-        if verify:
-            raise InputError(
-                "--verify marks the runs of a site: add --site DIR, or use `ruler-tasks verify RUN`"
-            )
-        return write_report(
-            runs,
-            out,
-            figures=figures,
-            figure_format=figure_format,
-            claimed=claimed,
-            at=at,
-            keep_order=keep_order,
-            **options,
-        )
-    if figures or at or keep_order:
-        raise InputError("--site writes its own pages: drop --figures, --at and --keep-order")
-    from ..reporting.site import write_site
+    sources, path = as_list(runs), local_path(out)
+    if site:
+        if figures or at or keep_order:
+            raise InputError("--site writes its own pages: drop --figures, --at and --keep-order")
+        return write_site(sources, path, verify=verify, claimed=claimed, options=options)
+    if verify:
+        raise InputError("--verify marks the runs of a site: add --site DIR, or use `ruler-tasks verify RUN`")
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"{path} is not the name of an HTML file: give one such as {REPORT}")
+    if figure_format not in FORMATS:
+        raise unknown_name("figure format", figure_format, FORMATS)
+    if figures is not None and local_path(figures).is_file():
+        raise InputError(f"{figures} is a file: give a folder for the figures")
 
-    criteria_from(options)
-    if not (sources := as_list(runs)):
-        raise InputError("nothing to put on the site: give runs, or a CSV of scores by length")
-    return write_site(sources, local_path(out), verify=verify, claimed=claimed, options=options)
+    chapters: list[Chapter] = []
+    to_score: list[Source] = []
+    for source in sources:
+        stored = [] if isinstance(source, Run | Score) else _stored_chapters(local_path(source))
+        chapters += stored
+        if isinstance(source, Score) or not stored or (local_path(source) / HEADER).is_file():
+            to_score.append(source)
+    if to_score or not chapters:
+        board = compare(to_score, claimed=claimed, at=at, keep_order=keep_order, **options)
+        chapters = score_chapters(board) + chapters
+    write_page(chapters, path)
+    if figures is not None:
+        write_figures(chapters, local_path(figures), figure_format)
+    return path
+
+
+def refresh_report(folder: Path) -> None:
+    """Write the page of all that the folder holds. The results are safe by now, so a fault only warns."""
+    try:
+        report(folder, folder / REPORT)
+    except InputError as error:
+        log.warning("warning: %s was not written: %s", folder / REPORT, error)
+
+
+def write_change_report(gate: Gate, new: Score, path: Path) -> None:
+    """Write a run's page, opening on whether it has changed from its baseline."""
+    write_page([change_chapter(gate), run_chapter(new.label, new, new.required, 1)], path)
+
+
+def _stored_chapters(path: Path) -> list[Chapter]:
+    """Return the chapters for the receipts and the diagnosis in a folder, or for one such file."""
+    if not path.is_dir():
+        if path.suffix.lower() != ".json" or not path.is_file() or result_files_under(path):
+            return []
+        if is_diagnosis(path):
+            return [diagnosis_chapter(read_diagnosis(path))]
+    chapters = [memory_chapter(*read_receipt(receipt)) for receipt in receipts_in(path)]
+    if (path / DIAGNOSIS).is_file():
+        chapters.append(diagnosis_chapter(read_diagnosis(path / DIAGNOSIS)))
+    return chapters

@@ -1,1 +1,1 @@
-"""The HTML report, its figures, and the leaderboard."""
+"""Present results: the page, its figures, the leaderboard and the regression gate."""

@@ -1,4 +1,4 @@
-"""What a page is made of."""
+"""Define the parts of a page: chapters, their sections, and the pictures in those."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,24 +9,26 @@ from .chart import Chart
 
 class Picture(NamedTuple):
     name: str
-    """For its file."""
+    """The picture's file is named after this."""
     caption: str
     draw: Callable[[], Chart]
     on_page: bool = True
+    """This is false for a picture that is only written as a file."""
 
 
 @dataclass(frozen=True, slots=True)
 class Section:
     title: str
     template: str = "plain.html"
-    """In templates/. This one shows `banners`, `lead`, `text`, pictures, `table`, `notes` and `facts`."""
+    """This file in templates/ shows the `values`. See plain.html for the names that it takes."""
     values: Mapping[str, Any] = field(default_factory=dict)
     pictures: list[Picture] = field(default_factory=list)
     printed: bool = True
+    """This is false for a section that is left out on paper."""
 
 
 class Chapter(NamedTuple):
-    """The sections about one thing, such as a run."""
+    """A chapter holds the sections about one thing, such as a run."""
 
     title: str
     sections: list[Section]

@@ -1,4 +1,4 @@
-"""Which model to choose for one length: the grade of each there, and the sentence that decides."""
+"""Choose a model for one length: grade each there, and say which is the cheapest that passes."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,15 +15,15 @@ from .entry import Entry
 
 
 class Standing(NamedTuple):
-    """One model at the length in question."""
+    """A standing is how one model does at the length in question."""
 
     entry: Entry
     grade: Grade
     price: float | None
     latency: float | None
-    """Both are for one request of that length."""
+    """Both the price and the latency are for one request of that length."""
     measured: bool
-    """Whether they are from rows of that very length."""
+    """This is true if they come from rows of that very length, and not from other lengths."""
 
     @property
     def passes(self) -> bool | None:
@@ -49,19 +49,21 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """A decision names the model to choose at one length. It prints as a sentence and a table."""
+
     at: int
     standings: list[Standing]
     """The best grade comes first, and within a grade the cheapest."""
 
     @property
     def models(self) -> list[Standing]:
-        """Return those that could be chosen. A reference reader is none, unless there is nothing else."""
+        """Return the runs that could be chosen. A reference reader counts only if there is nothing else."""
         runs = [(each, each.entry.run.run.header.reference) for each in self.standings if each.entry.run]
         return [each for each, reference in runs if not reference] or [each for each, _ in runs]
 
     @property
     def choice(self) -> Standing | None:
-        """Return `None` if no model passes, or several do and none has a price."""
+        """Return the cheapest model that passes, or `None` if none does, or several do with no price."""
         passing = [each for each in self.models if each.passes]
         return passing[0] if passing and (passing[0].price is not None or not passing[1:]) else None
 
@@ -76,6 +78,7 @@ class Decision:
 
     @property
     def headline(self) -> str:
+        """Name the choice in one sentence, or say why there is none."""
         at, best, models = f"{format_length(self.at)} tokens", self.choice, self.models
         passing = [each for each in models if each.passes]
         if best:
@@ -99,12 +102,12 @@ class Decision:
         best, models, lines = self.choice, self.models, []
         rivals = [each for each in models if each.passes is None]
         if best:
-            if unpriced := [
-                each for each in models if each.passes and each.price is None and each is not best
-            ]:
+            unpriced = [each for each in models if each.passes and each.price is None and each is not best]
+            if unpriced:
                 lines.append(f"No price is known for {_names(unpriced)}, which passed too.")
             rivals = [each for each in rivals if each.price is not None and each.price < (best.price or 0)]
-            lines += [f"Cheaper, but not yet sure: {_names(rivals)}."] if rivals else []
+            if rivals:
+                lines.append(f"Cheaper, but not yet sure: {_names(rivals)}.")
         if rivals:
             nearest = max(rivals, key=self._promise)
             assert nearest.entry.run
@@ -117,6 +120,7 @@ class Decision:
         return lines
 
     def _promise(self, standing: Standing) -> tuple[float, int]:
+        """Rank an undecided model by how near it is to passing: its score there, then its safe length."""
         entry = standing.entry
         return next((score for n, score in entry.scores.items() if n >= self.at), 0), entry.safe or 0
 
@@ -131,8 +135,13 @@ class Decision:
         return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
     def json_of(self, entry: Entry) -> dict[str, Any]:
-        own = next(each for each in self.standings if each.entry is entry)
-        return {"at": self.at, "price": own.price, "latency": own.latency, "chosen": own is self.choice}
+        standing = next(each for each in self.standings if each.entry is entry)
+        return {
+            "at": self.at,
+            "price": standing.price,
+            "latency": standing.latency,
+            "chosen": standing is self.choice,
+        }
 
     def __str__(self) -> str:
         return f"{self.sentence}\n\n{aligned(self.rows(), left=(0, 1, 6))}"

@@ -1,4 +1,4 @@
-"""The chapter of a diagnosis: perplexity, attention, and time and memory inside a model."""
+"""Make the chapter of a diagnosis: perplexity, attention, and time and memory inside a model."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -38,9 +38,8 @@ def diagnosis_chapter(diagnosis: Diagnosis) -> Chapter:
     ]
     sections = [make(diagnosis) for measured, make in makers if measured]
     if diagnosis.stopped:
-        sections.insert(
-            0, Section("Incomplete", values={"banners": [f"Some of it is missing: {diagnosis.stopped}."]})
-        )
+        banner = f"Some of it is missing: {diagnosis.stopped}."
+        sections.insert(0, Section("Incomplete", values={"banners": [banner]}))
     facts = {name: value for name, value in diagnosis.settings.items() if value is not None}
     values = {"text": tables.machine(diagnosis), "facts": {"ruler-tasks": diagnosis.package_version, **facts}}
     return Chapter(

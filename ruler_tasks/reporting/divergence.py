@@ -1,4 +1,4 @@
-"""How far a run's next-token distributions are from its baseline's, by length and by depth."""
+"""Measure how far a run's next-token distributions are from its baseline's, by length and by depth."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from ..util.lengths import format_length
 
 class LengthDivergence(NamedTuple):
     kl: float
-    """The mean over the rows, in nats a token."""
+    """This is the mean over the rows, in nats a token."""
     low: float
     high: float | None
     median: float
     rows: int
     by_depth: dict[int, float]
-    """The mean for each fifth of the context in which a row's evidence lies, from 0 to 4."""
+    """This has the mean for each fifth of the context, from 0 to 4, in which a row's evidence lies."""
 
     def __str__(self) -> str:
         high = "?" if self.high is None else format_kl(self.high)
@@ -31,13 +31,13 @@ class LengthDivergence(NamedTuple):
 class Divergence:
     by_length: dict[int, LengthDivergence]
     grows: bool
-    """Whether it rises with length."""
+    """This is true if the divergence rises with length."""
     limit: float | None
 
     @property
     def over(self) -> list[int]:
         """Return the lengths whose divergence is over the limit."""
-        return [n for n, own in self.by_length.items() if self.limit is not None and own.kl > self.limit]
+        return [n for n, level in self.by_length.items() if self.limit is not None and level.kl > self.limit]
 
     @property
     def note(self) -> str:
@@ -51,7 +51,7 @@ class Divergence:
         return f"{note} It grows with length, from {first} to {last}."
 
     def to_json(self) -> dict[str, Any]:
-        by_length = {str(length): own._asdict() for length, own in self.by_length.items()}
+        by_length = {str(length): level._asdict() for length, level in self.by_length.items()}
         return {
             "by_length": by_length,
             "grows_with_length": self.grows,
@@ -61,12 +61,12 @@ class Divergence:
 
 
 def format_kl(kl: float) -> str:
-    """Two figures, and never an exponent."""
+    """Write a divergence to two figures, and never with an exponent."""
     return f"{float(f'{kl:.2g}'):.6f}".rstrip("0").rstrip(".")
 
 
 def divergence_of(new: Score, old: Score, limit: float | None) -> Divergence | None:
-    """Return it for the rows that both runs answered with log-probabilities, to the very same prompt."""
+    """Measure the divergence on the rows that both runs answered, with log-probabilities, to one prompt."""
     before = {p.id: p for p in old.run.predictions if _is_usable(p)}
     rows: defaultdict[int, list[tuple[Prediction, float]]] = defaultdict(list)
     for p in filter(_is_usable, new.run.predictions):
@@ -75,16 +75,18 @@ def divergence_of(new: Score, old: Score, limit: float | None) -> Divergence | N
     if not rows:
         return None
     by_length, contexts = {}, {}
-    for length, own in sorted(rows.items()):
+    for length, at_length in sorted(rows.items()):
         by_context, by_depth = defaultdict(list), defaultdict(list)
-        for p, kl in own:
+        for p, kl in at_length:
             by_context[p.context_id or p.id].append(kl)
             if p.depths:
                 by_depth[depth_band(p.depths[0])].append(kl)
         means = contexts[length] = list(map(fmean, by_context.values()))
         depths = {band: fmean(values) for band, values in sorted(by_depth.items())}
-        middle = median(kl for _, kl in own)
-        by_length[length] = LengthDivergence(fmean(means), *mean_interval(means), middle, len(own), depths)
+        middle = median(kl for _, kl in at_length)
+        by_length[length] = LengthDivergence(
+            fmean(means), *mean_interval(means), middle, len(at_length), depths
+        )
     return Divergence(by_length, grows(contexts), limit)
 
 

@@ -1,4 +1,4 @@
-"""The shapes and labels that every figure is made of, their colours, and the files that they become.
+"""Define the shapes and labels that every figure is made of, and write them to files.
 
 Positions are in points, with y downwards. A drawing is as large as its marks, so no label is ever cut off.
 SVG is written here, because importing and running matplotlib would take longer than a small evaluation.

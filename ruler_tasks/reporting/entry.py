@@ -1,4 +1,4 @@
-"""One line of a leaderboard: a run, or a row of published scores."""
+"""Give runs and published scores one shape, as the entries of a leaderboard."""
 
 import re
 from collections.abc import Iterable
@@ -20,18 +20,20 @@ from ..util.lengths import format_length
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
+    """An entry is one line of a leaderboard. It has a `run` unless its scores were published elsewhere."""
+
     model: str
     label: str
-    """The name to show: it tells runs of one model apart, and marks reference readers."""
+    """This is the name to show. It tells runs of one model apart, and marks reference readers."""
     verdict: Verdict
     estimate: Crossing | None
     scores: dict[int, float]
     averaged: tuple[int, ...] = ()
-    """The lengths that means are taken over: the same for all, and none if this entry lacks one of them."""
+    """Means are taken over these lengths. They are the same for all, and none if this entry lacks one."""
     stated: str | None = None
-    """The effective length that a published table gives."""
+    """This is the effective length that a published table gives."""
     contradicts: bool = False
-    """Whether that disagrees with the table's own scores."""
+    """This is true if the stated length disagrees with the table's own scores."""
     run: Score | None = field(default=None, repr=False)
 
     @property
@@ -48,15 +50,17 @@ class Entry:
 
     @property
     def lengths(self) -> list[int]:
-        """Return those that were judged, scored or not."""
+        """Return the lengths that were judged, whether or not they have a score."""
         return list(self.verdict.lengths)
 
     @property
     def averages(self) -> tuple[float | None, ...]:
+        """Return the plain mean, and RULER's means weighted to long lengths and to short ones."""
         return averages([self.scores[n] for n in self.averaged]) if self.averaged else (None, None, None)
 
     @property
     def auc(self) -> float | None:
+        """Return the area under the scores, over the lengths that the means use."""
         whole = self.run and self.averaged == tuple(self.scores)
         return self.run.auc if self.run and whole else area({n: self.scores[n] for n in self.averaged})
 
@@ -66,6 +70,7 @@ class Entry:
 
     @property
     def marks(self) -> str:
+        """Return the short names of the entry's cautions, for a table's cell."""
         return marks_of(self.cautions)
 
     @property
@@ -81,11 +86,11 @@ class Entry:
         if not self.run:
             return {}
         chosen = [n for n in self.lengths if n >= at][:1] if at else self.averaged
-        found: dict[str, list[float]] = {task: [] for task in self.run.tasks}
+        by_task: dict[str, list[float]] = {task: [] for task in self.run.tasks}
         for cell in self.run.cells:
             if cell.length in chosen and cell.score is not None and not self.run.is_cut(cell.length):
-                found[cell.task].append(cell.score)
-        return {task: fmean(scores) if scores else None for task, scores in found.items()}
+                by_task[cell.task].append(cell.score)
+        return {task: fmean(scores) if scores else None for task, scores in by_task.items()}
 
 
 def grouped_cautions(entries: Iterable[Entry]) -> list[tuple[str, str]]:
@@ -94,7 +99,7 @@ def grouped_cautions(entries: Iterable[Entry]) -> list[tuple[str, str]]:
     for entry in entries:
         for caution in entry.cautions:
             names.setdefault(caution.text, []).append(entry.label)
-    return [(", ".join(own), text) for text, own in names.items()]
+    return [(", ".join(labels), text) for text, labels in names.items()]
 
 
 def run_entry(run: Score) -> Entry:
@@ -128,13 +133,14 @@ def _effective(scores: dict[int, float], lengths: list[int], criteria: Criteria)
     return effective_length({n: judged.get(n, Judgement(None, None, "untested")) for n in lengths})
 
 
-def _contradicts(stated: str | None, found: Effective) -> bool:
+def _contradicts(stated: str | None, effective: Effective) -> bool:
+    """Return whether a stated length, such as `32K`, `<4K` or `>128K`, disagrees with the scores."""
     text = stated or ""
     length = length_in(text.strip("<>=≥+* "))
     if length is None:
         return False
     if text.startswith("<"):
-        return found.outcome_at(length) == "pass"
-    if found.outcome_at(length) == "fail":
+        return effective.outcome_at(length) == "pass"
+    if effective.outcome_at(length) == "fail":
         return True
-    return not re.search("[>≥+]", text) and (found.length or 0) > length
+    return not re.search("[>≥+]", text) and (effective.length or 0) > length

@@ -1,4 +1,4 @@
-"""The figures of runs and leaderboards. The page and the files for papers show the same ones."""
+"""Draw the figures of runs and leaderboards. The page and the files for papers show the same ones."""
 
 import math
 from collections.abc import Mapping, Sequence

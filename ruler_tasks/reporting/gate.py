@@ -1,4 +1,4 @@
-"""The regression gate: is a run worse than its baseline, on the rows that both answered?"""
+"""Decide whether a run is worse than its baseline, on the rows that both answered."""
 
 import math
 from collections.abc import Iterator
@@ -18,11 +18,13 @@ from .pairs import Gap, described, differences, row_gaps
 
 # These change the filler or the number of rows, and leave each puzzle as it is.
 _SAME_PUZZLES = ("samples", "tokenizer", "reserve", "sizing", "extra_reserve", "files")
-_MOST_MISSING = 0.1  # of a length's rows, for a pass
+_MAX_MISSING = 0.1  # of a length's rows, for a pass
 _SLOWER, _SECONDS = 1.25, 0.05  # a smaller change of latency is the network's
 
 
 class Change(NamedTuple):
+    """A change is a difference between the two runs other than their scores, such as the server's version."""
+
     what: str
     was: Any
     now: Any
@@ -35,31 +37,32 @@ class Drop(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         test = self.test
-        found = {"p": test.chance, "significant": test.significant, "smallest_visible_drop": test.visible}
-        return self.gap._asdict() | found
+        tested = {"p": test.chance, "significant": test.significant, "smallest_visible_drop": test.visible}
+        return self.gap._asdict() | tested
 
 
 @dataclass(frozen=True, slots=True)
 class Gate:
-    """It prints as a table whose last line is the verdict."""
+    """A gate holds one run against its baseline. It prints as a table whose last line is the verdict."""
 
     title: str
     overall: Drop | None
     by_length: dict[int, Drop]
     lost: int | None
-    """The shortest length that the baseline answered, and that is now refused or cut."""
+    """This is the shortest length that the baseline answered, and that is now refused or cut."""
     lacking: list[int]
-    """Lengths that the baseline answered, and that the new run left out or could not get through."""
+    """The baseline answered at these lengths, and the new run left them out or could not get through."""
     incomplete: list[int]
-    """Lengths where the new run lacks too many replies to pass."""
+    """At these lengths the new run lacks too many replies to pass."""
     error: str | None
     changes: list[Change]
     divergence: Divergence | None
     detect: float | None
-    """The drop that must have been visible for a pass, from 0 to 1."""
+    """A drop of this size, from 0 to 1, must have been visible for a pass."""
     rows_needed: int | None
-    """In all, if these rows are too few to pass."""
+    """If these rows are too few to pass, each run needs about this many in all."""
     baseline_scores: bool
+    """This is false if the baseline scores 0, so that no drop can show."""
 
     @property
     def regressed(self) -> bool:
@@ -75,6 +78,7 @@ class Gate:
 
     @property
     def verdict(self) -> str:
+        """Return the outcome in a sentence or two."""
         if self.regressed:
             return f"Regression: {'; '.join(self._causes())}."
         if self.outcome == "error":
@@ -88,12 +92,9 @@ class Gate:
             size = f"{points(visible)} points overall, {percent(POWER)} of the time"
             sight = f"These {rows} could show a drop of {size}"
         if not self.rows_needed:
-            within = (
-                ", and KL is within its limit"
-                if self.divergence and self.divergence.limit is not None
-                else ""
-            )
-            return f"No regression found{within}. {sight}."
+            if self.divergence and self.divergence.limit is not None:
+                return f"No regression found, and KL is within its limit. {sight}."
+            return f"No regression found. {sight}."
         if not (self.detect or self.baseline_scores):
             return "Undecided: the baseline scores 0, so no drop can show. Use easier rows, or --max-kl."
         wanted = f"a drop of {100 * self.detect:g} points" if self.detect else "one"
@@ -103,17 +104,13 @@ class Gate:
         )
 
     def rows(self) -> list[list[str]]:
+        """Return a table with a header, a row for each length, and one for them all."""
         kl = self.divergence.by_length if self.divergence else {}
         over = self.divergence.over if self.divergence else []
         table = [["length", "rows", "change, points [95%]", "smallest visible drop", "KL [95%]", "verdict"]]
         for length, (gap, test) in [*self.by_length.items(), *([(0, self.overall)] if self.overall else [])]:
-            word = (
-                "worse"
-                if test.significant
-                else "changed"
-                if length in over or (over and not length)
-                else "ok"
-            )
+            changed = length in over if length else bool(over)
+            word = "worse" if test.significant else "changed" if changed else "ok"
             place = format_length(length) if length else "overall"
             table.append(
                 [place, f"{gap.rows:,}", str(gap), points(test.visible), str(kl.get(length, "")), word]
@@ -153,6 +150,7 @@ class Gate:
         return "\n".join([self.title, "", *table, *self.notes, self.verdict])
 
     def _causes(self) -> list[str]:
+        """Return each reason to call the run a regression."""
         places = {f"at {format_length(length)}": drop for length, drop in self.by_length.items()}
         falls = [
             f"{points(-drop.gap.difference)} points {place}"
@@ -181,71 +179,74 @@ def hold_to_baseline(
     detect: float | None = None,
     max_kl: float | None = None,
 ) -> Gate:
-    """`detect` is in points."""
+    """Test a new run against an old one.
+
+    `names` are their labels in that order, and `detect` is in points.
+    """
     _check_pairable(new, old)
     shared = [key for key, cell in old.replies.items() if cell.scored and key in new.replies]
     contexts: dict[int, list[list[float]]] = {}
     for key in sorted(shared, key=lambda key: key[1]):
         contexts.setdefault(key[1], []).extend(row_gaps(old.replies[key], new.replies[key]))
-    gaps = {length: list(map(fmean, own)) for length, own in contexts.items() if own}
-    lost = _window(new)
+    gaps = {length: list(map(fmean, paired)) for length, paired in contexts.items() if paired}
+    lost = _shortest_past_window(new)
     if lost and not any(n >= lost and not old.levels[n].past_window for n in contexts):
         lost = None
     incomplete = [n for n in contexts if _lacks_rows(new, old, n)]
-    error = new.error
-    if not (gaps or lost or incomplete or error):
+    if not (gaps or lost or incomplete or new.error):
         raise InputError(
             "the runs share no answered row, so they cannot be paired: "
             f"`ruler-tasks eval --like {old.run.path} --model M` asks the baseline's own rows"
         )
     divergence, wanted = divergence_of(new, old, max_kl), detect and detect / 100
-    overall, by_length, needed, most = None, {}, None, 0.0
+    overall, by_length, needed, old_mean = None, {}, None, 0.0
     if gaps:
         if max_kl is not None:
             _check_logprobs(new, old, divergence)
             unmeasured = gaps.keys() - (divergence.by_length.keys() if divergence else set())
             incomplete = sorted({*incomplete, *unmeasured})
-        whole, tests = drop_tests(gaps)
-        had = {
-            n: [row.value for key in shared if key[1] == n for row in old.replies[key].scored] for n in gaps
+        old_scores = {
+            length: [row.value for key in shared if key[1] == length for row in old.replies[key].scored]
+            for length in gaps
         }
-        most = fmean(value for values in had.values() for value in values)
-        whole = _within(whole, most)
-        overall = _drop([context for own in contexts.values() for context in own], whole)
-        by_length = {n: _drop(contexts[n], _within(test, fmean(had[n]))) for n, test in tests.items()}
+        old_mean = fmean(value for values in old_scores.values() for value in values)
+        whole, tests = drop_tests(gaps)
+        overall = _drop(
+            [context for at_length in contexts.values() for context in at_length], whole, old_mean
+        )
+        by_length = {n: _drop(contexts[n], test, fmean(old_scores[n])) for n, test in tests.items()}
         # With a limit on KL the check can see a change, even where it can see no drop.
-        if (whole.visible or math.inf) > (wanted or 1) and (wanted or max_kl is None):
-            each = [gap for own in gaps.values() for gap in own]
-            scale = overall.gap.rows / len(each)  # rows that share a context count once
-            needed = math.ceil(
-                scale * max(rows_needed(each, whole.allowed, wanted or most or 1), len(each) + 1)
-            )
+        if (overall.test.visible or math.inf) > (wanted or 1) and (wanted or max_kl is None):
+            needed = _rows_to_show(wanted or old_mean or 1, gaps, overall)
     title = f"{names[0]}, from {dates_of(new.run)}, against the baseline {names[1]}, from {dates_of(old.run)}"
-    changes = [*_changes(new, old), *_latency(new, old)]
-    lacking = _lacking(new, old, lost)
     return Gate(
-        printable(title),
-        overall,
-        by_length,
-        lost,
-        lacking,
-        incomplete,
-        error,
-        changes,
-        divergence,
-        wanted,
-        needed,
-        most > 0,
+        title=printable(title),
+        overall=overall,
+        by_length=by_length,
+        lost=lost,
+        lacking=_lacking(new, old, lost),
+        incomplete=incomplete,
+        error=new.error,
+        changes=[*_changes(new, old), *_latency(new, old)],
+        divergence=divergence,
+        detect=wanted,
+        rows_needed=needed,
+        baseline_scores=old_mean > 0,
     )
 
 
-def _within(test: DropTest, score: float) -> DropTest:
-    """No score can fall by more than the baseline has."""
-    return test._replace(visible=None) if (test.visible or 0) > score else test
+def _rows_to_show(drop: float, gaps: dict[int, list[float]], overall: Drop) -> int:
+    """Estimate how many rows each run needs for a drop of this size to show."""
+    by_context = [gap for at_length in gaps.values() for gap in at_length]
+    contexts = max(rows_needed(by_context, overall.test.allowed, drop), len(by_context) + 1)
+    return math.ceil(overall.gap.rows / len(by_context) * contexts)  # rows that share a context count once
 
 
 def _lacking(new: Score, old: Score, lost: int | None) -> list[int]:
-    """A request that merely failed leaves the check undecided. A limit of time or size will fail it again."""
+    """Return the lengths that the new run left out, or that a limit of time or size kept from the model.
+
+    A request that merely failed is not counted, since it only leaves the check undecided.
+    """
     answered = [{n for (_, n), cell in run.replies.items() if cell.scored} for run in (old, new)]
     planned = {length for _, length in new.replies}
     limited = {p.length for p in new.run.predictions if p.limit}
@@ -295,27 +296,34 @@ def _check_pairable(new: Score, old: Score) -> None:
         raise InputError("the runs cannot be paired, as their metrics differ: give --metric")
 
 
-def _drop(contexts: list[list[float]], test: DropTest) -> Drop:
+def _drop(contexts: list[list[float]], test: DropTest, old_mean: float) -> Drop:
+    if (test.visible or 0) > old_mean:  # no score can fall by more than the baseline has
+        test = test._replace(visible=None)
     mean, interval = paired_difference([list(map(fmean, contexts))])
     return Drop(Gap(mean, *interval, sum(map(len, contexts))), test)
 
 
-def _window(score: Score) -> int | None:
+def _shortest_past_window(score: Score) -> int | None:
     return min((length for length, level in score.levels.items() if level.past_window), default=None)
 
 
 def _lacks_rows(new: Score, old: Score, length: int) -> bool:
-    """Rows that the baseline lacks too, such as those that a filter always withholds, do not count."""
+    """Return whether the new run misses too many rows at a length.
+
+    Rows that the baseline lacks too, such as those that a filter always withholds, do not count.
+    """
     keys = [key for key in new.replies if key[1] == length and key in old.replies]
     answered = sum(len(new.replies[key].scored) for key in keys)
     wanted = sum(
         min(len(old.replies[key].scored), len(new.replies[key].scored) + new.replies[key].missing)
         for key in keys
     )
-    return answered < (1 - _MOST_MISSING) * wanted
+    return answered < (1 - _MAX_MISSING) * wanted
 
 
 def _changes(new: Score, old: Score) -> Iterator[Change]:
+    """Yield each difference in the model, its server, its window or the settings."""
+
     def change(what: str, name: str, was: Any, now: Any, shown: Any) -> Iterator[Change]:
         if was != now:
             yield Change(what, was, now, printable(f"The {name} changed from {shown(was)} to {shown(now)}."))
@@ -329,7 +337,13 @@ def _changes(new: Score, old: Score) -> Iterator[Change]:
         if was and now:  # an older run may not have recorded it
             yield from change(field, name, was, now, lambda values: ", ".join(values)[:200])
     yield from change("claimed", "claimed window", old.claimed, new.claimed, length)
-    yield from change("window", "shortest length refused or cut", _window(old), _window(new), length)
+    yield from change(
+        "window",
+        "shortest length refused or cut",
+        _shortest_past_window(old),
+        _shortest_past_window(new),
+        length,
+    )
     if new.cut and new.cut.certainty == "likely" and not (old.cut and old.cut.length <= new.cut.length):
         yield Change("cut", None, new.cut.length, new.cut.note)
     differs = differences(old, new)
@@ -348,6 +362,7 @@ def _timings(score: Score) -> dict[str, float]:
 
 
 def _latency(new: Score, old: Score) -> Iterator[Change]:
+    """Yield a change in the median latency, if it is too large to be the network's."""
     before, after = _timings(old), _timings(new)
     if ids := before.keys() & after.keys():
         was, now = (median(timings[row] for row in ids) for timings in (before, after))

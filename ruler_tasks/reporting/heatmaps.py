@@ -1,4 +1,4 @@
-"""Each task's scores by length and depth, with the replies behind every cell."""
+"""Sort each task's rows by length and depth, and keep the replies behind every cell."""
 
 import json
 from collections import defaultdict
@@ -14,8 +14,8 @@ from ..results.wording import FAULTS
 from ..scorers.meta import read_meta
 from ..scorers.rules import depth_band
 
-_MOST_GRID_DEPTHS = 50
-_MOST_REPLIES = 50  # in one cell
+_MAX_GRID_DEPTHS = 50
+_MAX_REPLIES = 50  # in one cell
 _UNSCORED = {
     "too_long": "refused as too long",
     "input_truncated": "the server cut the prompt",
@@ -27,7 +27,7 @@ _UNSCORED = {
 
 @dataclass(slots=True)
 class Patch:
-    """One cell of a map. With no rows it is untested; with only unscored ones, failed."""
+    """A patch is one cell of a map. With no rows it is untested, and with only unscored ones it failed."""
 
     scored: list[ScoredRow] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
@@ -41,12 +41,12 @@ class Patch:
         return len(self.scored) + len(self.unscored)
 
     def replies(self, room: int) -> list[dict[str, Any]]:
-        """The worst first, as many as fit in so many bytes of JSON."""
+        """Return the worst replies first, as many as fit in so many bytes of JSON."""
         worst = sorted(self.scored, key=lambda row: (row.value, row.reply.strict))
         # Failed requests come first, but must not crowd out the replies.
-        failed = self.unscored[: 3 if worst else _MOST_REPLIES]
+        failed = self.unscored[: 3 if worst else _MAX_REPLIES]
         rows = [(p, _UNSCORED[p.status], p.error or p.pred) for p in failed]
-        rows += [(m.prediction, _outcome(m), m.prediction.pred) for m in worst[: _MOST_REPLIES - len(failed)]]
+        rows += [(m.prediction, _outcome(m), m.prediction.pred) for m in worst[: _MAX_REPLIES - len(failed)]]
         limit = min(max(room // 16, 40), 1500)
         shown = []
         for row, outcome, text in rows:
@@ -72,7 +72,7 @@ class HeatMap:
     task: str
     lengths: list[int]
     rows: dict[str, list[Patch]]
-    """By depth, the start of the context first."""
+    """There is a row of patches for each depth, with the start of the context first."""
 
 
 def heat_maps(score: Score) -> list[HeatMap]:
@@ -82,11 +82,12 @@ def heat_maps(score: Score) -> list[HeatMap]:
 
 
 def _heat_map(task: str, lengths: list[int], cells: list[CellRows]) -> HeatMap:
+    """Map one task. Its rows are the depths of its grid if it has one, and otherwise bands of depth."""
     rows = [row for cell in cells for row in (*(reply.prediction for reply in cell.scored), *cell.unscored)]
     depths = {row.id: _depth(row) for row in rows if row.depths}
     grid = sorted(set(depths.values()))
     bands = 10 if len(depths) >= 40 * len(cells) else 5
-    if len(grid) <= min(_MOST_GRID_DEPTHS, len(depths) / 2):
+    if len(grid) <= min(_MAX_GRID_DEPTHS, len(depths) / 2):
         names = {depth: f"{depth:.3g}%" for depth in grid}
         if len(set(names.values())) < len(grid):
             names = {depth: f"{depth:g}%" for depth in grid}
@@ -111,7 +112,7 @@ def _heat_map(task: str, lengths: list[int], cells: list[CellRows]) -> HeatMap:
 
 
 def _depth(row: Prediction) -> float:
-    """The depth that was asked for, if there was a grid: evidence lands on the nearest sentence boundary."""
+    """Return the depth that a grid asked for, since evidence lands on the nearest sentence boundary."""
     asked = read_meta(row.meta).depth
     return row.depths[0] if asked is None else asked
 
@@ -126,5 +127,5 @@ def _outcome(row: ScoredRow) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Both ends, since the final answer comes last."""
+    """Cut the middle out of a long text. Its end is kept, since the final answer comes last."""
     return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-(limit // 2) :]}"

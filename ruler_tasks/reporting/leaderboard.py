@@ -1,4 +1,4 @@
-"""`compare`: runs and published scores in one leaderboard."""
+"""Rank runs and published scores in one leaderboard."""
 
 import os
 from collections import Counter
@@ -22,15 +22,24 @@ from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, printable
+from .board_tables import (
+    DETAILS,
+    PAPER,
+    TaskTable,
+    cell_records,
+    csv_rows,
+    length_rows,
+    model_records,
+    task_table,
+)
 from .chart import Chart
 from .decision import Decision, decide
 from .drawing import save
 from .entry import Entry, grouped_cautions, published_entry, run_entry
 from .figures import all_curves, divergence_chart, model_claims
 from .gate import Gate, hold_to_baseline
+from .markup import as_csv, as_latex, as_markdown
 from .pairs import OTHER_ROWS, Pair, language_line, pair_up, text_line
-from .rows import DETAILS, PAPER, TaskTable, cell_records, csv_rows, length_rows, model_records, task_table
-from .tables import as_csv, as_latex, as_markdown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,23 +51,25 @@ Columns = str | Iterable[str] | None
 
 @dataclass(frozen=True, slots=True)
 class Leaderboard:
-    """Best first, unless the order given was kept. It prints as a table."""
+    """A leaderboard lists its entries best first, unless their order was kept. It prints as a table."""
 
     entries: list[Entry]
     pairs: list[Pair]
     criteria: Criteria
     at: int | None = None
-    """The length to decide at, if one was asked for here or of a probe."""
+    """This is the length to decide at, if one was asked for here or of a probe."""
     gate: Gate | None = None
-    """The run against its baseline, if there is one."""
+    """This holds the run against its baseline, if there is one."""
     keep_order: bool = False
 
     @property
     def runs(self) -> list[Score]:
+        """Return the score of each entry that is a run, and not a row of published scores."""
         return [entry.run for entry in self.entries if entry.run]
 
     @property
     def decision(self) -> Decision | None:
+        """Return which model to choose at the length `at`, if there is such a length."""
         return decide(self.entries, self.at) if self.at else None
 
     @property
@@ -81,9 +92,11 @@ class Leaderboard:
         ]
 
     def rows(self, columns: Columns = None, *, details: bool = False) -> list[list[str]]:
+        """Return the table as text, with its header first."""
         return length_rows(self.entries, DETAILS if details else PAPER, columns)
 
     def task_table(self) -> TaskTable:
+        """Return the title and the rows of the table that has a column for each task."""
         return task_table(self.entries, self.at)
 
     def to_json(self) -> list[dict[str, Any]]:
@@ -115,12 +128,12 @@ class Leaderboard:
         ]
 
     def to_csv(self, *, by_task: bool = False, columns: Columns = None) -> str:
-        """Return every column, unless some are chosen."""
+        """Return the table as CSV, with every column unless some are chosen."""
         whole = not by_task and columns is None
         return as_csv(csv_rows(self.entries) if whole else self._table(by_task, columns, False)[0])
 
     def to_tidy(self) -> str:
-        """CSV with one line for each model, task and length, and plain numbers."""
+        """Return CSV with one line for each model, task and length, and plain numbers."""
         return as_csv(
             [TIDY_COLUMNS, *(map(record.get, TIDY_COLUMNS) for record in cell_records(self.entries))]
         )
@@ -132,7 +145,7 @@ class Leaderboard:
         return as_latex(*self._table(by_task, columns, details), footnotes=list(self._bars()))
 
     def to_text(self, *, by_task: bool = False, columns: Columns = None, details: bool = False) -> str:
-        """With a length to decide at, the choice stands in place of the table, unless more is asked for."""
+        """Return the table as text. With a length `at`, the choice replaces it unless more is asked."""
         tasks, decision = self.task_table(), self.decision
         blocks = [
             decision,
@@ -144,7 +157,7 @@ class Leaderboard:
         return "\n\n".join(str(block) for block in blocks if block)
 
     def to_pandas(self, *, tidy: bool = False) -> "DataFrame":
-        """One row for each model; with `tidy`, for each model, task and length. Scores are from 0 to 1."""
+        """Return a row for each model or, with `tidy`, each model, task and length. Scores are 0 to 1."""
         return frame_of(cell_records(self.entries) if tidy else model_records(self.entries))
 
     def chart(self) -> "Figure":
@@ -181,6 +194,7 @@ class Leaderboard:
         return model_claims(self.entries)
 
     def _table(self, by_task: bool, columns: Columns, details: bool) -> tuple[list[list[str]], list[str]]:
+        """Return the rows and the notes of the table that the options ask for."""
         notes = [*([decision.sentence] if (decision := self.decision) else []), *self.lines(details=details)]
         notes += [*self.gate.notes, self.gate.verdict] if self.gate else []
         if not by_task:
@@ -197,11 +211,13 @@ class Leaderboard:
         return {"language": language_name(entry.run.run), "characters_per_token": size and size.characters}
 
     def _bars(self) -> Iterator[str]:
+        """Yield each bar once. If there are several, each follows the names of those that it judged."""
         names: dict[str, list[str]] = {}
         for entry in self.entries:
             if entry.run:
                 names.setdefault(bar_line(entry.run), []).append(printable(entry.label))
-        yield from (f"{', '.join(own)}: {bar}" if len(names) > 1 else bar for bar, own in names.items())
+        for bar, labels in names.items():
+            yield f"{', '.join(labels)}: {bar}" if len(names) > 1 else bar
         if len(self.runs) < len(self.entries):
             yield (
                 f"Published scores have no range, so {self.criteria.name} gives their effective length, "
@@ -211,9 +227,9 @@ class Leaderboard:
     def _cautions(self) -> Iterator[str]:
         for entry in self.entries:
             if entry.contradicts:
-                found = short_length(entry.effective, entry.lengths)
+                by_rule = short_length(entry.effective, entry.lengths)
                 yield printable(
-                    f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {found}."
+                    f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {by_rule}."
                 )
         yield from (printable(f"{names}: {text}") for names, text in grouped_cautions(self.entries))
         if len(self.runs) < len(self.entries) and not all(
@@ -222,6 +238,7 @@ class Leaderboard:
             yield "Runs made here use their own prompts and tasks, so they are not comparable with those."
 
     def _key(self) -> Iterator[str]:
+        """Yield the sentence that explains the columns of --details."""
         spans = {entry.averaged for entry in self.entries if entry.averaged}
         over = "each row's own lengths" if len(spans) != 1 else ", ".join(map(format_length, *spans))
         yield (
@@ -252,7 +269,7 @@ def compare(
     if limits and baseline is None:
         raise InputError("--detect and --max-kl need the earlier run: add --baseline RUN")
     criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
-    given = [one for source in as_list(sources) for one in each_result(source)]
+    given = [result for source in as_list(sources) for result in each_result(source)]
     entries: list[Entry] = []
     for source in given if baseline is None else [baseline, *given]:
         if isinstance(source, Score) and claimed is None and not any(v is not None for v in options.values()):
@@ -300,6 +317,7 @@ def _rank(entry: Entry) -> tuple[int, int, float]:
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:
+    """Add a language or a folder's name to the labels of runs that would otherwise look the same."""
     labels, seen = Counter(entry.label for entry in entries), Counter[str]()
     languages = {language_name(entry.run.run) for entry in entries if entry.run}
     for entry in entries:

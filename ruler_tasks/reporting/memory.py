@@ -1,4 +1,4 @@
-"""The chapter of a memory experiment: its systems side by side."""
+"""Make the chapter of a memory experiment, with its systems side by side."""
 
 from functools import partial
 from statistics import fmean
@@ -26,7 +26,7 @@ from .drawing import BLUE, HEAT, INK, ORANGE, PALE, SKY, colour_at
 
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
-    """`intact` is whether the receipt matches its checksum."""
+    """Return the chapter for a receipt. `intact` says whether the receipt matches its checksum."""
     sections = [_side_by_side(receipt, intact), _breakdown(receipt), _bounds(receipt), _method(receipt)]
     return Chapter(f"{receipt.experiment.capitalize()} experiment", sections, "Memory systems")
 
@@ -42,7 +42,7 @@ def _side_by_side(receipt: Receipt, intact: bool) -> Section:
     banners = [] if intact else ["This receipt was changed after it was written: run ruler-tasks verify."]
     by_solver = receipt.reader == SOLVER
     values = {
-        "banners": banners + [reader] * by_solver,
+        "banners": [*banners, reader] if by_solver else banners,
         "lead": tables.conclusion(receipt),
         "text": tables.headline(receipt) + ("" if by_solver else f" {reader}"),
         "table": tables.main_table(receipt),

@@ -1,4 +1,4 @@
-"""The first screen of a report: how far the one model is safe, or which of several to choose."""
+"""Make the first screen of a report: how far the one model is safe, or which of several to choose."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -30,6 +30,7 @@ _BESIDE_OTHERS: dict[Comparability, str] = {
 
 
 def answer_section(score: Score, at: int | None) -> Section:
+    """Return the section that opens a run's chapter, with its grade at the length `at` if one is given."""
     words, whole = safe_words(score), score.claimed or max(score.levels)
     values = {
         "reference": score.run.header.reference,
@@ -48,17 +49,15 @@ def answer_section(score: Score, at: int | None) -> Section:
 
 
 def decision_chapter(board: Leaderboard) -> Chapter:
-    """The page holds the choice at each length on offer, so that one piece of code makes them all."""
+    """Return the choice among several models. It is made here for every length that the reader can pick."""
     at = board.at or telling_length(board.runs)
     ends = [length for entry in board.entries for length in (*entry.lengths, entry.claimed) if length]
     offered = sorted({at, *ends, *(n for n in _ROUND_LENGTHS if min(ends) < n < max(ends))})
     meanings = {_meaning(run) for run in board.runs}
+    if len(meanings) > 1:
+        meanings = {"The models were not given the same test: see the leaderboard."}
     notes = [
-        *(
-            meanings
-            if len(meanings) <= 1
-            else ["The models were not given the same test: see the leaderboard."]
-        ),
+        *meanings,
         "“Probably” means that it passed, on too few questions to be sure. Such a model is not chosen.",
         "Price and latency are for one request. A ~ marks a figure worked out from other lengths.",
         f"{text_line(board.runs)} {_when(board.runs)}" if board.runs[1:] else _when(board.runs),
@@ -94,6 +93,7 @@ def _choice(board: Leaderboard, at: int) -> dict[str, Any]:
 
 
 def _meaning(score: Score) -> str:
+    """Say what "safe" means for this run, and whether it can be set beside published results."""
     bar = score.criteria.describe() + ("" if score.criteria.is_relative else " or more")
     if score.bare and not score.criteria.is_relative:
         bar += " of its score on the bare documents,"

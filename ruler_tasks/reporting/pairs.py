@@ -1,4 +1,4 @@
-"""Two runs side by side: where their set-ups differ, and the paired difference on the rows they share."""
+"""Set two runs side by side: where their set-ups differ, and how their scores do on the rows they share."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ SAME_PUZZLES = "Every model gets the same puzzles, each at the same number of it
 
 
 class Gap(NamedTuple):
-    """The second run's score less the first's, with its 95% interval."""
+    """A gap is the second run's score less the first's, with its 95% interval."""
 
     difference: float
     low: float
@@ -65,12 +65,14 @@ class Pair:
 
 
 def pair_up(runs: Mapping[str, Score]) -> list[Pair]:
+    """Compare every two of a few runs, or each of many with the first."""
     names = list(runs)
     chosen = combinations(names, 2) if len(names) <= _ALL_PAIRS_UP_TO else ((names[0], n) for n in names[1:])
     return [_pair(first, second, runs[first], runs[second]) for first, second in chosen]
 
 
 def differences(first: Score, second: Score) -> dict[str, tuple[Any, Any]]:
+    """Return each setting in which two runs differ, with its value in each."""
     differs = changes(_set_up(first), _set_up(second))
     # A setting that an older run did not record is at its default.
     data = changes(*(_data(run) for run in (first, second)))
@@ -81,7 +83,7 @@ def differences(first: Score, second: Score) -> dict[str, tuple[Any, Any]]:
 
 
 def described(differs: Mapping[str, tuple[Any, Any]], without: Collection[str] = ()) -> str:
-    """In words, with only those keys of a mapping that differ and are not among `without`."""
+    """Put differences into words. Of a mapping, only the keys that differ and are not `without` are named."""
 
     def each(name: str, old: Any, new: Any) -> Iterator[str]:
         if isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
@@ -89,7 +91,7 @@ def described(differs: Mapping[str, tuple[Any, Any]], without: Collection[str] =
                 yield from each(f"{name}.{key}", (old or {}).get(key), (new or {}).get(key))
         elif old != new and isinstance(old, list) and isinstance(new, list) and len(old + new) > 6:
             only = (("with", new, old), ("without", old, new))
-            sides = ((word, [str(item) for item in own if item not in other]) for word, own, other in only)
+            sides = ((word, [str(item) for item in side if item not in other]) for word, side, other in only)
             listed = "; ".join(f"{word} {', '.join(items)}" for word, items in sides if items)
             yield f"{name} ({listed or 'in another order'})"
         elif old != new:
@@ -100,17 +102,16 @@ def described(differs: Mapping[str, tuple[Any, Any]], without: Collection[str] =
 
 
 def text_line(runs: Sequence[Score]) -> str:
-    """Whether the models read the same text, or the same number of their own tokens."""
+    """Say whether the models read the same text, or the same number of their own tokens."""
     # A run that got no reply was never sized.
     first, *others = [run for run in runs if any(cell.n for cell in run.cells)] or runs
     names = {name for other in others for name in differences(first, other) if name.startswith("data ")}
     names -= {"data samples", "data language"}
     shared = {str(run.run.header.dataset.get("questions_per_context", 1)).partition(":")[0] for run in runs}
-    if "data questions_per_context" in names and shared <= {"1", "auto"}:
-        names -= {"data questions_per_context"}
-        if not names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
-            return "Every model gets the same tasks, with as many questions to a context as suit its cache."
-    if names - {*_FITTED, "data tokenizer", "data reserve", "data files"}:
+    beyond_size = names - {*_FITTED, "data tokenizer", "data reserve", "data files"}
+    if beyond_size == {"data questions_per_context"} and shared <= {"1", "auto"}:
+        return "Every model gets the same tasks, with as many questions to a context as suit its cache."
+    if beyond_size:
         return OTHER_ROWS
     if names and names != {"data files"}:
         return SAME_PUZZLES
@@ -139,6 +140,7 @@ def same_text_in(tokenizer: str) -> str:
 
 
 def _other_files(first: Score, second: Score) -> bool:
+    """Return whether the runs sent different files for the same task and length."""
     hashes = [{(c.task, c.length, c.rows): c.sha256 for c in s.run.header.cells} for s in (first, second)]
     return any(digest and hashes[1].get(key) not in (None, digest) for key, digest in hashes[0].items())
 
@@ -181,7 +183,7 @@ def _set_up(run: Score) -> dict[str, Any]:
 
 
 def row_gaps(first: CellRows | None, second: CellRows | None) -> list[list[float]]:
-    """The differences on rows with the same id and answers, grouped by context."""
+    """Return the differences in score on rows with the same id and answers, grouped by context."""
     before = {m.prediction.id: m for m in first.scored} if first else {}
     contexts = defaultdict(list)
     for reply in second.scored if second else ():

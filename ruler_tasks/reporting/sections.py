@@ -1,4 +1,4 @@
-"""The sections of a report. Each is a template and its figures, and knows nothing of the others."""
+"""Put together the chapters about runs. Each section is a template with its values and its figures."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -19,22 +19,37 @@ from ..results.table import detail_lines, score_rows
 from ..results.wording import FAULTS
 from ..util.text import format_dollars
 from . import figures
+from .board_tables import DETAILS, PAPER
 from .chapters import Chapter, Picture, Section
 from .drawing import HEAT, colour_at
+from .gate import Gate
 from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
-from .opening import answer_section
-from .rows import DETAILS, PAPER
+from .opening import answer_section, decision_chapter
 
-_MOST_DOUBTS = 30
+_MAX_DOUBTS = 30
 _SITE_REPLY_BYTES = 300_000
 _REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
 
+def score_chapters(board: Leaderboard) -> list[Chapter]:
+    """Return one run's chapter alone, or else the choice, the leaderboard and a chapter for each run."""
+    is_alone = len(board.entries) == 1
+    chapters = [
+        run_chapter(entry.label, entry.run, board.at if is_alone else None, len(board.runs))
+        for entry in board.entries
+        if entry.run and not entry.run.run.means
+    ]
+    if chapters and is_alone:
+        return chapters
+    choice = [decision_chapter(board)] if chapters or board.at else []
+    return [*choice, _leaderboard_chapter(board), *chapters]
+
+
 def run_chapter(label: str, score: Score, at: int | None, among: int) -> Chapter:
-    """Among several runs it has its share of the room for replies, and prints only its summary."""
+    """Return a run's chapter. `among` several runs it shares the room for replies, and prints a summary."""
     makers: list[Callable[[Score], Section | None]] = [
-        _curves,
+        _length_and_position,
         _by_task,
         partial(_heat_maps, reply_bytes=_REPLY_BYTES // among),
         _faults,
@@ -51,31 +66,37 @@ def run_chapter(label: str, score: Score, at: int | None, among: int) -> Chapter
 
 
 def site_chapter(label: str, score: Score, status: str) -> Chapter:
-    """Return a run's page for a site. It has no drawn figures, which would take a second for each model."""
-    rows = [(row, score.grade(row.length)) for row in score.lengths if row.n and not score.is_cut(row.length)]
-    values = {
-        "lead": effective_line(score),
-        "text": f"{bar_line(score)} {status}",
-        "rows": rows,
-        "bar": score.threshold,
-    }
-    # Questions and replies could quote the user's own text, which a public page must not.
-    private = any(
-        score.run.header.dataset.get(name) for name in ("haystack", "qa_source", "needle", "template")
-    )
-    replies = [] if private or score.run.means else [_heat_maps(score, _SITE_REPLY_BYTES)]
-    others = [Section("Score by length", "scores.html", values), *replies, _numbers(score)]
-    return Chapter(label, [answer_section(score, None), *others, *([] if private else [_method(score)])])
-
-
-def leaderboard_chapter(board: Leaderboard) -> Chapter:
-    pictures = [
-        Picture(
-            "leaderboard",
-            "Effective against claimed length, by model",
-            partial(figures.model_claims, board.entries),
-        )
+    """Return a run's chapter for a public site, with the `status` of its verification."""
+    values = {"lead": effective_line(score), "text": f"{bar_line(score)} Status: {status}."}
+    sections = [
+        answer_section(score, None),
+        Section("Score by length", values=values, pictures=[_curve(score)]),
     ]
+    # Replies and settings could quote the user's own text, which a public page must not.
+    if any(score.run.header.dataset.get(name) for name in ("haystack", "qa_source", "needle", "template")):
+        return Chapter(label, [*sections, _numbers(score)])
+    if not score.run.means:
+        sections.append(_heat_maps(score, _SITE_REPLY_BYTES))
+    return Chapter(label, [*sections, _numbers(score), _method(score)])
+
+
+def change_chapter(gate: Gate) -> Chapter:
+    """Return the chapter that says whether a run has changed from its baseline."""
+    pictures = []
+    if gate.divergence:
+        caption = "KL divergence from the baseline, by length and by the depth of the evidence"
+        pictures.append(Picture("divergence", caption, partial(figures.divergence_chart, gate.divergence)))
+    values = {"lead": gate.verdict, "text": f"{gate.title}.", "table": gate.rows(), "notes": gate.notes}
+    return Chapter(
+        "Against the baseline",
+        [Section("Has it changed?", values=values, pictures=pictures)],
+        "Checking for a change",
+    )
+
+
+def _leaderboard_chapter(board: Leaderboard) -> Chapter:
+    draw = partial(figures.model_claims, board.entries)
+    pictures = [Picture("leaderboard", "Effective against claimed length, by model", draw)]
     values = {"table": board.rows(), "notes": board.lines()}
     sections = [Section("Claimed against effective length", values=values, pictures=pictures)]
     if board.runs:
@@ -90,6 +111,7 @@ def leaderboard_chapter(board: Leaderboard) -> Chapter:
 
 
 def _summaries(score: Score) -> dict[str, str]:
+    """Return a one-line summary of each built-in task in a run."""
     return {task.name: task.summary for task in built_in_tasks(score.tasks)}
 
 
@@ -100,13 +122,16 @@ def _by_task(score: Score) -> Section:
     return Section("Where the score falls under the bar", values=values, pictures=[picture])
 
 
-def _curves(score: Score) -> Section:
-    pictures = [Picture("score-by-length", "Score by length", partial(figures.score_by_length, score))]
+def _curve(score: Score) -> Picture:
+    return Picture("score-by-length", "Score by length", partial(figures.score_by_length, score))
+
+
+def _length_and_position(score: Score) -> Section:
+    pictures = [_curve(score)]
     placed: defaultdict[int, list[ScoredRow]] = defaultdict(list)
     for cell in sorted(score.replies.values(), key=lambda cell: cell.length):
-        if not score.is_cut(cell.length) and (
-            scored := [row for row in cell.scored if row.prediction.depths]
-        ):
+        scored = [row for row in cell.scored if row.prediction.depths]
+        if scored and not score.is_cut(cell.length):
             placed[cell.length] += scored
     if placed:
         pictures.append(
@@ -144,7 +169,9 @@ def _faults(score: Score) -> Section | None:
     if not total:
         return None
     tasks = {
-        fault: sorted(((own[fault], task) for task, own in by_task.items() if own[fault]), reverse=True)
+        fault: sorted(
+            ((counts[fault], task) for task, counts in by_task.items() if counts[fault]), reverse=True
+        )
         for fault in total
     }
     kinds = [(words.did, total[fault], tasks[fault]) for fault, words in FAULTS.items() if total[fault]]
@@ -158,7 +185,7 @@ def _faults(score: Score) -> Section | None:
         "kinds": sorted(kinds, key=lambda kind: -kind[1]),
         "wrong": total.total(),
         "scored": score.replies_scored,
-        "doubts": [(row.prediction, shortened(row.prediction.pred, 600)) for row in doubts[:_MOST_DOUBTS]],
+        "doubts": [(row.prediction, shortened(row.prediction.pred, 600)) for row in doubts[:_MAX_DOUBTS]],
         "all_doubts": len(doubts),
         "decisive": bool(score.if_doubts_right),
     }
@@ -200,6 +227,7 @@ def _method(score: Score) -> Section:
 
 
 def _given(settings: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
+    """Yield each setting that is set, with its name and its value in words."""
     for name, value in settings.items():
         if value is not None and value is not False and value not in ("", [], {}):
             yield name.replace("_", " "), _in_words(value)

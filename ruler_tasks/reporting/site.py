@@ -1,11 +1,11 @@
-"""`report --site`: a leaderboard as static files, with a page for each model, a CSV and a JSON."""
+"""Write a leaderboard as static files: an index, a page for each model, a CSV and a JSON."""
 
 import hashlib
 import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from ..formats.runs import HEADER, Run
 from ..generators.settings import Settings
 from ..options.keywords import changes
 from ..results.comparable import comparability
-from ..results.criteria import ScoreOptions
+from ..results.criteria import ScoreOptions, criteria_from
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
@@ -31,9 +31,9 @@ from ..util.version import VERSION
 from ..util.workers import choose_workers, run_jobs
 from .entry import Entry
 from .leaderboard import Source, compare
+from .markup import as_csv
 from .page import write_html, write_page
 from .sections import site_chapter
-from .tables import as_csv
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ _WORTH_WORKERS = 16
 @dataclass(frozen=True, slots=True)
 class _Row:
     record: dict[str, Any]
-    """One line of the table, as the CSV and the JSON have it."""
+    """This is one line of the table, as the CSV and the JSON have it."""
     words: dict[str, str]
     parts: list[Part]
     test: str
@@ -67,13 +67,17 @@ class _Row:
 
     @property
     def whole(self) -> int:
+        """Return the length at which the row's bar ends."""
         return self.parts[-1].end
 
 
 def write_site(
-    sources: Iterable[Source], folder: Path, *, verify: bool, claimed: int | str | None, options: ScoreOptions
+    sources: Sequence[Source], folder: Path, *, verify: bool, claimed: int | str | None, options: ScoreOptions
 ) -> Path:
-    """Return the index. A run whose files have not changed since the last build is not scored again."""
+    """Write the site and return its index. A run that has not changed is not scored again."""
+    criteria_from(options)  # bad options are refused before anything is written
+    if not sources:
+        raise InputError("nothing to put on the site: give runs, or a CSV of scores by length")
     if folder.is_file() or (not (folder / _MEMO).is_file() and any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} holds other work: give a new folder for --site, or one that it wrote")
     known: dict[str, Any] = read_json(folder / _MEMO) if (folder / _MEMO).is_file() else {}
@@ -88,24 +92,27 @@ def write_site(
         _Row(**row | {"parts": [Part(*part) for part in row["parts"]]}) for key in jobs for row in memo[key]
     ]
     groups = _ranked(rows)
-    records = [row.record for _, own in groups for row in own]
+    records = [row.record for _, group in groups for row in group]
     write_json(folder / "results.json", records)
     with atomic_write(folder / "results.csv") as file:
         table = [list(records[0]), *(record.values() for record in records)]
         file.write(as_csv(table).encode(errors="replace"))
     write_html("site", folder / INDEX, groups=groups, columns=_COLUMNS)
-    write_json(folder / _MEMO, {key: own for key, own in memo.items() if not key.startswith("-")})
+    write_json(folder / _MEMO, {key: kept for key, kept in memo.items() if not key.startswith("-")})
     pages = {record["page"] for record in records}
     for page in (folder / _PAGES).glob("*.html"):
         if f"{_PAGES}/{page.name}" not in pages and re.search(r"-[0-9a-f]{10}$", page.stem):
             page.unlink()
-    if kept := len(jobs) - len(new):
-        log.info("%d of the runs had not changed, and were not scored again", kept)
+    if unchanged := len(jobs) - len(new):
+        log.info("%d of the runs had not changed, and were not scored again", unchanged)
     return folder / INDEX
 
 
 def _job(source: Source, verify: bool, criteria: object) -> tuple[str, tuple[Source, bool | None]]:
-    """Return a key that changes with all that a source's rows depend on. One with a `-` is never kept."""
+    """Return a source's job, after a key that changes with all that its rows depend on.
+
+    A key that starts with `-` is not kept for the next build.
+    """
     path = source.run.path if isinstance(source, Score) else local_path(source)
     if isinstance(source, Run | Score) or not (path / HEADER).is_file():
         return f"-{id(source)}", (source, was_verified(path) if (path / HEADER).is_file() else None)
@@ -126,6 +133,7 @@ def _has_pages(folder: Path, rows: list[dict[str, Any]]) -> bool:
 def _score_and_write(
     folder: Path, claimed: int | str | None, options: ScoreOptions, job: tuple[str, Source, bool | None]
 ) -> tuple[str, list[dict[str, Any]]]:
+    """Score one source and write its pages. Return its key, and its rows of the table as JSON."""
     key, source, verified = job
     board, rows = compare(source, claimed=claimed, **options), []
     for entry in board.entries:
@@ -135,8 +143,9 @@ def _score_and_write(
             mark = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
             name = re.sub(r"[^a-z0-9]+", "-", entry.label.lower())[:60].strip("-")
             record["page"] = f"{_PAGES}/{name or 'model'}-{mark}.html"
-            status = f"Status: {record['status']}."
-            write_page([site_chapter(entry.label, run, status)], folder / record["page"], f"../{INDEX}")
+            write_page(
+                [site_chapter(entry.label, run, record["status"])], folder / record["page"], f"../{INDEX}"
+            )
             record["test"], test = _test_of(run)
         else:
             table, criteria = Path(str(source)).name, board.criteria
@@ -153,7 +162,7 @@ def _score_and_write(
 
 
 def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
-    run, found = entry.run.run if entry.run else None, entry.verdict.found
+    run, effective = entry.run.run if entry.run else None, entry.verdict.found
     elsewhere = run is None or run.header.imported is not None
     return {
         "rank": None,
@@ -163,9 +172,9 @@ def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
         "date": next(reversed(first_and_last_day(run)), None) if run else None,
         "claimed": entry.claimed,
         "safe": entry.safe,
-        "effective": found.length,
-        "effective_high": found.high if run else None,
-        "at_least": found.at_least,
+        "effective": effective.length,
+        "effective_high": effective.high if run else None,
+        "at_least": effective.at_least,
         "cautions": entry.marks,
         "reference": bool(run and run.header.reference),
         "published_elsewhere": elsewhere,
@@ -177,7 +186,7 @@ def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
 
 
 def _provider(run: Run) -> str | None:
-    """A public page names a server by its host alone."""
+    """Name the servers of a run by their hosts alone, as a public page should."""
     servers = [*values_of(run, "served_by"), *values_of(run, "endpoint")] or [run.header.api_base or ""]
     names = (re.sub(r"^\w+://(?:[^/@]*@)?([^/]*).*", r"\1", server) for server in servers if server)
     prefix = (
@@ -191,14 +200,15 @@ def _test_of(run: Score) -> tuple[str, str]:
     dataset = {n: v for n, v in without_local_paths(run.run.header.dataset).items() if n not in _SAME_TEST}
     if str(dataset.get("questions_per_context")).startswith("auto"):  # which does not change the test
         del dataset["questions_per_context"]
-    own = {name: now for name, (_, now) in changes(asdict(Settings()), asdict(Settings()) | dataset).items()}
-    versions = own.pop("task_versions", None) or {}
+    defaults = asdict(Settings())
+    unusual = {name: now for name, (_, now) in changes(defaults, defaults | dataset).items()}
+    versions = unusual.pop("task_versions", None) or {}
     tasks = ", ".join(f"{t} v{versions[t]}" if versions.get(t, 1) != 1 else t for t in sorted(run.tasks))
-    rest = "".join(f" With {name} {format_setting(value)}." for name, value in sorted(own.items()))
+    rest = "".join(f" With {name} {format_setting(value)}." for name, value in sorted(unusual.items()))
     metric = f", by {run.criteria.metric} score" if run.criteria.metric else ""
     title = f"Bar: {run.criteria.describe()}{metric}, on {tasks}.{rest}"
     easier = " That is easier than RULER's 13 tasks." if comparability(run) == "easier" else ""
-    return title + easier, json.dumps([title, own], sort_keys=True)
+    return title + easier, json.dumps([title, unusual], sort_keys=True)
 
 
 def _ranked(rows: list[_Row]) -> list[tuple[str, list[_Row]]]:
@@ -206,13 +216,17 @@ def _ranked(rows: list[_Row]) -> list[tuple[str, list[_Row]]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row.test].append(row)
-    found = []
-    for own in sorted(groups.values(), key=lambda own: (own[0].record["published_elsewhere"], -len(own))):
-        ranked = [row for row in own if _has_rank(row.record)]
+    tables = []
+    for group in sorted(
+        groups.values(), key=lambda group: (group[0].record["published_elsewhere"], -len(group))
+    ):
+        ranked = [row for row in group if _has_rank(row.record)]
         ranked.sort(key=lambda row: (row.record["effective"] or 0, row.record["safe"] or 0), reverse=True)
         numbered = [replace(row, record=row.record | {"rank": n}) for n, row in enumerate(ranked, 1)]
-        found.append((own[0].record["test"], numbered + [row for row in own if not _has_rank(row.record)]))
-    return found
+        tables.append(
+            (group[0].record["test"], numbered + [row for row in group if not _has_rank(row.record)])
+        )
+    return tables
 
 
 def _has_rank(record: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Rows of text as CSV, Markdown and LaTeX, or cut to a page's width. A name stays text in each."""
+"""Write rows of text as CSV, Markdown or LaTeX, or cut them to a page's width. A name stays text in each."""
 
 import csv
 import io
@@ -55,7 +55,7 @@ def as_latex(rows: Rows, notes: Iterable[str], footnotes: Sequence[str] = ()) ->
 
 
 def in_parts(rows: Rows, letters: int = 128) -> list[list[list[str]]]:
-    """Side by side these would be the table. Each fits a sheet of paper, and repeats the names."""
+    """Split a wide table into parts that each fit a sheet of paper, and each repeat the first column."""
     widths = [max(len(row[n]) for row in rows if n < len(row)) + 2 for n in range(max(map(len, rows)))]
     parts: list[list[int]] = [[]]
     for column in range(1, len(widths)):

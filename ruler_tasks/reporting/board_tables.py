@@ -1,4 +1,4 @@
-"""A leaderboard's tables: as text for people, and as plain records for programs."""
+"""Make a leaderboard's tables: as text for people, and as plain records for programs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -60,12 +60,14 @@ def length_rows(
 
 
 def csv_rows(entries: Sequence[Entry]) -> list[list[str]]:
+    """Return every column, in the order and with the headings that programs rely on."""
     first = _marked(_table(entries, _that_apply(entries, _CSV), _CSV_HEADINGS), entries)
     later = _table(entries, _that_apply(entries, ("safe", "bar")), {})
     return [[*row, *more[1:]] for row, more in zip(first, later, strict=True)]
 
 
 def _that_apply(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
+    """Leave out the columns that only runs have, if there is no run."""
     return [name for name in names if name not in _OF_RUNS or any(entry.run for entry in entries)]
 
 
@@ -86,12 +88,13 @@ def _table(entries: Sequence[Entry], names: Sequence[str], headings: dict[str, s
 
 
 def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
+    """Return each run's score on each task, at the length `at` or else over all lengths."""
     runs = [entry for entry in entries if entry.run]
     scores = [entry.task_scores(at) for entry in runs]
-    tasks = list(dict.fromkeys(task for own in scores for task in own))
+    tasks = list(dict.fromkeys(task for by_task in scores for task in by_task))
     rows = [["model", *map(printable, tasks)]]
-    for entry, own in zip(runs, scores, strict=True):
-        rows.append([printable(entry.label), *(points(own.get(task)) for task in tasks)])
+    for entry, by_task in zip(runs, scores, strict=True):
+        rows.append([printable(entry.label), *(points(by_task.get(task)) for task in tasks)])
     title = "Scores by task, %: the mean over the lengths of avg."
     if at:
         exact = all(at in entry.lengths for entry in runs)
@@ -100,6 +103,7 @@ def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
 
 
 def _marked(rows: list[list[str]], entries: Sequence[Entry]) -> list[list[str]]:
+    """Add a column of cautions to a table, if any entry has one."""
     if not any(entry.marks for entry in entries):
         return rows
     marks = ["cautions", *(entry.marks or "-" for entry in entries)]
@@ -107,7 +111,7 @@ def _marked(rows: list[list[str]], entries: Sequence[Entry]) -> list[list[str]]:
 
 
 def cell_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    """Published scores are means over tasks, so their task is `all`."""
+    """Return a record for each model, task and length. Published means have the task `all`."""
     records = []
     for entry in entries:
         published = [{"task": "all", "length": n, "score": score} for n, score in entry.scores.items()]
@@ -118,6 +122,7 @@ def cell_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 
 def model_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    """Return a record of plain numbers for each model."""
     lengths = sorted({length for entry in entries for length in entry.scores})
     return [
         {
