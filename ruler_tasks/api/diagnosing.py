@@ -1,4 +1,4 @@
-"""`diagnose`: perplexity by position, attention on the evidence, and time and memory by length."""
+"""Measure perplexity by position, attention on the evidence, and time and memory by length."""
 
 import logging
 import math
@@ -120,7 +120,7 @@ def _begin(local: LocalModel, settings: dict[str, Any]) -> Diagnosis:
 
 def _measure(diagnosis: Diagnosis, local: LocalModel, settings: Settings) -> Iterator[None]:
     """Fill in the diagnosis, short lengths first, and pause whenever there is more to save."""
-    from ..diagnosis import measuring
+    from ..diagnosis import forward_passes
 
     parts, samples = diagnosis.settings["only"], diagnosis.settings["samples"]
     reached, failure = 0, None
@@ -129,7 +129,7 @@ def _measure(diagnosis: Diagnosis, local: LocalModel, settings: Settings) -> Ite
             if "memory" in parts:
                 log.info("time and memory at %s", format_length(length))
                 diagnosis.footprints.append(
-                    measuring.footprint(local.weights, _prose(local, settings, length, 0))
+                    forward_passes.footprint(local.weights, _prose(local, settings, length, 0))
                 )
                 yield
             if "attention" in parts:
@@ -146,7 +146,7 @@ def _measure(diagnosis: Diagnosis, local: LocalModel, settings: Settings) -> Ite
         log.info("perplexity up to %s", format_length(reached))
         texts = (_prose(local, settings, reached, index) for index in range(samples))
         try:
-            losses = np.mean([measuring.token_losses(local.weights, ids) for ids in texts], axis=0)
+            losses = np.mean([forward_passes.token_losses(local.weights, ids) for ids in texts], axis=0)
         except _MODEL_FAULTS as error:
             raise _failure(reached, error) from error
         diagnosis.perplexity.extend(stretches(losses.tolist()))
@@ -162,7 +162,10 @@ def _failure(length: int, error: Exception) -> WorkError:
 
 
 def stretches(losses: Sequence[float]) -> list[Stretch]:
-    """Stretches double in width up to a sixteenth of the text. `losses[0]` is that of position 1."""
+    """Return the perplexity of stretches that double in width, up to a sixteenth of the text.
+
+    `losses[0]` is the loss at position 1.
+    """
     length, edges = len(losses) + 1, [1, 64]
     while edges[-1] < length:
         edges.append(edges[-1] + min(edges[-1], max(length // 16, 64)))
@@ -172,13 +175,13 @@ def stretches(losses: Sequence[float]) -> list[Stretch]:
 
 
 def _prose(local: LocalModel, settings: Settings, length: int, index: int) -> list[int]:
-    """Exactly `length` tokens of the haystack, with no question or chat template."""
+    """Return exactly `length` tokens of the haystack, with no question or chat template."""
     context = make_row(_PROSE_TASK, length + 256, index, settings).context
     return list(local.tokenizer.encode(context, split_special_tokens=True, verbose=False)[:length])
 
 
 def _row(local: LocalModel, settings: Settings, task: str, length: int, index: int) -> Row:
-    """With the chat template, the start of the reply and the answer, it still fits in `length`."""
+    """Make a row that fits in `length` with its chat template, the start of the reply and the answer."""
     return make_row(
         task, length, index, replace(settings, reserve=local.template_tokens() + 48 + _QUERY_ROWS)
     )
@@ -187,7 +190,7 @@ def _row(local: LocalModel, settings: Settings, task: str, length: int, index: i
 def _attention(
     local: LocalModel, settings: Settings, task: str, length: int, samples: int
 ) -> Iterator[Attention]:
-    from ..diagnosis import measuring
+    from ..diagnosis import forward_passes
 
     depths = settings.depths or ()
     for place, depth in enumerate(depths):
@@ -196,7 +199,7 @@ def _attention(
             prompt, answer, evidence = tokens_of(
                 local, _row(local, settings, task, length, sample * len(depths) + place)
             )
-            share, right = measuring.attention_on(local.weights, prompt, answer, evidence)
+            share, right = forward_passes.attention_on(local.weights, prompt, answer, evidence)
             shares.append(share)
             even.append(len(evidence) / len(prompt))
             answered.append(right)
@@ -210,7 +213,7 @@ def _attention(
 
 
 def tokens_of(local: LocalModel, row: Row) -> tuple[list[int], list[int], range]:
-    """The prompt with the start of the reply, the answer, and where in the prompt the evidence is."""
+    """Return the prompt's tokens with the reply's start, the answer's, and where the evidence lies."""
 
     def encode(text: str, reply: str = "") -> list[int]:
         return local.encode(Prompt(None, text, reply))[0]
@@ -223,18 +226,19 @@ def tokens_of(local: LocalModel, row: Row) -> tuple[list[int], list[int], range]
     start, end = _evidence(row)
     split = shared(encode(row.input, lead))
     # The space before the answer may be a token of its own, and predicting it takes no evidence.
-    split += not local.tokenizer.decode(whole[split]).strip()
+    if not local.tokenizer.decode(whole[split]).strip():
+        split += 1
     evidence = range(shared(encode(row.input[:start].rstrip())), shared(encode(row.input[:end])))
     return whole[:split], whole[split : split + _QUERY_ROWS], evidence
 
 
 def _evidence(row: Row) -> tuple[int, int]:
-    """The offsets in the input of the sentence that holds the answer."""
+    """Return the offsets in the input of the sentence that holds the answer."""
     if len(row.outputs) == len(row.depths) == 1:
-        found = [text.strip() for text in quick_sentences(row.context) if row.outputs[0] in text]
-        if len(found) == 1:
-            start = row.input.index(found[0], row.context_span[0])
-            return start, start + len(found[0])
+        sentences = [text.strip() for text in quick_sentences(row.context) if row.outputs[0] in text]
+        if len(sentences) == 1:
+            start = row.input.index(sentences[0], row.context_span[0])
+            return start, start + len(sentences[0])
     raise InputError(
         f"{row.task} has no one sentence that holds its answer: choose a --task such as niah_single_2, "
         "niah_multikey_1 or decoys"

@@ -1,4 +1,4 @@
-"""`ruler-tasks compare`: put runs or published scores in one leaderboard."""
+"""`ruler-tasks compare` puts runs or published scores in one leaderboard."""
 
 import argparse
 import json
@@ -79,10 +79,8 @@ def execute(args: argparse.Namespace) -> int:
         write = board.to_markdown if args.markdown else board.to_latex if args.latex else board.to_text
         print(write(by_task=args.by_task, columns=args.columns, details=args.details).rstrip("\n"))
     if args.json or args.csv or args.tidy:
-        for note in filter(
-            None,
-            [(decision := board.decision) and decision.sentence, *board.lines(details=args.details), gate],
-        ):
+        choice = board.decision and board.decision.sentence
+        for note in filter(None, [choice, *board.lines(details=args.details), gate]):
             log.info("%s", note)
     if is_strict(args) and gate and gate.outcome != "pass":
         raise WorkError(gate.verdict)

@@ -1,4 +1,4 @@
-"""`ruler-tasks diagnose`: perplexity, attention, time and memory inside a local model."""
+"""`ruler-tasks diagnose` measures perplexity, attention, time and memory inside a local model."""
 
 import argparse
 import json

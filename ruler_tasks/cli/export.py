@@ -1,4 +1,4 @@
-"""`ruler-tasks export`: write a dataset or a run for another tool."""
+"""`ruler-tasks export` writes a dataset or a run for another tool."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`ruler-tasks publish`: export a dataset, or upload it to the Hugging Face Hub."""
+"""`ruler-tasks publish` exports a dataset, or uploads it to the Hugging Face Hub."""
 
 import argparse
 from functools import partial

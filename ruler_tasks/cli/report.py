@@ -1,4 +1,4 @@
-"""`ruler-tasks report`: write one self-contained HTML page."""
+"""`ruler-tasks report` writes one self-contained HTML page, or a site."""
 
 import argparse
 from functools import partial
@@ -31,15 +31,7 @@ def configure(flags: Flags) -> None:
 def execute(args: argparse.Namespace) -> int:
     from ..api.reporting import report
 
-    figures = {"figures": args.figures, "figure_format": args.figure_format}
-    print(
-        report(
-            args.runs,
-            args.site or args.out or "report.html",
-            site=bool(args.site),
-            verify=args.verify,
-            **figures,
-            **given(args),
-        )
-    )
+    flags = {name: getattr(args, name) for name in ("verify", "figures", "figure_format")}
+    out = args.site or args.out or "report.html"
+    print(report(args.runs, out, site=bool(args.site), **flags, **given(args)))
     return 0

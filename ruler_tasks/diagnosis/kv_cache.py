@@ -1,4 +1,4 @@
-"""The size of a model's KV cache, from its config.json alone. Neither torch nor the weights are needed."""
+"""Estimate the size of a model's KV cache from its config.json. Neither torch nor the weights are needed."""
 
 import math
 from collections.abc import Iterator
@@ -11,37 +11,38 @@ from ..util.errors import InputError
 from ..util.files import StrPath, read_json
 
 _BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
-_MOST = 1 << 31
+_MAX_SIZE = 1 << 31
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KVCache:
+    """This is the shape of a model's cache of keys and values, from which its size follows."""
+
     layers: int
     kv_heads: int
     head_size: int
     value_bytes: float
-    """Of one number in the cache."""
+    """One number in the cache takes this many bytes."""
     window: int | None = None
     notes: list[str] = field(default_factory=list)
-    """Where the formula does not tell the whole story."""
+    """These say where the formula does not tell the whole story."""
 
     def __post_init__(self) -> None:
-        if not all(
-            0 < size < _MOST for size in (self.layers, self.kv_heads, self.head_size, self.window or 1)
-        ):
+        sizes = self.layers, self.kv_heads, self.head_size, self.window or 1
+        if not all(0 < size < _MAX_SIZE for size in sizes):
             raise InputError("the sizes of a KV cache must be above 0, and within reason")
         if not 0.125 <= self.value_bytes <= 8:
             raise InputError("--kv-bytes is the size of one number, from 0.125 to 8: 2 for 16 bits, 1 for 8")
 
     def bytes_at(self, tokens: int) -> int:
-        """A key and a value for each token, in each KV head of each layer."""
+        """Return the cache's size: a key and a value for each token, in each KV head of each layer."""
         return math.ceil(2 * self.layers * self.kv_heads * self.head_size * tokens * self.value_bytes)
 
 
 def estimate_kv_cache(model: StrPath, *, value_bytes: float | None = None) -> KVCache:
-    """`model` is a Hugging Face name, a model's folder or a config.json.
+    """Return the shape of the KV cache of a Hugging Face name, a model's folder or a config.json.
 
-    `value_bytes` is the size of one number: by default that of the config's own type.
+    `value_bytes` is the size of one number, which is by default that of the config's own type.
     """
     path = _config_path(str(model).removeprefix("local/"))
     outer = read_json(path)
@@ -52,9 +53,11 @@ def estimate_kv_cache(model: StrPath, *, value_bytes: float | None = None) -> KV
 
 
 def from_config(config: dict[str, Any], where: str, value_bytes: float | None) -> KVCache:
+    """Read the cache's shape from a config, under any of the names that architectures give its sizes."""
+
     def size(*names: str) -> int | None:
         name = next((name for name in names if config.get(name) is not None), None)
-        if name and not (type(config[name]) is int and 0 < config[name] < _MOST):
+        if name and not (type(config[name]) is int and 0 < config[name] < _MAX_SIZE):
             raise InputError(f"{where}: {name} should be one whole number above 0; correct it")
         return int(config[name]) if name else None
 
@@ -68,9 +71,9 @@ def from_config(config: dict[str, Any], where: str, value_bytes: float | None) -
     one_for_all = config.get("multi_query") and not config.get("new_decoder_architecture")
     kv_names = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "multi_query_group_num")
     dtype = str(config.get("dtype") or config.get("torch_dtype"))
-    assumed = (
-        [] if value_bytes or dtype in _BYTES else ["The config names no usual type, so 16 bits are assumed."]
-    )
+    notes = list(_caveats(config))
+    if not value_bytes and dtype not in _BYTES:
+        notes.insert(0, "The config names no usual type, so 16 bits are assumed.")
     return KVCache(
         layers=layers,
         kv_heads=1 if one_for_all else size(*kv_names) or heads,
@@ -78,7 +81,7 @@ def from_config(config: dict[str, Any], where: str, value_bytes: float | None) -
         or max(needed("hidden_size", "n_embd", "d_model") // heads, 1),
         value_bytes=_BYTES.get(dtype, 2) if value_bytes is None else value_bytes,
         window=window_of(config),
-        notes=[*assumed, *_caveats(config)],
+        notes=notes,
     )
 
 

@@ -1,4 +1,4 @@
-"""`diagnosis.json`: what was measured inside a model."""
+"""Define and read `diagnosis.json`, which holds what was measured inside a model."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ Amount = Annotated[float, Field(ge=0, lt=1e30)]
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """The positions from `start` up to `end`."""
+    """This is the perplexity over the positions from `start` up to `end`."""
 
     start: Tokens
     end: Tokens
@@ -30,27 +30,29 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attention:
-    """Means over the rows at one length and depth, and over the query rows that predict the answer."""
+    """This is the mean attention at one length and depth, from the positions that predict the answer."""
 
     length: Tokens
     depth: Amount
     shares: list[list[Amount]] = field(repr=False)
-    """By layer and head: the share of attention that falls on the evidence."""
+    """This share of each head's attention, by layer and head, falls on the evidence."""
     even_share: Amount
-    """What it would be if attention were spread evenly."""
+    """The share would be this if attention were spread evenly."""
     answered: Amount
-    """The share of rows in which each token of the answer was the model's first choice."""
+    """In this share of the rows, each token of the answer was the model's first choice."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Footprint:
+    """A footprint is the time and the memory that a prompt of one length takes."""
+
     length: Tokens
     prefill_seconds: Amount
     seconds_a_token: Amount
-    """For each token written after the prompt."""
+    """Each token written after the prompt takes this long."""
     cache_bytes: Bytes | None
     peak_bytes: Bytes | None
-    """The most that tensors took at once while reading the prompt, weights aside. `None` is unknown."""
+    """Tensors took at most this much while reading the prompt, weights aside. `None` means unknown."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +67,7 @@ class Diagnosis:
     attention: list[Attention] = field(default_factory=list)
     perplexity: list[Stretch] = field(default_factory=list)
     stopped: str | None = None
-    """Why some of it is missing, if so."""
+    """This says why some of the measurements are missing, if they are."""
 
 
 def is_diagnosis(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""A diagnosis in tables and words, shared by the command line and the report."""
+"""Put a diagnosis into tables and words, for both the command line and the report."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -15,6 +15,7 @@ TOP_HEADS = 5
 
 
 def text(diagnosis: Diagnosis) -> str:
+    """Return the whole diagnosis as the command line prints it."""
     blocks = [f"{printable(diagnosis.model)}: {machine(diagnosis)}"]
     if diagnosis.footprints:
         blocks.append("\n".join([aligned(footprint_table(diagnosis)), *cache_notes(diagnosis.kv_cache)]))
@@ -38,6 +39,7 @@ def format_bytes(size: float | None) -> str:
 
 
 def machine(diagnosis: Diagnosis) -> str:
+    """Say how large the weights are, and in which type and on which device they were."""
     dtype, device = (printable(str(diagnosis.settings.get(name))) for name in ("dtype", "device"))
     return f"{format_bytes(diagnosis.weight_bytes)} of {dtype} weights on the {device.upper()}."
 
@@ -64,19 +66,19 @@ def footprint_table(diagnosis: Diagnosis) -> list[list[str]]:
 
 
 def mean_shares(cells: Sequence[Attention]) -> NDArray[np.float64]:
-    """By layer and head."""
+    """Return the mean share of attention on the evidence, by layer and head."""
     return np.asarray(np.mean([cell.shares for cell in cells], axis=0))
 
 
 def top_heads(diagnosis: Diagnosis) -> list[tuple[int, int]]:
-    """The layer and head of those that attend most to the evidence, over all lengths and depths."""
+    """Return the layer and number of the heads that attend most to the evidence, over all the rows."""
     means = mean_shares(diagnosis.attention)
     order = np.argsort(-means, axis=None, kind="stable")[:TOP_HEADS]
     return [divmod(int(number), means.shape[1]) for number in order]
 
 
 def top_shares(diagnosis: Diagnosis) -> dict[int, dict[float, float]]:
-    """By length and depth, the mean share of those heads."""
+    """Return the mean share of the top heads, by length and depth."""
     heads = top_heads(diagnosis)
     shares: dict[int, dict[float, float]] = {}
     for cell in diagnosis.attention:

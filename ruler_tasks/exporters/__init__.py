@@ -1,1 +1,1 @@
-"""Datasets and runs in other tools' formats."""
+"""Write datasets and runs in other tools' formats."""

@@ -79,7 +79,7 @@ def write_results(score: Score, folder: Path) -> None:
 
 
 def _results(score: Score) -> Iterator[dict[str, Any]]:
-    """The mean over tasks at each length, and then each task."""
+    """Yield the mean over tasks at each length, and then each task's score."""
     parts: list[tuple[str, str, Any]] = [(OVERALL, score.metric, length) for length in score.lengths]
     parts += [(c.task, score.tasks[c.task].metric, c) for c in score.cells if c.length in score.levels]
     source = str(score.run.header.dataset.get("source") or _TOOL)

@@ -1,4 +1,4 @@
-"""`export`: a dataset or a run, in the files that another tool reads."""
+"""Export a dataset or a run, in the files that another tool reads."""
 
 import logging
 import shutil
@@ -51,7 +51,7 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
             raise InputError(f"{run.path} holds means and no replies: export it --to every-eval-ever")
         _check_names((p.task for p in run.predictions), to)
         with _new_folder(folder) as partial:
-            _write_predictions(run, partial)
+            _write_ruler_predictions(run, partial)
     else:
         dataset = open_dataset(source)
         _check_names((cell.task for cell in dataset.cells), to)
@@ -59,7 +59,7 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
             check_training_set(dataset)
         writers = {
             "chat": write_chat,
-            "ruler": _write_data,
+            "ruler": _write_ruler_data,
             "kvpress": write_kvpress,
             "lm-eval": write_harness_tasks,
         }
@@ -70,6 +70,7 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
 
 @contextmanager
 def _new_folder(folder: Path) -> Iterator[Path]:
+    """Lend a hidden folder to write in, and move what it holds to `folder` once that has succeeded."""
     if folder.is_file() or any(folder.glob("*")):
         raise InputError(f"{folder} is not empty: give a new folder for --out")
     try:
@@ -94,20 +95,21 @@ def _check_names(tasks: Iterable[str], to: Tool) -> None:
         log.warning("warning: RULER reads only the tasks in its synthetic.yaml, so not %s", ", ".join(others))
 
 
-def _write_data(dataset: Dataset, folder: Path) -> None:
+def _write_ruler_data(dataset: Dataset, folder: Path) -> None:
     for cell in dataset.cells:
         # RULER's runner joins prompt and prefix as they are, and copies `others` to its predictions.
         records = (
-            row.to_json() | {"answer_prefix": _joining(row), "others": {"id": row.id}} for row in cell.read()
+            row.to_json() | {"answer_prefix": _spaced_prefix(row), "others": {"id": row.id}}
+            for row in cell.read()
         )
         write_lines(folder / str(cell.length) / "data" / cell.task / "validation.jsonl", records, sync=False)
 
 
-def _joining(row: Row) -> str:
+def _spaced_prefix(row: Row) -> str:
     return row.answer_prefix if row.imported else f" {row.answer_prefix.strip()}".rstrip()
 
 
-def _write_predictions(run: Run, folder: Path) -> None:
+def _write_ruler_predictions(run: Run, folder: Path) -> None:
     cells = defaultdict(list)
     thinks = usually_thinks(run.predictions)
     scored = [p for p in run.predictions if has_answer(p, thinks=thinks)]

@@ -1,6 +1,6 @@
-"""A dataset as a task of Inspect, which finds this module through an entry point.
+"""Offer a dataset as a task of Inspect, which finds this module through an entry point.
 
-inspect eval ruler_tasks/long_context -T data=DATA --model openai/gpt-4o-mini
+inspect eval ruler_tasks/long_context -T data=DATA --model openai/gpt-6-luna
 """
 
 # Inspect is optional, so the type checker does not read it.
@@ -38,7 +38,7 @@ from ..scorers.thinking import cut_in_thought, visible_text
 def long_context(
     data: str, tasks: str | list[str] | None = None, lengths: str | int | list[str | int] | None = None
 ) -> Task:
-    """`data` is whatever `ruler-tasks run` takes. `tasks` and `lengths` choose a part of it."""
+    """Make a task of any `data` that `ruler-tasks run` takes. `tasks` and `lengths` choose a part of it."""
     dataset = open_dataset(str(data), tasks=tasks, lengths=lengths)
     criteria = usual_criteria(dataset.settings)
     as_ruler = are_rulers_own(dataset.settings)
@@ -73,7 +73,7 @@ def _turn(message: Message) -> Any:
 
 @solver
 def ask() -> Any:
-    """With the row's own reply limit, and room for a model that thinks, unless `--max-tokens` gives one."""
+    """Ask with the row's own reply limit, plus room to think, unless `--max-tokens` is given."""
 
     async def solve(state: Any, generate: Any) -> Any:
         model, row = get_model(), state.metadata
@@ -106,6 +106,8 @@ def _metrics() -> list[Any]:
 
 @scorer(metrics={name: _metrics() for name in ("score", "recall", "strict")})
 def marks() -> Any:
+    """Score each reply by our own rules, and report the means by length and by cell."""
+
     async def score(state: Any, target: Any) -> Score | None:
         row, output = state.metadata, state.output
         reply = visible_text(output.completion)

@@ -18,6 +18,7 @@ from ..util.files import atomic_write
 
 log = logging.getLogger(__name__)
 
+_COLUMNS = ("context", "question", "answer_prefix", "answer", "task", "max_new_tokens", "id")
 _BATCH_CHARACTERS = 8_000_000
 
 
@@ -26,18 +27,8 @@ def write_kvpress(dataset: Dataset, folder: Path) -> None:
     import pyarrow.parquet as pq
 
     types = {"answer": pa.list_(pa.string()), "max_new_tokens": pa.int64()}
-    names: tuple[str, ...] = (
-        "context",
-        "question",
-        "answer_prefix",
-        "answer",
-        "task",
-        "max_new_tokens",
-        "id",
-        "canary",
-    )
     canary = canary_of(dataset.settings)
-    names = names if canary else names[:-1]
+    names = (*_COLUMNS, "canary") if canary else _COLUMNS
     schema = pa.schema([(name, types.get(name, pa.string())) for name in names])
     configs = []
     for length, cells in groupby(sorted(dataset.cells, key=lambda c: c.length), lambda c: c.length):
@@ -58,17 +49,17 @@ def write_kvpress(dataset: Dataset, folder: Path) -> None:
 
 
 def _records(rows: Iterable[Row]) -> Iterator[dict[str, Any]]:
-    """kvpress takes one answer prefix and one reply limit for all the questions about a context."""
+    """Yield the rows' records. kvpress takes one answer prefix and one reply limit for each context."""
     for _, group in groupby(rows, lambda row: row.context_id or row.id):
-        own = list(group)
-        shared: dict[str, Any] = {"max_new_tokens": max(map(reply_tokens, own))}
-        if len({row.answer_prefix for row in own}) > 1:  # each names its own key
-            shared["answer_prefix"] = f"{read_meta(own[0].meta).marker or 'Answer'}:"
-        yield from (_record(row) | shared for row in own)
+        questions = list(group)
+        shared: dict[str, Any] = {"max_new_tokens": max(map(reply_tokens, questions))}
+        if len({row.answer_prefix for row in questions}) > 1:  # each names its own key
+            shared["answer_prefix"] = f"{read_meta(questions[0].meta).marker or 'Answer'}:"
+        yield from (_record(row) | shared for row in questions)
 
 
 def _record(row: Row) -> dict[str, Any]:
-    """The context is compressed before the question is seen, so the directions go with the question."""
+    """Split a row where its context ends. kvpress compresses that first, so the directions go after it."""
     end = row.context_span[1]
     if row.question_span[0] < end:
         raise InputError(

@@ -54,7 +54,7 @@ def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
 
 
 def _task(cell: Cell, folder: Path) -> tuple[dict[str, Any], str]:
-    """The task's config, and its scorer."""
+    """Write a cell's rows, and return the config of its task and the name of its scorer."""
     from ..formats.arrow import write_parquet
 
     limit, version, scorer = 1, 0, "all"

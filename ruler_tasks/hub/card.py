@@ -1,11 +1,11 @@
-"""The dataset card: metadata for the Hub and `datasets`, and all that a reader needs to trust the rows."""
+"""Write the dataset card: metadata for the Hub and `datasets`, and what a reader needs to trust the rows."""
 
 import json
 import pprint
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,55 +19,28 @@ from ..formats.manifest import DataFile
 from ..formats.repo_files import ExportedFile, canary_of, parquet_name
 from ..generators.bare import own_question
 from ..generators.haystacks.choose import is_own_text
-from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD, stand_in
+from ..generators.haystacks.questions import HUB_SOURCES, stand_in
 from ..generators.registry import get_task
+from ..generators.row import Row
 from ..generators.settings import Settings
 from ..generators.versions import recorded_versions
 from ..options.table import OPTIONS
 from ..util.lengths import format_length
-from .contents import Included
+from .contents import RepoDataset
+from .terms import Terms, question_credits
 
-_QUESTION_CREDITS = {
-    SQUAD: "SQuAD (Rajpurkar, Zhang, Lopyrev and Liang, 2016)",
-    HOTPOT: "HotpotQA (Yang, Qi, Zhang, Bengio, Cohen, Salakhutdinov and Manning, 2018)",
-}
 _SIZES = ["n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Terms:
-    license: str
-    credit: str | None
-    questions: list[str]
-    """The sources that the rows name: Hub datasets, or the user's files."""
-
-
-def question_credits(sources: list[str]) -> list[str]:
-    """For those of the sources that are the Hub's own."""
-    return [
-        f"{_QUESTION_CREDITS[kind]}, from [{name}](https://huggingface.co/datasets/{name}) at `{commit}`"
-        for kind, (name, _, commit) in HUB_SOURCES.items()
-        if name in sources
-    ]
-
-
 def render_card(
-    folder: Path, datasets: Sequence[Included], files: Mapping[str, ExportedFile], terms: Terms
+    folder: Path, datasets: Sequence[RepoDataset], files: Mapping[str, ExportedFile], terms: Terms
 ) -> str:
-    """`folder` holds the Parquet files."""
-    listed = [(one, file) for one in datasets for file in one.manifest.files]
+    """Return the text of the card. `folder` already holds the Parquet files."""
+    listed = [(dataset, file) for dataset in datasets for file in dataset.manifest.files]
     names = list(dict.fromkeys(file.task for _, file in listed))
-    shortest = {file.task: one.source / file.path for one, file in reversed(listed)}
+    shortest = {file.task: dataset.source / file.path for dataset, file in reversed(listed)}
     firsts = {name: next(read_rows(path)) for name, path in shortest.items()}
-    stand_ins = {
-        name: words
-        for name, row in firsts.items()
-        if (
-            words := "the publisher's own questions"
-            if own_question(row.meta)
-            else stand_in(get_task(name).question_format, row.depths)
-        )
-    }
+    stand_ins = {name: words for name, row in firsts.items() if (words := _stand_in(row))}
     metadata = _metadata(folder, datasets, files, terms)
     templates = Environment(
         loader=PackageLoader(__package__),
@@ -88,7 +61,9 @@ def render_card(
         conversations=[name for name in names if firsts[name].messages],
         rows=sum(file.rows for _, file in listed),
         lengths=sorted({file.length for _, file in listed}),
-        configs=list(dict.fromkeys(one.config(file.task) for one, file in listed if one is datasets[0])),
+        configs=list(
+            dict.fromkeys(dataset.config(file.task) for dataset, file in listed if dataset is datasets[0])
+        ),
         recipe=recipe,
         terms=terms,
         hub_questions=question_credits(terms.questions),
@@ -97,23 +72,31 @@ def render_card(
     )
 
 
+def _stand_in(row: Row) -> str | None:
+    """Say what a row's questions are, if they are not those that its task usually has."""
+    if own_question(row.meta):
+        return "the publisher's own questions"
+    return stand_in(get_task(row.task).question_format, row.depths)
+
+
 def _metadata(
-    folder: Path, datasets: Sequence[Included], files: Mapping[str, ExportedFile], terms: Terms
+    folder: Path, datasets: Sequence[RepoDataset], files: Mapping[str, ExportedFile], terms: Terms
 ) -> dict[str, Any]:
-    listed = [file for one in datasets for file in one.manifest.files]
+    """Return the card's YAML header, which tells `datasets` where each config and split is."""
+    listed = [file for dataset in datasets for file in dataset.manifest.files]
     lengths, tasks = sorted({file.length for file in listed}), {file.task for file in listed}
     span = " to ".join(dict.fromkeys(map(format_length, (lengths[0], lengths[-1]))))
     what = next(iter(tasks)) if len(tasks) == 1 else f"{len(tasks)} tasks"
     rows = sum(file.rows for file in listed)
     own_words = any(
-        one.manifest.sources.keys() - {"tokenizer"}
-        or any(map(one.settings.get, ("needle", "question", "template")))
-        for one in datasets
+        dataset.manifest.sources.keys() - {"tokenizer"}
+        or any(map(dataset.settings.get, ("needle", "question", "template")))
+        for dataset in datasets
     )
     by_config: dict[str, dict[str, DataFile]] = {}
-    for one in datasets:
-        for file in one.manifest.files:
-            by_config.setdefault(one.config(file.task), {})[one.path(parquet_name(file))] = file
+    for dataset in datasets:
+        for file in dataset.manifest.files:
+            by_config.setdefault(dataset.config(file.task), {})[dataset.path(parquet_name(file))] = file
     configs, infos = [], []
     for name, cells in by_config.items():
         configs.append(
@@ -137,16 +120,13 @@ def _metadata(
                 "dataset_size": sum(files[path].table_bytes for path in cells),
             }
         )
+    languages = list(dict.fromkeys(dataset.settings.get("language", "en") for dataset in datasets))
     is_test = canary_of(datasets[0].settings)
     purpose = ["evaluation", "benchmark"] if is_test else ["training"]
     return {
         "pretty_name": f"Long-context {'test' if is_test else 'training rows'}: {what} at {span} tokens",
         "license": terms.license,
-        **(
-            {}
-            if own_words
-            else {"language": list(dict.fromkeys(one.settings.get("language", "en") for one in datasets))}
-        ),
+        **({} if own_words else {"language": languages}),
         "task_categories": ["question-answering", "text-generation"],
         "tags": ["long-context", *purpose, "synthetic", "ruler-tasks"],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
@@ -156,7 +136,7 @@ def _metadata(
 
 
 def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
-    """The language and text of what writes the same files again."""
+    """Return the language and the text of a command or program that writes the same files again."""
     usual = json.loads(json.dumps(asdict(Settings())))
     # Named even where they are the latest, since a later release may have newer ones.
     settings = {**settings, "task_versions": recorded_versions(settings, settings["tasks"])}
@@ -181,6 +161,7 @@ def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def _flag(name: str, value: Any) -> Iterator[str]:
+    """Yield the words of a command line that give one setting its value."""
     flag = OPTIONS[name].flag
     if name == "knobs":
         for task, knobs in value.items():
@@ -197,7 +178,7 @@ def _flag(name: str, value: Any) -> Iterator[str]:
 
 
 def _ticks(text: str, least: int) -> str:
-    """More backticks than the text has in a row, so that it cannot end its own code span."""
+    """Return more backticks than the text has in a row, so that it cannot end its own code span."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
@@ -216,7 +197,7 @@ def _text(text: str) -> str:
 
 
 def _nested(card: str) -> str:
-    """A task's card, with its headings two levels down and without the marks that scripts fill in."""
+    """Return a task's card with its headings two levels down, and without the marks that scripts fill in."""
     parts = re.split(r"(^```.*?^```$)", card.strip(), flags=re.MULTILINE | re.DOTALL)
     parts[::2] = [re.sub(r"(?m)^(?=#+ )", "##", re.sub(r"<!--.*?-->", "", part)) for part in parts[::2]]
     parts[::2] = [re.sub(r"\n{3,}", "\n\n", part) for part in parts[::2]]

@@ -1,4 +1,4 @@
-"""The datasets of one repository: one at its root, or several in folders named after their tokenizers."""
+"""Arrange the datasets of a repository: one at its root, or a folder for each tokenizer."""
 
 import hashlib
 import json
@@ -20,19 +20,24 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Included:
+class RepoDataset:
+    """This is a dataset at `source` that goes in a repository's `folder`, or at its root if that is empty."""
+
     source: Path
     manifest: Manifest
     folder: str = ""
 
     @property
     def settings(self) -> dict[str, object]:
+        """Return the settings as they are published, without any path of this machine."""
         return without_local_paths(self.manifest.settings)
 
     def path(self, name: str) -> str:
+        """Return the path in the repository of one of the dataset's files."""
         return f"{self.folder}/{name}" if self.folder else name
 
     def config(self, task: str) -> str:
+        """Return the name by which `datasets` loads one of its tasks."""
         return f"{self.folder}-{task}" if self.folder else task
 
     def manifest_bytes(self) -> bytes:
@@ -41,40 +46,42 @@ class Included:
         return json.dumps(asdict(replace(self.manifest, settings=self.settings)), indent=2).encode() + b"\n"
 
 
-def arrange(sources: Sequence[Path]) -> list[Included]:
-    datasets = [Included(source, read_manifest(source)) for source in sources]
+def arrange(sources: Sequence[Path]) -> list[RepoDataset]:
+    """Read the datasets, and give each a folder if there are several."""
+    datasets = [RepoDataset(source, read_manifest(source)) for source in sources]
     if len(datasets) == 1:
         return datasets
-    if len({one.settings.get("split") for one in datasets}) > 1:
+    if len({dataset.settings.get("split") for dataset in datasets}) > 1:
         raise InputError("a repository holds test sets or training sets, not both: publish them apart")
-    by_tokenizer: dict[str, Included] = {}
-    for one in datasets:
-        name = str(one.settings.get("tokenizer"))
-        identity = one.manifest.sources.get("tokenizer", name)
+    by_tokenizer: dict[str, RepoDataset] = {}
+    for dataset in datasets:
+        name = str(dataset.settings.get("tokenizer"))
+        identity = dataset.manifest.sources.get("tokenizer", name)
         if identity in by_tokenizer:
             raise InputError(
-                f"{by_tokenizer[identity].source} and {one.source} both have the tokenizer {name}: a "
+                f"{by_tokenizer[identity].source} and {dataset.source} both have the tokenizer {name}: a "
                 "repository holds one dataset for each, so generate them as one"
             )
-        short = one.source.absolute().name if name == TOKENIZER else name.removesuffix(".json").split("/")[-1]
-        folder = re.sub(r"^-|[^\w-]", "_", short, flags=re.ASCII)
-        taken = {other.folder.lower() for other in by_tokenizer.values()}
-        by_tokenizer[identity] = replace(
-            one, folder=folder + f"_{len(taken) + 1}" * (folder.lower() in taken)
+        short = (
+            dataset.source.absolute().name if name == TOKENIZER else name.removesuffix(".json").split("/")[-1]
         )
+        folder = re.sub(r"^-|[^\w-]", "_", short, flags=re.ASCII)
+        if folder.lower() in {other.folder.lower() for other in by_tokenizer.values()}:
+            folder += f"_{len(by_tokenizer) + 1}"
+        by_tokenizer[identity] = replace(dataset, folder=folder)
     return list(by_tokenizer.values())
 
 
-def fingerprint(datasets: Sequence[Included]) -> str:
-    """Of the manifests, which hold the hashes of all else."""
-    digests = [file_sha256(one.source / NAME) for one in datasets]
+def fingerprint(datasets: Sequence[RepoDataset]) -> str:
+    """Return a hash of the manifests, which hold the hashes of everything else."""
+    digests = [file_sha256(dataset.source / NAME) for dataset in datasets]
     return hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else digests[0]
 
 
 def say_what_is_replaced(
     earlier: ExportRecord, new: dict[str, str | None], fetch: Callable[[str], Path]
 ) -> None:
-    """`new` has the SHA-256 of each manifest that is being published, by its path."""
+    """Warn of each published dataset that will be replaced. `new` has the new files' SHA-256, by path."""
     for name, written in earlier.files.items():
         if name.rpartition("/")[2] == NAME and written.sha256 not in (None, new.get(name)):
             what = name

@@ -1,4 +1,4 @@
-"""`publish`: verify a dataset, then write it as a Hub repository to a folder or to the Hub."""
+"""Verify a dataset, then write it as a Hub repository to a folder or to the Hub."""
 
 import logging
 import os
@@ -7,33 +7,30 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from ..data.verify import WORTH_WORKERS, verify
-from ..formats.dataset import dataset_of, whole_folders
+from ..formats.dataset import whole_folders
 from ..formats.hub import parse_repo
 from ..formats.manifest import NAME, Manifest
-from ..generators.registry import get_task
-from ..scorers.meta import read_meta
 from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, is_remote, locked
 from ..util.text import plural
 from ..util.workers import choose_workers
-from .card import Terms, question_credits
-from .contents import Included, arrange, fingerprint
-from .licences import checked_licence
+from .contents import RepoDataset, arrange, fingerprint
 from .repository import earlier_export, write_repository
+from .terms import Terms, checked_licence, refuse_own_text, terms_of
 
 log = logging.getLogger(__name__)
 
 _VIEWER_SPLITS = 30
-_MOST_WORKERS = 4  # by default: each holds a tokenizer, and together they must stay under 1 GB
+_MAX_WORKERS = 4  # by default: each holds a tokenizer, and together they must stay under 1 GB
 
 
 @dataclass(frozen=True, slots=True)
 class Publication:
     location: str
-    """The folder, or the repository's web address."""
+    """This is the folder, or the repository's web address."""
     rows: int
     configs: list[str]
     splits: list[str]
@@ -73,13 +70,13 @@ def publish(
     address = None if repo is None else parse_repo(repo, revision)
     license = None if license is None else checked_licence(license)
     given = [*([data] if isinstance(data, str | os.PathLike) else data), *more]
-    if not (datasets := arrange([folder for one in given for folder in whole_folders(one)])):
+    if not (datasets := arrange([folder for source in given for folder in whole_folders(source)])):
         raise InputError("nothing to publish: give a dataset")
-    for one in datasets:
-        _check_dataset(one.source, one.manifest)
+    for dataset in datasets:
+        _check_dataset(dataset.source, dataset.manifest)
         if not include_own_text:
-            _refuse_own_text(one.manifest, uploading=repo is not None)
-    terms = _terms(datasets, license, credit)
+            refuse_own_text(dataset.manifest, uploading=repo is not None)
+    terms = terms_of(datasets, license, credit)
 
     if address:
         from .upload import Target, check_access, upload
@@ -87,41 +84,43 @@ def publish(
         target = Target(*address, private)
         check_access(target)
         with _staging(target.repo) as folder:
-            paths = _write(datasets, folder, terms, workers, copy=any(is_remote(d.source) for d in datasets))
+            any_remote = any(is_remote(dataset.source) for dataset in datasets)
+            paths = _write(datasets, folder, terms, workers, copy=any_remote)
             location, commit = upload(target, paths)
     else:
         folder = _export_folder(datasets, export or "")
         _write(datasets, folder, terms, workers, copy=True)
         location, commit = str(folder), None
-    files = [(one, file) for one in datasets for file in one.manifest.files]
+    files = [(dataset, file) for dataset in datasets for file in dataset.manifest.files]
     return Publication(
         location,
         sum(file.rows for _, file in files),
-        list(dict.fromkeys(one.config(file.task) for one, file in files)),
+        list(dict.fromkeys(dataset.config(file.task) for dataset, file in files)),
         list(dict.fromkeys(str(file.length) for _, file in files)),
         commit,
     )
 
 
-def _verify(one: Included, workers: int | None) -> None:
-    usual = min(_MOST_WORKERS, choose_workers(None, one.manifest.tokens > WORTH_WORKERS))
-    result = verify(one.source, workers=usual if workers is None else workers)
+def _verify(dataset: RepoDataset, workers: int | None) -> None:
+    usual = min(_MAX_WORKERS, choose_workers(None, dataset.manifest.tokens > WORTH_WORKERS))
+    result = verify(dataset.source, workers=usual if workers is None else workers)
     if not result.ok:
         more = f" (and {len(result.problems) - 1} more)" if result.problems[1:] else ""
         raise WorkError(
-            f"nothing was published, as {one.source} fails verification: {result.problems[0]}{more}; "
+            f"nothing was published, as {dataset.source} fails verification: {result.problems[0]}{more}; "
             "generate it again"
         )
 
 
 def _write(
-    datasets: Sequence[Included], folder: Path, terms: Terms, workers: int | None, *, copy: bool
+    datasets: Sequence[RepoDataset], folder: Path, terms: Terms, workers: int | None, *, copy: bool
 ) -> dict[str, Path]:
+    """Verify the datasets, unless an earlier attempt did, and write the repository's files."""
     earlier = earlier_export(folder, datasets)
     # A recount takes far longer than the rest, and the files' hashes are checked again in any case.
     if earlier.verified != fingerprint(datasets):
-        for one in datasets:
-            _verify(one, workers)
+        for dataset in datasets:
+            _verify(dataset, workers)
     try:
         return write_repository(datasets, folder, earlier, terms, copy=copy)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
@@ -146,63 +145,19 @@ def _check_dataset(source: Path, manifest: Manifest) -> None:
         )
 
 
-def _refuse_own_text(manifest: Manifest, *, uploading: bool) -> None:
-    # A file in SQuAD's or HotpotQA's format is most often a copy of that set, so a folder may hold it.
-    private = uploading or "own_questions" in manifest.sources
-    own = {"haystack": "haystack"} | ({"qa_source": "questions"} if private else {})
-    for name in [name for name in own if name in manifest.sources]:
-        raise InputError(
-            f"these rows hold your own {own[name]} ({manifest.settings.get(name)}): if you may share that "
-            "text, add --include-own-text, with its --license and --credit"
-        )
-
-
-def _terms(datasets: Sequence[Included], license: str | None, credit: str | None) -> Terms:
-    questions = list(dict.fromkeys(name for d in datasets for name in _question_sources(d)))
-    own = [
-        d.settings.get(name)
-        for d in datasets
-        for name in ("haystack", "qa_source")
-        if name in d.manifest.sources
-    ]
-    if own and license is None:
-        log.warning("warning: the rows hold text of %s, so the licence is unknown: give --license", own[0])
-    if question_credits(questions) and license not in (None, "cc-by-sa-4.0"):
-        log.warning("warning: the QA rows are CC BY-SA 4.0 whatever --license says, and the card says so")
-    for one in datasets:
-        if PureWindowsPath(path := str(one.manifest.settings.get("tokenizer"))).root:
-            log.warning(
-                "warning: each row names its tokenizer as %s: to hide that, generate with a relative path",
-                path,
-            )
-    usual = "unknown" if own else "cc-by-sa-4.0" if question_credits(questions) else "mit"
-    return Terms(license=license or usual, credit=credit, questions=questions)
-
-
-def _question_sources(one: Included) -> list[str]:
-    """The rows of one file have one source. A row that cannot be read is left for `verify` to report."""
-    sources = []
-    for cell in dataset_of(one.source, one.manifest).cells:
-        try:
-            if get_task(cell.task).needs_questions:
-                sources.append(read_meta(next(cell.read()).meta).source)
-        except (ValueError, TypeError, LookupError, StopIteration):
-            continue
-    return list(filter(None, sources))
-
-
-def _export_folder(datasets: Sequence[Included], export: StrPath) -> Path:
+def _export_folder(datasets: Sequence[RepoDataset], export: StrPath) -> Path:
     if not os.fspath(export) or re.match(r"hf:|\w+://", os.fspath(export)):
         raise InputError("--export takes a folder on this machine; --repo uploads to the Hub")
     folder = Path(export).expanduser()
-    if any(not is_remote(d.source) and folder.resolve().is_relative_to(d.source.resolve()) for d in datasets):
+    sources = (dataset.source.resolve() for dataset in datasets if not is_remote(dataset.source))
+    if any(map(folder.resolve().is_relative_to, sources)):
         raise InputError(f"{folder} is part of the dataset itself: export to a folder outside it")
     return folder
 
 
 @contextmanager
 def _staging(repo: str) -> Iterator[Path]:
-    """A folder in the client's cache. It outlives a failure, so that the next attempt resumes."""
+    """Lend a folder in the client's cache. It outlives a failure, so that the next attempt resumes."""
     from huggingface_hub import cached_assets_path
 
     home = cached_assets_path("ruler-tasks", "publish", repo)

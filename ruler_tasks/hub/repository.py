@@ -32,9 +32,10 @@ from ..formats.repo_files import (
 )
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
-from .card import Terms, render_card
-from .contents import Included, fingerprint, say_what_is_replaced
+from .card import render_card
+from .contents import RepoDataset, fingerprint, say_what_is_replaced
 from .scorer_file import scorer_text
+from .terms import Terms
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +44,17 @@ ATTRIBUTES = ".gitattributes"
 _LARGE = ("*.parquet", "*.jsonl", TOKENIZER)
 
 
-def names_of(datasets: Sequence[Included]) -> list[str]:
-    """The files that are ours alone."""
-    names = [one.path(name) for one in datasets for name in dataset_names(one.manifest)]
+def names_of(datasets: Sequence[RepoDataset]) -> list[str]:
+    """Return the names of the repository's files that are ours alone."""
+    names = [dataset.path(name) for dataset in datasets for name in dataset_names(dataset.manifest)]
     return [*names, INDEX, SCORER, CARD] if len(datasets) > 1 else [*names, SCORER, CARD]
 
 
-def earlier_export(folder: Path, datasets: Sequence[Included]) -> ExportRecord:
-    """A folder with other work is refused. Hidden files, as of a git clone, are not in the way."""
+def earlier_export(folder: Path, datasets: Sequence[RepoDataset]) -> ExportRecord:
+    """Return the record of the last export to a folder, and refuse a folder with other work.
+
+    Hidden files, such as those of a git clone, are not in the way.
+    """
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a new or empty folder")
     record = read_record(folder / RECORD)
@@ -66,19 +70,22 @@ def earlier_export(folder: Path, datasets: Sequence[Included]) -> ExportRecord:
 
 
 def with_attributes(text: str) -> str:
+    """Return the text of a .gitattributes, with rules added that store our data as large files."""
     ruled = {line.split()[0] for line in text.splitlines() if "filter=lfs" in line}
     added = "".join(f"{name} filter=lfs diff=lfs merge=lfs -text\n" for name in _LARGE if name not in ruled)
     return text + ("\n" if added and text and not text.endswith("\n") else "") + added
 
 
 def write_repository(
-    datasets: Sequence[Included], folder: Path, earlier: ExportRecord, terms: Terms, *, copy: bool
+    datasets: Sequence[RepoDataset], folder: Path, earlier: ExportRecord, terms: Terms, *, copy: bool
 ) -> dict[str, Path]:
-    """Where each file of the repository is. Without `copy`, the datasets' own files stay where they are."""
+    """Write the files, and return where each is. Without `copy`, the datasets' own files stay in place."""
     names = names_of(datasets)
-    texts = {one.path(NAME): one.manifest_bytes() for one in datasets}
+    texts = {dataset.path(NAME): dataset.manifest_bytes() for dataset in datasets}
     if INDEX in names:
-        index = Index(datasets=[Member(one.folder, str(one.settings["tokenizer"])) for one in datasets])
+        index = Index(
+            datasets=[Member(dataset.folder, str(dataset.settings["tokenizer"])) for dataset in datasets]
+        )
         texts[INDEX] = json.dumps(asdict(index), indent=2).encode() + b"\n"
     digests: dict[str, str | None] = {name: hashlib.sha256(text).hexdigest() for name, text in texts.items()}
     say_what_is_replaced(earlier, digests, folder.joinpath)
@@ -91,8 +98,8 @@ def write_repository(
         partial.unlink()
     paths = {name: folder / name for name in (*names, RECORD)}
 
-    def take(one: Included, own_name: str, digest: str) -> None:
-        source, name = one.source / own_name, one.path(own_name)
+    def take(dataset: RepoDataset, own_name: str, digest: str) -> None:
+        source, name = dataset.source / own_name, dataset.path(own_name)
         if file_sha256(source) != digest:
             raise InputError(f"{source} was changed after it was made: generate the dataset again")
         if not copy:
@@ -102,23 +109,23 @@ def write_repository(
                 shutil.copyfileobj(original, file, 1 << 20)
         record.files[name] = ExportedFile(sha256=digest)
 
-    tokens = sum(one.manifest.tokens for one in datasets)
+    tokens = sum(dataset.manifest.tokens for dataset in datasets)
     with tqdm(total=tokens, desc="exporting", unit="tok", unit_scale=True, delay=1, disable=None) as bar:
-        for one in datasets:
-            for file in one.manifest.files:
-                take(one, file.path, file.sha256)
-                name = one.path(parquet_name(file))
+        for dataset in datasets:
+            for file in dataset.manifest.files:
+                take(dataset, file.path, file.sha256)
+                name = dataset.path(parquet_name(file))
                 record.files[name] = _parquet(
-                    paths[one.path(file.path)],
+                    paths[dataset.path(file.path)],
                     file,
                     folder / name,
                     record.files[name],
-                    canary_of(one.settings),
+                    canary_of(dataset.settings),
                 )
                 write_record(folder, record)
                 bar.update(file.rows * file.length)
-            if "tokenizer" in one.manifest.sources:
-                take(one, TOKENIZER, one.manifest.sources["tokenizer"])
+            if "tokenizer" in dataset.manifest.sources:
+                take(dataset, TOKENIZER, dataset.manifest.sources["tokenizer"])
     for name, text in texts.items():
         with atomic_write(folder / name) as written:
             written.write(text)
@@ -143,6 +150,7 @@ def write_repository(
 def _parquet(
     jsonl: Path, file: DataFile, path: Path, earlier: ExportedFile, canary: str | None
 ) -> ExportedFile:
+    """Convert a JSONL file to Parquet, unless an earlier attempt already has."""
     marks = {"file_sha256": file.sha256} | ({"canary": canary} if canary else {})
     whole = earlier.made_from == file.sha256 and _holds(path, earlier.sha256)
     if whole and marks.keys() <= set(pq.read_schema(path).names):
@@ -152,6 +160,7 @@ def _parquet(
 
 
 def _write_keeping_edits(path: Path, text: str, earlier: ExportedFile) -> ExportedFile:
+    """Write a file. If the user has edited the earlier one, that is kept under another name."""
     content = text.encode(errors="replace")
     if path.is_file() and not _holds(path, earlier.sha256) and path.read_bytes() != content:
         kept = path.replace(path.with_name(f"{path.stem}.{file_sha256(path)[:8]}{path.suffix}"))

@@ -1,4 +1,4 @@
-"""`score.py`: our own scoring modules in one file that needs only Python."""
+"""Make `score.py`, which holds our own scoring modules in one file that needs only Python."""
 
 import re
 import zlib
@@ -13,6 +13,7 @@ _CALLED = ("echo", "intervals", "registry", "reply_score", "reward", "rules", "t
 
 
 def scorer_text() -> str:
+    """Return the script, with the modules that it calls and all that those import."""
     sources: dict[str, str] = {}
     wanted = list(_CALLED)
     while wanted:
@@ -28,9 +29,9 @@ def scorer_text() -> str:
         "SOURCES": body,
     }
     template = (files(__package__) / "templates" / "score.py.txt").read_text("utf-8")
-    return re.sub(r"@([A-Z_]+)@", lambda found: values[found[1]], template)
+    return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], template)
 
 
 def _literal(source: str) -> str:
-    """Readable as it stands, where its own quotes allow."""
+    """Quote a module's source, so that it stays readable where its own quotes allow."""
     return repr(source) if "'''" in source else f"r'''{source}'''"

@@ -38,11 +38,12 @@ class Target:
 
     @property
     def where(self) -> dict[str, Any]:
+        """Return the keywords by which the Hub's client names this repository."""
         return {"repo_id": self.repo, "repo_type": "dataset"}
 
 
 def check_access(target: Target) -> None:
-    """Raise now what would else come after minutes of verifying. Nothing is created."""
+    """Refuse now a token that would otherwise fail after minutes of verifying. Nothing is created."""
     if not get_token():
         raise InputError(f"no Hugging Face token was found: make a write token, then {LOG_IN}")
     api = HfApi()
@@ -76,7 +77,7 @@ def _check_private(api: HfApi, target: Target) -> None:
 
 
 def upload(target: Target, paths: Mapping[str, Path]) -> tuple[str, str]:
-    """The address of the published revision, and its commit."""
+    """Upload the files, and return the address of the published revision and its commit."""
     api = HfApi()
     with hub_errors(target.repo, writing=True):
         url = str(api.create_repo(**target.where, private=target.private or None, exist_ok=True))
@@ -98,7 +99,7 @@ class _Branch:
         record = read_record(paths[RECORD]) or ExportRecord()
         earlier = (RECORD in self._remote and read_record(self._fetch(RECORD))) or ExportRecord()
         stale = sorted(earlier.files.keys() & self._remote.keys() - paths.keys())
-        changed = [name for name, path in paths.items() if not self._same(name, path, record)]
+        changed = [name for name, path in paths.items() if not self._is_unchanged(name, path, record)]
         for name in (CARD, SCORER):
             if name in changed and name in self._remote and not self._is_ours(name, earlier):
                 log.warning("warning: replacing a %s that was written by hand; it stays in the history", name)
@@ -106,7 +107,7 @@ class _Branch:
         self._track_large_files()
         # What describes the data goes last, so that it never names a file that is not there yet.
         last = (*(name for name in paths if name.rpartition("/")[2] == NAME), INDEX, SCORER, CARD, RECORD)
-        additions = self._sent({name: paths[name] for name in changed if name not in last})
+        additions = self._send_large_files({name: paths[name] for name in changed if name not in last})
         ending = [CommitOperationAdd(name, paths[name]) for name in last if name in changed]
         *first, final = _batches([*additions, *map(CommitOperationDelete, stale)])
         if first:
@@ -114,7 +115,8 @@ class _Branch:
             names = dict.fromkeys([*earlier.files, *record.files], ExportedFile())
             interim = json.dumps(asdict(ExportRecord(files=names))).encode()
             first[0].append(CommitOperationAdd(RECORD, interim))
-            ending += [] if RECORD in changed else [CommitOperationAdd(RECORD, paths[RECORD])]
+            if RECORD not in changed:
+                ending.append(CommitOperationAdd(RECORD, paths[RECORD]))
         for number, batch in enumerate(first, 1):
             self._commit(batch, f"Publish with ruler-tasks {VERSION}, part {number} of {len(first) + 1}")
         if final or ending:
@@ -127,7 +129,7 @@ class _Branch:
     def _fetch(self, name: str) -> Path:
         return fetch(self._target.repo, name, self._head)
 
-    def _same(self, name: str, path: Path, record: ExportRecord) -> bool:
+    def _is_unchanged(self, name: str, path: Path, record: ExportRecord) -> bool:
         remote = self._remote.get(name)
         if not remote or remote.size != path.stat().st_size:
             return False
@@ -137,17 +139,18 @@ class _Branch:
         return bool(remote.blob_id == hashlib.sha1(blob, usedforsecurity=False).hexdigest())
 
     def _is_ours(self, name: str, earlier: ExportRecord) -> bool:
+        """Return whether a file on the Hub is as an earlier publish left it."""
         digest = hashlib.sha256(self._fetch(name).read_bytes()).hexdigest()
         return name in earlier.files and earlier.files[name].sha256 in (None, digest)
 
     def _track_large_files(self) -> None:
-        """In a commit of its own, since the Hub sorts files into large and small by the rules that it has."""
+        """Commit the rules for large files first, since the Hub sorts files by the rules that it has."""
         rules = read_text(self._fetch(ATTRIBUTES)) if ATTRIBUTES in self._remote else ""
         if (wanted := with_attributes(rules)) != rules:
             self._commit([CommitOperationAdd(ATTRIBUTES, wanted.encode())], "Store data as large files")
 
-    def _sent(self, paths: Mapping[str, Path]) -> list[CommitOperationAdd]:
-        """Large files go ahead of the commit. The Hub keeps them, so another attempt skips them."""
+    def _send_large_files(self, paths: Mapping[str, Path]) -> list[CommitOperationAdd]:
+        """Send large files ahead of the commit. The Hub keeps them, so another attempt skips them."""
         additions = [CommitOperationAdd(name, path) for name, path in paths.items()]
         for start in range(0, len(additions), _AT_ONCE):
             self._api.preupload_lfs_files(
@@ -168,7 +171,7 @@ class _Branch:
 
 
 def _batches(operations: list[Any]) -> Iterator[list[Any]]:
-    """At least one, which may be empty."""
+    """Split operations into commits that the Hub accepts. There is at least one, which may be empty."""
     batch: list[Any] = []
     size = 0
     for operation in operations:

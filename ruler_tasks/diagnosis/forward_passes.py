@@ -1,4 +1,4 @@
-"""Measurements on a loaded model. None holds a matrix of every token against every other."""
+"""Measure a loaded model by running it. No measurement holds a matrix of every token against every other."""
 
 import os
 import time
@@ -17,7 +17,7 @@ _WRITTEN = 8
 
 
 def token_losses(weights: Any, ids: Sequence[int]) -> list[float]:
-    """The negative log-likelihood of each token but the first."""
+    """Return the negative log-likelihood of each token but the first."""
     tokens = _tensor(weights, ids)
     cache: dict[str, Any] = {}
     losses: list[float] = []
@@ -35,10 +35,10 @@ def token_losses(weights: Any, ids: Sequence[int]) -> list[float]:
 def attention_on(
     weights: Any, prompt: Sequence[int], answer: Sequence[int], evidence: range
 ) -> tuple[Any, bool]:
-    """By layer and head, the attention on `evidence` from the rows that predict the answer's tokens.
+    """Return each head's attention on `evidence` at the answer, and whether the model gave that answer.
 
-    Also whether each was the model's first choice. The prompt is read with the model's usual attention, which
-    keeps no weights. Only those last rows then go through the plain kind, against the cache.
+    The prompt is read with the model's usual attention, which keeps no weights. Only the positions that
+    predict the answer then go through the plain kind, against the cache.
     """
     usual, total = weights.config._attn_implementation, len(prompt) + len(answer) - 1
     with torch.inference_mode():
@@ -87,7 +87,7 @@ def _read(weights: Any, ids: Sequence[int]) -> Any:
 
 
 def _cache_of(output: Any) -> dict[str, Any]:
-    """As the keyword for the next call. Its name changed in the course of transformers 5."""
+    """Return the cache as a keyword for the next call. Its name changed in the course of transformers 5."""
     for name, value in output.items():
         if name in ("cache", "past_key_values"):
             return {name: value}
@@ -111,7 +111,10 @@ def _cache_tensors(cache: Any) -> Iterator[Any]:
 
 
 def _with_peak(device: Any, work: Callable[[], Any]) -> tuple[Any, int | None]:
-    """By the allocator's own account: a process's size also holds whatever malloc has not given back."""
+    """Return the work's result and its peak memory, by the allocator's own account.
+
+    The size of the process will not do, since it also holds whatever malloc has not given back.
+    """
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
