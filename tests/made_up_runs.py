@@ -11,6 +11,7 @@ from ruler_tasks.scorers.divergence import TokenOdds
 
 ANSWER, DISTRACTOR = "7301946", "5550123"
 K = 1024
+ODD_NAME = '=</script><img src=x onerror="document.title=1">{{ 7 * 7 }}/../你好'
 
 
 def prediction(task, length, index, pred=ANSWER, **fields):
@@ -78,3 +79,27 @@ def write_hard_figures(folder, kind):
     report(sources, folder / "report.html", figures=folder / "figures", figure_format=kind)
     compare(runs[1], baseline=runs[0], max_kl=0.001).save_chart(folder / "figures" / f"divergence.{kind}")
     return sorted((folder / "figures").iterdir())
+
+
+def write_site_sources(folder):
+    """Write three runs of one test, a run of another, and a table of published scores."""
+
+    def made(name, right, tasks=("vt",), more=(), **header):
+        rows = curve(
+            {4 * K: 60, 32 * K: right},
+            tasks,
+            60,
+            depths=[],
+            time="2026-03-04T10:00:00",
+            endpoint=f"https://{name}.example/secret/v1",
+        )
+        return write_run(
+            folder / name, [*rows, *more], **{"model": f"org/{name}", "claimed": 32 * K} | header
+        )
+
+    table = folder / "paper.csv"
+    table.write_text("model,claimed,4K,32K\nOld,32K,95,60\n")
+    odd = made(
+        "odd", 50, more=[prediction("vt", 4 * K, 99, ODD_NAME, depths=[])], model=ODD_NAME, claimed=128 * K
+    )
+    return [made("weak", 10), made("strong", 60), odd, made("other", 60, ("cwe",)), table]

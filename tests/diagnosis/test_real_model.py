@@ -12,7 +12,7 @@ from ruler_tasks.generators.rows import make_row
 from ruler_tasks.models.local import LocalModel
 
 torch = pytest.importorskip("torch")
-from ruler_tasks.diagnosis import measuring  # noqa: E402
+from ruler_tasks.diagnosis import forward_passes  # noqa: E402
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -82,19 +82,19 @@ def test_the_evidence_is_the_needles_own_tokens(local, task, depth):
 
 def test_the_last_rows_are_those_of_the_whole_attention_matrix(local):
     prompt, answer = local.tokenizer.encode("The code is 4817. It rained all day. The code is "), [36, 40, 33]
-    shares, _ = measuring.attention_on(local.weights, prompt, answer, range(3, 8))
+    shares, _ = forward_passes.attention_on(local.weights, prompt, answer, range(3, 8))
     assert local.weights.config._attn_implementation == "sdpa"
     assert np.allclose(shares, whole_attention(local.weights, prompt, answer, range(3, 8)), atol=1e-3)
 
 
 def test_losses_in_slices_are_the_models_own_loss(local, monkeypatch):
-    monkeypatch.setattr(measuring, "_SLICE", 8)
+    monkeypatch.setattr(forward_passes, "_SLICE", 8)
     ids = local.tokenizer.encode(
         "It was a bright cold day, and the river ran high under the old stone bridge."
     )
     with torch.inference_mode():
         own = local.weights(torch.tensor([ids]), labels=torch.tensor([ids])).loss.item()
-    losses = measuring.token_losses(local.weights, ids)
+    losses = forward_passes.token_losses(local.weights, ids)
     assert (len(losses), np.mean(losses)) == (len(ids) - 1, pytest.approx(own, abs=1e-3))
 
 
@@ -102,15 +102,15 @@ def test_losses_in_slices_are_the_models_own_loss(local, monkeypatch):
 def test_layers_with_a_sliding_window(evidence):
     weights = tiny("mistral", vocab_size=99, intermediate_size=32, num_key_value_heads=2, sliding_window=16)
     prompt, answer = list(range(40)), [5, 6, 7]
-    shares, _ = measuring.attention_on(weights, prompt, answer, evidence)
+    shares, _ = forward_passes.attention_on(weights, prompt, answer, evidence)
     assert np.allclose(shares, whole_attention(weights, prompt, answer, evidence), atol=1e-5)
 
 
 def test_memory_stays_linear_while_attention_is_measured():
     weights = tiny("llama", vocab_size=99, intermediate_size=32, num_key_value_heads=2)
     short, long = (
-        measuring._with_peak(
-            weights.device, lambda n=n: measuring.attention_on(weights, [1] * n, [2], range(9))
+        forward_passes._with_peak(
+            weights.device, lambda n=n: forward_passes.attention_on(weights, [1] * n, [2], range(9))
         )[1]
         for n in (1024, 4096)
     )

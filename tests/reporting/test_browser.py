@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from made_up_runs import K, curve, prediction, write_hard_figures, write_run
+from made_up_runs import ODD_NAME, K, curve, prediction, write_hard_figures, write_run, write_site_sources
 
 from ruler_tasks import compare, report, score
 
@@ -137,7 +137,7 @@ def test_on_paper_the_choice_is_page_one_and_every_column_survives(page, five, t
 
 def test_the_choice_follows_the_length_that_the_reader_picks(page, five):
     page.goto(five.as_uri())
-    runs = sorted(path.parent for path in five.parent.glob("*/run.json"))
+    runs = [score(path.parent) for path in sorted(five.parent.glob("*/run.json"))]
     for length in (LENGTHS[0], 30 * K, LENGTHS[-3], 128 * K):
         page.select_option("#length", str(length))
         decision = compare(runs, at=length).decision
@@ -232,3 +232,36 @@ def test_no_label_of_any_figure_is_cut_off_or_touches_another(browser, tmp_path)
         found = page.eval_on_selector_all("svg", f"all => all.map({faults})")
     assert len(files) > 25
     assert {path.name: each for path, each in zip(files, found, strict=True) if each} == {}
+
+
+@pytest.mark.usefixtures("own_assets")
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_site_sorts_filters_and_keeps_names_as_text(browser, tmp_path, width):
+    index, errors = report(write_site_sources(tmp_path), tmp_path / "site", site=True), []
+    with browser.new_page(offline=True, viewport={"width": width, "height": 800}) as page:
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(index.as_uri())
+
+        def names():
+            return page.locator("section").first.locator("tbody tr:visible a").all_inner_texts()
+
+        assert names() == ["org/strong", ODD_NAME, "org/weak"]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.select_option("#sort", "claimed")
+        assert names()[0] == ODD_NAME
+        if width > 720:
+            page.locator('[data-sort="claimed"]').first.click()
+            assert names()[-1] == ODD_NAME
+        page.fill("#find", "WEAK.example")
+        assert names() == ["org/weak"] and page.locator("section:visible").count() == 1
+        page.check("#verified")
+        assert page.is_visible("#none")
+        page.uncheck("#verified")
+        page.fill("#find", "script")
+        page.locator("tbody tr:visible a").click()
+        assert page.inner_text("h1") == ODD_NAME
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.locator(".heat button").first.click()
+        assert ODD_NAME in page.inner_text("dialog") and page.title() != "1"
+    assert errors == []

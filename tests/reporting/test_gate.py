@@ -160,8 +160,7 @@ def test_runs_that_cannot_be_paired_are_refused(gate, cli, tmp_path):
     assert cli("compare", tmp_path / "new", tmp_path / "new", "--baseline", tmp_path / "old").code == 2
 
 
-def test_with_real_rows(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("ruler_tasks.api.measuring.report", lambda *_, **__: None)  # pages take seconds
+def test_with_real_rows(cli, tmp_path):
     rows = {"tasks": "niah_single_1", "lengths": "1k", "samples": 8}
     old = evaluate("baseline/solver", tmp_path / "old", **rows).score
     more = rows | {"tasks": "niah_single_1,vt", "samples": 9, "lengths": "1k,2k"}

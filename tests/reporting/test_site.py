@@ -1,41 +1,21 @@
-"""`report --site`: the files, what is scored again, and the pages in a real browser."""
+"""`report --site`: the files, and what is scored again."""
 
 import csv
 import json
 import shutil
 
 import pytest
-from made_up_runs import K, curve, prediction, write_run
+from made_up_runs import ODD_NAME, K, prediction, write_run, write_site_sources
 
 from ruler_tasks import InputError, generate, report, run, verify
 from ruler_tasks.reporting import site
 
-MARKUP = '=</script><img src=x onerror="document.title=1">{{ 7 * 7 }}/../你好'
-
 pytestmark = pytest.mark.usefixtures("own_assets")
 
 
-@pytest.fixture
-def sources(tmp_path):
-    def made(name, right, tasks=("vt",), more=(), **header):
-        rows = curve(
-            {4 * K: 60, 32 * K: right},
-            tasks,
-            60,
-            depths=[],
-            time="2026-03-04T10:00:00",
-            endpoint=f"https://{name}.example/secret/v1",
-        )
-        return write_run(
-            tmp_path / name, [*rows, *more], **{"model": f"org/{name}", "claimed": 32 * K} | header
-        )
-
-    table = tmp_path / "paper.csv"
-    table.write_text("model,claimed,4K,32K\nOld,32K,95,60\n")
-    odd = made(
-        "odd", 50, more=[prediction("vt", 4 * K, 99, MARKUP, depths=[])], model=MARKUP, claimed=128 * K
-    )
-    return [made("weak", 10), made("strong", 60), odd, made("other", 60, ("cwe",)), table]
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    return write_site_sources(tmp_path_factory.mktemp("sources"))
 
 
 def records(folder):
@@ -46,23 +26,11 @@ def test_only_the_same_test_is_ranked_together_and_published_scores_are_marked(c
     result = cli("report", *sources, "--site", tmp_path / "site")
     assert (result.code, result.out.strip()) == (0, str(tmp_path / "site/index.html"))
     found = records(tmp_path / "site")
-    assert [found[name]["rank"] for name in ("org/strong", MARKUP, "org/weak", "org/other", "Old")] == [
-        1,
-        2,
-        3,
-        1,
-        1,
-    ]
-    assert [found["org/weak"][name] for name in ("date", "provider", "status")] == [
-        "2026-03-04",
-        "weak.example",
-        "not verified",
-    ]
-    assert (found["Old"]["status"], found["Old"]["safe"], found["org/strong"]["safe"]) == (
-        "published elsewhere",
-        None,
-        32 * K,
-    )
+    ranks = {"org/strong": 1, ODD_NAME: 2, "org/weak": 3, "org/other": 1, "Old": 1}
+    assert {name: record["rank"] for name, record in found.items()} == ranks
+    weak, old = found["org/weak"], found["Old"]
+    assert (weak["date"], weak["provider"], weak["status"]) == ("2026-03-04", "weak.example", "not verified")
+    assert (old["status"], old["safe"], found["org/strong"]["safe"]) == ("published elsewhere", None, 32 * K)
     rows = list(csv.DictReader((tmp_path / "site/results.csv").read_text("utf-8").splitlines()))
     assert [row["label"] for row in rows] == [name.replace("=<", "'=<", 1) for name in found]
     assert len(list((tmp_path / "site").glob("models/*.html"))) == 4
@@ -110,39 +78,3 @@ def test_a_page_of_a_run_on_private_text_shows_no_reply(tmp_path):
     )
     pages = "".join(path.read_text("utf-8") for path in (tmp_path / "site").rglob("*.*"))
     assert "my contract" not in pages and "/home/me" not in pages
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-@pytest.mark.parametrize("width", [1280, 360])
-def test_in_a_browser_it_sorts_filters_and_keeps_names_as_text(sources, tmp_path, width):
-    index, errors = report(sources, tmp_path / "site", site=True), []
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text))
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto(index.as_uri())
-
-        def names():
-            return page.locator("section").first.locator("tbody tr:visible a").all_inner_texts()
-
-        assert names() == ["org/strong", MARKUP, "org/weak"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.select_option("#sort", "claimed")
-        assert names()[0] == MARKUP
-        if width > 720:
-            page.locator('[data-sort="claimed"]').first.click()
-            assert names()[-1] == MARKUP
-        page.fill("#find", "WEAK.example")
-        assert names() == ["org/weak"] and page.locator("section:visible").count() == 1
-        page.check("#verified")
-        assert page.is_visible("#none")
-        page.uncheck("#verified")
-        page.fill("#find", "script")
-        page.locator("tbody tr:visible a").click()
-        assert (
-            page.inner_text("h1") == MARKUP and page.evaluate("document.documentElement.scrollWidth") <= width
-        )
-        page.locator(".heat button").first.click()
-        assert MARKUP in page.inner_text("dialog") and page.title() != "1"
-    assert errors == []
