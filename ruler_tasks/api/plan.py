@@ -40,7 +40,7 @@ from ..results.criteria import ScoreOptions, criteria_from
 from ..results.score import Score
 from ..results.scoring import score
 from ..runner.budget import Allowance
-from ..runner.estimates import CostEstimate, finished_rows, price_loads, shared_loads
+from ..runner.estimates import CostEstimate, Load, bare_loads, finished_rows, price_loads, shared_loads
 from ..runner.resuming import check_resume
 from ..runner.running import ask_bare, send_dataset
 from ..runner.session import Session, open_session, spent_in
@@ -176,6 +176,16 @@ class Plan(ABC):
         reply_tokens = self.model.reply_limit(0) // 4 + _USUAL_REPLY
         return best_questions(self.model, top, reply_tokens, fits, hits)
 
+    def _question_rows(self, count: int) -> Iterator[Row]:
+        """Yield the first rows of the user's own questions, if there are any. The bar is set from these."""
+        settings, length = self.rows.settings, self.rows.lengths[0]
+        if has_own_questions(settings.qa_source):
+            for task in (task for task in self.tasks if get_task(task).needs_questions):
+                yield from make_rows(task, length, range(count), settings)
+
+    def _bare_loads(self, count: int) -> list[Load]:
+        return bare_loads(self.model, self._question_rows(count), self.stored)
+
     def _open(self) -> Session:
         if self.session is None:
             dataset, probe = self._records()
@@ -210,7 +220,7 @@ class FullRun(Plan):
 
     def bill(self, share: float | None = None) -> CostEstimate:
         rows = self.rows if self.session else self._sized()
-        settings, loads = rows.settings, list(rows.unsent)
+        settings, loads = rows.settings, [*rows.unsent, *self._bare_loads(self._rows_at(rows.lengths[0]))]
         finished = finished_rows((self.session or self.stored).predictions)
         for task in self.tasks:
             sample = shortest_row(task, settings)
@@ -301,7 +311,8 @@ class Probe(Plan):
     _beaten = False
 
     def bill(self, share: float | None = None) -> Forecast:
-        setup = self._setup(self._sized())
+        rows = self._sized()
+        setup = self._setup(replace(rows, unsent=[*rows.unsent, *self._bare_loads(_BARE_QUESTIONS)]))
         return forecast(
             self.model,
             replace(setup, budget=min(share, self.left_of_cap)) if share and setup.budget else setup,
@@ -368,7 +379,7 @@ class Probe(Plan):
         if self._sampler and bid.step:
             self._sampler.take(bid.step)
         else:
-            ask_bare(session, self._first_questions())
+            ask_bare(session, self._question_rows(_BARE_QUESTIONS))
             self._sampler = Sampler(session, self._setup(self.rows), bar)
             self._sampler.resume()
         if self._sampler.passes and (price := self._list_price) is not None:
@@ -377,13 +388,6 @@ class Probe(Plan):
             self._passes_at = (
                 max(price, scored.price_at(require) or 0) if scored.grade(require) == "passes" else math.inf
             )
-
-    def _first_questions(self) -> Iterator[Row]:
-        """Yield rows of the user's own questions, if there are any. The bar is set once, from these."""
-        settings, length = self.rows.settings, self.rows.lengths[0]
-        for task in self.tasks if has_own_questions(settings.qa_source) else ():
-            if get_task(task).needs_questions:
-                yield from make_rows(task, length, range(_BARE_QUESTIONS), settings)
 
     def _setup(self, rows: RowPlan) -> ProbeSetup:
         return set_up(self.model, self.tasks, rows, self.criteria, self.given)

@@ -1,11 +1,10 @@
 """Ask models behind an API, through litellm. Retries are ours: litellm's own are switched off."""
 
-import json
 import logging
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -17,36 +16,24 @@ from ..options.table import RunOptions
 from ..util.errors import InputError, WorkError
 from .catalogue import import_litellm, look_up, split_name, warm_up
 from .caveats import caveats_of, continuation_caveat
-from .failures import REFUSALS, Failure, Kind, classify, fatal
-from .model import Model, ModelInfo, Reply, Request, reply_tokens
+from .connection import Connection
+from .error_reader import ErrorReader, causes_of, unwrapped
+from .failures import REFUSALS, Failure, Kind, fatal
+from .model import Model, Reply, Request, reply_tokens
 from .quirks import ending_kind
 from .request_bodies import RequestWriter
-from .response_bodies import at, in_openai_shape, last, native_usage, provenance, read_logprobs, read_reply
-from .secrets import public_url
-from .server_info import Server, describe, loaded_window
+from .response_bodies import in_openai_shape, last, native_usage, provenance, read_logprobs, read_reply
+from .server_info import describe, loaded_window
 from .token_counters import Counter, Draft, counters_for, rendered
 from .wire import Wire, http_client, http_handler, listening
 
 log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT = 5.0
-_WRAPPING = re.compile(r"^(?:litellm\.\w+: |\w+Error: |\w+Exception\b\W*(?:\w+Error\W+)?)+")
-_NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "ConnectionRefusedError", "ProxyError", "gaierror"}
 _WRONG_CLIENT = re.compile(r"HTTPHandler|is not an instance of")
-_TIMED_OUT = {"ReadTimeout", "WriteTimeout", "APITimeoutError"}
-# Where litellm sends these providers' requests by default.
-_USUAL_BASES = {
-    "ollama": "http://localhost:11434",
-    "ollama_chat": "http://localhost:11434",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "anthropic": "https://api.anthropic.com",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta",
-}
-_KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 # Whether these have a key shows in the request that litellm drafts. Those after them have no other way in.
 _DRAFTED = ("openai", "anthropic", "gemini")
 _KEY_ONLY = ("openrouter", "deepseek", "groq", "mistral", "xai", "cerebras", "deepinfra")
-_NO_KEY = re.compile(r"missing.{0,30}(api[ _]key|credentials)|api[ _]key.{0,30}(must be set|required)", re.I)
 _COUNT_TIMEOUT = 120.0
 
 
@@ -56,9 +43,13 @@ class HostedModel(Model):
     def __init__(self, name: str, options: RunOptions) -> None:
         started = time.monotonic()
         self.litellm = import_litellm()
-        self.options = options
         self.provider, self.model = split_name(name, options.api_base)
-        info = self._described(look_up(self.provider, self.model))
+        self.connection = connection = Connection(self.provider, options)
+        self._server = connection.server(self.model)
+        info = look_up(self.provider, self.model)
+        # A maker's own service is asked only about a model that litellm's table lacks.
+        if self._server and not (info.window and connection.is_makers_service):
+            info = describe(self._server, self.provider, info)
         if options.params.get("service_tier") not in (None, "auto", "default", "flex"):
             info = replace(info, price=None, batch_price=None)  # dearer than the usual price
         self.writer = RequestWriter(self.provider, self.model, options, info)
@@ -66,8 +57,9 @@ class HostedModel(Model):
             info = replace(info, must_think=True)
         super().__init__(name, options, info)
         self.deadline -= time.monotonic() - started  # importing litellm takes seconds
+        self.errors = ErrorReader(connection, self.secrets)
         self._through_sdk = self._continuation_checked = False
-        self._counters = counters_for(self.provider, info.server, own_server=bool(self.given_base))
+        self._counters = counters_for(self.provider, info.server, own_server=bool(connection.given_base))
         # Makers of reasoning models advise against temperature 0, or refuse it.
         thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort
         if self.temperature is None and not thinks and "thinking" not in options.params:
@@ -87,56 +79,27 @@ class HostedModel(Model):
             raise InputError("--api-key-env must name an environment variable that is set, not hold the key")
         warm_up()
         if self._lacks_key:
-            raise WorkError(self._key_advice)
+            raise WorkError(self.connection.missing_key_advice)
 
     @cached_property
     def _lacks_key(self) -> bool:
-        if self.provider in _DRAFTED and "client" not in self.options.params:
-            turns = [{"role": "user", "content": "x"}]
-            call = partial(self.litellm.completion, f"{self.provider}/{self.model}", turns)
+        connection, params = self.connection, self.options.params
+        if self.provider in _DRAFTED and "client" not in params:
+            name, turns = f"{self.provider}/{self.model}", [{"role": "user", "content": "x"}]
+            call = partial(self.litellm.completion, name, turns, **dict(params) | connection.arguments)
             with listening(self.options.api_base, draft=True) as wire:
                 try:
-                    self._with_our_client(partial(call, **dict(self.options.params) | self.connection), wire)
+                    self._with_our_client(call, wire)
                 except Exception as error:
-                    return str(self.failure(error, wire)) == self._key_advice
-        if self.provider not in _KEY_ONLY or self.given_base or self.connection["api_key"]:
+                    return str(self.errors.from_exception(error, wire)) == connection.missing_key_advice
+        if self.provider not in _KEY_ONLY or connection.given_base or connection.given_key:
             return False
-        elsewhere = self.litellm.api_key or self.options.params.keys() & {"headers", "extra_headers"}
-        return not elsewhere and not os.environ.get(self.key_variable)
-
-    @property
-    def _key_advice(self) -> str:
-        advice = (
-            f"the API key is missing: set {self.key_variable}, or name another variable with --api-key-env"
-        )
-        return f"{advice}. Any value will do if your server wants none" if self.given_base else advice
-
-    @property
-    def given_base(self) -> str | None:
-        """Return the address that the user gave, by a flag or in the environment."""
-        prefix = self.provider.upper().removesuffix("_CHAT")
-        return (
-            self.options.api_base
-            or os.environ.get(f"{prefix}_API_BASE")
-            or os.environ.get(f"{prefix}_BASE_URL")
-        )
+        elsewhere = self.litellm.api_key or params.keys() & {"headers", "extra_headers"}
+        return not elsewhere and not os.environ.get(connection.key_variable)
 
     @property
     def endpoint(self) -> str:
-        return public_url(base) if (base := self.given_base) else self.provider
-
-    @property
-    def connection(self) -> dict[str, Any]:
-        """Return the arguments that say where the model is."""
-        options = self.options
-        key = options.params.get("api_key") or os.environ.get(options.api_key_env or "", "").strip()
-        own_server = options.api_base and self.provider == "openai"
-        if own_server and not key and not os.environ.get("OPENAI_API_KEY"):
-            key = "none"  # the client insists on a key, and one's own server needs none
-        # litellm reads the version from Azure's query. Any other is added on the wire.
-        whole = not options.api_base or self.provider.startswith("azure")
-        base = options.api_base if whole else str(options.api_base).partition("?")[0]
-        return {"api_base": base, "api_key": str(key).strip() or None, "max_retries": 0, "num_retries": 0}
+        return self.connection.endpoint
 
     def writes_cache(self, request: Request) -> bool:
         return bool(request.prompt.shared) or not self.writer.caches_only_marks
@@ -159,7 +122,7 @@ class HostedModel(Model):
 
     def may_count(self, request: Request) -> bool:
         with suppress(Failure):
-            return super().may_count(request) if self.given_base else bool(self._counters)
+            return super().may_count(request) if self.connection.given_base else bool(self._counters)
         return False
 
     def _check_continuation(self, counter: Counter, request: Request, draft: Draft, tokens: int) -> None:
@@ -191,9 +154,9 @@ class HostedModel(Model):
                     url, params=query, json=body, headers=headers, timeout=_COUNT_TIMEOUT
                 )
             except httpx.HTTPError as error:
-                raise self.failure(error, wire) from None
+                raise self.errors.from_exception(error, wire) from None
         if response.status_code == 429 or response.status_code in (502, 503, 529):
-            raise self.classify(response.status_code, _message(wire), response.headers)
+            raise self.errors.from_response(wire)
         with suppress(ValueError, RecursionError):
             return response.json() if response.is_success else None
 
@@ -222,7 +185,7 @@ class HostedModel(Model):
             "timeout": httpx.Timeout(request.timeout, connect=CONNECT_TIMEOUT),
             "drop_params": False,  # a setting that is recorded was sent
             **self.writer.parameters(request, temperature),
-            **self.connection,
+            **self.connection.arguments,
             **({"stream": True, "stream_options": {"include_usage": True}} if stream else {}),
         }
         if self.options.completion:
@@ -239,7 +202,7 @@ class HostedModel(Model):
         except Exception as error:
             # Only litellm knows which models it reaches through OpenAI's SDK. That way fails on this client
             # before anything is sent, and takes ours from `client_session`.
-            if wire.request or not any(_WRONG_CLIENT.search(str(cause)) for cause in _causes(error)):
+            if wire.request or not any(_WRONG_CLIENT.search(str(cause)) for cause in causes_of(error)):
                 raise
         self._through_sdk = True
         return call()
@@ -257,10 +220,10 @@ class HostedModel(Model):
             except Exception as error:
                 whole = wire.stream_ended if stream else wire.status == 200
                 if not (whole and in_openai_shape(wire.objects())):
-                    raise self.failure(error, wire) from None
+                    raise self.errors.from_exception(error, wire) from None
                 response = None  # the reply is whole and paid for, whatever litellm makes of it
         if (wire.status or 0) >= 400:  # litellm makes an empty reply of some refusals
-            raise self.classify(wire.status, _message(wire), wire.headers)
+            raise self.errors.from_response(wire)
         objects = wire.objects()
         reply = self._read(wire, objects, converted, response)
         if request.prompt.prefill and not reply.text.strip() and reply.reasoning.strip():
@@ -276,7 +239,7 @@ class HostedModel(Model):
     def _read(self, wire: Wire, objects: list[Any], converted: list[dict[str, Any]], response: Any) -> Reply:
         """Read the server's own words where we know its protocol, and else litellm's conversion."""
         stream = self.options.stream
-        if failure := self.error_inside(objects):
+        if failure := self.errors.inside(objects):
             raise failure
         is_openai = in_openai_shape(objects)
         reply, said = read_reply(objects if is_openai else converted), provenance(objects)
@@ -312,87 +275,13 @@ class HostedModel(Model):
         """Return Ollama's window, on which it settles only when a request has loaded the model."""
         return loaded_window(self._server) if self._server else None
 
-    def failure(self, error: Exception, wire: Wire) -> Failure:
-        causes = list(_causes(error))
-        names = {type(cause).__name__ for cause in causes}
-        text = _WRAPPING.sub("", str(error)).partition("Traceback (most recent")[0]
-        if wire.status is not None and wire.status >= 400:
-            return self.classify(wire.status, _message(wire) or text, wire.headers)
-        if names & _NEVER_CONNECTED:
-            text = f"cannot reach {self.endpoint}: check --api-base and that the server is up ({causes[-1]})"
-            return Failure(Kind.UNREACHABLE, self.secrets.hide_in_error(text))
-        if names & _TIMED_OUT:
-            return Failure(
-                Kind.TIMED_OUT, "no reply in time: --timeout allows longer", billed=True, limit="time"
-            )
-        if failure := self.error_inside(wire.objects()):
-            return failure
-        if read_reply(wire.objects()).text:
-            return Failure(Kind.UNFINISHED, self.secrets.hide_in_error(text), billed=True)
-        # litellm makes up a status where there was none. It counts only if no request went by the wire.
-        status = getattr(error, "status_code", None) if wire.request is None else None
-        unsent = wire.request is None and not any(isinstance(cause, httpx.HTTPError) for cause in causes)
-        if unsent and _NO_KEY.search(text):
-            return Failure(Kind.FATAL, self._key_advice)
-        failure = self.classify(status if status in (400, 401, 402, 403, 404, 413, 429) else None, text)
-        if failure.kind is Kind.REJECTED:
-            return fatal("litellm cannot send this request", str(failure))
-        return failure
-
-    def classify(self, status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
-        failure = classify(status, f"HTTP {status}: {text[:20_000]}" if status else text[:20_000], headers)
-        failure.args = (self.secrets.hide_in_error(str(failure)),)
-        return failure
-
-    def error_inside(self, objects: list[dict[str, Any]]) -> Failure | None:
-        """Return an error that came with status 200, as routers and streams send it."""
-        if not (error := last(objects, object, "error", "choices.0.error", "response.error")):
-            return None
-        code = str(at(error, "code"))
-        status = int(code) if re.fullmatch("[45][0-9][0-9]", code) else None
-        failure = self.classify(
-            status, error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
-        )
-        if read_reply(objects).text:  # the model had begun, so the prompt was not refused
-            failure.billed = True
-            failure.kind = Kind.UNFINISHED if failure.kind in (*REFUSALS, Kind.TRANSIENT) else failure.kind
-        return failure
-
     def _refusal(self, temperature: float | None) -> str | None:
         try:
             self.writer.translated(self.writer.sampling(temperature))
         except (self.litellm.BadRequestError, ValueError, TypeError) as error:
-            reason = re.split(r"\s*(?:To drop|Set `?litellm\.drop)", _WRAPPING.sub("", str(error)))[0]
+            reason = re.split(r"\s*(?:To drop|Set `?litellm\.drop)", unwrapped(error))[0]
             return self.secrets.hide_in_error(reason)
         return None
-
-    @property
-    def key_variable(self) -> str:
-        return f"{self.provider.upper()}_API_KEY"
-
-    @cached_property
-    def _server(self) -> Server | None:
-        if not (base := self.given_base or _USUAL_BASES.get(self.provider)) or self.provider.startswith(
-            "azure"
-        ):
-            return None
-        key = (self.connection["api_key"] or os.environ.get(self.key_variable, "")).strip()
-        headers = {"anthropic-version": "2023-06-01"} if self.provider == "anthropic" else {}
-        if name := _KEY_HEADERS.get(self.provider):
-            if not key and not self.given_base:
-                return None
-            headers[name] = key
-        elif key:
-            headers["Authorization"] = f"Bearer {key}"
-        for given in (self.options.params.get(name) for name in ("headers", "extra_headers")):
-            if isinstance(given, Mapping):
-                headers |= {name: str(value) for name, value in given.items()}
-        return Server(base, headers, self.model)
-
-    def _described(self, info: ModelInfo) -> ModelInfo:
-        """Add what the server publishes. A maker's service is asked only if litellm lacks the model."""
-        known = info.window and self.provider in _KEY_HEADERS and not self.given_base
-        return describe(self._server, self.provider, info) if self._server and not known else info
 
 
 def _says_something(chunk: dict[str, Any]) -> bool:
@@ -403,20 +292,3 @@ def _says_something(chunk: dict[str, Any]) -> bool:
 def _finished(stream: Any) -> bool:
     """Return whether litellm saw the stream end, for a protocol that is not JSON on the wire."""
     return any(getattr(stream, f"{when}_finish_reason", None) for when in ("received", "intermittent"))
-
-
-def _message(wire: Wire) -> str:
-    """Return the server's own words, and then the rest of its error, which may hold codes and waits."""
-    error = last(wire.objects(), object, "error")
-    if not isinstance(at(error, "message"), str):
-        return error if isinstance(error, str) else wire.text
-    rest = {name: value for name, value in error.items() if value and name != "message"}
-    return f"{error['message']} {json.dumps(rest, ensure_ascii=False) if rest else ''}"
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(20):  # chains can loop
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__

@@ -329,9 +329,9 @@ class Gains:
 
     def __init__(self, observations: Sequence[Observation], lengths: Iterable[int], bar: float) -> None:
         curves = Curves(observations, bar, lengths)
-        levels, self._sway = curves.sway(_BEYOND)
-        self._index, self._means = curves.index, levels @ curves.scores
-        self._spreads = levels @ curves.scores**2 - self._means**2
+        weights, self._sway = curves.sway(_BEYOND)
+        self._index, self._means = curves.index, weights @ curves.scores
+        self._spreads = weights @ curves.scores**2 - self._means**2
         self._seen = observations
 
     def mean(self, length: int) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import NO_REPLY, Mean, Prediction, Run, Status
-from ..scorers.intervals import Sample, sample_of
+from ..scorers.intervals import Estimate, Sample, sample_of
 from ..scorers.thinking import cut_in_thought, visible_text
 from ..util.errors import InputError
 from .criteria import Criteria
@@ -86,10 +86,8 @@ def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], CellRows]:
         )
     for mean in run.means:
         cell = cells.setdefault((mean.task, mean.length), CellRows(mean.task, mean.length))
-        cell.reported, cell.statuses = (
-            mean,
-            +Counter[str]({"ok": mean.rows, **{str(s): n for s, n in mean.unscored.items()}}),
-        )
+        cell.reported = mean
+        cell.statuses = +Counter[str]({"ok": mean.rows, **{str(s): n for s, n in mean.unscored.items()}})
     thinks = any(p.status == "output_truncated" for p in run.predictions) and usually_thinks(run.predictions)
     answered = []
     for prediction in run.predictions:
@@ -139,7 +137,7 @@ class CellScore:
     """They are the mean size of a prompt, by our count and by the provider's."""
 
 
-def cell_score(cell: CellRows, low: float, high: float, criteria: Criteria) -> CellScore:
+def cell_score(cell: CellRows, interval: Estimate, criteria: Criteria) -> CellScore:
     reported = cell.reported.score if cell.reported else None
     replies = [row.reply for row in cell.scored]
     faults = Counter[str]([reply.fault for reply in replies if reply.fault])
@@ -150,8 +148,8 @@ def cell_score(cell: CellRows, low: float, high: float, criteria: Criteria) -> C
         score=known_mean([reported, *(row.value for row in cell.scored)]),
         recall=known_mean([reported if criteria.metric else None, *(reply.recall for reply in replies)]),
         strict=known_mean([reply.strict for reply in replies]),
-        low=low,
-        high=high,
+        low=interval.low,
+        high=interval.high,
         statuses=dict(cell.statuses),
         missing=cell.missing,
         faults=dict(faults),

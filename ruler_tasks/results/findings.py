@@ -90,7 +90,7 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
     header = score.run.header
     missing: Counter[str] = Counter()
     for cell in score.replies.values():
-        if not any(level.past_window for length, level in score.levels.items() if length <= cell.length):
+        if not any(judged.past_window for length, judged in score.levels.items() if length <= cell.length):
             missing.update(cell.unanswered)
             missing["unsent"] += 0 if score.probe else cell.unsent  # a probe plans rows as it goes
     if missing.total():
@@ -280,10 +280,10 @@ def _of_the_curve(score: Measurement) -> Iterator[Finding]:
     if other := score.if_doubts_right:
         length = long_length(other, list(score.levels))
         yield Finding(f"With those counted as right, the length by {score.criteria.name} is {length}.")
-    for tested, level in score.levels.items():
-        if level.weak_band is not None:
+    for tested, judged in score.levels.items():
+        if judged.weak_band is not None:
             yield Finding(
-                f"{format_length(tested)} fails on depth: with the evidence at {band_name(level.weak_band)} "
+                f"{format_length(tested)} fails on depth: with the evidence at {band_name(judged.weak_band)} "
                 "of the context, the score falls by significantly more than the margin.",
                 "blind spot",
             )

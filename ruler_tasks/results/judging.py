@@ -41,7 +41,7 @@ class Judge:
     criteria: Criteria
     probe: ProbeRecord | None
 
-    def levels(self, tasks: Sequence[str]) -> tuple[dict[int, JudgedLength], float | None]:
+    def lengths(self, tasks: Sequence[str]) -> tuple[dict[int, JudgedLength], float | None]:
         """Return each length as judged, and the bar.
 
         The margin rule has none until the shortest is scored.
@@ -69,26 +69,20 @@ class Judge:
         bar, judged = criteria.bar_after(shown[lengths[0]].mean), criteria.judge(bounds)
         bands = dict(_weak_bands(rows, criteria.margin)) if criteria.is_relative else {}
         # The probe's test was of the mean over all its tasks. Any one of them has only its bounds to go by.
-        if (
-            probe
-            and bar is not None
-            and len(tasks) == len(probe.tasks)
-            and 0 < bar < 1
-            and 0 < criteria.floor < 1
-        ):
+        is_probes_test = probe and len(tasks) == len(probe.tasks) and 0 < criteria.floor < 1
+        if probe and is_probes_test and bar is not None and 0 < bar < 1:
             ladder = Ladder(replace(probe, criteria=criteria).design(bar))
             ladder.tallies.update(tallies)
             judged = {n: judged[n]._replace(passes=ladder.passes(n)) for n in lengths}
         judged |= dict.fromkeys(bands, Judgement(False, False))
-        levels = {}
-        for n in lengths:
-            judgement = self._explained(judged[n], rows[n])
-            levels[n] = JudgedLength(shown[n], judgement, bands.get(n), strata[n])
-        return levels, bar
+        return {
+            n: JudgedLength(shown[n], self._explained(judged[n], rows[n]), bands.get(n), strata[n])
+            for n in lengths
+        }, bar
 
-    def ruled(self, levels: Mapping[int, JudgedLength]) -> dict[int, JudgedLength]:
+    def ruled(self, by_length: Mapping[int, JudgedLength]) -> dict[int, JudgedLength]:
         """Return the lengths that RULER's rule counts."""
-        return {n: level for n, level in levels.items() if not self.probe or self.probe.judges(n)}
+        return {n: judged for n, judged in by_length.items() if not self.probe or self.probe.judges(n)}
 
     def _tally(self, probe: ProbeRecord, cells: list[CellRows]) -> Tally:
         known = {(cell.task, cell.length): cell for cell in self.run.header.cells}
@@ -161,17 +155,17 @@ class FittedCurve(NamedTuple):
 
 
 def fit_curve(
-    levels: Mapping[int, JudgedLength], criteria: Criteria, others: Sequence[float] = ()
+    by_length: Mapping[int, JudgedLength], criteria: Criteria, others: Sequence[float] = ()
 ) -> FittedCurve:
     # Scores of cut prompts measure the server, so the curve ends before them.
-    window = min((length for length, level in levels.items() if level.past_window), default=None)
-    seen = observe({n: level.strata for n, level in levels.items() if window is None or n < window})
+    window = min((length for length, judged in by_length.items() if judged.past_window), default=None)
+    seen = observe({n: judged.strata for n, judged in by_length.items() if window is None or n < window})
     dip = find_dip(seen)
-    if dip or not seen or (criteria.is_relative and seen[0].length != min(levels)):
+    if dip or not seen or (criteria.is_relative and seen[0].length != min(by_length)):
         return FittedCurve(seen, dip, None, {})
     bars = [criteria.bar, *map(Bar, others)]
-    at_bar, *rest = (crossing(seen, bar, window or max(levels), window=window is not None) for bar in bars)
+    at_bar, *rest = (crossing(seen, bar, window or max(by_length), window=window is not None) for bar in bars)
     # Under the margin rule a length also fails on one weak band of depths, whatever its mean.
-    if weak := min((n for n, level in levels.items() if level.weak_band is not None), default=None):
+    if weak := min((n for n, judged in by_length.items() if judged.weak_band is not None), default=None):
         at_bar = at_bar.below(weak, max((o.length for o in seen if o.length < weak), default=None))
     return FittedCurve(seen, None, at_bar, dict(zip(others, rest, strict=True)))

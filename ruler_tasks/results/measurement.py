@@ -78,6 +78,7 @@ class Measurement:
     run: Run = field(repr=False)
     probe: ProbeRecord | None = field(repr=False)
     levels: Mapping[int, JudgedLength] = field(repr=False)
+    """It has each length that RULER's rule counts, as judged."""
     replies: Mapping[tuple[str, int], CellRows] = field(repr=False)
 
     @cached_property
@@ -155,7 +156,7 @@ class Measurement:
     def is_narrow(self, factor: float = SETTLED) -> bool:
         """Return whether the estimate's range is within this factor."""
         longest = max(
-            (self.sent.get(n, n) for n, level in self.levels.items() if not level.past_window), default=0
+            (self.sent.get(n, n) for n, judged in self.levels.items() if not judged.past_window), default=0
         )
         return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
 

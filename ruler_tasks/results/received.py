@@ -83,19 +83,19 @@ def _loops(reply: str) -> bool:
     return any(len(part) >= 8 and _LOOP.fullmatch(part) for part in parts)
 
 
-def in_doubt(levels: Mapping[int, JudgedLength], garbled: Iterable[int]) -> dict[int, JudgedLength]:
+def in_doubt(by_length: Mapping[int, JudgedLength], garbled: Iterable[int]) -> dict[int, JudgedLength]:
     """Return the levels, with no garbled one sure. If the shortest is garbled too, none is decided."""
-    doubted = [n for n in garbled if n in levels and not levels[n].past_window]
-    judgement = Judgement(None, None, "incomplete") if min(levels) in doubted else Judgement(False, None)
-    return {**levels, **{n: levels[n]._replace(judgement=judgement, strata=()) for n in doubted}}
+    doubted = [n for n in garbled if n in by_length and not by_length[n].past_window]
+    judgement = Judgement(None, None, "incomplete") if min(by_length) in doubted else Judgement(False, None)
+    return {**by_length, **{n: by_length[n]._replace(judgement=judgement, strata=()) for n in doubted}}
 
 
-def as_sent(levels: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> dict[int, JudgedLength]:
-    return {sizes.get(length, length): level for length, level in levels.items()}
+def as_sent(by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> dict[int, JudgedLength]:
+    return {sizes.get(length, length): judged for length, judged in by_length.items()}
 
 
-def effective_as_sent(levels: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> Effective:
+def effective_as_sent(by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> Effective:
     """Return the effective length with a pass credited at its real size. A fail keeps its nominal length."""
-    nominal = effective_length({length: level.judgement for length, level in levels.items()})
+    nominal = effective_length({length: judged.judgement for length, judged in by_length.items()})
     length, low = (n and sizes.get(n, n) for n in (nominal.length, nominal.low))
     return replace(nominal, length=length, low=low)

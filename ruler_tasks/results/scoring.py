@@ -15,12 +15,12 @@ from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 from .bare_scores import bare_scores
 from .cells import CellScore, cell_score, gather, known_mean
-from .criteria import ScoreOptions, criteria_from, usual_criteria
+from .criteria import Criteria, ScoreOptions, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
 from .judging import OTHER_BARS, Judge, JudgedLength, fit_curve
 from .measurement import LengthScore, TaskScore
 from .received import as_sent, effective_as_sent, garbled_lengths, in_doubt, sizes_sent
-from .rounds import probe_record
+from .rounds import ProbeRecord, probe_record
 from .score import Score
 
 
@@ -53,67 +53,70 @@ def score(
     if isinstance(run, Score):
         usual, window = run.criteria, window or run.claimed
     criteria = criteria_from(options, usual)
-    replies = gather(opened, criteria)
-    names = list(dict.fromkeys(task for task, _ in replies))
-    bare = bare_scores(opened, criteria)
-    held_to = bare.lowered(criteria, names) if bare and names else criteria
-    judge = Judge(opened, replies, held_to, probe)
-    cells_of = {name: [cell for cell in replies.values() if cell.task == name] for name in names}
-    garbled, sent = garbled_lengths(opened, replies.values()), sizes_sent(opened, replies.values())
-    sent_of = {name: sizes_sent(opened, cells_of[name]) for name in names}
-    by_task = {name: in_doubt(judge.levels([name])[0], garbled) for name in names}
-    sampled, bar = judge.levels(names)
-    sampled = in_doubt(sampled, garbled)
-    levels = judge.ruled(sampled)
-    effective = effective_as_sent(levels, sent)
+    return _score_run(opened, criteria, probe, window)
+
+
+def _score_run(run: Run, criteria: Criteria, probe: ProbeRecord | None, claimed: int | None) -> Score:
+    replies = gather(run, criteria)
+    tasks = list(dict.fromkeys(task for task, _ in replies))
+    bare = bare_scores(run, criteria)
+    judge = Judge(run, replies, bare.lowered(criteria, tasks) if bare else criteria, probe)
+    garbled, sent = garbled_lengths(run, replies.values()), sizes_sent(run, replies.values())
+
+    by_task = {task: in_doubt(judge.lengths([task])[0], garbled) for task in tasks}
     cells = [
-        cell_score(cell, by_task[task][length].estimate.low, by_task[task][length].estimate.high, criteria)
-        for (task, length), cell in replies.items()
+        cell_score(cell, by_task[task][length].estimate, criteria) for (task, length), cell in replies.items()
     ]
-    header = opened.header
-    scorers = {task: cell.scored[0].prediction.scorer for (task, _), cell in replies.items() if cell.scored}
-    metrics = {name: criteria.metric_of(name, scorers.get(name, "all")) for name in names}
+
+    sampled, bar = judge.lengths(tasks)
+    sampled = in_doubt(sampled, garbled)
+    ruled = judge.ruled(sampled)
+    effective = effective_as_sent(ruled, sent)
+
+    header = run.header
     return Score(
         model=header.model,
-        claimed=window or header.claimed or (None if header.reference else listed_window(header.model)),
+        claimed=claimed or header.claimed or (None if header.reference else listed_window(header.model)),
         threshold=bar,
         bare=bare,
         effective=effective,
         sent=sent,
         garbled=garbled,
-        curve=fit_curve(as_sent(sampled, sent), held_to, OTHER_BARS),
-        tasks={
-            name: TaskScore(
-                effective=effective_as_sent(judge.ruled(judged), sent_of[name]),
-                estimate=fit_curve(as_sent(judged, sent_of[name]), held_to).estimate,
-                metric=metrics[name],
-            )
-            for name, judged in by_task.items()
-        },
-        if_doubts_right=_if_doubts_right(judge, names, effective, sent),
-        lengths=[_length_score(length, level, cells) for length, level in levels.items()],
+        curve=fit_curve(as_sent(sampled, sent), judge.criteria, OTHER_BARS),
+        tasks={task: _task_score(judge, task, judged) for task, judged in by_task.items()},
+        if_doubts_right=_if_doubts_right(judge, tasks, effective, sent),
+        lengths=[_length_score(length, judged, cells) for length, judged in ruled.items()],
         between=[
-            replace(_length_score(n, sampled[n], cells), passes=None) for n in sampled if n not in levels
+            replace(_length_score(n, sampled[n], cells), passes=None) for n in sampled if n not in ruled
         ],
         cells=cells,
-        cut=find_cut(opened, replies, effective.first_failing) or _reported_cut(cells),
-        weakest_task=_weakest(by_task, [n for n, level in levels.items() if level.estimate.mean is not None]),
+        cut=find_cut(run, replies, effective.first_failing) or _reported_cut(cells),
+        weakest_task=_weakest(by_task, [n for n in ruled if ruled[n].estimate.mean is not None]),
         criteria=criteria,
-        run=opened,
+        run=run,
         probe=probe,
-        levels=levels,
+        levels=ruled,
         replies=replies,
+    )
+
+
+def _task_score(judge: Judge, task: str, by_length: dict[int, JudgedLength]) -> TaskScore:
+    cells = [cell for cell in judge.cells.values() if cell.task == task]
+    sent = sizes_sent(judge.run, cells)
+    scorer = next((cell.scored[0].prediction.scorer for cell in reversed(cells) if cell.scored), "all")
+    return TaskScore(
+        effective=effective_as_sent(judge.ruled(by_length), sent),
+        estimate=fit_curve(as_sent(by_length, sent), judge.criteria).estimate,
+        metric=judge.criteria.metric_of(task, scorer),
     )
 
 
 def _reported_cut(cells: list[CellScore]) -> Cut | None:
     """Return the cut that a result records even though it gives only means."""
     length = min((cell.length for cell in cells if "input_truncated" in cell.statuses), default=None)
-    return (
-        Cut("proven", length, None, f"The server cut prompts from {format_length(length)} up.")
-        if length
-        else None
-    )
+    if length is None:
+        return None
+    return Cut("proven", length, None, f"The server cut prompts from {format_length(length)} up.")
 
 
 def _if_doubts_right(
@@ -126,24 +129,23 @@ def _if_doubts_right(
     }
     if not raised:
         return None
-    other = effective_as_sent(
-        judge.ruled(replace(judge, cells={**judge.cells, **raised}).levels(tasks)[0]), sent
-    )
+    by_length, _ = replace(judge, cells={**judge.cells, **raised}).lengths(tasks)
+    other = effective_as_sent(judge.ruled(by_length), sent)
     return other if (other.length, other.limited_by) != (effective.length, effective.limited_by) else None
 
 
-def _length_score(length: int, level: JudgedLength, all_cells: list[CellScore]) -> LengthScore:
+def _length_score(length: int, judged: JudgedLength, all_cells: list[CellScore]) -> LengthScore:
     cells = [cell for cell in all_cells if cell.length == length]
-    whole = cells if level.estimate.mean is not None else []
+    whole = cells if judged.estimate.mean is not None else []
     return LengthScore(
         length=length,
         n=sum(cell.n for cell in cells),
-        score=level.estimate.mean,
-        low=level.estimate.low,
-        high=level.estimate.high,
+        score=judged.estimate.mean,
+        low=judged.estimate.low,
+        high=judged.estimate.high,
         recall=known_mean(cell.recall for cell in whole),
         strict=known_mean(cell.strict for cell in whole),
-        passes=level.judgement.passes,
+        passes=judged.judgement.passes,
         missing=sum(cell.missing for cell in cells),
     )
 
@@ -152,5 +154,7 @@ def _weakest(by_task: dict[str, dict[int, JudgedLength]], lengths: list[int]) ->
     """Return the task with the lowest mean over the lengths at which all were scored, if any is lower."""
     if not lengths:
         return None
-    means = {task: fmean(levels[n].estimate.mean or 0 for n in lengths) for task, levels in by_task.items()}
+    means = {
+        task: fmean(by_length[n].estimate.mean or 0 for n in lengths) for task, by_length in by_task.items()
+    }
     return min(means, key=means.__getitem__) if len(set(means.values())) > 1 else None

@@ -80,10 +80,8 @@ class Dispatcher:
             if self._intake.skip_if_ruled_out(job.request.row):
                 self._finish(job)
                 continue
-            if (
-                self._model.out_of_time
-                or now + self._intake.limits.seconds_for(job.length) > self._model.deadline
-            ):
+            ends_late = now + self._intake.limits.seconds_for(job.length) > self._model.deadline
+            if self._model.out_of_time or ends_late:
                 self._model.out_of_time = True  # nothing shorter goes either, so the shares stay equal
                 return None
             left = self._budget.left
@@ -95,12 +93,8 @@ class Dispatcher:
             else:
                 job.request = self._with_time_enough(self._intake.limits.within_room(job.request))
             cost, size = self._intake.max_cost(job.request)
-            if cost > left:
-                return None
-            if (
-                backlog.in_flight
-                and self._tokens_in(job, *backlog.in_flight.values()) > self._pacer.tokens_at_once
-            ):
+            together = self._tokens_in(job, *backlog.in_flight.values())
+            if cost > left or (backlog.in_flight and together > self._pacer.tokens_at_once):
                 return None
             tokens = job.request.tokens + job.request.max_tokens
             if (earliest := self._pacer.earliest(tokens)) > now:
@@ -111,12 +105,10 @@ class Dispatcher:
 
     def _with_time_enough(self, request: Request) -> Request:
         """Lengthen the time-out for a server that has shown itself slow, such as one on a CPU."""
+        if self._model.options.timeout:
+            return request
         minutes = math.ceil(_SLOWER * self._intake.limits.seconds_for(request.row.length) / 60)
-        return (
-            request
-            if self._model.options.timeout
-            else replace(request, timeout=max(request.timeout, 60 * minutes))
-        )
+        return replace(request, timeout=max(request.timeout, 60 * minutes))
 
     def _tokens_in(self, *jobs: Job) -> int:
         """Return about how many tokens the server holds for these requests together."""
@@ -153,17 +145,12 @@ class Dispatcher:
         try:
             key, outcome, latency = self._outcomes.get(timeout=max(0, seconds))
         except Empty:
-            late = [
-                job
-                for job in in_flight.values()
-                if time.monotonic() > job.sent + job.request.timeout + _GRACE
-            ]
+            now = time.monotonic()
+            late = [job for job in in_flight.values() if now > job.sent + job.request.timeout + _GRACE]
             if not late or not self._model.remote:
                 return
-            key, latency = late[0].key, 0.0
-            outcome = Failure(
-                Kind.TIMED_OUT, f"no reply in {late[0].request.timeout:g} s", billed=True, limit="time"
-            )
+            key, latency, words = late[0].key, 0.0, f"no reply in {late[0].request.timeout:g} s"
+            outcome = Failure(Kind.TIMED_OUT, words, billed=True, limit="time")
         if not (job := in_flight.pop(key, None)):
             return
         if isinstance(outcome, Reply):

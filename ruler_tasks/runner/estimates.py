@@ -9,9 +9,10 @@ from typing import Any
 
 from ..formats.dataset import Dataset
 from ..formats.manifest import rows_in_shard
-from ..formats.run_folder import read_stored
-from ..formats.runs import FAILED, Prediction
+from ..formats.run_folder import StoredRun, read_stored
+from ..formats.runs import FAILED, Prediction, read_bare_replies
 from ..generators.conversation import framing_tokens
+from ..generators.row import Row
 from ..models.choosing import ModelLike
 from ..models.model import Model, Request
 from ..models.prices import Usage
@@ -21,7 +22,7 @@ from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, percent
 from .resuming import check_resume
-from .running import open_part, warn_of_dataset
+from .running import open_part, short_forms, shortest_rows, warn_of_dataset
 from .session import check_ready
 
 UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars per million tokens."
@@ -32,7 +33,7 @@ class Bill:
     """A bill prices some requests. `cost` has every reply at its limit and every cache read missing."""
 
     length: int | None
-    """It is `None` for calibration and for the total."""
+    """It is `None` for the total, and for calibration, which includes questions on their bare documents."""
     requests: int
     input_tokens: int
     output_tokens: int
@@ -89,6 +90,8 @@ def estimate(
     check_resume(stored, loaded, dataset.settings)
     finished = finished_rows(stored.predictions)
     loads = []
+    if dataset.settings.get("qa_source"):
+        loads += bare_loads(loaded, shortest_rows(dataset, loaded.options.shard), stored)
     for cell in dataset.cells:
         # Only the first row is read, since the rest may be gigabytes. They have its size, or a listed one.
         row = next(iter(cell.read()), None)
@@ -110,6 +113,14 @@ def estimate(
             f"Tokens are counted by {tokenizer}. The provider bills by its own count, which may be higher."
         )
     return price_loads(loaded, loads, notes, finished.total())
+
+
+def bare_loads(model: Model, rows: Iterable[Row], stored: StoredRun) -> list[Load]:
+    """Return the requests for the short forms of these rows' questions that have no stored reply."""
+    replies = read_bare_replies(stored.folder) if stored.folder and stored.header else []
+    done = {reply.id for reply in replies if reply.status != "error"}
+    requests = (model.request(row) for row in short_forms(rows) if row.id not in done)
+    return [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in requests]
 
 
 def shared_loads(request: Request, rows: int, questions: int) -> list[Load]:

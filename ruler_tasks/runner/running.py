@@ -140,10 +140,7 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
         matching = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
         return next((row for cell in matching for row in cell.read() if row.id == prediction.id), None)
 
-    shortest = min((cell.length for cell in dataset.cells), default=0)
-    ask_bare(
-        session, (row for cell in dataset.cells if cell.length == shortest for row in _read(cell, shard))
-    )
+    ask_bare(session, shortest_rows(dataset, shard))
     session.watch_for_falls(find_row)
     session.stream(lambda: rows_in_order(cells, session.model), done)
     session.confirm_falls()
@@ -193,13 +190,19 @@ def _read(cell: Cell, shard: tuple[int, int] | None) -> Iterator[Row]:
         )
 
 
+def shortest_rows(dataset: Dataset, shard: tuple[int, int] | None) -> Iterator[Row]:
+    shortest = min((cell.length for cell in dataset.cells), default=0)
+    return (row for cell in dataset.cells if cell.length == shortest for row in _read(cell, shard))
+
+
+def short_forms(rows: Iterable[Row]) -> list[Row]:
+    """Return each of the user's own questions in these rows on its bare document, and with no document."""
+    return list({bare.id: bare for row in rows for bare in bare_rows(row)}.values())
+
+
 def ask_bare(session: Session, rows: Iterable[Row]) -> None:
     """Send the short forms of these rows' questions, under the run's cap. Those with a reply are not sent."""
-    if not session.header.dataset.get("qa_source"):
-        return
-    short = {bare.id: bare for row in rows for bare in bare_rows(row)}
-    if not short:
-        return
-    earlier = read_bare_replies(session.folder)
-    with session.model.directly(), closing(Recorder(session.folder / BARE_REPLIES, earlier)) as recorder:
-        session.send_aside(list(short.values()), recorder)
+    if session.header.dataset.get("qa_source") and (short := short_forms(rows)):
+        earlier = read_bare_replies(session.folder)
+        with session.model.directly(), closing(Recorder(session.folder / BARE_REPLIES, earlier)) as recorder:
+            session.send_aside(short, recorder)

@@ -155,11 +155,8 @@ class Session:
         """Yield the rows, first adopting any reply that calibration has already bought for one."""
         for row in rows:
             paid = self._paid_for.pop(row.id, None)
-            if (
-                paid
-                and (paid.input_tokens, paid.meta) == (row.input_tokens, row.meta)
-                and row.id not in self.predictions
-            ):
+            same_row = paid and (paid.input_tokens, paid.meta) == (row.input_tokens, row.meta)
+            if paid and same_row and row.id not in self.predictions:
                 self.intake.adopt(paid)
                 _drop_last_line(self.folder / CALIBRATION, row.id)
                 done(row)
@@ -232,12 +229,10 @@ def open_session(
         other, retry_refused = part_of or folder / CALIBRATION, part_of is None
         attempts, others = read_attempts(folder), read_attempts(other)
         billed = sum(cost_of(attempt, model) for attempt in (*others, *attempts))
-        budget = stack.enter_context(
-            closing(Budget(folder, model, billed, other, allowance or Allowance(cap)))
-        )
-        recorder = stack.enter_context(
-            closing(Recorder(folder / PREDICTIONS, attempts, retry_refused=retry_refused))
-        )
+        budget = Budget(folder, model, billed, other, allowance or Allowance(cap))
+        stack.callback(budget.close)
+        recorder = Recorder(folder / PREDICTIONS, attempts, retry_refused=retry_refused)
+        stack.callback(recorder.close)
         limits = Limits(model, recorder.predictions.values(), retry_refused=retry_refused)
         intake = Intake(model, recorder, budget, limits, attempts)
         for attempt in others:

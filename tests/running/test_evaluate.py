@@ -6,7 +6,16 @@ import re
 import pytest
 from fake_provider import Answer, Error, count_tokens
 
-from ruler_tasks import InputError, WorkError, estimate_evaluation, evaluate, open_dataset, probe, score
+from ruler_tasks import (
+    InputError,
+    WorkError,
+    estimate,
+    estimate_evaluation,
+    evaluate,
+    open_dataset,
+    probe,
+    score,
+)
 from ruler_tasks.formats.runs import open_run, read_header
 from ruler_tasks.generators.tokenizer import load_tokenizer
 
@@ -118,6 +127,19 @@ def test_a_dry_run_writes_nothing_and_predicts_the_bill(evaluated, server, out):
         sum(count_tokens(c.prompt) for c in server.calls), rel=0.02
     )
     assert re.search(r"total +0 ", evaluated(*flags, "--dry-run").out)
+
+
+def test_a_dry_run_counts_own_questions_on_their_bare_documents(evaluated, cli, server, out, tmp_path):
+    lines = [f"Who keeps bay {n}?,Keeper{n}x,{f'Bay {n} is kept by Keeper{n}x. ' * 9}" for n in range(60)]
+    (tmp_path / "q.csv").write_text("\n".join(["question,answer,document", *lines]))
+    flags = ["--qa-source", tmp_path / "q.csv", "--lengths", "1k", "--samples", 3, "--no-calibrate"]
+
+    def to_send():
+        return json.loads(evaluated(*flags, "--dry-run", "--json").out)["total"]["requests"]
+
+    assert to_send() == 3 * 3
+    assert (evaluated(*flags).code, len(server.calls), to_send()) == (0, 9, 0)
+    assert estimate(out / "data", "openai/fake", api_base=server.url).total.requests == 9
 
 
 @pytest.mark.parametrize("cap", [5, 13.5, 20])

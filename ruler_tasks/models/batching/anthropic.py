@@ -55,7 +55,7 @@ class AnthropicBatches(BatchApi):
     def _result(self, result: Mapping[str, Any]) -> Reply | Failure:
         if result["type"] != "succeeded":
             text = json.dumps(result)
-            return self.model.classify(400 if "invalid_request" in text else 503, text)
+            return self.model.errors.from_status(400 if "invalid_request" in text else 503, text)
         message = result["message"]
         reply = read_reply([{**message, "choices": [{"message": message}]}])
         return replace(
@@ -64,10 +64,12 @@ class AnthropicBatches(BatchApi):
 
     def _batches(self, method: str, path: str, body: bytes | None = None) -> httpx.Response:
         connection, env = self.model.connection, os.environ
-        base = connection["api_base"] or env.get("ANTHROPIC_API_BASE") or env.get("ANTHROPIC_BASE_URL")
+        base = (
+            connection.arguments["api_base"] or env.get("ANTHROPIC_API_BASE") or env.get("ANTHROPIC_BASE_URL")
+        )
         root = (base or "https://api.anthropic.com").rstrip("/").removesuffix("/messages").removesuffix("/v1")
         headers = {
-            "x-api-key": connection["api_key"] or env.get("ANTHROPIC_API_KEY", ""),
+            "x-api-key": connection.given_key or env.get("ANTHROPIC_API_KEY", ""),
             "anthropic-version": "2023-06-01",
             "content-type": "application/json",
         }

@@ -62,7 +62,7 @@ class BatchApi(ABC):
             except Failure:
                 raise
             except Exception as error:
-                raise self.model.failure(error, wire) from None
+                raise self.model.errors.from_exception(error, wire) from None
 
     def _http(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None = None
@@ -71,7 +71,7 @@ class BatchApi(ABC):
         headers = headers | self.model.options.params.get("extra_headers", {})
         response = http_client().request(method, url, content=body, headers=headers, timeout=TIMEOUT)
         if not response.is_success:
-            raise self.model.classify(response.status_code, response.text, response.headers)
+            raise self.model.errors.from_status(response.status_code, response.text, response.headers)
         return response
 
     def _params(self, request: Request) -> dict[str, Any]:

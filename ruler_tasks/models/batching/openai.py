@@ -94,11 +94,11 @@ class OpenAiBatches(BatchApi):
         response = line.get("response") or {}
         if response.get("status_code") != 200:
             # 503: a request that expired in the queue was not run, and is not charged.
-            return self.model.classify(
+            return self.model.errors.from_status(
                 response.get("status_code") or 503, json.dumps(line.get("error") or response)
             )
         objects = [response.get("body") or {}]
-        if failure := self.model.error_inside(objects):
+        if failure := self.model.errors.inside(objects):
             return failure
         if not in_openai_shape(objects):
             return Failure(Kind.TRANSIENT, "the reply is empty", billed=True)
@@ -108,9 +108,13 @@ class OpenAiBatches(BatchApi):
         passed = {
             name: value for name, value in self.model.options.params.items() if name in TRANSPORT_PARAMS
         }
-        fixed = {"custom_llm_provider": self.model.provider, "timeout": TIMEOUT}
+        fixed = {
+            "custom_llm_provider": self.model.provider,
+            "timeout": TIMEOUT,
+            **self.model.connection.arguments,
+        }
         with self._failures():
-            return getattr(self.model.litellm, function)(**passed | self.model.connection | fixed | arguments)
+            return getattr(self.model.litellm, function)(**passed | fixed | arguments)
 
 
 class SdkBatches(OpenAiBatches):
@@ -119,12 +123,12 @@ class SdkBatches(OpenAiBatches):
     def _call(self, function: str, **arguments: Any) -> Any:
         from openai import OpenAI
 
-        model, params = self.model, self.model.options.params
-        key = model.connection["api_key"] or os.environ.get(model.key_variable) or model.litellm.api_key
+        connection, params = self.model.connection, self.model.options.params
+        key = connection.given_key or os.environ.get(connection.key_variable) or self.model.litellm.api_key
         with self._failures():
             client = OpenAI(
                 api_key=key,
-                base_url=model.given_base and model.given_base.partition("?")[0],
+                base_url=connection.given_base and connection.given_base.partition("?")[0],
                 organization=params.get("organization"),
                 default_headers={**params.get("headers", {}), **params.get("extra_headers", {})},
                 timeout=TIMEOUT,
@@ -140,7 +144,7 @@ class GeminiBatches(OpenAiBatches):
 
     def find(self, file_id: str, requests: int, since: float) -> list[str]:
         env = os.environ
-        key = self.model.connection["api_key"] or env.get("GOOGLE_API_KEY") or env.get("GEMINI_API_KEY")
+        key = self.model.connection.given_key or env.get("GOOGLE_API_KEY") or env.get("GEMINI_API_KEY")
         url = f"{self._root}/v1beta/batches?pageSize=100"
         with self._failures():
             listed = self._http("GET", url, {"x-goog-api-key": key or ""}).json().get("operations", [])
@@ -154,7 +158,7 @@ class GeminiBatches(OpenAiBatches):
 
     @property
     def _root(self) -> str:
-        base = self.model.connection["api_base"] or os.environ.get("GEMINI_API_BASE")
+        base = self.model.connection.arguments["api_base"] or os.environ.get("GEMINI_API_BASE")
         return (base or "https://generativelanguage.googleapis.com").rstrip("/").removesuffix("/v1beta")
 
     def _params(self, request: Request) -> dict[str, Any]:
