@@ -1,1 +1,1 @@
-"""Make samples: tokenizers, haystacks, the packer and the tasks. Imports nothing else of ours."""
+"""Make rows: tokenizers, haystacks, tasks and their solvers. Start with task.py, and then rows.py."""

@@ -1,4 +1,4 @@
-"""A user's own question without the long context: on its document alone, and with no document."""
+"""Ask a user's own question without the long context: on its document alone, and with no document."""
 
 import json
 import zlib
@@ -13,7 +13,7 @@ from .settings import TEMPLATE_TOKENS, Settings
 from .tokenizer import load_tokenizer
 
 OWN_QUESTION = "own_question"
-"""The key in a row's `meta`."""
+"""A row's `meta` has an `OwnQuestion` under this key."""
 BARE, NO_DOCUMENT = "bare", "no-document"
 _OPENING = 16  # characters
 _FROM_MEMORY = "Answer this question from what you know. Reply with the answer alone.\n\n"
@@ -23,24 +23,24 @@ _FROM_MEMORY = "Answer this question from what you know. Reply with the answer a
 class OwnQuestion:
     number: int
     questions: int
-    """How many are asked in all. The next two count those that were left out."""
+    """This many are asked in all. The next two fields count those that were left out."""
     not_in_document: int
     in_padding: int
     opening: str
-    """With the next two, it finds the question's document in the row's context."""
+    """With the next two fields, it finds the question's document in the row's context."""
     characters: int
     checksum: int
 
     @property
     def left_out(self) -> str:
-        """A sentence that counts the questions that are not asked, or nothing if all are."""
+        """Return a sentence that counts the questions that are not asked, or nothing if all are."""
         if not (count := self.not_in_document + self.in_padding):
             return ""
         reasons = describe_left_out(self.not_in_document, self.in_padding)
         return f"{count} of your {count + self.questions} questions are left out: {reasons}"
 
 
-def described(corpus: Corpus, index: int, document: str) -> OwnQuestion:
+def describe_question(corpus: Corpus, index: int, document: str) -> OwnQuestion:
     counts = len(corpus.questions), corpus.not_in_document, corpus.in_padding
     return OwnQuestion(index % counts[0], *counts, document[:_OPENING], len(document), _checksum(document))
 
@@ -77,14 +77,20 @@ def _with_prompt(row: Row, name: str, head: str, context: str, tail: str) -> Row
     text, reply = head + context + tail, read_meta(row.meta).reply_tokens or 0
     tokens, at = load_tokenizer(row.tokenizer or Settings.tokenizer).count(text), text.rfind(row.question)
     kept = {key: value for key, value in row.details.items() if key in ("reply_tokens", "ratio", "offset")}
-    sizes = {
-        "input_tokens": tokens,
-        "reserve": reply + TEMPLATE_TOKENS,
-        "length": tokens + reply + TEMPLATE_TOKENS,
-    }
-    spans = {"context_span": (len(head), len(head + context)), "question_span": (at, at + len(row.question))}
-    changes = sizes | spans | {"id": name, "context_id": name, "depths": [], "meta": json.dumps(kept)}
-    return replace(row, input=text, messages=None, **changes)  # type: ignore[arg-type]
+    return replace(
+        row,
+        id=name,
+        context_id=name,
+        input=text,
+        messages=None,
+        input_tokens=tokens,
+        reserve=reply + TEMPLATE_TOKENS,
+        length=tokens + reply + TEMPLATE_TOKENS,
+        context_span=(len(head), len(head + context)),
+        question_span=(at, at + len(row.question)),
+        depths=[],
+        meta=json.dumps(kept),
+    )
 
 
 def _document(context: str, about: OwnQuestion) -> str | None:

@@ -65,7 +65,7 @@ def check_language(tasks: Sequence[Task], language: Language) -> None:
 
 
 def check_puzzle(task: Task, puzzle: Puzzle) -> None:
-    """Another package's task must not fail or mislead only after its requests are paid for."""
+    """Refuse a puzzle of another package's task that would fail only after its requests are paid for."""
     try:
         get_scorer(task.scorer)
     except ValueError as error:
@@ -81,8 +81,9 @@ def check_whole(what: str, value: object, low: int, high: int) -> None:
 
 
 def knobs_of(task: Task, settings: Settings) -> dict[str, Knob]:
-    own = [knobs for name, knobs in settings.knobs.items() if get_task(name).name == task.name]
-    given = {name: value for knobs in own for name, value in knobs.items()}
+    """Return the value of each of the task's knobs: the user's, once checked, or else its default."""
+    for_task = [knobs for name, knobs in settings.knobs.items() if get_task(name).name == task.name]
+    given = {name: value for knobs in for_task for name, value in knobs.items()}
     for name, value in given.items():
         if name not in task.knobs:
             raise unknown_name(f"knob of {task.name},", name, task.knobs)

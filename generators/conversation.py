@@ -1,4 +1,4 @@
-"""Conversations: turns in OpenAI's shape, the same as flat text, and their tokens.
+"""Convert a conversation between flat text and turns in OpenAI's shape, and count its tokens.
 
 A task writes its conversation as flat text, in which each turn starts a line with its label:
 
@@ -74,14 +74,15 @@ def _message(label: str, content: str) -> Message:
 
 
 def transcript(messages: Sequence[Message]) -> str:
-    """The flat text, with a blank line before each turn of the user's."""
+    """Return the turns as flat text, with a blank line before each turn of the user's."""
 
     def lines(message: Message) -> Iterator[str]:
         role, calls = message["role"], message.get("tool_calls") or []
         if role == "tool":
             yield f"Result {message['tool_call_id']}: {message['content']}"
         elif message["content"] or not calls:
-            yield "\n" * (role == "user") + f"{role.capitalize()}: {message['content']}"
+            gap = "\n" if role == "user" else ""
+            yield f"{gap}{role.capitalize()}: {message['content']}"
         for call in calls:
             yield f"Call {call['id']}: {call['function']['name']} {call['function']['arguments']}"
 
@@ -89,7 +90,7 @@ def transcript(messages: Sequence[Message]) -> str:
 
 
 def check_turns(messages: Sequence[Message]) -> None:
-    """Raises `ValueError` unless they are in the shape that the functions here take."""
+    """Raise `ValueError` unless the turns are in the shape that the functions here take."""
     try:
         usable = bool(messages) and all(
             message["role"] in _ROLES
@@ -114,29 +115,29 @@ def _texts(message: Message) -> Iterator[str]:
 
 
 def text_tokens(messages: Sequence[Message], tokenizer: Tokenizer) -> int:
-    """Of each turn's content, and each call's name and arguments, counted one by one."""
+    """Count the tokens of each turn's content, and of each call's name and arguments, one by one."""
     return sum(tokenizer.count(text) for message in messages for text in _texts(message) if text)
 
 
 def framing_tokens(messages: Sequence[Message]) -> int:
-    """An allowance for what a chat template adds to the turns' text."""
+    """Return an allowance for the tokens that a chat template adds around the turns' text."""
     calls = sum(len(message.get("tool_calls") or ()) for message in messages)
     return TURN_TOKENS * len(messages) + CALL_TOKENS * calls
 
 
 @lru_cache(maxsize=8)
 def turn_counter(tokenizer: Tokenizer, framed: bool) -> Tokenizer:
-    """Counts flat text as the turns that it stands for, so that the packer can fit a conversation."""
+    """Return a tokenizer that counts flat text as its turns, so that the packer can fit a conversation."""
 
     def count(text: str) -> int:
         messages = parse_turns(text)
-        return text_tokens(messages, tokenizer) + framed * framing_tokens(messages)
+        return text_tokens(messages, tokenizer) + (framing_tokens(messages) if framed else 0)
 
     return Tokenizer(count)
 
 
 def turns_as_json(context: PackedContext, frame: Frame) -> tuple[list[bytes], int]:
-    """Parts that join with commas into the inside of a list of the turns, and the turns' framing."""
+    """Return the turns as parts that join with commas into a JSON list's inside, and their framing tokens."""
     stored, sizes = _pool_as_json(context.filler.pool)
     parts, framing = [], 0
     for segment in (frame.head, *context.segments, frame.tail):

@@ -1,4 +1,4 @@
-"""Small random choices from one stream."""
+"""Make small random choices from one stream."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ class Dice:
     rng: np.random.Generator
 
     def number(self, low: int, high: int) -> int:
-        """From `low` to `high`, both included. Several times faster than `rng.integers`."""
+        """Draw a number from `low` to `high`, both included.
+
+        It is several times faster than `rng.integers`.
+        """
         return low + int(self.rng.random() * (high - low + 1))
 
     def pick(self, options: Sequence[T]) -> T:

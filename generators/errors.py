@@ -1,11 +1,11 @@
-"""The error for input that the user can correct."""
+"""Report input that the user can correct."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line that names the cause and the fix."""
+    """The input is bad. The message is one line that names the cause and the fix."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -1,4 +1,4 @@
-"""Keys, values and names."""
+"""Draw keys, values and names."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ def _words(text: str) -> list[str]:
 
 
 def listed(text: str) -> list[str]:
-    """The phrases between commas, whatever lines they run over."""
+    """Return the phrases between the commas, whatever lines they run over."""
     return [" ".join(item.split()) for item in text.split(",")]
 
 
@@ -100,7 +100,7 @@ def place(dice: Dice) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Names:
-    """What a task draws its keys, places, variables and codes from."""
+    """These are the lists from which a task draws its keys, places, variables and codes."""
 
     key_words: Sequence[Sequence[str]]
     """A key is one word of each list, with hyphens between them."""
@@ -117,10 +117,10 @@ class Names:
     def key(self, dice: Dice) -> str:
         return "-".join([dice.pick(words) for words in self.key_words])
 
-    def distinct_keys(self, rng: np.random.Generator, most: int) -> Iterator[str]:
+    def distinct_keys(self, rng: np.random.Generator, count: int) -> Iterator[str]:
         sizes = [len(words) for words in self.key_words]
         places = [(words, len(words), math.prod(sizes[:n])) for n, words in enumerate(self.key_words)]
-        for number in distinct_numbers(rng, min(math.prod(sizes), 2**31 - 1), most):
+        for number in distinct_numbers(rng, min(math.prod(sizes), 2**31 - 1), count):
             yield "-".join([words[number // unit % size] for words, size, unit in places])
 
 
@@ -143,7 +143,7 @@ def for_training(names: Names) -> Names:
 
 @cache
 def english_names(version: int) -> Names:
-    """Version 2 has no word that may trip a content filter, and enough places for a shared context."""
+    """Return the English names. Version 2 has no word that may trip a content filter, and more places."""
     halves = _outer_words(word_list("adjective"), word_list("noun"))
     if version == 1:
         return Names(halves, PLACES)
@@ -153,13 +153,13 @@ def english_names(version: int) -> Names:
     return Names([adjectives, nouns], [*PLACES, *longer])
 
 
-def distinct_numbers(rng: np.random.Generator, below: int, most: int) -> Iterator[int]:
-    return map(int, rng.choice(below, min(most, below), replace=False).astype(np.intc))
+def distinct_numbers(rng: np.random.Generator, below: int, count: int) -> Iterator[int]:
+    return map(int, rng.choice(below, min(count, below), replace=False).astype(np.intc))
 
 
 @cache
 def word_list(kind: str) -> list[str]:
-    """wonderwords' plain lower-case `noun`, `adjective` or `verb` words, less those on its profanity list."""
+    """Return wonderwords' plain lower-case `noun`, `adjective` or `verb` words, less the profane ones."""
     profane = set(_asset("profanity"))
     words = {word for word in _asset(kind) if word.isascii() and word.isalpha() and word.islower()}
     return sorted(word for word in words - profane if len(word) > 2)

@@ -31,7 +31,7 @@ class NoFitError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Planted:
-    """A sentence to put in the haystack, at a depth from 0 to 100."""
+    """This sentence is to be put in the haystack, at a depth from 0 to 100."""
 
     text: str
     depth: float
@@ -39,27 +39,27 @@ class Planted:
 
 @dataclass(frozen=True, slots=True)
 class Pinned(Planted):
-    """A text that was written for one place, and must stand just there."""
+    """This text was written for one place, and must stand just there."""
 
     at: int
-    """The number of the filler's pieces before it."""
+    """So many of the filler's pieces come before it."""
 
 
 @dataclass(frozen=True, slots=True)
 class PackedContext:
     filler: Filler
     segments: list[str | slice]
-    """Text, or a range of the filler. The first is always text."""
+    """Each is text, or a range of the filler. The first is always text."""
     depths: list[float]
-    """Where each planted text landed."""
+    """Each planted text landed at this depth."""
     tokens_after_first: int
-    """The sum of the counts of all pieces but the first."""
+    """This is the sum of the counts of all pieces but the first."""
 
     def text(self) -> str:
         return str(json.loads(b"".join([b'"', *self.render()[0], b'"'])))
 
     def render(self) -> tuple[list[Bytes], int]:
-        """The escaped bytes, and the number of characters."""
+        """Return the context as escaped bytes for a JSON string, and the number of its characters."""
         spans = [segment for segment in self.segments if isinstance(segment, slice)]
         pool = self.filler.pool
         rendered, chars = (pool.render_scattered if self.filler.whole else pool.render)(
@@ -77,18 +77,20 @@ class PackedContext:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """The prompt around the context."""
+    """A frame is the part of the prompt around the context."""
 
     head: str
     tail: str
     pad_at: int = 0
-    """Where in the tail the sentences go that make up the length of a row with a shared context."""
+    """The sentences that make up the length of a row with a shared context go at this offset in the tail."""
 
     def padded(self, pad: str) -> "Frame":
         return Frame(self.head, self.tail[: self.pad_at] + pad + self.tail[self.pad_at :])
 
 
 class Packer:
+    """A packer fits filler around the planted texts of one context."""
+
     def __init__(self, tokenizer: Tokenizer, style: Style, planted: Sequence[Planted]) -> None:
         self._tokenizer = tokenizer
         self._style = style
@@ -110,7 +112,7 @@ class Packer:
         return count(frame.head + style.opening) + sum(self.sizes) + tail
 
     def pack(self, frame: Frame, fill: Callable[[int], Filler], target: int) -> PackedContext:
-        """A context that makes the framed prompt exactly `target` tokens long."""
+        """Return a context that makes the framed prompt exactly `target` tokens long."""
         room = wanted = target - self.fixed_tokens(frame)
         filler = None
         for attempt in range(_ATTEMPTS):
@@ -133,7 +135,7 @@ class Packer:
         raise NoFitError
 
     def pad(self, context: PackedContext, frame: Frame, target: int, sentences: Sequence[str]) -> str:
-        """Short sentences to follow a shared context, so that a shorter question also reaches `target`."""
+        """Return short sentences to follow a shared context, so that this question also reaches `target`."""
         gap = target - self.measure(context, frame)
         closers = _counted_closers(
             self._tokenizer, Style(before=frame.tail[: frame.pad_at] or SENTENCE_END, closers=sentences)
@@ -148,6 +150,7 @@ class Packer:
         raise NoFitError
 
     def measure(self, context: PackedContext, frame: Frame) -> int:
+        """Return the true number of tokens in the framed prompt."""
         pool, ids = context.filler.pool, context.filler.ids
         if not pool.adds_up:
             return self._tokenizer.count(frame.head + context.text() + frame.tail)
@@ -178,7 +181,7 @@ class Packer:
         return total, last, pending
 
     def _close(self, filler: Filler, room: int, attempt: int) -> tuple[int, list[tuple[str, int]]] | None:
-        """Where to cut the filler, and the pieces that then make up the room exactly."""
+        """Return where to cut the filler, and the pieces that then make up the room exactly."""
         pool, ids, cum = filler.pool, filler.ids, self._cum.data
         fits = len(ids) if filler.whole else bisect_right(cum, room) - 1
         # Later attempts try other pieces, or two guesses could alternate for ever.
@@ -194,9 +197,10 @@ class Packer:
                 sizes = pool.tokens.take(spares).tolist() + [size for _, size in extra]
                 chosen = _subset(sizes, room - cum[cut])
                 if chosen is not None:
-                    own = len(spares)
+                    from_pool = len(spares)
                     return cut, [
-                        (pool.text(spares[i]), sizes[i]) if i < own else extra[i - own] for i in chosen
+                        (pool.text(spares[i]), sizes[i]) if i < from_pool else extra[i - from_pool]
+                        for i in chosen
                     ]
         return None
 
@@ -263,7 +267,7 @@ def _nearest(bounds: memoryview, position: int) -> int:
 
 
 def _subset(sizes: list[int], total: int) -> list[int] | None:
-    """The earliest positions whose sizes sum to `total`. Bit n of a mask says that n can be reached."""
+    """Return the earliest positions whose sizes sum to `total`. Bit n of a mask says that n is reachable."""
     if total < 0 or 0 < total < min(sizes, default=0):
         return None
     masks, reached, goal = [1], 1, 1 << total

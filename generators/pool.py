@@ -1,4 +1,4 @@
-"""Pieces of text, each counted once and kept ready to be written into a JSON string."""
+"""A pool holds pieces of text, each counted once and kept ready to be written into a JSON string."""
 
 import json
 from array import array
@@ -46,7 +46,7 @@ _CHUNK = 8192  # pieces at a time, few enough to stay in cache
 
 
 def escape(text: str) -> bytes:
-    """The inside of a JSON string. Unicode line breaks are escaped too, or `splitlines` would cut rows."""
+    """Return the inside of a JSON string. Unicode line breaks are escaped, or `splitlines` would cut rows."""
     quoted = encode_basestring(text)[1:-1]
     if not quoted.isascii():
         quoted = quoted.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
@@ -57,7 +57,10 @@ class Pool:
     def __init__(
         self, pieces: Iterable[tuple[str, int]], tokenizer: Tokenizer, *, checked: int | None = 256
     ) -> None:
-        """`pieces` are texts with their counts. The first `checked` (or all) are recounted as one text."""
+        """Hold these texts with their token counts.
+
+        The first `checked` (or all) are recounted as one text.
+        """
         data = bytearray()
         offsets, tokens, chars = array("i", [0]), array("i"), array("i", [0])
         for text, count in pieces:
@@ -73,9 +76,11 @@ class Pool:
 
     @classmethod
     def _of(cls, data: bytes, sizes: Ints, tokens: Ints, chars: Ints, adds_up: bool) -> "Pool":
-        """From each piece's bytes, tokens and characters."""
+        """Make a pool from its escaped text, and each piece's number of bytes, tokens and characters."""
         pool = cls.__new__(cls)
-        offsets, starts = (np.concatenate([[0], np.cumsum(each)], dtype=np.intc) for each in (sizes, chars))
+        offsets, starts = (
+            np.concatenate([[0], np.cumsum(counts)], dtype=np.intc) for counts in (sizes, chars)
+        )
         pool._hold(data, offsets, tokens, starts)
         pool.adds_up = adds_up
         return pool
@@ -84,23 +89,26 @@ class Pool:
         return np.stack([np.diff(self._offsets), self.tokens, np.diff(self._chars)])
 
     def extended(self, more: "Pool", adds_up: bool) -> "Pool":
-        """These pieces, and then those of `more`."""
+        """Return a pool of these pieces, followed by those of `more`."""
         sizes, tokens, chars = np.concatenate([self._measures(), more._measures()], axis=1)
         return Pool._of(b"".join([self._data, more._data]), sizes, tokens, chars, adds_up)
 
     @classmethod
     def composed(cls, columns: Sequence["Pool"], picks: Ints, adds_up: bool) -> "Pool":
-        """A piece for each row of `picks`, which names one piece of each column. Nothing is tokenized."""
+        """Make a piece for each row of `picks`, which names one piece of each column.
+
+        Nothing is tokenized.
+        """
 
         def text(rows: Ints) -> bytes:
-            parts = [column._table.take(own) for column, own in zip(columns, rows.T, strict=True)]
+            parts = [column._table.take(chosen) for column, chosen in zip(columns, rows.T, strict=True)]
             padded = np.hstack([part.view(np.uint8).reshape(len(rows), -1) for part in parts])
             return padded.tobytes().translate(None, b"\0")
 
         data = b"".join(text(picks[at : at + _CHUNK]) for at in range(0, len(picks), _CHUNK))
         total = np.zeros((3, len(picks)), np.intc)
-        for column, own in zip(columns, picks.T, strict=True):
-            total += column._measures().take(own, axis=1)
+        for column, chosen in zip(columns, picks.T, strict=True):
+            total += column._measures().take(chosen, axis=1)
         return cls._of(data, total[0], total[1], total[2], adds_up)
 
     def __len__(self) -> int:
@@ -112,7 +120,7 @@ class Pool:
         return str(json.loads(f'"{text}"')) if "\\" in text else text
 
     def render(self, ids: Ints, spans: Sequence[slice]) -> tuple[list[list[Bytes]], int]:
-        """The escaped bytes of each of these consecutive spans of `ids`, and the characters in them all."""
+        """Return the escaped bytes of each of these consecutive spans of `ids`, and all their characters."""
         if not spans:
             return [], 0
         first, end = spans[0].start, spans[-1].stop
@@ -140,14 +148,14 @@ class Pool:
         return [views[a:b] for a, b in pairwise(bounds)], chars
 
     def render_scattered(self, ids: Ints, spans: Sequence[slice]) -> tuple[list[list[Bytes]], int]:
-        """As `render`, but much faster for single words in no order."""
+        """Return the same as `render`, but much faster for single words in no order."""
         chunks = [np.array_split(ids[span], 1 + (span.stop - span.start) // _CHUNK) for span in spans]
         chars = sum(int((self._chars[1:].take(c) - self._chars.take(c)).sum()) for own in chunks for c in own)
         return [[self._table.take(c).tobytes().translate(None, b"\0") for c in own] for own in chunks], chars
 
     @cached_property
     def _table(self) -> NDArray[np.bytes_]:
-        """Every piece, padded to one width with NUL, which escaped text never holds."""
+        """Return every piece padded to one width with NUL, which escaped text never holds."""
         sizes = np.diff(self._offsets)
         width = int(sizes.max())
         table = np.zeros((len(self), width), np.uint8)
@@ -158,7 +166,7 @@ class Pool:
         return table.view(f"S{width}").ravel()
 
     def recounts(self, tokenizer: Tokenizer, pieces: int) -> bool:
-        """Whether the counts of the first pieces add up to the count of their joined text."""
+        """Say whether the counts of the first pieces add up to the count of their joined text."""
         end = min(pieces, len(self))
         return end < 2 or tokenizer.count_after(self.text(0), self.text(1, end)) == self.tokens[1:end].sum()
 
@@ -166,13 +174,13 @@ class Pool:
 def counted(
     texts: Iterable[str], tokenizer: Tokenizer, before: str = SENTENCE_END
 ) -> Iterable[tuple[str, int]]:
-    """Each text with the tokens that it adds after `before`."""
+    """Pair each text with the number of tokens that it adds after `before`."""
     count, base = tokenizer.count, tokenizer.count_short(before)
     return ((text, count(before + text) - base) for text in texts)
 
 
 def ranges(starts: Ints, sizes: Ints) -> Ints:
-    """`range(start, start + size)` for each pair, end to end."""
+    """Return `range(start, start + size)` for each pair, end to end."""
     ends = np.cumsum(sizes)
     joined: Ints = np.repeat(starts - (ends - sizes), sizes)
     joined += np.arange(len(joined))
@@ -181,27 +189,27 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
 
 @dataclass(frozen=True, slots=True)
 class Style:
-    """How a haystack sets off its pieces, so that what is added to it looks the same."""
+    """A style says how a haystack sets off its pieces, so that what is added to it looks the same."""
 
     lead: str | None = " "
-    """What goes before planted text. `None` is a space after a sentence and a line break elsewhere."""
+    """This goes before planted text. `None` is a space after a sentence and a line break elsewhere."""
     trail: str = ""
     before: str = SENTENCE_END
-    """A stand-in for the previous piece, after which a new piece is counted."""
+    """A new piece is counted after this stand-in for the previous piece."""
     closers: Sequence[str] = SHORT_SENTENCES
-    """Short pieces that make up the last few tokens when the haystack's own cannot."""
+    """These short pieces make up the last few tokens when the haystack's own cannot."""
     opening: str = ""
     ending: str = ""
     joint: str = ""
-    """A mark that stands between pieces. Each begins with it, and the first of a context drops it."""
+    """This mark stands between pieces. Each begins with it, and the first of a context drops it."""
     spaced: bool = False
-    """True if every piece of the filler begins with a space, so that no token joins it to the one before."""
+    """It is true if every piece of the filler begins with a space, so that no token joins two pieces."""
 
     def set_off(self, text: str) -> str:
         return (" " if self.lead is None else self.lead) + text.removesuffix(self.joint) + self.trail
 
     def has_usual_ending(self, piece: str) -> bool:
-        """Whether the next piece's count holds after this one: punctuation can join a line break."""
+        """Say whether the next piece's count holds after this one. Punctuation can join a line break."""
         if self.trail or self.spaced:
             return True
         if self.before[-1].isalnum():
@@ -211,13 +219,13 @@ class Style:
 
 @dataclass(frozen=True, slots=True)
 class Filler:
-    """The pieces that one context is cut from, in order."""
+    """A filler lists, in order, the pieces that one context is cut from."""
 
     pool: Pool
     ids: Ints
     whole: bool = False
-    """True for a list of single words that must all be used, since the answer depends on their counts."""
+    """It is true for single words that must all be used, since the answer depends on their counts."""
     keep: int = 0
-    """How many pieces at the start must all be used. Of the later ones, any may be left out."""
+    """So many pieces at the start must all be used. Of the later ones, any may be left out."""
     skips: bool = True
-    """False if a piece may be used only after all those before it, as in code."""
+    """It is false if a piece may be used only after all those before it, as in code."""

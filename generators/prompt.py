@@ -12,14 +12,14 @@ _TEMPLATE = "{instruction}\n\n{context}\n\n{question}"
 class PromptLayout:
     frame: Frame
     question_at: int
-    """The question's offset in head and tail joined."""
+    """The question starts at this offset in the head and tail joined."""
     question_in_head: bool
 
 
 def lay_out(
     template: str | None, instruction: str, directions: str, question: str, pad_at: int = 0
 ) -> PromptLayout:
-    """One pass over the template, so that braces in anyone's text stay as they are."""
+    """Fill the template in one pass, so that braces in anyone's text stay as they are."""
     text = ""
     context_at = question_at = -1
     question_first = False

@@ -23,10 +23,10 @@ def get_task(name: str) -> Task:
 def find_task(name: str) -> tuple[Task, ModuleType]:
     spelling = name.strip().lower().replace("-", "_")
     # Looking for entry points takes a tenth of a second, which most commands can save.
-    found = _built_in().get(spelling) or _plugged_in().get(spelling)
-    if not found:
+    entry = _built_in().get(spelling) or _plugged_in().get(spelling)
+    if not entry:
         raise unknown_name("task", name, [task.name for task in all_tasks()])
-    return found
+    return entry
 
 
 def all_tasks() -> list[Task]:
@@ -63,7 +63,7 @@ def suite_settings(suite: str | None) -> Settings:
 
 
 def built_in_tasks(names: Iterable[str]) -> list[Task]:
-    """Of the tasks of a run, which may be other tools', those that are ours."""
+    """Return those of the named tasks that are ours. A run may also have other tools' tasks."""
     return [_built_in()[name][0] for name in names if name in _built_in()]
 
 
@@ -73,17 +73,17 @@ def _listed(module: ModuleType) -> dict[str, tuple[Task, ModuleType]]:
 
 @cache
 def _built_in() -> dict[str, tuple[Task, ModuleType]]:
-    found: dict[str, tuple[Task, ModuleType]] = {}
+    tasks: dict[str, tuple[Task, ModuleType]] = {}
     for module in pkgutil.iter_modules(built_in.__path__):
-        found |= _listed(import_module(f"{built_in.__name__}.{module.name}"))
-    return found
+        tasks |= _listed(import_module(f"{built_in.__name__}.{module.name}"))
+    return tasks
 
 
 @cache
 def _plugged_in() -> dict[str, tuple[Task, ModuleType]]:
     from importlib.metadata import entry_points
 
-    found: dict[str, tuple[Task, ModuleType]] = {}
+    tasks: dict[str, tuple[Task, ModuleType]] = {}
     for entry in entry_points(group="ruler_tasks.tasks"):
         try:
             listed = _listed(entry.load())
@@ -91,10 +91,10 @@ def _plugged_in() -> dict[str, tuple[Task, ModuleType]]:
             _log.warning("warning: cannot load the tasks of %s: %r", entry.value, error)
             continue
         for name, item in listed.items():
-            if name in found or name in _built_in() or not (name.isidentifier() and name.islower()):
+            if name in tasks or name in _built_in() or not (name.isidentifier() and name.islower()):
                 _log.warning(
                     "warning: skipping task %r of %s: give it an unused lower_case name", name, entry.value
                 )
             else:
-                found[name] = item
-    return found
+                tasks[name] = item
+    return tasks

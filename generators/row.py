@@ -1,4 +1,4 @@
-"""One line of a dataset file. docs/formats.md describes each field."""
+"""A row is one line of a dataset file. docs/formats.md describes each field."""
 
 import json
 from dataclasses import dataclass, fields
@@ -29,7 +29,8 @@ class Row:
     question_span: tuple[int, int]
     input: str
     messages: list[Message] | None = None
-    """A conversation's turns in OpenAI's shape, of which `input` is the flat text. `None` in other rows."""
+    """These are a conversation's turns in OpenAI's shape, and `input` is their flat text. Other rows have
+    none."""
 
     def __post_init__(self) -> None:
         if not self.outputs:
@@ -42,12 +43,12 @@ class Row:
             raise ValueError("meta is not a JSON object") from error
 
     def to_json(self) -> dict[str, Any]:
-        """The fields as a file has them: only a conversation has `messages`."""
+        """Return the fields as a file has them: only a conversation has `messages`."""
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
 
     @property
     def imported(self) -> bool:
-        """Whether another tool wrote it."""
+        """Say whether another tool wrote the row."""
         return self.task_version == 0
 
     @property
@@ -60,5 +61,5 @@ class Row:
 
     @property
     def details(self) -> dict[str, Any]:
-        """`meta`, parsed."""
+        """Return `meta` as a dictionary."""
         return dict(json.loads(self.meta or "{}"))

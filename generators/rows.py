@@ -46,7 +46,7 @@ def make_row(task: str, length: int, index: int, settings: Settings) -> Row:
 
 
 def make_rows(task: str, length: int, indices: Iterable[int], settings: Settings) -> Iterator[Row]:
-    """Rows that share a context are made together, so ask for them in one call."""
+    """Make the rows with these indices. Those that share a context are made together, so ask in one call."""
     return RowMaker(task, length, settings).rows(indices)
 
 
@@ -89,7 +89,7 @@ def _planted(puzzles: Iterable[Puzzle]) -> list[Planted]:
 
 
 class RowMaker:
-    """Makes the rows of one task at one length."""
+    """A row maker makes the rows of one task at one length."""
 
     def __init__(self, task: str, length: int, settings: Settings) -> None:
         check_whole("a length", length, 1, MAX_LENGTH)
@@ -132,14 +132,14 @@ class RowMaker:
 
     @cached_property
     def questions(self) -> int:
-        """The number of rows that share each context."""
+        """Return the number of rows that share each context."""
         if not self.task.dense or self.settings.questions_per_context == 1:
             return sharing.sparse_questions(self.task, self.settings)
         return sharing.dense_questions(self.capacity, self.settings)
 
     @property
     def capacity(self) -> sharing.Capacity:
-        """It is measured on a few sample puzzles, for which the smallest haystack will do."""
+        """Measure on a few sample puzzles how many questions one context of a dense task can hold."""
 
         def measure() -> sharing.Capacity:
             sample = RowMaker(self.task.name, self.length, replace(self.settings, depths=None, seed=0))
@@ -159,7 +159,7 @@ class RowMaker:
         )
 
     def minimum(self) -> int:
-        """The shortest length at which rows can be made: a generous bound, from a few sample rows."""
+        """Return the shortest length at which rows can be made. It is a generous bound, from sample rows."""
         # A dense task shares only as many questions as fit.
         settings = replace(self.settings, questions_per_context=1) if self.task.dense else self.settings
         sample = RowMaker(self.task.name, min(self.length, _SIZE_STEP), settings)
@@ -193,10 +193,10 @@ class RowMaker:
         self._resized[context] = sizing
 
     def sizing_of(self, context: int) -> Sizing:
-        own = self._resized.get(context) or self.settings.sizing.get(
+        resized = self._resized.get(context) or self.settings.sizing.get(
             f"{self.task.name}@{self.length}#{context}"
         )
-        return own or self._sizing
+        return resized or self._sizing
 
     def rows(self, indices: Iterable[int]) -> Iterator[Row]:
         for packed, members in self._contexts(indices):
@@ -205,7 +205,7 @@ class RowMaker:
                 yield self._row(index, packed, context)
 
     def lines(self, indices: Iterable[int]) -> Iterator[list[Bytes]]:
-        """Each row as parts that join into one line of JSON. Much faster than encoding `rows`."""
+        """Yield each row as parts that join into one line of JSON, much faster than encoding `rows`."""
         for packed, members in self._contexts(indices):
             body, chars = packed.context.render()
             for index in members:
@@ -251,15 +251,15 @@ class RowMaker:
     def _settled(
         self, formed: FormedText, puzzles: list[Puzzle], draw: Draw, packer: Packer, room: int
     ) -> tuple[Packer, Callable[[int], Filler]]:
-        """In a user's text, each look-alike is written for its place too, so each row draws its own."""
+        """Place the puzzles and look-alikes in a user's text, where each is written to suit its place."""
         planted, sizes = _planted(puzzles), list(packer.sizes)
         left = room * min(self._lookalike_percent / 100, self.task.asked_share) - sum(sizes)
         for more in unasked(self.task, draw) if left > 0 else ():
-            own = Packer(self._tokenizer, self._haystack.style, formed.anywhere(more)).sizes
-            if (left := left - sum(own)) < 0:
+            more_sizes = Packer(self._tokenizer, self._haystack.style, formed.anywhere(more)).sizes
+            if (left := left - sum(more_sizes)) < 0:
                 break
             planted += more
-            sizes += own
+            sizes += more_sizes
         return formed.settle(draw.rng, self._tokenizer, planted, sizes, room)
 
     def _rng(self, index: int, attempt: int) -> np.random.Generator:
@@ -337,14 +337,14 @@ class RowMaker:
         )
 
     def _reply_tokens(self, puzzle: Puzzle) -> int:
-        """Enough for a chat model's sentence of preamble and a Markdown list."""
+        """Return the room for a reply, which allows a sentence of preamble and a Markdown list."""
         listed = 1 if get_scorer(self.task.scorer).any_one else len(puzzle.outputs)
         return max(self._reply_budget, round((48 + 20 * listed) * self._reply_factor))
 
     def _reserve(self, reply_tokens: int) -> int:
         reserve = self.settings.reserve
-        own = reply_tokens + TEMPLATE_TOKENS if reserve is None else reserve
-        return own + self.settings.extra_reserve.get(self.length, 0)
+        usual = reply_tokens + TEMPLATE_TOKENS if reserve is None else reserve
+        return usual + self.settings.extra_reserve.get(self.length, 0)
 
     def _target(self, puzzle: Puzzle, group: int) -> int:
         return self.sizing_of(group).our_tokens(self.length - self._reserve(self._reply_tokens(puzzle)))
@@ -369,12 +369,12 @@ class RowMaker:
         return [json.dumps(fields)[:-1].encode() + b', "input": "', *text, *rest]
 
     def _less_framing(self, fields: dict[str, Any], framing: int) -> dict[str, Any]:
-        """The turns' framing was packed as if it were text, but belongs to the reserve."""
+        """Move the tokens of the turns' framing, which were packed as if they were text, to the reserve."""
         moved = framing if self._framed else 0
         return fields | {"input_tokens": fields["input_tokens"] - moved, "reserve": fields["reserve"] + moved}
 
     def _fields(self, index: int, packed: _Packed, chars: int) -> tuple[dict[str, Any], Frame]:
-        """All of a row but its input, and the text around its context of `chars` characters."""
+        """Return all of a row but its input, and the text around its context of `chars` characters."""
         group, member = divmod(index, self.questions)
         puzzle, prompt, pad = packed.puzzles[member], packed.prompts[member], packed.pads[member]
         frame = prompt.frame.padded(pad)

@@ -1,11 +1,20 @@
-"""Cut text into sentences, lines and records."""
+"""Cut text into sentences, lines and records.
+
+`sentence_spans` is for whoever searches a context: memory systems, reference readers and diagnoses. It is
+quick, and knows no abbreviations. `pieces` and `sentences` cut a haystack, so they are careful, and any edit
+to them changes rows. The solvers find their own sentences, to stay independent.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-_SENTENCE_ENDS = ".!?。！？।؟"
+import numpy as np
+from numpy.typing import NDArray
+
+_STOPS = ".!?।؟"
+_WIDE_STOPS = "。！？"  # no space follows these
 _CLOSING_MARKS = "\"'”’)）」』"
 _LONGEST_PIECE = 600
 _LONGEST_RECORD = 1600  # the packer could not close the gap that a longer piece leaves
@@ -13,7 +22,6 @@ _SHORTEST_PIECE = 12
 _BOUNDARY = re.compile(
     r"""(?:[.!?…।؟][\"'”’»)\]]*(?=\s+(?P<next>\S))|[。！？][”’」』）]*|(?<=\S)(?=[ \t]*\n[ \t]*\n))"""
 )
-_AFTER_MARK = re.compile(r"(?<=[.!?।؟] )|(?<=[。！？\n])")
 _TITLES = r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|No|Fig|Gen|Sen|Rev|Jr|vs|e\.g|i\.e|\d))\.$"
 _MORE_ABBREVIATIONS = re.compile(
     rf"{_TITLES}|\b\w{{1,2}}\.\w{{1,2}}\.$|\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Sr|Sra|Mme|Mlle|Hr"
@@ -35,7 +43,7 @@ _MARKS = re.compile(r'"(?:[^"\\\n]|\\.){0,2000}"|[{\[(]|(?P<record>[}\]],)|[}\])
 
 
 def pieces(text: str) -> Iterator[str]:
-    """Sentences of prose, and whole lines or records of anything else."""
+    """Cut prose into sentences, and anything else into whole lines or records."""
     if is_structured(text):
         yield from _records(text)
         return
@@ -45,13 +53,36 @@ def pieces(text: str) -> Iterator[str]:
         yield from _records(joined) if structured else sentences(joined, _ABBREVIATIONS)
 
 
+def sentence_spans(text: str) -> NDArray[np.int64]:
+    """Return each sentence's start and end. One starts after a line break, two spaces or a stop."""
+    # As arrays, since a regular expression takes ten times as long.
+    if text.isascii():
+        codes = np.frombuffer(text.encode(), "u1")
+    else:
+        codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    blank, two_before, just_before = codes <= ord(" "), codes[:-2], codes[1:-1]
+    starts = blank[:-2] | (just_before == ord("\n"))
+    for stop in filter(text.__contains__, _STOPS + _WIDE_STOPS):
+        starts |= two_before == ord(stop)
+    starts &= blank[1:-1]
+    for stop in filter(text.__contains__, _WIDE_STOPS):
+        starts |= just_before == ord(stop)
+    return spans_between(np.flatnonzero(starts & ~blank[2:]) + 2, len(text))
+
+
 def quick_sentences(text: str) -> list[str]:
-    """Cut after every sentence mark and line break, abbreviations or not. The pieces join into the text."""
-    return _AFTER_MARK.split(text)
+    """Return the texts of `sentence_spans`, which join into the whole text."""
+    return [text[start:end] for start, end in sentence_spans(text).tolist()]
+
+
+def spans_between(cuts: NDArray[np.int64], size: int) -> NDArray[np.int64]:
+    """Return the spans that cover a text of this size when it is cut at these offsets."""
+    edges = np.concatenate([[0], cuts[cuts < size], [size]])
+    return np.column_stack([edges[:-1], edges[1:]])
 
 
 def ends_sentence(text: str) -> bool:
-    return text.rstrip(_CLOSING_MARKS).endswith(tuple(_SENTENCE_ENDS))
+    return text.rstrip(_CLOSING_MARKS).endswith(tuple(_STOPS + _WIDE_STOPS))
 
 
 def is_structured(text: str) -> bool:
@@ -63,7 +94,7 @@ def is_structured(text: str) -> bool:
 
 
 def sentences(text: str, abbreviations: tuple[re.Pattern[str], int] = _FIRST_ABBREVIATIONS) -> Iterator[str]:
-    """Pieces that end where a sentence or paragraph does. White space goes with what follows it."""
+    """Cut where a sentence or paragraph ends. White space goes with what follows it."""
     start, (abbreviation, reach) = 0, abbreviations
     for match in _BOUNDARY.finditer(text):
         end = match.end()
@@ -76,14 +107,14 @@ def sentences(text: str, abbreviations: tuple[re.Pattern[str], int] = _FIRST_ABB
 
 
 def _shortened(piece: str) -> Iterable[str]:
-    """Some scripts have no sentence ends: cut at a line end, else a space, else anywhere."""
+    """Cut a long piece at a line end, else at a space, else anywhere. Some scripts have no sentence ends."""
     if len(piece) <= _LONGEST_PIECE:
         return [piece]
     return re.findall(r"(?s).{12,300}?\S(?=[ \t]*\n)|.{60,120}?\S(?=\s)|.{1,80}(?:.{1,12}\Z)?", piece)
 
 
 def _records(text: str) -> Iterator[str]:
-    """Each cut is the nearest of those inside the fewest brackets, so a stray bracket does little harm."""
+    """Cut each time at the nearest place inside the fewest brackets, so a stray bracket does little harm."""
     places, ranks, depth = [], [], 0
     for mark in _MARKS.finditer(text):
         depth += (mark[0][0] in "{[(") - (mark[0][0] in "}])")

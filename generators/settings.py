@@ -1,4 +1,4 @@
-"""Everything that a row depends on besides its task, length and index."""
+"""Settings hold everything that a row depends on besides its task, length and index."""
 
 import math
 import re
@@ -21,7 +21,7 @@ KINDS = (PROSE, "code", "log", "records", "chat")
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
-    """How a provider counts a task's prompts: `ratio * our count + offset`."""
+    """A provider counts a task's prompts as `ratio * our count + offset` tokens."""
 
     ratio: float
     offset: int = 0
@@ -32,48 +32,50 @@ class Sizing:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """These settings shape the rows. Each is also a keyword of `generate`, and a flag."""
+
     tokenizer: str = "cl100k_base"
-    """A tiktoken encoding, a Hugging Face model name, or the path of a tokenizer.json."""
+    """Lengths are counted with this tiktoken encoding, Hugging Face model name or tokenizer.json."""
     seed: int = 0
     depths: tuple[float, ...] | None = None
-    """A grid of depths from 0 to 100. By default depths cover the whole range evenly."""
+    """Evidence is put on this grid of depths from 0 to 100. By default depths cover the range evenly."""
     reserve: int | None = None
-    """Tokens of each length kept free. By default the task's reply plus room for a chat template."""
+    """So many tokens of each length are kept free. By default it is the reply plus a chat template."""
     haystack: str | None = None
-    """`noise`, `notes`, a file, a folder or `hf:ID`, in place of a task's own prose."""
+    """This replaces a task's own prose. It is `noise`, `notes`, a file, a folder or `hf:ID`."""
     repeat_haystack: bool = False
     needle: str | None = None
-    """The needle sentence, with `{value}` and optionally `{key}`."""
+    """This is the needle sentence, with `{value}` and optionally `{key}`."""
     question: str | None = None
-    """The question that goes with `needle`, optionally with `{key}`."""
+    """This question goes with `needle`, optionally with `{key}`."""
     answer: str | None = None
-    """The right answer, for a `needle` that has no `{value}`."""
+    """This is the right answer, for a `needle` that has no `{value}`."""
     template: str | None = None
-    """The whole prompt, with `{context}` and `{question}`."""
+    """This is the whole prompt, with `{context}` and `{question}`."""
     qa_source: str | None = None
     questions_per_context: int | str = 1
-    """Consecutive rows that share one context, so that prompt caching applies. With `auto`, dense tasks
+    """So many consecutive rows share one context, so that prompt caching applies. With `auto`, dense tasks
     share as many as the length bears, and other tasks do not share."""
     knobs: Mapping[str, Mapping[str, Knob]] = field(default_factory=dict)
-    """By task, such as `{"vt": {"hops": 8}}`."""
+    """This sets each task's knobs, as in `{"vt": {"hops": 8}}`."""
     sizing: Mapping[str, Sizing] = field(default_factory=dict)
-    """By `TASK`, or `TASK@LENGTH`: the provider's count plus the reserve is then the length.
-    `TASK@LENGTH#CONTEXT` trims the filler of one context, and leaves its puzzles as they are."""
+    """This sizes the rows of `TASK` or `TASK@LENGTH`, so that the provider's count plus the reserve is the
+    length. `TASK@LENGTH#CONTEXT` trims the filler of one context, and leaves its puzzles as they are."""
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
-    """By length: tokens added to the reserve, such as room to think at the top length."""
+    """This maps a length to tokens that are added to its reserve, such as room to think."""
     lookalikes: float | None = None
-    """The percentage of a context that is unasked puzzles of the same task. By default the task's own.
-    0 also selects each task's first version, which had none."""
+    """This percentage of a context is unasked puzzles of the same task. By default it is the task's own. 0
+    also selects each task's first version, which had none."""
     task_versions: Mapping[str, int] = field(default_factory=dict)
-    """By task, such as `{"vt": 1}`. By default the latest."""
+    """This picks a version for each task, as in `{"vt": 1}`. By default it is the latest."""
     split: Literal["test", "train"] = "test"
     """Training rows share no puzzle with the test rows of any seed."""
     language: str | None = None
-    """The code of a built-in language, or the path of a language file. By default English."""
+    """This is the code of a built-in language, or the path of a language file. By default it is English."""
     haystack_version: int | None = None
-    """How your own text is cut. By default 3: facts take its form. 2 keeps lines and records whole."""
+    """This says how your own text is cut. In 3, the default, facts take its form. 2 keeps lines whole."""
     haystack_kind: str | None = None
-    """`prose`, `code`, `log`, `records` or `chat`. By default it is told from your text."""
+    """This is `prose`, `code`, `log`, `records` or `chat`. By default it is told from your text."""
 
 
 def auto_limit(questions: int | str) -> int | None:

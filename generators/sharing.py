@@ -1,4 +1,4 @@
-"""Several questions about one context: how many there are, and where each one's evidence goes."""
+"""Decide how many questions share one context, and where each one's evidence goes."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,15 @@ _SILVER = math.sqrt(2) - 1
 
 
 class Capacity(NamedTuple):
-    """How many of a dense task's puzzles one context can be asked about."""
+    """This counts the puzzles of a dense task that one context can be asked about."""
 
     fitting: int
     unchanged: int
-    """As many as take the place of puzzles that the context holds anyway."""
+    """So many only take the place of puzzles that the context holds anyway."""
 
 
 class Slot(NamedTuple):
-    """What sets one row apart from the others of its cell."""
+    """A slot is what sets one row apart from the others of its cell."""
 
     number: int
     """It decides the kind of question."""
@@ -44,9 +44,9 @@ def dense_questions(capacity: Capacity, settings: Settings) -> int:
     if not (limit := auto_limit(settings.questions_per_context)):
         return max(1, min(int(settings.questions_per_context), capacity.fitting))
     # A power of two, so that models whose tokenizers differ a little get the same number.
-    most = 2 ** int(math.log2(max(1, min(capacity.unchanged, limit))))
+    questions = 2 ** int(math.log2(max(1, min(capacity.unchanged, limit))))
     # Two facts at one depth of a grid would push each other off it.
-    return min(most, len(settings.depths)) if settings.depths else most
+    return min(questions, len(settings.depths)) if settings.depths else questions
 
 
 def slot(index: int, first_depth: float, grid: Sequence[float]) -> Slot:
@@ -55,7 +55,7 @@ def slot(index: int, first_depth: float, grid: Sequence[float]) -> Slot:
 
 
 def shared_slot(index: int, first_depth: float, grid: Sequence[float], questions: int) -> Slot:
-    """As `slot`, for rows that may be taken as only the first few of each context.
+    """Place a row as `slot` does, but so that only the first few rows of each context may be taken.
 
     Those few cover the depths and the kinds of question, and so do the first rows of successive contexts.
     """

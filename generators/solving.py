@@ -13,7 +13,7 @@ from .solvers.unworded import solve_own_needle
 
 
 def solve_row(row: Row, context: str) -> list[str] | None:
-    """The answers that `context` (the row's, or part of it) gives. `None` if the task has no solver."""
+    """Return the answers that `context` (the row's, or part of it) gives, or `None` with no solver."""
     if row.imported:  # in words that our solvers do not know
         return None
     latest = get_task(row.task)

@@ -1,4 +1,4 @@
-"""What a task is: a function that draws a puzzle, and a solver that answers it from the text alone."""
+"""A task is a function that draws a puzzle, and a solver that answers it from the text alone."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +33,7 @@ class OutOfNamesError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Dial:
-    """A knob that users can set: its default, meaning and range (or choices)."""
+    """A dial describes a knob that users can set: its default, its meaning, and its range or choices."""
 
     default: Knob
     help: str
@@ -44,49 +44,49 @@ class Dial:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Puzzle:
-    """One question, and the sentences to plant for it."""
+    """A puzzle is one question, with the sentences to plant for it."""
 
     question: str
     outputs: Sequence[str]
     evidence: Sequence[Planted] = ()
-    """What the answer rests on. The first should sit at `Draw.depth`."""
+    """The answer rests on these sentences. The first should sit at `Draw.depth`."""
     decoys: Sequence[Planted] = ()
     distractors: Sequence[str] = ()
-    """Planted wrong answers."""
+    """These are the wrong answers that were planted."""
     answer_prefix: str = ""
     meta: Mapping[str, Any] = field(default_factory=dict)
     instruction: str | None = None
-    """In place of the task's, for a worked example."""
+    """This replaces the task's instruction, as for a worked example."""
     fill: Callable[[int], Filler] | None = None
-    """In place of the haystack's filler, when the answer depends on all of it. Takes the tokens to fill."""
+    """This replaces the haystack's filler if the answer depends on all of it. It takes the tokens to fill."""
     least_fill: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Draw(Dice):
-    """What a task may use to make one row. All chance must come from `rng`."""
+    """A draw holds what a task may use to make one row. All chance must come from `rng`."""
 
     index: int
-    """The row's number. In a dense task's shared contexts, the context's number plus the question's."""
+    """This is the row's number. In a dense task's shared contexts it is the context's plus the question's."""
     length: int
     depth: float
     grid: int
-    """The number of depths in the user's grid, or 0."""
+    """The user's grid has this many depths, or it is 0."""
     spec: HaystackSpec
     haystack: Haystack
     taken: set[str]
-    """Keys and values already in this context. A look-alike that took one of them is left out."""
+    """These keys and values are already in the context. A look-alike that took one of them is left out."""
     room: int = 0
-    """About how many tokens the prompt will have."""
+    """The prompt will have about this many tokens."""
 
     @property
     def site(self) -> HaystackSpec:
-        """`spec`, by the name that other packages' tasks may use."""
+        """Return `spec`, by the name that other packages' tasks may use."""
         return self.spec
 
     @property
     def turn(self) -> int:
-        """This row's number among those at its depth. `turn % n` asks n kinds of question equally often."""
+        """Return this row's number among those at its depth. `turn % n` asks n kinds of question in turn."""
         return self.index // max(1, self.grid)
 
     @property
@@ -98,11 +98,11 @@ class Draw(Dice):
         return self.spec.names
 
     def grown(self, count: int) -> int:
-        """A count that is as given up to 4K, and rises slowly."""
+        """Return the count as it is up to 4K, and slowly rising at greater lengths."""
         return count + growth(self.length)
 
     def fresh(self, make: Callable[[Dice], str]) -> str:
-        """A key or value that is nowhere else in the context."""
+        """Draw a key or value that is nowhere else in the context."""
         for _ in range(1000):
             text = make(self)
             if text not in self.taken and not self.haystack.may_hold(text):
@@ -111,15 +111,15 @@ class Draw(Dice):
         raise OutOfNamesError("the task ran out of unused names: lower its knobs or --questions-per-context")
 
     def scatter(self, texts: Sequence[str]) -> list[Planted]:
-        """Each text at a random depth."""
+        """Plant each text at a random depth."""
         return [Planted(text, 100 * self.rng.random()) for text in texts]
 
     def plant(self, texts: Sequence[str]) -> list[Planted]:
-        """The first text at this row's depth, and the others anywhere."""
+        """Plant the first text at this row's depth, and the others anywhere."""
         return [Planted(texts[0], self.depth), *self.scatter(texts[1:])]
 
     def in_order(self, texts: Sequence[str], anchor: int = 0, depth: float | None = None) -> list[Planted]:
-        """The texts in their order, with number `anchor` at this row's depth."""
+        """Plant the texts in their order, with number `anchor` at this row's depth."""
         depth = self.depth if depth is None else depth
         before = sorted(self.rng.uniform(0, depth, anchor))
         after = sorted(self.rng.uniform(depth, 100, len(texts) - anchor - 1))
@@ -128,7 +128,7 @@ class Draw(Dice):
         return [Planted(text, d) for text, d in zip(texts, depths, strict=True)]
 
     def spread(self, texts: Sequence[str], anchor: int = 0) -> list[Planted]:
-        """The texts in their order over the whole context. On a grid of depths it is `in_order`."""
+        """Plant the texts in their order over the whole context. On a grid of depths, this is `in_order`."""
         if self.grid:
             return self.in_order(texts, anchor)
         return list(map(Planted, texts, sorted(self.rng.uniform(0, 100, len(texts)).tolist())))
@@ -138,7 +138,7 @@ class Draw(Dice):
         return int(self.rng.binomial(count - 1, self.depth / 100))
 
     def across(self, texts: Sequence[str]) -> list[Planted]:
-        """As `spread`, but one of the texts lies at this row's depth, and is listed first."""
+        """Plant the texts as `spread` does, but with one at this row's depth. That one is listed first."""
         anchor = 0 if self.grid else self.anchor(len(texts))
         planted = self.in_order(texts, anchor)
         return [planted.pop(anchor), *planted]
@@ -146,62 +146,64 @@ class Draw(Dice):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
+    """A task makes puzzles of one kind. docs/adding-a-task.md shows how to write one."""
+
     name: str
     summary: str
     build: Callable[[Draw], Puzzle]
     solve: Callable[[str, str], list[str]] | None
-    """Takes the context and the question. `None` if no program can answer, as for real questions."""
+    """It takes the context and the question. It is `None` if no program can answer, as for real questions."""
     instruction: str = "Read the notes below. A question about them follows."
     directions: str = f"{FINAL_LINE} the answer."
-    """How to reply. It stands between the context and the question."""
+    """These say how to reply. They stand between the context and the question."""
     haystack: str | Callable[[HaystackSpec], Haystack] = "notes"
-    """`notes` or `noise`, which `--haystack` replaces, or a function that makes the task's own."""
+    """This is `notes` or `noise`, which `--haystack` replaces, or a function that makes the task's own."""
     scorer: str = "all"
     reply_tokens: int = 256
     more_reply_tokens: Mapping[str, int] = field(default_factory=dict)
-    """By knob: what the reply needs for each step above the knob's default."""
+    """This maps a knob to the tokens that a reply needs for each step above the knob's default."""
     reply_growth: Callable[[int], int] = lambda _: 0
-    """Takes a length, and gives the further tokens that a reply needs there."""
+    """It takes a length, and returns the further tokens that a reply needs there."""
     knobs: Mapping[str, Dial] = field(default_factory=dict)
     suites: tuple[str, ...] = ()
     version: int = 1
     """It rises whenever the same settings would give other rows: see `revised`."""
     earlier: tuple["Task", ...] = ()
     unique_answers: bool = False
-    """True if each answer occurs just once in the context, which `verify` then checks."""
+    """It is true if each answer occurs just once in the context, which `verify` then checks."""
     can_share: bool = False
-    """True if several puzzles can sit in one context without changing each other's answers."""
+    """It is true if several puzzles can sit in one context without changing each other's answers."""
     dense: bool = False
-    """True if the context is full of puzzles that could be asked, so that asking more adds nothing to it."""
+    """It is true if the context is full of puzzles that could be asked, so that asking more adds nothing."""
     asked_share: float = 0.8
-    """The most of a dense task's context that the asked puzzles may take."""
+    """The asked puzzles may take at most this share of a dense task's context."""
     build_together: Callable[[Sequence[Draw]], list[Puzzle]] | None = None
-    """Draws all the puzzles of one context, if they have parts in common."""
+    """It draws all the puzzles of one context, if they have parts in common."""
     names_version: int = 1
-    """Which lists `Draw.names` has: see `names.english_names`."""
+    """This chooses the lists of `Draw.names`: see `names.english_names`."""
     words: Words = field(default_factory=dict)
-    """Its English wording, for `HaystackSpec.say`. A language's file has the same keys and slots."""
+    """This is the English wording, for `HaystackSpec.say`. A language's file has the same keys and slots."""
     section: str | None = None
-    """Where a language's file has its wording. `None` if it has no form in other languages."""
+    """A language's file has the wording in this section. It is `None` for a task that is only in English."""
     solve_unworded: Callable[[str, str, Meta], list[str]] | None = None
-    """The solver of rows whose wording is not the English of `words`."""
+    """It solves the rows whose wording is not the English of `words`."""
     questions_per_context: int = 1
     takes_needle: bool = False
-    """True if `--needle`, `--question` and `--answer` reword it."""
+    """It is true if `--needle`, `--question` and `--answer` reword the task."""
     needs_questions: bool = False
-    """True if it asks real questions, from the Hub or `--qa-source`."""
+    """It is true if the task asks real questions, from the Hub or `--qa-source`."""
     pads_own_questions: bool = False
-    """True if it can set the documents of a user's own questions in `--haystack`."""
+    """It is true if the task can set the documents of a user's own questions in `--haystack`."""
     question_format: str | None = None
-    """Whose questions it is meant to ask, such as SQuAD's. Others are labelled as a stand-in."""
+    """The task is meant to ask this source's questions, such as SQuAD's. Others are labelled a stand-in."""
     conversation: bool = False
-    """True if its texts are exchanges, written as conversation.py describes."""
+    """It is true if the task's texts are exchanges, written as conversation.py describes."""
     shaped_like: str | None = None
-    """A published benchmark that it could be mistaken for. Results say that the data differ."""
+    """The task could be mistaken for this published benchmark, so results say that the data differ."""
     lookalikes: float = 0
-    """The percentage of the context that is unasked puzzles, unless `--lookalikes` says otherwise."""
+    """This percentage of the context is unasked puzzles, unless `--lookalikes` says otherwise."""
     build_lookalike: Callable[[Draw], Puzzle] | None = None
-    """Draws an unasked puzzle, if `build` would spoil the answer."""
+    """It draws an unasked puzzle, if `build` would spoil the answer."""
 
     @property
     def takes_haystack(self) -> bool:
@@ -209,7 +211,7 @@ class Task:
 
     @property
     def takes_lookalikes(self) -> bool:
-        """Whether `--lookalikes` applies."""
+        """Say whether `--lookalikes` applies."""
         return self.takes_haystack and (self.can_share or self.build_lookalike is not None)
 
     @property
@@ -217,7 +219,7 @@ class Task:
         return {"instruction": self.instruction, "directions": self.directions, **self.words}
 
     def revised(self, **changes: Any) -> "Task":
-        """The next version. It keeps this one, so that the old rows can still be made."""
+        """Return the next version. It keeps this one, so that the old rows can still be made."""
         return replace(self, version=self.version + 1, earlier=(*self.earlier, self), **changes)
 
     def densified(self, **changes: Any) -> "Task":

@@ -17,7 +17,7 @@ _LONGEST_CELL = 2**31 - 1  # a column may hold a whole prompt
 
 @contextmanager
 def open_text(path: Path, *, spreadsheet: bool = False) -> Iterator[IO[str]]:
-    """Any Unicode encoding, streamed. A `spreadsheet` may also be Windows-1252, as Excel saves plain CSV.
+    """Open a file in any Unicode encoding. A `spreadsheet` may also be Windows-1252, as Excel saves CSV.
 
     Other files may not: every byte is valid there, so a haystack in a third encoding would be garbled unseen.
     """
@@ -48,9 +48,10 @@ def read_text(path: Path) -> str:
 def read_csv(
     path: Path, rank_header: Callable[[list[str]], int], *, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
-    """The header and the rows below it, each with the line on which it starts. None if there is no header.
+    """Yield the header and the rows below it, each with the line on which it starts.
 
-    The header is the first row that ranks highest, and above 0, under any separator.
+    The header is the first row that ranks highest, and above 0, under any separator, so a title may stand
+    above it. Nothing is yielded if there is no header.
     """
     start = 0
     with open_text(path, spreadsheet=True) as file:

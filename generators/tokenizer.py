@@ -22,7 +22,7 @@ _LOADING = Lock()  # loading sets an environment variable for a moment
 
 
 class Tokenizer:
-    """Counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
+    """A tokenizer counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
 
     def __init__(
         self, count: Callable[[str], int], splits_at_spaces: Callable[[], bool] = lambda: True
@@ -32,12 +32,12 @@ class Tokenizer:
         self.count_short = lru_cache(maxsize=16_384)(count)
 
     def count_after(self, before: str, piece: str) -> int:
-        """The tokens that `piece` adds to a text that ends with `before`."""
+        """Count the tokens that `piece` adds to a text that ends with `before`."""
         return self.count(before + piece) - self.count_short(before)
 
     @cached_property
     def splits_at_spaces(self) -> bool:
-        """False if one token can span two words, in which case the counts of pieces do not add up."""
+        """Say whether no token can span two words. If one can, the counts of pieces do not add up."""
         return self._splits_at_spaces()
 
 
@@ -52,7 +52,7 @@ def load_tokenizer(name: str) -> Tokenizer:
 
 
 def local_file(name: str) -> Path | None:
-    """The tokenizer.json that `name` points to, if it is a path."""
+    """Return the tokenizer.json that `name` points to, if it is a path."""
     if name in _BUNDLED:
         return None
     path = Path(name).expanduser()

@@ -1,4 +1,4 @@
-"""Which version of a task makes the rows, and how stored settings say so."""
+"""Choose the version of a task that makes the rows, and record it in stored settings."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
@@ -12,7 +12,7 @@ from .task import Task
 
 
 def task_for(name: str, settings: Settings) -> Task:
-    """The version of the task that these settings ask for."""
+    """Return the version of the task that these settings ask for."""
     latest = get_task(name)
     versions = {task.version: task for task in (*latest.earlier, latest)}
     usual = min(versions) if settings.lookalikes == 0 else latest.version
@@ -24,9 +24,9 @@ def task_for(name: str, settings: Settings) -> Task:
 
 
 def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
-    """The settings as manifests and runs keep them, with the version that each task had at the time.
+    """Return the settings as manifests and runs keep them, with the version that each task has now.
 
-    A task's first version is left out. So is `lookalikes`, unless it matters. That way what was stored
+    A task with only one version is left out. So is `lookalikes`, unless it matters. That way what was stored
     before a task had a second version reads rightly, and is still written byte for byte.
     """
     chosen = (task_for(name, settings) for name in tasks)
@@ -49,14 +49,14 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
 
 
 def recorded_versions(record: Mapping[str, Any], tasks: Iterable[str]) -> dict[str, int]:
-    """The version that a `settings_record` stands for, for each of these tasks that has several."""
+    """Return the version that a `settings_record` stands for, for each of these tasks that has several."""
     stored = record.get("task_versions")
     named = stored if isinstance(stored, dict) else {}
     return {t.name: named.get(t.name, t.earlier[0].version) for t in map(get_task, tasks) if t.earlier}
 
 
 def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
-    """Work that was begun with the record `begun` keeps its versions, unless the settings ask for others."""
+    """Return the settings with the versions of the work that was `begun`, unless they ask for others."""
     if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
         return settings
     return replace(

@@ -40,11 +40,11 @@ _DECLINES = re.compile(
 
 
 def says_not_there(text: str) -> bool:
-    """Whether folded text says that what was asked for is not in the context."""
+    """Say whether folded text states that what was asked for is not in the context."""
     return bool(_NOT_THERE.search(text.lower()))
 
 
 def refuses(reply: str, answer: str) -> bool:
-    """Whether the reply claims to have no text, or declines without saying that the fact is absent."""
+    """Say whether the reply claims to have no text, or declines without saying that the fact is absent."""
     rest, declined = _DECLINES.subn(" ", answer.lower())
     return bool(_BLIND.search(reply.lower()) or (declined and not says_not_there(rest)))

@@ -1,4 +1,4 @@
-"""The estimate: the length at which the fitted curve crosses the bar, with its 95% range."""
+"""Estimate the length at which the fitted curve crosses the bar, with its 95% range."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,14 +28,14 @@ class Bar(NamedTuple):
 class Crossing:
     length: int | None
     low: int | None
-    """`None` is below the shortest length tested."""
+    """It is `None` if the range reaches below the shortest length tested."""
     high: int | None
-    """`None` only for published scores, which have no range."""
+    """It is `None` only for published scores, which have no range."""
     at_least: bool
     """The curve is still above the bar at the longest length scored, which is then `length`."""
 
     def is_narrow(self, factor: float, seen: Sequence[Observation], longest: int) -> bool:
-        """Whether `high` is at most so many times `low`, or the whole range lies outside the lengths.
+        """Say whether `high` is at most `factor` times `low`, or the range lies outside the lengths.
 
         `longest` is the longest length that could be scored. A range that is open needs enough rows there.
         """
@@ -45,7 +45,10 @@ class Crossing:
         return high <= factor * low or low >= longest or (not low and high <= seen[0].length)
 
     def below(self, failing: int, before: int | None) -> "Crossing":
-        """Given that a length fails for another reason. `before` is the one tested before it."""
+        """Return this crossing capped at a length that fails for another reason.
+
+        `before` is the length that was tested before the `failing` one.
+        """
         length, low = (
             None if end is None or before is None else min(end, before) for end in (self.length, self.low)
         )
@@ -54,7 +57,10 @@ class Crossing:
 
 
 def interpolated(scores: Mapping[int, float], bar: Bar) -> Crossing | None:
-    """For published scores, which come without rows: a straight line in log length. `None` for a dip."""
+    """Find the crossing of published scores, which have no rows, on a straight line in log length.
+
+    Return `None` if the scores dip under the bar and rise again.
+    """
     lengths = sorted(scores)
     level = bar.score if bar.margin is None else scores[lengths[0]] - bar.margin
     passes = [scores[n] >= level - 1e-9 and scores[lengths[0]] >= bar.score - 1e-9 for n in lengths]
@@ -70,9 +76,10 @@ def interpolated(scores: Mapping[int, float], bar: Bar) -> Crossing | None:
 def crossing(
     observations: Sequence[Observation], bar: Bar, longest: int | None = None, *, window: bool = False
 ) -> Crossing:
-    """The observations must not contradict a falling curve.
+    """Estimate the crossing from observations, which must not contradict a falling curve.
 
-    A range that they leave open ends at `longest`, a length that has no score. With `window`, it cannot pass.
+    A range that they leave open ends at `longest`, a length that has no score. With `window`, that length
+    cannot pass.
     """
     lengths, level = [o.length for o in observations], _level(observations, bar)
     low, point, high = _quantiles(observations, bar)
@@ -88,7 +95,10 @@ def crossing(
     if len(passing) == 1:
         point = math.inf if True in passing else -math.inf
     low, high = min(_snapped(low, lengths, -1), point), max(_snapped(high, lengths, 1), point)
-    top = longest - window if longest and high == math.inf else _tokens(high, lengths) or lengths[0]
+    if longest and high == math.inf:
+        top = longest - 1 if window else longest
+    else:
+        top = _tokens(high, lengths) or lengths[0]
     if point < high < math.inf and top == lengths[-1] > lengths[0]:
         top -= 1  # only a range that is open ends on the longest length
     return Crossing(_tokens(point, lengths), _tokens(low, lengths), top, point == math.inf and not window)
@@ -99,7 +109,7 @@ def _level(observations: Sequence[Observation], bar: Bar) -> float:
 
 
 def _quantiles(observations: Sequence[Observation], bar: Bar) -> list[float]:
-    """The low end, median and high end, in log2; infinite outside the lengths tested."""
+    """Return the low end, median and high end in log2. They are infinite outside the lengths tested."""
     curves = Curves(observations, _level(observations, bar))
     holds = curves.holds() if bar.margin is None else _holds_margin(curves, bar.score, bar.margin)
     rising = -np.minimum.accumulate(holds)
@@ -107,7 +117,7 @@ def _quantiles(observations: Sequence[Observation], bar: Bar) -> list[float]:
 
 
 def _holds_margin(curves: Curves, floor: float, margin: float) -> Array:
-    """The chance at each node of still being within the margin. The start is uncertain, and so is the bar."""
+    """Return the chance at each node of still being within the margin of an uncertain starting score."""
     first, holds = curves.first_scores(), np.zeros(len(curves.nodes))
     bands = np.searchsorted(_BANDS, np.cumsum(first) - first / 2)
     for band in set(bands):

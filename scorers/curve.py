@@ -1,4 +1,4 @@
-"""The posterior over curves of score by length that never rise.
+"""Compute the posterior over curves of score by length that never rise.
 
 A curve is a Markov chain over lengths. Its logit starts anywhere and falls by gamma-distributed steps, at
 one of a few paces that it may switch between, with rare cliffs. On a grid of scores the posterior is exact
@@ -35,7 +35,7 @@ _STARTS_LEVEL = (2.0, 0.5)
 
 
 class Curves:
-    """`also` are further lengths at which the curve is wanted, up to which it is carried."""
+    """This is the posterior after some observations. The curves are carried on to the lengths in `also`."""
 
     def __init__(self, observations: Sequence[Observation], bar: float, also: Iterable[int] = ()) -> None:
         on_bar = min(max(round((_TOP - _logit(bar)) / _STEP), 1), _LEVELS - 3)
@@ -55,7 +55,7 @@ class Curves:
             nodes += np.linspace(math.log2(shorter), math.log2(longer), parts + 1)[1:].tolist()
             self.index[longer] = len(nodes) - 1
         self.nodes = np.array(nodes)
-        """In log2 of the length."""
+        """The nodes are the lengths at which a curve has a score, in log2."""
         self._moves = [_move(round(gap, 2), on_bar) for gap in np.diff(self.nodes).tolist()]
         self._fits = np.ones((len(nodes), _LEVELS))
         for observation in observations:
@@ -69,16 +69,19 @@ class Curves:
             self._later[n] = pulled / self._scales[n]
 
     def clears(self, bar: float) -> Array:
-        """For each score of the grid, the share of its cell that reaches a bar."""
+        """Return, for each score of the grid, the share of its cell that reaches a bar."""
         return np.asarray(np.clip((self._logits - _logit(bar)) / _STEP + 0.5, 0, 1))
 
     def first_scores(self) -> Array:
-        """The chance of each score at the shortest length."""
+        """Return the chance of each score of the grid at the shortest length."""
         chances = (self._start * self._fits[0] * self._later[0]).sum(0)
         return np.asarray(chances / chances.sum())
 
     def holds(self, start: Array | float = 1.0, bar: float | None = None) -> Array:
-        """The chance at each node of reaching the bar, or another one. `start` keeps some first scores."""
+        """Return the chance at each node of reaching the bar.
+
+        `start` weights the scores at the first node.
+        """
         passes = self._passes if bar is None else self.clears(bar)
         state, chances = self._start * self._fits[0] * start, []
         for n, later in enumerate(self._later):
@@ -89,7 +92,7 @@ class Curves:
         return np.array(chances)
 
     def sway(self, beyond: float) -> tuple[Array, Array]:
-        """At each node the chance of each score, and the score's covariance with the log2 of the crossing.
+        """Return each score's chance at each node, and the score's covariance with the log2 of the crossing.
 
         The crossing is a sum over the nodes that reach the bar, so one more pass each way gives its mean for
         every state. A curve that reaches it at the last node, or at none, is `beyond` doublings outside.
@@ -105,7 +108,7 @@ class Curves:
         for n, later in enumerate(self._later):
             if n:
                 fit = self._fits[n] / state.sum()
-                state, behind = (self._moves[n - 1].on(each) * fit for each in (state, behind))
+                state, behind = (self._moves[n - 1].on(array) * fit for array in (state, behind))
             behind = behind + adds[n] * state
             both = (state * later).sum(0)
             chances.append(both / both.sum())
@@ -130,7 +133,7 @@ def _likelihood(seen: Observation, scores: Array) -> Array:
 
 
 class _Move:
-    """From one node to the next, on arrays of pace by score. No fall goes past the last score."""
+    """A move carries an array of pace by score from one node to the next. No fall passes the last score."""
 
     def __init__(self, gap: float, on_bar: int) -> None:
         order, stays = np.arange(len(_PACES)), math.exp(-_SWITCHES * gap)
@@ -148,8 +151,8 @@ class _Move:
 
     def on(self, state: Array) -> Array:
         moved = (state * self._cliffs).cumsum(1)
-        for row, own, fall in zip(moved, state, self._falls, strict=True):
-            spread = np.correlate(own, fall[::-1], "full")
+        for row, at_pace, fall in zip(moved, state, self._falls, strict=True):
+            spread = np.correlate(at_pace, fall[::-1], "full")
             row += spread[:_LEVELS]
             row[-1] += spread[_LEVELS:].sum()
         held = moved[:, self._near] * self._holds
@@ -162,8 +165,8 @@ class _Move:
         later[:, self._near] += self._holds * (later[0, self._near] - later[:, self._near])
         pulled = later[:, ::-1].cumsum(1)[:, ::-1] * self._cliffs
         padded = np.concatenate([later, later[:, -1:].repeat(len(self._falls[-1]), 1)], axis=1)
-        for row, own, fall in zip(pulled, padded, self._falls, strict=True):
-            row += np.correlate(own[: _LEVELS + len(fall) - 1], fall)
+        for row, at_pace, fall in zip(pulled, padded, self._falls, strict=True):
+            row += np.correlate(at_pace[: _LEVELS + len(fall) - 1], fall)
         return np.asarray(pulled)
 
 

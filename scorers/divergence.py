@@ -1,4 +1,4 @@
-"""How far two replies' next-token distributions are apart, from the likeliest tokens that servers report."""
+"""Measure how far apart two replies' next-token distributions are, from the top tokens reported."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,11 +15,11 @@ _AS_GOOD_AS_NORMAL = 2000  # values
 
 
 class TokenOdds(NamedTuple):
-    """One place in a reply."""
+    """These are the odds at one place in a reply."""
 
     token: str
     top: dict[str, float]
-    """The likeliest tokens there, with their log-probabilities."""
+    """This maps the likeliest tokens there to their log-probabilities."""
 
 
 def reply_divergence(old: Sequence[TokenOdds], new: Sequence[TokenOdds]) -> float | None:
@@ -27,12 +27,12 @@ def reply_divergence(old: Sequence[TokenOdds], new: Sequence[TokenOdds]) -> floa
 
     It covers the places up to the first at which the replies part. Later ones follow different texts.
     """
-    found = []
+    divergences = []
     for before, after in zip(old, new, strict=False):
-        found.append(divergence(before.top, after.top))
+        divergences.append(divergence(before.top, after.top))
         if before.token != after.token:
             break
-    return fmean(found) if found else None
+    return fmean(divergences) if divergences else None
 
 
 def divergence(old: Mapping[str, float], new: Mapping[str, float]) -> float:
@@ -44,12 +44,12 @@ def divergence(old: Mapping[str, float], new: Mapping[str, float]) -> float:
     before, after = ({token: math.exp(value) for token, value in top.items()} for top in (old, new))
     pairs = [(chance, after[token]) for token, chance in before.items() if token in after]
     rest_before, rest_after = (max(_LEAST, 1 - sum(pair[side] for pair in pairs)) for side in (0, 1))
-    most = min(after.values(), default=1.0)
+    least_listed = min(after.values(), default=1.0)
     for chance in sorted((before[token] for token in before.keys() - after.keys()), reverse=True):
-        if chance * rest_after / rest_before <= most:
+        if chance * rest_after / rest_before <= least_listed:
             break
-        pairs.append((chance, most))
-        rest_before, rest_after = max(_LEAST, rest_before - chance), max(_LEAST, rest_after - most)
+        pairs.append((chance, least_listed))
+        rest_before, rest_after = max(_LEAST, rest_before - chance), max(_LEAST, rest_after - least_listed)
     pairs.append((rest_before, rest_after))
     return max(0.0, sum(p * math.log(p / q) for p, q in pairs if p > 0 and q > 0))
 
@@ -84,6 +84,6 @@ def grows(by_length: Mapping[int, Sequence[float]]) -> bool:
 
 
 def _ranks(values: Any) -> Any:
-    """Equal values share their mean rank."""
+    """Return twice each value's rank. Equal values share their mean rank."""
     ordered = np.sort(values)
     return np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")

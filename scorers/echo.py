@@ -10,7 +10,7 @@ _QUOTE_BYTES = 250  # the most that a quotation around one answer is excused
 
 
 def echo_share(reply: str, prompt: str) -> float:
-    """How much of the reply repeats the prompt, from 0 to 1, judged by evenly spaced windows."""
+    """Return how much of the reply repeats the prompt, from 0 to 1, judged by evenly spaced windows."""
     reply = reply.strip()
     count = min(len(reply) // _WINDOW, _MOST_WINDOWS)
     if not count:
@@ -22,7 +22,7 @@ def echo_share(reply: str, prompt: str) -> float:
 
 
 def is_echo(text: str, share: float, outputs: Sequence[str]) -> bool:
-    """Whether the text copies much more of the prompt than the sentences that hold the answers.
+    """Say whether the text copies much more of the prompt than the sentences that hold the answers.
 
     Sizes are in UTF-8 bytes, which follow tokens across scripts better than characters do.
     """

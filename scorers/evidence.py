@@ -1,4 +1,4 @@
-"""What the replies at each length say about the score there, and whether they contradict a falling curve."""
+"""Sum up what the replies say about the score at each length, and find a dip in the curve."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,17 +16,17 @@ _FALSE_DIPS = 0.02
 
 
 class Observation(NamedTuple):
-    """The equally weighted mean over tasks at one length."""
+    """An observation is the mean over tasks at one length, with how much it tells."""
 
     length: int
     mean: float
     n: float
     """As many independent scores, spread evenly over the tasks, would tell as much."""
     noise: float = 1.0
-    """Their variance as a share of pass or fail's. Unequal tasks and partial credit lower it."""
+    """This is their variance as a share of pass or fail's. Unequal tasks and partial credit lower it."""
     worst: float = 0.0
     best: float = 1.0
-    """The mean if every missing score were wrong, and if every one were right."""
+    """`worst` is the mean if every missing score were wrong, and `best` if every one were right."""
 
 
 class Dip(NamedTuple):
@@ -37,7 +37,10 @@ class Dip(NamedTuple):
 
 
 def observe(strata: Mapping[int, Sequence[Sample]]) -> list[Observation]:
-    """Shortest first. A length at which a task has no score is left out: the rest are other tasks."""
+    """Return an observation for each length, shortest first, from the samples of its tasks.
+
+    A length at which a task has no score is left out, since the rest would be a mean of other tasks.
+    """
     whole = {length: tasks for length, tasks in sorted(strata.items()) if tasks and all(t.n for t in tasks)}
     means = {length: fmean(t.total / t.n for t in tasks) for length, tasks in whole.items()}
     seen = {length: sum(t.squares - t.total**2 / t.n for t in tasks) for length, tasks in whole.items()}
@@ -65,7 +68,7 @@ def observe(strata: Mapping[int, Sequence[Sample]]) -> list[Observation]:
 
 
 def find_dip(observations: Sequence[Observation], false_alarms: float = _FALSE_DIPS) -> Dip | None:
-    """The clearest rise from one stretch of lengths to the next, if chance does not explain it."""
+    """Find the clearest rise from one stretch of lengths to the next that chance does not explain."""
     count = len(observations)
     sizes = [0.0, *accumulate(o.n / max(o.noise, 0.5) for o in observations)]
     lows = [0.0, *accumulate(o.best * o.n / max(o.noise, 0.5) for o in observations)]
@@ -93,7 +96,7 @@ def _ends(middle: int, limit: int) -> set[int]:
 
 
 def _rise(low: float, before: float, high: float, after: float) -> float:
-    """In standard errors, by the likelihood ratio against one score for both."""
+    """Return the rise in standard errors, by the likelihood ratio against one score for both stretches."""
     pooled = (low * before + high * after) / (before + after)
     return math.sqrt(
         2 * (before * evidence_per_reply(low, pooled) + after * evidence_per_reply(high, pooled))
@@ -101,7 +104,7 @@ def _rise(low: float, before: float, high: float, after: float) -> float:
 
 
 def area(scores: Mapping[int, float]) -> float | None:
-    """Under the curve in log length, as a share of a perfect model's. It assumes nothing of the shape."""
+    """Return the area under the scores in log length, as a share of a perfect model's."""
     lengths = sorted(scores)
     if len(lengths) < 2:
         return scores[lengths[0]] if lengths else None

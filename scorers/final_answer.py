@@ -1,4 +1,4 @@
-"""Step three of reading a reply: find its final answer.
+"""Find a reply's final answer, which is the third step of reading it.
 
 statement.py finds where the reply states it, and mentions.py takes out the values that are only mentioned.
 Neither guesses: whatever they cannot place stays in, so a reply with several candidates fails as unclear.
@@ -46,7 +46,10 @@ class FinalAnswer(NamedTuple):
 
 
 def plain_answer(reply: str, key: AnswerKey) -> FinalAnswer | None:
-    """The quick way for most replies: one line in which no rule could find anything to do."""
+    """Return the answer of a one-line reply in which no rule could find anything to do, or else `None`.
+
+    Most replies are of that kind, and this is much quicker than `final_answer`.
+    """
     text = reply.removeprefix("Answer: ")
     if not text.isascii() or _LAYOUT.search(text) or (len(text) < len(reply) and not _ITEMS.fullmatch(text)):
         return None
@@ -67,7 +70,7 @@ def plain_answer(reply: str, key: AnswerKey) -> FinalAnswer | None:
 
 
 def final_answer(reply: str, key: AnswerKey, scorer: Scorer) -> FinalAnswer:
-    """Both the reply and the key are folded."""
+    """Find the final answer of a reply. Both the reply and the key must be folded."""
     outputs = [output.lower() for output in key.outputs]
     shape = _shape(key, scorer)
     # "Not found" is a statement about values, and the rules must see its words.
@@ -100,7 +103,7 @@ def _shape(key: AnswerKey, scorer: Scorer) -> re.Pattern[str] | None:
 
 
 def _without_swaps(text: str, masked: Masked, right: dict[str, str]) -> str:
-    """Where each value stands beside a key, on the same side, those beside another's key do not count."""
+    """Drop the values that stand beside another value's key, if every value has a key on the same side."""
     masks = EITHER.findall(text)
     names = ["", *(masked.restore(mask).lower() for mask in masks), ""]
     values = [n for n, mask in enumerate(masks, 1) if VALUE.match(mask) and names[n] in right.values()]

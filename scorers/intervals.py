@@ -19,14 +19,14 @@ _Z = NormalDist().inv_cdf(1 - TAIL)
 
 
 class Clusters(NamedTuple):
-    """What the shared contexts of one task at one length show. The default is rows that share none."""
+    """Clusters describe the shared contexts of one task at one length. By default no rows share one."""
 
     size: float = 1.0
-    """The questions on a row's context, on average over the rows."""
+    """A row's context has this many questions, on average over the rows."""
     excess: float = 0.0
-    """How much more the contexts differ than independent rows would make them."""
+    """The contexts differ by this much more than independent rows would make them."""
     scale: float = 0.0
-    """What that excess would be if a context's questions were all right or all wrong together."""
+    """The excess would be this large if a context's questions were all right or all wrong together."""
 
     def design_effect(self, correlation: float) -> float:
         """Return how many rows are worth one independent row."""
@@ -34,7 +34,10 @@ class Clusters(NamedTuple):
 
 
 def clusters_of(scores: Sequence[float], contexts: Sequence[Hashable]) -> Clusters:
-    """`contexts` gives each score's context, where an empty name is a context of its own."""
+    """Measure how alike the scores on one context are.
+
+    An empty name in `contexts` is a context of its own.
+    """
     if not any(contexts) or len(set(contexts)) == len(scores):
         return Clusters()
     groups: defaultdict[Hashable, list[float]] = defaultdict(list)
@@ -66,14 +69,14 @@ class Interval(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The scores of one task at one length."""
+    """A sample sums up the scores of one task at one length."""
 
     total: float = 0.0
     n: int = 0
     missing: int = 0
     clusters: Clusters = Clusters()
     squares: float = 0.0
-    """The sum of the squared scores, which shows how much they vary."""
+    """This sum of the squared scores shows how much they vary."""
 
     @property
     def design_effect(self) -> float:
@@ -81,19 +84,19 @@ class Sample(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """An equally weighted mean over tasks."""
+    """An estimate is a mean over tasks, each with the same weight, and its 95% interval."""
 
     mean: float | None
-    """`None` if a task has no scored row: the rest would be a mean of other tasks."""
+    """It is `None` if a task has no scored row, since the rest would be a mean of other tasks."""
     worst: float
     best: float
-    """The mean if every missing row were wrong, and if every one were right."""
+    """`worst` is the mean if every missing row were wrong, and `best` if every one were right."""
     low: float
     high: float
 
 
 def wilson(mean: float, n: float) -> Interval:
-    """Wilson's 95% interval. It holds for partial credit too, which varies less than pass or fail does."""
+    """Return Wilson's 95% interval. It holds for partial credit too, which varies less than pass or fail."""
 
     def lower(score: float) -> float:
         spread = _Z * math.sqrt(max(score * (1 - score), 0) / n + (_Z / (2 * n)) ** 2)
@@ -104,7 +107,10 @@ def wilson(mean: float, n: float) -> Interval:
 
 @lru_cache(maxsize=4096)
 def _exact_lower(mean: float, n: float, tail: float) -> float:
-    """Clopper and Pearson's bound. Wilson's misses too often in the far tails that many lengths need."""
+    """Return Clopper and Pearson's bound.
+
+    Wilson's misses too often in the far tails that many lengths need.
+    """
     if mean <= 0 or n <= 0:
         return 0.0
     right, wrong = mean * n, (1 - mean) * n
@@ -123,7 +129,7 @@ def _exact_lower(mean: float, n: float, tail: float) -> float:
 
 
 def last_rejected(rejects: Callable[[float], bool], start: float, end: float) -> float:
-    """The point nearest `end` that a test rejects, if it rejects everything from `start` up to there."""
+    """Find the point nearest `end` that a test rejects, given that it rejects all from `start` to there."""
     for _ in range(30):
         middle = (start + end) / 2
         start, end = (middle, end) if rejects(middle) else (start, middle)
@@ -147,7 +153,7 @@ def sample_of(scores: Sequence[float | None], contexts: Sequence[Hashable] = (),
 
 
 def estimate(samples: Sequence[Sample], among: int | None = None) -> Estimate:
-    """The mean over tasks, each counted as no larger than the smallest, with its 95% interval.
+    """Return the mean over tasks with its 95% interval, counting each task as no larger than the smallest.
 
     With `among`, the bounds of so many estimates hold all at once (Bonferroni).
     """
@@ -164,7 +170,7 @@ def estimate(samples: Sequence[Sample], among: int | None = None) -> Estimate:
 
 
 def difference(first: Estimate, second: Estimate) -> Interval:
-    """Bounds on `first - second`, for independent estimates (Newcombe's method)."""
+    """Return bounds on `first - second`, for independent estimates (Newcombe's method)."""
     return Interval(
         first.worst - second.best - math.hypot(first.worst - first.low, second.high - second.best),
         first.best - second.worst + math.hypot(first.high - first.best, second.worst - second.low),
@@ -172,10 +178,10 @@ def difference(first: Estimate, second: Estimate) -> Interval:
 
 
 def paired_difference(gaps: Sequence[Sequence[float]]) -> tuple[float, Interval]:
-    """The mean over tasks of row-by-row differences, with its 95% interval.
+    """Return the mean over tasks of row-by-row differences, with its 95% interval.
 
-    One imaginary win and one loss are added, as Bonett and Price do, so that two runs that agree on every
-    row still get an interval with some width.
+    One imaginary win and one loss are added, as Bonett and Price do, so that two runs that agree on every row
+    still get an interval with some width.
     """
     mean = fmean(fmean(task) for task in gaps)
     weights = [1 / len(task) for task in gaps]  # a small task adds the most noise
@@ -188,6 +194,6 @@ def paired_difference(gaps: Sequence[Sequence[float]]) -> tuple[float, Interval]
 
 
 def evidence_per_reply(mean: float, other: float) -> float:
-    """The evidence that one pass-or-fail reply gives, on average, against `other` (Kullback-Leibler)."""
+    """Return the mean evidence that one pass-or-fail reply gives against `other` (Kullback-Leibler)."""
     pairs = ((mean, other), (1 - mean, 1 - other))
     return max(sum(p * math.log(p / max(q, 1e-9)) for p, q in pairs if p > 0), 1e-9)

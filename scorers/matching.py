@@ -1,6 +1,6 @@
-"""The built-in scorers, each of which compares a final answer with the right one.
+"""The built-in scorers each compare a final answer with the right one.
 
-Some give partial credit: the published rules of MRCR and GraphWalks, and those of our own `frontier` tasks.
+Some give partial credit, by the published rules of MRCR and GraphWalks or by those of our `frontier` tasks.
 """
 
 import re
@@ -24,7 +24,7 @@ _DOTTED = re.compile(r"(?<![\d.])([1-9]\d{0,2})\.(\d{3})(?!\d)")
 
 
 NO_NODES = "[]"
-"""The output of a row whose answer is the empty set, since `outputs` is never empty."""
+"""This stands for an answer that is the empty set, since a row's `outputs` is never empty."""
 
 _NODE = re.compile(r"\b[0-9a-f]{8,}\b")
 _NONE = re.compile(r"\[\s*\]|\bnone\b|\bno (?:such )?(?:nodes?|parents?)\b|\bempty\b|∅")
@@ -33,7 +33,7 @@ _as_it_is: Callable[[Sequence[str]], str] = "".join
 
 
 def _wrong_values(answer: str, key: AnswerKey, shape: re.Pattern[str] | None) -> tuple[int, int]:
-    """How many distractors the answer offers, and how many further values of this shape."""
+    """Count the distractors that the answer offers, and the further values of this shape."""
     text = answer.lower()
     right = set(map(str.lower, key.outputs))
     planted = {wrong for wrong in map(str.lower, key.distractors) if wrong in text}
@@ -52,8 +52,8 @@ def _share_found(text: str, outputs: Sequence[str]) -> float:
 
 
 def _all(answer: str, key: AnswerKey) -> Match:
-    found = _share_found(answer.lower(), key.outputs)
-    return Match(found, *_wrong_values(answer, key, key.shape))
+    share = _share_found(answer.lower(), key.outputs)
+    return Match(share, *_wrong_values(answer, key, key.shape))
 
 
 def _any(answer: str, key: AnswerKey) -> Match:
@@ -61,13 +61,13 @@ def _any(answer: str, key: AnswerKey) -> Match:
 
 
 def _words(answer: str, key: AnswerKey) -> Match:
-    """A polite sentence may use any plain word, so only the items of a list count as offered."""
+    """Match a list of words. A polite sentence may use any word, so only list items count as offered."""
     text = answer.lower()
     right = {output.lower() for output in key.outputs}
     words = set(_WORD.findall(text))
-    found = 1.0 if right <= words else _share_found(text, key.outputs)
+    share = 1.0 if right <= words else _share_found(text, key.outputs)
     if words <= right:
-        return Match(found)
+        return Match(share)
     offered: set[str] = set()
     for item in _ITEM_BREAK.split(_ASIDE.sub(" ", text)):
         parts = _WORD.findall(item)
@@ -82,7 +82,7 @@ def _words(answer: str, key: AnswerKey) -> Match:
     planted = wrong if len(wrong) > 2 else wrong & offered
     others = len(offered - planted)
     # "Sure," is an item too, so a few strays beside a whole answer are not a list of guesses.
-    return Match(found, len(planted), 0 if found == 1 and others <= max(2, len(right) // 3) else others)
+    return Match(share, len(planted), 0 if share == 1 and others <= max(2, len(right) // 3) else others)
 
 
 def _verbatim(answer: str, key: AnswerKey) -> Match:
@@ -93,7 +93,8 @@ def _verbatim(answer: str, key: AnswerKey) -> Match:
     planted, _ = _wrong_values(rest, key, None)
     others = set(ANY_CODE.findall(rest)) - set(codes) if codes and not planted else set()
     nearly = output.lower() in answer.lower() or any(code in answer for code in codes)
-    return Match(1 if whole else nearly / 2, planted, len({code.lower() for code in others}))
+    share = 1 if whole else 0.5 if nearly else 0
+    return Match(share, planted, len({code.lower() for code in others}))
 
 
 def _number(answer: str, key: AnswerKey) -> Match:
@@ -111,7 +112,7 @@ def _number(answer: str, key: AnswerKey) -> Match:
 
 
 def _numbers_in(text: str) -> set[str]:
-    """Each number in one spelling: no leading zeros or zero fraction."""
+    """Return the text's numbers, each spelt with no leading zeros and no zero fraction."""
     return {
         sign + (whole.lstrip("0") or "0") + fraction.rstrip("0").rstrip(".,")
         for sign, whole, fraction in NUMBER.findall(text)
@@ -139,7 +140,7 @@ def _openai_mrcr(reply: str, key: AnswerKey) -> float:
 
 
 def _deepmind_mrcr(reply: str, key: AnswerKey) -> float:
-    """As at commit 67b7fd2 of google-deepmind/eval_hub. The order of the two texts changes the ratio."""
+    """Grade as commit 67b7fd2 of google-deepmind/eval_hub does. The order of the texts changes the ratio."""
     prefix = _prefix(key)
     if not prefix or prefix not in reply:
         return 0.0
@@ -148,7 +149,7 @@ def _deepmind_mrcr(reply: str, key: AnswerKey) -> float:
 
 
 def _likeness(answer: str, key: AnswerKey) -> float:
-    """The lenient reading of MRCR: the prefix may be missing, or come after a preamble."""
+    """Read an MRCR answer leniently: its prefix may be missing, or come after a preamble."""
     prefix = _prefix(key)
     said, wanted = (text.rpartition(prefix)[2] if prefix else text for text in (answer, key.outputs[0]))
     said, wanted = " ".join(said.split()), " ".join(wanted.split())
@@ -162,7 +163,7 @@ def _f1(said: Set[str], key: AnswerKey) -> float:
 
 
 def _openai_graphwalks(reply: str, key: AnswerKey) -> float:
-    """As at the pinned revision, where the marker and the list need only share the last line."""
+    """Grade as OpenAI's pinned revision does, where the marker and the list need only share the last line."""
     line = reply.rpartition("\n")[2]
     start, end = line.find("["), line.rfind("]")
     if "Final Answer:" not in line or not 0 <= start < end:
@@ -171,7 +172,7 @@ def _openai_graphwalks(reply: str, key: AnswerKey) -> float:
 
 
 def _nodes(answer: str, key: AnswerKey) -> float:
-    """F1 of the nodes that the answer names, however it lists them."""
+    """Return the F1 of the nodes that the answer names, however it lists them."""
     said = set(_NODE.findall(answer.lower()))
     return _f1(said, key) if said or _NONE.search(answer.lower()) else 0.0
 
@@ -187,7 +188,7 @@ def _tally(answer: str, key: AnswerKey) -> Match:
 
 
 def _graded_as_read(scorer: Scorer) -> Scorer:
-    """For our own tasks, whose score is the share that `compare` finds in the final answer."""
+    """Return the scorer with a grade, which is the share that its `compare` finds in the final answer."""
 
     def grade(reply: str, key: AnswerKey) -> float:
         folded = AnswerKey(fold_all(key.outputs), fold_all(key.distractors), key.meta)

@@ -1,4 +1,4 @@
-"""Which of the values in a statement are offered as the answer, and which are only mentioned.
+"""Tell the values that a statement offers as its answer from those that it only mentions.
 
 The rules work on masked text, in which each value is one private character. So they cannot tell a right value
 from a wrong one, and words inside a value, such as "not" or "Answer:", mean nothing to them.
@@ -11,12 +11,12 @@ from .values import places
 
 _FIRST_VALUE, _FIRST_GIVEN, _MOST = 0xF0000, 0x100000, 0xFFFD
 V = "[\U000f0000-\U000ffffd]"
-"""A value that could be the answer."""
+"""This matches the mask of a value that could be the answer."""
 G = "[\U00100000-\U0010fffd]"
-"""A value that the question gave."""
+"""This matches the mask of a value that the question gave."""
 VALUE, GIVEN, EITHER = re.compile(V), re.compile(G), re.compile(f"{V}|{G}")
 JOIN = "\N{LATIN LETTER ALVEOLAR CLICK}"
-"""A letter that stands for the hyphen in a name such as wrong-turnip, so that no rule sees a word in it."""
+"""This letter stands for the hyphen in a name such as wrong-turnip, so that no rule sees a word in it."""
 _HYPHEN = re.compile(r"(?<=[a-z]{2})(?<![Ff]inal)-(?=[a-z]{2})")
 _QUOTED = re.compile(rf"""(["'$])({V}|{G})\1(?!:)""")
 
@@ -25,7 +25,7 @@ class Masked:
     def __init__(
         self, text: str, known: Iterable[str], given: Iterable[str], shape: re.Pattern[str] | None
     ) -> None:
-        """`known` and `given` are in lower case."""
+        """Mask the `known` and `given` values, which are in lower case, and any others of this `shape`."""
         text = text if text.isascii() else EITHER.sub("\ufffd", text)
         lower, given = text.lower(), set(given)
         spans = [(at, -len(word)) for word in (*known, *given) if word in lower for at in places(lower, word)]
@@ -141,7 +141,7 @@ _RUN = _rule(rf"{V}(?:(?:[^\w\U000f0000-\U000ffffd]|\band\b|\([^()]{{0,80}}\)){{
 
 
 def is_bare(text: str) -> bool:
-    """Whether the text is values and nothing else."""
+    """Say whether the text is values and nothing else."""
     return bool(VALUE.search(text)) and not _NOT_BARE.search(text)
 
 
@@ -150,7 +150,7 @@ def one_list(text: str) -> bool:
 
 
 def offered(text: str, *, marked: bool) -> str:
-    """The statement without the values that it denies, rules out, adds up or mentions in an aside.
+    """Return the statement without the values that it denies, rules out, adds up or mentions in an aside.
 
     Only a `marked` statement is known to begin with its answer, so that what follows that is a reason.
     """
@@ -168,7 +168,7 @@ def offered(text: str, *, marked: bool) -> str:
 
 
 def listed_given(text: str) -> set[str]:
-    """The given values that stand in the list of answers, and so are offered as one."""
+    """Return the question's values that stand in the list of answers, and so are offered as one."""
     return {match["given"] for match in _LISTED_GIVEN.finditer(text)}
 
 

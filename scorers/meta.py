@@ -1,4 +1,4 @@
-"""The keys of a row's `meta` that this package gives a meaning. Any other key is the task's own."""
+"""Read the keys of a row's `meta` to which this package gives a meaning. Any other key is the task's own."""
 
 import json
 import math
@@ -9,36 +9,37 @@ from typing import Any, NamedTuple
 
 class Meta(NamedTuple):
     reply_tokens: int | None = None
-    """The room that the answer needs."""
+    """The answer needs this much room."""
     ratio: float = 1.0
     offset: int = 0
     """A calibrated row has `ratio * input_tokens + offset` of the model's own tokens."""
     depth: float | None = None
-    """The depth that a grid asked for. Evidence lands on the nearest sentence boundary."""
+    """A grid asked for this depth. Evidence lands on the nearest sentence boundary."""
     given: tuple[str, ...] = ()
-    """Values that a right reply may name besides its answer."""
+    """A right reply may name these values besides its answer."""
     chance: float = 0.0
-    """The score of a blind guess."""
+    """A blind guess earns this score."""
     needle: str | None = None
-    """The user's own needle, which has its own solver. Empty if the user gave its answer too."""
+    """This is the user's own needle, which has its own solver. It is empty if the user gave its answer
+    too."""
     source: str | None = None
-    """Where a real question comes from."""
+    """A real question comes from this dataset or file."""
     family: str | None = None
     layout: str | None = None
-    """What near-copies are about, and how they are placed."""
+    """`family` says what near-copies are about, and `layout` how they are placed."""
     language: str = ""
-    """The code of the row's language, if that is not English."""
+    """This is the code of the row's language, if that is not English."""
     marker: str = ""
-    """That language's word for "Answer"."""
+    """This is that language's word for "Answer", such as Antwort."""
     letters: str = ""
-    """What its variables and coded words are made of."""
+    """Its variables and coded words are made of these letters."""
     form: str = ""
-    """The kind of the user's text, if facts took its form."""
+    """If facts took the form of the user's text, this names its kind."""
     key_field: str = ""
     value_field: str = ""
-    """Where a record has a fact's key, and its value."""
+    """A record has a fact's key in `key_field`, and its value in `value_field`."""
     mistyped: tuple[str, ...] = ()
-    """Keys whose values are unusable. Rows come from strangers, so those keep their defaults."""
+    """These keys have unusable values. Rows come from strangers, so such fields keep their defaults."""
 
 
 def _number(value: Any, low: float, high: float = 1e9) -> Any:
@@ -70,7 +71,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def parse_meta(text: str) -> dict[str, Any]:
-    """All keys, or none if the text is not a JSON object."""
+    """Return all the keys of `meta`, or none if the text is not a JSON object."""
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Find scorers: our modules, and those of `ruler_tasks.tasks` entry points, list their `SCORERS`."""
+"""Find a scorer by name, among ours and in the `SCORERS` of `ruler_tasks.tasks` entry points."""
 
 from contextlib import suppress
 from functools import cache
@@ -10,7 +10,7 @@ _BUILT_IN = {scorer.name: scorer for scorer in SCORERS}
 
 
 def get_scorer(name: str) -> Scorer:
-    """Raises `ValueError` for an unknown one. Ask before a request is paid for."""
+    """Return the scorer, or raise `ValueError` for an unknown one. Call it before a request is paid for."""
     if scorer := _BUILT_IN.get(name) or _plugged_in().get(name):
         return scorer
     names = ", ".join(_BUILT_IN | _plugged_in())
@@ -23,8 +23,8 @@ def get_scorer(name: str) -> Scorer:
 def _plugged_in() -> dict[str, Scorer]:
     from importlib.metadata import entry_points  # slow, and seldom needed
 
-    found: dict[str, Scorer] = {}
+    scorers: dict[str, Scorer] = {}
     for entry in entry_points(group="ruler_tasks.tasks"):
         with suppress(Exception):  # the registry of tasks warns of a broken package
-            found = {scorer.name: scorer for scorer in getattr(entry.load(), "SCORERS", ())} | found
-    return found
+            scorers = {scorer.name: scorer for scorer in getattr(entry.load(), "SCORERS", ())} | scorers
+    return scorers

@@ -44,20 +44,20 @@ class ReplyScore(NamedTuple):
     recall: float
     strict: float
     fault: Fault | None = None
-    """Why strict is 0."""
+    """This says why `strict` is 0."""
     exact_match: float | None = None
     f1: float | None = None
     invented: bool | None = None
-    """Only where the fact is absent: whether the reply gave a value all the same."""
+    """Where the fact is absent, this says whether the reply gave a value all the same."""
     graded: float | None = None
-    """By the scorer's own rule, if it has one."""
+    """This is the score by the scorer's own rule, if it has one."""
     unclear: bool = False
-    """It holds the right answer among other candidates, and the rules cannot tell which it means."""
+    """The reply holds the right answer among other candidates, and the rules cannot tell which it means."""
 
     def by(self, metric: str) -> float:
-        return (
-            self.recall if metric == "recall" else self.strict if metric == "strict" else self.graded or 0.0
-        )
+        if metric == "recall":
+            return self.recall
+        return self.strict if metric == "strict" else self.graded or 0.0
 
 
 def score_reply(
@@ -81,10 +81,8 @@ def score_reply(
     if not outputs:
         raise ValueError("there is no right answer to score against: fill in `outputs`")
     whole, reply = reply, visible_text(reply.lstrip() if thought_apart else reply)
-    text, key = (
-        _with_our_marker(fold(reply, outputs), meta),
-        AnswerKey(fold_all(outputs), fold_all(distractors), meta),
-    )
+    text = _with_our_marker(fold(reply, outputs), meta)
+    key = AnswerKey(fold_all(outputs), fold_all(distractors), meta)
     if not all(key.outputs):  # an answer such as "*" is nothing but typography
         text, key = reply, AnswerKey(outputs, distractors, meta)
     answer = plain_answer(text, key) or final_answer(text, key, rules)
@@ -108,19 +106,18 @@ def score_reply(
     if rules.grade:
         graded = rules.grade(reply, AnswerKey(outputs, distractors, meta))
         return ReplyScore(float(match.found), strict, fault, graded=graded, unclear=unclear)
-    found = (
-        1.0
-        if strict and not as_ruler
-        else recall(whole if as_ruler else reply, outputs, any_one=rules.any_one)
-    )
-    if found < 1 and text != reply and not as_ruler:
-        found = max(found, recall(text, key.outputs, any_one=rules.any_one))
+    if as_ruler:
+        recalled = recall(whole, outputs, any_one=rules.any_one)
+    else:
+        recalled = strict or recall(reply, outputs, any_one=rules.any_one)
+        if recalled < 1 and text != reply:
+            recalled = max(recalled, recall(text, key.outputs, any_one=rules.any_one))
     exact_match, f1 = exact_match_and_f1(answer.text, key.outputs) if rules.any_one else (None, None)
-    return ReplyScore(found, strict, fault, exact_match, f1, match.invented, unclear=unclear)
+    return ReplyScore(recalled, strict, fault, exact_match, f1, match.invented, unclear=unclear)
 
 
 def _with_our_marker(text: str, meta: str) -> str:
-    """A user's language may have a word for "Answer:" that the rules do not know."""
+    """Replace the word for "Answer:" in the row's language, which the rules may not know, with ours."""
     marker = '"marker"' in meta and read_meta(meta).marker
     return re.sub(rf"(?i){re.escape(marker)} ?:", " Answer:", text).strip() if marker else text
 
@@ -155,19 +152,22 @@ def _near_miss(answer: str, key: AnswerKey) -> Fault:
 
 
 def _names(answer: str, value: str) -> bool:
-    """A copied text may follow its code with no space between them."""
+    """Say whether the answer holds the value. A copied text may follow its code with no space between."""
     return value in answer if " " in value else has_word(answer, value)
 
 
 def recall(reply: str, outputs: Sequence[str], *, any_one: bool = False) -> float:
-    """The share of the outputs found anywhere in the reply, ignoring case; or 1 if `any_one` is."""
+    """Return RULER's recall: the share of the outputs that are anywhere in the reply, ignoring case.
+
+    With `any_one`, one output is enough for a score of 1.
+    """
     text = (reply if reply.isprintable() else _CONTROL.sub("\n", reply.strip())).strip().lower()
-    found = [output.lower() in text for output in outputs]
-    return float(any(found)) if any_one else sum(found) / len(found)
+    present = [output.lower() in text for output in outputs]
+    return float(any(present)) if any_one else sum(present) / len(present)
 
 
 def exact_match_and_f1(answer: str, outputs: Sequence[str]) -> tuple[float, float]:
-    """Each against the output that suits the answer best."""
+    """Return SQuAD's exact match and token F1, each against the output that suits the answer best."""
     said = _tokens(answer)
     counts = Counter(said)
     exact, best = 0.0, 0.0

@@ -1,4 +1,4 @@
-"""A reward for training: all or nothing, since a policy finds whatever a lenient rule pays for."""
+"""Reward a reply in training with all or nothing, since a policy finds whatever a lenient rule pays for."""
 
 import json
 import re

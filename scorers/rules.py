@@ -1,4 +1,4 @@
-"""From scores by length to an effective length and the range that the data allow."""
+"""Turn scores by length into an effective length, and the range that the data allow."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,22 +17,22 @@ Limit = Literal["score", "window", "budget", "incomplete", "untested"]
 
 
 class Judgement(NamedTuple):
-    """One length against the bar. `None` is undecided."""
+    """A judgement holds one length against the bar. `None` means undecided."""
 
     passes: bool | None
     surely: bool | None
-    """The same, if the bounds agree."""
+    """This is the same as `passes` if both ends of the interval agree with it."""
     limit: Limit = "score"
-    """Why it does not pass, if it does not."""
+    """This says why the length does not pass, if it does not."""
 
 
 @dataclass(frozen=True, slots=True)
 class Effective:
     length: int | None
-    """The longest length at which it and every shorter one pass."""
+    """This is the longest length at which it and every shorter one pass."""
     low: int | None
     high: int | None
-    """The same by the lower and the upper bounds: a 95% range, among the lengths of the run."""
+    """`low` and `high` are the same by the lower and upper bounds: a 95% range among the run's lengths."""
     at_least: bool
     """The longest length passes."""
     first_failing: int | None
@@ -45,7 +45,7 @@ class Effective:
 
 
 def clears(low: float, high: float, bar: float) -> bool | None:
-    """Whether a score between `low` and `high` reaches the bar; `None` if that depends on where it is."""
+    """Say whether a score between `low` and `high` reaches the bar, or `None` if that depends on where."""
     if low >= bar - _ROUNDING:
         return True
     return False if high < bar - _ROUNDING else None
@@ -56,13 +56,13 @@ def by_threshold(score: Estimate, threshold: float) -> Judgement:
 
 
 def by_margin(score: Estimate, shortest: Estimate, margin: float) -> Judgement:
-    """For every length but the shortest, which is held against the floor."""
+    """Judge a length against the shortest one's score less the margin. The shortest is held to the floor."""
     passes = clears(score.worst - shortest.best, score.best - shortest.worst, -margin)
     return Judgement(passes, clears(*difference(score, shortest), -margin))
 
 
 def falls_short(score: Estimate, reference: Estimate, margin: float) -> bool:
-    """Whether the deficit significantly exceeds the margin."""
+    """Say whether the score is significantly more than the margin under the reference."""
     return difference(score, reference).high < -margin
 
 
@@ -89,7 +89,7 @@ def effective_length(judgements: Mapping[int, Judgement]) -> Effective:
 
 
 def averages(scores: Sequence[float]) -> tuple[float, float, float]:
-    """RULER's three, from scores shortest length first: plain, and weighted 1..n rising and falling."""
+    """Return RULER's three averages of scores that come shortest first: plain, rising and falling weights."""
     n = len(scores)
     rising = sum(weight * score for weight, score in enumerate(scores, 1))
     falling = sum(weight * score for weight, score in enumerate(reversed(scores), 1))

@@ -1,4 +1,4 @@
-"""What a scorer is: a comparison of a final answer with the right one, and what it needs declared."""
+"""A scorer compares a final answer with the right one, and declares what kind of answer it expects."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from .values import shape_in, shape_of
 
 
 class AnswerKey(NamedTuple):
-    """The fields of a row that a reply is held against."""
+    """An answer key holds the fields of a row that a reply is compared with."""
 
     outputs: Sequence[str]
     distractors: Sequence[str] = ()
@@ -18,32 +18,35 @@ class AnswerKey(NamedTuple):
 
     @property
     def details(self) -> dict[str, Any]:
-        """`meta`, parsed."""
+        """Return the row's `meta` as a dictionary."""
         return parse_meta(self.meta)
 
     @property
     def given(self) -> set[str]:
-        """Values that a right reply may name besides its answer, in lower case."""
+        """Return, in lower case, the values that a right reply may name besides its answer."""
         return {value.lower() for value in read_meta(self.meta).given}
 
     @property
     def shape(self) -> re.Pattern[str] | None:
-        """A pattern for other values that look like the answer, or `None` for a plain phrase."""
+        """Return a pattern for other values that look like the answer, or `None` for a plain phrase."""
         value = self.outputs[0]
         return shape_of(value) if value.isascii() else shape_in(value, read_meta(self.meta).letters)
 
 
 class Match(NamedTuple):
-    """What an answer holds. It is right if it holds all of the right answer, and nothing else."""
+    """A match says what an answer holds.
+
+    It is right if it holds all of the right answer, and nothing else.
+    """
 
     found: float
-    """The share of the right answer that is there."""
+    """The answer holds this share of the right one."""
     planted: int = 0
-    """Planted wrong answers that were offered."""
+    """It offers this many of the planted wrong answers."""
     others: int = 0
-    """Further values that were offered."""
+    """It offers this many further values."""
     invented: bool | None = None
-    """Only where the fact is absent: whether a value was given all the same."""
+    """Where the fact is absent, this says whether a value was given all the same."""
 
 
 def _answer_line(answers: Sequence[str]) -> str:
@@ -54,12 +57,12 @@ def _answer_line(answers: Sequence[str]) -> str:
 class Scorer:
     name: str
     compare: Callable[[str, AnswerKey], float | Match]
-    """Takes the final answer and the key, both folded. Gives the share that is right: 1 passes."""
+    """It takes the final answer and the key, both folded, and returns the share that is right. 1 passes."""
     grade: Callable[[str, AnswerKey], float] | None = None
-    """A benchmark's own rule, from 0 to 1, which then is the headline metric. It takes the reply exactly as
-    written, less its thinking. Recall is then the lenient reading: the share that `compare` found."""
+    """This is a benchmark's own rule, from 0 to 1, and becomes the headline metric. It takes the reply as
+    written, less its thinking. Recall is then the share that `compare` found."""
     write: Callable[[Sequence[str]], str] = _answer_line
-    """A reply that gives these answers in the form asked for. The reference readers use it."""
+    """It writes a reply that gives these answers in the form asked for. The reference readers use it."""
     any_one: bool = False
     """The outputs are wordings of one answer, so any one suffices. Exact match and F1 are reported too."""
     verbatim: bool = False

@@ -1,4 +1,4 @@
-"""Tests and intervals that stay valid however early sampling stops.
+"""These tests and intervals stay valid however early sampling stops.
 
 Both bet against a hypothesis about the mean score. If the hypothesis is true, the chance that the
 winnings ever reach 1/alpha is at most alpha (Ville's inequality). Scores come in rounds of one for each
@@ -41,21 +41,21 @@ _STAKES = ((0.999, 0.3), (0.75, 0.2), (0.5, 0.15), (0.25, 0.15), (0.1, 0.12), (0
 
 
 def next_guess(mean: float) -> float:
-    """A guess at the next length's score: half as many wrong replies again."""
+    """Guess the next length's score from this one's, as half as many wrong replies again."""
     return max(1 - 1.5 * (1 - mean), 0.0)
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """What earlier rounds show of the tasks."""
+    """A profile is what earlier rounds show of each task's level."""
 
     means: list[float]
     square: float
-    """The mean squared score."""
+    """This is the mean of the squared scores."""
     rounds: int
 
     def spread(self, tasks: int) -> tuple[list[float], float]:
-        """Each task's distance from the mean, and the share of pass-or-fail variance left without it."""
+        """Return each task's distance from the mean, and the share of variance that is left without it."""
         if self.rounds < 2:
             return [0.0] * tasks, 1.0
         mean = sum(self.means) / tasks
@@ -69,7 +69,7 @@ class Profile:
 
 
 class SequentialTest:
-    """Decides whether one length clears the bar.
+    """A sequential test decides whether one length clears the bar.
 
     With pass-or-fail replies near the bar this is Wald's test of `bar - TOLERANCE` against `bar + TOLERANCE`.
     It bets more where earlier rounds, and the length before, put the score far from the bar. It also
@@ -84,7 +84,7 @@ class SequentialTest:
         self._against = {True: bar - tolerance, False: bar + tolerance}
         self._needed = {True: -math.log(false_passes), False: -math.log(false_fails)}
         self._winnings = {True: 0.0, False: 0.0}
-        self._most = {True: 0.0, False: 0.0}
+        self._peak = {True: 0.0, False: 0.0}
         self._before = before
         self._guess = bar
         if before:
@@ -94,21 +94,21 @@ class SequentialTest:
         self._squares = 0.0
 
     def proves(self, passes: bool, times: float = 1) -> bool:
-        """Whether the evidence ever reached what is needed, or so many times that."""
-        return self._most[passes] >= self._needed[passes] + math.log(times)
+        """Say whether the evidence for this verdict ever reached what is needed, or `times` that."""
+        return self._peak[passes] >= self._needed[passes] + math.log(times)
 
     def rows_needed(self, passes: bool, mean: float) -> float:
-        """About how many more rows give this verdict, if they score this mean."""
+        """Estimate how many more rows give this verdict, if they score this mean."""
         gain = max(evidence_per_reply(mean, self._against[passes]), _LEAST_GAIN)
         return (self._needed[passes] - self._winnings[passes]) / gain
 
     def profile(self) -> Profile:
-        """Of this length alone."""
+        """Return what the rounds of this length alone show of the tasks."""
         square = self._squares / (self.rounds * len(self._sums))
         return Profile([total / self.rounds for total in self._sums], square, self.rounds)
 
     def add(self, scores: Round, weight: float = 1.0) -> None:
-        """A round whose rows share contexts with other rounds has a `weight` under 1."""
+        """Bet on one more round. One that shares contexts with other rounds has a `weight` under 1."""
         tasks = len(scores)
         self._sums = self._sums or [0.0] * tasks
         offsets, noise = self._pooled().spread(tasks)
@@ -123,7 +123,7 @@ class SequentialTest:
             pairs = zip(scores, offsets, strict=True)
             gains = [math.log1p(bet * ((worst if x is None else x) - usual - against)) for x, usual in pairs]
             self._winnings[passes] += weight * sum(gains)
-            self._most[passes] = max(self._most[passes], self._winnings[passes])
+            self._peak[passes] = max(self._peak[passes], self._winnings[passes])
         known = [mean if score is None else score for score in scores]
         self._sums = [total + score for total, score in zip(self._sums, known, strict=True)]
         self._squares += sum([score * score for score in known])
@@ -139,32 +139,38 @@ class SequentialTest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Design:
-    """What is fixed before the first row."""
+    """A design holds all that is fixed before the first row is sent."""
 
     lengths: tuple[int, ...]
     refine: int = 0
-    """Further lengths that may be tried between the last that passes and the first that fails."""
+    """So many further lengths may be tried between the last that passes and the first that fails."""
     error_rate: float = ERROR_RATE
     bar: float = RULER_THRESHOLD
     first_bar: float | None = None
-    """The shortest length's bar, if it has its own."""
+    """The shortest length has this bar, if it has one of its own."""
 
     def bar_at(self, length: int) -> float:
         return self.first_bar if self.first_bar is not None and length == self.lengths[0] else self.bar
 
     def false_fails_at(self, length: int) -> float:
-        """One false fail ends the climb, so the short, cheap lengths are held to a far lower rate."""
+        """Return the allowed rate of false fails.
+
+        One ends the climb, so short, cheap lengths get far fewer.
+        """
         return self.error_rate * min(max(math.pow(1.5 * length / self.lengths[-1], 1.5), 0.02), 1.0)
 
     @property
     def upper_tail(self) -> float:
-        """Any passing length could lower the range by mistake, so they share this tail. Only the first
-        failing one could raise it, so lower bounds need no sharing (Hsu and Berger's stepwise bounds)."""
+        """Return each length's share of the upper tail.
+
+        Any passing length could lower the range by mistake, so they share this tail. Only the first failing
+        one could raise it, so lower bounds need no sharing (Hsu and Berger's stepwise bounds).
+        """
         return TAIL / (len(self.lengths) + self.refine)
 
 
 class Tally:
-    """All rounds at one length, as a confidence sequence."""
+    """A tally holds all rounds at one length, and bounds their mean with a confidence sequence."""
 
     def __init__(self) -> None:
         self.rounds: list[Round] = []
@@ -177,7 +183,10 @@ class Tally:
         self._strata: tuple[int, list[Sample]] = (0, [])
 
     def add(self, scores: Round, contexts: Sequence[Hashable] = (), questions: int = 1) -> None:
-        """`contexts` names each score's context, the fullest of which is asked so many `questions`."""
+        """Add a round.
+
+        `contexts` names each score's context, and the fullest is asked so many `questions`.
+        """
         if questions > 1 and self.rounds and len(self.rounds) % questions == 0:
             self._correlation = correlation(stratum.clusters for stratum in self.strata())
         weight = 1 / Clusters(questions).design_effect(self._correlation)
@@ -192,14 +201,14 @@ class Tally:
         self.total += sum(filter(None, scores))
 
     def strata(self) -> list[Sample]:
-        """Return one for each place in a round."""
+        """Return one sample for each place in a round, which is one for each task."""
         if self._strata[0] != self.rows:
             places = (zip(*rounds, strict=True) for rounds in (self.rounds, self._contexts))
             self._strata = self.rows, [sample_of(*place) for place in zip(*places, strict=True)]
         return self._strata[1]
 
     def clears(self, bar: float) -> bool | None:
-        """Whether the mean so far reaches the bar, whatever the missing scores are."""
+        """Say whether the mean so far reaches the bar, or `None` if that depends on the missing scores."""
         return (
             clears(self.total / self.rows, (self.total + self.missing) / self.rows, bar)
             if self.rows
@@ -207,7 +216,7 @@ class Tally:
         )
 
     def evidence(self, mean: float, *, above: bool) -> float:
-        """The log of the winnings from betting that the true mean is above (or below) this one."""
+        """Return the log of the winnings from betting that the true mean is above (or below) this one."""
         room = mean if above else 1 - mean
         if room <= 0:
             return math.inf
@@ -236,14 +245,14 @@ class Tally:
 @lru_cache(maxsize=256)  # a planner asks again about every length after each round
 def _winnings(gains: tuple[tuple[float, float], ...]) -> float:
     logs = [sum(count * math.log1p(stake * gain) for count, gain in gains) for stake, _ in _STAKES]
-    most = max(logs)
-    return most + math.log(
-        sum(weight * math.exp(log - most) for log, (_, weight) in zip(logs, _STAKES, strict=True))
+    largest = max(logs)
+    return largest + math.log(
+        sum(weight * math.exp(log - largest) for log, (_, weight) in zip(logs, _STAKES, strict=True))
     )
 
 
 class Ladder:
-    """The tests of all lengths. The same rounds give the same verdicts, in any order of lengths."""
+    """A ladder holds the tests of all lengths. The same rounds give the same verdicts in any order."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -267,7 +276,7 @@ class Ladder:
         return False if self.surely(length) is False else None
 
     def test(self, length: int) -> SequentialTest | None:
-        """The test of this length, up to date; `None` until the length before it is decided."""
+        """Bring the test of this length up to date. Return `None` until the length before it is decided."""
         design = self.design
         if length not in self._tests:
             before = max((shorter for shorter in design.lengths if shorter < length), default=None)

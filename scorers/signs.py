@@ -1,4 +1,4 @@
-"""Whether paired scores fell: an exact test, and the smallest drop that it would have seen."""
+"""Test exactly whether paired scores fell, and find the smallest drop that the test would have seen."""
 
 import math
 from bisect import bisect_left
@@ -18,11 +18,12 @@ _EXACT_UP_TO = 500  # rows that changed; the sum of more is as good as normal
 
 class DropTest(NamedTuple):
     chance: float
-    """Of so large a drop, if nothing had changed."""
+    """This is the chance of so large a drop if nothing had changed."""
     allowed: float
-    """This test's part of the false alarms."""
+    """This is the test's share of the allowed false alarms."""
     visible: float | None
-    """The true drop that it catches four times in five. `None` if there are too few rows for any."""
+    """The test catches a true drop of this size four times in five. It is `None` with too few rows for
+    any."""
 
     @property
     def significant(self) -> bool:
@@ -30,10 +31,12 @@ class DropTest(NamedTuple):
 
 
 def drop_tests(gaps: Mapping[int, Sequence[float]]) -> tuple[DropTest, dict[int, DropTest]]:
-    """Overall and by length, from new scores less old ones. Half the false alarms go to the lengths."""
-    whole = [gap for own in gaps.values() for gap in own]
+    """Test new scores less old ones, overall and by length. Half the false alarms go to the lengths."""
+    whole = [gap for at_length in gaps.values() for gap in at_length]
     half = FALSE_ALARMS / 2 if len(gaps) > 1 else FALSE_ALARMS  # one length is the same test twice
-    return _test(whole, half), {length: _test(own, half / len(gaps)) for length, own in gaps.items()}
+    return _test(whole, half), {
+        length: _test(at_length, half / len(gaps)) for length, at_length in gaps.items()
+    }
 
 
 def _test(gaps: Sequence[float], allowed: float) -> DropTest:
@@ -41,7 +44,10 @@ def _test(gaps: Sequence[float], allowed: float) -> DropTest:
 
 
 def chance_of_drop(gaps: Sequence[float]) -> float:
-    """If nothing changed, each gap was as likely to have the other sign. For pass or fail it is McNemar's."""
+    """Return the chance of so large a drop, if each gap was as likely to have the other sign.
+
+    For scores that are pass or fail, this is McNemar's test.
+    """
     steps = [step for gap in gaps if (step := round(100 * gap))]
     if len(steps) > _EXACT_UP_TO:
         return NormalDist().cdf((sum(steps) + max(map(abs, steps))) / math.hypot(*steps))
@@ -62,12 +68,12 @@ def _visible_drop(gaps: Sequence[float], allowed: float) -> float | None:
 
 def rows_needed(gaps: Sequence[float], allowed: float, drop: float) -> int:
     """Return how many independent rows would show this drop, if they are as noisy as these."""
-    each = _noise(gaps) / len(gaps)
-    return bisect_left(range(10**12), True, 1, key=lambda n: not _is_missed(n, n * each, allowed, drop))
+    per_row = _noise(gaps) / len(gaps)
+    return bisect_left(range(10**12), True, 1, key=lambda n: not _is_missed(n, n * per_row, allowed, drop))
 
 
 def _noise(gaps: Sequence[float]) -> float:
-    """Noise moves rows both ways and a true change one way, so the rarer way measures the noise."""
+    """Measure the noise by the rarer sign, since noise moves rows both ways and a true change one way."""
     noise = 2 * min(sum(gap * gap for gap in gaps if gap * sign > 0) for sign in (1, -1))
     return noise + math.sqrt(noise)  # the smaller of two counts is too small by about this
 

@@ -74,13 +74,13 @@ _MOST_MARKERS = 8  # tried from the end, each at the cost of one pass over what 
 class Statement(NamedTuple):
     text: str
     marked: bool = True
-    """Whether the reply itself says that this is its answer."""
+    """It is true if the reply itself says that this is its answer."""
     corrected: bool = False
-    """Whether it was taken from the reply's end, after the reply took an answer back."""
+    """It is true if the text comes from the reply's end, after the reply took an answer back."""
 
 
 def after_marker(text: str) -> Iterator[tuple[str, bool]]:
-    """What follows each marker, the last first, and whether that is an answer whatever it says."""
+    """Yield what follows each marker, the last first, and whether that is an answer whatever it says."""
     for marker in list(MARKER.finditer(text))[: -_MOST_MARKERS - 1 : -1]:
         before, rest = text[max(marker.start() - 60, 0) : marker.start()], text[marker.end() :]
         line = before.rpartition("\n")[2]
@@ -98,7 +98,10 @@ def after_marker(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def statement(text: str, *, keyed: bool) -> Statement:
-    """`keyed` is for a question that asks for the values of several keys, which may each get a sentence."""
+    """Find the part of a reply that states its answer.
+
+    `keyed` is for a question that asks for the values of several keys, which may each get a sentence.
+    """
     for rest, certain in after_marker(text):
         stated = _opening(rest, keyed)
         if certain or VALUE.search(stated) or "not found" in stated.lower():
@@ -146,7 +149,7 @@ def _is_prose(text: str) -> bool:
 
 
 def _opening(text: str, keyed: bool) -> str:
-    """The first sentence, list, table or fence, with any second thoughts, but not the reasons after it."""
+    """Return the first sentence, list, table or fence, with any second thoughts but without its reasons."""
     lines = _without_reason_columns(text).split("\n")
     start = 0
     while start + 1 < len(lines) and _leads_in(lines[start]):
@@ -190,7 +193,7 @@ def _answers(sentence: str) -> bool:
 
 
 def _block_end(lines: list[str], start: int) -> int:
-    """Where the fence, table or list that starts here ends; 0 if none starts."""
+    """Return the line at which the fence, table or list that starts here ends, or 0 if none starts."""
     if lines[start] == FENCE:
         return next((n + 1 for n in range(start + 1, len(lines)) if lines[n] == FENCE), len(lines))
     lead = next((lead for lead in ("|", "- ") if lines[start].lstrip().startswith(lead)), None)

@@ -1,4 +1,4 @@
-"""Step one of reading a reply: remove the thinking.
+"""Remove a reply's thinking, which is the first step of reading it.
 
 Whoever records a reply keeps `visible_text(reply)`, and notes whether that removed anything. A local model
 must decode with the tokens for which `is_mark` holds, though they are special, and put `opened_by(prompt)`
@@ -42,7 +42,7 @@ _MUSING = re.compile(
 
 
 def visible_text(reply: str) -> str:
-    """The reply without its thinking, even if that was cut off or its opening mark was in the prompt."""
+    """Return the reply without its thinking, even if that was cut off or was opened in the prompt."""
     if not any(map(reply.__contains__, _HINTS)):
         return reply
     bare = _BARE_CHANNEL.match(reply)
@@ -60,18 +60,18 @@ def visible_text(reply: str) -> str:
 
 
 def is_mark(token: str) -> bool:
-    """Whether `visible_text` needs this special token to find the thinking."""
+    """Say whether `visible_text` needs this special token to find the thinking."""
     return bool(_MARK.fullmatch(token)) or token == "<|channel|>"
 
 
 def opened_by(prompt: str) -> str:
-    """The mark with which the end of a chat template has opened a thought, or an empty string."""
+    """Return the mark with which the end of a chat template has opened a thought, or an empty string."""
     marks = _MARK.findall(prompt[-80:])
     return _OPENERS.get(marks[-1].lower(), "") if marks else ""
 
 
 def cut_in_thought(reply: str, *, usually_thinks: bool) -> bool:
-    """Whether a reply that was cut off, and shows no thinking, is all a thought that the template opened.
+    """Say whether a cut-off reply that shows no thinking is all one thought, opened by the template.
 
     It is if the model's finished replies have thinking. With none to go by, its first words tell.
     """

@@ -1,4 +1,4 @@
-"""Step two of reading a reply: fold its typography. The right answer is folded the same way."""
+"""Fold a reply's typography, which is the second step of reading it. The right answer is folded too."""
 
 import re
 import unicodedata
@@ -57,9 +57,10 @@ FENCE = "~~~"
 
 
 def fold(text: str, apart: Collection[str] = ()) -> str:
-    """Plain characters, single spaces and ungrouped digits, with no emphasis. Lines and lists remain.
+    """Return the text with plain characters, single spaces, ungrouped digits and no emphasis.
 
-    `apart` are values that may be listed, so that `100,200` is not taken for one number.
+    Lines and lists remain. `apart` are values that may be listed, so that `100,200` is not taken for one
+    number.
     """
     plain = text.replace("**", "")
     if plain.isascii() and not (_STYLED.search(plain) or "  " in plain or _MAY_BE_GROUPED.search(plain)):

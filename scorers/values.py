@@ -21,7 +21,7 @@ ANY_NUMBER = re.compile(rf"{NUMBER.pattern}|\b(?!one \w)(?:{'|'.join(NUMBER_NAME
 
 
 def places(text: str, word: str) -> Iterator[int]:
-    """Where `word` stands whole in `text`."""
+    """Yield each offset at which `word` stands whole in `text`."""
     start = text.find(word) if word else -1
     while start >= 0:
         end = start + len(word)
@@ -53,7 +53,7 @@ def _joins(character: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def shape_of(value: str) -> re.Pattern[str] | None:
-    """A pattern for other values that look like this one, or `None` for a plain phrase."""
+    """Return a pattern for other values that look like this one, or `None` for a plain phrase."""
     match = _SHAPES.fullmatch(value) if len(value) <= 64 else None
     if not match:
         return None

@@ -1,4 +1,4 @@
-"""The one answer: an effective length with one range, and the grade at any length that follows from it."""
+"""A verdict is the one answer: an effective length with one range, from which any length's grade follows."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ Grade = Literal["passes", "probably", "undecided", "fails"]
 @dataclass(frozen=True, slots=True)
 class Verdict:
     found: Crossing
-    """The effective length and its range, whose low end is the safe length."""
+    """This is the effective length with its range, whose low end is the safe length."""
     effective: Effective
     by_rule: bool
-    """Whether there is no estimate, so that the rule for single lengths gives the effective length."""
+    """It is true if there is no estimate, so that the rule for single lengths gives the effective length."""
     lengths: tuple[int, ...]
     claimed: int | None
 
@@ -67,14 +67,17 @@ def verdict_of(
     high = max(min(filter(None, ends)), safe)
     best = estimate or effective
     point = min(max(best.length or 0, safe), high)
-    found = Crossing(
+    crossing = Crossing(
         point if point >= lengths[0] else None, safe or None, high, best.at_least and point == best.length
     )
-    return Verdict(found, effective, estimate is None, tuple(lengths), claimed)
+    return Verdict(crossing, effective, estimate is None, tuple(lengths), claimed)
 
 
 def _last_possible(estimate: Crossing, lengths: Sequence[int]) -> int | None:
-    """A range that lies wholly under the shortest length is recorded as ending on it."""
+    """Return the range's upper end.
+
+    One that lies wholly under the shortest length is stored as ending on it.
+    """
     under = estimate.length is None and estimate.high == lengths[0] < lengths[-1]
     return lengths[0] - 1 if under else estimate.high
 

@@ -1,1 +1,1 @@
-"""One Markdown card for each task."""
+"""Each task has a card here, in Markdown."""

@@ -1,1 +1,1 @@
-"""The forms that a fact takes in a user's own code, logs, records and chats."""
+"""A fact takes the form of the user's own code, logs, records or chats, so that it does not stand out."""

@@ -1,4 +1,4 @@
-"""Chats and agents' traces, in OpenAI's or Anthropic's message format. A fact is an exchange of its own."""
+"""Read chats and agents' traces in OpenAI's or Anthropic's format. A fact is an exchange of its own."""
 
 import json
 import re
@@ -28,7 +28,7 @@ class Chat(Form):
     style = conversation.STYLE
 
     def __init__(self, documents: Sequence[Document], longest: int, language: Language) -> None:
-        """Turns are cut at `longest` characters, and exchanges of three times that are left out."""
+        """Cut turns at `longest` characters, and leave out exchanges of three times that."""
         self._longest, self._understood = longest, language.understood
         self._ids: set[str] = set()
         texts = [
@@ -37,8 +37,8 @@ class Chat(Form):
             for messages in _conversations(document)
             for exchange in self._exchanges(self._turns(messages, document.name))
         ]
-        most = most_characters(list(map(len, texts)), 3 * longest)
-        self.pieces = [Piece(f"{text}\n\n") for text in texts if len(text) <= most]
+        limit = most_characters(list(map(len, texts)), 3 * longest)
+        self.pieces = [Piece(f"{text}\n\n") for text in texts if len(text) <= limit]
         if not self.pieces:
             raise InputError(
                 f"{documents[0].name} has no turns of a user or an assistant: give messages with `role` and "
@@ -67,9 +67,11 @@ class Chat(Form):
                 # A call joins its turn only with its result, since providers refuse one without the other.
                 if call_id in waiting:
                     turn, function = waiting.pop(call_id)
-                    own = self._unused_id(call_id)
-                    turn[0].setdefault("tool_calls", []).append({"id": own, "function": function})
-                    turn.append({"role": "tool", "tool_call_id": own, "content": self._tidy(result) or "{}"})
+                    new_id = self._unused_id(call_id)
+                    turn[0].setdefault("tool_calls", []).append({"id": new_id, "function": function})
+                    turn.append(
+                        {"role": "tool", "tool_call_id": new_id, "content": self._tidy(result) or "{}"}
+                    )
             if role and (text.strip() or calls):
                 if not (turns and len(turns[-1]) == 1 and turns[-1][0]["role"] == role):
                     turns.append([{"role": role, "content": ""}])
@@ -150,12 +152,8 @@ def _parts(message: Any) -> tuple[str | None, str, list[tuple[str, str, Any]], l
     if "call_id" in message:  # an item of OpenAI's Responses API
         if "output" in message:
             return None, "", [], [(str(message["call_id"]), _text(message["output"]))]
-        return (
-            "assistant",
-            "",
-            [(str(message["call_id"]), message.get("name", ""), message.get("arguments"))],
-            [],
-        )
+        item = str(message["call_id"]), message.get("name", ""), message.get("arguments")
+        return "assistant", "", [item], []
     role = str(message.get("role") or message["from"]).lower()
     content = message.get("content", message.get("value"))
     if role in ("tool", "function"):

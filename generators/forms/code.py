@@ -1,4 +1,4 @@
-"""Source code. A fact is the definition of a constant, in its file's language and between two statements."""
+"""In source code, a fact defines a constant, in its file's language and between two statements."""
 
 import ast
 import re
@@ -16,14 +16,14 @@ class Syntax(NamedTuple):
     name: str
     suffixes: str
     number: str
-    """The definition of a constant, from its name and its value."""
+    """This template defines a constant, from its name and its value."""
     string: str | None = None
-    """The same for a string, if that needs another type."""
+    """This template does the same for a string, if that needs another type."""
     comment: str = "//"
     sign: str | None = None
-    """What shows the language in a file with no telling suffix."""
+    """This pattern shows the language in a file with no telling suffix."""
     in_classes: bool = False
-    """True if a constant may stand in a class, but not outside one."""
+    """It is true if a constant may stand in a class, but not outside one."""
 
 
 # fmt: off
@@ -70,7 +70,7 @@ _STATEMENT = re.compile(
 
 class _Cut(NamedTuple):
     line: int
-    """The number of lines before it."""
+    """So many lines come before the cut."""
     indent: str
     site: bool
     start: bool
@@ -153,10 +153,8 @@ def _between_statements(node: ast.AST, lines: list[str]) -> Iterator[_Cut]:
         for previous, statement in pairwise(body):
             first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
             if first > previous.end_lineno:
-                indent, imports = (
-                    _indent(lines[first - 1]),
-                    isinstance(statement, ast.Import | ast.ImportFrom),
-                )
+                indent = _indent(lines[first - 1])
+                imports = isinstance(statement, ast.Import | ast.ImportFrom)
                 yield _Cut(previous.end_lineno, indent, site=not imports, start=isinstance(node, ast.Module))
         for statement in body:
             if not isinstance(statement, ast.Try | ast.TryStar):

@@ -26,7 +26,7 @@ _FEWEST_PIECES = 4
 
 class Document(NamedTuple):
     name: str
-    """Its path, or the name of its dataset."""
+    """This is its path, or the name of its dataset."""
     text: str
 
 
@@ -34,40 +34,40 @@ class Piece(NamedTuple):
     text: str
     """It begins with the white space that sets it off from the piece before."""
     site: bool = True
-    """Whether a fact may stand just before it."""
+    """It is true if a fact may stand just before the piece."""
     start: bool = True
-    """Whether a context may begin with it."""
+    """It is true if a context may begin with the piece."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fact(Planted):
-    """A needle, which each kind of text writes in its own way. `text` says it as a sentence."""
+    """A fact is a needle, which each kind of text writes in its own way. `text` says it as a sentence."""
 
     key: str
     value: str
     number: int = 0
-    """Which of its key's values this is, from 1, or 0 if the key has only one."""
+    """This numbers the key's values from 1, or is 0 if the key has only one."""
     message: str = ""
-    """The same as a log would say it."""
+    """This is the fact as a log would say it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verbatim(Planted):
-    """Text whose form the user chose."""
+    """The user chose this text's form, so it is planted as it is."""
 
 
 class Form:
-    """A user's text of one kind. Each method writes what may stand just before the piece numbered `at`."""
+    """A form is a user's text of one kind. Each method writes what may stand just before piece `at`."""
 
     kind: str
     pieces: Sequence[Piece]
     style = LINES
     skips = True
-    """Whether pieces may be left out at the end of a context, to make its length exact."""
+    """It is true if pieces may be left out at the end of a context, to make its length exact."""
     question: str | None = None
-    """The name of the wording that asks for a fact, unless the needle tasks' usual question fits."""
+    """This names the wording that asks for a fact, unless the needle tasks' usual question fits."""
     fields: tuple[str, ...] = ()
-    """The fields of a record that hold a fact's key and its value."""
+    """These fields of a record hold a fact's key and its value."""
 
     def sentence(self, text: str, at: int) -> str:
         raise NotImplementedError
@@ -98,7 +98,7 @@ def clipped(text: str, longest: int) -> str:
 
 
 class FormedText:
-    """A user's code, log, records or chat, counted."""
+    """This is a user's code, log, records or chat, with its pieces counted."""
 
     def __init__(self, form: Form, pool: Pool, source: str, closers: Sequence[str]) -> None:
         self.form, self._pool, self._source = form, pool, source
@@ -110,7 +110,7 @@ class FormedText:
         self._starts = np.flatnonzero([piece.start for piece in pieces])
         self._ends: Ints = np.cumsum(pool.tokens)
         self.least_fill = int(_FEWEST_PIECES * np.median(pool.tokens))
-        """The tokens of this text that a context needs, for its length to be made exact."""
+        """A context needs so many tokens of this text, for its length to be made exact."""
         if not self._is_site.any():
             raise InputError(
                 f"found no place for a fact in {source} as {form.kind}: give --haystack-kind prose"
@@ -118,7 +118,7 @@ class FormedText:
 
     @cached_property
     def fact_size(self) -> int:
-        """About how many characters a fact has here. A copy of a wide record has very many."""
+        """Return about how many characters a fact has here. A copy of a wide record has very many."""
         return len(self.anywhere([Planted("", 0)])[0].text)
 
     def anywhere(self, planted: Sequence[Planted]) -> list[Planted]:
@@ -139,7 +139,8 @@ class FormedText:
         ids, ends = self._excerpt(rng, left)
         # The texts' sizes change a little with their places, and none may fall off the end.
         last = int(ends.searchsorted(left - 8 - len(planted) - sum(sizes) // 16, "right"))
-        last = max(0, last - self.form.skips)  # so that the packer can give back a piece
+        if self.form.skips:
+            last = max(0, last - 1)  # so that the packer can give back a piece
         places = np.flatnonzero(self._is_site[ids[: last + 1]])
         if left < 0 or not len(places):
             raise NoFitError

@@ -1,4 +1,4 @@
-"""Logs. A fact is a line with the time, level and source of the line before it, and a message of its own."""
+"""In a log, a fact is a line with the time, level and source of the line before it, and its own message."""
 
 import re
 from collections.abc import Sequence
@@ -36,10 +36,10 @@ class Log(Form):
     question = "log_question"
 
     def __init__(self, documents: Sequence[Document], longest: int) -> None:
-        """Lines are cut at `longest` characters."""
+        """Read the lines, and cut each at `longest` characters."""
         self.pieces: list[Piece] = []
         self._models: list[tuple[str, int]] = []
-        """For each piece: the entry before it, and how many of that line's columns precede its message."""
+        """Each piece has the entry before it, and the number of columns before that line's message."""
         for document in documents:
             lines = [clipped(line, longest) for line in document.text.split("\n") if line]
             entries = list(filter(_is_entry, lines)) or lines
@@ -80,9 +80,8 @@ def _header_width(entries: Sequence[str]) -> int:
     rows = [[column.strip() for column in _COLUMN.findall(line)] for line in entries]
 
     def usually(place: int, pattern: str) -> bool:
-        return sum(len(row) > place and bool(re.search(pattern, row[place])) for row in rows) >= _USUAL * len(
-            rows
-        )
+        matching = [row for row in rows if len(row) > place and re.search(pattern, row[place])]
+        return len(matching) >= _USUAL * len(rows)
 
     width = 0
     while usually(width, rf"^(?!{_WORD.pattern}$)") or usually(

@@ -1,4 +1,4 @@
-"""Records: JSONL, a JSON list, or CSV. A fact is a copy of the record before it, with two fields changed."""
+"""In JSONL, a JSON list or CSV, a fact is a copy of the record before it, with two fields changed."""
 
 import csv
 import io
@@ -78,7 +78,7 @@ class Records(Form):
     kind = "records"
 
     def __init__(self, documents: Sequence[Document], longest: int) -> None:
-        """Texts in a record are cut at `longest` characters, and records of twice that are left out."""
+        """Cut a record's texts at `longest` characters, and leave out records of twice that."""
         first = documents[0]
         self._separator = None if is_json(first) else max(",;\t|", key=_header_line(first.text).count)
         self._in_list = not self._separator and "\n{" not in first.text and len(documents) == 1
@@ -87,8 +87,8 @@ class Records(Form):
         self._header: list[str] = []
         records = [_shortened(record, longest) for one in documents for record in self._read(one) if record]
         lines = [(record, self._line(record)) for record in records]
-        most = most_characters([len(line) for _, line in lines], 2 * longest)
-        lines = [(record, line) for record, line in lines if len(line) <= most]
+        limit = most_characters([len(line) for _, line in lines], 2 * longest)
+        lines = [(record, line) for record, line in lines if len(line) <= limit]
         if not lines:
             raise InputError(f"{first.name} has no records: give JSONL or CSV, or --haystack-kind prose")
         self._records = [record for record, _ in lines]

@@ -1,1 +1,1 @@
-"""Text to hide evidence in."""
+"""A haystack is the text in which a task hides its evidence."""

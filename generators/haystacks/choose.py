@@ -58,12 +58,15 @@ def is_conversation(task: Task, settings: Settings) -> bool:
 
 
 def is_own_text(haystack: str | None) -> TypeGuard[str]:
-    """Whether this value of `--haystack` names the user's text, and not one of ours."""
+    """Say whether this value of `--haystack` names the user's text, and not one of ours."""
     return bool(haystack) and haystack not in _BUILT_IN
 
 
 def haystack_version(settings: Settings) -> int:
-    """Version 1 cut all text as prose, and 2 gave facts no form. The built-in haystacks have only 1."""
+    """Return how the user's text is cut: 1 as prose, 2 with whole lines, 3 with facts in its form.
+
+    The built-in haystacks have only version 1.
+    """
     if not is_own_text(settings.haystack):
         return 1
     return settings.haystack_version or (1 if settings.lookalikes == 0 and not settings.haystack_kind else 3)
@@ -77,6 +80,7 @@ def haystack_kind(settings: Settings) -> Kind:
 
 
 def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:
+    """Return what `make` makes, and keep it while the kept things have no more than `_KEPT_TOKENS` in all."""
     if key not in _kept:
         # Make room first, so that two large haystacks are never in memory together.
         while _kept and size + sum(kept for kept, _ in _kept.values()) > _KEPT_TOKENS:
@@ -86,7 +90,7 @@ def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:
 
 
 def _stamp(source: str | None) -> Hashable:
-    """Changes when the user's files do, as they may between two calls in a notebook."""
+    """Return a value that changes when the user's files do, as they may between two calls in a notebook."""
     if not source or source.startswith("hf:"):
         return None
     root = Path(source).expanduser().absolute()

@@ -13,12 +13,12 @@ _EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA")
 
 
 def contrast(needle: str, haystack: str) -> str | None:
-    """How they differ, in words."""
+    """Say in words how the needle differs from the haystack in script or language, if it does."""
     needle = re.sub(r"\{\w+\}", " ", needle)
-    own, other = _script(needle), _script(haystack)
-    if own and other and own != other:
-        return f"the needles are in {own} script and the haystack is in {other} script"
-    if own == other == "Latin" and not is_structured(haystack):
+    needle_script, haystack_script = _script(needle), _script(haystack)
+    if needle_script and haystack_script and needle_script != haystack_script:
+        return f"the needles are in {needle_script} script and the haystack is in {haystack_script} script"
+    if needle_script == haystack_script == "Latin" and not is_structured(haystack):
         english, among = _english_share(needle), _english_share(haystack)
         if english and among < 0.03:
             return "the needles are in English and the haystack seems to be in another language"

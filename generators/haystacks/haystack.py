@@ -1,4 +1,4 @@
-"""What every haystack offers, and the two usual ways to draw filler from a pool."""
+"""Define what every haystack offers, and the two usual ways to draw filler from a pool."""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -23,12 +23,12 @@ _PAGES = 96
 
 @dataclass(frozen=True, slots=True)
 class HaystackSpec:
-    """What a haystack depends on. Haystacks are costly, so they are cached by this."""
+    """This is all that a haystack depends on. Haystacks are costly, so they are cached by it."""
 
     tokenizer: Tokenizer
     seed: int
     size: int
-    """The most tokens that a row will take."""
+    """A row will take at most this many tokens."""
     knobs: tuple[tuple[str, Knob], ...] = ()
     needle: str | None = None
     question: str | None = None
@@ -39,10 +39,10 @@ class HaystackSpec:
     training: bool = False
     padding: "Haystack | None" = None
     padding_source: str | None = None
-    """The `--haystack` among which a user's own questions have their documents."""
+    """A user's own questions have their documents set in this `--haystack`."""
     repeat: bool = False
     words: Words = field(default_factory=dict, compare=False)
-    """The task's wording in that language."""
+    """This is the task's wording in that language."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         purpose += " for training" if self.training else ""
@@ -50,7 +50,7 @@ class HaystackSpec:
 
     @property
     def pool_tokens(self) -> int:
-        """More than any row takes, so that rows differ in their text as well as in its order."""
+        """Return a pool's size: more than any row takes, so that rows differ in text as well as order."""
         return self.size + self.size // 16 + 16_384
 
     def enough(self, pieces: Iterable[tuple[str, int]]) -> Iterator[tuple[str, int]]:
@@ -75,26 +75,28 @@ def filled(text: str, /, **slots: object) -> str:
 @dataclass(frozen=True, slots=True)
 class Haystack:
     fill: Callable[[np.random.Generator, int], Filler] | None
-    """Takes a random stream and the tokens to fill, and may give more. `None` if puzzles bring their own."""
+    """It takes a random stream and the tokens to fill, and may give more. If `None`, puzzles bring their
+    own."""
     style: Style = Style()  # noqa: RUF009 (it is frozen)
     may_hold: Callable[[str], bool] = lambda _: False
-    """Whether the filler could contain this key or value."""
+    """It says whether the filler could contain this key or value."""
     formed: FormedText | None = None
-    """In place of `fill`: the user's text, if facts take its form."""
+    """If facts take the form of the user's text, that text stands here in place of `fill`."""
     data: Any = None
-    """Whatever else the task worked out once, for its puzzles to use."""
+    """This is whatever else the task worked out once, for its puzzles to use."""
 
 
 def belongs_to_filler(text: str) -> bool:
-    """By its hash, three keys or values in four may only be filler, and the rest only evidence.
+    """Say whether a key or value may only be filler. The others may only be evidence.
 
-    So the two never collide, and no row has to search its filler.
+    Its hash decides, and gives three in four to the filler. So the two never collide, and no row has to
+    search its filler.
     """
     return zlib.crc32(text.encode()) % 4 != 0
 
 
 def shuffled_pages(pool: Pool, starts: Ints) -> Callable[[np.random.Generator, int], Filler]:
-    """Runs of the pool in random order, each beginning at one of `starts`. Runs are quick to write."""
+    """Return a `fill` that shuffles runs of the pool, which begin at `starts`. Runs are quick to write."""
     starts = starts[:: max(1, len(starts) // _PAGES)]
     sizes = np.diff(starts, append=len(pool))
     tokens = np.add.reduceat(pool.tokens, starts)
@@ -109,6 +111,6 @@ def shuffled_pages(pool: Pool, starts: Ints) -> Callable[[np.random.Generator, i
 
 
 def of_lines(spec: HaystackSpec, lines: Iterable[str], style: Style) -> Haystack:
-    """A haystack of distinct lines whose keys and values all belong to the filler."""
+    """Make a haystack of distinct lines whose keys and values all belong to the filler."""
     pool = Pool(spec.enough(counted(map(style.set_off, lines), spec.tokenizer, style.before)), spec.tokenizer)
     return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, belongs_to_filler)

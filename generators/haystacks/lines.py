@@ -1,4 +1,4 @@
-"""Lines that each take one part from every column, such as a date, a name and a deed.
+"""Compose lines that each take one part from every column, such as a date, a name and a deed.
 
 The parts are counted once, so every row can have lines of its own without tokenizing them.
 """
@@ -16,7 +16,7 @@ _CHECKED = 512  # lines
 
 class Lines:
     def __init__(self, spec: HaystackSpec, style: Style, columns: Sequence[Iterable[str]]) -> None:
-        """Parts of later columns start with a space, and those of the last end the line."""
+        """Count the columns' parts. Those of later columns start with a space, and the last end the line."""
         tokenizer, rng = spec.tokenizer, spec.rng("lines")
         self.columns = [
             Pool(counted(parts, tokenizer, "word" if number else style.before), tokenizer, checked=1)
@@ -27,7 +27,7 @@ class Lines:
         self.mean_tokens = float(sample.tokens.mean())
 
     def random(self, rng: np.random.Generator, count: int) -> Ints:
-        """Lines, as the number of their part in each column."""
+        """Draw lines, each as the number of its part in every column."""
         return np.stack([rng.integers(0, len(column), count, np.intc) for column in self.columns], axis=1)
 
     def text(self, line: Ints) -> str:
@@ -36,7 +36,7 @@ class Lines:
     def fill(
         self, rng: np.random.Generator, needed: Ints, harmless: Callable[[int], Ints], room: int
     ) -> Filler:
-        """All the `needed` lines, shuffled among others: `harmless(n)` makes n that change no answer."""
+        """Shuffle all the `needed` lines among others. `harmless(n)` makes n lines that change no answer."""
         left = room - int(self._tokens(needed).sum())
         if left < 0:
             raise NoFitError
@@ -50,6 +50,6 @@ class Lines:
 
     def _tokens(self, lines: Ints) -> Ints:
         tokens: Ints = np.sum(
-            [c.tokens.take(own) for c, own in zip(self.columns, lines.T, strict=True)], axis=0
+            [c.tokens.take(parts) for c, parts in zip(self.columns, lines.T, strict=True)], axis=0
         )
         return tokens

@@ -1,4 +1,4 @@
-"""Unasked puzzles of a task, as part of its filler or as all of it.
+"""Look-alikes are unasked puzzles of a task, which are part of its filler or all of it.
 
 They are drawn once for each length, as the asked puzzle is, so nothing but the question tells them apart.
 Each row takes some, leaves out any that share a name with its own puzzle, and gives them new places.
@@ -38,10 +38,10 @@ class Lookalikes:
     def __init__(
         self, task: Task, haystack: Haystack, spec: HaystackSpec, length: int, room: int, percent: float
     ) -> None:
-        """For rows of this `length`, whose prompts have about `room` tokens."""
+        """Draw the puzzles for rows of this `length`, whose prompts have about `room` tokens."""
         self._share, self._haystack = percent / 100, haystack
         self._users: dict[str, tuple[int, ...]] = {}
-        """For each name, the puzzles that took it."""
+        """This maps each name to the numbers of the puzzles that took it."""
         sizes: list[int] = []
         together: list[bool] = []
         style, rng = haystack.style, spec.rng(f"look-alikes of {task.name} at {length}")
@@ -69,15 +69,18 @@ class Lookalikes:
                     yield piece
 
         self._regular = style.lead is not None
-        self._pool = own = Pool(pieces(), spec.tokenizer)
+        self._pool = puzzles = Pool(pieces(), spec.tokenizer)
         if haystack.fill:
             prose = haystack.fill(rng, 0).pool
-            self._pool = prose.extended(own, prose.adds_up and own.adds_up and self._regular)
+            self._pool = prose.extended(puzzles, prose.adds_up and puzzles.adds_up and self._regular)
         self._sizes, self._together = np.array(sizes, np.int64), np.array(together, bool)
-        self._starts = len(self._pool) - len(own) + np.cumsum(self._sizes) - self._sizes
+        self._starts = len(self._pool) - len(puzzles) + np.cumsum(self._sizes) - self._sizes
 
     def fill(self, rng: np.random.Generator, taken: set[str], asked: int, room: int) -> Filler:
-        """`taken` holds the names of the asked puzzles, of which `asked` tokens count to the share."""
+        """Return one row's filler, without the puzzles that share a name in `taken` with the asked ones.
+
+        The asked puzzles' `asked` tokens count to the share of look-alikes.
+        """
         clashing = [number for name in taken for number in self._users.get(name, ())]
         order = rng.permutation(np.delete(np.arange(len(self._sizes)), clashing))
         tokens = self._pool.tokens
@@ -94,9 +97,9 @@ class Lookalikes:
     def _scattered(
         self, rng: np.random.Generator, order: Ints, room: float
     ) -> tuple[Ints, NDArray[np.float64], int]:
-        """The pieces of the first puzzles that fit, their rising places from 0 to 1, and how many puzzles.
+        """Return the pieces of the first puzzles that fit, their rising places from 0 to 1, and the count.
 
-        Each puzzle's pieces keep their order. The last may lack its end.
+        The count is of puzzles. Each puzzle's pieces keep their order, and the last may lack its end.
         """
         ids = ranges(self._starts[order], self._sizes[order])
         ids = ids[: self._pool.tokens[ids].cumsum().searchsorted(room, "right")]

@@ -1,4 +1,4 @@
-"""The two built-in haystacks: `noise` repeats a few sentences, and `notes` generates working notes."""
+"""There are two built-in haystacks: `noise` repeats a few sentences, and `notes` are working notes."""
 
 import re
 from collections.abc import Iterator
@@ -39,8 +39,9 @@ def noise(spec: HaystackSpec) -> Haystack:
 
 
 def notes(spec: HaystackSpec) -> Haystack:
+    """Generate paragraphs on one project each, in which no sentence occurs twice."""
     if spec.language.notes:
-        return composed_notes(spec)
+        return _composed_notes(spec)
     openers: list[NDArray[np.bool_]] = []
 
     def sentences() -> Iterator[tuple[str, int]]:
@@ -58,7 +59,7 @@ def notes(spec: HaystackSpec) -> Haystack:
 
 
 def paragraph(dice: Dice, project: str, sentences: int) -> str:
-    """A few sentences on a project, for tasks that write in the notes' style."""
+    """Write a few sentences on a project, for tasks that write in the notes' style."""
     number = PROJECTS.index(project)
 
     def value(match: re.Match[str]) -> str:
@@ -68,19 +69,19 @@ def paragraph(dice: Dice, project: str, sentences: int) -> str:
 
 
 def _choose(slot: str, project: int | Ints, chance: float | NDArray[np.float64]) -> Ints:
-    """A paragraph keeps to its project, and to the things, faults and jobs of that project's trade."""
+    """Choose a slot's value. A paragraph keeps to its project, and to the things of that project's trade."""
     if slot == "project":
         return np.asarray(project)
     if slot in BY_TRADE:
-        each = len(_VALUES[slot]) // len(TRADES)
-        return np.asarray(project * len(TRADES) // len(PROJECTS) * each + chance * each, np.int64)
+        per_trade = len(_VALUES[slot]) // len(TRADES)
+        return np.asarray(project * len(TRADES) // len(PROJECTS) * per_trade + chance * per_trade, np.int64)
     return np.asarray(chance * len(_VALUES[slot]), np.int64)
 
 
 def _paragraphs(
     rng: np.random.Generator, count: int, tokenizer: Tokenizer, seen: list[Ints]
 ) -> tuple[NDArray[np.object_], Ints, NDArray[np.bool_]]:
-    """Sentences, their counts, and which of them open a paragraph. `seen` gains each one's fingerprint."""
+    """Return new sentences, their counts, and which of them open a paragraph. Add them to `seen`."""
     sizes = rng.integers(4, 9, count)
     place = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     project = np.repeat(rng.integers(0, len(PROJECTS), count), sizes)
@@ -110,7 +111,7 @@ def _paragraphs(
 
 
 def _parts(template: str, tokenizer: Tokenizer) -> list[tuple[str, NDArray[np.object_], Ints]]:
-    """Cut only at spaces, where counts add up: each slot keeps the punctuation that touches it."""
+    """Cut a template only at spaces, where counts add up. Each slot keeps the punctuation that touches it."""
     parts = re.split(r"((?:\n\n| )[^ {\n]*\{\w+\}[^ ]*)", template)
     return [_part(part, tokenizer) for part in parts if part]
 
@@ -130,18 +131,19 @@ def _may_hold(text: str) -> bool:
 
 
 def wording() -> str:
-    """Every template and every value."""
+    """Return every template and every value of the notes as one text."""
     return " ".join([*_TEMPLATES, *(value for values in _VALUES.values() for value in values)])
 
 
 @cache
 def _vocabulary() -> tuple[str, set[str]]:
-    """All the wording, and its short runs of characters, which spare most values the search."""
+    """Return all the wording, and its short runs of characters, which spare most values the search."""
     text = wording().lower()
     return text, {text[at : at + _RUN] for at in range(len(text))}
 
 
-def composed_notes(spec: HaystackSpec) -> Haystack:
+def _composed_notes(spec: HaystackSpec) -> Haystack:
+    """Compose notes in a language other than English, from the sentences and slots of its file."""
     language, dice, style = spec.language, Dice(spec.rng("notes")), spec.language.prose
     slots = {"number": [str(number) for number in range(11, 100)], **language.slots}
 

@@ -1,4 +1,4 @@
-"""A user's own questions: a CSV or JSONL file of `question`, `answer` and `document`."""
+"""Read a user's own questions, from a CSV or JSONL file of `question`, `answer` and `document`."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _NAMES = {
 class QuestionAndDocument:
     text: str
     answers: list[str]
-    """As the document spells them. There are none if it does not hold the answer."""
+    """They are spelt as in the document. There are none if it does not hold the answer."""
     document: str
 
 
@@ -42,19 +42,19 @@ def read_own_questions(path: Path) -> list[QuestionAndDocument]:
     questions = {}
     for line, record in _records(path):
         fields = {name.strip().lower(): value for name, value in record.items()}
-        found = {
+        values = {
             wanted: next((fields[name] for name in names if fields.get(name) not in (None, "", [])), None)
             for wanted, names in _NAMES.items()
         }
-        if missing := [name for name, value in found.items() if value is None or not str(value).strip()]:
+        if missing := [name for name, value in values.items() if value is None or not str(value).strip()]:
             raise InputError(f"{path}, line {line}: there is no {' and no '.join(missing)}; add it")
-        if not isinstance(found["document"], str) or isinstance(found["answer"], dict):
+        if not isinstance(values["document"], str) or isinstance(values["answer"], dict):
             raise InputError(f"{path}, line {line}: the document must be text, and the answer text or a list")
-        document = _tidy(found["document"])
-        given = found["answer"] if isinstance(found["answer"], list) else [found["answer"]]
+        document = _tidy(values["document"])
+        given = values["answer"] if isinstance(values["answer"], list) else [values["answer"]]
         spelt = list(filter(None, (_as_spelt(_tidy(str(answer)), document) for answer in given)))
         spelt += [" ".join(answer.split()) for answer in spelt]  # a line of the document may end inside it
-        text = " ".join(_tidy(str(found["question"])).split())
+        text = " ".join(_tidy(str(values["question"])).split())
         questions[text, document] = QuestionAndDocument(text, list(dict.fromkeys(spelt)), document)
     if not questions:
         raise InputError(f"{path} has no questions: give rows of question, answer and document")

@@ -60,7 +60,7 @@ def pool_in_order(spec: HaystackSpec, pieces: Sequence[str]) -> Pool:
 
 
 def read_source(source: str, most_chars: int) -> str:
-    """The source's documents, a blank line apart, up to `most_chars`."""
+    """Return the source's documents, a blank line apart, up to `most_chars`."""
     kept, left = [], most_chars
     for _, text in documents(source, most_chars):
         kept.append(text[:left])
@@ -113,7 +113,10 @@ def _is_binary(path: Path) -> bool:
 
 
 def _from_datasets(name: str) -> Iterator[str]:
-    """`ID[:CONFIG[:SPLIT[:COLUMN]]]`. By default the first split, and `text` or else the longest column."""
+    """Yield the texts of `ID[:CONFIG[:SPLIT[:COLUMN]]]`.
+
+    The defaults are the first split, and the column `text` or else the longest one.
+    """
     import datasets
 
     path, config, split, column = [*name.split(":"), "", "", ""][:4]
@@ -133,7 +136,7 @@ def _from_datasets(name: str) -> Iterator[str]:
 class Kind(NamedTuple):
     name: str
     detail: str = ""
-    """Such as the languages of code."""
+    """This says more about the kind, such as the languages of code."""
 
 
 def kind_of(document: Document) -> str:
@@ -208,8 +211,8 @@ def _documents(source: str, most_chars: int) -> Iterator[Document]:
         )
 
 
-def _up_to(characters: int, found: Iterable[Document]) -> Iterator[Document]:
-    for document in found:
+def _up_to(characters: int, source: Iterable[Document]) -> Iterator[Document]:
+    for document in source:
         yield document
         if (characters := characters - len(document.text)) <= 0:
             return

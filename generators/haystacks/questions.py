@@ -1,4 +1,4 @@
-"""Real questions with their paragraphs, from SQuAD, HotpotQA, or a file in the format of either."""
+"""Load real questions with their paragraphs, from SQuAD, HotpotQA, or a file in the format of either."""
 
 import json
 import re
@@ -29,9 +29,9 @@ class Question:
     text: str
     answers: list[str]
     gold: list[int]
-    """The paragraphs that hold the answer."""
+    """These paragraphs hold the answer."""
     related: list[int]
-    """Paragraphs that the source chose to mislead."""
+    """The source chose these paragraphs to mislead."""
 
 
 @dataclass(slots=True)
@@ -42,7 +42,7 @@ class Corpus:
     paragraphs: dict[str, int] = field(default_factory=dict)
     not_in_document: int = 0
     in_padding: int = 0
-    """How many of a user's own questions were left out, by where their answer is."""
+    """These two count the user's own questions that were left out, by where their answer is."""
 
     def number(self, paragraph: str) -> int:
         text = " ".join(paragraph.encode(errors="replace").decode().replace("\ufeff", "").split())
@@ -53,17 +53,20 @@ class Corpus:
         # Recall looks for the answer's text, so yes-or-no and unanswerable questions are left out.
         text = " ".join(" ".join(gold).split())
         tidy = dict.fromkeys(" ".join(answer.split()) for answer in answers)
-        found = [answer for answer in tidy if answer and answer in text and answer not in ("yes", "no")]
-        if found and question.strip():
-            self.questions.append(Question(" ".join(question.split()), found, *numbers))
+        in_text = [answer for answer in tidy if answer and answer in text and answer not in ("yes", "no")]
+        if in_text and question.strip():
+            self.questions.append(Question(" ".join(question.split()), in_text, *numbers))
 
 
 def stand_in(wanted: str | None, depths: Sequence[float]) -> str | None:
-    """Words for a row whose question is of the other format. Only HotpotQA's have several gold paragraphs."""
-    found = HOTPOT if len(depths) > 1 else SQUAD
-    if not wanted or not depths or found == wanted:
+    """Return a label for a row whose question is not of the `wanted` format, or `None` if it is.
+
+    Only HotpotQA's questions have several gold paragraphs, so the number of depths tells the format.
+    """
+    actual = HOTPOT if len(depths) > 1 else SQUAD
+    if not wanted or not depths or actual == wanted:
         return None
-    return f"a stand-in: its questions are in {found}'s format, and are not {wanted}'s"
+    return f"a stand-in: its questions are in {actual}'s format, and are not {wanted}'s"
 
 
 def source_files(source: str) -> list[Path]:
@@ -117,7 +120,7 @@ def describe_left_out(not_in_document: int, in_padding: int) -> str:
 
 
 def load_corpus(wanted: str, source: str | None, *, long: bool, training: bool = False) -> Corpus:
-    """The user's file of the wanted format, else their first, else the Hub's. `long` adds filler."""
+    """Load the user's file of the wanted format, else their first, else the Hub's. `long` adds filler."""
     if not source:
         return _from_hub(wanted, long, "train" if training else "validation")
     corpora = [_from_file(path) for path in source_files(source)]
@@ -163,7 +166,7 @@ def _from_file(path: Path) -> Corpus:
 
 
 def _records(text: str) -> Iterator[Mapping[str, Any]]:
-    """One record a question, from the original files or the JSONL that `datasets` exports."""
+    """Yield one record for each question, from the original files or the JSONL that `datasets` exports."""
     decoder, at = json.JSONDecoder(), 0
     while at < len(text):
         if text[at].isspace():
@@ -180,7 +183,7 @@ def _records(text: str) -> Iterator[Mapping[str, Any]]:
 
 
 def _add(corpus: Corpus, record: Mapping[str, Any]) -> None:
-    """The Hub stores as columns what the original files store as lists."""
+    """Add one record to the corpus. The Hub stores as columns what the original files store as lists."""
     if "supporting_facts" not in record:
         answers = record["answers"]
         texts = answers["text"] if isinstance(answers, dict) else [answer["text"] for answer in answers]

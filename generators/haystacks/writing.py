@@ -1,4 +1,4 @@
-"""Short pieces of writing in a format and on a topic. Any edit here changes the rows of `mrcr`."""
+"""Write short pieces in a format and on a topic. Any edit here changes the rows of `mrcr`."""
 
 import re
 

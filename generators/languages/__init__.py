@@ -1,1 +1,1 @@
-"""Languages. Each but English is one TOML file: those beside this module, or a user's own."""
+"""Each language but English is one TOML file: one of those in this folder, or a user's own."""

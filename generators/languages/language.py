@@ -57,7 +57,7 @@ class Language:
 
     @cached_property
     def prose(self) -> Style:
-        """How the sentences of running text are set off."""
+        """Return the style in which the sentences of running text are set off."""
         if self.space:
             # Only the English notes have paragraphs.
             return Style(lead=self.space, closers=self.closers, spaced=self.space == " " and bool(self.notes))
@@ -68,7 +68,7 @@ class Language:
 
     @property
     def understood(self) -> str:
-        """What an assistant says to a fact."""
+        """Return what an assistant says when it is told a fact."""
         return self.closers[-4]
 
     def closers_or(self, english: tuple[str, ...]) -> tuple[str, ...]:
@@ -83,8 +83,10 @@ class Language:
 
     def tokens_for_english(self, tokenizer: Tokenizer) -> float:
         """Measure how many tokens this language takes for each of English's, on the same five sentences."""
-        own, english = (tokenizer.count_short(each.space.join(each.noise)) for each in (self, ENGLISH))
-        return own / max(1, english)
+        tokens, english = (
+            tokenizer.count_short(language.space.join(language.noise)) for language in (self, ENGLISH)
+        )
+        return tokens / max(1, english)
 
     def reply_factor(self, tokenizer: Tokenizer) -> float:
         """Return how many times English's room a reply in this language gets."""
@@ -139,9 +141,9 @@ def words_in(language: Language, section: str, english: Words) -> Words:
     """Return a task's wording in this language, given the task's own, which shows what it must hold."""
     if language is ENGLISH:
         return english
-    own, words = language.words[section], {}
+    translated, words = language.words[section], {}
     for key, model in english.items():
-        text = own.get(key, own.get(key.removesuffix(_SINGULAR)))
+        text = translated.get(key, translated.get(key.removesuffix(_SINGULAR)))
         where = f"words.{section}.{key} in the language file of {language.name}"
         if text is None and model:
             raise InputError(f"{where} is missing: add it. In English it is {model!r}")
@@ -159,8 +161,8 @@ def words_in(language: Language, section: str, english: Words) -> Words:
     return words
 
 
-def _texts(words: str | object) -> list[str]:
-    return [words] if isinstance(words, str) else list(words)  # type: ignore[call-overload]
+def _texts(words: str | Sequence[str]) -> list[str]:
+    return [words] if isinstance(words, str) else list(words)
 
 
 @lru_cache(maxsize=16)

@@ -46,7 +46,7 @@ def solve_coded(context: str, question: str) -> list[str]:
 
 
 def most_often(words: Iterable[str] | Mapping[str, int], question: str) -> list[str]:
-    """A tie for the last place returns every word in it, which `verify` then sees as a wrong count."""
+    """Return the commonest words. A tie for last place returns all in it, which `verify` then reports."""
     number = re.search(r"\d+", question)
     ranked = Counter(words).most_common()
     top = ranked[: int(number[0]) if number else 1]

@@ -33,7 +33,7 @@ def solve_agent(context: str, question: str) -> list[str]:
 
 
 def solve_diffs(context: str, question: str) -> list[str]:
-    """Replays one file's history. A change is a place (a line's number, or the path), before and after."""
+    """Replay one file's history. A change is a place (a line's number, or the path), before and after."""
     path, name = re.findall(r"When (\S+) was added, it defined (?:the function )?(\w+)", question)[0]
     file: dict[int | str, str] = {"path": path}
     changes: dict[str, tuple[int | str, str, str]] = {}

@@ -11,26 +11,26 @@ _ENDS = '.!?。！？।؟\n#/:"'
 
 
 def sentences_with(context: str, word: str) -> list[str]:
-    """Each distinct sentence that holds the word, in order and without its full stop.
+    """Return each distinct sentence that holds the word, in order and without its full stop.
 
-    Distinct, because a memory system's chunks may overlap.
+    They are distinct because a memory system's chunks may overlap.
     """
     return list(dict.fromkeys(every_sentence_with(context, word)))
 
 
 def every_sentence_with(context: str, word: str) -> list[str]:
-    found = []
+    sentences = []
     for match in re.finditer(rf"{re.escape(word)}\b", context):
         near = max(0, match.start() - 400)
         start = max(near - 1, *(context.rfind(end, near, match.start()) for end in _ENDS)) + 1
         end = context.find(".", match.end())
         if end > 0:  # a sentence that was cut off says nothing certain
-            found.append(context[start:end].lstrip("\"'”’)）」』 \t-"))
-    return found
+            sentences.append(context[start:end].lstrip("\"'”’)）」』 \t-"))
+    return sentences
 
 
 def names_in(question: str) -> list[str]:
-    """Capitalised words that do not start a sentence."""
+    """Return the capitalised words that do not start a sentence."""
     return re.findall(r"(?<=[a-z,] )[A-Z][a-z]+", question)
 
 
@@ -51,7 +51,7 @@ def solve_compare(context: str, question: str) -> list[str]:
 
 
 def _rank(clause: str) -> tuple[int, ...]:
-    """Lowest for the earliest date or the greatest amount."""
+    """Return a key that is lowest for the earliest date or the greatest amount."""
     if date := re.search(r"(\d+) ([A-Z][a-z]{2})[a-z]* (\d{4})", clause):
         return int(date[3]), _MONTHS.find(date[2]), int(date[1])
     return (-int(re.sub(r"\D", "", clause) or 0),)

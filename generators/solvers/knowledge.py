@@ -1,4 +1,4 @@
-"""Everyday knowledge for `latent`: what a question names, and a thing that shows it in other words.
+"""`latent` links what a question names to a thing that shows it in other words, by everyday knowledge.
 
 The links are model-written. Any edit here changes the task's rows. No thing is part of another.
 """

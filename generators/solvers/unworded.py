@@ -1,4 +1,4 @@
-"""Solvers for rows in any language or form. They go by keys, digits and letters, and know no wording."""
+"""Solve rows in any language or form. These solvers go by keys, digits and letters, and know no wording."""
 
 import csv
 import json
@@ -68,10 +68,10 @@ def solve_own_needle(context: str, question: str, meta: Meta) -> list[str]:
         return list(dict.fromkeys(re.findall(pattern, context)))
     # In another script, the user's question may have nothing that shows where the key begins and ends.
     keys = re.findall(KEY, question) + [key for key in meta.given if key in question]
-    found = [
+    values = [
         value for key in keys for value in re.findall(pattern.replace(r"\{key\}", re.escape(key)), context)
     ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(values))
 
 
 def solve_tracing_unworded(context: str, question: str, meta: Meta) -> list[str]:

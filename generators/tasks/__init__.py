@@ -1,1 +1,1 @@
-"""One file for each family of tasks."""
+"""Each module here lists its `TASKS`, and the registry finds them."""

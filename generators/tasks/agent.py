@@ -41,7 +41,7 @@ def _receipt(dice: Dice) -> str:
 
 
 class _Entry(NamedTuple):
-    """One thing that the user asks for, and what a tool is then given and gives back."""
+    """An entry is one thing that the user asks for, and what a tool is then given and gives back."""
 
     request: str
     arguments: dict[str, object]
@@ -89,20 +89,20 @@ def _other_entry(dice: Dice, tool: str) -> _Entry:
     return _voiding(dice, unasked(_receipt))
 
 
-def _in_batch(draw: Draw, tool: str, own: _Entry) -> _Entry:
+def _in_batch(draw: Draw, tool: str, entry: _Entry) -> _Entry:
     """Put the entry among as many others as keep a long conversation to about `_MOST_EXCHANGES`."""
     usual = (min(draw.room, LONGEST_GROWING) / _MOST_EXCHANGES - _EXCHANGE_TOKENS) / _ENTRY_TOKENS
     count = int(max(0, usual) * draw.rng.uniform(0.7, 1.3) + draw.rng.random())
     if not count:
-        return own
+        return entry
     entries = [_other_entry(draw, tool) for _ in range(count)]
-    entries.insert(draw.number(0, count), own)
-    result: dict[str, object] = {"receipts": [e.result["receipt"] for e in entries]} if own.result else {}
+    entries.insert(draw.number(0, count), entry)
+    result: dict[str, object] = {"receipts": [e.result["receipt"] for e in entries]} if entry.result else {}
     return _Entry(" ".join(e.request for e in entries), {"entries": [e.arguments for e in entries]}, result)
 
 
 class _Item:
-    """One item of stock, with the exchanges about it."""
+    """This is one item of stock, with the exchanges about it."""
 
     def __init__(self, draw: Draw, batched: bool) -> None:
         self._draw, self._batched = draw, batched

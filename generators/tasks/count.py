@@ -18,26 +18,26 @@ _REFUSED = (
 
 def _build(draw: Draw) -> Puzzle:
     usual = draw.knobs["events"]
-    fewest, most = max(1, usual // 2), usual * 3 // 2
+    lowest, highest = max(1, usual // 2), usual * 3 // 2
     site, *elsewhere = (draw.fresh(draw.names.place) for _ in range(3))
 
     def events(count: int, sites: list[str], phrasings: tuple[str, ...]) -> list[tuple[int, str]]:
-        made = []
+        drawn = []
         for _ in range(count):
             amount = draw.number(21, 99)
             slots = {"person": names.person(draw), "site": draw.pick(sites), "code": draw.fresh(names.code)}
-            made.append((amount, draw.pick(phrasings).format(amount=amount, **slots)))
-        return made
+            drawn.append((amount, draw.pick(phrasings).format(amount=amount, **slots)))
+        return drawn
 
-    paid = events(draw.number(fewest, most), [site], _PAID)
+    paid = events(draw.number(lowest, highest), [site], _PAID)
     # The branch is named equally often in every row, so counting its name tells nothing.
-    others = events(most + 1 - len(paid), [site], _REFUSED) + events(usual, elsewhere, _PAID)
+    others = events(highest + 1 - len(paid), [site], _REFUSED) + events(usual, elsewhere, _PAID)
     if draw.turn % 2:
         question = f"How many euros in total were actually paid to the {site} branch as refunds?"
-        answer, chance = sum(amount for amount, _ in paid), 1 / (60 * (most - fewest + 1))
+        answer, chance = sum(amount for amount, _ in paid), 1 / (60 * (highest - lowest + 1))
     else:
         question = f"How many refunds were actually paid to the {site} branch?"
-        answer, chance = len(paid), 1 / (most - fewest + 1)
+        answer, chance = len(paid), 1 / (highest - lowest + 1)
     return Puzzle(
         question=question,
         outputs=[str(answer)],

@@ -56,7 +56,7 @@ def _path(draw: Draw) -> str:
 
 
 class _File:
-    """Some settings and then one function, with the commits that made them."""
+    """A file has some settings and then one function, with the commits that made them."""
 
     def __init__(self, draw: Draw) -> None:
         self._draw, self._used = draw, 0
@@ -68,10 +68,10 @@ class _File:
         header = f"--- /dev/null\n+++ b/{self.state[_PATH]}\n@@ -0,0 +1,{len(lines)} @@"
         self.commits = [f"commit {draw.fresh(_commit)}\nAdd a module\n{header}{added}"]
         self._standing: list[_Change] = []
-        """Changes that have not been reverted."""
+        """These changes have not been reverted."""
 
     def _name(self) -> str:
-        """One that this file never had."""
+        """Return a name that this file never had."""
         laps, place = divmod(self._used, len(self._names))
         self._used += 1
         return self._names[place] + "_new" * laps
@@ -96,7 +96,7 @@ class _File:
         return self._standing[-1]
 
     def revertible(self, line: int) -> list[_Change]:
-        """Those whose result still stands, so that a revert never conflicts."""
+        """Return the changes to this line whose result still stands, so that a revert never conflicts."""
         return [change for change in self._standing if (change.line, change.new) == (line, self.state[line])]
 
     def revert(self, change: _Change) -> None:
@@ -191,7 +191,7 @@ def _side_change(draw: Draw, file: _File, named: int, others: list[int]) -> None
 def _puzzle(
     draw: Draw, file: _File, name: str, path: str, evidence: list[Planted], values: list[str]
 ) -> Puzzle:
-    """The last of the values stands."""
+    """Make the puzzle whose answer is the last of the `values`."""
     wrong = sorted(set(values) - {values[-1]})
     what = (
         f"the function {name}. What does that function return"

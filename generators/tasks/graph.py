@@ -46,13 +46,12 @@ def _build(draw: Draw) -> Puzzle:
         evidence = [(parent, centre) for parent in answers]
         decoys = [(centre, child) for child in wrong]
     else:
-        question = (
-            f"Which nodes are reached from {centre} by following exactly {steps} edge{'s' * (steps > 1)}?"
-        )
+        unit = "edges" if steps > 1 else "edge"
+        question = f"Which nodes are reached from {centre} by following exactly {steps} {unit}?"
         answers, wrong, evidence = [centre], branch(2), []
         decoys = [(parent, centre) for parent in wrong]
         for step in range(steps):
-            edges = [(node, child) for node in answers for child in branch(draw.number(1 + (not step), 2))]
+            edges = [(node, child) for node in answers for child in branch(draw.number(1 if step else 2, 2))]
             wrong += answers if step else []
             answers = [child for _, child in edges]
             evidence += edges

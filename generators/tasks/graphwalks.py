@@ -42,7 +42,7 @@ def _random_edges(rng: np.random.Generator, sources: Ints, targets: Ints, count:
 
 
 def _walk(edges: Ints, start: int, depth: int) -> tuple[Ints, Ints]:
-    """The nodes nearer than `depth`, nearest first, and those at just that depth."""
+    """Return the nodes that are nearer than `depth`, nearest first, and those at just that depth."""
     nearer, frontier = np.empty(0, edges.dtype), np.array([start], edges.dtype)
     for _ in range(depth):
         nearer = np.concatenate([nearer, frontier])
@@ -68,10 +68,8 @@ def _build(draw: Draw) -> Puzzle:
     ring = np.stack([nodes, np.roll(nodes, 1)], axis=1)
     answers: Ints = nodes[:0]
     while not 2 <= len(answers) <= _MOST_ANSWERS:
-        edges, centre = (
-            np.concatenate([ring, _random_edges(rng, nodes, nodes, len(nodes))]),
-            rng.choice(nodes),
-        )
+        edges = np.concatenate([ring, _random_edges(rng, nodes, nodes, len(nodes))])
+        centre = rng.choice(nodes)
         nearer, frontier = _walk(edges, centre, depth)
         decisive = edges[:, 1] == centre if parents else np.isin(edges[:, 0], nearer)
         answers = np.unique(edges[decisive, 0]) if parents else frontier
@@ -94,13 +92,13 @@ class _Query:
     centre: int
     answers: list[int]
     edges: list[int]
-    """The numbers of the edges that the answer rests on."""
+    """The answer rests on the edges with these numbers."""
     nearer: list[int]
-    """For a distance, the nodes from which no further edge may lead."""
+    """In a question about a distance, no further edge may lead from these nodes."""
 
 
 class _Graph:
-    """One graph, with the questions that have been asked about it. Nodes are numbered from 0."""
+    """This is one graph, with the questions that have been asked about it. Nodes are numbered from 0."""
 
     def __init__(self, rng: np.random.Generator, size: int) -> None:
         self._rng, nodes = rng, np.arange(size)

@@ -1,4 +1,4 @@
-"""A fact that shares no content word with its question: one step of everyday knowledge links them."""
+"""Find a fact that shares no content word with its question. One step of everyday knowledge links them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -118,9 +118,10 @@ def _build_lookalike(draw: Draw) -> Puzzle:
 
 
 def _lookalike(draw: Draw, facts: Sequence[str], misses: Sequence[str], things: dict[str, str]) -> Puzzle:
-    """A second fact on an asked topic would be a second answer, so those topics get only near misses.
+    """Draw an unasked fact, or only a near miss if its topic may be asked.
 
-    That way every topic is mentioned equally often, and the one that is asked does not stand out.
+    A second fact on an asked topic would be a second answer. With near misses every topic is mentioned
+    equally often, and the one that is asked does not stand out.
     """
     topic = draw.pick(list(things))
     phrasing = draw.pick(misses if topic in _askable(draw, things) else facts)
@@ -138,7 +139,7 @@ def _full_name(draw: Draw) -> Callable[[Dice], str]:
 
 
 def _puzzle(draw: Draw, topics: list[str], person: Callable[[Dice], str]) -> Puzzle:
-    """The first topic is asked."""
+    """Make a puzzle that asks about the first of the topics."""
     question, phrasings, things = _FAMILIES[draw.turn % len(_FAMILIES)]
     return _among(draw, question.format(topics[0]), phrasings, [things[topic] for topic in topics], person)
 
@@ -238,7 +239,7 @@ _WORDINGS = {
 
 
 def _build_linked(draw: Draw) -> Puzzle:
-    """The other candidates have topics that are never asked, so a context can hold many questions."""
+    """Draw a puzzle whose other candidates' topics are never asked, so that many can share a context."""
     family = list(LINKS)[draw.turn % len(LINKS)]
     wording, things = _WORDINGS[family], LINKS[family]
     askable = _askable(draw, things)

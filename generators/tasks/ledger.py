@@ -63,30 +63,33 @@ def _entries(spec: HaystackSpec) -> Haystack:
 
 
 def _purchases(draw: Draw, kind: int, branch: int, count: int, month: int | None = None) -> Ints:
-    made: Ints = draw.haystack.data.random(draw.rng, count)
-    made[:, _BRANCH] = branch
+    entries: Ints = draw.haystack.data.random(draw.rng, count)
+    entries[:, _BRANCH] = branch
     wording, item = draw.rng.integers(0, len(_BOUGHT), count), draw.rng.integers(0, _EACH, count)
-    made[:, _DEED] = wording * len(_ITEMS) + kind * _EACH + item
+    entries[:, _DEED] = wording * len(_ITEMS) + kind * _EACH + item
     if month is not None:
-        made[:, _DATE] = made[:, _DATE] % _DAYS + month * _DAYS
-    return made
+        entries[:, _DATE] = entries[:, _DATE] % _DAYS + month * _DAYS
+    return entries
 
 
 def _others(draw: Draw, kind: int, branches: Ints, asked: Ints, count: int) -> Ints:
-    """Entries of every sort, but for purchases of this kind by the `asked` branches."""
-    made: Ints = draw.haystack.data.random(draw.rng, 2 * count)
-    made[:, _BRANCH] = draw.rng.choice(branches, len(made))
-    bought, first_trap = draw.rng.random(len(made)) >= draw.knobs["traps"] / 100, len(_BOUGHT) * len(_ITEMS)
-    made[:, _DEED] = made[:, _DEED] % first_trap + np.where(bought, 0, first_trap)
-    counts = bought & (made[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(made[:, _BRANCH], asked)
-    return made[~counts][:count]  # type: ignore[no-any-return]
+    """Make entries of every sort, but for purchases of this kind by the `asked` branches."""
+    entries: Ints = draw.haystack.data.random(draw.rng, 2 * count)
+    entries[:, _BRANCH] = draw.rng.choice(branches, len(entries))
+    bought, first_trap = (
+        draw.rng.random(len(entries)) >= draw.knobs["traps"] / 100,
+        len(_BOUGHT) * len(_ITEMS),
+    )
+    entries[:, _DEED] = entries[:, _DEED] % first_trap + np.where(bought, 0, first_trap)
+    counts = bought & (entries[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(entries[:, _BRANCH], asked)
+    return entries[~counts][:count]  # type: ignore[no-any-return]
 
 
 def _unrelated(draw: Draw, kind: int, branches: Ints, asked: Ints, count: int) -> Ints:
     """Make entries of every sort, but for any that is about this kind at the `asked` branches."""
-    made = _others(draw, kind, branches, asked, 2 * count)
-    related = (made[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(made[:, _BRANCH], asked)
-    return made[~related][:count]  # type: ignore[no-any-return]
+    entries = _others(draw, kind, branches, asked, 2 * count)
+    related = (entries[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(entries[:, _BRANCH], asked)
+    return entries[~related][:count]  # type: ignore[no-any-return]
 
 
 def _bounded_fill(draw: Draw, kind: int, branches: Ints, asked: Ints, needed: Ints, room: int) -> Filler:
@@ -101,7 +104,7 @@ def _bounded_fill(draw: Draw, kind: int, branches: Ints, asked: Ints, needed: In
 
 
 def _build(draw: Draw, bounded: bool = False) -> Puzzle:
-    """If `bounded`, the entries that count stay few enough for a reply to list them."""
+    """Draw a puzzle. If `bounded`, the entries that count stay few enough for a reply to list them."""
     lines: Lines = draw.haystack.data
     kind, shuffled = draw.number(0, len(_KINDS) - 1), draw.rng.permutation(len(draw.names.places))
     branches = shuffled[:_BRANCHES]

@@ -1,4 +1,4 @@
-"""One fact among near-copies that differ in one word. The question describes that word but never uses it."""
+"""Find one fact among near-copies that differ in one word, which the question describes but never uses."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -110,13 +110,15 @@ class _Copies:
 
 
 def _copies(draw: Draw, count: int, kind: int, depth: float, *, missing: bool = False) -> _Copies:
-    """Sentences that differ in one word and their code. The first is asked for, unless `missing`."""
+    """Draw sentences that differ in one word and their code. The first is asked for, unless `missing`."""
     family, layout = _FAMILIES[kind % len(_FAMILIES)], _LAYOUTS[kind // len(_FAMILIES) % len(_LAYOUTS)]
     site, phrasing = draw.fresh(draw.names.place), draw.pick(family.phrasings)
-    words = draw.sample(list(family.clues), count + missing)
+    unwritten = 1 if missing else 0
+    words = draw.sample(list(family.clues), count + unwritten)
     codes = [draw.fresh(names.code) for _ in range(count)]
     texts = [
-        phrasing.format(word=w, site=site, code=code) for w, code in zip(words[missing:], codes, strict=True)
+        phrasing.format(word=w, site=site, code=code)
+        for w, code in zip(words[unwritten:], codes, strict=True)
     ]
     if layout == "clustered":
         turns = draw.shuffled(range(count))
@@ -143,7 +145,7 @@ def _build_decoys(draw: Draw) -> Puzzle:
 
 
 def _spread_kind(draw: Draw) -> int:
-    """Any few rows mix families and layouts."""
+    """Choose the kind of puzzle so that any few rows mix families and layouts."""
     return draw.turn * 5 % 8
 
 
@@ -157,13 +159,13 @@ def _build_absent(draw: Draw) -> Puzzle:
     missing = draw.turn % 2 == 1
     # As many sentences either way, so that counting them tells nothing.
     copies = _copies(draw, draw.knobs["decoys"] + 1, draw.number(0, 7), draw.depth, missing=missing)
-    found = 0 if missing else 1
+    answers = 0 if missing else 1
     return Puzzle(
         question=f"What is {copies.topic}?",
-        outputs=copies.codes[:found] or [NOT_FOUND],
-        distractors=copies.codes[found:],
-        evidence=copies.planted[:found],
-        decoys=copies.planted[found:],
+        outputs=copies.codes[:answers] or [NOT_FOUND],
+        distractors=copies.codes[answers:],
+        evidence=copies.planted[:answers],
+        decoys=copies.planted[answers:],
         meta={**copies.meta, "chance": 0.5},
     )
 

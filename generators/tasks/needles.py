@@ -1,4 +1,4 @@
-"""Needles in a haystack: find the value that goes with a key."""
+"""Find the value that goes with a key, in a needle that is hidden in a haystack."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -68,11 +68,11 @@ def _build(in_prose: bool, draw: Draw) -> Puzzle:
     keys = [draw.fresh(_maker(spec, knobs["key_kind"])) for _ in range(count)]
     values = [[_value(draw, count) for _ in range(knobs["values"])] for _ in keys]
     needles = [
-        _planted(draw, needle, key, value, number if len(own) > 1 else 0)
-        for key, own in zip(keys, values, strict=True)
-        for number, value in enumerate(own, 1)
+        _planted(draw, needle, key, value, number if len(of_key) > 1 else 0)
+        for key, of_key in zip(keys, values, strict=True)
+        for number, value in enumerate(of_key, 1)
     ]
-    flat, wanted = [value for own in values for value in own], asked * knobs["values"]
+    flat, wanted = [value for of_key in values for value in of_key], asked * knobs["values"]
     depths = [item.depth for item in draw.plant([""] * len(needles))]
     planted = [replace(item, depth=depth) for item, depth in zip(needles, depths, strict=True)]
 
@@ -153,9 +153,9 @@ def _all_needles(spec: HaystackSpec) -> Haystack:
     needle, knobs = _needle(spec), dict(spec.knobs)
     if "{key}" not in needle or spec.answer:
         raise InputError("a haystack of needles needs {key} and {value} in --needle")
-    most = spec.pool_tokens // 7
-    keys = _distinct(spec, str(knobs["key_kind"]), spec.rng("keys"), most)
-    values = _distinct(spec, str(knobs["value_kind"]), spec.rng("values"), most)
+    count = spec.pool_tokens // 7
+    keys = _distinct(spec, str(knobs["key_kind"]), spec.rng("keys"), count)
+    values = _distinct(spec, str(knobs["value_kind"]), spec.rng("values"), count)
     lines = (_write(needle, key, value) for key, value in zip(keys, values, strict=False))
     haystack = of_lines(
         spec, lines, Style(lead="\n", before=_write(needle, "a", "1")[-2:], closers=spec.language.closers)
@@ -167,13 +167,13 @@ def _is_uuid(text: str) -> bool:
     return text.count("-") == 4
 
 
-def _distinct(spec: HaystackSpec, kind: str, rng: np.random.Generator, most: int) -> Iterator[str]:
+def _distinct(spec: HaystackSpec, kind: str, rng: np.random.Generator, count: int) -> Iterator[str]:
     if kind == "uuids":  # with 122 random bits, two never collide
         return map(names.uuid, repeat(Dice(rng)))
     if kind == "words":
-        texts = spec.names.distinct_keys(rng, most)
+        texts = spec.names.distinct_keys(rng, count)
     else:
-        texts = (str(number + 1_000_000) for number in names.distinct_numbers(rng, 9_000_000, most))
+        texts = (str(number + 1_000_000) for number in names.distinct_numbers(rng, 9_000_000, count))
     return filter(belongs_to_filler, texts)
 
 

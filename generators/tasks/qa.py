@@ -1,4 +1,4 @@
-"""Real questions, whose paragraphs are hidden among others from the same source."""
+"""Answer real questions, whose paragraphs are hidden among others from the same source."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..bare import OWN_QUESTION, described
+from ..bare import OWN_QUESTION, describe_question
 from ..errors import InputError
 from ..forms.form import Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec
@@ -46,11 +46,11 @@ class _QuestionSet:
     corpus: Corpus
     paragraphs: list[str]
     order: Ints
-    """Of the questions. It is the same at every length, so lengths are compared on the same questions."""
+    """The questions come in this order at every length, so that lengths are compared on the same ones."""
     longest_gold: int
     pool: Pool
     pooled: Ints
-    """The paragraphs in the pool."""
+    """These are the numbers of the paragraphs in the pool."""
     starts: Ints
     repeat: bool
 
@@ -88,10 +88,10 @@ def _question_set(
     def counted_pieces() -> Iterator[tuple[str, int]]:
         total = 0
         for number in shuffled:
-            own = list(counted(cut(paragraphs[number]), spec.tokenizer, style.before))
-            yield from own
-            starts.append(starts[-1] + len(own))
-            total += sum(count for _, count in own)
+            parts = list(counted(cut(paragraphs[number]), spec.tokenizer, style.before))
+            yield from parts
+            starts.append(starts[-1] + len(parts))
+            total += sum(count for _, count in parts)
             if total >= spec.pool_tokens:
                 return
 
@@ -121,8 +121,8 @@ def _corpus(wanted: str, spec: HaystackSpec) -> Corpus:
 
 
 @cache
-def _warn_of_format(source: str, found: str, wanted: str) -> None:
-    _log.warning("warning: %s is in %s's format, so it stands in for %s's questions", source, found, wanted)
+def _warn_of_format(source: str, actual: str, wanted: str) -> None:
+    _log.warning("warning: %s is in %s's format, so it stands in for %s's questions", source, actual, wanted)
 
 
 def _puzzle(
@@ -130,9 +130,11 @@ def _puzzle(
 ) -> Puzzle:
     questions: _QuestionSet = draw.haystack.data
     question = questions.question(draw.index)
-    own = sum(draw.spec.tokenizer.count_short(item.text) for item in evidence)
+    evidence_tokens = sum(draw.spec.tokenizer.count_short(item.text) for item in evidence)
     if (corpus := questions.corpus).format == OWN:
-        meta[OWN_QUESTION] = asdict(described(corpus, draw.index, questions.paragraphs[question.gold[0]]))
+        meta[OWN_QUESTION] = asdict(
+            describe_question(corpus, draw.index, questions.paragraphs[question.gold[0]])
+        )
     return Puzzle(
         question=question.text,
         outputs=question.answers,
@@ -143,7 +145,9 @@ def _puzzle(
         fill=None
         if draw.haystack.fill
         else partial(questions.fill, draw.rng, question.gold + question.related),
-        least_fill=least + max(0, questions.longest_gold - own) + 64,  # any other question must fit too
+        least_fill=least
+        + max(0, questions.longest_gold - evidence_tokens)
+        + 64,  # any other question must fit too
     )
 
 
@@ -171,12 +175,12 @@ def _build_position(draw: Draw) -> Puzzle:
 
     # All documents are about equally long, unless the right paragraph alone is longer.
     total, gold_tokens = max(1, draw.length * 0.95), draw.spec.tokenizer.count_short(gold)
-    own = min(0.5, max(gold_tokens / total, 1 / count))
-    other = (1 - own) / (count - 1)
-    starts = [n * other + (own - other) * (n > position) for n in range(count)]
+    gold_share = min(0.5, max(gold_tokens / total, 1 / count))
+    other_share = (1 - gold_share) / (count - 1)
+    starts = [n * other_share + (gold_share - other_share if n > position else 0) for n in range(count)]
     headings = [Planted(f"\n\nDocument {n + 1}:", 100 * start) for n, start in enumerate(starts)]
     heading = headings.pop(position)
-    evidence = Planted(f"{heading.text} {gold}", heading.depth / (1 - min(own, gold_tokens / total)))
+    evidence = Planted(f"{heading.text} {gold}", heading.depth / (1 - min(gold_share, gold_tokens / total)))
     return _puzzle(draw, [evidence], headings, count * _LEAST_A_DOCUMENT, position=position + 1)
 
 

@@ -19,7 +19,7 @@ def _build(draw: Draw) -> Puzzle:
     trails = [[draw.fresh(names.code) for _ in range(draw.knobs["hops"] + 1)] for _ in range(_TRAILS)]
     links = [[draw.pick(_PHRASINGS).format(*pair) for pair in pairwise(trail)] for trail in trails]
     if draw.turn % 2:
-        trails, links = [trail[::-1] for trail in trails], [own[::-1] for own in links]
+        trails, links = [trail[::-1] for trail in trails], [of_trail[::-1] for of_trail in links]
         question = (
             "A trail of pointers leads from memo to memo and ends at memo {}. At which memo does it begin?"
         )
@@ -30,7 +30,7 @@ def _build(draw: Draw) -> Puzzle:
         outputs=trails[0][-1:],
         distractors=[trail[-1] for trail in trails[1:]],
         evidence=draw.plant(links[0]),
-        decoys=draw.scatter([link for own in links[1:] for link in own]),
+        decoys=draw.scatter([link for of_trail in links[1:] for link in of_trail]),
         meta={"given": trails[0][:-1], "chance": 1 / _TRAILS},
     )
 

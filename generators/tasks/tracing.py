@@ -1,4 +1,4 @@
-"""Variable tracing: follow a value through a chain of assignments."""
+"""Follow a value through a chain of assignments to variables."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ _PROSE = {
 
 
 def _chain(draw: Draw, hops: int) -> tuple[str, list[str], list[str]]:
-    """A value, the names that come to hold it, and the sentences that say so."""
+    """Draw a value, the names that come to hold it, and the sentences that say so."""
     value = draw.fresh(names.five_digits)
     chain = [draw.fresh(draw.names.variable) for _ in range(hops + 1)]
     words = draw.spec.words
@@ -51,7 +51,7 @@ def _chain(draw: Draw, hops: int) -> tuple[str, list[str], list[str]]:
 def _chains(
     draw: Draw, hops: int, spread: bool
 ) -> tuple[str, list[str], list[Planted], list[Planted], list[str]]:
-    """`spread` places each chain's sentences anywhere, as RULER does. Else all follow a chosen depth."""
+    """Draw the asked chain and its decoys. With `spread` their sentences lie anywhere, as in RULER."""
     value, chain, sentences = _chain(draw, hops)
     decoys, distractors = [], []
     for _ in range(draw.knobs["chains"] - 1):

@@ -1,4 +1,4 @@
-"""The current value, after changes of which some were cancelled."""
+"""Give the current value, after changes of which some were cancelled."""
 
 from .. import names
 from ..solvers.hard import solve_update
@@ -18,7 +18,7 @@ _CANCEL = (
 
 
 def _history(draw: Draw, site: str) -> tuple[list[str], list[str], int]:
-    """The codes, current one first; the sentences in order; and which of them set the current one."""
+    """Return the codes with the current one first, the sentences in order, and the one that set it."""
     codes = [draw.fresh(names.code) for _ in range(draw.knobs["changes"] + 1)]
     # Each code is as likely to stand as any other, so neither the first nor the last is a good guess.
     current = draw.number(0, len(codes) - 1)

@@ -62,7 +62,7 @@ _FREQUENT = {
 }
 
 
-def vocabulary(spec: HaystackSpec, room: int, repeats: int, fewest: int) -> list[str]:
+def _vocabulary(spec: HaystackSpec, room: int, repeats: int, fewest: int) -> list[str]:
     """Return enough words to fill `room` tokens if each comes `repeats` times, and `fewest` more."""
     if not spec.language.nouns:
         # An item takes at least three tokens, and four once its number has four digits.
@@ -79,18 +79,18 @@ def vocabulary(spec: HaystackSpec, room: int, repeats: int, fewest: int) -> list
     raise InputError("cwe has too few words for this length: raise cwe.rare_count or shorten it")
 
 
-def shortest_for_many(spec: HaystackSpec) -> int:
+def _shortest_for_many(spec: HaystackSpec) -> int:
     """Return the length from which ten words can come 30 times each: 4K, as in RULER, if they are short."""
     return 8192 if spec.language.nouns else 4096
 
 
-def is_long_enough(spec: HaystackSpec, word: str) -> bool:
+def _is_long_enough(spec: HaystackSpec, word: str) -> bool:
     """Say whether the word may be an answer. A short English word could be part of any word of a reply."""
     return len(word) > 4 or bool(spec.language.nouns)
 
 
 def _english(spec: HaystackSpec, wanted: int) -> list[str]:
-    """Real words, then as many made-up compounds of two short ones (lampfrog) as the length needs."""
+    """Return real words, and then as many made-up compounds of two short ones (lampfrog) as are wanted."""
     real = sorted({*word_list("noun"), *word_list("adjective"), *word_list("verb")} - {*_TAKEN_WORDS.split()})
     real = [word for word in real if len(word) <= 12]
     unsafe = set(_NEVER_JOINED.split())
@@ -112,7 +112,7 @@ def _counting(spec: HaystackSpec, name: str, count: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Lexicon:
-    """A pool that holds `words` words, and then the numbers from 1 up."""
+    """A lexicon's pool holds `words` words, and then the numbers from 1 up."""
 
     pool: Pool
     words: int
@@ -122,7 +122,7 @@ class _Lexicon:
         return self.pool.text(number).strip()
 
     def stands_alone(self, number: int) -> bool:
-        """Recall looks for substrings, so an answer must not be part of any other word."""
+        """Say whether the word is part of no other. Recall looks for substrings, so an answer must not be."""
         return self.text.count(self.word(number)) == 1
 
 
@@ -136,7 +136,7 @@ def _lexicon(spec: HaystackSpec, room: int, rare: int, answers: int) -> _Lexicon
             if left < 0:
                 return
 
-    text = " " + " ".join(vocabulary(spec, room, rare, 4 * answers + 16))
+    text = " " + " ".join(_vocabulary(spec, room, rare, 4 * answers + 16))
     words = text.count(" ")
     pieces = counted((match[0] for match in re.finditer(r" \S+", text)), spec.tokenizer)
     return _Lexicon(Pool(chain(pieces, numbers()), spec.tokenizer), words, text)
@@ -144,7 +144,7 @@ def _lexicon(spec: HaystackSpec, room: int, rare: int, answers: int) -> _Lexicon
 
 def _build_common(draw: Draw) -> Puzzle:
     spec, knobs, rng = draw.spec, draw.knobs, draw.rng
-    usual = (30, 3) if draw.length >= shortest_for_many(spec) else (6, 1)
+    usual = (30, 3) if draw.length >= _shortest_for_many(spec) else (6, 1)
     common, rare = knobs["common_count"] or usual[0], knobs["rare_count"] or usual[1]
     if common <= rare:
         raise InputError(f"cwe.common_count ({common}) must be above cwe.rare_count ({rare})")
@@ -153,7 +153,7 @@ def _build_common(draw: Draw) -> Puzzle:
     lexicon = _lexicon(plain, draw.room, rare, knobs["words"])
     pool, order = lexicon.pool, rng.permutation(lexicon.words).astype(np.intc)
     unique = (
-        at for at, n in enumerate(order) if is_long_enough(spec, lexicon.word(n)) and lexicon.stands_alone(n)
+        at for at, n in enumerate(order) if _is_long_enough(spec, lexicon.word(n)) and lexicon.stands_alone(n)
     )
     picked = [next(unique) for _ in range(knobs["words"])]
     answers = order[picked]

@@ -1,4 +1,4 @@
-"""`evaluate_memory`: run one experiment on several systems, and write its receipt and report."""
+"""Run one memory experiment on several systems, and write its receipt and report."""
 
 import logging
 import platform
@@ -51,17 +51,17 @@ _FRAME_TOKENS = 128  # at most, for the instruction and the question around a re
 class MemoryOptions(TypedDict, total=False):
     seed: int
     budget: int | str
-    """Tokens of reading for each question. By default 4,000."""
+    """The reader gets so many tokens for each question. By default it is 4,000."""
     lengths: Lengths
     questions: int
-    """In each context of the budget experiment. By default 24."""
+    """Each context of the `budget` experiment is asked so many. By default it is 24."""
     tokenizer: str
     model: ModelLike
-    """The reader, which systems can also ask. Without one the solver reads."""
+    """This model is the reader, and systems can also ask it. Without one the solver reads."""
     reader: Literal["model", "solver"]
     """`solver` keeps the solver as the reader while systems use the model."""
     options: RunOptions
-    """How the model is asked, and the cap on its cost."""
+    """These say how the model is asked, and cap its cost."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,13 +104,13 @@ def evaluate_memory(
             SystemUnderTest(make, Tools(count, name, session), setup.budget, secrets)
             for name, make in plan.systems.items()
         ]
-        made = []
+        trials_by_context = []
         for context in contexts(setup):
             record = context.record
             log.info("%s at %s: %d questions", record.task, format_length(record.length), setup.questions)
-            for each in tested:
-                each.retrieve_all(context)
-            made.append((record, context.trials))
+            for under_test in tested:
+                under_test.retrieve_all(context)
+            trials_by_context.append((record, context.trials))
             del context  # or two would be in memory while the next is made
         replies = None
         if session and setup.reader != SOLVER:
@@ -120,9 +120,9 @@ def evaluate_memory(
         receipt = Receipt(
             **asdict(setup),
             versions={"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
-            contexts=[record for record, _ in made],
-            bounds=bounds(made),
-            systems=[each.result(replies, costs) for each in tested]
+            contexts=[record for record, _ in trials_by_context],
+            bounds=bounds(trials_by_context),
+            systems=[under_test.result(replies, costs) for under_test in tested]
             + [system for system in earlier if system.name not in plan.systems],
         )
         write_receipt(path, receipt)
@@ -133,7 +133,7 @@ def evaluate_memory(
 def estimate_memory(
     experiment: str, systems: SystemLike | Iterable[SystemLike] | None = None, **given: Unpack[MemoryOptions]
 ) -> CostEstimate:
-    """The most that `evaluate_memory` would send to its model, and the cost. Nothing is sent or written."""
+    """Return the most that `evaluate_memory` would send, and the cost. Nothing is sent or written."""
     plan = _plan(experiment, systems, given)
     setup, model = plan.setup, plan.model
     if model is None:
@@ -144,7 +144,8 @@ def estimate_memory(
             usage = Usage(prompt, model.reply_limit(get_task(task).reply_tokens))
             loads.append(Load(length, setup.questions * len(plan.systems), usage))
         for recipe in (recipe for recipe in plan.recipes if recipe.asks_model):
-            usage = Usage(prompt + notes * (recipe.compression == "iterative"), model.reply_limit(notes))
+            sent = prompt + notes if recipe.compression == "iterative" else prompt
+            usage = Usage(sent, model.reply_limit(notes))
             loads.append(Load(length, setup.questions * RATIO, usage))
     remarks = ["Every reading is priced at the full budget, and as if no request had a reply yet."]
     if len(plan.recipes) < len(plan.systems):
@@ -153,12 +154,12 @@ def estimate_memory(
 
 
 def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, given: MemoryOptions) -> _Plan:
-    """All that can be refused is refused here, before any work."""
+    """Check the arguments and load the model, so that all that can be refused is refused before any work."""
     for name in given.keys() - MemoryOptions.__annotations__.keys():
         raise unknown_name("option", name, MemoryOptions.__annotations__)
     if (experiment := experiment.strip().lower()) not in EXPERIMENTS:
         raise unknown_name("experiment", experiment, EXPERIMENTS)
-    found, usual = find_systems(systems), EXPERIMENTS[experiment]
+    factories, usual = find_systems(systems), EXPERIMENTS[experiment]
     model = _model(given)
     setup = Setup(
         experiment=experiment,
@@ -174,7 +175,7 @@ def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, gi
     for maker in row_makers(setup):
         if maker.length == setup.lengths[0]:
             maker.check_length()
-    plan = _Plan(setup, found, model)
+    plan = _Plan(setup, factories, model)
     for recipe in plan.recipes:
         if recipe.asks_model and not model:
             raise InputError(f"{recipe.name} compresses with a model: give --model")
@@ -200,7 +201,7 @@ def _model(given: MemoryOptions) -> Model | None:
 
 
 def _earlier_systems(path: Path, setup: Setup) -> list[SystemResult]:
-    """Those in the receipt that is about to be replaced, which must be of the same trials."""
+    """Return the systems of the receipt that is about to be replaced, which must be of the same trials."""
     if not path.exists():
         return []
     old, intact = read_receipt(path)
@@ -214,7 +215,7 @@ def _earlier_systems(path: Path, setup: Setup) -> list[SystemResult]:
 
 def _ask_reader(session: Session, tested: list[SystemUnderTest]) -> None:
     # The systems take turns, so that they can still be compared if the cap stops the run.
-    rows = list(filter(None, chain.from_iterable(zip_longest(*(each.requests() for each in tested)))))
+    rows = list(filter(None, chain.from_iterable(zip_longest(*(system.requests() for system in tested)))))
     left = [row for row in rows if not session.recorder.is_finished(row)]
     log.info(
         "sending %d of %d readings to %s: %s tokens",

@@ -1,4 +1,4 @@
-"""The shortcut audit: how well programs that do not really read can score on a dataset."""
+"""Audit a dataset for shortcuts, by scoring programs that do not really read."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -41,15 +41,15 @@ class AuditCell:
     length: int
     n: int
     chance: float
-    """The score of picking blindly among the planted candidates."""
+    """Picking blindly among the planted candidates earns this score."""
     score: dict[str, float]
-    """By the scorer's own graded rule if it has one, and else strict."""
+    """Each reader has this score, by the scorer's own graded rule if it has one, and else strict."""
     strict: dict[str, float]
     recall: dict[str, float]
     allowed: dict[str, float]
-    """For each shortcut: chance, and for a window or a filter also the rows that it sees enough of."""
+    """Each shortcut may fairly score this: chance, plus the rows that a window or filter sees enough of."""
     needed: float | None = None
-    """In the rows that `search` solves, the median share of the context that it needed."""
+    """In the rows that `search` solves, it needed this median share of the context."""
 
     @property
     def shortcuts(self) -> list[str]:
@@ -98,7 +98,7 @@ def audit(data: StrPath, *, readers: str | Sequence[str] = READERS, samples: int
 
 
 def audit_rows(rows: Iterable[Row], names: Sequence[str] = READERS) -> AuditCell:
-    """Rows of one task and length."""
+    """Score the named readers on rows of one task and length."""
     readers = {name: get_reader(name) for name in names}
     scores, strict, recall = (dict.fromkeys(names, 0.0) for _ in range(3))
     needed = []

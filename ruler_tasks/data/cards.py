@@ -16,13 +16,13 @@ class TaskInfo:
     version: int
     scorer: str
     knobs: dict[str, Knob]
-    """With their defaults."""
+    """This maps each knob to its default."""
     card: str
-    """Markdown."""
+    """The card is in Markdown."""
 
 
 def list_tasks() -> list[TaskInfo]:
-    """Every task, built in or from another package."""
+    """Describe every task, built in or from another package."""
     return [task_info(task.name) for task in all_tasks()]
 
 

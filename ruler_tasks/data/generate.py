@@ -68,7 +68,7 @@ class _FileJob:
 
 
 def default_samples(tasks: int) -> int:
-    """Enough rows for a perfect model to surely clear the bar overall, which takes 56 at each length."""
+    """Return enough rows for a perfect model to surely clear the bar, which takes 56 at each length."""
     return max(20, -(-56 // tasks))
 
 
@@ -179,7 +179,7 @@ def _say_left_out(maker: RowMaker) -> None:
 
 @lru_cache(maxsize=2)
 def _say_once(level: int, message: str) -> None:
-    """`eval` checks its cells before and after it sizes them."""
+    """Log a message only once, although `eval` checks its cells both before and after it sizes them."""
     _log.log(level, "%s", message)
 
 
@@ -204,11 +204,11 @@ def _warn_of_fewer_questions(dense: list[str], length: int, settings: Settings) 
 
 
 def _warn_of_language(tasks: list[Task], settings: Settings) -> None:
-    own = is_own_text(settings.haystack)
-    if not tasks or not (own or settings.needle):
+    own_text = is_own_text(settings.haystack)
+    if not tasks or not (own_text or settings.needle):
         return
     ours = " ".join(load_language(settings.language).noise)
-    prose = read_source(str(settings.haystack), 20_000) if own else ours
+    prose = read_source(str(settings.haystack), 20_000) if own_text else ours
     by_needle: dict[str, list[str]] = {}
     for task in tasks:
         by_needle.setdefault((task.takes_needle and settings.needle) or ours, []).append(task.name)

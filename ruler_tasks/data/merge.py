@@ -32,7 +32,7 @@ def merge_datasets(shards: Sequence[StrPath], out: StrPath) -> Dataset:
 
 
 def _in_order(folders: list[Path]) -> list[tuple[Path, Manifest]]:
-    found: dict[int, tuple[Path, Manifest]] = {}
+    shards: dict[int, tuple[Path, Manifest]] = {}
     first = read_manifest(folders[0])
     for folder in folders:
         manifest = read_manifest(folder)
@@ -43,15 +43,15 @@ def _in_order(folders: list[Path]) -> list[tuple[Path, Manifest]]:
             difference = "number of shards or package version"
         if difference:
             raise InputError(f"{folder} is a foreign shard, with another {difference}: leave it out")
-        if manifest.shard[0] in found:
+        if manifest.shard[0] in shards:
             raise InputError(f"shard {manifest.shard[0]} is given twice, once as {folder}: leave one out")
-        found[manifest.shard[0]] = folder, manifest
+        shards[manifest.shard[0]] = folder, manifest
     count = first.shard[1] if first.shard else 0
     if missing := [
-        f"{number}/{count}" for number in range(min(count, len(found) + 10)) if number not in found
+        f"{number}/{count}" for number in range(min(count, len(shards) + 10)) if number not in shards
     ]:
         raise InputError(f"missing shard {', '.join(missing)}: generate it, and merge again")
-    return [found[number] for number in range(count)]
+    return [shards[number] for number in range(count)]
 
 
 def _join(folder: Path, task: str, length: int, parts: list[tuple[Path, Manifest]]) -> DataFile:
@@ -66,13 +66,13 @@ def _join(folder: Path, task: str, length: int, parts: list[tuple[Path, Manifest
     whole = hashlib.sha256()
     with atomic_write(folder / pieces[0][1].path, sync=False) as joined:
         for shard, file in pieces:
-            own = hashlib.sha256()
+            digest = hashlib.sha256()
             if (shard / file.path).is_file():
                 with (shard / file.path).open("rb") as source:
                     while block := source.read(1 << 20):
-                        own.update(block)
+                        digest.update(block)
                         whole.update(block)
                         joined.write(block)
-            if own.hexdigest() != file.sha256:
+            if digest.hexdigest() != file.sha256:
                 raise InputError(f"{shard / file.path} is missing, changed or cut: generate that shard again")
     return replace(pieces[0][1], rows=sum(file.rows for _, file in pieces), sha256=whole.hexdigest())

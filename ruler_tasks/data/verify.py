@@ -33,7 +33,7 @@ class Verification:
     rows: int
     tokens: int
     solved: int
-    """Rows that a solver answered. For the others, such as QA rows, the answer was found in the text."""
+    """A solver answered so many rows. For the others, such as QA rows, the answer was found in the text."""
     problems: list[str]
 
     @property
@@ -60,7 +60,7 @@ class Verification:
 
 @dataclass(frozen=True, slots=True)
 class _PartJob:
-    """Every `parts`-th row of a file, so that one big file keeps all cores busy."""
+    """A job checks every `parts`-th row of a file, so that one big file keeps all cores busy."""
 
     folder: str
     file: DataFile
@@ -79,7 +79,7 @@ def verify(
     """
     results = {f.name: _verify(f, workers, scheduler) for f in whole_folders(data, tokenizer)}
     problems = [
-        f"{name}: " * (len(results) > 1) + text for name in results for text in results[name].problems
+        f"{name}: {text}" if len(results) > 1 else text for name in results for text in results[name].problems
     ]
     return Verification.total(results.values(), problems)
 
@@ -160,8 +160,8 @@ def _check_part(job: _PartJob) -> Verification:
                 place = job.file.task, job.file.length, job.first_index + seen - 1
                 if (row.task, row.length, row.index) != place:
                     problems.append(f"{where}: row {row.index} of {row.task} at {row.length} is out of place")
-                found, had_solver = check_row(row, recount)
-                problems += [f"{where}: {problem}" for problem in found]
+                row_problems, had_solver = check_row(row, recount)
+                problems += [f"{where}: {problem}" for problem in row_problems]
                 rows, tokens, solved = rows + 1, tokens + row.input_tokens, solved + had_solver
     except InputError as error:
         problems.append(str(error))
@@ -190,16 +190,15 @@ def _parquet_problems(folder: Path, file: DataFile) -> list[str]:
 
 
 def check_row(row: Row, tokenizer: Tokenizer) -> tuple[list[str], bool]:
-    """What is wrong with a row, and whether a solver answered it."""
+    """Return what is wrong with a row, and whether a solver answered it."""
     meta = read_meta(row.meta)
     if meta.mistyped:
         return [f"meta is not a JSON object of the documented form: see {', '.join(meta.mistyped)}"], False
     wanted = Sizing(meta.ratio, meta.offset).our_tokens(row.length - row.reserve)
     problems = []
     count = text_tokens(row.messages, tokenizer) if row.messages else tokenizer.count(row.input)
-    if (row.messages or get_task(row.task).conversation or meta.form == "chat") and transcript(
-        row.messages or []
-    ) != row.input:
+    is_conversation = row.messages or get_task(row.task).conversation or meta.form == "chat"
+    if is_conversation and transcript(row.messages or []) != row.input:
         problems.append("messages and input are not the same conversation")
     if not count == row.input_tokens == wanted:
         problems.append(

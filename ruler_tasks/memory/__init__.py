@@ -1,1 +1,1 @@
-"""Memory systems and context strategies, tested past any model's window."""
+"""Test memory systems, which pick a few passages for a model to read from more than its window holds."""

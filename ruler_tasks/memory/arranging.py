@@ -1,4 +1,4 @@
-"""The last two stages of a built-in system: compress the selected passages, and place them in an order.
+"""Compress the selected passages and place them in an order, as a built-in system's last two stages.
 
 Every stage takes its passages best first. A compression shrinks `RATIO` budgets of them into one.
 """
@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..generators.sentences import sentence_spans
 from ..util.bm25 import KeywordIndex
-from .chunking import sentence_spans
 from .protocol import SEPARATOR, MemoryTools, Passage
 from .reading import Count, head
 
 RATIO = 4
 
 Step = Callable[[list[Passage], str, int, MemoryTools], list[Passage]]
-"""Takes the passages, the question, the budget and the tools."""
+"""A step takes the passages, the question, the budget and the tools."""
 
 _KEEP = "Keep names, numbers and codes exactly, and copy a sentence whole if it may be the answer."
 _CONDENSE = (
@@ -34,36 +34,36 @@ _SUMMARY_SHARE = 8  # the summary gets one part in this many of the budget
 
 
 def extractive(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
-    """The sentences that best match the question, word for word."""
-    found = [
+    """Keep the sentences that best match the question, word for word."""
+    sentences = [
         Passage(
             passage.text[start:end].rstrip(), None, None if passage.start is None else passage.start + start
         )
         for passage in passages
         for start, end in sentence_spans(passage.text).tolist()
     ]
-    scores = KeywordIndex(sentence.text for sentence in found).scores(question)
-    return fitting((found[n] for n in np.argsort(-scores, kind="stable")), budget, tools.count)
+    scores = KeywordIndex(sentence.text for sentence in sentences).scores(question)
+    return _fitting((sentences[n] for n in np.argsort(-scores, kind="stable")), budget, tools.count)
 
 
 def abstractive(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
-    """The model condenses each of `RATIO` parts on its own."""
+    """Have the model condense each of `RATIO` parts on its own."""
     prompts = [_CONDENSE.format(text=part, question=question) for part in _parts(passages)]
     room = max(budget // RATIO - tools.count(SEPARATOR), 1)
     notes = (Passage(head(reply.strip(), room, tools.count)) for reply in tools.ask(prompts, room))
-    return fitting(notes, budget, tools.count)
+    return _fitting(notes, budget, tools.count)
 
 
 def iterative(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
-    """The model reads `RATIO` parts in turn, and revises one set of notes."""
+    """Have the model read `RATIO` parts in turn, and revise one set of notes."""
     notes, room = "", max(budget // RATIO, 1)
     for part in _parts(passages):
         [notes] = tools.ask([_REVISE.format(notes=notes or "(none)", text=part, question=question)], room)
     return [Passage(head(notes.strip(), budget, tools.count), 0)]
 
 
-def fitting(passages: Iterable[Passage], budget: int, count: Count) -> list[Passage]:
-    """The first ones, as far as they fit, ranked afresh."""
+def _fitting(passages: Iterable[Passage], budget: int, count: Count) -> list[Passage]:
+    """Return the first passages, as far as they fit, ranked afresh."""
     kept: list[Passage] = []
     for passage in passages:
         budget -= count(passage.text + SEPARATOR)
@@ -75,7 +75,7 @@ def fitting(passages: Iterable[Passage], budget: int, count: Count) -> list[Pass
 
 
 def _parts(passages: list[Passage]) -> list[str]:
-    """At most `RATIO` texts of about one size, with no passage split."""
+    """Join the passages into at most `RATIO` texts of about one size."""
     parts: list[list[str]] = [[] for _ in range(RATIO)]
     done, total = 0, sum(len(passage.text) for passage in passages) + 1
     for passage in passages:
@@ -89,21 +89,21 @@ def best_first(passages: list[Passage], question: str, budget: int, tools: Memor
 
 
 def edges(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
-    """The best at both ends and the worst in the middle, where models tend to miss things."""
+    """Put the best at both ends and the worst in the middle, where models tend to miss things."""
     return passages[::2] + passages[1::2][::-1]
 
 
 def original(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
-    """As in the context. A model's notes have no place there, and stay as they are."""
+    """Put the passages in the context's order. A model's notes have no place there, and stay as they are."""
     return sorted(passages, key=lambda passage: passage.start or 0)
 
 
 def summary_first(passages: list[Passage], question: str, budget: int, tools: MemoryTools) -> list[Passage]:
-    """The few sentences that best match the question, and then the detail in its original order."""
+    """Put first the few sentences that best match the question, and then the detail in its original order."""
     summary = extractive(passages, question, budget // _SUMMARY_SHARE, tools)
     left = budget - sum(tools.count(sentence.text + SEPARATOR) for sentence in summary)
     detail = [
         replace(passage, rank=len(summary) + place)
-        for place, passage in enumerate(fitting(passages, left, tools.count))
+        for place, passage in enumerate(_fitting(passages, left, tools.count))
     ]
     return summary + original(detail, question, budget, tools)

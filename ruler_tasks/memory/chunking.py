@@ -1,4 +1,4 @@
-"""Ways to cut a context into chunks. Chunks are offsets, so that no text is held twice."""
+"""Cut a context into chunks. Chunks are offsets, so that no text is held twice."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..generators.sentences import sentence_spans, spans_between
 from ..util.bm25 import Ints
 from .local_models import embed
 from .reading import Count
@@ -20,9 +21,9 @@ _SAMPLE = 20_000  # characters, from which those to a token are judged
 class Chunks:
     context: str
     matched: Ints
-    """Each chunk's start and end: the text that a search looks at."""
+    """These are the start and end of each chunk's text that a search looks at."""
     shown: Ints
-    """The same for the text that the reader gets, which may be wider."""
+    """These are the start and end of the text that the reader gets, which may be wider."""
 
     def texts(self) -> Iterator[str]:
         starts, ends = self.matched.T.tolist()
@@ -41,30 +42,30 @@ def sentences(context: str, count: Count) -> Chunks:
 
 
 def fixed(context: str, count: Count, size: int = 256) -> Chunks:
-    """About `size` tokens each, cut between words. A quarter of each is also in the next."""
+    """Cut chunks of about `size` tokens, between words. A quarter of each is also in the next."""
     step = max(round(size * chars_a_token(context, count) / 4), 1)
     gaps = (_SPACE.search(context, at) for at in range(step, len(context), step))
     cuts = np.unique(np.array([gap.end() for gap in gaps if gap], np.int64))
-    return _plain(context, _windows(_spans(cuts, len(context)), 4, 3))
+    return _plain(context, _windows(spans_between(cuts, len(context)), 4, 3))
 
 
 def sliding(context: str, count: Count, size: int = 3) -> Chunks:
-    """Every run of `size` sentences."""
+    """Make a chunk of every run of `size` sentences."""
     return _plain(context, _windows(sentence_spans(context), size, 1))
 
 
 def parents(context: str, count: Count) -> Chunks:
-    """Sentences are searched, and the reader gets the paragraph around each."""
+    """Make chunks whose sentences are searched, and whose paragraphs the reader gets."""
     children = sentence_spans(context)
-    paragraphs = _spans(
+    paragraphs = spans_between(
         np.array([gap.end() for gap in _PARAGRAPH_END.finditer(context)], np.int64), len(context)
     )
-    own = np.searchsorted(paragraphs[:, 0], children[:, 0], side="right") - 1
-    return Chunks(context, children, paragraphs[own])
+    parent = np.searchsorted(paragraphs[:, 0], children[:, 0], side="right") - 1
+    return Chunks(context, children, paragraphs[parent])
 
 
 def by_meaning(context: str, count: Count, size: int = 4) -> Chunks:
-    """`size` sentences on average, cut where one sentence's embedding is least like the next one's."""
+    """Cut every `size` sentences on average, where one sentence's embedding is least like the next one's."""
     single = sentences(context, count)
     vectors = embed(list(single.texts()))
     likeness = (vectors[:-1] * vectors[1:]).sum(axis=1)
@@ -72,27 +73,6 @@ def by_meaning(context: str, count: Count, size: int = 4) -> Chunks:
     runs = pairwise([0, *cuts, len(vectors)])
     spans = [(single.matched[first, 0], single.matched[stop - 1, 1]) for first, stop in runs]
     return _plain(context, np.array(spans))
-
-
-def sentence_spans(text: str) -> Ints:
-    """A sentence starts after a line break, two spaces, or a space that follows `.`, `!` or `?`."""
-    # As arrays, since a regular expression takes ten times as long.
-    codes = (
-        np.frombuffer(text.encode(), "u1")
-        if text.isascii()
-        else np.frombuffer(text.encode("utf-32-le"), "<u4")
-    )
-    blank, before = codes <= ord(" "), codes[:-2]
-    ended = blank[:-2] | (codes[1:-1] == ord("\n"))
-    for stop in b".!?":
-        ended |= before == stop
-    return _spans(np.flatnonzero(ended & blank[1:-1] & ~blank[2:]) + 2, len(text))
-
-
-def _spans(cuts: Ints, size: int) -> Ints:
-    """Spans that cover a text. Each keeps the space that follows it."""
-    edges = np.concatenate([[0], cuts[cuts < size], [size]])
-    return np.column_stack([edges[:-1], edges[1:]])
 
 
 def chars_a_token(context: str, count: Count) -> float:

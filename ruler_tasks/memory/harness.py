@@ -42,13 +42,13 @@ class NoReplyError(Exception):
 
 @dataclass
 class Tools:
-    """The `MemoryTools` of one system, and the account of its requests."""
+    """These are the `MemoryTools` of one system, which also keep account of its requests."""
 
     count: Count
     system: str
     _session: Session | None
     own_requests: dict[str, int] = field(default_factory=dict)
-    """The input tokens of each, by id."""
+    """This maps the id of each request that the system made to its input tokens."""
 
     def ask(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
         if self._session is None:
@@ -66,7 +66,7 @@ class Tools:
         return [prediction.pred for prediction in predictions if prediction]
 
     def request(self, row: Row) -> Row:
-        """The row at its real size. Its id follows its text, so that only the same request is ever reused."""
+        """Return the row at its real size. Its id follows its text, so only the same request is reused."""
         tokens = self.count(row.input)
         length = math.ceil((tokens + reply_tokens(row)) / _STEP) * _STEP
         digest = hashlib.sha256(json.dumps([self.system, row.meta, row.input]).encode()).hexdigest()
@@ -77,7 +77,7 @@ class Tools:
 
 
 def no_reply(prediction: Prediction | None) -> str | None:
-    """Why there is nothing to judge, if so."""
+    """Return the reason why there is nothing to judge, or `None` if there is a reply."""
     if prediction is None:
         return "not sent: --max-cost was reached"
     if has_answer(prediction):
@@ -90,7 +90,7 @@ def no_reply(prediction: Prediction | None) -> str | None:
 
 
 class Costs:
-    """Dollars by request, over all its attempts."""
+    """This holds the dollars that each request cost, over all its attempts."""
 
     def __init__(self, session: Session | None) -> None:
         self._attempts: defaultdict[str, list[float | None]] = defaultdict(list)
@@ -101,7 +101,7 @@ class Costs:
                 self._attempts[attempt.id].append(attempt.cost)
 
     def of(self, ids: Iterable[str]) -> float | None:
-        """`None` if any reply has no known cost."""
+        """Return the cost of these requests, or `None` if any reply has no known cost."""
         costs = [cost for name in ids for cost in self._attempts[name]]
         return None if None in costs else math.fsum(filter(None, costs))
 
@@ -138,7 +138,7 @@ class Attempt(NamedTuple):
 
 @dataclass
 class SystemUnderTest:
-    """A system, and what it has handed over so far."""
+    """This is a system, with what it has handed over so far."""
 
     make: Factory
     tools: Tools
@@ -150,7 +150,7 @@ class SystemUnderTest:
     _warned: bool = False
 
     def retrieve_all(self, context: Context) -> None:
-        """The system gets the text and the questions as plain strings, and nothing else of a trial."""
+        """Put each question to the system, which gets it and the text as plain strings and nothing else."""
         started = time.perf_counter()
         try:
             system = self.make()
@@ -169,7 +169,7 @@ class SystemUnderTest:
         self.seconds += time.perf_counter() - started
 
     def requests(self) -> list[Row]:
-        """What to send, where the reader is a model."""
+        """Return the rows to send, if the reader is a model."""
         self._requests = {
             trial.row.id: self.tools.request(trial.prompt(reading.text))
             for trial, reading, failure in self.attempts
@@ -178,16 +178,16 @@ class SystemUnderTest:
         return list(self._requests.values())
 
     def result(self, replies: Mapping[str, Prediction] | None, costs: Costs) -> SystemResult:
-        """With no `replies`, the solver reads."""
+        """Judge every trial by the model's `replies`, or with none by the solver's."""
         results = [self._judge(attempt, replies) for attempt in self.attempts]
-        own = self.tools.own_requests
+        own_requests = self.tools.own_requests
         return SystemResult(
             name=self.tools.system,
             **totals(results),
             seconds=round(self.seconds, 2),
-            own_tokens=sum(own.values()),
-            own_cost=costs.of(own),
-            cost=costs.of([*own, *(row.id for row in self._requests.values())]),
+            own_tokens=sum(own_requests.values()),
+            own_cost=costs.of(own_requests),
+            cost=costs.of([*own_requests, *(row.id for row in self._requests.values())]),
             results=results,
         )
 
@@ -214,7 +214,7 @@ class SystemUnderTest:
         )
 
     def _failure(self, error: Exception) -> str:
-        """A fault of the system costs it only those trials. One of the run, such as a bad key, ends it."""
+        """Word a fault of the system, which costs it only those trials. Raise one of the whole run."""
         if isinstance(error, InputError | WorkError):
             raise error
         if isinstance(error, NoReplyError):

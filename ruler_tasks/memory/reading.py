@@ -1,4 +1,4 @@
-"""The reading budget: what of a system's passages reaches the reader."""
+"""Cut a system's passages to the reading budget. What is left is the reading, which the reader gets."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,7 @@ from .protocol import SEPARATOR, Passage
 
 Count = Callable[[str], int]
 Piece = tuple[int, int, int] | tuple[int, str]
-"""A passage in a receipt: its rank, and its offsets in the context or else its text."""
+"""A receipt stores a passage as its rank, and its offsets in the context or else its text."""
 
 # More characters than this to a token are only runs of padding. The limit spares counting a whole context.
 CHARS_A_TOKEN = 16
@@ -18,17 +18,17 @@ CHARS_A_TOKEN = 16
 class Reading:
     pieces: list[Piece]
     passages: list[tuple[int, str]]
-    """Each one's rank and text."""
+    """Each passage is its rank and its text."""
     tokens: int
     over_budget: bool = False
-    """Whether the system offered more, which was cut off."""
+    """It is true if the system offered more, which was cut off."""
 
     @property
     def text(self) -> str:
         return SEPARATOR.join(text for _, text in self.passages)
 
     def outranks(self, fact: str, decoys: Sequence[str]) -> bool:
-        """Whether the fact was read, in a passage ranked above every one with a decoy. A tie is no."""
+        """Say whether the fact was read in a passage that ranks strictly above every one with a decoy."""
         best = min((rank for rank, text in self.passages if fact in text), default=None)
         return best is not None and not any(
             rank <= best and decoy in text for rank, text in self.passages for decoy in decoys
@@ -41,15 +41,15 @@ def reading_of(pieces: list[Piece], context: str, count: Count) -> Reading:
 
 
 def within_budget(offered: Iterable[str | Passage], context: str, budget: int, count: Count) -> Reading:
-    """The start of what was offered, up to `budget` tokens. An endless supply is fine."""
-    most, passages = budget * CHARS_A_TOKEN, []
+    """Return the start of what was offered, up to `budget` tokens. An endless supply is fine."""
+    max_chars, passages = budget * CHARS_A_TOKEN, []
     size = -len(SEPARATOR)
     for item in [offered] if isinstance(offered, str | Passage) else offered:
         passages.append(_checked(item))
         size += len(SEPARATOR) + len(passages[-1].text)
-        if size > most:
+        if size > max_chars:
             break
-    chars = min(size, most)
+    chars = min(size, max_chars)
     # Once or twice round. A third time is for a cut that, by splitting a word, made more tokens.
     while (reading := reading_of(_pieces(passages, context, chars), context, count)).tokens > budget:
         chars = len(head(reading.text, budget, count))
@@ -57,7 +57,7 @@ def within_budget(offered: Iterable[str | Passage], context: str, budget: int, c
 
 
 def _pieces(passages: list[Passage], context: str, chars: int) -> list[Piece]:
-    """The first `chars` characters of the passages, separators included."""
+    """Return the first `chars` characters of the passages, separators included."""
     pieces: list[Piece] = []
     for place, passage in enumerate(passages):
         if chars <= 0:
@@ -74,7 +74,7 @@ def _pieces(passages: list[Passage], context: str, chars: int) -> list[Piece]:
 
 
 def head(text: str, tokens: int, count: Count) -> str:
-    """As much of the start as fits in that many tokens."""
+    """Return as much of the text's start as fits in that many tokens."""
     text = text[: max(tokens, 0) * CHARS_A_TOKEN]
     if count(text) <= tokens:
         return text

@@ -1,4 +1,4 @@
-"""The receipt of an experiment: one JSON file, from which `verify` can judge every trial again."""
+"""A receipt is one JSON file, from which `verify` can judge every trial of an experiment again."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ class Experiment(NamedTuple):
     tasks: tuple[str, ...]
     lengths: tuple[int, ...]
     questions: int
-    """In each context."""
+    """Each context is asked this many questions."""
 
 
 EXPERIMENTS = {
@@ -42,7 +42,7 @@ EXPERIMENTS = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
-    """All that the trials and their verdicts depend on, besides the systems."""
+    """A setup holds all that the trials and their verdicts depend on, besides the systems."""
 
     experiment: str
     seed: int
@@ -51,13 +51,16 @@ class Setup:
     budget: int
     tokenizer: str
     reader: str
-    """`baseline/solver`, which is no model and measures retrieval alone, or a model's name."""
+    """This is a model's name, or `baseline/solver`, which is no model and measures retrieval alone."""
     model: str | None
-    """The model that systems could ask."""
+    """Systems could ask this model."""
 
     @property
     def cells(self) -> list[tuple[str, int]]:
-        """The task and length of each context. Those of one length are together, as they share filler."""
+        """Return the task and length of each context.
+
+        Those of one length are together, as they share filler.
+        """
         return [(task, length) for length in self.lengths for task in EXPERIMENTS[self.experiment].tasks]
 
     def check(self) -> None:
@@ -82,7 +85,7 @@ class ContextRecord:
     task_version: int
     length: int
     tokens: Whole
-    """Of the context alone: the length also holds a question and its reply."""
+    """This counts the context alone. The length also holds a question and its reply."""
     sha256: str
 
 
@@ -90,7 +93,8 @@ class ContextRecord:
 class Bound:
     window: Whole
     passed: Whole
-    """The most that a reader of the last `window` tokens can pass without guessing. Computed, not run."""
+    """A reader of the last `window` tokens can pass at most so many without guessing. It is computed, not
+    run."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,7 +104,7 @@ class TrialRecord:
     length: Whole
     depth: Amount
     position: int
-    """Where the earliest evidence starts: from 0 to 100, and in tokens."""
+    """The earliest evidence starts at this `depth` from 0 to 100, which is this `position` in tokens."""
     family: str | None
     layout: str | None
 
@@ -108,16 +112,16 @@ class TrialRecord:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrialResult(TrialRecord):
     verdict: Literal["pass", "fail", "unanswered"]
-    """Unanswered if the system or a request failed, which is not a wrong answer."""
+    """It is `unanswered` if the system or a request failed, which is not a wrong answer."""
     tokens_read: Whole
     over_budget: bool
     outranked: bool | None
-    """Whether the true fact ranked above all its decoys."""
+    """It is true if the true fact ranked above all its decoys."""
     solvable: bool
-    """Whether the solver passes on the same reading."""
+    """It is true if the solver passes on the same reading."""
     reply: str | None
     reason: str | None
-    """Why it did not pass."""
+    """This says why the trial did not pass."""
     read: list[Piece] = field(repr=False)
 
 
@@ -129,12 +133,12 @@ class SystemResult:
     unanswered: int
     max_tokens_read: int
     seconds: Amount
-    """To take in the contexts and retrieve. The reader's time is not in it."""
+    """The system took this long to take in the contexts and retrieve. The reader's time is not in it."""
     own_tokens: Whole
-    """Sent to the model by the system itself, as for compression."""
+    """The system itself sent so many tokens to the model, as for compression."""
     own_cost: Amount | None
     cost: Amount | None
-    """Dollars for the system's own requests and the reader's. `None` is unknown."""
+    """These are the dollars for the system's own requests and the reader's. `None` means unknown."""
     results: list[TrialResult] = field(repr=False)
 
 
@@ -152,13 +156,13 @@ class Receipt(Setup):
     format_version: int = FORMAT
     package_version: str = VERSION
     versions: dict[str, str]
-    """Of Python and the libraries that shape the result."""
+    """These are the versions of Python and of the libraries that shape the result."""
     contexts: list[ContextRecord]
     bounds: list[Bound]
     systems: list[SystemResult]
 
     def summary(self) -> dict[str, Any]:
-        """What `memory --json` prints: all but the single trials."""
+        """Return what `memory --json` prints, which is all but the single trials."""
         data = _plain(self)
         systems = [{k: v for k, v in system.items() if k != "results"} for system in data["systems"]]
         return {**data, "systems": systems}
@@ -169,8 +173,8 @@ def receipt_path(folder: Path, experiment: str) -> Path:
 
 
 def receipts_in(path: Path) -> list[Path]:
-    """The receipts in a folder, or the file itself."""
-    return sorted(path.glob("*-receipt.json")) if path.is_dir() else [path] * path.is_file()
+    """Return the receipts in a folder, or the file itself."""
+    return [path] if path.is_file() else sorted(path.glob("*-receipt.json"))
 
 
 def write_receipt(path: Path, receipt: Receipt) -> None:
@@ -180,7 +184,7 @@ def write_receipt(path: Path, receipt: Receipt) -> None:
 
 
 def read_receipt(path: Path) -> tuple[Receipt, bool]:
-    """The receipt, and whether it still matches its checksum."""
+    """Return the receipt, and whether it still matches its checksum."""
     data = read_json(path)
     if not isinstance(data, dict) or "experiment" not in data:
         raise InputError(f"{path} is not a receipt: give one that `ruler-tasks memory` wrote, or a folder")
@@ -197,20 +201,20 @@ def read_receipt(path: Path) -> tuple[Receipt, bool]:
 
 
 def checksum(data: dict[str, Any]) -> str:
-    """Of the values, however the file is laid out: some tools write 1.0 as 1."""
+    """Hash the receipt's values, however the file is laid out. Some tools write 1.0 as 1."""
     values = json.loads(json.dumps({k: v for k, v in data.items() if k != "checksum"}), parse_int=float)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _plain(value: Any) -> Any:
-    """As `asdict`, which would spend seconds copying every offset."""
+    """Convert records as `asdict` does, which would spend seconds copying every offset."""
     if is_dataclass(value):
         return {entry.name: _plain(getattr(value, entry.name)) for entry in fields(value)}
     return list(map(_plain, value)) if isinstance(value, list) and value and is_dataclass(value[0]) else value
 
 
 def _laid_out(value: Any, depth: int) -> str:
-    """Indented JSON with one trial a line."""
+    """Write indented JSON with one trial to a line."""
     if depth > 3 or not value or not isinstance(value, dict | list):
         return json.dumps(value, separators=(",", ":"))
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Ways to choose chunks for a question. Each indexes once, and returns a function that fills a window."""
+"""Select chunks for a question. Each selector indexes once, and returns a search that fills a window."""
 
 import heapq
 import itertools
@@ -30,7 +30,10 @@ class _Span(NamedTuple):
 
 
 class Window:
-    """Chunks within a budget, ranked in the order taken. Chunks that overlap become one passage."""
+    """A window holds chunks within a budget, ranked in the order taken.
+
+    Those that overlap become one passage.
+    """
 
     def __init__(self, chunks: Chunks, budget: int, count: Count) -> None:
         self.budget = budget
@@ -40,7 +43,10 @@ class Window:
         self._turns = itertools.count()
 
     def take(self, number: int) -> bool:
-        """False if the chunk does not fit. The first is then cut short, so that something is read."""
+        """Add a chunk, and say whether it fitted.
+
+        A first one that does not is cut short, so something is read.
+        """
         return self.take_span(*self._chunks.shown[number].tolist())
 
     def take_span(self, start: int, end: int) -> bool:
@@ -75,7 +81,7 @@ Selector = Callable[[Chunks, Count], Search]
 
 
 def recent(chunks: Chunks, count: Count) -> Search:
-    """The end of the context in one piece, whatever the question: what a fixed window keeps."""
+    """Select the end of the context in one piece, whatever the question, as a fixed window would."""
     context, starts = chunks.context, chunks.shown[:, 0]
 
     @cache
@@ -91,32 +97,32 @@ def recent(chunks: Chunks, count: Count) -> Search:
 
 
 def bm25(chunks: Chunks, count: Count) -> Search:
-    """One keyword search."""
+    """Select by one keyword search."""
     index = KeywordIndex(chunks.texts())
     return lambda question, window: window.fill(best_first(index.scores(question), window.budget))
 
 
 def embeddings(chunks: Chunks, count: Count) -> Search:
-    """The chunks nearest in meaning. Every chunk goes through the embedding model."""
+    """Select the chunks that are nearest in meaning. Every chunk goes through the embedding model."""
     vectors = embed(list(chunks.texts()))
     # Cosines run from -1, and only scores above zero are taken.
     return lambda question, window: window.fill(best_first(vectors @ embed([question])[0] + 2, window.budget))
 
 
 def rerank(chunks: Chunks, count: Count, judge: Callable[[str, list[str]], Scores] = nearness) -> Search:
-    """One keyword search, whose best few are put in order of meaning."""
+    """Select by one keyword search, whose best few `judge` puts in order."""
     index = KeywordIndex(chunks.texts())
 
     def search(question: str, window: Window) -> None:
-        if found := best_first(index.scores(question), window.budget):
-            order = np.argsort(-judge(question, list(map(chunks.text, found[:_SHORTLIST]))), kind="stable")
-            window.fill([*(found[place] for place in order), *found[_SHORTLIST:]])
+        if ranking := best_first(index.scores(question), window.budget):
+            order = np.argsort(-judge(question, list(map(chunks.text, ranking[:_SHORTLIST]))), kind="stable")
+            window.fill([*(ranking[place] for place in order), *ranking[_SHORTLIST:]])
 
     return search
 
 
 def ranked_window(chunks: Chunks, count: Count) -> Search:
-    """Keyword search that searches again for the rare terms in what it has read.
+    """Select by keyword, and search again for the rare terms in what has been read.
 
     A rare term, in the question or in the window, is a lead. Leads go first: the rarest, and the fewest steps
     from the question. With none left it takes the next chunk of the plain ranking, which may bring new ones.
@@ -151,7 +157,8 @@ def ranked_window(chunks: Chunks, count: Count) -> Search:
             if number < 0 or not window.take(number):
                 return
             read.add(number)
-            on_leads += led * (window.used - before)
+            if led:
+                on_leads += window.used - before
             note_leads(chunks.text(number), steps + 1)
 
     return search

@@ -79,7 +79,7 @@ _SIZES = {"fixed": (16, 1 << 20), "sliding": (1, 16), "meaning": (1, 1000)}
 
 @dataclass
 class Strategy:
-    """A `MemorySystem` like any other: it uses nothing that a user's own cannot."""
+    """A strategy is a `MemorySystem` like any other: it uses nothing that a user's own cannot."""
 
     chunk: Chunker
     select: Selector
@@ -102,6 +102,8 @@ class Strategy:
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
+    """A recipe names the stages of a built-in system, and makes one when it is called."""
+
     name: str
     selection: str
     chunking: str = "sentence"
@@ -115,7 +117,7 @@ class Recipe:
 
     @property
     def loaders(self) -> list[Callable[[], object]]:
-        """Of the local models that it needs."""
+        """Return the functions that load the local models that it needs."""
         return [load for stage in (self.chunking, self.selection) for load in _LOADERS.get(stage, [])]
 
     def prepare(self) -> None:
@@ -135,7 +137,7 @@ class Recipe:
 
 
 def parse_recipe(text: str) -> Recipe:
-    """The parts may come in any order, and only a selection is needed."""
+    """Parse a name such as `fixed+bm25`. The parts may come in any order, and only a selection is needed."""
     parts = [part.strip() for part in text.lower().replace("_", "-").split("+")]
     chosen: dict[str, str] = {}
     size = None
@@ -170,29 +172,29 @@ def _size(name: str, number: str) -> int:
 
 Factory = Callable[[], MemorySystem]
 SystemLike = str | Factory | MemorySystem
-"""A built-in name, `module:name`, a class or function that makes a system, or a system."""
+"""A system is given as a built-in name, `module:name`, a class or function that makes one, or itself."""
 
 USUAL = "recent,bm25,ranked-window"
 
 
 def find_systems(systems: SystemLike | Iterable[SystemLike] | None) -> dict[str, Factory]:
-    """By name. A class or function makes a new system for each context."""
+    """Return a factory for each system, by name. A class or function makes a new system for each context."""
     if systems is None:
         systems = USUAL
     if isinstance(systems, str) or not isinstance(systems, Iterable) or hasattr(systems, "retrieve"):
         systems = [systems]  # type: ignore[list-item]
-    found: dict[str, Factory] = {}
+    factories: dict[str, Factory] = {}
     for system in systems:
         if isinstance(system, str):
-            found |= dict(_named(name.strip()) for name in system.split(",") if name.strip())
+            factories |= dict(_named(name.strip()) for name in system.split(",") if name.strip())
             continue
         name = getattr(system, "name", None) or getattr(system, "__name__", type(system).__name__)
-        if name in found:
+        if name in factories:
             raise InputError(f"two systems are called {name}: give each a `name` attribute of its own")
-        found[str(name)] = _factory(system, name)
-    if not found:
+        factories[str(name)] = _factory(system, name)
+    if not factories:
         raise InputError(f"no systems given: write them like {USUAL}")
-    return found
+    return factories
 
 
 def _named(text: str) -> tuple[str, Factory]:

@@ -1,4 +1,4 @@
-"""A receipt in tables and words, shared by the command line and the report."""
+"""Put a receipt into tables and words, for both the command line and the report."""
 
 import re
 from collections import defaultdict
@@ -39,7 +39,7 @@ def headline(receipt: Receipt) -> str:
 
 
 def conclusion(receipt: Receipt) -> str:
-    """Who passed the most trials. Among equals, the one that read least wins."""
+    """Say which system passed the most trials. Among equals, the one that read least wins."""
     rates = [(fmean(marks), system) for system in receipt.systems if (marks := answered(system.results))]
     top = max((rate for rate, _ in rates), default=0)
     if not top:
@@ -110,8 +110,8 @@ def bound_table(receipt: Receipt) -> list[list[str]]:
 def table_by(receipt: Receipt, group_of: Grouping) -> list[list[str]]:
     groups = [grouped(system, group_of) for system in receipt.systems]
     rows = [
-        [printable(system.name), *(passes(own.get(name, [])) for name in groups[0])]
-        for system, own in zip(receipt.systems, groups, strict=True)
+        [printable(system.name), *(passes(by_group.get(name, [])) for name in groups[0])]
+        for system, by_group in zip(receipt.systems, groups, strict=True)
     ]
     return [["system", *map(printable, groups[0])], *rows]
 
@@ -128,20 +128,20 @@ def kind_of(result: TrialResult) -> str:
 
 
 def depth_of(result: TrialResult) -> str:
-    """The depth that a drift trial aimed at. In a short context the other trials' sentences push it on."""
+    """Return the depth that a drift trial aimed at. In a short context, other trials' sentences move it."""
     index = re.search(r"\d+$", result.id[-9:])
     return f"{DRIFT_DEPTHS[int(index[0]) % len(DRIFT_DEPTHS)] if index else round(result.depth)}%"
 
 
 def answered(results: Sequence[TrialResult]) -> list[bool]:
-    """Whether each answered trial passed."""
+    """Return, for each answered trial, whether it passed."""
     return [result.verdict == "pass" for result in results if result.verdict != "unanswered"]
 
 
 def passes(results: Sequence[TrialResult]) -> str:
-    """A star marks unanswered trials, which are left out."""
+    """Write the share of trials passed. A star marks unanswered trials, which are left out."""
     marks = answered(results)
-    return _share(marks) + "*" * (len(marks) < len(results))
+    return _share(marks) + ("*" if len(marks) < len(results) else "")
 
 
 def mean_read(system: SystemResult) -> float:
@@ -172,7 +172,7 @@ def _tokens_used(system: SystemResult) -> float:
 
 def _kinds(system: SystemResult) -> str:
     whole = [all(result.verdict == "pass" for result in kind) for kind in grouped(system, kind_of).values()]
-    return _share(whole) + "*" * bool(system.unanswered)
+    return _share(whole) + ("*" if system.unanswered else "")
 
 
 def _share(marks: Sequence[bool | None]) -> str:

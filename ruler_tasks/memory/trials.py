@@ -1,4 +1,4 @@
-"""The two experiments: their contexts and questions, and how a reading is judged."""
+"""Make the contexts and questions of an experiment, and judge a reading."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -25,10 +25,10 @@ WINDOWS = (128 * 1024, 200 * 1024, 1024**2)
 class Trial:
     record: TrialRecord
     row: Row
-    """With no context in its input."""
+    """Its input has no context in it."""
 
     def prompt(self, text: str) -> Row:
-        """The row as the reader gets it, with `text` in place of the context."""
+        """Return the row as the reader gets it, with `text` in place of the context."""
         task, question = get_task(self.row.task), self.row.question
         prompt = lay_out(None, task.instruction, task.directions, question)
         start, question_at = len(prompt.frame.head), prompt.question_at + len(text)
@@ -46,7 +46,7 @@ class Trial:
         return score_row(self.prompt(reading.text), reply, cut_off=cut_off)
 
     def outranked(self, reading: Reading) -> bool | None:
-        """`None` unless the answer is one sentence among near-copies."""
+        """Say whether the fact ranked above its decoys. Return `None` for a task with no near-copies."""
         row = self.row
         return reading.outranks(row.outputs[0], row.distractors) if get_scorer(row.scorer).verbatim else None
 
@@ -67,13 +67,15 @@ def row_makers(setup: Setup) -> Iterator[RowMaker]:
 
 
 def contexts(setup: Setup) -> Iterator[Context]:
-    """One at a time. They are those of `generate` with the same settings and `--lookalikes 0`."""
+    """Yield the contexts one at a time. They are those of `generate` with `--lookalikes 0`."""
     return (_context(maker, setup) for maker in row_makers(setup))
 
 
-def bounds(made: Sequence[tuple[ContextRecord, Sequence[Trial]]]) -> list[Bound]:
-    """For each fixed window, the trials whose evidence all starts within that many tokens of the end."""
-    reaches = [context.tokens - trial.record.position for context, trials in made for trial in trials]
+def bounds(trials_by_context: Sequence[tuple[ContextRecord, Sequence[Trial]]]) -> list[Bound]:
+    """Count, for each fixed window, the trials whose evidence all starts within it."""
+    reaches = [
+        context.tokens - trial.record.position for context, trials in trials_by_context for trial in trials
+    ]
     return [Bound(window, sum(reach <= window for reach in reaches)) for window in WINDOWS]
 
 

@@ -24,7 +24,7 @@ _LIST_LINE = re.compile(r"\s*(?:[-*•+]\s|\d{1,3}[.)]\s|(?:or|and)\s|\S*\s*$)",
 
 @dataclass(frozen=True, slots=True)
 class ReceiptVerification(Verification):
-    """`rows` counts trials over all systems, and `tokens` the contexts."""
+    """In the check of a receipt, `rows` counts trials over all systems, and `tokens` the contexts."""
 
     def __str__(self) -> str:
         if self.problems:
@@ -62,7 +62,7 @@ def _problems(receipt: Receipt) -> Iterator[str]:
         for name, value in totals(system.results).items():
             if getattr(system, name) != value:
                 yield f"{system.name}: {name} is {getattr(system, name)}, but its trials give {value}"
-    made = []
+    trials_by_context = []
     for number, context in enumerate(contexts(receipt)):
         record = context.record
         if record != receipt.contexts[number]:
@@ -74,8 +74,8 @@ def _problems(receipt: Receipt) -> Iterator[str]:
             ):
                 for problem in _trial_problems(receipt, context, trial, result):
                     yield f"{system.name}, {trial.row.id}: {problem}"
-        made.append((record, context.trials))
-    if receipt.bounds != bounds(made):
+        trials_by_context.append((record, context.trials))
+    if receipt.bounds != bounds(trials_by_context):
         yield "its bounds for fixed windows do not follow from the positions"
 
 
@@ -91,7 +91,7 @@ def _trial_problems(receipt: Receipt, context: Context, trial: Trial, result: Tr
     tokens, solution = reading.tokens, trial.solve(reading)
     if tokens > receipt.budget:
         yield f"it read {tokens} tokens, over the budget of {receipt.budget}"
-    found = {
+    expected = {
         **asdict(trial.record),
         "tokens_read": tokens,
         "outranked": trial.outranked(reading),
@@ -99,20 +99,23 @@ def _trial_problems(receipt: Receipt, context: Context, trial: Trial, result: Tr
         "verdict": "unanswered",
     }
     if result.reply is not None:
-        found["verdict"] = "pass" if trial.judge(reading, result.reply).strict else "fail"
-        if found["verdict"] != result.verdict:
+        expected["verdict"] = "pass" if trial.judge(reading, result.reply).strict else "fail"
+        if expected["verdict"] != result.verdict:
             echo = echo_share(result.reply, trial.prompt(reading.text).input)
-            found["verdict"] = "pass" if passed_at_first(result.reply, trial.row, echo) else "fail"
+            expected["verdict"] = (
+                "pass" if _passed_in_first_release(result.reply, trial.row, echo) else "fail"
+            )
         if receipt.reader == SOLVER:
-            found["reply"] = solution
+            expected["reply"] = solution
     elif receipt.reader == SOLVER and result.read:
         yield "it has no reply, though the solver answers every reading"
-    for name, value in found.items():
+    for name, value in expected.items():
         if getattr(result, name) != value:
             yield f"{name} is {getattr(result, name)!r:.80}, and should be {value!r:.80}"
 
 
-def passed_at_first(reply: str, row: Row, echo: float) -> bool:
+def _passed_in_first_release(reply: str, row: Row, echo: float) -> bool:
+    """Judge a reply as version 0.1.0 did, before it folded typography. Its receipts hold such verdicts."""
     scorer, answer = get_scorer(row.scorer), reply.rstrip()
     if ends := [marker.end() for marker in _MARKER.finditer(answer) if marker.end() < len(answer)]:
         lines, end = answer[ends[-1] :].strip().split("\n"), 1

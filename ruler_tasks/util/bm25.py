@@ -1,4 +1,4 @@
-"""BM25 over many short texts.
+"""Search many short texts by keyword, with BM25.
 
 The scores are those of bm25s (Lucene's variant), and a test holds them to that. The index is built here, with
 Arrow and NumPy: bm25s builds its own one text at a time, which is too slow for 400,000 sentences.
@@ -37,13 +37,16 @@ def stop_words() -> frozenset[str]:
 
 
 def terms(text: str) -> list[str]:
-    """Words in lower case, less stop words and the punctuation around them. `AB-12` stays one term."""
+    """Return the words in lower case, less stop words and the punctuation around them.
+
+    `AB-12` is one term.
+    """
     return list(filter(None, map(_term, _WORD.findall(text))))
 
 
 class KeywordIndex:
     def __init__(self, texts: Iterable[str], term: Callable[[str], str] = _term) -> None:
-        """`term` makes a word into what is indexed, or into "" to leave it out."""
+        """Index the texts. `term` makes a word into what is indexed, or into "" to leave it out."""
         self._term = term
         self._ids: dict[str, int] = {}
         pairs, self.size = self._pairs(texts)
@@ -64,7 +67,7 @@ class KeywordIndex:
         return scores
 
     def holders(self, term: str) -> NDArray[np.int32]:
-        """The numbers of the texts that hold the term."""
+        """Return the numbers of the texts that hold the term."""
         return self._texts[self._entries(term)]
 
     def _entries(self, term: str) -> slice:
@@ -72,23 +75,23 @@ class KeywordIndex:
         return slice(0) if number is None else slice(self._starts[number], self._starts[number + 1])
 
     def _pairs(self, texts: Iterable[str]) -> tuple[Ints, int]:
-        """Each use of a term, as its id above its text's number, and how many texts there are."""
+        """Return each use of a term, as its id above its text's number, and how many texts there are."""
         source, size, pairs = iter(texts), 0, [np.empty(0, np.int64)]
         while batch := list(islice(source, _BATCH)):
             words = pc.ascii_split_whitespace(pa.array(batch, pa.large_string()))
             # Each spelling is made into a term once, however often it occurs.
             spelt = words.flatten().dictionary_encode()
-            found = map(self._term, spelt.dictionary.to_pylist())
-            ids = np.array([self._ids.setdefault(t, len(self._ids)) if t else -1 for t in found], np.int64)
+            indexed = map(self._term, spelt.dictionary.to_pylist())
+            ids = np.array([self._ids.setdefault(t, len(self._ids)) if t else -1 for t in indexed], np.int64)
             used = ids[spelt.indices.to_numpy()] << 32 | (size + words.value_parent_indices().to_numpy())
             pairs.append(used[used >= 0])
             size += len(batch)
         return np.concatenate(pairs), size
 
 
-def best_first(scores: Scores, most: int) -> list[int]:
-    """The numbers of the highest scores above zero. Ties go to the earlier text."""
-    found = np.flatnonzero(scores > 0)
-    if len(found) > most:
-        found = found[scores[found] >= np.partition(scores[found], -most)[-most]]
-    return list(map(int, found[np.argsort(-scores[found], kind="stable")[:most]]))
+def best_first(scores: Scores, count: int) -> list[int]:
+    """Return the numbers of the `count` highest scores above zero. Ties go to the earlier text."""
+    matching = np.flatnonzero(scores > 0)
+    if len(matching) > count:
+        matching = matching[scores[matching] >= np.partition(scores[matching], -count)[-count]]
+    return list(map(int, matching[np.argsort(-scores[matching], kind="stable")[:count]]))

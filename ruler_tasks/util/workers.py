@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def choose_workers(workers: int | None, worth_it: bool) -> int:
-    """By default all cores, unless the work is done before they could start."""
+    """Return the number of workers: by default all cores, unless the work is done before they could start."""
     if workers is not None:
         return workers
     if not worth_it:
@@ -27,7 +27,7 @@ def choose_workers(workers: int | None, worth_it: bool) -> int:
 def run_jobs(
     work: Callable[[J], R], jobs: Sequence[J], workers: int, scheduler: str | None = None
 ) -> Iterator[R]:
-    """Results in the order in which they finish."""
+    """Yield the jobs' results in the order in which they finish."""
     if scheduler:
         yield from _on_cluster(work, jobs, scheduler)
     elif min(workers, len(jobs)) <= 1:
