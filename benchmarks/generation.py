@@ -1,18 +1,22 @@
-"""Generation speed and memory, side by side with the alternatives.
+"""Measure the speed and memory of generating, side by side with the alternatives.
 
-    python benchmarks/generation.py [speed] [whole] [verify] [start] [suite] [scale] [memory]
+    python benchmarks/generation.py [speed] [whole] [verify] [profile] [start] [suite] [scale] [memory]
 
 With no names it runs all parts. docs/benchmarks.md explains each.
 """
 
 import argparse
+import cProfile
 import hashlib
 import json
 import os
+import pstats
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from lm_eval_peer import peer_rate
@@ -20,6 +24,7 @@ from measuring import command, seconds_of
 
 import ruler_tasks
 from ruler_tasks.generators.registry import select_tasks
+from ruler_tasks.generators.rows import RowMaker
 from ruler_tasks.generators.tokenizer import load_tokenizer
 
 LENGTH = 131_072
@@ -41,8 +46,12 @@ def best(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def sum_of_counts(count: Callable[[str], int], texts: list[str]) -> int:
+    return sum(map(count, texts))
+
+
 def yardsticks(task: str) -> tuple[float, Callable[[Path, int], None]]:
-    """The seconds of one tiktoken pass over a row, and a plain write and hash of so many rows."""
+    """Return the seconds of one tiktoken pass over a row, and a function that writes and hashes rows."""
     with scratch() as out:
         ruler_tasks.generate(out, tasks=task, lengths=LENGTH, samples=8)  # also builds the haystack
         lines = (out / task / f"{LENGTH}.jsonl").read_bytes().splitlines(keepends=True)
@@ -55,11 +64,12 @@ def yardsticks(task: str) -> tuple[float, Callable[[Path, int], None]]:
                 digest.update(lines[number % len(lines)])
                 file.write(lines[number % len(lines)])
 
-    return best(lambda: [count(text) for text in texts]) / len(texts), write_and_hash
+    return best(partial(sum_of_counts, count, texts)) / len(texts), write_and_hash
 
 
 def compare(task: str, rows: int, ours: Callable[[Path, str, int], object]) -> tuple[float, float, float]:
-    """Tokens a second: ours, one tiktoken pass, and writing and hashing as many bytes to the same disk."""
+    """Return tokens a second: ours, tiktoken's, and a plain write and hash of as many bytes to the same
+    disk."""
 
     def timed(work: Callable[..., object], *arguments: object) -> float:
         with scratch() as out:
@@ -85,18 +95,20 @@ def by_command_line(out: Path, task: str, rows: int) -> None:
 
 
 def speed(args: argparse.Namespace) -> None:
+    """Time rows in this process, once the haystack is built."""
     print(
         "| Task | Ours, M tokens/s | One tiktoken pass | Write and hash | Passes | Of the limit | lm-eval |"
     )
     print("|---" * 7 + "|")
     for task in args.tasks:
         ours, one_pass, limit = (rate / 1e6 for rate in compare(task, args.rows, in_this_process))
-        ratios = f"{ours / one_pass:.0f}x | {ours / limit:.0%} | {peer_rate(task, LENGTH)}"
+        peer = peer_rate(task, LENGTH) if args.peer else "not run"
+        ratios = f"{ours / one_pass:.1f} | {ours / limit:.0%} | {peer}"
         print(f"| `{task}` | {ours:.0f} | {one_pass:.1f} | {limit:.0f} | {ratios} |", flush=True)
 
 
 def one_row(task: str, length: int, rows: int = 1) -> tuple[float, float, float]:
-    """Seconds, peak megabytes and the megabytes of a row, from a cold start."""
+    """Return the seconds, the peak megabytes and the megabytes of a row, from a cold start."""
     with scratch() as out:
         seconds, peak = command(*generating(out, task, rows, length))
         return seconds, peak, (out / task / f"{length}.jsonl").stat().st_size / rows / 1024**2
@@ -110,7 +122,7 @@ def start(args: argparse.Namespace) -> None:
 
 
 def whole(args: argparse.Namespace) -> None:
-    """Through the command line, start-up included, as a user would time it."""
+    """Time rows through the command line, start-up included, as a user would."""
     print(
         "| Task | Passes, 500 rows | Of the limit | Passes, 4,000 rows | Of the limit |\n" + "|---" * 5 + "|"
     )
@@ -121,13 +133,30 @@ def whole(args: argparse.Namespace) -> None:
 
 
 def verify(args: argparse.Namespace) -> None:
-    count = load_tokenizer("cl100k_base").count
-    with scratch() as out:
-        data = ruler_tasks.generate(out, lengths=LENGTH, samples=20)
-        texts = [row.input for row in data if row.index < 2]
-        one_pass = best(lambda: [count(text) for text in texts]) * len(data) / len(texts)
-        one, every = (command("verify", out, "--workers", n)[0] for n in (1, os.cpu_count()))
-    print(f"verify, 29M tokens: {one:.1f} s on one core ({one_pass / one:.1f} passes), {every:.1f} s on all")
+    """Time the whole command on one core, against one pass of the same tokenizer over the same rows."""
+    for tokenizer in args.tokenizers:
+        count = load_tokenizer(tokenizer).count
+        with scratch() as out:
+            data = ruler_tasks.generate(out, lengths=LENGTH, samples=20, tokenizer=tokenizer, workers=1)
+            texts = [row.input for row in data if row.index < 2]
+            one_pass = best(partial(sum_of_counts, count, texts), 1) * len(data) / len(texts)
+            seconds = seconds_of("verify", out, "--workers", 1)
+        print(
+            f"verify, 29M tokens of {tokenizer}: {seconds:.1f} s, {one_pass / seconds:.1f} passes", flush=True
+        )
+
+
+def profile(args: argparse.Namespace) -> None:
+    """Show where a row's time goes. The profiler slows Python down, so it times only C calls well."""
+    for task in args.tasks:
+        one_pass, _ = yardsticks(task)
+        maker, profiler = RowMaker(task, LENGTH, ruler_tasks.Settings()), cProfile.Profile()
+        profiler.runcall(deque, maker.lines(range(args.rows)), 0)
+        calls = pstats.Stats(profiler).get_stats_profile().func_profiles
+        slowest = sorted(calls, key=lambda name: -calls[name].tottime)[:5]
+        print(f"{task}: 15 passes allow {1000 * one_pass / 15:.2f} ms a row")
+        for name in slowest:
+            print(f"  {1000 * calls[name].tottime / args.rows:.2f} ms  {name}", flush=True)
 
 
 def suite(args: argparse.Namespace) -> None:
@@ -156,11 +185,15 @@ def memory(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, whole, verify, start, suite, scale, memory)}
+    parts = {part.__name__: part for part in (speed, whole, verify, profile, start, suite, scale, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--tasks", type=select_tasks, default=TASKS)
     parser.add_argument("--rows", type=int, default=500)
+    parser.add_argument(
+        "--tokenizers", nargs="+", default=["cl100k_base", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+    )
+    parser.add_argument("--peer", action="store_true", help="also time lm-evaluation-harness's generators")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()}")

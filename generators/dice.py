@@ -21,7 +21,7 @@ class Dice:
         return low + int(self.rng.random() * (high - low + 1))
 
     def pick(self, options: Sequence[T]) -> T:
-        return options[self.number(0, len(options) - 1)]
+        return options[int(self.rng.random() * len(options))]
 
     def sample(self, options: Sequence[T], count: int) -> list[T]:
         return [options[i] for i in self.rng.permutation(len(options))[:count]]

@@ -61,10 +61,7 @@ class PackedContext:
     def render(self) -> tuple[list[Bytes], int]:
         """Return the context as escaped bytes for a JSON string, and the number of its characters."""
         spans = [segment for segment in self.segments if isinstance(segment, slice)]
-        pool = self.filler.pool
-        rendered, chars = (pool.render_scattered if self.filler.whole else pool.render)(
-            self.filler.ids, spans
-        )
+        rendered, chars = self.filler.pool.render(self.filler.ids, spans)
         parts: list[Bytes] = []
         for segment in self.segments:
             if isinstance(segment, str):

@@ -4,10 +4,8 @@ import json
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from json.encoder import encode_basestring
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,8 +39,7 @@ SHORT_SENTENCES = (
     "Good.",
 )
 
-_MANY_RUNS = 512
-_CHUNK = 8192  # pieces at a time, few enough to stay in cache
+_MANY_RUNS = 256  # of adjacent pieces. A view of each of more takes longer than a copy of them all
 
 
 def escape(text: str) -> bytes:
@@ -53,69 +50,54 @@ def escape(text: str) -> bytes:
     return quoted.encode()
 
 
+@dataclass(eq=False)
 class Pool:
-    def __init__(
-        self, pieces: Iterable[tuple[str, int]], tokenizer: Tokenizer, *, checked: int | None = 256
-    ) -> None:
-        """Hold these texts with their token counts.
+    data: memoryview
+    """This is the escaped text of all pieces, end to end."""
+    offsets: Ints
+    """Piece n lies between `offsets[n]` and `offsets[n + 1]`."""
+    tokens: Ints
+    chars: Ints
+    """Each piece has so many `tokens` and `chars`."""
+    adds_up: bool = False
+    """It is true if pieces that are joined have as many tokens as they have apart."""
 
-        The first `checked` (or all) are recounted as one text.
-        """
+    @classmethod
+    def of(
+        cls, pieces: Iterable[tuple[str, int]], tokenizer: Tokenizer, *, checked: int | None = 256
+    ) -> "Pool":
+        """Pool these texts with their token counts. The first `checked` (or all) are recounted as one."""
         data = bytearray()
-        offsets, tokens, chars = array("i", [0]), array("i"), array("i", [0])
+        offsets, tokens, chars = array("i", [0]), array("i"), array("i")
         for text, count in pieces:
             data += escape(text)
             offsets.append(len(data))
             tokens.append(count)
-            chars.append(chars[-1] + len(text))
-        self._hold(data, *(np.frombuffer(numbers, np.intc) for numbers in (offsets, tokens, chars)))
-        self.adds_up = tokenizer.splits_at_spaces and self.recounts(tokenizer, checked or len(self))
-
-    def _hold(self, data: bytes | bytearray, offsets: Ints, tokens: Ints, chars: Ints) -> None:
-        self._data, self._offsets, self.tokens, self._chars = memoryview(data), offsets, tokens, chars
-
-    @classmethod
-    def _of(cls, data: bytes, sizes: Ints, tokens: Ints, chars: Ints, adds_up: bool) -> "Pool":
-        """Make a pool from its escaped text, and each piece's number of bytes, tokens and characters."""
-        pool = cls.__new__(cls)
-        offsets, starts = (
-            np.concatenate([[0], np.cumsum(counts)], dtype=np.intc) for counts in (sizes, chars)
-        )
-        pool._hold(data, offsets, tokens, starts)
-        pool.adds_up = adds_up
+            chars.append(len(text))
+        pool = cls(memoryview(data), np.asarray(offsets), np.asarray(tokens), np.asarray(chars))
+        pool.adds_up = tokenizer.splits_at_spaces and pool.recounts(tokenizer, checked or len(pool))
         return pool
 
-    def _measures(self) -> Ints:
-        return np.stack([np.diff(self._offsets), self.tokens, np.diff(self._chars)])
-
-    def extended(self, more: "Pool", adds_up: bool) -> "Pool":
-        """Return a pool of these pieces, followed by those of `more`."""
-        sizes, tokens, chars = np.concatenate([self._measures(), more._measures()], axis=1)
-        return Pool._of(b"".join([self._data, more._data]), sizes, tokens, chars, adds_up)
-
-    @classmethod
-    def composed(cls, columns: Sequence["Pool"], picks: Ints, adds_up: bool) -> "Pool":
-        """Make a piece for each row of `picks`, which names one piece of each column.
-
-        Nothing is tokenized.
-        """
-
-        def text(rows: Ints) -> bytes:
-            parts = [column._table.take(chosen) for column, chosen in zip(columns, rows.T, strict=True)]
-            padded = np.hstack([part.view(np.uint8).reshape(len(rows), -1) for part in parts])
-            return padded.tobytes().translate(None, b"\0")
-
-        data = b"".join(text(picks[at : at + _CHUNK]) for at in range(0, len(picks), _CHUNK))
-        total = np.zeros((3, len(picks)), np.intc)
-        for column, chosen in zip(columns, picks.T, strict=True):
-            total += column._measures().take(chosen, axis=1)
-        return cls._of(data, total[0], total[1], total[2], adds_up)
+    def __add__(self, more: "Pool") -> "Pool":
+        return Pool(
+            memoryview(b"".join([self.data, more.data])),
+            np.concatenate([self.offsets[:-1], more.offsets + self.offsets[-1]]),
+            np.concatenate([self.tokens, more.tokens]),
+            np.concatenate([self.chars, more.chars]),
+            self.adds_up and more.adds_up,
+        )
 
     def __len__(self) -> int:
         return len(self.tokens)
 
+    def composed(self, picks: Ints) -> "Pool":
+        """Return a pool with a piece for each row of `picks`, which joins the pieces that the row names."""
+        data, offsets = self._copied(picks.ravel())
+        tokens, chars = (counts.take(picks.T).sum(0, np.intc) for counts in (self.tokens, self.chars))
+        return Pool(data, offsets[:: picks.shape[1]].copy(), tokens, chars, self.adds_up)
+
     def text(self, first: int, end: int | None = None) -> str:
-        data = self._data[self._offsets[first] : self._offsets[first + 1 if end is None else end]]
+        data = self.data[self.offsets[first] : self.offsets[first + 1 if end is None else end]]
         text = str(data, "utf-8")
         return str(json.loads(f'"{text}"')) if "\\" in text else text
 
@@ -123,47 +105,30 @@ class Pool:
         """Return the escaped bytes of each of these consecutive spans of `ids`, and all their characters."""
         if not spans:
             return [], 0
-        first, end = spans[0].start, spans[-1].stop
-        # Pieces that are adjacent in the pool are returned as one slice, which copies nothing.
-        begins = np.empty(end + 1, bool)
-        np.not_equal(ids[1:end], ids[: end - 1] + 1, out=begins[1:end])
-        begins[:first] = False
-        edges = [span.start for span in spans] + [end]
-        begins[edges] = True
-        (runs,) = begins.nonzero()
-        starts, stops = ids[runs[:-1]], ids[runs[1:] - 1] + 1
-        chars = int((self._chars[stops] - self._chars[starts]).sum())
-        starts, stops, bounds = self._offsets[starts], self._offsets[stops], runs.searchsorted(edges).tolist()
+        first = spans[0].start
+        ids = ids[first : spans[-1].stop]
+        edges, chars = [*(span.start - first for span in spans), len(ids)], int(self.chars.take(ids).sum())
+        begins_run = np.empty(len(ids) + 1, bool)
+        np.not_equal(ids[1:], ids[:-1] + 1, out=begins_run[1:-1])
+        begins_run[edges] = True
+        if np.count_nonzero(begins_run) > _MANY_RUNS:
+            data, offsets = self._copied(ids)
+            return [[data[start:stop]] for start, stop in pairwise(offsets[edges].tolist())], chars
+        (runs,) = begins_run.nonzero()
+        starts, stops = self.offsets[ids[runs[:-1]]].tolist(), self.offsets[ids[runs[1:] - 1] + 1].tolist()
+        views: list[Bytes] = [self.data[start:stop] for start, stop in zip(starts, stops, strict=True)]
+        return [views[start:stop] for start, stop in pairwise(runs.searchsorted(edges).tolist())], chars
 
-        def slices(data: Any, part: slice) -> list[Bytes]:
-            return [data[a:b] for a, b in zip(starts[part].tolist(), stops[part].tolist(), strict=True)]
+    def _copied(self, ids: Ints) -> tuple[memoryview, Ints]:
+        """Copy these pieces end to end, and return their bytes and offsets."""
+        import pyarrow as pa  # its `take` is three times as fast as anything that NumPy has for this
 
-        def copies(a: int, b: int) -> list[Bytes]:
-            chunks = (slice(at, min(at + _CHUNK, b)) for at in range(a, b, _CHUNK))
-            return [b"".join(slices(self._data.obj, chunk)) for chunk in chunks]
-
-        if len(runs) > _MANY_RUNS:  # a view of each would take more time and memory than its bytes
-            return [copies(a, b) for a, b in pairwise(bounds)], chars
-        views = slices(self._data, slice(None))
-        return [views[a:b] for a, b in pairwise(bounds)], chars
-
-    def render_scattered(self, ids: Ints, spans: Sequence[slice]) -> tuple[list[list[Bytes]], int]:
-        """Return the same as `render`, but much faster for single words in no order."""
-        chunks = [np.array_split(ids[span], 1 + (span.stop - span.start) // _CHUNK) for span in spans]
-        chars = sum(int((self._chars[1:].take(c) - self._chars.take(c)).sum()) for own in chunks for c in own)
-        return [[self._table.take(c).tobytes().translate(None, b"\0") for c in own] for own in chunks], chars
-
-    @cached_property
-    def _table(self) -> NDArray[np.bytes_]:
-        """Return every piece padded to one width with NUL, which escaped text never holds."""
-        sizes = np.diff(self._offsets)
-        width = int(sizes.max())
-        table = np.zeros((len(self), width), np.uint8)
-        for at in range(0, len(self), _CHUNK):
-            end = min(at + _CHUNK, len(self))
-            data = np.frombuffer(self._data[self._offsets[at] : self._offsets[end]], np.uint8)
-            table[at:end][np.arange(width) < sizes[at:end, None]] = data
-        return table.view(f"S{width}").ravel()
+        # From buffers, which copies nothing, and does not import pandas as `pa.array` would.
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        pieces = pa.Array.from_buffers(pa.binary(), len(self), buffers)
+        wanted = pa.Array.from_buffers(pa.from_numpy_dtype(ids.dtype), len(ids), [None, pa.py_buffer(ids)])
+        _, offsets, data = pieces.take(wanted).buffers()
+        return memoryview(data).cast("B"), np.frombuffer(offsets, np.intc, len(ids) + 1)
 
     def recounts(self, tokenizer: Tokenizer, pieces: int) -> bool:
         """Say whether the counts of the first pieces add up to the count of their joined text."""

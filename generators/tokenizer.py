@@ -42,13 +42,18 @@ class Tokenizer:
 
 
 def load_tokenizer(name: str) -> Tokenizer:
-    file = local_file(name)
-    if file:
-        return _from_file(file.resolve(), file.stat().st_mtime_ns)
+    with _LOADING:
+        file = tokenizer_file(name)
+        return _from_file(file.resolve(), file.stat().st_mtime_ns) if file else _from_tiktoken(name)
+
+
+def tokenizer_file(name: str) -> Path | None:
+    """Return the tokenizer.json of a path or a Hub name, or `None` for one of tiktoken's encodings."""
+    if file := local_file(name):
+        return file
     if name.endswith(".json") or name.startswith((".", "/", "~")):
         raise InputError(f"no tokenizer at {name}: give the path of a tokenizer.json")
-    with _LOADING:
-        return _from_hub(name) if "/" in name else _from_tiktoken(name)
+    return _download(name) if "/" in name else None
 
 
 def local_file(name: str) -> Path | None:
@@ -102,17 +107,16 @@ def _encoding_name(name: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def _from_hub(name: str) -> Tokenizer:
+def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        file = hf_hub_download(name, "tokenizer.json")
+        return Path(hf_hub_download(name, "tokenizer.json"))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise InputError(
             f"cannot get tokenizer.json of {name!r} from the Hugging Face Hub ({type(error).__name__}): "
             "check the name, the network and HF_TOKEN, or give the path of a tokenizer.json"
         ) from error
-    return _from_file(Path(file), 0)
 
 
 @lru_cache(maxsize=4)

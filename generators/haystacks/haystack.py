@@ -112,5 +112,7 @@ def shuffled_pages(pool: Pool, starts: Ints) -> Callable[[np.random.Generator, i
 
 def of_lines(spec: HaystackSpec, lines: Iterable[str], style: Style) -> Haystack:
     """Make a haystack of distinct lines whose keys and values all belong to the filler."""
-    pool = Pool(spec.enough(counted(map(style.set_off, lines), spec.tokenizer, style.before)), spec.tokenizer)
+    pool = Pool.of(
+        spec.enough(counted(map(style.set_off, lines), spec.tokenizer, style.before)), spec.tokenizer
+    )
     return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, belongs_to_filler)

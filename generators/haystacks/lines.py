@@ -4,6 +4,8 @@ The parts are counted once, so every row can have lines of its own without token
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -19,16 +21,19 @@ class Lines:
         """Count the columns' parts. Those of later columns start with a space, and the last end the line."""
         tokenizer, rng = spec.tokenizer, spec.rng("lines")
         self.columns = [
-            Pool(counted(parts, tokenizer, "word" if number else style.before), tokenizer, checked=1)
+            Pool.of(counted(parts, tokenizer, "word" if number else style.before), tokenizer, checked=1)
             for number, parts in enumerate(columns)
         ]
-        sample = Pool.composed(self.columns, self.random(rng, _CHECKED), True)
-        self._adds_up = tokenizer.splits_at_spaces and sample.recounts(tokenizer, _CHECKED)
+        self._parts = reduce(add, self.columns)
+        self._firsts = np.cumsum([0, *map(len, self.columns[:-1])], dtype=np.intc)
+        sample = self._parts.composed(self.random(rng, _CHECKED) + self._firsts)
+        self._parts.adds_up = tokenizer.splits_at_spaces and sample.recounts(tokenizer, _CHECKED)
         self.mean_tokens = float(sample.tokens.mean())
 
-    def random(self, rng: np.random.Generator, count: int) -> Ints:
-        """Draw lines, each as the number of its part in every column."""
-        return np.stack([rng.integers(0, len(column), count, np.intc) for column in self.columns], axis=1)
+    def random(self, rng: np.random.Generator, count: int, keep: int | None = None) -> Ints:
+        """Draw lines, each as the number of its part in every column, and return the first `keep` or all."""
+        columns = [rng.integers(0, len(column), count, np.intc)[:keep] for column in self.columns]
+        return np.stack(columns, axis=1)
 
     def text(self, line: Ints) -> str:
         return "".join(column.text(part) for column, part in zip(self.columns, line, strict=True))
@@ -43,13 +48,10 @@ class Lines:
         others = harmless(int(1.5 * left / self.mean_tokens) + 2 * SPARE_PIECES)
         fit = int(self._tokens(others).cumsum().searchsorted(left - SLACK_PIECES * self.mean_tokens))
         body = np.concatenate([needed, others[:fit]])
-        lines = np.concatenate([body[rng.permutation(len(body))], others[fit : fit + SPARE_PIECES]])
-        return Filler(
-            Pool.composed(self.columns, lines, self._adds_up), np.arange(len(lines)), keep=len(body)
-        )
+        shuffled = body.take(rng.permutation(len(body)), axis=0)
+        lines = np.concatenate([shuffled, others[fit : fit + SPARE_PIECES]])
+        return Filler(self._parts.composed(lines + self._firsts), np.arange(len(lines)), keep=len(body))
 
     def _tokens(self, lines: Ints) -> Ints:
-        tokens: Ints = np.sum(
-            [c.tokens.take(parts) for c, parts in zip(self.columns, lines.T, strict=True)], axis=0
-        )
+        tokens: Ints = self._parts.tokens.take((lines + self._firsts).T).sum(0)
         return tokens

@@ -69,10 +69,10 @@ class Lookalikes:
                     yield piece
 
         self._regular = style.lead is not None
-        self._pool = puzzles = Pool(pieces(), spec.tokenizer)
+        self._pool = puzzles = Pool.of(pieces(), spec.tokenizer)
         if haystack.fill:
-            prose = haystack.fill(rng, 0).pool
-            self._pool = prose.extended(puzzles, prose.adds_up and puzzles.adds_up and self._regular)
+            self._pool = haystack.fill(rng, 0).pool + puzzles
+            self._pool.adds_up &= self._regular
         self._sizes, self._together = np.array(sizes, np.int64), np.array(together, bool)
         self._starts = len(self._pool) - len(puzzles) + np.cumsum(self._sizes) - self._sizes
 

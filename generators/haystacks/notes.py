@@ -29,7 +29,7 @@ def noise(spec: HaystackSpec) -> Haystack:
     sentences = [style.set_off(sentence) for sentence in spec.language.noise]
     cycle = list(counted(sentences, spec.tokenizer, style.before))
     cycle_tokens = sum(size for _, size in cycle)
-    pool = Pool(chain.from_iterable(repeat(cycle, spec.pool_tokens // cycle_tokens + 1)), spec.tokenizer)
+    pool = Pool.of(chain.from_iterable(repeat(cycle, spec.pool_tokens // cycle_tokens + 1)), spec.tokenizer)
     text = "".join(sentences).lower()
 
     def fill(_: np.random.Generator, room: int) -> Filler:
@@ -53,7 +53,7 @@ def notes(spec: HaystackSpec) -> Haystack:
             left -= int(counts.sum())
             yield from zip(texts.tolist(), counts.tolist(), strict=True)
 
-    pool = Pool(sentences(), spec.tokenizer)
+    pool = Pool.of(sentences(), spec.tokenizer)
     pages = np.flatnonzero(np.concatenate(openers))
     return Haystack(shuffled_pages(pool, pages), may_hold=_may_hold)
 
@@ -157,6 +157,6 @@ def _composed_notes(spec: HaystackSpec) -> Haystack:
             seen.add(hash(text))
             yield style.set_off(text[:1].upper() + text[1:])
 
-    pool = Pool(spec.enough(counted(sentences(), spec.tokenizer, style.before)), spec.tokenizer)
+    pool = Pool.of(spec.enough(counted(sentences(), spec.tokenizer, style.before)), spec.tokenizer)
     wording = " ".join([*language.notes, *(value for values in slots.values() for value in values)]).lower()
     return Haystack(shuffled_pages(pool, np.arange(len(pool))), style, lambda text: text.lower() in wording)

@@ -53,7 +53,7 @@ def own_text(spec: HaystackSpec, source: str, repeated: bool, version: int) -> H
 def pool_in_order(spec: HaystackSpec, pieces: Sequence[str]) -> Pool:
     """Count each piece after its real neighbour, since a user's text may end a piece in any way."""
     counts = map(spec.tokenizer.count_after, chain(pieces[-1:], pieces), pieces)
-    pool = Pool(spec.enough(zip(pieces, counts, strict=True)), spec.tokenizer, checked=None)
+    pool = Pool.of(spec.enough(zip(pieces, counts, strict=True)), spec.tokenizer, checked=None)
     # Rows wrap round from the last piece to the first.
     pool.tokens[0] = spec.tokenizer.count_after(pieces[len(pool) - 1], pieces[0])
     return pool

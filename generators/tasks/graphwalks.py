@@ -38,7 +38,7 @@ def _edges(spec: HaystackSpec) -> Haystack:
 
 def _random_edges(rng: np.random.Generator, sources: Ints, targets: Ints, count: int) -> Ints:
     edges = np.stack([rng.choice(sources, count), rng.choice(targets, count)], axis=1)
-    return edges[edges[:, 0] != edges[:, 1]]  # type: ignore[no-any-return]
+    return edges.compress(edges[:, 0] != edges[:, 1], axis=0)
 
 
 def _walk(edges: Ints, start: int, depth: int) -> tuple[Ints, Ints]:
@@ -104,10 +104,7 @@ class _Graph:
         self._rng, nodes = rng, np.arange(size)
         ring = np.stack([nodes, np.roll(nodes, 1)], axis=1)
         self.size, self.edges = size, np.concatenate([ring, _random_edges(rng, nodes, nodes, size)])
-        self._by_end = [self.edges[:, end].argsort(kind="stable") for end in (0, 1)]
-        self._starts = [
-            self.edges[self._by_end[end], end].searchsorted(np.arange(size + 1)) for end in (0, 1)
-        ]
+        self._ends = self.edges.T.astype(np.intc, order="C")
         self._named: set[int] = set()
         self.planted: set[int] = set()
 
@@ -137,8 +134,8 @@ class _Graph:
         return not (self._named.isdisjoint(named) and self.planted.isdisjoint(query.edges))
 
     def _touching(self, nodes: Sequence[int], end: int) -> list[int]:
-        order, starts = self._by_end[end], self._starts[end]
-        return [edge for node in nodes for edge in order[starts[node] : starts[node + 1]].tolist()]
+        """Return the numbers of the edges that start (`end` is 0) or end (1) at these nodes."""
+        return [edge for node in nodes for edge in (self._ends[end] == node).nonzero()[0].tolist()]
 
     def _parents(self, centre: int) -> _Query:
         edges = self._touching([centre], 1)
@@ -167,7 +164,8 @@ def _build_together(draws: Sequence[Draw]) -> list[Puzzle]:
     edges, name = nodes[graph.edges], lines.columns[0].text
     sources = np.delete(nodes, [node for query in queries for node in query.nearer])
     targets = np.delete(nodes, [query.centre for query in queries if not query.nearer])
-    harmless = partial(_random_edges, rng, sources, targets)
+    unasked = edges.take(np.delete(np.arange(len(edges)), list(graph.planted)), axis=0)
+    fill = partial(lines.fill, rng, unasked, partial(_random_edges, rng, sources, targets))
     return [
         Puzzle(
             question=(_DISTANCE if query.nearer else _PARENTS).format(name(nodes[query.centre]), depth),
@@ -175,7 +173,7 @@ def _build_together(draws: Sequence[Draw]) -> list[Puzzle]:
             evidence=draw.plant(
                 [lines.text(edge).strip() for edge in draw.rng.permutation(edges[query.edges])]
             ),
-            fill=partial(lines.fill, rng, np.delete(edges, list(graph.planted), axis=0), harmless),
+            fill=fill,
             least_fill=int(2 * fewest * lines.mean_tokens / _CORE_SHARE),
         )
         for draw, query in zip(draws, queries, strict=True)

@@ -42,6 +42,10 @@ _NOT_BOUGHT = (
     "meant to buy {}, but forgot",
     "lacked the money to purchase {}",
 )
+# The deeds are every wording with every item, the purchases first.
+_FIRST_TRAP = len(_BOUGHT) * len(_ITEMS)
+_AS_PURCHASE = np.arange(2 * _FIRST_TRAP, dtype=np.intc) % _FIRST_TRAP
+_KIND_OF_DEED = _AS_PURCHASE % len(_ITEMS) // _EACH
 _DATE, _BRANCH, _PERSON, _DEED = range(4)  # the columns of a line
 _STYLE = Style(
     lead="",
@@ -72,24 +76,20 @@ def _purchases(draw: Draw, kind: int, branch: int, count: int, month: int | None
     return entries
 
 
-def _others(draw: Draw, kind: int, branches: Ints, asked: Ints, count: int) -> Ints:
-    """Make entries of every sort, but for purchases of this kind by the `asked` branches."""
-    entries: Ints = draw.haystack.data.random(draw.rng, 2 * count)
-    entries[:, _BRANCH] = draw.rng.choice(branches, len(entries))
-    bought, first_trap = (
-        draw.rng.random(len(entries)) >= draw.knobs["traps"] / 100,
-        len(_BOUGHT) * len(_ITEMS),
-    )
-    entries[:, _DEED] = entries[:, _DEED] % first_trap + np.where(bought, 0, first_trap)
-    counts = bought & (entries[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(entries[:, _BRANCH], asked)
-    return entries[~counts][:count]  # type: ignore[no-any-return]
+def _others(draw: Draw, kind: int, branches: Ints, asked: Ints, bounded: bool, count: int) -> Ints:
+    """Make entries of every sort, but for purchases of this kind by the `asked` branches.
 
-
-def _unrelated(draw: Draw, kind: int, branches: Ints, asked: Ints, count: int) -> Ints:
-    """Make entries of every sort, but for any that is about this kind at the `asked` branches."""
-    entries = _others(draw, kind, branches, asked, 2 * count)
-    related = (entries[:, _DEED] % len(_ITEMS) // _EACH == kind) & np.isin(entries[:, _BRANCH], asked)
-    return entries[~related][:count]  # type: ignore[no-any-return]
+    If `bounded`, those branches have no entry about this kind at all.
+    """
+    # Rows depend on how many are drawn. At most a quarter are left out, so the first ones are enough.
+    drawn, keep = (4 if bounded else 2) * count, count * 3 // 2 + 64
+    entries: Ints = draw.haystack.data.random(draw.rng, drawn, keep)
+    branch = draw.rng.integers(0, len(branches), drawn, np.intc)[:keep]
+    bought = draw.rng.random(drawn)[:keep] >= draw.knobs["traps"] / 100
+    deed = _AS_PURCHASE.take(entries[:, _DEED])
+    entries[:, _BRANCH], entries[:, _DEED] = branches.take(branch), np.where(bought, deed, deed + _FIRST_TRAP)
+    related = (_KIND_OF_DEED.take(deed) == kind) & np.isin(branches, asked).take(branch)
+    return entries.take(np.flatnonzero(~(related if bounded else related & bought))[:count], axis=0)
 
 
 def _bounded_fill(draw: Draw, kind: int, branches: Ints, asked: Ints, needed: Ints, room: int) -> Filler:
@@ -97,9 +97,9 @@ def _bounded_fill(draw: Draw, kind: int, branches: Ints, asked: Ints, needed: In
     count = len(needed) * draw.knobs["traps"] // (100 - draw.knobs["traps"])
     traps = _purchases(draw, kind, 0, count)
     traps[:, _BRANCH] = draw.rng.choice(asked, count)
-    traps[:, _DEED] += len(_BOUGHT) * len(_ITEMS)
+    traps[:, _DEED] += _FIRST_TRAP
     lines: Lines = draw.haystack.data
-    others = partial(_unrelated, draw, kind, branches, asked)
+    others = partial(_others, draw, kind, branches, asked, True)
     return lines.fill(draw.rng, np.concatenate([needed, traps]), others, room)
 
 
@@ -139,12 +139,12 @@ def _build(draw: Draw, bounded: bool = False) -> Puzzle:
         answer, chance = str(change), min(1, 3 / usual)
         months = ((fewer + change, busier), (fewer, 1 - busier))
         needed = [_purchases(draw, kind, branches[0], *pair) for pair in months]
-    fill = partial(
-        lines.fill, draw.rng, np.concatenate(needed), partial(_others, draw, kind, branches, asked)
-    )
     if bounded:
         # Two more branches keep the asked kind of goods from being rare in the ledger as a whole.
         fill = partial(_bounded_fill, draw, kind, shuffled[: _BRANCHES + 2], asked, np.concatenate(needed))
+    else:
+        others = partial(_others, draw, kind, branches, asked, False)
+        fill = partial(lines.fill, draw.rng, np.concatenate(needed), others)
     return Puzzle(
         question=question,
         outputs=[answer],

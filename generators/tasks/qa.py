@@ -95,7 +95,7 @@ def _question_set(
             if total >= spec.pool_tokens:
                 return
 
-    pool = Pool(counted_pieces(), spec.tokenizer)
+    pool = Pool.of(counted_pieces(), spec.tokenizer)
     golds = sorted(
         {" ".join(paragraphs[n] for n in q.gold) for q in corpus.questions}, key=lambda t: (len(t), t)
     )

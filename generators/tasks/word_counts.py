@@ -139,7 +139,7 @@ def _lexicon(spec: HaystackSpec, room: int, rare: int, answers: int) -> _Lexicon
     text = " " + " ".join(_vocabulary(spec, room, rare, 4 * answers + 16))
     words = text.count(" ")
     pieces = counted((match[0] for match in re.finditer(r" \S+", text)), spec.tokenizer)
-    return _Lexicon(Pool(chain(pieces, numbers()), spec.tokenizer), words, text)
+    return _Lexicon(Pool.of(chain(pieces, numbers()), spec.tokenizer), words, text)
 
 
 def _build_common(draw: Draw) -> Puzzle:
@@ -195,7 +195,7 @@ def _build_frequent(draw: Draw) -> Puzzle:
     alphabet = np.array(list(draw.names.letters.lower()))  # with no vowels, a code never spells a word
     letters = rng.integers(0, len(alphabet), (2 * ranks + 8, 6))
     words = ["...", *list(dict.fromkeys(alphabet[letters].view("U6").ravel().tolist()))[: ranks - 1]]
-    pool = Pool(
+    pool = Pool.of(
         counted((f" {word}" for word in words), draw.spec.tokenizer, "word"), draw.spec.tokenizer, checked=16
     )
     shares = np.arange(1, len(words) + 1) ** -float(alpha)
@@ -208,7 +208,7 @@ def _build_frequent(draw: Draw) -> Puzzle:
             raise NoFitError
         counts = (shares * room / tokens_a_unit).astype(np.int64)
         counts[0] += (room - counts @ pool.tokens) // max(1, pool.tokens[0])
-        ids = np.repeat(np.arange(len(words), dtype=np.intc), counts)
+        ids = np.repeat(np.arange(len(words)), counts)  # NumPy shuffles 64-bit numbers fastest
         rng.shuffle(ids)
         return Filler(pool, ids, whole=True)
 

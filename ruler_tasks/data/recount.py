@@ -1,17 +1,32 @@
 """Count a row's tokens from its text alone, faster than one pass of the tokenizer, and as exactly.
 
-tiktoken first cuts text into words by a pattern. In the encodings below, no such word has a space after a
-visible character, and no pattern looks back. So a text's count is the sum of its parts' when it is cut at
-those spaces, and each different sentence or word needs counting only once.
+Most tokenizers first cut text into words by a pattern. In those that are listed below, no such word has a
+space after a visible character, and no pattern looks back. So a text's count is the sum of its parts' when it
+is cut at those spaces, and each different sentence or word needs counting only once. Any other tokenizer is
+given the whole text. Nothing here uses the generator's pieces or their counts.
 """
 
+import json
 import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
-from ..generators.tokenizer import Tokenizer, load_tokenizer
+from ..generators.textfiles import read_text
+from ..generators.tokenizer import Tokenizer, load_tokenizer, tokenizer_file
 
-_ADD_UP = ("cl100k_base", "o200k_base", "o200k_harmony", "p50k_base", "p50k_edit")
+_ENCODINGS = ("cl100k_base", "o200k_base", "o200k_harmony", "p50k_base", "p50k_edit")
+# These are the patterns of tokenizer.json files, less the last alternatives, which they all share.
+_WHITE_SPACE = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+_WORD_PATTERNS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*",  # Llama 3
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*",  # Qwen 2
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"""  # DeepSeek V3
+    r"|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*",
+)
+_NEVER_MATCH_A_SPACE = (r"\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+")
+
 _REMEMBERED = 4_000_000  # characters, of sentences and of words
 _LEAST_SENTENCE = 20  # characters, on average. Shorter ones are a numbered list's, and do not come again
 _STRETCH = 1_000_000  # characters at a time, since a list of words takes ten times their text
@@ -30,12 +45,49 @@ class _Remembered(dict[str, float]):
 
 
 def recounter(name: str) -> Tokenizer:
-    return _by_parts(name) if name in _ADD_UP else load_tokenizer(name)
+    """Return a tokenizer that gives the same counts as the named one, and by parts if that is exact."""
+    tokenizer = load_tokenizer(name)
+    return _recounter(tokenizer, name, tokenizer_file(name))
 
 
-@cache
-def _by_parts(name: str) -> Tokenizer:
-    whole = load_tokenizer(name).count
+@lru_cache(maxsize=8)
+def _recounter(tokenizer: Tokenizer, name: str, file: Path | None) -> Tokenizer:
+    adds_up = _cuts_before_spaces(json.loads(read_text(file))) if file else name in _ENCODINGS
+    return _by_parts(tokenizer.count) if adds_up else tokenizer
+
+
+def _cuts_before_spaces(config: dict[str, Any]) -> bool:
+    """Say whether a tokenizer.json is made only of steps that are known to keep words apart."""
+    for token in config.get("added_tokens") or ():
+        reaches_out = token["lstrip"] or token["rstrip"] or token["single_word"]
+        if not token["special"] and (reaches_out or " " in token["content"].lstrip(" ")):
+            return False
+    if any(step["type"] not in ("NFC", "NFKC") for step in _steps(config.get("normalizer"))):
+        return False
+    cuts = False
+    for step in _steps(config.get("pre_tokenizer")):
+        if step["type"] == "ByteLevel" and not step["add_prefix_space"]:
+            return cuts or step.get("use_regex", True)  # whatever follows it sees one word at a time
+        if step["type"] == "Split" and step["behavior"] == "Isolated":
+            pattern = step["pattern"].get("Regex", "").replace("\r", r"\r").replace("\n", r"\n")
+            if pattern in [words + _WHITE_SPACE for words in _WORD_PATTERNS]:
+                cuts = True
+            elif pattern not in _NEVER_MATCH_A_SPACE:
+                return False
+        elif step["type"] != "Digits":
+            return False
+    return False
+
+
+def _steps(stage: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+    if stage and stage["type"] == "Sequence":
+        for step in stage.get("normalizers") or stage.get("pretokenizers") or ():
+            yield from _steps(step)
+    elif stage:
+        yield stage
+
+
+def _by_parts(whole: Callable[[str], int]) -> Tokenizer:
     # A text may not be cut after a word that is empty, or ends in white space.
     words = _Remembered(lambda word: whole(f" {word}") if word[-1:].strip() else math.inf)
 
