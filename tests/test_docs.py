@@ -68,7 +68,7 @@ def test_the_readmes_other_commands_run(cli, no_other_hosts):
     ("page", "made"),
     [
         ("README.md", "shrug/report.html"),
-        ("docs/tasks.md", "traces/vt"),
+        ("docs/generating.md", "traces/vt"),
         ("docs/memory.md", "opening"),
         ("docs/choosing.md", "choice/shrug"),
     ],
