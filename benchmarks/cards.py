@@ -29,7 +29,7 @@ _SHOWN = 1300  # characters of an example's context
 
 
 def made_up_questions() -> dict[str, object]:
-    """SQuAD-format text of our own, so that no outside text is kept in a card."""
+    """Return SQuAD-format text of our own, so that no outside text is kept in a card."""
     paragraphs = []
     for number in range(400):
         year, keeper = str(1600 + number), f"lighthouse {number + 1}"
@@ -58,7 +58,7 @@ def example(task: Task) -> str:
 
 
 def _shortened(row: Row) -> str:
-    """Long contexts keep the sentences that name an answer or a word of the question's own."""
+    """Shorten a long context to the sentences that name an answer, or a word of the question's own."""
     if len(row.context) <= _SHOWN:
         return row.context
     if len(blocks := row.context.split("\n\n")) > 3 and "\n" in blocks[1]:  # exchanges or commits
@@ -85,7 +85,7 @@ def knobs(task: Task) -> str:
 
 
 def fingerprint(task: Task) -> str:
-    """Ties measured scores to the rows that they were measured on."""
+    """Return a mark that ties measured scores to the rows that they were measured on."""
     if task.needs_questions:
         return f"version {task.version}"
     lines = RowMaker(task.name, 32_768, Settings()).lines(range(4))
@@ -97,7 +97,7 @@ def audit(task: Task, qa_source: str | None) -> str:
     length = QA_LENGTH if task.needs_questions else AUDIT_LENGTH
     readers = [name for name in READERS if name not in _SPECIAL or _SPECIAL[name] == task.name]
     cell = audit_rows(make_rows(task.name, length, range(AUDIT_ROWS), settings), readers)
-    found = (
+    by_search = (
         f"`search` solves {cell.strict['search']:.0%} of the rows, and needs a median of "
         f"{format_share(cell.needed)} of the context."
         if "search" in cell.shortcuts and cell.needed
@@ -106,12 +106,12 @@ def audit(task: Task, qa_source: str | None) -> str:
     source = f" from `{Path(settings.qa_source).name}`" if settings.qa_source else ""
     visible = cell.allowed["window-4k"]
     chance, seen = f"{cell.chance:.0%}", f"{visible:.0%}"
-    window = f", or {seen} for `window-4k`, which reads the last 4K tokens" * (seen != chance)
+    window = "" if seen == chance else f", or {seen} for `window-4k`, which reads the last 4K tokens"
     return "\n".join(
         [
             f"The scores of simple programs on {cell.n} rows of {length // 1024}K{source} "
             f"({fingerprint(task)}). `solver` does the task properly, and the others try shortcuts. "
-            f"Chance is {chance}{window}. {found}\n",
+            f"Chance is {chance}{window}. {by_search}\n",
             f"| | {' | '.join(f'`{name}`' for name in cell.strict)} |",
             "|---" * (len(cell.strict) + 1) + "|",
             f"| score | {' | '.join(f'{score:.0%}' for score in cell.score.values())} |",

@@ -1,4 +1,4 @@
-"""How often the 95% range of an effective length covers the truth, by simulation: no model is involved.
+"""Simulate how often the 95% range of an effective length covers the truth. No model is involved.
 
 python benchmarks/coverage.py [--trials N]
 

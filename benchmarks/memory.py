@@ -1,4 +1,4 @@
-"""Scores, time and memory of the two memory experiments, with the solver as the reader.
+"""Measure the scores, time and memory of the two memory experiments, with the solver as the reader.
 
 python benchmarks/memory.py [--seeds 1,2,3] [--system S]
 """

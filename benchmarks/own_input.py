@@ -1,4 +1,4 @@
-"""Generation speed in each language and on each kind of a user's own text, in tiktoken passes at 128K.
+"""Measure generating in each language and on each kind of a user's own text, in tiktoken passes at 128K.
 
     python benchmarks/own_input.py [--rows N]
 
@@ -44,8 +44,8 @@ def inputs(folder: Path) -> dict[str, dict[str, Any]]:
         "records": [json.dumps({"id": n, "user": f"u{n % 99}", "note": t[:90]}) for n, (_, t) in entries],
         "chat": [json.dumps({"role": ("user", "assistant")[n % 2], "content": t}) for n, (_, t) in entries],
     }
-    for kind, own in lines.items():
-        (folder / kind).write_text("\n".join(own), "utf-8")
+    for kind, of_kind in lines.items():
+        (folder / kind).write_text("\n".join(of_kind), "utf-8")
     with (folder / "questions.csv").open("w", encoding="utf-8", newline="") as table:
         rows = [
             (f"What is the code of {n}?", f"Z{n}Z", f"{text} Its code is Z{n}Z.")
@@ -86,8 +86,8 @@ def main() -> None:
             print(f"| {kind} | {passes(out, rows, **options):.1f} |", flush=True)
         for code in CODES:
             tasks = ("niah_single_2", "niah_multikey_2", "cwe", "vt_chains")
-            each = [passes(out, rows, tasks=task, language=code) for task in tasks]
-            print(f"| `--language {code}`, four tasks | {min(each):.0f} to {max(each):.0f} |", flush=True)
+            ratios = [passes(out, rows, tasks=task, language=code) for task in tasks]
+            print(f"| `--language {code}`, four tasks | {min(ratios):.0f} to {max(ratios):.0f} |", flush=True)
 
 
 if __name__ == "__main__":

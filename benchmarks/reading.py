@@ -1,4 +1,4 @@
-"""How the scorers agree with labelled and real replies, and how their time grows with a reply's size.
+"""Measure how the scorers agree with labelled and real replies, and how their time grows with size.
 
 python benchmarks/reading.py [--styled styled-replies.jsonl] [--ruler ruler-replies.jsonl]
 """
@@ -16,7 +16,7 @@ UNITS += ["7301946, ", "not 7301946 ", "7301946 (a) ", "7301946. ", "11 + ", "| 
 
 
 def styled(path):
-    """The labels are model-written."""
+    """Compare our reading of replies with their labels, which are model-written."""
     records = [record for _, record in read_jsonl(path)]
     missed = 0
     for r in records:

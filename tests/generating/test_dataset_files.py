@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,15 +9,22 @@ import pytest
 from counting import rows_in, tree
 
 import ruler_tasks
+from ruler_tasks.cli import main
 from ruler_tasks.generators.rows import RowMaker
 
 SMALL = ["--tasks", "niah_single_2,vt,cwe", "--lengths", "1k,2k", "--samples", 5]
 
 
+@pytest.fixture(scope="module")
+def whole_dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole") / "data"
+    assert main(["generate", *map(str, SMALL), "--out", str(folder)]) == 0
+    return folder
+
+
 @pytest.fixture
-def data(cli, tmp_path):
-    assert cli("generate", *SMALL, "--out", tmp_path / "data").code == 0
-    return tmp_path / "data"
+def data(whole_dataset, tmp_path):
+    return shutil.copytree(whole_dataset, tmp_path / "data")
 
 
 def rewrite(data, name, change):

@@ -7,32 +7,49 @@ from hypothesis import strategies as st
 
 from ruler_tasks import InputError, Settings
 from ruler_tasks.generators.registry import select_tasks
-from ruler_tasks.generators.rows import make_row, make_rows, minimum_length
+from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
 from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.util.lengths import auto_lengths, format_length, parse_length, parse_lengths
 
 CORE = select_tasks(suite="core")
 SYNTHETIC = CORE + select_tasks(suite="hard")
+FRONTIER = select_tasks(suite="frontier")
 
 
-@pytest.mark.parametrize("name", ["cl100k_base", "o200k_base", "p50k_base", "anthropic", "deepseek"])
-def test_every_task_is_exact_from_its_minimum(name):
-    tokenizer = name if name.endswith("base") else str(BUNDLED / f"{name}_tokenizer.json")
-    if tokenizer.endswith(".json") and not (BUNDLED / tokenizer).exists():
-        pytest.skip("this litellm does not carry that tokenizer")
+@pytest.mark.parametrize(
+    ("name", "tasks"),
+    [
+        *((name, SYNTHETIC + FRONTIER) for name in ("cl100k_base", "o200k_base", "p50k_base", "anthropic")),
+        ("deepseek", SYNTHETIC),
+        ("start_token", FRONTIER),
+        ("spanning", FRONTIER),
+    ],
+    ids=lambda value: value if isinstance(value, str) else len(value),
+)
+def test_every_task_is_exact_from_its_minimum(name, tasks, request):
+    tokenizer = name
+    if name in ("start_token", "spanning"):
+        tokenizer = request.getfixturevalue(f"{name}_tokenizer")
+    elif not name.endswith("base"):
+        tokenizer = str(BUNDLED / f"{name}_tokenizer.json")
+        if not (BUNDLED / tokenizer).exists():
+            pytest.skip("this litellm does not carry that tokenizer")
     settings = Settings(tokenizer=tokenizer)
-    for task in SYNTHETIC:
+    for task in tasks:
         least = minimum_length(task, settings)
-        for length in (least, least + 1, 4096):
+        RowMaker(task, least, settings).check_length()
+        for length in [least] if task in FRONTIER else [least, least + 1, 4096]:
             for row in make_rows(task, length, range(3), settings):
                 assert_exact(row, tokenizer)
 
 
-@given(
-    st.sampled_from(SYNTHETIC), st.integers(1400, 9000), st.integers(0, 10**6), st.sampled_from([None, 0, 77])
+@pytest.mark.parametrize(
+    ("tasks", "shortest"), [(SYNTHETIC, 1400), (FRONTIER, 2600)], ids=["hard", "frontier"]
 )
-def test_any_length_and_index_is_exact(task, length, index, reserve):
+@given(data=st.data(), index=st.integers(0, 10**6), reserve=st.sampled_from([None, 0, 77]))
+def test_any_length_and_index_is_exact(tasks, shortest, data, index, reserve):
+    task, length = data.draw(st.sampled_from(tasks)), data.draw(st.integers(shortest, 9000))
     row = make_row(task, length, index, Settings(reserve=reserve))
     assert_exact(row)
     assert reserve in (None, row.reserve)

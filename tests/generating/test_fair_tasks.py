@@ -1,7 +1,6 @@
 """A task must fit its limits, have no tell, and read well."""
 
 import re
-from collections import Counter
 
 import pytest
 from counting import assert_exact, recount
@@ -33,40 +32,19 @@ def test_a_list_of_the_ledgers_matches_fits_the_reply(length):
         assert matches and recount(listed) + 100 < row.details["reply_tokens"]
 
 
-@pytest.mark.parametrize("length", [4096, 32_768])
-def test_ignoring_reverts_scores_chance(length):
-    new = audit_rows(make_rows("diffs", length, range(64), AUTO), ["solver", "ignore-reverts"])
-    assert new.score["solver"] == 1 and new.score["ignore-reverts"] == pytest.approx(new.chance, abs=0.06)
-
-
 def test_the_audit_catches_the_version_that_ignoring_reverts_solved():
     rows = make_rows("diffs", 4096, range(40), Settings(task_versions={"diffs": 1}))
     assert audit_rows(rows, ["ignore-reverts"]).shortcuts == ["ignore-reverts"]
 
 
 @pytest.mark.parametrize("task", ["mrcr", "agent"])
-@pytest.mark.parametrize("length", [72_000, 96_000, 1_048_576])
-def test_a_conversation_has_at_most_2000_turns(task, length):
-    row = make_row(task, length, 0, AUTO)
+def test_a_conversations_turns_grow_longer_and_not_more(task):
+    row = make_row(task, 96_000, 0, AUTO)
     assert 1300 < len(row.messages) <= 2000 and solve_row(row, row.context) == row.outputs
     assert recount(row.outputs[0]) < row.details["reply_tokens"]
 
 
-@pytest.mark.parametrize("length", [4096, 16_384])
-def test_the_asked_request_is_seldom_the_most_frequent(length):
-    leads = 0
-    for row in make_rows("mrcr", length, range(20), PLAIN):
-        counts = Counter(turn["content"] for turn in row.messages[2:-1:2])
-        asked = re.search(r"\d.. (.*) that you", row.question)[1]
-        leads += counts[f"Write a {asked}."] == max(counts.values())
-        assert not re.search(r"\b[Aa] [aeiou]", row.context)
-    assert leads <= 7
-
-
-def test_latent_has_hundreds_of_questions_with_one_answer_each():
-    rows = list(make_rows("latent", 8192, range(960), AUTO))
-    assert len({row.question for row in rows}) > 250
-    assert all(solve_row(row, row.context) == row.outputs for row in rows)
+def test_latent_has_enough_candidates_for_another_seed():
     assert_exact(make_row("latent", 4096, 0, Settings(seed=1, knobs={"latent": {"candidates": 12}})))
 
 

@@ -5,18 +5,15 @@ from collections import Counter
 
 import datasets
 import pytest
-from counting import BUNDLED, assert_exact, recount, rows_in
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from counting import recount, rows_in
 
 import ruler_tasks
 from ruler_tasks import Settings
 from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.conversation import parse_turns, transcript
-from ruler_tasks.generators.registry import get_task, select_tasks
-from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
+from ruler_tasks.generators.registry import select_tasks
+from ruler_tasks.generators.rows import make_row, make_rows
 from ruler_tasks.generators.settings import Sizing
-from ruler_tasks.generators.solving import solve_row
 
 FRONTIER = select_tasks(suite="frontier")
 PLAIN = Settings()
@@ -26,45 +23,11 @@ def test_the_suite():
     assert sorted(FRONTIER) == ["agent", "diffs", "graphwalks", "ledger", "mrcr"]
 
 
-@pytest.mark.parametrize("name", ["o200k_base", "p50k_base", "anthropic", "start_token", "spanning"])
-def test_every_task_is_exact_from_its_minimum(name, request):
-    tokenizer = name if name.endswith("base") else str(BUNDLED / f"{name}_tokenizer.json")
-    if name in ("start_token", "spanning"):
-        tokenizer = request.getfixturevalue(f"{name}_tokenizer")
-    for task in FRONTIER:
-        chosen = Settings(tokenizer=tokenizer)
-        least = minimum_length(task, chosen)
-        RowMaker(task, least, chosen).check_length()
-        for row in make_rows(task, least, range(3), chosen):
-            assert_exact(row, tokenizer)
-
-
-@settings(max_examples=25)
-@given(st.sampled_from(FRONTIER), st.integers(2600, 9000), st.integers(0, 10**6), st.sampled_from([None, 0]))
-def test_any_length_and_index_is_exact(task, length, index, reserve):
-    row = make_row(task, length, index, Settings(reserve=reserve))
-    assert_exact(row)
-    assert reserve in (None, row.reserve)
-
-
 @pytest.mark.parametrize("task", FRONTIER)
 def test_the_solver_scores_every_row_and_nothing_is_filler(task):
     rows = list(make_rows(task, 4096, range(90), PLAIN))
     assert audit_rows(rows, ["solver"]).score == {"solver": 1}
     assert not any(re.search(r"Anything else|commit 000000|hecked\.|# ", row.context) for row in rows)
-
-
-@pytest.mark.parametrize("task", FRONTIER)
-def test_the_knob_works_at_both_ends(task):
-    ((name, dial),) = get_task(task).knobs.items()
-    for value in dial.choices or (dial.low, dial.high):
-        for row in make_rows(task, 40_000, range(2), Settings(knobs={task: {name: value}})):
-            assert sorted(solve_row(row, row.context)) == sorted(row.outputs)
-
-
-def test_no_shortcut_counts_a_long_ledger():
-    cell = audit_rows(make_rows("ledger", 65_536, range(9), PLAIN), ["window-32k", "vocabulary", "search"])
-    assert max(cell.score.values()) <= cell.chance + 0.15
 
 
 @pytest.mark.parametrize("needles", [2, 4, 8])

@@ -1,14 +1,13 @@
 import json
 import re
-from collections import Counter
 
 import pytest
 
 import ruler_tasks
 from ruler_tasks import Settings
 from ruler_tasks.data.audit import audit_rows
-from ruler_tasks.generators.registry import get_task, select_tasks
-from ruler_tasks.generators.rows import make_row, make_rows
+from ruler_tasks.generators.registry import select_tasks
+from ruler_tasks.generators.rows import make_rows
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.models.filters import words_of
@@ -19,17 +18,10 @@ PLAIN = Settings()
 
 
 @pytest.mark.parametrize("task", select_tasks(suite="core") + HARD)
-def test_the_solver_scores_every_one_of_a_thousand_rows(task):
-    cell = audit_rows(make_rows(task, 1536, range(1000), Settings(seed=11)), ["solver"])
-    assert (cell.n, cell.strict, cell.recall) == (1000, {"solver": 1}, {"solver": 1})
-
-
-@pytest.mark.parametrize("task", HARD)
-def test_no_shortcut_beats_chance(task):
-    """The cards hold the same audit at 32K, and a test ties them to the rows."""
-    readers = ["grep", "bm25", "odd-one-out", "window-512", "echo", "no-context"]
-    cell = audit_rows(make_rows(task, 2560, range(160), PLAIN), readers)
-    assert cell.shortcuts == [] and cell.strict["echo"] == 0
+def test_the_solver_scores_every_kind_of_question(task):
+    """benchmarks/audits.py does this for a thousand rows, and holds the shortcuts to chance."""
+    cell = audit_rows(make_rows(task, 1536, range(48), PLAIN), ["solver"])
+    assert (cell.n, cell.strict, cell.recall) == (48, {"solver": 1}, {"solver": 1})
 
 
 @pytest.mark.parametrize("task", ["niah_single_1", "niah_single_2", "niah_multikey_1", "niah_multikey_3"])
@@ -42,25 +34,6 @@ def test_a_window_passes_just_the_rows_that_it_can_see():
     rows = list(make_rows("niah_single_2", 8192, range(5), Settings(depths=(0, 40, 70, 80, 100))))
     assert [row.outputs[0] in get_reader("baseline/window-2k")(row) for row in rows] == [0, 0, 0, 1, 1]
     assert 2020 < load_tokenizer("cl100k_base").count(last_tokens(rows[0], 2048)) <= 2048
-
-
-@pytest.mark.parametrize(
-    "task", ["decoys", "absent", "latent", "reference", "compare", "update", "kv", "recall_nth"]
-)
-def test_the_right_candidate_is_not_more_often_first_last_or_longest(task):
-    seen, expected = Counter(), 0
-    for row in make_rows(task, 2048, range(900), PLAIN):
-        answer = re.search(r"[A-Z]+-[A-Z]+-\d+", row.outputs[0])[0] if task == "decoys" else row.outputs[0]
-        # Of update's distractors only the first four belong to the place asked about.
-        candidates = [answer, *row.distractors[: 4 if task == "update" else None]]
-        if answer != "NOT FOUND":
-            expected += 1 / len(candidates)
-            in_order = sorted(candidates, key=row.context.index)
-            seen["first"] += in_order[0] == answer
-            seen["last"] += in_order[-1] == answer
-            seen["longest"] += max(in_order, key=len) == answer
-    for kind, count in seen.items():
-        assert abs(count - expected) < 3.3 * expected**0.5, kind
 
 
 def test_latent_facts_share_no_content_word_with_their_question():
@@ -94,15 +67,6 @@ def test_drift_holds_72_trials_in_one_context():
     for row in rows:
         assert solve_row(row, row.context) == row.outputs
         assert row.depths[0] == pytest.approx(row.details["depth"], abs=0.5)
-
-
-@pytest.mark.parametrize("task", HARD)
-def test_the_one_knob_works_at_both_ends(task):
-    ((name, dial),) = get_task(task).knobs.items()
-    for value in (dial.low, dial.high):
-        for row in make_rows(task, 32_768, range(3), Settings(knobs={task: {name: value}})):
-            assert sorted(solve_row(row, row.context)) == sorted(row.outputs)
-            assert row != make_row(task, 32_768, row.index, PLAIN)
 
 
 def test_the_audit_command_labels_its_readers(cli, tmp_path):

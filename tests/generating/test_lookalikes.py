@@ -92,16 +92,7 @@ def test_the_reply_budget_follows_the_knob(task, knob):
 def test_first_versions_are_stored_as_they_always_were(cli, tmp_path):
     flags = ["generate", "--tasks", "vt,decoys,kv", "--lengths", "1k", "--samples", 2, "--out"]
     cli(*flags, tmp_path / "zero", "--lookalikes", 0)
-    cli(
-        *flags,
-        tmp_path / "named",
-        "--task-version",
-        "vt=1",
-        "--task-version",
-        "decoys=1",
-        "--task-version",
-        "kv=1",
-    )
+    cli(*flags, tmp_path / "named", *(f"--task-version={task}=1" for task in ("vt", "decoys", "kv")))
     cli(*flags, tmp_path / "new")
     assert tree(tmp_path / "zero") == tree(tmp_path / "named")
     old, new = (

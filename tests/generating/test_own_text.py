@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruler_tasks
-from ruler_tasks.generators.sentences import pieces, sentences
+from ruler_tasks.generators.sentences import pieces, quick_sentences, sentences
 
 WORDS = [
     "river",
@@ -103,17 +103,7 @@ def test_a_folder_and_a_dataset_read_like_one_file(tmp_path):
 
 def test_short_text_is_repeated_only_on_request(cli, tmp_path):
     (tmp_path / "own.txt").write_text(prose(20), "utf-8")
-    words = [
-        "generate",
-        "--tasks",
-        "niah_single_2",
-        "--lengths",
-        "4k",
-        "--samples",
-        3,
-        "--out",
-        tmp_path / "out",
-    ]
+    words = ["generate", "--tasks", "niah_single_2", "--lengths", "4k", "--out", tmp_path / "out"]
     refused = cli(*words, "--haystack", tmp_path / "own.txt")
     assert refused.code == 2 and "too short" in refused.err and "--repeat-haystack" in refused.err
     assert not (tmp_path / "out").exists()
@@ -134,17 +124,8 @@ def test_a_value_is_never_one_that_the_haystack_holds(tmp_path):
 def test_an_unreadable_haystack_is_one_line(content, cli, tmp_path):
     if content is not None:
         (tmp_path / "own.txt").write_bytes(content)
-    result = cli(
-        "generate",
-        "--tasks",
-        "vt",
-        "--lengths",
-        "1k",
-        "--haystack",
-        tmp_path / "own.txt",
-        "--out",
-        tmp_path / "o",
-    )
+    flags = ["--tasks", "vt", "--lengths", "1k", "--haystack", tmp_path / "own.txt"]
+    result = cli("generate", *flags, "--out", tmp_path / "o")
     assert (result.code, result.err.count("\n")) == (2, 1) and "own.txt" in result.err
 
 
@@ -154,7 +135,8 @@ def test_an_unreadable_haystack_is_one_line(content, cli, tmp_path):
     )
 )
 def test_splitting_loses_nothing(parts):
-    assert "".join(sentences("".join(parts))) == "".join(pieces("".join(parts))) == "".join(parts)
+    text = "".join(parts)
+    assert {"".join(split(text)) for split in (sentences, pieces, quick_sentences)} == {text}
 
 
 RECORDS = [
@@ -184,6 +166,13 @@ def test_a_needle_is_never_inside_a_line_of_code_or_a_record(text, before, tmp_p
         head = row.context[: row.context.index("The vault number")]
         assert not head or re.search(rf"({before}|\n[A-Z][a-z ,]+\.)\n$", head)
     assert ruler_tasks.verify(data).ok
+
+
+@pytest.mark.parametrize(
+    "parts", [["One 3.5 times! ", "Två?  ", "Three\n\n", "Four. "], ["山です。", "川？ ", "एक। ", "दो\ud800"]]
+)
+def test_a_search_cuts_sentences_in_any_script(parts):
+    assert quick_sentences("".join(parts)) == parts
 
 
 def test_an_abbreviation_ends_no_sentence():

@@ -103,15 +103,6 @@ def test_the_hubs_layout_gives_the_same_questions(tmp_path, monkeypatch):
 )
 def test_a_bad_source_is_one_line(content, message, cli, tmp_path):
     (tmp_path / "s.json").write_text(content)
-    result = cli(
-        "generate",
-        "--tasks",
-        "qa_1",
-        "--lengths",
-        "8k",
-        "--qa-source",
-        tmp_path / "s.json",
-        "--out",
-        tmp_path / "d",
-    )
+    flags = ["--tasks", "qa_1", "--lengths", "8k", "--qa-source", tmp_path / "s.json"]
+    result = cli("generate", *flags, "--out", tmp_path / "d")
     assert (result.code, result.err.count("\n")) == (2, 1) and message in result.err

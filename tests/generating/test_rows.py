@@ -8,7 +8,7 @@ from counting import recount
 
 from ruler_tasks import InputError, Settings
 from ruler_tasks.generators import names
-from ruler_tasks.generators.registry import select_tasks
+from ruler_tasks.generators.registry import get_task, select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows
 from ruler_tasks.generators.solving import solve_row
 
@@ -105,6 +105,18 @@ def test_knobs(task, knobs, answers, wrong):
     row = make_row(task, 8192, 0, Settings(knobs={task: knobs}))
     assert (len(row.outputs), len(row.distractors)) == (answers, wrong)
     assert sorted(solve_row(row, row.context)) == sorted(row.outputs)
+
+
+@pytest.mark.parametrize("task", select_tasks(suite="hard") + select_tasks(suite="frontier"))
+def test_the_one_knob_works_at_both_ends(task):
+    ((name, dial),) = get_task(task).knobs.items()
+    length = 40_000 if "frontier" in get_task(task).suites else 32_768
+    for value in dial.choices or (dial.low, dial.high):
+        rows = list(make_rows(task, length, range(3), Settings(knobs={task: {name: value}})))
+        assert all(sorted(solve_row(row, row.context)) == sorted(row.outputs) for row in rows)
+        # Every other row of graphwalks asks for parents, whatever the depth.
+        for row in rows[::2] if task == "graphwalks" else rows:
+            assert (row == make_row(task, length, row.index, PLAIN)) == (value == dial.default)
 
 
 @pytest.mark.parametrize(
