@@ -46,7 +46,8 @@ class Axis(NamedTuple):
 
     def share(self, value: float) -> float:
         """Return how far along the axis a value lies, from 0 to 1. One beyond an end lies at that end."""
-        value = sorted([self.start, value, self.end])[1]
+        low, high = sorted([self.start, self.end])
+        value = min(high, max(low, value))
         if self.log:
             return math.log(value / self.start) / math.log(self.end / self.start)
         return (value - self.start) / (self.end - self.start)
@@ -97,7 +98,8 @@ class Fill(NamedTuple):
 
 def linear_axis(title: str, values: Iterable[float]) -> Axis:
     """Return an axis from 0 to a little past the largest value, with ticks at round numbers."""
-    end = 1.05 * (max(values, default=0) or 1)
+    # A stored run may hold any number at all, even NaN.
+    end = 1.05 * max((value for value in values if 1e-12 < value < 1e30), default=1)
     return Axis(title, 0, end, round_ticks(0, end))
 
 

@@ -176,7 +176,8 @@ def _by_depth(rows: list[ScoredRow]) -> dict[float, Estimate]:
 def by_length(series: Mapping[str, Mapping[int, float]], unit: str) -> Chart:
     """Draw one or two named measurements, such as latencies, by length."""
     lengths = length_axis(length for values in series.values() for length in values)
-    chart = Chart(lengths, linear_axis(unit, (max(values.values()) for values in series.values())), 135)
+    amounts = linear_axis(unit, (amount for values in series.values() for amount in values.values()))
+    chart = Chart(lengths, amounts, 135)
     pens = Pen(BLUE, marker=CIRCLE, size=4), Pen(ORANGE, 1.5, DASHED, SQUARE, 4)
     for (name, values), pen in zip(series.items(), pens, strict=False):
         chart.line(values.items(), pen, name if len(series) > 1 else "")

@@ -1,3 +1,8 @@
+import base64
+import math
+import re
+import subprocess
+import sys
 from dataclasses import replace
 from random import Random
 from xml.etree import ElementTree
@@ -81,6 +86,31 @@ def test_a_caller_can_add_to_a_chart_in_its_own_units(tmp_path):
     (tick,) = (text for text in figure.texts if text.get_text() == "4K")
     across = tick.get_transform().transform(tick.get_position())[0]
     assert figure.axes[0].transData.transform((4 * K, 0.5))[0] == pytest.approx(across)
+
+
+@pytest.mark.parametrize("latency", [0.0, -1.0, 1e-320, 1e308, math.inf, math.nan])
+def test_any_stored_latency_can_be_drawn(tmp_path, latency):
+    run = write_run(tmp_path, curve({K: 2}, rows=2, latency=latency) + curve({2 * K: 2}, rows=2, latency=2.0))
+    report(run, tmp_path / "r.html", figures=tmp_path, figure_format="svg")
+    assert not re.search(r"\b(nan|inf)\b", (tmp_path / "latency.svg").read_text())
+
+
+def test_a_figure_on_the_page_follows_the_dark_theme_and_one_in_a_file_does_not(tmp_path):
+    page = report(
+        write_run(tmp_path, curve({K: 20})), tmp_path / "r.html", figures=tmp_path, figure_format="svg"
+    )
+    source = BeautifulSoup(page.read_text("utf-8"), "html.parser").img["src"]
+    assert "prefers-color-scheme: dark" in base64.b64decode(source.partition(",")[2]).decode()
+    assert "prefers-color-scheme" not in (tmp_path / "score-by-length.svg").read_text()
+
+
+def test_writing_a_page_does_not_import_matplotlib(tmp_path):
+    code = (
+        "import sys, ruler_tasks; ruler_tasks.report(*sys.argv[1:]); assert 'matplotlib' not in sys.modules"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code, write_run(tmp_path, curve({K: 20})), tmp_path / "r.html"], check=True
+    )
 
 
 def test_never_writes_over_another_kind_of_file(cli, tmp_path):
