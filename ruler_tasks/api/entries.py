@@ -16,7 +16,7 @@ from ..reporting.pairs import SAME_PUZZLES, same_text_in
 from ..util.errors import InputError
 from ..util.logs import speaking_of
 from .naming import assign_labels, refuse_twins, subfolder_of, warn_of_other_runs
-from .plan import Plan
+from .plans.plan import Plan
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs

@@ -24,8 +24,10 @@ from .dry_runs import DryRuns, dry_runs
 from .entries import Models, is_list, make_plans
 from .keywords import EvalKeywords, ProbeKeywords
 from .orchestrator import carry_out
-from .plan import FullRun, Plan, Probe
-from .replay import GATE_LIMITS, Replay
+from .plans.full_run import FullRun
+from .plans.plan import Plan
+from .plans.probe import Probe
+from .plans.replay import GATE_LIMITS, Replay
 from .reporting import report, write_change_report
 
 log = logging.getLogger(__name__)

@@ -38,33 +38,37 @@ def read_config(path: Path, command: str, words: Sequence[str]) -> dict[str, Any
     file = _ConfigFile(path, text)
     sections = {key: value for key, value in settings.items() if key in COMMANDS and isinstance(value, dict)}
     shared = {key: value for key, value in settings.items() if key not in sections}
+    flags = _flags(command)
     # A slip must show now, not at a later command or never.
     for name, section in sections.items():
         _check_keys(file, section, _flags(name), f"setting of {name},")
-    flags = _flags(command)
     all_apply = {_spelling(key) for key in shared} <= flags.keys()  # then no other command is imported
     known = flags.keys() if all_apply else {flag for name in COMMANDS for flag in _flags(name)}
     _check_keys(file, shared, known, "setting")
 
     on_the_line = {word.partition("=")[0] for word in words if word.startswith("--")}
     typed = {key for key, flag in flags.items() if flag.name in on_the_line}
-    command_section = sections.get(command, {})
-    chosen: dict[str, Any] = {}
-    for layer in (command_section, shared):
-        keys = {_spelling(key): key for key, value in layer.items() if value is not None}
-        taken = typed | chosen.keys()
-        for name in [name for name in keys if name in flags and name not in chosen]:
-            one_of = flags[name].one_of
-            rivals = {key for key, flag in flags.items() if one_of and flag.one_of == one_of} - {name}
-            if clash := rivals & keys.keys():
-                raise InputError(f"{file.where(keys[name])}: give either {name} or {min(clash)}, not both")
-            if not rivals & taken:
-                try:
-                    value = layer[keys[name]]
-                    chosen[name] = _models(value, flags) if name == "models" else _value(flags[name], value)
-                except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
-                    raise InputError(f"{file.where(str(keys[name]))}: {name}: {error}") from error
-    return chosen
+    for_command = dict(_values_in(file, sections.get(command, {}), flags, typed))
+    others = {key: value for key, value in shared.items() if _spelling(key) not in for_command}
+    return for_command | dict(_values_in(file, others, flags, typed | for_command.keys()))
+
+
+def _values_in(
+    file: _ConfigFile, layer: Mapping[Any, Any], flags: Mapping[str, Flag], taken: set[str]
+) -> Iterator[tuple[str, Any]]:
+    """Yield each flag that one part of the file sets, unless a flag that excludes it is already `taken`."""
+    keys = {_spelling(key): key for key, value in layer.items() if value is not None}
+    for name in (name for name in keys if name in flags):
+        one_of, value = flags[name].one_of, layer[keys[name]]
+        rivals = {key for key, flag in flags.items() if one_of and flag.one_of == one_of} - {name}
+        if clash := rivals & keys.keys():
+            raise InputError(f"{file.where(keys[name])}: give either {name} or {min(clash)}, not both")
+        if rivals & taken:
+            continue
+        try:
+            yield name, _models(value, flags) if name == "models" else _value(flags[name], value)
+        except (ValueError, TypeError, argparse.ArgumentTypeError) as error:
+            raise InputError(f"{file.where(str(keys[name]))}: {name}: {error}") from error
 
 
 def _spelling(key: object) -> str:

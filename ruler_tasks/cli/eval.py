@@ -20,7 +20,7 @@ from .verdict import (
 
 if TYPE_CHECKING:
     from ..api.measuring import Comparison
-    from ..api.plan import Plan
+    from ..api.plans.plan import Plan
     from ..reporting.gate import Gate
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def configure(flags: Flags) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..api.plan import FullRun
+    from ..api.plans.full_run import FullRun
 
     if args.fail_on_regression and not args.like:
         raise InputError("--fail-on-regression needs the earlier run: add --like RUN")
@@ -102,7 +102,7 @@ def _print_comparison(result: "Comparison", gate: "Gate", args: argparse.Namespa
 
 
 def _under_typed_flags(entry: Any, args: argparse.Namespace) -> Any:
-    """A flag on the command line wins over the config file, and so over an entry of `models` too."""
+    """Return an entry of `models` without the options that the command line sets, since that wins."""
     if not isinstance(entry, dict):
         return entry
     typed = {name for name in entry.keys() & OPTIONS.keys() if OPTIONS[name].flag in args.typed}

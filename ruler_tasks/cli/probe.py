@@ -24,6 +24,6 @@ def configure(flags: Flags) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..api.plan import Probe
+    from ..api.plans.probe import Probe
 
     return measure_and_print(Probe, args)

@@ -103,7 +103,7 @@ class LocalModel(Model):
             raise fatal(advice, self.secrets.hide_in_error(str(error))) from None
         # Beams and the like give the cache another shape.
         if request.prompt.shared and not params and not self.options.cold:
-            self._last_context.keep(ids, output.get(cache_name, output.get("past_key_values")))
+            self._last_context.keep(ids, output.get("cache" if "cache" in output else "past_key_values"))
         new = output.sequences[0, len(ids) :].tolist()
         text = self.tokenizer.decode([token for token in new if token not in self._unshown])
         cut_off = len(new) == limit and new[-1] not in self._unshown

@@ -54,7 +54,7 @@ def grants(
 
 
 def _winners(bids: Mapping[str, Bid], fair_share: float) -> list[str]:
-    """The undecided go first, freely up to an equal share of the cap and then whichever has spent least.
+    """Return the runs to fund: the undecided up to an equal share each, and then whichever has spent least.
 
     So a model that is too near the bar to decide gets what the others leave, and starves none of them.
     """

@@ -243,7 +243,7 @@ def _of_the_replies(score: Measurement) -> Iterator[Finding]:
 
 
 def _of_white_space(score: Measurement) -> Iterator[Finding]:
-    """A published rule is kept as it is, even where a server's gap after a thought costs the whole score."""
+    """Say what white space cost under a published rule, which is kept even where it takes the whole score."""
     rows = (
         row for cell in score.replies.values() for row in cell.scored if row.reply.graded == row.value == 0
     )

@@ -81,7 +81,10 @@ class Backlog:
                 yield job
 
     def _window_allows(self, job: Job, in_flight: list[Job]) -> bool:
-        """At a length with no answer yet, one row at a time finds out whether it is refused."""
+        """Return whether the job may go.
+
+        At a length with no answer yet, one row at a time tests the window.
+        """
         if job.length <= self._limits.accepted or not self._model.remote:
             return True
         peers = [other for other in in_flight if other.length == job.length]
@@ -99,7 +102,10 @@ class Backlog:
         return len(failing) < _FAILING_AT_ONCE and not (peers and self._intake.budget.cap is not None)
 
     def _cap_allows(self, job: Job, tasks: Counter[str]) -> bool:
-        """Under a cap, at most one request is in flight whose kind has had no bill."""
+        """Return whether the job may go.
+
+        Under a cap, only one request of a kind with no bill yet is in flight.
+        """
         bills, task = self._intake.bills, job.request.row.task
         if self._intake.budget.cap is None or not self._model.remote:
             return True

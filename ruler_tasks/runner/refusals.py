@@ -71,7 +71,10 @@ class _Evidence:
 
     @property
     def may_be_window(self) -> bool:
-        """Some servers answer a prompt that is too long with a 500, or hang up."""
+        """Return whether the failure may be a window.
+
+        Some servers answer a long prompt with a 500, or hang up.
+        """
         unexplained = self.last.kind in (Kind.TRANSIENT, Kind.NO_ACCESS) and self.intake.model.answered
         return self.last.kind in REFUSALS or (self.is_new_length and unexplained)
 

@@ -110,7 +110,7 @@ def read_jsonl(path: Path, *, skip_torn_end: bool = False) -> Iterator[tuple[int
 
 def read_records(kind: type[T], path: Path, *, skip_torn_end: bool = False) -> Iterator[T]:
     """Yield a checked record for each line, as `parse_record` would, but more quickly."""
-    import msgspec  # twice as fast as pydantic, and stricter
+    import msgspec  # nearly twice as fast as pydantic here: see benchmarks/records.py
 
     parse = msgspec.json.Decoder(kind).decode
     with open_text(path) as file:

@@ -10,7 +10,7 @@ from probing_helpers import reads
 from tqdm import tqdm
 
 from ruler_tasks import estimate_probe, probe, score
-from ruler_tasks.api.plan import Probe
+from ruler_tasks.api.plans.probe import Probe
 from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from ruler_tasks import RunOptions, evaluate, generate, open_dataset, run
-from ruler_tasks.api.plan import FullRun
-from ruler_tasks.api.small_test import small_test
+from ruler_tasks.api.plans.full_run import FullRun
+from ruler_tasks.api.plans.small_test import small_test
 from ruler_tasks.formats.runs import RunHeader
 from ruler_tasks.models import local
 from ruler_tasks.models.choosing import load_model

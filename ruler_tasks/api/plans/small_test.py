@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
-from ..formats.runs import RunHeader
-from ..models.model import Model
-from ..options.keywords import only
-from ..util.lengths import auto_lengths, format_length
+from ...formats.runs import RunHeader
+from ...models.model import Model
+from ...options.keywords import only
+from ...util.lengths import auto_lengths, format_length
 
 log = logging.getLogger(__name__)
 

@@ -9,32 +9,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..data.generate import generate
-from ..formats.dataset import Dataset, open_dataset
-from ..formats.layout import Cell
-from ..formats.run_folder import DATA
-from ..formats.runs import PlannedCell, Prediction, Run, open_run
-from ..generators.registry import select_tasks
-from ..generators.row import Row
-from ..generators.settings import Settings
-from ..generators.versions import continuing
-from ..models.choosing import ModelLike, name_of
-from ..models.model import DEFAULT_REPLY_TOKENS
-from ..models.prices import Usage
-from ..models.secrets import has_digest
-from ..options.keywords import checked, only
-from ..options.table import OPTIONS, RunOptions
-from ..probing.funding import Bid
-from ..results.scoring import score
-from ..runner.estimates import CostEstimate, Load, price_loads
-from ..runner.running import send_dataset
-from ..runner.session import Session
-from ..scorers.meta import read_meta
-from ..sizing.row_plan import RowPlan
-from ..util.errors import InputError
-from ..util.files import parse_record
-from ..util.lengths import choose_lengths
-from ..util.logs import ProgressBar
+from ...data.generate import generate
+from ...formats.dataset import Dataset, open_dataset
+from ...formats.layout import Cell
+from ...formats.run_folder import DATA
+from ...formats.runs import PlannedCell, Prediction, Run, open_run
+from ...generators.registry import select_tasks
+from ...generators.row import Row
+from ...generators.settings import Settings
+from ...generators.versions import continuing
+from ...models.choosing import ModelLike, name_of
+from ...models.model import DEFAULT_REPLY_TOKENS
+from ...models.prices import Usage
+from ...models.secrets import has_digest
+from ...options.keywords import checked, only
+from ...options.table import OPTIONS, RunOptions
+from ...probing.funding import Bid
+from ...results.scoring import score
+from ...runner.estimates import CostEstimate, Load, price_loads
+from ...runner.running import send_dataset
+from ...runner.session import Session
+from ...scorers.meta import read_meta
+from ...sizing.row_plan import RowPlan
+from ...util.errors import InputError
+from ...util.files import parse_record
+from ...util.lengths import choose_lengths
+from ...util.logs import ProgressBar
 from .plan import Plan
 
 GATE_LIMITS = ("detect", "max_kl")
