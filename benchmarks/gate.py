@@ -1,4 +1,4 @@
-"""The regression gate's false alarms, and the drops that it catches. A simulation: no model is involved.
+"""Simulate the regression gate's false alarms, and the drops that it catches. No model is involved.
 
 python benchmarks/gate.py [--trials 1000]
 
@@ -18,7 +18,7 @@ LENGTHS, SCORE = 6, 0.9
 
 
 def check(random, rows, noise, parts, drops):
-    """One pair of runs. A row has so many `parts`, each right or wrong."""
+    """Simulate one pair of runs. A row has so many `parts`, each right or wrong."""
     shape = (LENGTHS, rows, parts)
     old = random.random(shape) < SCORE
     new = np.where(random.random((LENGTHS, rows, 1)) < noise, random.random(shape) < SCORE, old)
@@ -33,9 +33,14 @@ def measure(random, trials, *design):
         return f"{sum(check(random, *design, drops)[0] for _ in range(trials)) / trials:.1%}"
 
     alarms, overall, at_one = zip(*(check(random, *design, 0) for _ in range(trials)), strict=True)
-    stated, one = median(overall), median(at_one)
-    found = [f"{100 * stated:.1f}", caught(stated), f"{100 * one:.1f}", caught([one] + [0] * (LENGTHS - 1))]
-    return [f"{sum(alarms) / trials:.1%}", *found, caught(0.07)]
+    stated, at_a_length = median(overall), median(at_one)
+    drops_caught = [
+        f"{100 * stated:.1f}",
+        caught(stated),
+        f"{100 * at_a_length:.1f}",
+        caught([at_a_length] + [0] * (LENGTHS - 1)),
+    ]
+    return [f"{sum(alarms) / trials:.1%}", *drops_caught, caught(0.07)]
 
 
 def main():

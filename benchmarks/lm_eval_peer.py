@@ -55,14 +55,14 @@ def _quiet() -> Iterator[None]:
 
 @_quiet()
 def peer_rate(task: str, length: int) -> str:
-    """Millions of tokens a second and how far the rows fall short, or why there is no figure."""
+    """Return the millions of tokens a second and how far the rows fall short, or why there is no figure."""
     try:
-        found = _generator(task)
+        peer = _generator(task)
     except ImportError:
         return "not installed"
-    if not found:
+    if not peer:
         return "needs the Hub" if task.startswith("niah") else "no such task"
-    module, generate = found
+    module, generate = peer
     times = []
 
     def timed(rows: Iterable[int], **_: object) -> Iterator[int]:

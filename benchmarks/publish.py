@@ -1,4 +1,4 @@
-"""Time and memory of `publish --export`, verification included. It needs 2.3 times the size in disk.
+"""Measure the time and memory of `publish --export`, with verifying. It needs 2.3 times the size in disk.
 
 python benchmarks/publish.py [--gigabytes 10] [--verified]
 """

@@ -33,7 +33,7 @@ def write_run(folder, model, claimed, predictions):
 
 
 def made_up():
-    """Chatty replies to the core tasks, with their real answers and distractors. One in five is wrong."""
+    """Yield chatty replies to the core tasks, from their real answers. One in five is wrong."""
     random = Random(0)
     # More than any cache of the scorers holds, as no two rows of a real run are alike.
     rows = [make_row(task, 4096, index, Settings()) for index in range(200) for task in select_tasks()]
@@ -48,7 +48,7 @@ def made_up():
 
 
 def agreement(path, folder):
-    """The judge's scores are model-labelled, by the needle test's own judge."""
+    """Print how far our scores agree with the needle test's own, which are model-labelled."""
     records = [record for _, record in read_jsonl(path)]
     fields = {"task": "needle", "status": "ok", "outputs": ["Dolores Park"]}
     predictions = [

@@ -1,4 +1,4 @@
-"""How long a leaderboard site takes to build, and to take one more model. The runs are made up.
+"""Time the build of a leaderboard site, and the adding of one more model. The runs are made up.
 
 python benchmarks/site_build.py [--models 100]
 """
@@ -18,7 +18,7 @@ from ruler_tasks.generators.registry import select_tasks
 
 
 def made_up(folder, random):
-    """A run has the core suite's 11 tasks, with 20 rows at each of six lengths."""
+    """Write a run of the core suite's 11 tasks, with 20 rows at each of six lengths."""
     loss, growth = random.uniform(0.005, 0.08), random.uniform(1.2, 2)
     rows = [
         prediction(
@@ -40,8 +40,8 @@ def main():
     count, random = parser.parse_args().models, Random(0)
     with tempfile.TemporaryDirectory() as folder:
         runs = [made_up(Path(folder, f"model-{n}"), random) for n in range(count + 1)]
-        for name, own in ((f"{count} models", runs[:-1]), ("one more", runs)):
-            seconds, megabytes = command("report", *own, "--site", Path(folder, "site"))
+        for name, chosen in ((f"{count} models", runs[:-1]), ("one more", runs)):
+            seconds, megabytes = command("report", *chosen, "--site", Path(folder, "site"))
             print(f"{name}: {seconds:.1f} s, {megabytes:.0f} MB")
 
 

@@ -5,7 +5,6 @@ its own, beside an inference engine with strict pins.
 """
 
 import logging
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.resources import files
@@ -14,13 +13,14 @@ from typing import Any
 
 import yaml
 
-from .. import scorers
 from ..formats.dataset import Dataset
 from ..formats.layout import Cell
+from ..formats.repo_files import SCORER
 from ..formats.ruler import are_rulers_own
+from ..formats.scorer_file import scorer_text
 from ..generators.row import Row
 from ..models.model import reply_tokens
-from ..results.criteria import usual_criteria
+from ..results.criteria import RULER_TASKS, usual_criteria
 from ..scorers.registry import get_scorer
 from ..util.version import VERSION
 
@@ -33,9 +33,7 @@ _FUNCTIONS = "custom_dataset: !function glue.load_rows\nprocess_results: !functi
 
 
 def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
-    (folder / "scorers").mkdir()
-    for path in Path(scorers.__file__).parent.glob("*.py"):  # scoring a reply needs only the standard library
-        shutil.copyfile(path, folder / "scorers" / path.name)
+    (folder / SCORER).write_text(scorer_text(RULER_TASKS), "utf-8")
     (folder / "glue.py").write_bytes((files(__package__) / "templates" / "glue.py.txt").read_bytes())
     criteria, by_length = usual_criteria(dataset.settings), defaultdict(list)
     for cell in dataset.cells:

@@ -111,14 +111,14 @@ def _binned_cells(examples: Examples, first_bin: int, paths: Sequence[Path], par
 
 
 def _cell(examples: Examples, task: str, length: int, chosen: list[_Chosen]) -> Cell:
-    sizes = {f"{task}-{length}-{index}": one.tokens for index, one in enumerate(chosen)}
-    digest = hashlib.sha256(b"".join(one.digest for one in chosen)).hexdigest()
+    sizes = {f"{task}-{length}-{index}": row.tokens for index, row in enumerate(chosen)}
+    digest = hashlib.sha256(b"".join(row.digest for row in chosen)).hexdigest()
     return Cell(task, length, len(chosen), digest, partial(_rows, examples, length, chosen), sizes)
 
 
 def _rows(examples: Examples, length: int, chosen: list[_Chosen]) -> Iterator[Row]:
-    for path in dict.fromkeys(one.path for one in chosen):
-        indices = {one.place: index for index, one in enumerate(chosen) if one.path == path}
+    for path in dict.fromkeys(row.path for row in chosen):
+        indices = {row.place: index for index, row in enumerate(chosen) if row.path == path}
         for place, example in examples(path, indices):
             index = indices.pop(place)
             meta = {"reply_tokens": example.reply_tokens, **example.meta, "file": path.name, "place": place}

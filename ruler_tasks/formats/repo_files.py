@@ -39,6 +39,8 @@ class WhichDatasetError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A member is one dataset of a repository that has several."""
+
     folder: str
     tokenizer: str
 

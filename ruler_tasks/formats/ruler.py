@@ -56,6 +56,7 @@ def are_rulers_own(settings: Mapping[str, Any]) -> bool:
 
 
 def as_row(line: Line, task: str, length: int, place: int) -> Row:
+    """Return a line as a row, with the scorer and the reply limit that RULER gives its task."""
     kind, text = task.partition("_")[0], line.input
     reply = max(0, line.max_new_tokens) or _REPLY_TOKENS.get(kind, 128)
     # Without a count of its own (RULER writes -1), a prompt is taken to fill its length.

@@ -44,6 +44,7 @@ class Published:
 
 
 def read_published(table: StrPath) -> list[Published]:
+    """Return each model's scores from a CSV or Markdown table, in percent or as fractions."""
     path = local_path(table)
     header, rows = _find_table(path)
     lengths = [

@@ -29,6 +29,8 @@ _MAX_WORKERS = 4  # by default: each holds a tokenizer, and together they must s
 
 @dataclass(frozen=True, slots=True)
 class Publication:
+    """A publication says where a dataset went, and which configs and splits it has there."""
+
     location: str
     """This is the folder, or the repository's web address."""
     rows: int

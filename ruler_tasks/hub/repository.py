@@ -30,11 +30,12 @@ from ..formats.repo_files import (
     read_record,
     write_record,
 )
+from ..formats.scorer_file import scorer_text
+from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
 from .card import render_card
 from .contents import RepoDataset, fingerprint, say_what_is_replaced
-from .scorer_file import scorer_text
 from .terms import Terms
 
 log = logging.getLogger(__name__)
@@ -132,7 +133,7 @@ def write_repository(
         record.files[name] = ExportedFile(sha256=digests[name])
 
     card = render_card(folder, datasets, record.files, terms)
-    for name, content in ((SCORER, scorer_text()), (CARD, card)):
+    for name, content in ((SCORER, scorer_text(RULER_TASKS)), (CARD, card)):
         record.files[name] = _write_keeping_edits(folder / name, content, record.files[name])
     attributes = with_attributes(read_text(folder / ATTRIBUTES) if (folder / ATTRIBUTES).exists() else "")
     with atomic_write(folder / ATTRIBUTES) as rules:

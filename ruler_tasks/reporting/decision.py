@@ -148,6 +148,8 @@ class Decision:
 
 
 def decide(entries: Sequence[Entry], at: int) -> Decision:
+    """Grade every entry at a length, and order them by grade and then by price."""
+
     def order(each: Standing) -> tuple[int, float]:
         return get_args(Grade).index(each.grade), math.inf if each.price is None else each.price
 

@@ -112,6 +112,7 @@ def run_entry(run: Score) -> Entry:
 
 
 def published_entry(row: Published, criteria: Criteria) -> Entry:
+    """Judge a row of published scores by RULER's rule, or by the rule that the criteria name."""
     lengths = [length for length in row.lengths if min(row.scores) <= length <= max(row.scores)]
     return Entry(
         model=row.model,

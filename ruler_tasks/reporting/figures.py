@@ -73,6 +73,8 @@ _LEAST_KL = 1e-6  # a logarithmic axis has no room for 0
 
 
 class Claim(NamedTuple):
+    """A claim is one bar of a chart. Published scores have no range, and `marks` name any cautions."""
+
     name: str
     verdict: Verdict
     has_range: bool = True

@@ -8,13 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 from ..results.score import Score
 from ..results.server import FIELDS, dates_of, values_of
-from ..scorers.intervals import paired_difference
 from ..scorers.signs import FALSE_ALARMS, POWER, DropTest, drop_tests, rows_needed
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import aligned, percent, plural, points, printable
 from .divergence import Divergence, divergence_of, format_kl
-from .pairs import Gap, described, differences, row_gaps
+from .pairs import Gap, described, differences, gap_of, row_gaps
 
 # These change the filler or the number of rows, and leave each puzzle as it is.
 _SAME_PUZZLES = ("samples", "tokenizer", "reserve", "sizing", "extra_reserve", "files")
@@ -32,6 +31,8 @@ class Change(NamedTuple):
 
 
 class Drop(NamedTuple):
+    """A drop is the change in score at one length or overall, with the test of whether it is a fall."""
+
     gap: Gap
     test: DropTest
 
@@ -299,8 +300,7 @@ def _check_pairable(new: Score, old: Score) -> None:
 def _drop(contexts: list[list[float]], test: DropTest, old_mean: float) -> Drop:
     if (test.visible or 0) > old_mean:  # no score can fall by more than the baseline has
         test = test._replace(visible=None)
-    mean, interval = paired_difference([list(map(fmean, contexts))])
-    return Drop(Gap(mean, *interval, sum(map(len, contexts))), test)
+    return Drop(gap_of([contexts]), test)
 
 
 def _shortest_past_window(score: Score) -> int | None:

@@ -37,6 +37,8 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Pair:
+    """A pair holds what differs between two runs, and their gap in score if their rows can be paired."""
+
     first: str
     second: str
     differs: dict[str, tuple[Any, Any]]
@@ -167,8 +169,8 @@ def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pai
         for length in first.levels
     }
     whole = {length: cells for length, cells in gaps.items() if cells and all(cells)}
-    overall = _gap([cell for cells in whole.values() for cell in cells]) if whole else None
-    return Pair(first_name, second_name, differs, overall, {n: _gap(cells) for n, cells in whole.items()})
+    overall = gap_of([cell for cells in whole.values() for cell in cells]) if whole else None
+    return Pair(first_name, second_name, differs, overall, {n: gap_of(cells) for n, cells in whole.items()})
 
 
 def _set_up(run: Score) -> dict[str, Any]:
@@ -193,6 +195,7 @@ def row_gaps(first: CellRows | None, second: CellRows | None) -> list[list[float
     return list(contexts.values())
 
 
-def _gap(cells: list[list[list[float]]]) -> Gap:
+def gap_of(cells: list[list[list[float]]]) -> Gap:
+    """Return the mean gap of rows that are grouped by cell and then by context. Cells weigh the same."""
     mean, interval = paired_difference([[fmean(context) for context in cell] for cell in cells])
     return Gap(mean, *interval, sum(len(context) for cell in cells for context in cell))

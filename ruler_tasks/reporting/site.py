@@ -82,7 +82,9 @@ def write_site(
         raise InputError(f"{folder} holds other work: give a new folder for --site, or one that it wrote")
     known: dict[str, Any] = read_json(folder / _MEMO) if (folder / _MEMO).is_file() else {}
     write_json(folder / _MEMO, known)
-    jobs = dict(_job(one, verify, [claimed, options]) for source in sources for one in each_result(source))
+    jobs = dict(
+        _job(result, verify, [claimed, options]) for source in sources for result in each_result(source)
+    )
     memo = {key: known[key] for key in jobs if key in known and _has_pages(folder, known[key])}
     new = [(key, *job) for key, job in jobs.items() if key not in memo]
     work = partial(_score_and_write, folder, claimed, options)

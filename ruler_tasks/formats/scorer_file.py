@@ -2,18 +2,18 @@
 
 import re
 import zlib
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
 from .. import scorers
-from ..results.criteria import RULER_TASKS
 from ..util.version import VERSION
 
 _CALLED = ("echo", "intervals", "registry", "reply_score", "reward", "rules", "thinking")
 
 
-def scorer_text() -> str:
-    """Return the script, with the modules that it calls and all that those import."""
+def scorer_text(by_recall: Iterable[str]) -> str:
+    """Return the script, with all the modules that it needs. It judges the tasks `by_recall` by recall."""
     sources: dict[str, str] = {}
     wanted = list(_CALLED)
     while wanted:
@@ -24,7 +24,7 @@ def scorer_text() -> str:
     body = "\n\n".join(f'_SOURCES["{name}"] = {_literal(sources[name])}' for name in sorted(sources))
     values = {
         "VERSION": VERSION,
-        "BY_RECALL": repr(sorted(RULER_TASKS)),
+        "BY_RECALL": repr(sorted(by_recall)),
         "DIGEST": f"{zlib.crc32(body.encode()):x}",
         "SOURCES": body,
     }
