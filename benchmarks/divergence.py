@@ -1,4 +1,4 @@
-"""What harmless and harmful changes to real llama.cpp do to SmolLM2-135M's scores and KL divergence.
+"""Measure what harmless and harmful changes to llama.cpp do to SmolLM2-135M's scores and KL divergence.
 
 python benchmarks/divergence.py FOLDER [NAME ...]
 
