@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import fill
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ..util.lengths import format_length
 from .drawing import (
@@ -16,14 +16,10 @@ from .drawing import (
     Mark,
     Point,
     Shape,
-    as_figure,
     bounds_of,
     colour_at,
     text_width,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DASHED, DOTTED, DASH_DOT = (4, 2), (1.5, 2), (6, 2, 1.5, 2)
 # A marker is a regular polygon: its number of corners, and the angle of the first from straight up.
@@ -96,6 +92,16 @@ class Fill(NamedTuple):
         return lines
 
 
+class Series(NamedTuple):
+    """A series is what was drawn, in the units of the axes. A box has two opposite corners as its points."""
+
+    kind: Literal["line", "band", "box"]
+    points: Sequence[Point]
+    look: Pen | Fill
+    name: str = ""
+    text: str = ""
+
+
 def linear_axis(title: str, values: Iterable[float]) -> Axis:
     """Return an axis from 0 to a little past the largest value, with ticks at round numbers."""
     # A stored run may hold any number at all, even NaN.
@@ -152,15 +158,20 @@ class Chart:
         self.legend: dict[str, Pen | Fill] = {}
         self.note = ""
         self.marks: list[Mark] = []
+        self.series: list[Series] = []
+        self.row_labels: Sequence[str] = ()
+        self.above: Chart | None = None
+        self.has_grid = grid
         for tick in y.ticks if grid else ():
-            self.horizontal(tick, Pen(PALE, 0.8))
+            self.marks += Pen(PALE, 0.8).draw([self.at(x.start, tick), self.at(x.end, tick)], [])
 
     def at(self, x: float, y: float) -> Point:
         return self.width * self.x.share(x), self.height * (1 - self.y.share(y))
 
     def line(self, points: Iterable[Point], pen: Pen, name: str = "") -> None:
         """Draw a line through the points. A `name` puts it in the legend, here and in the other methods."""
-        placed = [self.at(*point) for point in points]
+        self.series.append(series := Series("line", list(points), pen, name))
+        placed = [self.at(*point) for point in series.points]
         self._add(pen.draw(placed, placed), pen, name)
 
     def horizontal(self, y: float, pen: Pen, name: str = "") -> None:
@@ -183,12 +194,15 @@ class Chart:
         lows = [self.at(x, low) for x, (low, _) in intervals.items()]
         highs = [self.at(x, high) for x, (_, high) in intervals.items()]
         if intervals:
+            ends = [(x, end) for x, interval in intervals.items() for end in interval]
+            self.series.append(Series("band", ends, Fill(colour, 0.12), name))
             self._add([Shape([*lows, *reversed(highs)], colour, opacity=0.12)], Fill(colour, 0.12), name)
-        for ends in zip(lows, highs, strict=True):
-            self.marks.append(Shape(ends, stroke=colour, opacity=0.35))
+        for upright in zip(lows, highs, strict=True):
+            self.marks.append(Shape(upright, stroke=colour, opacity=0.35))
 
     def box(self, xs: Point, ys: Point, fill: Fill, name: str = "") -> None:
         """Fill the rectangle between two values of x and two of y."""
+        self.series.append(Series("box", list(zip(xs, ys, strict=True)), fill, name))
         (left, top), (right, bottom) = self.at(xs[0], ys[0]), self.at(xs[1], ys[1])
         self._add(fill.draw(left, min(top, bottom), right, max(top, bottom)), fill, name)
 
@@ -199,6 +213,7 @@ class Chart:
         """Fill one cell of a grid. Its text shrinks to fit, and is white if the fill `is_dark`."""
         self.box((column - 0.48, column + 0.48), (row - 0.47, row + 0.47), fill)
         if text:
+            self.series[-1] = self.series[-1]._replace(text=text)
             size = min(_LEGEND_SIZE, 0.9 * self.width / len(self.x.ticks) / text_width(text, 1))
             # These inks are not the theme's, since a ramp keeps its colours in the dark.
             ink = INK if fill.colour == PALE else "#fefefe" if is_dark else "#111111"
@@ -214,6 +229,7 @@ class Chart:
 
     def right_labels(self, texts: Sequence[str]) -> None:
         """Write one text to the right of each row."""
+        self.row_labels = texts
         self.marks += self._side_labels(
             self.y._replace(ticks=dict(enumerate(texts))), self.width + 6, "start"
         )
@@ -230,27 +246,20 @@ class Chart:
             )
         return marks
 
-    def figure(self) -> "Figure":
-        """Return a matplotlib figure. Its axes lie unseen over the plot, so that a caller can add to it."""
-        marks = self.drawing()
-        figure, bounds = as_figure(marks), bounds_of(marks)
-        width, height = bounds.size
-        corner = -bounds.left / width, (bounds.bottom - self.height) / height
-        axes = figure.add_axes((*corner, self.width / width, self.height / height))
-        axes.set(xscale="log" if self.x.log else "linear", yscale="log" if self.y.log else "linear")
-        axes.set(xlim=(self.x.start, self.x.end), ylim=(self.y.start, self.y.end))
-        axes.set_axis_off()
-        return figure
-
     def put_above(self, other: "Chart") -> None:
         """Make another chart the upper panel of this one."""
-        marks = other.drawing()
+        self.above, marks = other, other.drawing()
         rise = bounds_of(marks).bottom + 10
         for mark in marks:
             if isinstance(mark, Label):
                 self.marks.append(mark._replace(y=mark.y - rise))
             else:
                 self.marks.append(mark._replace(points=[(x, y - rise) for x, y in mark.points]))
+
+    def x_ticks_with_room(self) -> dict[float, str]:
+        ticks = {self.width * self.x.share(tick): (tick, text) for tick, text in self.x.ticks.items()}
+        widths = {x: text_width(text, _TICK_SIZE) + 7 for x, (_, text) in ticks.items()}
+        return dict(ticks[x] for x in _with_room(widths))
 
     def _add(self, shapes: list[Shape], look: Pen | Fill, name: str) -> None:
         self.marks += shapes
@@ -275,7 +284,7 @@ class Chart:
     def _bottom_labels(self) -> list[Mark]:
         """Return the ticks and the title of the x axis. Names, which have no title, slant if they must."""
         places = {self.width * self.x.share(tick): text for tick, text in self.x.ticks.items()}
-        shown = _with_room({x: text_width(text, _TICK_SIZE) + 7 for x, text in places.items()})
+        shown = [self.width * self.x.share(tick) for tick in self.x_ticks_with_room()]
         if len(shown) < len(places) and not self.x.title:
             return [
                 Label(x + 3, self.height + 8, text, "end", size=9, angle=35) for x, text in places.items()

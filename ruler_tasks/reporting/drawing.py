@@ -169,7 +169,7 @@ def _svg_label(label: Label) -> str:
     )
 
 
-def as_figure(marks: Sequence[Mark]) -> "Figure":
+def _as_figure(marks: Sequence[Mark]) -> "Figure":
     """Return the marks painted on a matplotlib figure."""
     from matplotlib.collections import PolyCollection
     from matplotlib.colors import to_rgba
@@ -229,5 +229,5 @@ def _painted(marks: Sequence[Mark], kind: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script
         # Without a date, the same figure is the same bytes.
         metadata = {"CreationDate": None} if kind == "pdf" else None
-        as_figure(marks).savefig(buffer, format=kind, dpi=200, metadata=metadata)
+        _as_figure(marks).savefig(buffer, format=kind, dpi=200, metadata=metadata)
     return buffer.getvalue()

@@ -31,6 +31,7 @@ from .chart import (
     linear_axis,
     names_axis,
     percent_axis,
+    round_ticks,
     short_name,
     short_names,
 )
@@ -204,17 +205,20 @@ def heat_map(heat: HeatMap) -> Chart:
 def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> Chart:
     """Draw every model's score by length. `in_order` shades them from light to dark, as suits checkpoints."""
     bands = [
-        {row.length: (row.low, row.high) for row in entry.run.lengths if row.length in entry.scores}
+        {n.length: (100 * n.low, 100 * n.high) for n in entry.run.lengths if n.length in entry.scores}
         if entry.run
         else {}
         for entry in entries
     ]
     bars = {entry.run.threshold for entry in entries if entry.run}
     bar = bars.pop() if len(bars) == 1 else None
-    scores = [score for entry in entries for score in entry.scores.values()]
-    lowest = min(0.73, bar or 1, *scores, *(low for band in bands for low, _ in band.values()))
+    # The unit is percent, since a caller may set limits on the figure that `Leaderboard.curves` returns.
+    percents = [100 * score for entry in entries for score in entry.scores.values()]
+    lowest = min(73, 100 * (bar or 1), *percents, *(low for band in bands for low, _ in band.values())) - 3
     lengths = [*(length for entry in entries for length in entry.lengths), *filter(None, [at])]
-    chart = Chart(length_axis(lengths), percent_axis("score, %", lowest - 0.03), 175, 380)
+    chart = Chart(
+        length_axis(lengths), Axis("score, %", lowest, 103, round_ticks(max(lowest, 0), 100)), 175, 380
+    )
     names = short_names([entry.label for entry in entries], 24)
     for place, entry in enumerate(entries):
         colour = _MODEL_COLOURS[place % len(_MODEL_COLOURS)]
@@ -225,9 +229,9 @@ def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> C
         pen = Pen(colour, 2.2 * scale, marker=MARKERS[place % len(MARKERS)], size=8 * scale, hollow=True)
         caution = f" ({entry.cautions[0].mark})" if entry.cautions else ""
         chart.band(bands[place], colour)
-        chart.line(entry.scores.items(), pen, names[place] + caution)
+        chart.line([(n, 100 * score) for n, score in entry.scores.items()], pen, names[place] + caution)
     if bar is not None:
-        chart.horizontal(bar, Pen(INK, 1, DASHED), f"bar, {bar:.1%}")
+        chart.horizontal(100 * bar, Pen(INK, 1, DASHED), f"bar, {bar:.1%}")
     if at:
         chart.vertical(at, Pen(GREY, 1.5, DOTTED), f"at {format_length(at)}")
     return chart

@@ -162,13 +162,16 @@ class Leaderboard:
 
     def chart(self) -> "Figure":
         """Draw claimed against effective length, or the divergence from a baseline if there is one."""
-        return self._chart().figure()
+        from .editable import editable_figure  # matplotlib takes a second to import
+
+        return editable_figure(self._chart())
 
     def curves(self, at: int | None = None, *, marked: bool = True) -> "Figure":
         """Draw every model's score by length. If `marked`, a line shows the length to decide at."""
-        return all_curves(
-            self.entries, (at or self.at) if marked else None, in_order=self.keep_order
-        ).figure()
+        from .editable import editable_figure
+
+        marked_at = (at or self.at) if marked else None
+        return editable_figure(all_curves(self.entries, marked_at, in_order=self.keep_order))
 
     def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
         """Write the figure of `chart`, or else of `curves`, to a .png, .svg or .pdf file."""

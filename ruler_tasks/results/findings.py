@@ -104,7 +104,8 @@ def _of_the_rows(score: Measurement) -> Iterator[Finding]:
         yield Finding(
             f"Sharing contexts adds puzzles to {changed}, so this is another test than with one "
             "question to a context. --questions-per-context auto shares only where nothing changes.",
-            "sharing changes the test",
+            # Among look-alikes, as in the small test on a CPU, a few more puzzles are nothing to act on.
+            "" if header.dataset.get("lookalikes") else "sharing changes the test",
         )
     if _has_one_key(score):
         text = "All rows of a task have one answer key, as none of ours do: check the run with `verify`."

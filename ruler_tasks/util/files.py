@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
@@ -68,7 +68,8 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
         error.filename = error.filename or str(path)  # a full disk names no file
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone if all went well, and must not hide the error if not
+            partial.unlink()
 
 
 @contextmanager

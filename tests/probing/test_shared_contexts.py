@@ -184,6 +184,10 @@ def test_sharing_that_changes_a_task_is_said(tmp_path):
     options = {"lengths": "2k", "samples": 4, "questions_per_context": 4}
     result = evaluate("baseline/solver", tmp_path, tasks="niah_single_1,niah_multikey_2", **options)
     assert "Sharing contexts adds puzzles to niah_single_1, so" in str(result)
+    crowded = evaluate(
+        "baseline/solver", tmp_path / "b", tasks="niah_single_2", lookalikes=5, **options
+    ).score
+    assert "Sharing contexts" in crowded.to_text(details=True) and not crowded.cautions
 
 
 @pytest.mark.parametrize("truth", [0, 0.1, 0.3, 0.9])

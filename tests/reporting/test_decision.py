@@ -10,8 +10,6 @@ from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
 from matplotlib.colors import to_rgb
 
 from ruler_tasks import compare, score
-from ruler_tasks.reporting.drawing import BLUE, Shape
-from ruler_tasks.reporting.figures import all_curves, model_claims
 
 ROWS = 100
 GUESSES = " ".join([ANSWER, *(str(1112223 + 1111 * n) for n in range(30))])
@@ -96,7 +94,10 @@ def test_a_cut_or_guessed_length_never_passes_and_is_marked_everywhere(made, lon
         board.to_tidy(),
     ]
     texts += [str(board.decision), board._repr_html_(), board.to_pandas().to_csv()]
-    texts += [str(board.curves().texts), str(board.chart().texts)]
+    texts += [
+        str(board.curves().legends[0].texts),
+        str(board.chart().axes[0].child_axes[0].get_yticklabels()),
+    ]
     assert all(mark in text for text in texts)
 
 
@@ -146,17 +147,15 @@ def test_frames_hold_numbers_and_our_csv_is_read_back(made, tmp_path):
 
 def test_curves_keep_the_order_given_and_darken(made):
     runs = [made(f"step{n}", right) for n, right in enumerate([30, 100, 60])]
-    legend = all_curves(compare(runs, keep_order=True).entries, None, in_order=True).legend
-    assert list(legend)[:3] == ["step0", "step1", "step2"]
-    greens = [to_rgb(pen.colour)[1] for pen in legend.values()][:3]
+    lines = compare(runs, keep_order=True).curves().axes[0].lines[:3]
+    assert [line.get_label() for line in lines] == ["step0", "step1", "step2"]
+    greens = [to_rgb(line.get_color())[1] for line in lines]
     assert greens == sorted(greens, reverse=True)
 
 
 def test_a_quarter_looks_like_a_quarter(made):
-    bars = model_claims(compare(made("a")).entries).marks
-    safe = max(x for bar in bars if isinstance(bar, Shape) and bar.fill == BLUE for x, _ in bar.points)
-    whole = max(x for bar in bars if isinstance(bar, Shape) for x, _ in bar.points)
-    assert safe / whole == pytest.approx(0.25)
+    safe, uncertain = (part.get_window_extent().width for part in compare(made("a")).chart().axes[0].patches)
+    assert safe / (safe + uncertain) == pytest.approx(0.25)
 
 
 def test_the_default_table_is_a_papers_and_columns_choose_another(cli, made):

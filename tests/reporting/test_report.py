@@ -81,11 +81,11 @@ def test_figures_for_papers(cli, tmp_path, kind):
         assert path.read_bytes().startswith({"png": b"\x89PNG", "pdf": b"%PDF"}[kind])
 
 
-def test_a_caller_can_add_to_a_chart_in_its_own_units(tmp_path):
-    figure = compare(write_run(tmp_path, curve({K: 20, 4 * K: 9}))).curves()
-    (tick,) = (text for text in figure.texts if text.get_text() == "4K")
-    across = tick.get_transform().transform(tick.get_position())[0]
-    assert figure.axes[0].transData.transform((4 * K, 0.5))[0] == pytest.approx(across)
+def test_a_caller_gets_a_figure_in_its_own_units_whose_names_stay_text(tmp_path):
+    figure = compare(write_run(tmp_path, curve({K: 20, 4 * K: 9}), model=r"_$\nonsense$")).curves()
+    figure.savefig(tmp_path / "curves.png")
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[K, 100], [4 * K, 45]]
+    assert "nonsense" in figure.legends[0].texts[0].get_text()
 
 
 @pytest.mark.parametrize("latency", [0.0, -1.0, 1e-320, 1e308, math.inf, math.nan])
@@ -159,7 +159,7 @@ def test_a_dip_is_named_only_where_it_is_significant(tmp_path):
     assert "by RULER's rule, as the score dips at 4K" in str(score(tmp_path))
     text = opening(tmp_path, curve({2 * K: 18, 4 * K: 15, 8 * K: 17}, rows=18))
     board = compare(tmp_path)
-    assert "dip" not in text + board.to_latex() + str(board.curves().texts)
+    assert "dip" not in text + board.to_latex() + str(board.curves().legends[0].texts)
 
 
 def test_the_first_screen_names_the_model_its_server_and_the_text(tmp_path):
