@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
+from ..formats.reply_files import has_replies
 from ..formats.reported_means import result_files_under
 from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
@@ -93,7 +94,9 @@ def write_change_report(gate: Gate, new: Score, path: Path) -> None:
 def _stored_chapters(path: Path) -> list[Chapter]:
     """Return the chapters for the receipts and the diagnosis in a folder, or for one such file."""
     if not path.is_dir():
-        if path.suffix.lower() != ".json" or not path.is_file() or result_files_under(path):
+        if path.suffix.lower() != ".json" or not path.is_file():
+            return []
+        if path.name == HEADER or result_files_under(path) or has_replies(path):  # these are scored
             return []
         if is_diagnosis(path):
             return [diagnosis_chapter(read_diagnosis(path))]

@@ -19,12 +19,13 @@ from ..util.files import atomic_write
 log = logging.getLogger(__name__)
 
 _COLUMNS = ("context", "question", "answer_prefix", "answer", "task", "max_new_tokens", "id")
-_BATCH_CHARACTERS = 8_000_000
 
 
 def write_kvpress(dataset: Dataset, folder: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
+
+    from ..formats.arrow import GROUP_CHARACTERS, GROUP_ROWS
 
     types = {"answer": pa.list_(pa.string()), "max_new_tokens": pa.int64()}
     canary = canary_of(dataset.settings)
@@ -35,7 +36,7 @@ def write_kvpress(dataset: Dataset, folder: Path) -> None:
         name = f"{length}/test-00000-of-00001.parquet"
         with atomic_write(folder / name, sync=False) as file, pq.ParquetWriter(file, schema) as writer:
             for cell in cells:
-                size = max(1, min(100, _BATCH_CHARACTERS // (4 * length)))
+                size = max(1, min(GROUP_ROWS, GROUP_CHARACTERS // (4 * length)))
                 records = (record | {"canary": canary} for record in _records(cell.read()))
                 while batch := list(islice(records, size)):
                     writer.write_table(pa.Table.from_pylist(batch, schema))

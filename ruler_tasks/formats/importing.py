@@ -36,6 +36,7 @@ from .runs import (
     prediction_of,
     write_header,
 )
+from .score_tables import read_published
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +48,10 @@ def import_replies(
 ) -> Run:
     """Make a run, for `score`, `report` or `compare`, from replies that another tool produced.
 
-    `replies` is a JSONL or CSV file with `id` and `pred`, or a folder of them, for the dataset `data` (by
-    default the one beside it). Without a dataset it is RULER's prediction files. `model` names the run, and
-    `out` is a new folder to keep it in. `header.imported` lists missing, unknown and repeated ids.
+    `replies` is a JSONL or CSV file with `id` and `pred`, a folder of them or one Parquet file. They answer
+    the dataset `data`, by default the one beside them. RULER's and kvpress's files, and files of means, need
+    no dataset. `model` names the run, and `out` is a new folder to keep it in. `header.imported` lists
+    missing, unknown and repeated ids.
     """
     path = local_path(replies)
     if on_hub(replies):
@@ -69,7 +71,7 @@ def import_replies(
             f"{path} is a dataset: score the folder that `ruler-tasks run` wrote, or a file of replies with "
             f"--data {path}"
         )
-    if data is None and path.is_file():
+    if data is None and path.is_file() and has_replies(path):
         data = next((near for near in (path.parent, path.parent / DATA) if (near / MANIFEST).is_file()), None)
     run = _without_dataset(path) if data is None else _of_dataset(path, data)
     run = replace(run, header=replace(run.header, model=model or run.header.model))
@@ -173,12 +175,24 @@ def _without_dataset(path: Path) -> Run:
             raise InputError(f"{path} holds {len(results)} results: score one, such as {results[0]}")
         return reported_means.read_result_file(results[0])
     if path.is_file():
-        next(read_replies(path), None)  # a broken file is the first thing to mend
+        _refuse_score_table(path)
+        if not any(read_replies(path)):  # this also reports a broken file, which is the first thing to mend
+            raise InputError(f"{path} holds no replies: give JSONL or CSV with `id` and `pred`")
         raise InputError(f"{path} has no dataset beside it: say with --data which one these replies answer")
     raise InputError(
         f"{path} has no {HEADER}: give the folder that `ruler-tasks run` wrote, RULER's prediction "
         "files, or replies with --data"
     )
+
+
+def _refuse_score_table(path: Path) -> None:
+    """Point to `compare` if a file can be read as a table of published scores."""
+    try:
+        rows = read_published(path) if is_score_table(path) else []
+    except InputError:
+        return
+    if rows:
+        raise InputError(f"{path} is a table of scores, with no replies: use `ruler-tasks compare {path}`")
 
 
 def _of_kvpress(path: Path, model: str, files: list[Path]) -> Run:

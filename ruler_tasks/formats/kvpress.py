@@ -24,11 +24,9 @@ _OUR_ID = re.compile(r".+-(\d+)-s\d+-(\d+)")
 
 def is_result(path: Path) -> bool:
     """Return whether kvpress wrote a file. Its name is enough, so that a damaged one is reported as such."""
-    return (path.name == "predictions.csv" and path.parent.name.count("__") >= 3) or _has_columns(path)
-
-
-def _has_columns(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in CSV_SUFFIXES and has_columns(path, _COLUMNS)
+    if path.name == "predictions.csv" and path.parent.name.count("__") >= 3:
+        return True
+    return path.suffix.lower() in CSV_SUFFIXES and has_columns(path, _COLUMNS)
 
 
 def results_under(root: Path) -> dict[str, list[Path]]:
@@ -65,8 +63,6 @@ def read_results(paths: Sequence[Path]) -> tuple[dict[str, str], list[tuple[Row,
 
 
 def _rows(path: Path) -> Iterator[tuple[Row, str]]:
-    if not _has_columns(path):
-        raise InputError(f"{path} needs the columns task, answer and predicted_answer: run kvpress again")
     places = Counter[str]()
     for number, fields in csv_records(path, _COLUMNS):
         where = f"{path}, line {number}"

@@ -204,11 +204,11 @@ def _openai_graphwalks(path: Path, places: Container[int] | None) -> Iterator[tu
 
 def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
     needles = _needles_named(path.name)
-    for place, (line, cells) in enumerate(csv_records(path, _DEEPMIND_COLUMNS)):
+    for place, (line, cells) in enumerate(csv_records(path, (*_DEEPMIND_COLUMNS, "context_len"))):
         if places is None or place in places:
-            fields: dict[str, object] = dict(cells)
-            # A spreadsheet may have grouped the digits, and 5.000 is then no 5.
-            fields["context_len"] = length_in(str(fields.get("context_len"))) or fields.get("context_len")
+            # A spreadsheet may have grouped the digits, so 5.000 means 5,000.
+            stated = cells.get("context_len", "")
+            fields = {**cells, "context_len": length_in(stated) or stated}
             record = parse_record(_DeepMindRecord, fields, f"{path}, line {line}")
             if len(record.answer.strip()) <= _DEEPMIND_PREFIX or not 0 < record.context_len < 2**31:
                 raise InputError(f"{path}, line {line} has no answer or no context_len: fetch the file again")

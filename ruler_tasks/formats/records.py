@@ -59,7 +59,9 @@ def csv_records(
     """Yield each row of a CSV table with its line number. Blank rows and repeated headers are left out."""
     rows = read_csv(path, lambda cells: set(needed) <= set(map(name_of, cells)), strict=True)
     if not (first := next(rows, None)):
-        raise InputError(f"{path} has no header that names its columns: begin it with {','.join(needed)}")
+        raise InputError(
+            f"{path} has no header that names the columns {', '.join(needed)}: add one, or rename its columns"
+        )
     header = list(map(name_of, first[1]))
     for name in needed:
         if header.count(name) > 1:

@@ -1,4 +1,4 @@
-"""Read replies that another tool wrote: JSONL, a JSON array or CSV with `id` and `pred`."""
+"""Read replies that another tool wrote: JSONL, a JSON array, CSV or Parquet with `id` and `pred`."""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -9,10 +9,11 @@ from typing import Any, cast, get_args
 from ..generators.row import Row
 from ..util.errors import InputError
 from ..util.files import open_text, read_json, read_jsonl
-from .records import CSV_SUFFIXES, column_name, csv_records, has_columns
+from .records import CSV_SUFFIXES, column_name, csv_records, has_columns, parquet_records
 from .runs import Status
 
 _COLUMNS = ("id", "pred")
+_TABLES = (*CSV_SUFFIXES, ".txt")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +51,9 @@ def _traces(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_replies(path: Path) -> Iterator[OutsideReply]:
-    is_table = path.suffix.lower() in (*CSV_SUFFIXES, ".txt")
-    records = csv_records(path, _COLUMNS, _column) if is_table else _json_records(path)
-    for number, record in records:
-        where = f"{path}, line {number}"
+    """Yield a file's replies. The first one that lacks an id or a reply stops the reading."""
+    for place, record in _records(path):
+        where = f"{path}, {place}"
         fields = _flat({_column(name): value for name, value in record.items()})
         name = fields.get("id")
         if not isinstance(name, str | int) or not str(name).strip():
@@ -64,23 +64,44 @@ def read_replies(path: Path) -> Iterator[OutsideReply]:
         yield OutsideReply(str(name).strip(), _text(fields["pred"], where), status, _traces(fields))
 
 
-def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Return a file's records, each after the words that name its place, such as `line 3`."""
+    if path.suffix.lower() == ".parquet":
+        return ((f"row {number}", record) for number, record in parquet_records(path))
+    if path.suffix.lower() in _TABLES:
+        lines = csv_records(path, _COLUMNS, _column)
+    elif _is_one_json_value(path):
+        return _array_items(path)
+    else:
+        lines = read_jsonl(path)
+    return ((f"line {number}", record) for number, record in lines)
+
+
+def _is_one_json_value(path: Path) -> bool:
+    """Return whether a file starts an array, or an object that is laid out over several lines."""
     with open_text(path) as file:
-        is_array = file.read(4096).lstrip().startswith("[")
-    if not is_array:
-        yield from read_jsonl(path)
-        return
-    for number, record in enumerate(read_json(path), 1):
+        return file.read(4096).lstrip().startswith(("[", "{\n"))
+
+
+def _array_items(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not isinstance(items := read_json(path), list):
+        raise InputError(f"{path} is one JSON object: give a list of objects with `id` and `pred`, or JSONL")
+    for number, record in enumerate(items, 1):
         if not isinstance(record, dict):
             raise InputError(
                 f"{path}, item {number}: not a JSON object with `id` and `pred`; mend or remove it"
             )
-        yield number, record
+        yield f"item {number}", record
 
 
 def has_replies(path: Path) -> bool:
-    """Return whether a file is a table with the columns `id` and `pred`."""
-    return has_columns(path, _COLUMNS, _column)
+    """Return whether a file's header, or else its first record, has `id` and `pred`."""
+    if path.suffix.lower() in _TABLES:
+        return has_columns(path, _COLUMNS, _column)
+    try:
+        return any(read_replies(path))
+    except InputError:
+        return False
 
 
 def _flat(fields: dict[str, Any]) -> Mapping[str, Any]:

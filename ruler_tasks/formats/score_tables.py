@@ -1,5 +1,6 @@
 """Read a table of published scores by length, as spreadsheets really save it."""
 
+import html
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ _NAMES = {
 _BLANKS = {"", "-", "--", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none", "?", "\\n", "oom"}
 _BLANKS |= {"tbd", "tba", "todo", "pending", "wip", "running", "…", "..."}
 _SCORE = re.compile(r"\+?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})? ?(%?)")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,. '’]\d{3})+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.\s'’]\d{3})+")
+_ENTITY = re.compile(r"&#?\w{1,8};")  # without the semicolon, the name R&notes would lose its "&not"
 _MARKUP = re.compile(
     r"\[([^\[\]]*)\]\((?:[^()]|\([^()]*\))*\)|<sup>[^<]*</sup>|</?(?:ins|u|b|i|em|strong|br|span|a|mark|font)\b[^<>]*>"
     r"|\*\*|(?<=\d)[*†‡]+|^\s*\*(?=\d)",
@@ -128,6 +130,7 @@ def _header_rank(cells: list[str]) -> int:
 def _clean(cell: str) -> str:
     """Strip a cell of odd spaces, a README's markup, and the marks that keep text from being a formula."""
     cell = _MARKUP.sub(lambda match: match[1] or "", cell)
+    cell = _ENTITY.sub(lambda match: html.unescape(match[0]), cell)
     text = " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "").split())
     return re.sub(r"""^="(.*)"$|^'(?=[-=+@\d])""", r"\1", text)
 

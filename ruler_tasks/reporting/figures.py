@@ -221,15 +221,17 @@ def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> C
     )
     names = short_names([entry.label for entry in entries], 24)
     for place, entry in enumerate(entries):
+        name = names[place] + (f" ({entry.cautions[0].mark})" if entry.cautions else "")
+        if repeats := names[:place].count(names[place]):  # a table may list a model twice
+            name += f" #{repeats + 1}"
         colour = _MODEL_COLOURS[place % len(_MODEL_COLOURS)]
         if in_order:
             colour = colour_at(LIGHT_TO_DARK, place / max(len(entries) - 1, 1))
         # Later curves are thinner and their markers smaller, so that equal ones do not hide each other.
         scale = 1 - 0.5 * place / len(entries)
         pen = Pen(colour, 2.2 * scale, marker=MARKERS[place % len(MARKERS)], size=8 * scale, hollow=True)
-        caution = f" ({entry.cautions[0].mark})" if entry.cautions else ""
         chart.band(bands[place], colour)
-        chart.line([(n, 100 * score) for n, score in entry.scores.items()], pen, names[place] + caution)
+        chart.line([(n, 100 * score) for n, score in entry.scores.items()], pen, name)
     if bar is not None:
         chart.horizontal(100 * bar, Pen(INK, 1, DASHED), f"bar, {bar:.1%}")
     if at:

@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +27,7 @@ FORMS = {
     "windows.jsonl": lambda replies: "\r\n\r\n".join(map(json.dumps, records(replies)[::-1])).encode(
         "utf-8-sig"
     ),
+    "pandas.parquet": lambda replies: pd.DataFrame(records(replies)).to_parquet(),
     "plain.csv": lambda replies: as_csv([("id", "pred"), *replies.items()]).encode(),
     "excel.CSV": lambda replies: as_csv(
         [
@@ -113,7 +115,10 @@ def test_replies_are_kept_as_a_run_that_overwrites_no_other(cli, data, replies, 
         ("r.csv", 'id,pred\na,x\nb,"never closed\nc,x\n', "r.csv, line 3"),
         ("r.csv", "id,pred\na\n", "r.csv, line 2 has no `pred`"),
         ("r.csv", "id,pred,pred\na,x,y\n", "only one `pred`"),
-        ("r.csv", "key,reply\na,x\n", "no header"),
+        ("r.csv", "key,reply\na,x\n", "no header that names the columns id, pred"),
+        ("r.json", '{\r\n"a": "x",\r\n"b": "y"}', "is one JSON object"),
+        ("r.json", '{\n"a": "x",\n"b": }', "line 3"),
+        ("r.json", '[\n{"id": "a", "pred": "x"},\n\n{"id": "b"}]', "item 2 has no `pred`"),
     ],
 )
 def test_a_broken_row_is_reported_with_its_file_and_line(cli, data, tmp_path, name, text, cause):
@@ -125,6 +130,14 @@ def test_a_broken_row_is_reported_with_its_file_and_line(cli, data, tmp_path, na
 def test_a_dataset_alone_or_replies_alone_say_what_is_missing(cli, data, tmp_path, write_jsonl):
     assert "--data" in cli("score", data.path).err
     assert "--data" in cli("score", write_jsonl(tmp_path / "r.jsonl", [{"id": "a", "pred": "x"}])).err
+
+
+def test_a_report_takes_the_json_files_that_score_takes(data, replies, ours, tmp_path):
+    shutil.copytree(data.path, tmp_path / "data")
+    (tmp_path / "my-app.json").write_text(json.dumps(records(replies)))
+    assert "my-app" in report(tmp_path / "my-app.json", tmp_path / "a.html").read_text()
+    by_file = report(ours.run.path / "run.json", tmp_path / "b.html")
+    assert by_file.read_bytes() == report(ours.run.path, tmp_path / "c.html").read_bytes()
 
 
 def test_a_number_is_a_reply_and_nan_is_none(tmp_path, write_jsonl):

@@ -284,7 +284,7 @@ def test_a_part_of_our_own_dataset_can_be_run(cli, tmp_path):
     assert [(c.task, c.length, c.n) for c in ruler_tasks.score(tmp_path / "run").cells] == [("vt", 2048, 4)]
 
 
-@pytest.mark.parametrize("written", ["5.000", "5,000", "5000.0"])
+@pytest.mark.parametrize("written", ["5.000", "5,000", "5\u202f000", "5000.0"])
 def test_a_context_length_with_grouped_digits_is_not_read_as_five(tmp_path, written):
     deepmind(tmp_path, "2needle", [written])
     assert [length for _, length, _ in cells_of(tmp_path)] == [8192]

@@ -38,7 +38,7 @@ def test_lengths_join_and_presses_stand_side_by_side(tmp_path):
     [
         ("4096", "['4445556']", "4445556", "line 3: '4445556' is not a list"),
         ("mine", "", "", "named like 4096"),
-        (FILE.parent.name, "predicted_answer", "reply", "needs the columns task, answer and"),
+        (FILE.parent.name, "predicted_answer", "reply", "names the columns task, answer, predicted_answer"),
     ],
 )
 def test_a_damaged_kvpress_file_names_the_row_and_the_cause(tmp_path, folder, old, new, cause):
@@ -90,6 +90,14 @@ def test_the_harness_results_file_is_read_without_the_lengths_that_it_did_not_ru
         "org/m",
         ["niah_single_1", "qa_1"],
     ) and "its own port" in str(result)
+
+
+def test_a_file_with_its_own_scores_is_not_matched_to_a_dataset_beside_it(cli, data, tmp_path):
+    shutil.copytree(data.path, tmp_path / "data")
+    (tmp_path / "results.json").write_text(json.dumps({"results": {"vt": {"4096,none": 0.75}}}, indent=2))
+    assert [(row.length, row.score) for row in score(tmp_path / "results.json").lengths] == [(4096, 0.75)]
+    (tmp_path / "board.csv").write_text("model,4K\nA,96\n")
+    assert "use `ruler-tasks compare" in cli("score", tmp_path / "board.csv").err
 
 
 @pytest.mark.parametrize("ratio", ["0.875", "1.500", "512"])

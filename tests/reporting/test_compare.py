@@ -94,6 +94,16 @@ def test_any_table_is_read_or_refused(tmp_path_factory, text):
             assert all(0 <= value <= 1 for value in row.scores.values())
 
 
+def test_a_readmes_html_entities_are_read_as_their_characters(tmp_path):
+    (row,) = read_published(table(tmp_path, "model,4K\nR&notes&nbsp;7B &amp; more,96.5&nbsp;\n"))
+    assert (row.model, row.scores) == ("R&notes 7B & more", {4 * K: 0.965})
+
+
+def test_a_model_that_is_listed_twice_has_both_curves_in_the_legend(tmp_path):
+    legend = compare(table(tmp_path, "model,4K,8K\nA,99,90\nA,95,70\n")).curves().legends[0]
+    assert [text.get_text() for text in legend.texts] == ["A", "A #2"]
+
+
 def test_a_gap_does_not_pass(tmp_path):
     (entry,) = compare(table(tmp_path, "model,4K,8K,16K\nA,99,,99\n")).entries
     assert (entry.effective.length, entry.effective.limited_by) == (4 * K, "untested")
