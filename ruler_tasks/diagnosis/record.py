@@ -57,6 +57,8 @@ class Footprint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diagnosis:
+    """A diagnosis holds all that `diagnose` measured inside one model."""
+
     format_version: int = FORMAT
     package_version: str = VERSION
     model: str
@@ -76,6 +78,7 @@ def is_diagnosis(path: Path) -> bool:
 
 
 def read_diagnosis(path: Path) -> Diagnosis:
+    """Read and check a `diagnosis.json`."""
     data = read_json(path)
     refuse_newer(data, FORMAT, path)
     diagnosis = parse_record(Diagnosis, data, str(path))

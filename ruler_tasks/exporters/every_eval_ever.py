@@ -23,6 +23,7 @@ _TOOL = "ruler-tasks"
 
 
 def write_results(score: Score, folder: Path) -> None:
+    """Write a run's scores as one JSON file, under `data/ruler-tasks/DEVELOPER/MODEL` in the folder."""
     header, now = score.run.header, str(time.time())
     name, local = header.model.removeprefix("local/"), header.model.startswith("local/")
     name = Path(name).name if local and name.startswith(("/", "~", ".")) else name

@@ -22,6 +22,7 @@ _COLUMNS = ("context", "question", "answer_prefix", "answer", "task", "max_new_t
 
 
 def write_kvpress(dataset: Dataset, folder: Path) -> None:
+    """Write a Parquet file for each length, and a card that makes each one a config of `datasets`."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -33,6 +33,7 @@ _FUNCTIONS = "custom_dataset: !function glue.load_rows\nprocess_results: !functi
 
 
 def write_harness_tasks(dataset: Dataset, folder: Path) -> None:
+    """Write a task for each cell and a group for each length, with the code that scores them."""
     (folder / SCORER).write_text(scorer_text(RULER_TASKS), "utf-8")
     (folder / "glue.py").write_bytes((files(__package__) / "templates" / "glue.py.txt").read_bytes())
     criteria, by_length = usual_criteria(dataset.settings), defaultdict(list)

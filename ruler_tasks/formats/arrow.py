@@ -115,6 +115,7 @@ def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | No
 
 
 def read_parquet(path: Path) -> Iterator[Row]:
+    """Yield the rows of a Parquet file that `write_parquet` wrote."""
     with open_parquet(path, "export the dataset again") as file:
         for group in range(file.num_row_groups):
             for record in file.read_row_group(group, use_threads=False).to_pylist():

@@ -170,6 +170,7 @@ def fetch_some(repo: str, names: Sequence[str], revision: str) -> tuple[Path, li
 
 
 def fetch(repo: str, name: str, revision: str | None) -> Path:
+    """Download one file of a dataset repository unless it is cached, and return its path in the cache."""
     from huggingface_hub import errors, hf_hub_download
 
     with hub_errors(repo, writing=False):

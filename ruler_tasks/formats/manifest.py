@@ -28,6 +28,8 @@ class DataFile:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manifest:
+    """A manifest holds the settings that made a dataset, and lists its files."""
+
     format_version: int = FORMAT
     package_version: str = VERSION
     settings: dict[str, Any]

@@ -18,6 +18,8 @@ _TABLES = (*CSV_SUFFIXES, ".txt")
 
 @dataclass(frozen=True, slots=True)
 class OutsideReply:
+    """This is one reply as another tool's file gives it, before it is matched to a row."""
+
     id: str
     pred: str | None
     """`None` means that the request failed, which is not a wrong answer."""

@@ -230,6 +230,7 @@ def checked_settings(settings: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def read_header(folder: Path) -> RunHeader:
+    """Read and check the `run.json` in a run's folder."""
     path = folder / HEADER
     if not path.is_file():
         raise InputError(f"{folder} has no {HEADER}: give the folder that `ruler-tasks run` wrote")

@@ -18,6 +18,8 @@ class Picture(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Section:
+    """A section is one titled part of a chapter: a template, its values and its pictures."""
+
     title: str
     template: str = "plain.html"
     """This file in templates/ shows the `values`. See plain.html for the names that it takes."""

@@ -23,7 +23,8 @@ from .drawing import (
 
 DASHED, DOTTED, DASH_DOT = (4, 2), (1.5, 2), (6, 2, 1.5, 2)
 # A marker is a regular polygon: its number of corners, and the angle of the first from straight up.
-CIRCLE, SQUARE, DIAMOND, UP, DOWN, PENTAGON = MARKERS = (20, 0), (4, 45), (4, 0), (3, 0), (3, 180), (5, 0)
+CIRCLE, SQUARE, DIAMOND = (20, 0), (4, 45), (4, 0)
+MARKERS = CIRCLE, SQUARE, DIAMOND, (3, 0), (3, 180), (5, 0)
 
 _WIDTH = 316  # points: a phone's screen, or one column of a paper
 _LEAST_PLOT_WIDTH = 180
@@ -75,6 +76,8 @@ class Pen(NamedTuple):
 
 
 class Fill(NamedTuple):
+    """A fill colours a rectangle, either solidly or with hatching."""
+
     colour: str
     opacity: float = 1
     hatched: bool = False

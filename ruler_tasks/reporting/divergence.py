@@ -13,6 +13,8 @@ from ..util.lengths import format_length
 
 
 class LengthDivergence(NamedTuple):
+    """This is the KL divergence at one length. `low` and `high` are the ends of its 95% interval."""
+
     kl: float
     """This is the mean over the rows, in nats a token."""
     low: float
@@ -29,6 +31,8 @@ class LengthDivergence(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Divergence:
+    """This is a run's KL divergence from its baseline at each length, with the limit of --max-kl."""
+
     by_length: dict[int, LengthDivergence]
     grows: bool
     """This is true if the divergence rises with length."""

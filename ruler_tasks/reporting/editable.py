@@ -12,6 +12,7 @@ from .drawing import PALE, PAPER, bounds_of
 
 
 def editable_figure(chart: Chart) -> Figure:
+    """Plot a chart's series again with matplotlib, in the units of its axes."""
     width, height = bounds_of(chart.drawing()).size
     figure = Figure(figsize=(width / 72, height / 72 + 0.2), layout="constrained")
     panels = [chart.above, chart] if chart.above else [chart]

@@ -21,6 +21,8 @@ _LATEX = {
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """Return a table as CSV that is safe to open in a spreadsheet. A cell of `-` is left empty."""
+
     def safe(cell: object) -> object:  # a spreadsheet would run a name that begins like a formula
         return re.sub(r"^\s*(?=[-=+@])", "'", cell) if isinstance(cell, str) else cell
 
