@@ -260,15 +260,16 @@ def divergence_chart(divergence: Divergence) -> Chart:
 
 def _divergence_by_length(divergence: Divergence, lengths: Axis) -> Chart:
     levels = list(divergence.by_length.values())
-    intervals = [(level.low, level.high or level.kl) for level in levels]
-    ends = [*(end for interval in intervals for end in interval), divergence.limit or levels[0].kl]
+    means = [max(level.kl, _LEAST_KL) for level in levels]
+    intervals = [(max(level.low, _LEAST_KL), max(level.high or level.kl, _LEAST_KL)) for level in levels]
+    ends = [*(end for interval in intervals for end in interval), divergence.limit or means[0]]
     powers = [math.log10(max(end, _LEAST_KL)) for end in ends]
     decades = [10.0**power for power in range(math.floor(min(powers) - 0.05), math.ceil(max(powers) + 1.05))]
     ticks = {decade: format_kl(decade) for decade in decades if decade >= _LEAST_KL / 2}
     chart = Chart(lengths, Axis("KL, nats a token", decades[0], decades[-1], ticks, log=True), 125)
     for column, (low, high) in enumerate(intervals):
         chart.line([(column, low), (column, high)], Pen(BLUE, 4, opacity=0.4))
-    chart.line(enumerate(level.kl for level in levels), _MEAN, "mean, with its 95% interval")
+    chart.line(enumerate(means), _MEAN, "mean, with its 95% interval")
     if divergence.limit:
         chart.horizontal(divergence.limit, Pen(RED, 1.5, DASHED), f"limit, {format_kl(divergence.limit)}")
     return chart

@@ -14,7 +14,7 @@ from fake_provider import Answer, Error, FakeProvider, Raw
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruler_tasks import evaluate, generate, run, score
+from ruler_tasks import compare, evaluate, generate, run, score
 from ruler_tasks.formats.runs import open_run, read_header
 from ruler_tasks.scorers.divergence import TokenOdds, divergence, grows, mean_interval, reply_divergence
 
@@ -92,6 +92,9 @@ def test_a_change_that_no_score_shows_fails_by_its_divergence(evaluated, cli, se
     assert found["divergence"]["by_length"]["4096"]["kl"] == pytest.approx(exact, abs=1e-4)
     assert found["outcome"] == "pass" and "depth of the evidence" in Path("kl.svg").read_text()
     assert cli("compare", "new", "--baseline", "old", "--max-kl", "0.3").code == 0
+    unchanged = compare("old", baseline="old").chart().axes[0]
+    low, high = unchanged.get_ylim()  # the axis is logarithmic, and a KL of 0 must still be in view
+    assert [low < kl < high for kl in unchanged.lines[-1].get_ydata()] == [True, True]
 
 
 def test_a_limit_needs_logprobs_and_is_refused_before_any_request(evaluated, cli, server):
