@@ -17,7 +17,9 @@ example:
 
 
 def configure(flags: Flags) -> None:
-    flags.add("run", metavar="RUN", help="a run, RULER's prediction files, or JSONL or CSV with id and pred")
+    flags.add(
+        "run", metavar="RUN", help="a run, RULER's predictions, or JSONL, CSV or Parquet with id and pred"
+    )
     flags.add_options(claimed="the claimed window (default: as the run recorded it)")
     add_verdict_flags(flags)
     add = partial(flags.add, topic="replies produced elsewhere")
