@@ -1,4 +1,4 @@
-"""How narrow the estimate's range is, and how often it covers the truth, by simulation: no model is involved.
+"""Simulate how narrow the estimate's range is, and how often it covers the truth. No model is involved.
 
 python benchmarks/estimate.py [--leaderboard ruler-leaderboard.csv] [--babilong babilong-scores.jsonl]
 
@@ -52,7 +52,7 @@ def uneven(random):
 
 
 def cliff(random):
-    """Half of them right at a power of two, as a window is."""
+    """Draw a curve with a cliff. Half of them have it right at a power of two, as a window does."""
     at = random.choice([random.uniform(0.2, 4.8), random.randint(1, 4)])
     return through([at, at + 1e-6], [random.uniform(0.92, 1), random.uniform(0, 0.7)])
 
@@ -78,7 +78,7 @@ MADE_UP = [logistic, growing_loss, uneven, cliff, plateau, on_the_bar, dip]
 
 
 def true_length(curve, lengths, bar):
-    """0 if the shortest length fails, and the longest if none does."""
+    """Return the true effective length: 0 if the shortest length fails, and the longest if none does."""
     steps = np.arange(0, math.log2(lengths[-1] / lengths[0]) + 1e-9, 1 / 256)
     failing = next((x for x in steps if curve(x) < bar - 1e-9), None)
     return lengths[-1] if failing is None else round(lengths[0] * 2 ** (failing - 1 / 256)) if failing else 0
@@ -89,7 +89,7 @@ def equal_tasks(mean):
 
 
 def unequal_tasks(mean):
-    """The same mean as real models reach it: most tasks near 100%, and the losses in a few."""
+    """Split a mean over tasks as real models reach it: most near 100%, and the losses in a few."""
     chances, loss = [], (1 - mean) * TASKS
     for left in range(TASKS, 0, -1):
         share = min(max(0.6 * loss, loss / left), 1)
@@ -113,7 +113,7 @@ def evaluated(draw, rows):
 
 
 def row(name, trials, shortest=LENGTHS[0], dips=False):
-    """Each trial is an estimate and the truth."""
+    """Sum up trials as one row of the table. Each trial is an estimate and the truth."""
     given = [(found, truth) for found, truth in trials if found]
     covered = sum((f.low or 0) <= truth <= (f.high or 0) for f, truth in given) + dips * (
         len(trials) - len(given)
@@ -149,7 +149,7 @@ def published(path, trials, random):
 
 
 def babilong(path, trials, random):
-    """Real outcomes of one model, prompt and task. Between two lengths a row comes from either."""
+    """Replay real outcomes of one model, prompt and task. Between two lengths a row comes from either."""
     cells = defaultdict(dict)
     for _, line in read_jsonl(path):
         if 1000 <= line["length"] <= 32768:

@@ -68,8 +68,7 @@ def yardsticks(task: str) -> tuple[float, Callable[[Path, int], None]]:
 
 
 def compare(task: str, rows: int, ours: Callable[[Path, str, int], object]) -> tuple[float, float, float]:
-    """Return tokens a second: ours, tiktoken's, and a plain write and hash of as many bytes to the same
-    disk."""
+    """Return the tokens a second of ours, of tiktoken, and of a plain write and hash of as many bytes."""
 
     def timed(work: Callable[..., object], *arguments: object) -> float:
         with scratch() as out:

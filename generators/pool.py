@@ -39,6 +39,7 @@ SHORT_SENTENCES = (
     "Good.",
 )
 
+SPARE_PIECES = 64  # are drawn beyond the need, and the packer closes the last tokens with them
 _MANY_RUNS = 256  # of adjacent pieces. A view of each of more takes longer than a copy of them all
 
 

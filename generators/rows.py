@@ -25,7 +25,6 @@ from .names import for_training
 from .packer import Frame, NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
-from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing
 from .task import Draw, Puzzle
@@ -52,25 +51,13 @@ def make_rows(task: str, length: int, indices: Iterable[int], settings: Settings
 
 def minimum_length(task: str, settings: Settings) -> int:
     with _ONE_THREAD:
-        return RowMaker(task, 1, settings).minimum()
+        return RowMaker(task, 1, settings).minimum
 
 
 def questions_in_context(task: str, length: int, settings: Settings) -> int:
     """Count the rows that share each context, without making one. Context `i` starts at `i` times that."""
     with _ONE_THREAD:
         return RowMaker(task, length, settings).questions
-
-
-def sharing_changes_task(task: str, length: int, settings: Settings) -> bool:
-    """Say whether the shared contexts hold more puzzles than a single row's, which makes another test."""
-    with _ONE_THREAD:
-        maker = RowMaker(task, length, settings)
-        if maker.questions == maker.task.questions_per_context:
-            return False
-        if maker.task.dense:
-            return maker.questions > maker.capacity.unchanged
-        # Earlier versions of the dense tasks that have no prose were all puzzles too.
-        return maker.task.takes_haystack or not get_task(task).dense
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +89,6 @@ class RowMaker:
         self._sizing = settings.sizing.get(f"{self.task.name}@{length}") or settings.sizing.get(
             self.task.name, Sizing(1)
         )
-        self._minimum = 0
         self._resized: dict[int, Sizing] = {}
         # A provider's count already holds the turns' framing, and a reserve that the user gave is kept to.
         self._framed = settings.reserve is None and self.task.name not in settings.sizing
@@ -158,6 +144,7 @@ class RowMaker:
             ("capacity", self.task.name, self.length, repr(self.settings), self._spec.language), 0, measure
         )
 
+    @cached_property
     def minimum(self) -> int:
         """Return the shortest length at which rows can be made. It is a generous bound, from sample rows."""
         # A dense task shares only as many questions as fit.
@@ -177,12 +164,11 @@ class RowMaker:
         least = 16 * math.ceil(max(needs) / 16)
         # Puzzles may grow with the length. Those of real questions shrink to fit instead.
         if self.length < least <= _SIZE_STEP and not self.task.needs_questions:
-            return max(least, RowMaker(self.task.name, least, self.settings).minimum())
+            return max(least, RowMaker(self.task.name, least, self.settings).minimum)
         return least
 
     def check_length(self) -> None:
-        self._minimum = minimum = self._minimum or self.minimum()
-        if self.length < minimum:
+        if self.length < (minimum := self.minimum):
             raise InputError(
                 f"length {self.length} is too short for {self.task.name}: its minimum length is {minimum} "
                 "with these settings"
@@ -271,27 +257,19 @@ class RowMaker:
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(words)))
 
     def _draw(self, group: int, attempt: int) -> _Drawn:
-        place = partial(sharing.slot, first_depth=self._first_depth, grid=self.settings.depths or ())
-        if self.task.dense and self.questions > 1:
-            place = partial(sharing.shared_slot, **place.keywords, questions=self.questions)
+        grid, first = self.settings.depths or (), self._first_depth
         indices = range(group * self.questions, (group + 1) * self.questions)
-        return self._build({index: place(index) for index in indices}, attempt)
+        if self.task.dense and self.questions > 1:
+            slots = {index: sharing.shared_slot(index, first, grid, self.questions) for index in indices}
+        else:
+            slots = {index: sharing.slot(index, first, grid) for index in indices}
+        return self._build(slots, attempt)
 
     def _build(self, slots: dict[int, sharing.Slot], attempt: int) -> _Drawn:
         haystack, grid = self._haystack, len(self.settings.depths or ())
-        taken: set[str] = set()
+        in_common = self._spec, haystack, set[str](), self._room
         draws = [
-            Draw(
-                self._rng(index, attempt),
-                number,
-                self.length,
-                depth,
-                grid,
-                self._spec,
-                haystack,
-                taken,
-                self._room,
-            )
+            Draw(self._rng(index, attempt), number, self.length, depth, grid, *in_common)
             for index, (number, depth) in slots.items()
         ]
         together = self.task.build_together

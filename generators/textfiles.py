@@ -1,13 +1,14 @@
-"""Read a user's text and CSV files, whatever their encoding, line ends and separator."""
+"""Read a user's text, JSON and CSV files, whatever their encoding, line ends and separator."""
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from .errors import InputError
 
@@ -43,6 +44,20 @@ def open_text(path: Path, *, spreadsheet: bool = False) -> Iterator[IO[str]]:
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         return file.read()
+
+
+def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield each record of a JSON list or of JSONL, with the line on which it starts."""
+    text, decoder, end, line, counted = read_text(path), json.JSONDecoder(strict=False), 0, 1, 0
+    # Whatever stands between two records is passed over alike.
+    while start := re.compile(r"[^\s,\[\]]").search(text, end):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
+        try:
+            record, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError) as error:
+            where = f"{path}, line {getattr(error, 'lineno', line)}"
+            raise InputError(f"{where}: not valid JSON ({getattr(error, 'msg', error)}); mend it") from error
+        yield line, record
 
 
 def read_csv(

@@ -31,21 +31,17 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
     """
     chosen = (task_for(name, settings) for name in tasks)
     record = asdict(settings) | {"task_versions": {t.name: t.version for t in chosen if t.earlier}}
-    if not (record["lookalikes"] or (record["lookalikes"] == 0 and record["task_versions"])):
-        del record["lookalikes"]
-    if not record["task_versions"]:
-        del record["task_versions"]
-    if record["split"] != TRAIN:
-        del record["split"]
-    if not record["language"]:
-        del record["language"]
-    del record["haystack_kind"]
-    if (version := haystack_version(settings)) > 2:
-        return record | {"haystack_version": version, "haystack_kind": haystack_kind(settings).name}
-    if version > 1:
-        return record | {"haystack_version": version}
-    del record["haystack_version"]
-    return record
+    record["haystack_version"] = version = haystack_version(settings)
+    record["haystack_kind"] = haystack_kind(settings).name
+    is_stored = {
+        "lookalikes": settings.lookalikes or (settings.lookalikes == 0 and record["task_versions"]),
+        "task_versions": record["task_versions"],
+        "split": settings.split == TRAIN,
+        "language": settings.language,
+        "haystack_version": version > 1,
+        "haystack_kind": version > 2,
+    }
+    return {name: value for name, value in record.items() if is_stored.get(name, True)}
 
 
 def recorded_versions(record: Mapping[str, Any], tasks: Iterable[str]) -> dict[str, int]:

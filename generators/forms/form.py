@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..languages.language import Language
 from ..packer import NoFitError, Packer, Pinned, Planted
-from ..pool import Filler, Ints, Pool, Style
+from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style
 from ..tokenizer import Tokenizer
 
 # `before` does not end like a sentence, so the packer counts every seam.
@@ -20,7 +20,6 @@ LINES = Style(lead="", before="f(x)")
 
 _STARTS = 24  # tried, for one at which a context ends near the end of a piece
 _SMALL_GAP = 40  # tokens
-_SPARE_PIECES = 64
 _FEWEST_PIECES = 4
 
 
@@ -162,7 +161,7 @@ class FormedText:
     def style_at(self, piece: int) -> Style:
         """Return the style of a context that ends near this piece, with closers that suit that place."""
         if self.form.skips:  # closers come after any of the spare pieces, and a few places will do for all
-            piece = min((piece // _SPARE_PIECES + 2) * _SPARE_PIECES, len(self._pool) - 1)
+            piece = min((piece // SPARE_PIECES + 2) * SPARE_PIECES, len(self._pool) - 1)
         if piece not in self._styles:
             closers = tuple(self.form.sentence(text, piece) for text in self._closers)
             self._styles[piece] = replace(self.form.style, closers=closers)
@@ -175,7 +174,7 @@ class FormedText:
             raise too_short(self._source, total, room)
         # Where the text is long enough, a context does not run over its end, at which time would jump back.
         passed = self._ends[self._starts] - self._pool.tokens[self._starts]
-        early = max(1, int(passed.searchsorted(total - room - total // count * _SPARE_PIECES)))
+        early = max(1, int(passed.searchsorted(total - room - total // count * SPARE_PIECES)))
         tried = rng.integers(0, early if early > 1 else len(passed), _STARTS)
         reached = (passed[tried] + room) % total
         gaps = reached - np.concatenate([[0], self._ends])[self._ends.searchsorted(reached, "right")]

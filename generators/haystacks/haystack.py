@@ -10,12 +10,10 @@ import numpy as np
 from ..forms.form import FormedText
 from ..languages.language import ENGLISH, SLOT, Language, Words
 from ..names import Names, english_names
-from ..pool import Filler, Ints, Pool, Style, counted, ranges
+from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style, counted, ranges
 from ..settings import Knob
 from ..tokenizer import Tokenizer
 
-# Pieces drawn beyond the need, from which the packer closes the last tokens.
-SPARE_PIECES = 64
 # Where only some pieces may be left out, the room for this many is kept for them.
 SLACK_PIECES = 3
 _PAGES = 96

@@ -10,8 +10,8 @@ from operator import add
 import numpy as np
 
 from ..packer import NoFitError
-from ..pool import Filler, Ints, Pool, Style, counted
-from .haystack import SLACK_PIECES, SPARE_PIECES, HaystackSpec
+from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style, counted
+from .haystack import SLACK_PIECES, HaystackSpec
 
 _CHECKED = 512  # lines
 

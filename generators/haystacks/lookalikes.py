@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..packer import Planted
-from ..pool import Filler, Ints, Pool, counted, ranges
+from ..pool import SPARE_PIECES, Filler, Ints, Pool, counted, ranges
 from ..task import Draw, OutOfNamesError, Task
-from .haystack import SLACK_PIECES, SPARE_PIECES, Haystack, HaystackSpec
+from .haystack import SLACK_PIECES, Haystack, HaystackSpec
 
 _TOGETHER = 1e-6  # texts whose depths differ by less stand side by side
 

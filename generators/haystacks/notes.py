@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ..dice import Dice
 from ..languages.language import SLOT
-from ..pool import Filler, Ints, Pool, counted
+from ..pool import SPARE_PIECES, Filler, Ints, Pool, counted
 from ..tokenizer import Tokenizer
-from .haystack import SPARE_PIECES, Haystack, HaystackSpec, shuffled_pages
+from .haystack import Haystack, HaystackSpec, shuffled_pages
 from .phrases import BODY, BY_TRADE, OPENERS, SLOTS, TRADES
 
 _TEMPLATES = [f"\n\n{text}" for text in OPENERS] + [f" {text}" for text in BODY]

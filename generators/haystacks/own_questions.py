@@ -1,9 +1,8 @@
 """Read a user's own questions, from a CSV or JSONL file of `question`, `answer` and `document`."""
 
-import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from ...scorers.values import has_word
 from ..conversation import without_labels
 from ..errors import InputError
-from ..textfiles import open_text, read_csv, read_text
+from ..textfiles import open_text, read_csv, read_json_records
 
 _NAMES = {
     "question": ("question", "questions", "query"),
@@ -41,6 +40,10 @@ def is_own_file(path: Path) -> bool:
 def read_own_questions(path: Path) -> list[QuestionAndDocument]:
     questions = {}
     for line, record in _records(path):
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{path}, line {line}: not an object with question, answer and document; mend it"
+            )
         fields = {name.strip().lower(): value for name, value in record.items()}
         values = {
             wanted: next((fields[name] for name in names if fields.get(name) not in (None, "", [])), None)
@@ -61,11 +64,11 @@ def read_own_questions(path: Path) -> list[QuestionAndDocument]:
     return list(questions.values())
 
 
-def _records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def _records(path: Path) -> Iterator[tuple[int, Any]]:
     with open_text(path, spreadsheet=True) as file:
         is_json = file.read(4096).lstrip().startswith(("{", "["))
     if is_json:
-        yield from _json_records(path)
+        yield from read_json_records(path)
         return
 
     def known(cells: list[str]) -> int:
@@ -83,24 +86,6 @@ def _records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
             )
         if any(cell.strip() for cell in cells):
             yield line, dict(zip(header, cells, strict=False))
-
-
-def _json_records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    text, decoder, end, line, counted = read_text(path), json.JSONDecoder(strict=False), 0, 1, 0
-    # One record a line, or a list of them: what stands between two records is passed over alike.
-    while start := re.compile(r"[^\s,\[\]]").search(text, end):
-        line, counted = line + text.count("\n", counted, start.start()), start.start()
-        try:
-            record, end = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {getattr(error, 'lineno', line)}: not valid JSON; mend it"
-            ) from error
-        if not isinstance(record, dict):
-            raise InputError(
-                f"{path}, line {line}: not an object with question, answer and document; mend it"
-            )
-        yield line, record
 
 
 def _tidy(text: str) -> str:

@@ -17,10 +17,10 @@ from ..forms.code import Code, syntax_of
 from ..forms.form import Document, Form, FormedText, too_short
 from ..forms.logs import Log, is_log
 from ..forms.records import Records, has_records, is_json
-from ..pool import Filler, Pool, Style
+from ..pool import SPARE_PIECES, Filler, Pool, Style
 from ..settings import PROSE
 from ..textfiles import open_text
-from .haystack import SPARE_PIECES, Haystack, HaystackSpec
+from .haystack import Haystack, HaystackSpec
 
 # Sources can be endless. No tokenizer packs more than this into a token, on average.
 CHARS_A_TOKEN = 12

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...scorers.values import has_word
 from ..errors import InputError
-from ..textfiles import read_text
+from ..textfiles import read_json_records
 from .own_questions import is_own_file, read_own_questions
 
 SQUAD, HOTPOT, OWN = "SQuAD", "HotpotQA", "own"
@@ -148,13 +148,12 @@ def _from_hub(wanted: str, long: bool, split: str) -> Corpus:
 
 def _from_file(path: Path) -> Corpus:
     corpus, count = Corpus(SQUAD, path.name), 0
-    text = read_text(path)
     try:
-        for count, record in enumerate(_records(text), 1):  # noqa: B007 (the error names it)
+        for count, record in enumerate(_records(path), 1):  # noqa: B007 (the error names it)
             corpus.format = HOTPOT if "supporting_facts" in record else SQUAD
             _add(corpus, record)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}); mend it") from error
+    except InputError:
+        raise
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not SQuAD or HotpotQA JSON near question {max(1, count)} ({error!r}): mend it, "
@@ -165,16 +164,10 @@ def _from_file(path: Path) -> Corpus:
     return corpus
 
 
-def _records(text: str) -> Iterator[Mapping[str, Any]]:
+def _records(path: Path) -> Iterator[Mapping[str, Any]]:
     """Yield one record for each question, from the original files or the JSONL that `datasets` exports."""
-    decoder, at = json.JSONDecoder(), 0
-    while at < len(text):
-        if text[at].isspace():
-            at += 1
-            continue
-        value, at = decoder.raw_decode(text, at)
-        items = value.get("data", [value]) if isinstance(value, dict) else value
-        for item in items:
+    for _, value in read_json_records(path):
+        for item in value.get("data", [value]):
             for paragraph in item.get("paragraphs", []):
                 empty = [{"question": "", "answers": []}]  # a paragraph with no questions is still filler
                 yield from ({**qa, "context": paragraph["context"]} for qa in paragraph["qas"] or empty)

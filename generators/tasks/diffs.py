@@ -119,7 +119,7 @@ class _File:
         self.commits.append(f"commit {change.commit}\n{text}")
 
 
-def _build(draw: Draw) -> Puzzle:
+def _build_v1(draw: Draw) -> Puzzle:
     file = _File(draw)
     *settings, function, result = range(len(file.state) - 1)
     named, valued = (function, result) if draw.turn % 2 else (draw.pick(settings),) * 2
@@ -143,7 +143,7 @@ def _build(draw: Draw) -> Puzzle:
     return _puzzle(draw, file, name, path, [planted.pop(decisive), *planted], values)
 
 
-def _build_even(draw: Draw) -> Puzzle:
+def _build(draw: Draw) -> Puzzle:
     """Let each value that the line ever had be as likely to stand as any other.
 
     Every change to the line after the standing one is undone, so only the reverts show which that is.
@@ -214,7 +214,7 @@ TASKS = [
     Task(
         name="diffs",
         summary="Give a setting's or function's last value after diffs, renames and nested reverts",
-        build=_build,
+        build=_build_v1,
         solve=solve_diffs,
         instruction=(
             "Below is the whole history of a code repository, oldest commit first. A revert shows no diff: "
@@ -227,5 +227,5 @@ TASKS = [
         knobs={"commits": Dial(8, "commits to each file up to 4K; longer rows have more", high=100)},
         suites=("frontier",),
         lookalikes=100,
-    ).densified(build=_build_even, directions=f"{FINAL_LINE} the one number asked for.")
+    ).densified(build=_build, directions=f"{FINAL_LINE} the one number asked for.")
 ]

@@ -60,7 +60,7 @@ def _nodes(draw: Draw) -> Ints:
     return draw.rng.permutation(len(lines.columns[0]))[: max(_fewest_nodes(draw), count)].astype(np.intc)
 
 
-def _build(draw: Draw) -> Puzzle:
+def _build_v1(draw: Draw) -> Puzzle:
     lines: Lines = draw.haystack.data
     rng, depth, parents = draw.rng, draw.knobs["depth"], draw.turn % 2
     fewest, nodes = _fewest_nodes(draw), _nodes(draw)
@@ -184,7 +184,7 @@ TASKS = [
     Task(
         name="graphwalks",
         summary="Find the nodes at some distance, or a node's parents, in one connected graph with cycles",
-        build=_build,
+        build=_build_v1,
         solve=solve_graphwalks,
         instruction=(
             'Below is a directed graph, one edge a line. "A -> B" is an edge that goes from A to B. The '

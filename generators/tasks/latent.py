@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from .. import names
 from ..dice import Dice
@@ -10,178 +11,55 @@ from ..solvers.hard import solve_latent, solve_latent_v1
 from ..solvers.knowledge import LINKS
 from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
 
-_FAMILIES = (
-    (
-        "Who has been to {}?",
-        (
-            "{name} came back from leave with a selfie taken at {thing}.",
-            "Over coffee, {name} described queuing for hours at {thing} last summer.",
-            "{name} still keeps a ticket from a day spent at {thing}.",
-        ),
-        {
-            "France": "the Eiffel Tower",
-            "Italy": "the Colosseum",
-            "India": "the Taj Mahal",
-            "Egypt": "the pyramids of Giza",
-            "Peru": "Machu Picchu",
-            "Japan": "Mount Fuji",
-            "Greece": "the Acropolis",
-            "Russia": "the Kremlin",
-            "Cambodia": "Angkor Wat",
-            "Australia": "the Sydney Opera House",
-            "China": "the Forbidden City",
-            "Spain": "the Alhambra",
-        },
-    ),
-    (
-        "Who owns {}?",
-        (
-            "{name} left early on Tuesday to feed the family's {thing}.",
-            "{name} was late after taking the family's {thing} to the vet.",
-            "A neighbour will mind the {thing} that {name} keeps at home.",
-        ),
-        {
-            "a dog": "poodle",
-            "a cat": "tabby",
-            "a bird": "parrot",
-            "a snake": "python",
-            "a fish": "guppy",
-            "a horse": "stallion",
-            "a spider": "tarantula",
-            "a lizard": "iguana",
-            "an amphibian": "toad",
-            "a rodent": "hamster",
-            "a sheep": "ewe",
-            "a cow": "heifer",
-        },
-    ),
-    (
-        "Whose hobby is {}?",
-        (
-            "{name} is still proud of pulling off {thing} on Saturday.",
-            "After years of practice, {name} finally managed {thing} over the weekend.",
-            "We all congratulated {name} on achieving {thing} at the club.",
-        ),
-        {
-            "basketball": "a slam dunk",
-            "golf": "a hole in one",
-            "baseball": "a home run",
-            "chess": "a quick checkmate",
-            "boxing": "a knockout uppercut",
-            "swimming": "a record in the backstroke",
-            "poker": "a royal flush",
-            "skiing": "a clean giant slalom",
-            "darts": "three treble twenties",
-            "figure skating": "a double axel",
-            "rugby": "a try straight from a scrum",
-            "cricket": "five wickets",
-        },
-    ),
-)
-
-
-# For each family: sentences that name the thing, and plainly do not answer the question.
-_MISSES = (
-    (
-        "{name}, who has never been abroad, hung up a poster of {thing}.",
-        "Over lunch, {name} admitted to knowing {thing} only from books.",
-        "{name} finished a jigsaw of {thing} without ever leaving home.",
-    ),
-    (
-        "{name}, who has no animals, was startled by a stranger's {thing}.",
-        "{name} watched a programme about a celebrity's {thing}.",
-        "A friend sent {name} a cartoon of somebody's {thing}.",
-    ),
-    (
-        "{name}, who plays nothing at all, had to ask what was meant by {thing}.",
-        "{name} skipped a dull article about a stranger who managed {thing}.",
-        "A quiz question about {thing} left {name} completely baffled.",
-    ),
-)
-
-
-def _build_first(draw: Draw) -> Puzzle:
-    things = _FAMILIES[draw.turn % len(_FAMILIES)][2]
-    return _puzzle(draw, draw.sample(list(things), draw.knobs["candidates"]), names.person)
-
-
-def _build(draw: Draw) -> Puzzle:
-    things = _FAMILIES[draw.turn % len(_FAMILIES)][2]
-    asked = draw.pick(_askable(draw, things))
-    others = draw.sample([topic for topic in things if topic != asked], draw.knobs["candidates"] - 1)
-    return _puzzle(draw, [asked, *others], _full_name(draw))
-
-
-def _build_lookalike(draw: Draw) -> Puzzle:
-    family = draw.number(0, len(_FAMILIES) - 1)
-    return _lookalike(draw, _FAMILIES[family][1], _MISSES[family], _FAMILIES[family][2])
-
-
-def _lookalike(draw: Draw, facts: Sequence[str], misses: Sequence[str], things: dict[str, str]) -> Puzzle:
-    """Draw an unasked fact, or only a near miss if its topic may be asked.
-
-    A second fact on an asked topic would be a second answer. With near misses every topic is mentioned
-    equally often, and the one that is asked does not stand out.
-    """
-    topic = draw.pick(list(things))
-    phrasing = draw.pick(misses if topic in _askable(draw, things) else facts)
-    sentence = phrasing.format(name=draw.fresh(_full_name(draw)), thing=things[topic])
-    return Puzzle(question="", outputs=[], decoys=draw.scatter([sentence]))
-
-
-def _askable(draw: Draw, things: dict[str, str]) -> list[str]:
-    return list(things)[draw.spec.seed % 2 :: 2]
-
-
-def _full_name(draw: Draw) -> Callable[[Dice], str]:
-    places = draw.names.places
-    return lambda dice: f"{names.person(dice)} {places[dice.number(0, len(names.PLACES) - 1)]}"
-
-
-def _puzzle(draw: Draw, topics: list[str], person: Callable[[Dice], str]) -> Puzzle:
-    """Make a puzzle that asks about the first of the topics."""
-    question, phrasings, things = _FAMILIES[draw.turn % len(_FAMILIES)]
-    return _among(draw, question.format(topics[0]), phrasings, [things[topic] for topic in topics], person)
-
-
-def _among(
-    draw: Draw, question: str, phrasings: Sequence[str], things: list[str], person: Callable[[Dice], str]
-) -> Puzzle:
-    people = [draw.fresh(person) for _ in things]
-    facts = [draw.pick(phrasings).format(name=name, thing=t) for name, t in zip(people, things, strict=True)]
-    return Puzzle(
-        question=question,
-        outputs=people[:1],
-        distractors=people[1:],
-        evidence=draw.plant(facts[:1]),
-        decoys=draw.scatter(facts[1:]),
-        meta={"chance": 1 / len(people)},
-    )
-
 
 @dataclass(frozen=True, slots=True)
 class _Wording:
     questions: Sequence[str]
     facts: Sequence[str]
     misses: Sequence[str]
+    """These sentences name the thing, and plainly do not answer the question."""
 
 
 # By the families of `LINKS`.
 _WORDINGS = {
     "countries": _Wording(
         ("Who has been to {}?", "Which person has travelled to {}?", "Who has visited {}?"),
-        _FAMILIES[0][1],
-        _MISSES[0],
+        (
+            "{name} came back from leave with a selfie taken at {thing}.",
+            "Over coffee, {name} described queuing for hours at {thing} last summer.",
+            "{name} still keeps a ticket from a day spent at {thing}.",
+        ),
+        (
+            "{name}, who has never been abroad, hung up a poster of {thing}.",
+            "Over lunch, {name} admitted to knowing {thing} only from books.",
+            "{name} finished a jigsaw of {thing} without ever leaving home.",
+        ),
     ),
     "animals": _Wording(
         ("Who owns {}?", "Which person has {} as a pet?", "Who is the owner of {}?"),
-        _FAMILIES[1][1],
-        _MISSES[1],
+        (
+            "{name} left early on Tuesday to feed the family's {thing}.",
+            "{name} was late after taking the family's {thing} to the vet.",
+            "A neighbour will mind the {thing} that {name} keeps at home.",
+        ),
+        (
+            "{name}, who has no animals, was startled by a stranger's {thing}.",
+            "{name} watched a programme about a celebrity's {thing}.",
+            "A friend sent {name} a cartoon of somebody's {thing}.",
+        ),
     ),
     "pastimes": _Wording(
         ("Whose hobby is {}?", "Which person goes in for {}?", "Who has {} as a pastime?"),
-        _FAMILIES[2][1],
-        _MISSES[2],
+        (
+            "{name} is still proud of pulling off {thing} on Saturday.",
+            "After years of practice, {name} finally managed {thing} over the weekend.",
+            "We all congratulated {name} on achieving {thing} at the club.",
+        ),
+        (
+            "{name}, who plays nothing at all, had to ask what was meant by {thing}.",
+            "{name} skipped a dull article about a stranger who managed {thing}.",
+            "A quiz question about {thing} left {name} completely baffled.",
+        ),
     ),
     "jobs": _Wording(
         ("Who used to be {}?", "Which person was once {}?", "Who had a career as {}?"),
@@ -236,31 +114,81 @@ _WORDINGS = {
         ),
     ),
 }
+# The first two versions had three families of 12 links, and one question for each.
+_FIRST_LINKS = {family: dict(list(LINKS[family].items())[:12]) for family in list(LINKS)[:3]}
 
 
-def _build_linked(draw: Draw) -> Puzzle:
+def _build_v1(draw: Draw) -> Puzzle:
+    family = list(_FIRST_LINKS)[draw.turn % len(_FIRST_LINKS)]
+    topics = draw.sample(list(_FIRST_LINKS[family]), draw.knobs["candidates"])
+    return _puzzle(draw, family, _WORDINGS[family].questions[0], topics, names.person)
+
+
+def _build_v2(draw: Draw) -> Puzzle:
+    family = list(_FIRST_LINKS)[draw.turn % len(_FIRST_LINKS)]
+    things = _FIRST_LINKS[family]
+    asked = draw.pick(_askable(draw, things))
+    others = draw.sample([topic for topic in things if topic != asked], draw.knobs["candidates"] - 1)
+    return _puzzle(draw, family, _WORDINGS[family].questions[0], [asked, *others], _full_name(draw))
+
+
+def _build(draw: Draw) -> Puzzle:
     """Draw a puzzle whose other candidates' topics are never asked, so that many can share a context."""
     family = list(LINKS)[draw.turn % len(LINKS)]
-    wording, things = _WORDINGS[family], LINKS[family]
+    things = LINKS[family]
     askable = _askable(draw, things)
     asked = draw.fresh(lambda dice: f"{family}: {dice.pick(askable)}").partition(": ")[2]
     others = draw.sample([topic for topic in things if topic not in askable], draw.knobs["candidates"] - 1)
-    question = with_articles(draw.pick(wording.questions).format(asked))
-    return _among(
-        draw, question, wording.facts, [things[topic] for topic in (asked, *others)], _full_name(draw)
+    return _puzzle(draw, family, draw.pick(_WORDINGS[family].questions), [asked, *others], _full_name(draw))
+
+
+def _lookalike(links: dict[str, dict[str, str]], draw: Draw) -> Puzzle:
+    """Draw an unasked fact, or only a near miss if its topic may be asked.
+
+    A second fact on an asked topic would be a second answer. With near misses every topic is mentioned
+    equally often, and the one that is asked does not stand out.
+    """
+    family = draw.pick(list(links))
+    wording, things = _WORDINGS[family], links[family]
+    topic = draw.pick(list(things))
+    phrasing = draw.pick(wording.misses if topic in _askable(draw, things) else wording.facts)
+    sentence = phrasing.format(name=draw.fresh(_full_name(draw)), thing=things[topic])
+    return Puzzle(question="", outputs=[], decoys=draw.scatter([sentence]))
+
+
+def _askable(draw: Draw, things: dict[str, str]) -> list[str]:
+    return list(things)[draw.spec.seed % 2 :: 2]
+
+
+def _full_name(draw: Draw) -> Callable[[Dice], str]:
+    places = draw.names.places
+    return lambda dice: f"{names.person(dice)} {places[dice.number(0, len(names.PLACES) - 1)]}"
+
+
+def _puzzle(
+    draw: Draw, family: str, question: str, topics: list[str], person: Callable[[Dice], str]
+) -> Puzzle:
+    """Plant a fact on each of the topics, and ask about the first."""
+    people = [draw.fresh(person) for _ in topics]
+    facts = [
+        draw.pick(_WORDINGS[family].facts).format(name=name, thing=LINKS[family][topic])
+        for name, topic in zip(people, topics, strict=True)
+    ]
+    return Puzzle(
+        question=with_articles(question.format(topics[0])),
+        outputs=people[:1],
+        distractors=people[1:],
+        evidence=draw.plant(facts[:1]),
+        decoys=draw.scatter(facts[1:]),
+        meta={"chance": 1 / len(people)},
     )
-
-
-def _build_linked_lookalike(draw: Draw) -> Puzzle:
-    family = draw.pick(list(LINKS))
-    return _lookalike(draw, _WORDINGS[family].facts, _WORDINGS[family].misses, LINKS[family])
 
 
 TASKS = [
     Task(
         name="latent",
         summary="Find a fact that shares no content word with the question",
-        build=_build_first,
+        build=_build_v1,
         solve=solve_latent_v1,
         directions=f"Use the notes and everyday knowledge. {FINAL_LINE} one person's name.",
         knobs={"candidates": Dial(8, "people with a fact of the same kind", low=2, high=12)},
@@ -268,10 +196,10 @@ TASKS = [
         unique_answers=True,
     )
     .revised(
-        build=_build,
-        build_lookalike=_build_lookalike,
+        build=_build_v2,
+        build_lookalike=partial(_lookalike, _FIRST_LINKS),
         lookalikes=LOOKALIKES,
         directions=f"Use the notes and everyday knowledge. {FINAL_LINE} one person's full name.",
     )
-    .densified(build=_build_linked, build_lookalike=_build_linked_lookalike, solve=solve_latent)
+    .densified(build=_build, build_lookalike=partial(_lookalike, LINKS), solve=solve_latent)
 ]

@@ -23,7 +23,7 @@ def _exchange(form: str, topic: str, reply: str) -> str:
     return f"User: Write a {form} about {topic}.\nAssistant: {reply}"
 
 
-def _build(draw: Draw) -> Puzzle:
+def _build_v1(draw: Draw) -> Puzzle:
     needles = int(draw.knobs["needles"])
     (form, other_form), (topic, other_topic) = draw.sample(FORMATS, 2), draw.sample(TOPICS, 2)
     draw.taken.add(f"{form} about {topic}")
@@ -60,7 +60,7 @@ def _puzzle(
     )
 
 
-def _build_other(draw: Draw) -> Puzzle:
+def _lookalike_v1(draw: Draw) -> Puzzle:
     form, topic = draw.pick(FORMATS), draw.pick(TOPICS)
     draw.taken.add(f"{form} about {topic}")
     return Puzzle(
@@ -92,7 +92,7 @@ def _replies(draw: Draw, form: str, topic: str, count: int) -> list[str]:
     ]
 
 
-def _build_among_equals(draw: Draw) -> Puzzle:
+def _build(draw: Draw) -> Puzzle:
     requests, needles = _requests(draw), int(draw.knobs["needles"])
     request = draw.fresh(lambda dice: " about ".join(dice.pick(requests)))
     form, _, topic = request.partition(" about ")
@@ -102,7 +102,7 @@ def _build_among_equals(draw: Draw) -> Puzzle:
     return _puzzle(draw, request, replies, planted, nth, names.letters_and_digits(draw, 10), [])
 
 
-def _build_equal(draw: Draw) -> Puzzle:
+def _lookalike(draw: Draw) -> Puzzle:
     """Make an unasked request about as often as an asked one, so that how often it is made tells nothing."""
     requests, needles = _requests(draw), int(draw.knobs["needles"])
     form, topic = requests[draw.index % len(requests)]
@@ -117,7 +117,7 @@ TASKS = [
     Task(
         name="mrcr",
         summary="In a long chat, repeat the i-th of several replies to the same request",
-        build=_build,
+        build=_build_v1,
         solve=solve_mrcr,
         instruction="I will ask you for many short pieces of writing, and at the end for one of them again.",
         directions="",
@@ -128,10 +128,10 @@ TASKS = [
         conversation=True,
         shaped_like="OpenAI's MRCR",
         lookalikes=100,
-        build_lookalike=_build_other,
+        build_lookalike=_lookalike_v1,
     ).densified(
-        build=_build_among_equals,
-        build_lookalike=_build_equal,
+        build=_build,
+        build_lookalike=_lookalike,
         reply_growth=lambda length: min(length, LONGEST_GROWING) // 450,
     )
 ]

@@ -1,4 +1,4 @@
-"""`ruler-tasks memory`: test memory systems and context strategies under a reading budget."""
+"""`ruler-tasks memory` tests memory systems and context strategies under a reading budget."""
 
 import argparse
 import json

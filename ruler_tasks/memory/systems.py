@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from ..util.bm25 import KeywordIndex
 from ..util.errors import InputError, unknown_name
 from . import arranging, chunking, selection
 from .arranging import RATIO, Step
-from .chunking import Chunker, Chunks
+from .chunking import Chunker
 from .local_models import (
     load_cross_encoder,
     load_embedder,
@@ -24,57 +24,63 @@ from .local_models import (
 from .protocol import MemorySystem, MemoryTools, Passage
 from .selection import Selector, Window
 
-CHUNKINGS: dict[str, Callable[..., Chunks]] = {
-    "sentence": chunking.sentences,
-    "fixed": chunking.fixed,
-    "sliding": chunking.sliding,
-    "parent": chunking.parents,
-    "meaning": chunking.by_meaning,
+USUAL = "recent,bm25,ranked-window"
+
+Factory = Callable[[], MemorySystem]
+SystemLike = str | Factory | MemorySystem
+"""A system is given as a built-in name, `module:name`, a class or function that makes one, or itself."""
+
+
+class Stage(NamedTuple):
+    """A built-in system has one stage of each kind, but for a compression, which it may lack."""
+
+    kind: Literal["chunking", "selection", "compression", "placement"]
+    run: Callable[..., Any]
+    hands_over: str = ""
+    """A report says in these words what a selection hands to the reader."""
+    loaders: tuple[Callable[[], object], ...] = ()
+    """These load the local models that the stage needs."""
+    sizes: tuple[int, int] | None = None
+    """`NAME=SIZE` may give a size in this range."""
+    asks_model: bool = False
+
+
+_KEYWORDS = "what a keyword search finds"
+STAGES = {
+    "sentence": Stage("chunking", chunking.sentences),
+    "fixed": Stage("chunking", chunking.fixed, sizes=(16, 1 << 20)),
+    "sliding": Stage("chunking", chunking.sliding, sizes=(1, 16)),  # it indexes the text so many times over
+    "parent": Stage("chunking", chunking.parents),
+    "meaning": Stage("chunking", chunking.by_meaning, loaders=(load_embedder,), sizes=(1, 1000)),
+    "recent": Stage("selection", selection.recent, "the end of the text"),
+    "bm25": Stage("selection", selection.bm25, "the passages that share the most words with the question"),
+    "ranked-window": Stage(
+        "selection", selection.ranked_window, f"{_KEYWORDS}, and then what that refers to"
+    ),
+    "embeddings": Stage(
+        "selection", selection.embeddings, "the passages nearest to the question in meaning", (load_embedder,)
+    ),
+    "rerank": Stage("selection", selection.rerank, f"{_KEYWORDS}, sorted again by meaning", (load_embedder,)),
+    "cross-encoder": Stage(
+        "selection",
+        partial(selection.rerank, judge=relevance),
+        f"{_KEYWORDS}, sorted again by a ranking model",
+        (load_cross_encoder,),
+    ),
+    "tie-break": Stage(
+        "selection",
+        partial(selection.rerank, judge=relevance_with_ties_broken),
+        f"{_KEYWORDS}, with a language model choosing among near-copies",
+        (load_cross_encoder, load_tie_breaker),
+    ),
+    "extractive": Stage("compression", arranging.extractive),
+    "abstractive": Stage("compression", arranging.abstractive, asks_model=True),
+    "iterative": Stage("compression", arranging.iterative, asks_model=True),
+    "best-first": Stage("placement", arranging.best_first),
+    "edges": Stage("placement", arranging.edges),
+    "original": Stage("placement", arranging.original),
+    "summary-first": Stage("placement", arranging.summary_first),
 }
-SELECTIONS: dict[str, Selector] = {
-    "recent": selection.recent,
-    "bm25": selection.bm25,
-    "ranked-window": selection.ranked_window,
-    "embeddings": selection.embeddings,
-    "rerank": selection.rerank,
-    "cross-encoder": partial(selection.rerank, judge=relevance),
-    "tie-break": partial(selection.rerank, judge=relevance_with_ties_broken),
-}
-_SELECTS = {
-    "recent": "the end of the text",
-    "bm25": "the passages that share the most words with the question",
-    "ranked-window": "what a keyword search finds, and then what that refers to",
-    "embeddings": "the passages nearest to the question in meaning",
-    "rerank": "what a keyword search finds, sorted again by meaning",
-    "cross-encoder": "what a keyword search finds, sorted again by a ranking model",
-    "tie-break": "what a keyword search finds, with a language model choosing among near-copies",
-}
-COMPRESSIONS: dict[str, Step] = {
-    "extractive": arranging.extractive,
-    "abstractive": arranging.abstractive,
-    "iterative": arranging.iterative,
-}
-PLACEMENTS: dict[str, Step] = {
-    "best-first": arranging.best_first,
-    "edges": arranging.edges,
-    "original": arranging.original,
-    "summary-first": arranging.summary_first,
-}
-_STAGES = {
-    **dict.fromkeys(CHUNKINGS, "chunking"),
-    **dict.fromkeys(SELECTIONS, "selection"),
-    **dict.fromkeys(COMPRESSIONS, "compression"),
-    **dict.fromkeys(PLACEMENTS, "placement"),
-}
-# What a stage needs: local models to load, or `--model` to ask.
-_LOADERS: dict[str, list[Callable[[], object]]] = {
-    **{name: [load_embedder] for name in ("meaning", "embeddings", "rerank")},
-    "cross-encoder": [load_cross_encoder],
-    "tie-break": [load_cross_encoder, load_tie_breaker],
-}
-_ASK_MODEL = ("abstractive", "iterative")
-# The least and most that `NAME=SIZE` may say. A sliding window indexes the text that many times over.
-_SIZES = {"fixed": (16, 1 << 20), "sliding": (1, 16), "meaning": (1, 1000)}
 
 
 @dataclass
@@ -113,12 +119,12 @@ class Recipe:
 
     @property
     def asks_model(self) -> bool:
-        return self.compression in _ASK_MODEL
+        return bool(self.compression and STAGES[self.compression].asks_model)
 
     @property
     def loaders(self) -> list[Callable[[], object]]:
         """Return the functions that load the local models that it needs."""
-        return [load for stage in (self.chunking, self.selection) for load in _LOADERS.get(stage, [])]
+        return [load for stage in (self.chunking, self.selection) for load in STAGES[stage].loaders]
 
     def prepare(self) -> None:
         """Load libraries and weights now, so that no system is timed for it and a failure comes early."""
@@ -127,12 +133,12 @@ class Recipe:
             load()
 
     def __call__(self) -> Strategy:
-        chunk = CHUNKINGS[self.chunking]
+        chunk = STAGES[self.chunking].run
         return Strategy(
             partial(chunk, size=self.size) if self.size else chunk,
-            SELECTIONS[self.selection],
-            COMPRESSIONS[self.compression] if self.compression else None,
-            PLACEMENTS[self.placement],
+            STAGES[self.selection].run,
+            STAGES[self.compression].run if self.compression else None,
+            STAGES[self.placement].run,
         )
 
 
@@ -143,38 +149,33 @@ def parse_recipe(text: str) -> Recipe:
     size = None
     for part in parts:
         name, sized, number = part.partition("=")
-        if name not in _STAGES:
-            raise InputError(f"{unknown_name('strategy', name[:60], _STAGES)} (your own is MODULE:NAME)")
-        if (stage := _STAGES[name]) in chosen:
+        if name not in STAGES:
+            raise InputError(f"{unknown_name('strategy', name[:60], STAGES)} (your own is MODULE:NAME)")
+        if (stage := STAGES[name].kind) in chosen:
             raise InputError(f"{text} has two kinds of {stage}: join systems with a comma, not a plus")
         chosen[stage] = name
         if sized:
             size = _size(name, number)
     if "selection" not in chosen:
-        raise InputError(f"{text} selects nothing: add one of {', '.join(SELECTIONS)}, as in {text}+bm25")
+        selections = ", ".join(name for name, stage in STAGES.items() if stage.kind == "selection")
+        raise InputError(f"{text} selects nothing: add one of {selections}, as in {text}+bm25")
     return Recipe("+".join(parts), size=size, **chosen)
 
 
 def describe_system(name: str) -> str:
     """Say in plain words what a system hands to the reader."""
-    selection = next((part for part in name.split("+") if part in _SELECTS), None)
-    return f"It hands the reader {_SELECTS[selection]}." if selection else "It is your own system."
+    selected = "".join(STAGES[part].hands_over for part in name.split("+") if part in STAGES)
+    return f"It hands the reader {selected}." if selected else "It is your own system."
 
 
 def _size(name: str, number: str) -> int:
-    if name not in _SIZES:
-        raise InputError(f"{name} takes no size: only {', '.join(_SIZES)} do")
-    low, high = _SIZES[name]
+    if not (sizes := STAGES[name].sizes):
+        sized = ", ".join(other for other, stage in STAGES.items() if stage.sizes)
+        raise InputError(f"{name} takes no size: only {sized} do")
+    low, high = sizes
     if not (number.isdecimal() and len(number) < 10 and low <= int(number) <= high):
         raise InputError(f"the size of {name} must be a whole number from {low} to {high:,}")
     return int(number)
-
-
-Factory = Callable[[], MemorySystem]
-SystemLike = str | Factory | MemorySystem
-"""A system is given as a built-in name, `module:name`, a class or function that makes one, or itself."""
-
-USUAL = "recent,bm25,ranked-window"
 
 
 def find_systems(systems: SystemLike | Iterable[SystemLike] | None) -> dict[str, Factory]:

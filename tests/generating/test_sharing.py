@@ -13,7 +13,7 @@ from counting import assert_exact, recount, rows_in, tree
 import ruler_tasks
 from ruler_tasks import Settings
 from ruler_tasks.generators.registry import all_tasks, get_task, select_tasks
-from ruler_tasks.generators.rows import make_row, make_rows, questions_in_context, sharing_changes_task
+from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, questions_in_context
 from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.models.filters import by_vocabulary, passages_of
@@ -57,7 +57,7 @@ def test_which_tasks_are_dense():
 @pytest.mark.parametrize("task", DENSE)
 def test_a_shared_row_is_alike_to_a_single_one(task):
     rows, singles = first_context(task), list(make_rows(task, LONG, range(16), Settings()))
-    assert len(rows) >= 16 and not sharing_changes_task(task, LONG, AUTO)
+    assert len(rows) >= 16 and len(rows) <= RowMaker(task, LONG, AUTO).capacity.unchanged
     assert len({(row.context_id, row.input[: row.context_span[1]]) for row in rows}) == 1
     assert len({row.question for row in rows}) == len(rows)
     for row in rows:
@@ -124,10 +124,7 @@ def test_sparse_tasks_stay_single_unless_a_number_is_given():
         assert make_row(task, 4096, 3, AUTO) == make_row(task, 4096, 3, Settings())
     assert questions_in_context("decoys", LONG, Settings(questions_per_context="auto", lookalikes=0)) == 1
     four = Settings(questions_per_context=4)
-    changed = [sharing_changes_task(task, 4096, four) for task in ("niah_single_1", "count", "kv", "cwe")]
-    assert changed == [True, True, False, False]
-    earlier = replace(four, lookalikes=0)
-    assert [sharing_changes_task(task, 4096, earlier) for task in ("decoys", "kv")] == [True, False]
+    assert [questions_in_context(task, 4096, four) for task in ("niah_single_1", "kv", "cwe")] == [4, 4, 1]
 
 
 def test_a_number_that_does_not_fit_is_lowered_and_said(cli, tmp_path):

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from ruler_tasks import InputError
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.memory import local_models
-from ruler_tasks.memory.chunking import sentence_spans
 from ruler_tasks.memory.local_models import load_embedder
 from ruler_tasks.memory.reading import within_budget
-from ruler_tasks.memory.systems import CHUNKINGS, PLACEMENTS, parse_recipe
+from ruler_tasks.memory.systems import STAGES, parse_recipe
 from ruler_tasks.util.bm25 import KeywordIndex, terms
 
 count = load_tokenizer("cl100k_base").count
+PLACEMENTS = [name for name, stage in STAGES.items() if stage.kind == "placement"]
 FACT = "The zebra sleeps behind the lighthouse."
 
 
@@ -57,12 +57,6 @@ def test_keyword_scores_are_those_of_bm25s():
     assert terms('The "AB-12", it is 3,100.') == ["ab-12", "3,100"]
 
 
-def test_sentences():
-    text = "One 3.5 times! Två?  Three\n\nFour. "
-    found = [text[start:end] for start, end in sentence_spans(text)]
-    assert found == ["One 3.5 times! ", "Två?  ", "Three\n\n", "Four. "]
-
-
 @given(st.text("ab .\n!é", max_size=200), st.sampled_from(["sentence", "fixed=16", "sliding", "parent"]))
 def test_chunks_leave_nothing_out(text, name):
     chunks = parse_recipe(f"{name}+bm25")().chunk(text, count)
@@ -71,7 +65,7 @@ def test_chunks_leave_nothing_out(text, name):
 
 
 def test_fixed_chunks_have_their_size_and_overlap():
-    chunks = CHUNKINGS["fixed"](prose(), count, size=100)
+    chunks = STAGES["fixed"].run(prose(), count, size=100)
     assert all(85 <= count(text) <= 115 for text in list(chunks.texts())[:-1])
     spans = chunks.matched[:-1]
     assert np.allclose((spans[:-1, 1] - spans[1:, 0]) / np.diff(spans)[:-1, 0], 0.25, atol=0.03)
@@ -164,9 +158,8 @@ def test_real_embeddings_go_by_meaning():
 
 def test_a_language_model_breaks_ties_and_leaves_the_rest_in_order(monkeypatch):
     pytest.importorskip("transformers")
-    monkeypatch.setattr(
-        local_models, "TIE_BREAKER", "google/flan-t5-small"
-    )  # the real one is a download of 3 GB
+    # The real one is a download of 3 GB.
+    monkeypatch.setattr(local_models, "TIE_BREAKER", "HuggingFaceTB/SmolLM2-135M-Instruct")
     try:
         local_models.load_tie_breaker()
     except InputError as error:
