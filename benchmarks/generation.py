@@ -151,11 +151,10 @@ def profile(args: argparse.Namespace) -> None:
         one_pass, _ = yardsticks(task)
         maker, profiler = RowMaker(task, LENGTH, ruler_tasks.Settings()), cProfile.Profile()
         profiler.runcall(deque, maker.lines(range(args.rows)), 0)
-        calls = pstats.Stats(profiler).get_stats_profile().func_profiles
-        slowest = sorted(calls, key=lambda name: -calls[name].tottime)[:5]
+        calls = sorted(pstats.Stats(profiler).stats.items(), key=lambda call: -call[1][2])
         print(f"{task}: 15 passes allow {1000 * one_pass / 15:.2f} ms a row")
-        for name in slowest:
-            print(f"  {1000 * calls[name].tottime / args.rows:.2f} ms  {name}", flush=True)
+        for (file, line, name), (_, _, seconds, *_) in calls[:6]:
+            print(f"  {1000 * seconds / args.rows:.2f} ms  {name} ({Path(file).name}:{line})", flush=True)
 
 
 def suite(args: argparse.Namespace) -> None:
@@ -168,9 +167,9 @@ def suite(args: argparse.Namespace) -> None:
 
 
 def scale(args: argparse.Namespace) -> None:
-    print(f"| Task | 1M, s | 4M, s | 16M, s | Peak at 16M, MB | Allowed, MB |\n{'|---' * 6}|")
+    print(f"| Task | 1M, s | 16M, s | Peak at 16M, MB | Allowed, MB |\n{'|---' * 5}|")
     for task in args.tasks:
-        runs = [one_row(task, millions * 1024**2) for millions in (1, 4, 16)]
+        runs = [one_row(task, millions * 1024**2) for millions in (1, 16)]
         times, (_, peak, row) = " | ".join(f"{run[0]:.1f}" for run in runs), runs[-1]
         print(f"| `{task}` | {times} | {peak:.0f} | {200 + 4 * row:.0f} |", flush=True)
 

@@ -130,7 +130,7 @@ _SLOTS = {
 }
 _SLOTS["Time"] = [text[0].upper() + text[1:] for text in _SLOTS["time"]]
 _SLOT = re.compile(r"\{(\w+)\}")
-_BEFORE_VOWEL = re.compile(r"\b([Aa])(?= [aeiouAEIO])")
+_BEFORE_VOWEL = re.compile(r"([Aa])(?= [aeiouAEIO])(?<!\w\w)")  # far quicker than one that starts with \b
 _SENTENCE_TOKENS = 12.5
 
 

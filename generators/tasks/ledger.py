@@ -81,8 +81,8 @@ def _others(draw: Draw, kind: int, branches: Ints, asked: Ints, bounded: bool, c
 
     If `bounded`, those branches have no entry about this kind at all.
     """
-    # Rows depend on how many are drawn. At most a quarter are left out, so the first ones are enough.
-    drawn, keep = (4 if bounded else 2) * count, count * 3 // 2 + 64
+    # Rows depend on how many are drawn, but the first are enough: a sixth are left out, or else a quarter.
+    drawn, keep = (4 * count, count * 5 // 4 + 128) if bounded else (2 * count, count * 3 // 2 + 128)
     entries: Ints = draw.haystack.data.random(draw.rng, drawn, keep)
     branch = draw.rng.integers(0, len(branches), drawn, np.intc)[:keep]
     bought = draw.rng.random(drawn)[:keep] >= draw.knobs["traps"] / 100

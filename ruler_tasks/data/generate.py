@@ -4,8 +4,9 @@ import hashlib
 import json
 import logging
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
@@ -51,7 +52,9 @@ MAX_ROWS = 1_000_000  # in one file
 _KEYWORDS = ("selection", "rows", "claimed", "shard", "workers")
 _WORTH_WORKERS = 100_000_000  # tokens: about a second's work
 _LEAST_BYTES_A_TOKEN = 1.5
-_BATCH = 1024**2  # tokens written at a time: few enough to stay in the processor's cache
+_BATCH = 256 * 1024  # tokens written at a time: few enough to stay in the processor's cache
+_LONGEST_COPIED = 1024**2  # tokens. Copies of longer rows would cost too much memory
+_QUEUED = 4  # batches, so that neither thread waits when the other has a slow moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -283,16 +286,18 @@ def _write(job: _FileJob) -> DataFile:
             file.write(block)
 
         lines = RowMaker(job.task, job.length, job.settings).lines(job.rows)
-        storing = writer.submit(store, b"")
         # Hashing and writing are half of the work, and need no GIL: they go on while the next rows are made.
+        queue: deque[Future[None]] = deque()
         while batch := list(islice(lines, min(max(_BATCH // job.length, 1), 64))):
-            storing.result()
-            if job.length <= _BATCH:
-                storing = writer.submit(store, b"".join(chain.from_iterable(batch)))
-            else:  # a copy of a very long row would cost too much memory
+            if len(queue) == _QUEUED:
+                queue.popleft().result()
+            if job.length <= _LONGEST_COPIED:
+                queue.append(writer.submit(store, b"".join(chain.from_iterable(batch))))
+            else:
                 for part in chain.from_iterable(batch):
                     store(part)
-        storing.result()
+        for stored in queue:
+            stored.result()
     return DataFile(
         path=job.name, task=job.task, length=job.length, rows=len(job.rows), sha256=digest.hexdigest()
     )
