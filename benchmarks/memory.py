@@ -15,7 +15,9 @@ from ruler_tasks.memory.receipt import EXPERIMENTS, read_receipt, receipt_path
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", default="1,2,3", help="the strategies were developed on seed 0")
+    parser.add_argument(
+        "--seeds", default="1,2,3", help="tie-break was developed on seeds up to 6, and the rest on 0"
+    )
     parser.add_argument("--system", default="recent,bm25,ranked-window")
     parser.add_argument("--experiments", default=",".join(EXPERIMENTS))
     args = parser.parse_args()

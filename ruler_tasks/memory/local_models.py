@@ -14,16 +14,26 @@ from ..util.bm25 import Scores, terms
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-_MOST_TOKENS = 256  # as its model card says
+_MAX_TOKENS = 256  # as its model card says
 _BATCH = 32
 
 
-TIE_BREAKER = "google/flan-t5-large"
-_MOST_TIED = 8
+CHOOSER = "google/flan-t5-large"
+DESCRIBER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_MAX_TIED = 8
+_MAX_WORDS = 32  # of those that set one tied text apart
+_CLEAR_LEAD = 4  # in log-odds
+_DESCRIBER_WEIGHT = 0.5  # its opinion is a sum over a whole question, so it is the noisiest
+# Each of these goes wrong on other questions.
+_LEAD_INS = (
+    'A riddle whose answer is "{}":',
+    '<|im_start|>user\nWrite a question that describes "{}" without naming it.<|im_end|>\n'
+    "<|im_start|>assistant\nQuestion:",
+)
 
 
 def embed(texts: Sequence[str]) -> NDArray[np.float32]:
-    """One unit vector a text: the mean over its tokens."""
+    """Return a unit vector for each text, which is the mean over its tokens."""
     import torch
 
     tokenizer, model = load_embedder()
@@ -36,7 +46,7 @@ def embed(texts: Sequence[str]) -> NDArray[np.float32]:
             [texts[n] for n in numbers],
             padding=True,
             truncation=True,
-            max_length=_MOST_TOKENS,
+            max_length=_MAX_TOKENS,
             return_tensors="pt",
         ).to(model.device)
         with torch.inference_mode():
@@ -46,92 +56,107 @@ def embed(texts: Sequence[str]) -> NDArray[np.float32]:
 
 
 def nearness(question: str, texts: Sequence[str]) -> NDArray[np.float32]:
+    """Return the cosine between the question's embedding and each text's."""
     vectors = embed([question, *texts])
     return np.asarray(vectors[1:] @ vectors[0])
 
 
 def relevance(question: str, texts: Sequence[str]) -> NDArray[np.float32]:
-    """By a model that reads the question and each text together."""
+    """Score each text with a cross-encoder, which reads it together with the question."""
     import torch
 
     tokenizer, model = load_cross_encoder()
-    plain = [without_serials(text, question) for text in texts]
+    plain = [_without_serials(text, question) for text in texts]
     batch = tokenizer([question] * len(texts), plain, padding=True, truncation=True, return_tensors="pt")
     with torch.inference_mode():
         return np.asarray(model(**batch.to(model.device)).logits[:, 0].float().cpu())
 
 
-def without_serials(text: str, question: str) -> str:
-    """To a small model a serial number is noise, unless the question has it too."""
+def _without_serials(text: str, question: str) -> str:
+    """Drop the serial numbers that the question does not have, since to a small model they are noise."""
     return " ".join(w for w in text.split() if w.strip(".,") in question or not re.search(r"\d", w))
 
 
-def load_embedder() -> tuple[Any, Any]:
-    return load_with_tokenizer("AutoModel", EMBEDDER)
-
-
-def load_cross_encoder() -> tuple[Any, Any]:
-    return load_with_tokenizer("AutoModelForSequenceClassification", CROSS_ENCODER)
-
-
-@cache
-def load_with_tokenizer(kind: str, name: str) -> tuple[Any, Any]:
-    return from_pretrained("AutoTokenizer", name), from_pretrained(kind, name).to(best_device()).eval()
-
-
 def relevance_with_ties_broken(question: str, texts: Sequence[str]) -> Scores:
-    """The cross-encoder's, but the best text and those with the same words of the question go first."""
+    """Return the `relevance` of each text, with two language models' say on the best ones that are tied.
+
+    Texts are tied if they hold the same words of the question, so that only their other words can decide.
+    The models' log-odds are added up, and the second, slow one is asked only while there is no clear lead.
+    """
     scores, asked = relevance(question, texts), set(terms(question))
     shared = [asked.intersection(terms(text)) for text in texts]
     order = np.argsort(-scores, kind="stable").tolist()
-    tied = [number for number in order if shared[number] == shared[order[0]]][:_MOST_TIED]
-    if len(tied) > 1:
-        plain = [without_serials(texts[number], question) for number in tied]
-        # The three opinions go wrong on different questions.
-        opinions = scores[tied], _one_by_one(question, plain), _side_by_side(question, plain)
-        votes = np.sum([_standardised(opinion) for opinion in opinions], axis=0)
-        scores[tied] = scores.max() + 1 + votes - votes.min()
+    tied = [number for number in order if shared[number] == shared[order[0]]][:_MAX_TIED]
+    if len(tied) < 2:
+        return scores
+    options = _differences([_without_serials(texts[number], question) for number in tied])
+    votes = scores[tied] + _chance_of_choice(question, options)
+    close = np.flatnonzero(votes > votes.max() - _CLEAR_LEAD)
+    if len(close) > 1:
+        opinion = _DESCRIBER_WEIGHT * _chance_of_question(question, [options[place] for place in close])
+        votes[close] += opinion - opinion.min()
+    scores[tied] = scores.max() + 1 + votes - votes.min()
     return scores
 
 
-def load_tie_breaker() -> tuple[Any, Any]:
-    return load_with_tokenizer("AutoModelForSeq2SeqLM", TIE_BREAKER)
-
-
-def _one_by_one(question: str, texts: Sequence[str]) -> Scores:
-    ask = "Question: {}\nSentence: {}\nIs this the sentence that the question asks for? Yes or no?"
-    chances = _log_chances([ask.format(question, text) for text in texts], ["yes", "no"])
-    return np.asarray(chances[:, 0] - chances[:, 1])
-
-
-def _side_by_side(question: str, texts: Sequence[str]) -> Scores:
-    """The model is shown only the words in which the texts differ."""
+def _differences(texts: Sequence[str]) -> list[str]:
+    """Return, for each text, the words that not all of the texts have."""
     words = list(map(terms, texts))
     common = set(words[0]).intersection(*words)
-    options = [" ".join(word for word in own if word not in common) for own in words]
-    ask = f"{question}\nWhich of these does the question describe?\nOPTIONS:\n- " + "\n- ".join(options)
-    return np.asarray(_log_chances([ask], options)[0])
+    return [" ".join([word for word in of_text if word not in common][:_MAX_WORDS]) for of_text in words]
 
 
-def _log_chances(prompts: Sequence[str], replies: Sequence[str]) -> Scores:
-    """Of each reply to each prompt. A prompt is read once."""
+def _chance_of_choice(question: str, options: Sequence[str]) -> Scores:
+    """Return the log of the chance that the chooser names each option as the one that is described."""
     import torch
 
-    tokenizer, model = load_tie_breaker()
-    read, said = (
-        tokenizer(list(texts), padding=True, truncation=True, return_tensors="pt").to(model.device)
-        for texts in (prompts, replies)
-    )
-    labels, counted = (part.repeat(len(prompts), 1) for part in (said.input_ids, said.attention_mask))
+    tokenizer, model = load_chooser()
+    prompt = f"{question}\nWhich of these does the question describe?\nOPTIONS:\n- " + "\n- ".join(options)
+    read = tokenizer(prompt, truncation=True, return_tensors="pt").to(model.device)
+    said = tokenizer(list(options), padding=True, return_tensors="pt").to(model.device)
     with torch.inference_mode():
-        states, mask = (
-            part.repeat_interleave(len(replies), 0)
-            for part in (model.encoder(**read).last_hidden_state, read.attention_mask)
-        )
-        logits = model(encoder_outputs=(states,), attention_mask=mask, labels=labels).logits
-        chances = logits.float().log_softmax(-1).gather(2, labels[..., None])[..., 0] * counted
-    return np.asarray(chances.sum(1).view(len(prompts), -1).cpu())
+        states = model.encoder(**read).last_hidden_state.repeat(len(options), 1, 1)
+        logits = model(encoder_outputs=(states,), labels=said.input_ids).logits
+        chances = logits.log_softmax(-1).gather(2, said.input_ids[..., None])[..., 0] * said.attention_mask
+    return np.asarray(chances.sum(1).cpu())
 
 
-def _standardised(scores: Scores) -> Scores:
-    return np.asarray((scores - scores.mean()) / (scores.std() + 1e-9))
+def _chance_of_question(question: str, options: Sequence[str]) -> Scores:
+    """Return the log of the chance that the describer writes just this question about each option.
+
+    A chooser that is unsure favours the commonest word. Here every option is scored on the same tokens.
+    """
+    import torch
+
+    tokenizer, model = load_describer()
+    size, opinions = len(tokenizer(f" {question}").input_ids), []
+    for lead_in in _LEAD_INS:
+        prompts = [f"{lead_in.format(option)} {question}" for option in options]
+        batch = tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt").to(model.device)
+        with torch.inference_mode():
+            logits = model(**batch, logits_to_keep=size + 1, use_cache=False).logits[:, :-1]
+            chances = logits.log_softmax(-1).gather(2, batch.input_ids[:, -size:, None])
+        opinions.append(chances.sum((1, 2)).cpu().numpy())
+    return np.asarray(np.mean(opinions, axis=0))
+
+
+def load_embedder() -> tuple[Any, Any]:
+    return _load("AutoModel", EMBEDDER)
+
+
+def load_cross_encoder() -> tuple[Any, Any]:
+    return _load("AutoModelForSequenceClassification", CROSS_ENCODER)
+
+
+def load_chooser() -> tuple[Any, Any]:
+    return _load("AutoModelForSeq2SeqLM", CHOOSER)
+
+
+def load_describer() -> tuple[Any, Any]:
+    return _load("AutoModelForCausalLM", DESCRIBER)
+
+
+@cache
+def _load(kind: str, name: str) -> tuple[Any, Any]:
+    model = from_pretrained(kind, name, dtype="float32")  # most CPUs emulate 16-bit floats, and slowly
+    return from_pretrained("AutoTokenizer", name), model.to(best_device()).eval()

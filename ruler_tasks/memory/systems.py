@@ -15,9 +15,10 @@ from . import arranging, chunking, selection
 from .arranging import RATIO, Step
 from .chunking import Chunker
 from .local_models import (
+    load_chooser,
     load_cross_encoder,
+    load_describer,
     load_embedder,
-    load_tie_breaker,
     relevance,
     relevance_with_ties_broken,
 )
@@ -70,8 +71,8 @@ STAGES = {
     "tie-break": Stage(
         "selection",
         partial(selection.rerank, judge=relevance_with_ties_broken),
-        f"{_KEYWORDS}, with a language model choosing among near-copies",
-        (load_cross_encoder, load_tie_breaker),
+        f"{_KEYWORDS}, with language models choosing among near-copies",
+        (load_cross_encoder, load_chooser, load_describer),
     ),
     "extractive": Stage("compression", arranging.extractive),
     "abstractive": Stage("compression", arranging.abstractive, asks_model=True),

@@ -156,15 +156,18 @@ def test_real_embeddings_go_by_meaning():
         assert retrieve(name, rooms, "Zzyzx?", 100) == []
 
 
-def test_a_language_model_breaks_ties_and_leaves_the_rest_in_order(monkeypatch):
+@pytest.mark.parametrize("silent", ["_chance_of_choice", "_chance_of_question"])
+def test_either_language_model_breaks_ties_and_leaves_the_rest_in_order(silent, monkeypatch):
     pytest.importorskip("transformers")
-    # The real one is a download of 3 GB.
-    monkeypatch.setattr(local_models, "TIE_BREAKER", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    # The real ones are downloads of 3 GB each.
+    monkeypatch.setattr(local_models, "CHOOSER", "google/flan-t5-small")
+    monkeypatch.setattr(local_models, "DESCRIBER", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    monkeypatch.setattr(local_models, silent, lambda _, options: np.zeros(len(options), np.float32))
     try:
-        local_models.load_tie_breaker()
+        parse_recipe("tie-break").prepare()
     except InputError as error:
         pytest.skip(str(error))
-    # A first stage with no opinion, so that only the second can put the right text on top.
+    # A first stage with no opinion, so that only a language model can put the right text on top.
     monkeypatch.setattr(local_models, "relevance", lambda _, texts: np.zeros(len(texts), np.float32))
     texts = ["Ann bought a hammer.", "Bob bought a pear.", "Ann bought an apple.", "It rained."]
     scores = local_models.relevance_with_ties_broken("Which sentence says what fruit Ann bought?", texts)
