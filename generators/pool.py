@@ -40,6 +40,7 @@ SHORT_SENTENCES = (
 )
 
 SPARE_PIECES = 64  # are drawn beyond the need, and the packer closes the last tokens with them
+_CHUNK = 1 << 18  # pieces rendered at a time, to bound memory
 _MANY_RUNS = 256  # of adjacent pieces. A view of each of more takes longer than a copy of them all
 
 
@@ -104,8 +105,18 @@ class Pool:
 
     def render(self, ids: Ints, spans: Sequence[slice]) -> tuple[list[list[Bytes]], int]:
         """Return the escaped bytes of each of these consecutive spans of `ids`, and all their characters."""
-        if not spans:
-            return [], 0
+        if not spans or spans[-1].stop - spans[0].start <= _CHUNK:
+            return self._render(ids, spans) if spans else ([], 0)
+        rendered, total = [], 0
+        for span in spans:
+            parts: list[Bytes] = []
+            for at in range(span.start, span.stop, _CHUNK):
+                [chunk], chars = self._render(ids, [slice(at, min(at + _CHUNK, span.stop))])
+                parts, total = parts + chunk, total + chars
+            rendered.append(parts)
+        return rendered, total
+
+    def _render(self, ids: Ints, spans: Sequence[slice]) -> tuple[list[list[Bytes]], int]:
         first = spans[0].start
         ids = ids[first : spans[-1].stop]
         edges, chars = [*(span.start - first for span in spans), len(ids)], int(self.chars.take(ids).sum())
@@ -122,13 +133,14 @@ class Pool:
 
     def _copied(self, ids: Ints) -> tuple[memoryview, Ints]:
         """Copy these pieces end to end, and return their bytes and offsets."""
-        import pyarrow as pa  # its `take` is three times as fast as anything that NumPy has for this
+        import pyarrow as pa
+        import pyarrow.compute as pc  # its `take` is three times as fast as anything that NumPy has for this
 
         # From buffers, which copies nothing, and does not import pandas as `pa.array` would.
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         pieces = pa.Array.from_buffers(pa.binary(), len(self), buffers)
         wanted = pa.Array.from_buffers(pa.from_numpy_dtype(ids.dtype), len(ids), [None, pa.py_buffer(ids)])
-        _, offsets, data = pieces.take(wanted).buffers()
+        _, offsets, data = pc.take(pieces, wanted, memory_pool=pa.system_memory_pool()).buffers()
         return memoryview(data).cast("B"), np.frombuffer(offsets, np.intc, len(ids) + 1)
 
     def recounts(self, tokenizer: Tokenizer, pieces: int) -> bool:

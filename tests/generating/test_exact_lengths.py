@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -5,7 +6,7 @@ from counting import BUNDLED, assert_exact, recount
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruler_tasks import InputError, Settings
+from ruler_tasks import InputError, Row, Settings
 from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
 from ruler_tasks.generators.settings import Sizing
@@ -58,6 +59,15 @@ def test_any_length_and_index_is_exact(tasks, shortest, data, index, reserve):
 @pytest.mark.parametrize(("task", "length"), [*((task, 131_072) for task in CORE), ("vt_chains", 1_100_003)])
 def test_long_rows_are_exact(task, length):
     assert_exact(make_row(task, length, 1, Settings()))
+
+
+@pytest.mark.parametrize("task", ["niah_single_2", "cwe", "ledger"])
+def test_a_row_is_the_same_when_it_is_rendered_in_chunks(task, monkeypatch):
+    whole = make_row(task, 16_384, 0, Settings())
+    monkeypatch.setattr("ruler_tasks.generators.pool._CHUNK", 300)
+    assert make_row(task, 16_384, 0, Settings()) == whole
+    line = b"".join(next(RowMaker(task, 16_384, Settings()).lines([0])))
+    assert Row(**json.loads(line)).question == whole.question  # its span rests on the count of characters
 
 
 def test_a_start_token_is_neither_counted_nor_written(start_token_tokenizer):
