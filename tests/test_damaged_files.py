@@ -1,9 +1,10 @@
-"""Fuzz the readers of datasets, runs and lengths: a result or a clear error, never a traceback."""
+"""Fuzz the readers of all stored files, and of lengths: a result or a clear error, never a traceback."""
 
 import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -11,28 +12,17 @@ from hypothesis import strategies as st
 
 import ruler_tasks
 from ruler_tasks import InputError, WorkError
+from ruler_tasks.diagnosis import tables as diagnosis_tables
+from ruler_tasks.diagnosis.record import read_diagnosis
+from ruler_tasks.memory import tables as memory_tables
+from ruler_tasks.memory.receipt import checksum, read_receipt
 from ruler_tasks.util.lengths import format_length, parse_lengths
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
 GONE = object()
-ODD = [
-    GONE,
-    None,
-    True,
-    0,
-    -1,
-    0.5,
-    10**30,
-    float("nan"),
-    float("inf"),
-    "",
-    "x",
-    "\ud800",
-    "[",
-    "[1]",
-    "../x",
-]
-ODD += [[], [[]], [""], [0, 0], [-5, 10**9], {}, {"x": None}, '{"given": 1, "chance": "x", "ratio": 0}']
+NUMBERS = [0, -1, 3, 0.5, 10**30, float("nan"), float("inf")]
+TEXTS = ["", "x", "\ud800", "\x1b[2J", "[", "[1]", "../x", '{"given": 1, "chance": "x", "ratio": 0}']
+ODD = [GONE, None, True, *NUMBERS, *TEXTS, [], [[]], [""], [0, 0], [-5, 10**9], {}, {"x": None}]
 
 
 def places(value):
@@ -43,7 +33,7 @@ def places(value):
         yield from places(value[key])
 
 
-def damage(path, random):
+def damage(path, random, values=ODD):
     content = path.read_bytes()
     if random.random() < 0.2:
         start = random.randrange(len(content))
@@ -52,7 +42,7 @@ def damage(path, random):
         return
     records = [json.loads(text) for text in (content.splitlines() if path.suffix == ".jsonl" else [content])]
     container, key = random.choice(list(places(random.choice(records))))
-    container[key] = random.choice(ODD)
+    container[key] = random.choice(values)
     if container[key] is GONE:
         del container[key]
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
@@ -84,6 +74,34 @@ def test_a_damaged_file_is_read_or_refused(file, random, tmp_path_factory):
     for use in (use_dataset if kind == "dataset" else use_run)(folder):
         with suppress(InputError, WorkError):
             assert use()
+
+
+def show_receipt(path, turn):
+    with suppress(ValueError):  # with a checksum that matches, `verify` reads on
+        data = json.loads(path.read_bytes())
+        path.write_text(json.dumps(data | {"checksum": checksum(data)}))
+    shown = memory_tables.text(read_receipt(path)[0])
+    return shown + str(ruler_tasks.verify(path)) if turn % 3 == 0 else shown
+
+
+def show_diagnosis(path, turn):
+    return diagnosis_tables.text(read_diagnosis(path))
+
+
+@pytest.mark.parametrize(
+    ("file", "show"),
+    [("memory/budget-receipt.json", show_receipt), ("diagnosis/diagnosis.json", show_diagnosis)],
+)
+def test_a_damaged_record_is_refused_or_shown_as_plain_text(file, show, tmp_path):
+    random, refused = Random(0), 0
+    for turn in range(400):
+        path = Path(shutil.copy(FORMAT_1 / file, tmp_path))
+        damage(path, random, [*ODD, 10**400, 1e308])
+        try:
+            assert show(path, turn).replace("\n", "").isprintable()
+        except InputError:
+            refused += 1
+    assert 200 < refused < 400
 
 
 @settings(max_examples=300)

@@ -1,11 +1,8 @@
-import json
 import math
 from pathlib import Path
-from random import Random
 
 import pytest
 
-from ruler_tasks import InputError
 from ruler_tasks.api.diagnosing import stretches
 from ruler_tasks.diagnosis import tables
 from ruler_tasks.diagnosis.record import read_diagnosis
@@ -18,24 +15,6 @@ def test_format_1_always_opens():
     text = tables.text(read_diagnosis(FROZEN))
     assert "2 × 30 layers × 3 KV heads × head size 64 × tokens × 4 bytes" in text
     assert "depth 50%" in text
-
-
-def test_fuzz_a_damaged_diagnosis_is_refused_or_read_and_never_crashes(tmp_path):
-    random, refused = Random(0), 0
-    for _ in range(400):
-        data = holder = json.loads(FROZEN.read_text())
-        while True:
-            key = random.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-            if not holder[key] or not isinstance(holder[key], dict | list) or random.random() < 0.2:
-                break
-            holder = holder[key]
-        holder[key] = random.choice([None, -1, 0, 10**400, 1e308, math.nan, "\x1b[2J", [], [[]], {}])
-        (tmp_path / "d.json").write_text(json.dumps(data))
-        try:
-            assert tables.text(read_diagnosis(tmp_path / "d.json")).replace("\n", "").isprintable()
-        except InputError:
-            refused += 1
-    assert 200 < refused < 400
 
 
 @pytest.mark.parametrize("length", [128, 1000, 8192, 131_072])

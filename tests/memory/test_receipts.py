@@ -1,12 +1,10 @@
 import json
 import shutil
 from pathlib import Path
-from random import Random
 
 import pytest
 
 from ruler_tasks import InputError, report, verify
-from ruler_tasks.memory import tables
 from ruler_tasks.memory.receipt import checksum, read_receipt
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format1" / "memory"
@@ -109,37 +107,6 @@ def test_a_false_claim_fails_even_with_a_fresh_checksum(tmp_path, changes, probl
 def test_what_cannot_be_checked_is_refused(tmp_path, changes, hint):
     with pytest.raises(InputError, match=hint):
         verify(changed(tmp_path, changes))
-
-
-def test_fuzz_a_damaged_receipt_is_refused_or_read_and_never_crashes(tmp_path):
-    def paths(value, path):
-        items = (
-            value.items()
-            if isinstance(value, dict)
-            else enumerate(value[:2])
-            if isinstance(value, list)
-            else ()
-        )
-        for key, item in items:
-            yield f"{path}{key}"
-            yield from paths(item, f"{path}{key}.")
-
-    random, text = Random(0), FROZEN.read_text()
-    places = list(paths(json.loads(text), ""))
-    junk = [None, True, -1, 0, 3, 10**400, 1e308, float("nan"), "", "x", "\ud800", "\x1b[2J", [], [[]], {}]
-    refused = 0
-    for turn in range(400):
-        path = changed(tmp_path, {random.choice(places): random.choice(junk)})
-        if turn % 8 == 0:
-            path.write_text(text[: random.randrange(len(text))] + random.choice(["", "}", "\0"]))
-        try:
-            shown = tables.text(read_receipt(path)[0])
-            shown += str(verify(path)) if turn % 3 == 0 else ""
-        except InputError:
-            refused += 1
-        else:
-            assert shown.replace("\n", "").isprintable()
-    assert 200 < refused < 400
 
 
 def test_the_command_writes_the_page(cli, tmp_path):
