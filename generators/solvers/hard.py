@@ -134,7 +134,7 @@ def _thing_meant(question: str) -> str:
 _DECOY_HINTS = """cooked:kitchen books:library cars:garage patients:clinic weights:gym washed:laundry
     pray:chapel babies:nursery pipes:plumber wiring:electrician wood:carpenter bouquets:florist bread:baker
     sews:tailor teeth:dentist panes:glazier blood:red grass:green sky:blue lemon:yellow snow:white coal:black
-    chocolate:brown amethyst:purple stars:astronomy plants:botany rocks:geology clay:pottery
+    chocolate:brown mud:brown amethyst:purple stars:astronomy plants:botany rocks:geology clay:pottery
     camera:photography honey:beekeeping yacht:sailing triangles:geometry"""
 _MEANS = dict(pair.split(":") for pair in _DECOY_HINTS.split())
 

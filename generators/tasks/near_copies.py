@@ -1,7 +1,8 @@
 """Find one fact among near-copies that differ in one word, which the question describes but never uses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ...scorers.matching import NOT_FOUND
 from .. import names
@@ -101,6 +102,13 @@ _FAMILIES = (
 )
 
 
+# "The colour of milk chocolate" begins by describing a decoy, since milk is white.
+_CLEARER_FAMILIES = tuple(
+    replace(family, clues={**family.clues, "brown": "mud"}) if family.name == "crates" else family
+    for family in _FAMILIES
+)
+
+
 @dataclass(frozen=True, slots=True)
 class _Copies:
     topic: str
@@ -109,9 +117,17 @@ class _Copies:
     meta: dict[str, object]
 
 
-def _copies(draw: Draw, count: int, kind: int, depth: float, *, missing: bool = False) -> _Copies:
+def _copies(
+    draw: Draw,
+    count: int,
+    kind: int,
+    depth: float,
+    *,
+    missing: bool = False,
+    families: Sequence[_Family] = _FAMILIES,
+) -> _Copies:
     """Draw sentences that differ in one word and their code. The first is asked for, unless `missing`."""
-    family, layout = _FAMILIES[kind % len(_FAMILIES)], _LAYOUTS[kind // len(_FAMILIES) % len(_LAYOUTS)]
+    family, layout = families[kind % len(families)], _LAYOUTS[kind // len(families) % len(_LAYOUTS)]
     site, phrasing = draw.fresh(draw.names.place), draw.pick(family.phrasings)
     unwritten = 1 if missing else 0
     words = draw.sample(list(family.clues), count + unwritten)
@@ -149,10 +165,11 @@ def _spread_kind(draw: Draw) -> int:
     return draw.turn * 5 % 8
 
 
-def _build_drift(draw: Draw) -> Puzzle:
+def _build_drift(draw: Draw, families: Sequence[_Family] = _FAMILIES) -> Puzzle:
     kind, depth = draw.index // len(DRIFT_DEPTHS) % 8, DRIFT_DEPTHS[draw.index % len(DRIFT_DEPTHS)]
     # The eight trials at one depth stand a little apart, so that finding one does not bring in the rest.
-    return _quote(_copies(draw, draw.knobs["decoys"] + 1, kind, depth + (kind - 3.5) * 0.05), depth=depth)
+    copies = _copies(draw, draw.knobs["decoys"] + 1, kind, depth + (kind - 3.5) * 0.05, families=families)
+    return _quote(copies, depth=depth)
 
 
 def _build_absent(draw: Draw) -> Puzzle:
@@ -222,5 +239,7 @@ TASKS = [
         suites=("memory",),
         unique_answers=True,
         questions_per_context=8 * len(DRIFT_DEPTHS),
-    ).revised(directions=_QUOTE_2),
+    )
+    .revised(directions=_QUOTE_2)
+    .revised(build=partial(_build_drift, families=_CLEARER_FAMILIES)),
 ]

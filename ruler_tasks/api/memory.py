@@ -207,8 +207,10 @@ def _earlier_systems(path: Path, setup: Setup) -> list[SystemResult]:
     old, intact = read_receipt(path)
     if not intact:
         raise InputError(f"{path} was changed after it was written: restore or remove it, or use a new --out")
-    was = {entry.name: getattr(old, entry.name) for entry in fields(Setup)} | {"version": old.package_version}
-    if changes := describe_changes(was, asdict(setup) | {"version": VERSION}):
+    was = {entry.name: getattr(old, entry.name) for entry in fields(Setup)}
+    was |= {"version": old.package_version, "task_versions": old.task_versions}
+    now = asdict(setup) | {"version": VERSION, "task_versions": setup.task_versions}
+    if changes := describe_changes(was, now):
         raise InputError(f"{path} holds other trials: {changes}; use a new --out")
     return old.systems
 

@@ -63,6 +63,11 @@ class Setup:
         """
         return [(task, length) for length in self.lengths for task in EXPERIMENTS[self.experiment].tasks]
 
+    @property
+    def task_versions(self) -> dict[str, int]:
+        """Return each task's version. All but `drift` keep their first, so that receipts stay comparable."""
+        return {task: 3 if task == "drift" else 1 for task, _ in self.cells}
+
     def check(self) -> None:
         if self.experiment not in EXPERIMENTS:
             raise unknown_name("experiment", self.experiment[:40], EXPERIMENTS)
@@ -160,6 +165,10 @@ class Receipt(Setup):
     contexts: list[ContextRecord]
     bounds: list[Bound]
     systems: list[SystemResult]
+
+    @property
+    def task_versions(self) -> dict[str, int]:
+        return {context.task: context.task_version for context in self.contexts}
 
     def summary(self) -> dict[str, Any]:
         """Return what `memory --json` prints, which is all but the single trials."""

@@ -61,13 +61,17 @@ class Context:
 def row_makers(setup: Setup) -> Iterator[RowMaker]:
     # With no look-alikes, so that the receipts of every release can be compared.
     settings = Settings(
-        tokenizer=setup.tokenizer, seed=setup.seed, questions_per_context=setup.questions, lookalikes=0
+        tokenizer=setup.tokenizer,
+        seed=setup.seed,
+        questions_per_context=setup.questions,
+        lookalikes=0,
+        task_versions=setup.task_versions,
     )
     return (RowMaker(task, length, settings) for task, length in setup.cells)
 
 
 def contexts(setup: Setup) -> Iterator[Context]:
-    """Yield the contexts one at a time. They are those of `generate` with `--lookalikes 0`."""
+    """Yield the contexts one at a time. They are those of `generate` with the same settings."""
     return (_context(maker, setup) for maker in row_makers(setup))
 
 

@@ -12,11 +12,10 @@ from ..scorers.echo import echo_share, is_echo
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
 from ..scorers.scorer import AnswerKey, Match
-from ..util.errors import InputError
 from ..util.text import plural, printable
 from .reading import CHARS_A_TOKEN, reading_of
 from .receipt import SOLVER, Receipt, TrialResult, read_receipt, totals
-from .trials import Context, Trial, bounds, contexts, row_makers
+from .trials import Context, Trial, bounds, contexts
 
 _MARKER = re.compile(r"(?<![a-z])answers?[*_ ]{0,4}[:：][*_]{0,3}", re.I)
 _LIST_LINE = re.compile(r"\s*(?:[-*•+]\s|\d{1,3}[.)]\s|(?:or|and)\s|\S*\s*$)", re.I)
@@ -52,12 +51,6 @@ def _problems(receipt: Receipt) -> Iterator[str]:
     if [(context.task, context.length) for context in receipt.contexts] != receipt.cells:
         yield "its contexts are not those of its experiment and lengths"
         return
-    for record, maker in zip(receipt.contexts, row_makers(receipt), strict=True):
-        if record.task_version != (version := maker.task.version):
-            raise InputError(
-                f"the receipt is of version {record.task_version} of {record.task}, and this is version "
-                f"{version}: verify it with ruler-tasks {printable(receipt.package_version)[:20]}"
-            )
     for system in receipt.systems:
         for name, value in totals(system.results).items():
             if getattr(system, name) != value:

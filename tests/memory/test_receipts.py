@@ -99,7 +99,7 @@ def test_a_false_claim_fails_even_with_a_fresh_checksum(tmp_path, changes, probl
     ("changes", "hint"),
     [
         ({"format_version": 2}, "upgrade ruler-tasks"),
-        ({"contexts.0.task_version": 99}, "version 99 of decoys"),
+        ({"contexts.0.task_version": 99}, "decoys has no version 99"),
         ({"systems.0.results": []}, "should have 6 trials"),
         ({"lengths.0": 2**40}, "a length must be"),
     ],
