@@ -33,20 +33,23 @@ class Clusters(NamedTuple):
         return 1 + (self.size - 1) * correlation
 
 
-def clusters_of(scores: Sequence[float], contexts: Sequence[Hashable]) -> Clusters:
-    """Measure how alike the scores on one context are.
+def group_by_context(values: Iterable[tuple[Hashable, float]]) -> list[list[float]]:
+    """Group values by the context that each is paired with. An empty name is a context of its own."""
+    groups: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for number, (context, value) in enumerate(values):
+        groups[context or (number,)].append(value)
+    return list(groups.values())
 
-    An empty name in `contexts` is a context of its own.
-    """
+
+def clusters_of(scores: Sequence[float], contexts: Sequence[Hashable]) -> Clusters:
+    """Measure how alike the scores on one context are."""
     if not any(contexts) or len(set(contexts)) == len(scores):
         return Clusters()
-    groups: defaultdict[Hashable, list[float]] = defaultdict(list)
-    for number, (score, context) in enumerate(zip(scores, contexts, strict=True)):
-        groups[context or (number,)].append(score)
+    groups = group_by_context(zip(contexts, scores, strict=True))
     rows, mean = len(scores), sum(scores) / len(scores)
-    size = sum([len(group) ** 2 for group in groups.values()]) / rows
+    size = sum([len(group) ** 2 for group in groups]) / rows
     # One-way analysis of variance, as Fleiss and Cuzick use it for right-or-wrong scores.
-    between = sum([(sum(group) - len(group) * mean) ** 2 / len(group) for group in groups.values()])
+    between = sum([(sum(group) - len(group) * mean) ** 2 / len(group) for group in groups])
     within = (sum([(score - mean) ** 2 for score in scores]) - between) / max(rows - len(groups), 1)
     excess = between - (len(groups) - 1) * within
     return Clusters(size, excess, excess + (rows - size) * within)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..formats.runs import Prediction
 from ..results.score import Score
 from ..scorers.divergence import grows, mean_interval, reply_divergence
+from ..scorers.intervals import group_by_context
 from ..scorers.rules import depth_band
 from ..util.lengths import format_length
 
@@ -80,12 +81,12 @@ def divergence_of(new: Score, old: Score, limit: float | None) -> Divergence | N
         return None
     by_length, contexts = {}, {}
     for length, at_length in sorted(rows.items()):
-        by_context, by_depth = defaultdict(list), defaultdict(list)
+        by_depth = defaultdict(list)
         for p, kl in at_length:
-            by_context[p.context_id or p.id].append(kl)
             if p.depths:
                 by_depth[depth_band(p.depths[0])].append(kl)
-        means = contexts[length] = list(map(fmean, by_context.values()))
+        by_context = group_by_context((p.context_id, kl) for p, kl in at_length)
+        means = contexts[length] = list(map(fmean, by_context))
         depths = {band: fmean(values) for band, values in sorted(by_depth.items())}
         middle = median(kl for _, kl in at_length)
         by_length[length] = LengthDivergence(

@@ -1,6 +1,5 @@
 """Set two runs side by side: where their set-ups differ, and how their scores do on the rows they share."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,7 +10,7 @@ from ..options.keywords import changes
 from ..results.cells import CellRows
 from ..results.languages import language_name, text_per_token
 from ..results.score import Score
-from ..scorers.intervals import paired_difference
+from ..scorers.intervals import group_by_context, paired_difference
 from ..util.lengths import format_length
 from ..util.text import format_setting, plural, printable
 
@@ -187,12 +186,12 @@ def _set_up(run: Score) -> dict[str, Any]:
 def row_gaps(first: CellRows | None, second: CellRows | None) -> list[list[float]]:
     """Return the differences in score on rows with the same id and answers, grouped by context."""
     before = {m.prediction.id: m for m in first.scored} if first else {}
-    contexts = defaultdict(list)
+    gaps = []
     for reply in second.scored if second else ():
         row, other = reply.prediction, before.get(reply.prediction.id)
         if other and other.prediction.outputs == row.outputs:
-            contexts[row.context_id or row.id].append(reply.value - other.value)
-    return list(contexts.values())
+            gaps.append((row.context_id, reply.value - other.value))
+    return group_by_context(gaps)
 
 
 def gap_of(cells: list[list[list[float]]]) -> Gap:
