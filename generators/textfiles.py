@@ -27,8 +27,9 @@ def open_text(path: Path, *, spreadsheet: bool = False) -> Iterator[IO[str]]:
             if spreadsheet:
                 from bs4 import UnicodeDammit
 
+                content = raw.read() or ""  # it would warn that empty bytes cannot be decoded
                 file: IO[str] = StringIO(
-                    UnicodeDammit(raw.read(), user_encodings=["utf-8", "cp1252"]).unicode_markup, newline=None
+                    UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup, newline=None
                 )
             else:
                 file = path.open(encoding=json.detect_encoding(raw.read(4)))

@@ -68,6 +68,7 @@ def test_files_as_people_save_them_give_the_same_rows(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
+        ("a.csv", "", "it has no such header"),
         ("a.csv", "question,answer\nWho?,Bo\n", "needs the columns .* its columns are question, answer"),
         ("a.csv", "question,answer,document\nWho?,,Bo did.\n", "line 2: there is no answer"),
         ("a.csv", "question,answer,document\nWho?,Bo,Well, Bo did.\n", "line 2: more cells than columns"),
@@ -81,10 +82,11 @@ def test_files_as_people_save_them_give_the_same_rows(tmp_path):
         ("a.jsonl", '\n{"question": "Who?", "answer": "Bo"}', "line 2: there is no document"),
     ],
 )
-def test_a_faulty_file_is_refused_with_the_cause(name, text, message, tmp_path):
+def test_a_faulty_file_is_refused_with_the_cause(name, text, message, tmp_path, caplog):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         ruler_tasks.generate(tmp_path / "d", lengths="2k", qa_source=tmp_path / name)
+    assert "decoded" not in caplog.text
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "chat.jsonl"])
