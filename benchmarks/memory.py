@@ -16,7 +16,7 @@ from ruler_tasks.memory.receipt import EXPERIMENTS, read_receipt, receipt_path
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "--seeds", default="1,2,3", help="tie-break was developed on seeds up to 6, and the rest on 0"
+        "--seeds", default="1,2,3", help="tie-break was developed on seeds up to 9, and the rest on 0"
     )
     parser.add_argument("--system", default="recent,bm25,ranked-window")
     parser.add_argument("--experiments", default=",".join(EXPERIMENTS))
