@@ -27,7 +27,7 @@ def open_text(path: Path, *, spreadsheet: bool = False) -> Iterator[IO[str]]:
             if spreadsheet:
                 from bs4 import UnicodeDammit
 
-                content = raw.read() or ""  # it would warn that empty bytes cannot be decoded
+                content = raw.read() or b"\n"  # bs4 warns that an empty file cannot be decoded
                 file: IO[str] = StringIO(
                     UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup, newline=None
                 )
