@@ -1,7 +1,7 @@
 """Stored files must open, whole, in every later release. Never write these fixtures again.
 
-`format1` is from version 0.1.0, and `format2` from 0.2.0, which added conversations. The runs' replies came
-from a scripted server, and the probes' from a reference reader: neither is a model.
+`format1` is from version 0.1.0, `format2` from 0.2.0, which added conversations, and `release-0.3` from 0.3.0.
+The replies came from a scripted server, a function or a reference reader: none is a model.
 """
 
 import json
@@ -17,6 +17,7 @@ import ruler_tasks
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
 FORMAT_2 = FORMAT_1.with_name("format2")
+RELEASE_3 = FORMAT_1.with_name("release-0.3")
 
 
 def holds(record, line):
@@ -47,6 +48,20 @@ def test_a_run_opens_whole_and_scores_the_same(run, claimed, means, effective):
     assert (score.effective.length, score.effective.low, score.effective.high) == effective
     replies = {reply.id: reply for reply in score.run.predictions}
     assert all(holds(replies[line["id"]], line) for line in rows_in(run / "predictions.jsonl"))
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in RELEASE_3.glob("*/run.json")))
+def test_a_run_of_release_3_opens_whole_and_can_make_its_rows_again(name, monkeypatch, own_assets):
+    monkeypatch.chdir(RELEASE_3)  # its own text is named from there
+    replies = {reply.id: reply for reply in ruler_tasks.score(name).run.predictions}
+    assert all(holds(replies[line["id"]], line) for line in rows_in(Path(name, "predictions.jsonl")))
+    assert name == "capped" or ruler_tasks.verify(name).ok
+
+
+@pytest.mark.parametrize(("name", "rows"), [("dataset", 3), ("hindi", 1), ("published", 3)])
+def test_a_dataset_of_release_3_verifies(name, rows):
+    verified = ruler_tasks.verify(RELEASE_3 / name)
+    assert (verified.ok, verified.rows) == (True, rows)
 
 
 def test_a_run_resumes_with_only_its_failed_row(tmp_path):
