@@ -146,6 +146,11 @@ class SystemResult:
     """These are the dollars for the system's own requests and the reader's. `None` means unknown."""
     results: list[TrialResult] = field(repr=False)
 
+    @property
+    def ranked(self) -> bool:
+        """Whether it answered every trial. A share of only some says nothing of the harder ones."""
+        return all(result.verdict != "unanswered" for result in self.results)
+
 
 def totals(results: Sequence[TrialResult]) -> dict[str, int]:
     return {
@@ -173,8 +178,10 @@ class Receipt(Setup):
     def summary(self) -> dict[str, Any]:
         """Return what `memory --json` prints, which is all but the single trials."""
         data = _plain(self)
-        systems = [{k: v for k, v in system.items() if k != "results"} for system in data["systems"]]
-        return {**data, "systems": systems}
+        for shown, system in zip(data["systems"], self.systems, strict=True):
+            del shown["results"]
+            shown["ranked"] = system.ranked
+        return dict(data)
 
 
 def receipt_path(folder: Path, experiment: str) -> Path:

@@ -39,30 +39,36 @@ def headline(receipt: Receipt) -> str:
 
 
 def conclusion(receipt: Receipt) -> str:
+    """Say which of the ranked systems did best, and which are not ranked."""
+    ranked = [system for system in receipt.systems if system.ranked]
+    others = [
+        f"{printable(system.name)} is not ranked: it answered {system.trials - system.unanswered} of "
+        f"{plural(system.trials, 'trial')}."
+        for system in receipt.systems
+        if not system.ranked
+    ]
+    return " ".join([_winner(ranked), *others] if ranked else others)
+
+
+def _winner(systems: list[SystemResult]) -> str:
     """Say which system passed the most trials. Among equals, the one that read least wins."""
-    rates = [(fmean(marks), system) for system in receipt.systems if (marks := answered(system.results))]
-    top = max((rate for rate, _ in rates), default=0)
-    if not top:
-        return "No system passed a trial."
-    best, *equals = sorted((system for rate, system in rates if rate == top), key=_tokens_used)
+    best, *others = sorted(systems, key=lambda system: (-system.passed, _tokens_used(system)))
     name, share = printable(best.name), passes(best.results)
-    if len(receipt.systems) == 1:
+    if not others:
         return f"{name} passed {share}."
-    if equals:
-        tied = f"ties with {' and '.join(printable(system.name) for system in equals)} at {share}"
-        if round(_tokens_used(best)) == round(_tokens_used(equals[0])):
+    if not best.passed:
+        return "No ranked system passed a trial."
+    second = others[0]
+    if equals := [printable(system.name) for system in others if system.passed == best.passed]:
+        tied = f"ties with {' and '.join(equals)} at {share}"
+        if round(_tokens_used(best)) == round(_tokens_used(second)):
             return f"{name} {tied}."
         return (
             f"Best: {name}, which {tied} and uses the fewest tokens ({_tokens_used(best):,.0f} a question)."
         )
-    others = [(rate, system) for rate, system in rates if system is not best]
-    if not others:
-        return f"Only {name} answered, and it passed {share}."
-    second = max(others, key=lambda pair: pair[0])[1]
     gaps = [
         (theirs.verdict == "pass") - (ours.verdict == "pass")
-        for ours, theirs in zip(best.results, second.results, strict=False)
-        if "unanswered" not in (ours.verdict, theirs.verdict)
+        for ours, theirs in zip(best.results, second.results, strict=True)
     ]
     doubt = "" if chance_of_drop(gaps) <= TAIL else ", a lead that may be chance"
     runner_up = f"{passes(second.results)} for {printable(second.name)}"

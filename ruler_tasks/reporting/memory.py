@@ -99,10 +99,11 @@ def _names(receipt: Receipt) -> list[str]:
 
 
 def _scores(receipt: Receipt) -> Chart:
-    labels = [tables.passes(system.results) for system in receipt.systems]
+    labels = [tables.passes(system.results) if system.ranked else "not ranked" for system in receipt.systems]
     chart = bar_chart(_names(receipt), labels, percent_axis("%", 0))
     for row, system in enumerate(receipt.systems):
-        if marks := tables.answered(system.results):
+        if system.ranked:
+            marks = tables.answered(system.results)
             chart.bar(row, 0, fmean(marks), Fill(BLUE))
             chart.interval(*wilson(fmean(marks), len(marks)), row, Pen(INK, 1))
     return chart
@@ -140,7 +141,8 @@ def _grid(receipt: Receipt, group_of: tables.Grouping) -> Chart:
     for row, by_group in enumerate(groups):
         for column, group in enumerate(columns):
             results = by_group.get(group, [])
-            if marks := tables.answered(results):
+            marks = tables.answered(results)
+            if marks and len(marks) == len(results):
                 fill, is_dark = Fill(colour_at(HEAT, fmean(marks))), fmean(marks) < 0.35
             else:
                 fill, is_dark = Fill(PALE), False

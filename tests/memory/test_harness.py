@@ -157,6 +157,38 @@ def test_a_crash_is_no_wrong_answer_and_spares_the_other_systems(tmp_path, caplo
     assert verify(tmp_path).ok
 
 
+CRASHES = """
+class Crashes:
+    def ingest(self, context, tools):
+        self.sentences, self.left = context.split(". "), 2
+
+    def retrieve(self, question, budget):
+        self.left -= 1
+        if self.left < 0:
+            raise MemoryError
+        names = [word for word in question.split()[1:] if word.istitle()]
+        return [s + "." for s in self.sentences if any(name in s for name in names)]
+"""
+
+
+def test_a_system_that_crashes_after_two_trials_is_not_ranked(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "own.py").write_text(CRASHES)
+    words = ["memory", "drift", "--lengths", "32k", "--out", "out", "--system"]
+    unranked = "own.py:Crashes is not ranked: it answered 2 of 72 trials."
+    alone = cli(*words, "own.py:Crashes")
+    assert alone.code == 1 and "2/2*" in alone.out and alone.out.splitlines()[-1] == unranked
+    last = cli(*words, "bm25,recent").out.splitlines()[-1]
+    assert last.startswith("Best: bm25, which passed 72/72 against") and last.endswith(f"recent. {unranked}")
+    assert cli("report", "out", "--out", "page.html", "--figures", "f", "--figure-format", "svg").code == 0
+    assert last in (tmp_path / "page.html").read_text("utf-8")
+    chart = next(tmp_path.glob("f/*trials-passed.svg")).read_text("utf-8")
+    assert "not ranked" in chart and "2/2*" not in chart
+    systems = json.loads(cli(*words, "bm25", "--json").out)["systems"]
+    assert [system["name"] for system in systems if not system["ranked"]] == ["own.py:Crashes"]
+
+
 def test_later_systems_join_the_receipt_and_other_trials_are_refused(tmp_path):
     evaluate_memory("budget", tmp_path, "bm25,recent", **SMALL)
     receipt = evaluate_memory("budget", tmp_path, [Everything, "recent"], **SMALL)
