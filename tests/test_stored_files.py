@@ -1,7 +1,7 @@
 """Stored files must open, whole, in every later release. Never write these fixtures again.
 
-`format1` is from version 0.1.0, `format2` from 0.2.0, which added conversations, and `release-0.3` from 0.3.0.
-The replies came from a scripted server, a function or a reference reader: none is a model.
+`format1` is from version 0.1.0, `format2` from 0.2.0, which added conversations, and `release-0.3` from
+0.3.0. The replies came from a scripted server, a function or a reference reader: none is a model.
 """
 
 import json
@@ -55,7 +55,7 @@ def test_a_run_of_release_3_opens_whole_and_can_make_its_rows_again(name, monkey
     monkeypatch.chdir(RELEASE_3)  # its own text is named from there
     replies = {reply.id: reply for reply in ruler_tasks.score(name).run.predictions}
     assert all(holds(replies[line["id"]], line) for line in rows_in(Path(name, "predictions.jsonl")))
-    assert name == "capped" or ruler_tasks.verify(name).ok
+    assert ruler_tasks.verify(name).ok
 
 
 @pytest.mark.parametrize(("name", "rows"), [("dataset", 3), ("hindi", 1), ("published", 3)])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -18,6 +19,7 @@ from ..formats.runs import (
     PlannedCell,
     Prediction,
     Run,
+    RunHeader,
     open_run,
     prediction_of,
     read_attempts,
@@ -91,6 +93,12 @@ class RunCheck:
         )
 
 
+class _Planned(NamedTuple):
+    id: str
+    context: str
+    answered: bool
+
+
 def verify_run(folder: Path, data: Dataset | None = None) -> RunCheck:
     run, attempts = open_run(folder), read_attempts(folder)
     header = run.header
@@ -100,22 +108,13 @@ def verify_run(folder: Path, data: Dataset | None = None) -> RunCheck:
     unplanned = {prediction.id: prediction for prediction in run.predictions}
     problems, unsent = [*_plan_problems(run), *_repeats(attempts)], 0
     for cell in tqdm(header.cells, desc="verifying", unit="cell", delay=2, disable=None, leave=False):
-        lacking: list[str] = []
+        planned = []
         for row in _given_rows(run, cell, data, problems) if data else _made_rows(run, cell, problems):
-            if (stored := unplanned.pop(row.id, None)) is None:
-                lacking.append(row.id)
-                continue
-            problems += [
-                f"{name} was dropped: later rows have replies" for name in lacking if not header.imported
-            ]
-            unsent += len(lacking)
-            lacking.clear()
-            problems += _differences(stored, row)
-        if not (header.stopped or header.imported):
-            problems += [
-                f"{name} has no reply: it was dropped, or the run is not finished" for name in lacking
-            ]
-        unsent += len(lacking)
+            stored = unplanned.pop(row.id, None)
+            planned.append(_Planned(row.id, row.context_id or row.id, answered=stored is not None))
+            problems += _differences(stored, row) if stored else []
+        unsent += sum(not row.answered for row in planned)
+        problems += [] if header.imported else _dropped(header, planned)
     problems += [f"{name[:80]} is not among the rows that the run planned" for name in unplanned]
     check = RunCheck(len(run.predictions), problems, list(_notes(run, attempts, unsent, data)), scored)
     write_json(_record_of(folder), {"ok": check.ok})
@@ -202,6 +201,21 @@ def _differences(stored: Prediction, row: Row) -> Iterator[str]:
         yield f"{row.id} has a reply, but is marked as failed with no cause"
     if echo_share(stored.pred, row.input) > stored.echo + 0.2:
         yield f"{row.id} repeats its prompt, and is not marked as doing so"
+
+
+def _dropped(header: RunHeader, rows: list[_Planned]) -> Iterator[str]:
+    """Yield the rows of a cell whose lack of a reply no stop explains.
+
+    Contexts are begun in order, and so are the rows of each. But while those wait for its first to fill the
+    cache, the next context is begun.
+    """
+    last_of = {row.context: place for place, row in enumerate(rows) if row.answered}
+    last = max(last_of.values(), default=0)
+    for place, row in enumerate(rows):
+        if not row.answered and place < last_of.get(row.context, last):
+            yield f"{row.id} was dropped: later rows have replies"
+        elif not (row.answered or header.stopped):
+            yield f"{row.id} has no reply: it was dropped, or the run is not finished"
 
 
 def _plan_problems(run: Run) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from counting import rows_in
+from fake_provider import FakeProvider, oracle
 from probing_helpers import reads
 
 from ruler_tasks import compare, generate, probe, run, verify
@@ -70,6 +72,30 @@ def test_an_edit_is_found_and_named(cli, honest, tmp_path, lines, header, said):
     folder = edited(honest, tmp_path / "run", lines, header)
     assert any(said in problem for problem in verify(folder).problems)
     assert cli("verify", folder).code == 1
+
+
+def test_a_capped_run_with_shared_contexts_is_unfinished_until_a_reply_is_dropped(tmp_path):
+    rows = {"tasks": "niah_multikey_2", "lengths": "2k", "samples": 24, "questions_per_context": 4}
+    data = generate(tmp_path / "data", **rows)
+    knows, slow = oracle(data), list(data)[4].context
+
+    def answer(call):
+        time.sleep(1 if slow in call.prompt else 0)
+        return knows(call)
+
+    with FakeProvider(answer) as server:
+        asking = {"api_base": server.url, "price": "1,1", "max_cost": 0.025, "concurrency": 4}
+        capped = run(data, "openai/fake", tmp_path / "run", **asking)
+    sent = sorted(reply.index for reply in capped.predictions)
+    assert capped.header.stopped == "budget" and sent != list(range(len(sent)))
+    assert verify(capped).ok and f"unfinished, with no reply for {24 - len(sent)} rows" in str(verify(capped))
+    for index in (0, 1, 4):
+        less = edited(capped.path, tmp_path / str(index), lambda own, n=index: without(own, n))
+        assert "dropped" in verify(less).problems[0]
+
+
+def without(lines, index):
+    return [line for line in lines if line["index"] != index]
 
 
 def test_compare_warns_of_keys_that_are_all_one_word(honest, tmp_path):
