@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .api.memory import evaluate_memory as evaluate_memory
     from .api.merging import merge as merge
     from .api.reporting import report as report
+    from .api.running import estimate as estimate
+    from .api.running import run as run
     from .api.verifying import verify as verify
     from .data.audit import audit as audit
     from .data.cards import list_tasks as list_tasks
@@ -43,8 +45,6 @@ if TYPE_CHECKING:
     from .reporting.leaderboard import compare as compare
     from .results.score import Score as Score
     from .results.scoring import score as score
-    from .runner.estimates import estimate as estimate
-    from .runner.running import run as run
     from .scorers.reward import reward as reward
     from .scorers.scorer import Scorer as Scorer
     from .util.errors import InputError as InputError
@@ -58,6 +58,7 @@ else:
         ".api.memory": ("estimate_memory", "evaluate_memory"),
         ".api.merging": ("merge",),
         ".api.reporting": ("report",),
+        ".api.running": ("estimate", "run"),
         ".api.verifying": ("verify",),
         ".data.audit": ("audit",),
         ".data.cards": ("list_tasks",),
@@ -77,8 +78,6 @@ else:
         ".reporting.leaderboard": ("Leaderboard", "compare"),
         ".results.score": ("Score",),
         ".results.scoring": ("score",),
-        ".runner.estimates": ("estimate",),
-        ".runner.running": ("run",),
         ".scorers.reward": ("reward",),
         ".scorers.scorer": ("Scorer",),
         ".util.errors": ("InputError", "WorkError"),

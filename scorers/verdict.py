@@ -19,6 +19,8 @@ class Verdict:
     """It is true if there is no estimate, so that the rule for single lengths gives the effective length."""
     lengths: tuple[int, ...]
     claimed: int | None
+    to_think: int = 0
+    """The room to think, if the longest length is all that the claimed window leaves beside it."""
 
     @property
     def safe(self) -> int | None:
@@ -28,7 +30,7 @@ class Verdict:
     def fails_past(self) -> int | None:
         """Return where the range ends. One that is open ends only with the claimed window."""
         high, longest = self.found.high or 0, self.lengths[-1]
-        return high if high < longest else self.claimed and max(self.claimed, longest)
+        return high if high < longest else self.claimed and max(self.claimed - self.to_think, longest)
 
     def grade(self, length: int) -> Grade:
         if length <= (self.safe or 0):
@@ -48,6 +50,7 @@ def verdict_of(
     claimed: int | None = None,
     doubted: Iterable[int | None] = (),
     ceiling: int | None = None,
+    to_think: int = 0,
 ) -> Verdict:
     """Join the rule and the estimate.
 
@@ -70,7 +73,7 @@ def verdict_of(
     crossing = Crossing(
         point if point >= lengths[0] else None, safe or None, high, best.at_least and point == best.length
     )
-    return Verdict(crossing, effective, estimate is None, tuple(lengths), claimed)
+    return Verdict(crossing, effective, estimate is None, tuple(lengths), claimed, to_think)
 
 
 def _last_possible(estimate: Crossing, lengths: Sequence[int]) -> int | None:

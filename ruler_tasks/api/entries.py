@@ -11,7 +11,7 @@ from ..formats.runs import HEADER
 from ..generators.settings import Settings
 from ..models.choosing import ModelLike
 from ..options.keywords import checked, only
-from ..options.table import OPTIONS, RUN_GROUPS, RunOptions
+from ..options.table import DEFAULT_CAP, OPTIONS, RUN_GROUPS, RunOptions
 from ..reporting.pairs import SAME_PUZZLES, same_text_in
 from ..util.errors import InputError
 from ..util.logs import speaking_of
@@ -41,6 +41,11 @@ class Plans:
     @property
     def several(self) -> bool:
         return len(self.by_label) > 1
+
+    @property
+    def by_default(self) -> list[Plan]:
+        """Return the plans that share the default cap."""
+        return [plan for plan in self.by_label.values() if plan.model.has_default_cap]
 
     def speaking_of(self, label: str) -> AbstractContextManager[None]:
         return speaking_of(label if self.several else None)
@@ -82,7 +87,7 @@ def make_plans(
 
     cap, several, plans = for_all.get("max_cost", math.inf), len(models) > 1, {}
     for label, folder, entry in zip(labels, folders, entries, strict=True):
-        if cap < math.inf:
+        if "max_cost" in for_all:
             entry["max_cost"] = min(cap, OPTIONS["max_cost"].checked(entry.get("max_cost", cap)))
         try:
             with speaking_of(label if several else None):
@@ -92,6 +97,9 @@ def make_plans(
             raise InputError(f"{label}: {error}" if several else str(error)) from error
     if out and is_list(model):
         warn_of_other_runs(out, folders)
+    if any(plan.model.has_default_cap for plan in plans.values()):  # one for all that have none of their own
+        own = (plan.model.options.max_cost or 0 for plan in plans.values() if plan.model.price)
+        cap = DEFAULT_CAP + sum(own)
     return Plans(plans, cap, for_all.get("require"), basis)
 
 

@@ -28,7 +28,7 @@ class _Keywords(ScoreOptions, total=False):
     claimed: Tokens
     label: str | None
     fresh: bool
-    max_cost: float | None
+    max_cost: float | Literal["none"] | None
     max_time: float | str | None
     price: str | tuple[float, float] | None
     batch: bool

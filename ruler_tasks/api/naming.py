@@ -19,19 +19,15 @@ log = logging.getLogger(__name__)
 
 
 def default_folder(name: str, api_base: str | None) -> Path:
-    """Return `runs/NAME`, unless that holds a finished run of another server."""
+    """Return `runs/NAME`, unless that holds a run of another server."""
     base = api_base and public_url(api_base)
     plain = Path("runs", _folder_name(name))
     by_server = plain.with_name(f"{plain.name}-at-{_folder_name((base or 'provider').rpartition('://')[2])}")
-    if by_server.exists():
-        return by_server
-    stored = read_stored(plain)
-    header = stored.header
-    if header is None or same_server(header, base):
+    header = read_stored(plain).header
+    if not by_server.exists() and (header is None or same_server(header, base)):
         return plain
-    replies = sum(prediction.status != "error" for prediction in stored.predictions.values())
-    is_unfinished = header.stopped or replies < sum(cell.rows for cell in header.cells)
-    return plain if is_unfinished else by_server
+    log.info("%s is another server's run, so this one is in %s. --out names either", plain, by_server)
+    return by_server
 
 
 def subfolder_of(out: Path | None, overrides: Mapping[str, Any], entry: Mapping[str, Any]) -> str:

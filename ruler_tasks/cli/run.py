@@ -31,8 +31,7 @@ def configure(flags: Flags) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..runner.estimates import estimate
-    from ..runner.running import run
+    from ..api.running import estimate, run
     from ..runner.summary import shortfall
 
     if args.dry_run:

@@ -13,7 +13,7 @@ from ..util.errors import InputError
 from ..util.files import locked
 from .dataset_folder import begun_manifest
 from .manifest import NAME as MANIFEST
-from .runs import BARE_REPLIES, HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
+from .runs import BARE_REPLIES, FAILED, HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
 
 CALIBRATION = "calibration"
 BATCHES = "batches.json"
@@ -56,6 +56,13 @@ class StoredRun:
     def predictions(self) -> dict[str, Prediction]:
         """Return the latest reply to each row, by its id."""
         return {attempt.id: attempt for attempt in self.attempts}
+
+    @property
+    def is_finished(self) -> bool:
+        """Return whether every planned row has a reply. A refused one may yet get one."""
+        replies = sum(prediction.status not in FAILED for prediction in self.predictions.values())
+        header = self.header
+        return bool(header and not header.stopped and 0 < sum(cell.rows for cell in header.cells) <= replies)
 
     @cached_property
     def calibration(self) -> "StoredRun":

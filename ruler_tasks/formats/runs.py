@@ -150,6 +150,10 @@ class RunHeader:
     """These rates give the costs, in dollars a million tokens, for prompts `above` each size."""
     settings: dict[str, Any] = field(default_factory=dict)
     """These are the prompt format and the sampling, as really sent. They never hold a key."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The user's own temperature, room to think, price and claim, which `--like` must tell from defaults."""
+    function: tuple[str, str] | None = None
+    """Digests of a Python function's own code, and of all that it uses."""
     dataset: dict[str, Any] = field(default_factory=dict)
     """These are the dataset's settings, as in its manifest."""
     cells: list[PlannedCell] = field(default_factory=list)
@@ -169,6 +173,10 @@ class RunHeader:
     probe: dict[str, Any] | None = None
     """These are the sequential test's settings, if `probe` chose the rows."""
     imported: Imported | None = None
+
+    def tokens(self, setting: str) -> int:
+        """Return a setting that is a number of tokens, or 0 if the run has no such number."""
+        return value if isinstance(value := self.settings.get(setting), int) else 0
 
     @property
     def cap_name(self) -> str:

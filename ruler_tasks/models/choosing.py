@@ -1,13 +1,10 @@
 """Load the model that a user names: hosted, local, a reference reader or a Python function."""
 
-import asyncio
-import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from ..options.table import RunOptions
 from ..util.errors import InputError
-from .failures import Failure, Kind
+from .functions import FunctionModel, function_name
 from .local import LocalModel
 from .model import Model, ModelInfo, Reply, Request
 from .prices import parse_price
@@ -15,28 +12,6 @@ from .readers import PREFIX, get_reader
 
 ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
 """It is a litellm name, `local/NAME`, or a function from prompt to reply."""
-
-
-class FunctionModel(Model):
-    """Any Python callable from prompt to reply can serve as a model."""
-
-    def __init__(self, function: Callable[[str], Any], options: RunOptions) -> None:
-        super().__init__(name_of(function), options, ModelInfo())
-        self._function = function
-
-    def ask(self, request: Request) -> Reply:
-        try:
-            reply = self._function(request.prompt.text)
-            if inspect.iscoroutine(reply):
-                reply = _finish(reply)
-        except Exception as error:
-            text = self.secrets.hide_in_error(f"{type(error).__name__}: {error}")
-            raise Failure(Kind.REJECTED, text, billed=True) from None
-        if not isinstance(reply, str | None):
-            raise Failure(
-                Kind.FATAL, f"{self.name} returned {type(reply).__name__}: return the reply as a str"
-            )
-        return Reply(reply or "")
 
 
 class ReferenceModel(Model):
@@ -53,8 +28,7 @@ class ReferenceModel(Model):
 
 
 def name_of(model: ModelLike) -> str:
-    named = getattr(model, "func", model)  # a functools.partial
-    return model if isinstance(model, str) else f"python/{getattr(named, '__name__', type(named).__name__)}"
+    return model if isinstance(model, str) else function_name(model)
 
 
 def load_model(model: ModelLike, options: RunOptions) -> Model:
@@ -72,11 +46,3 @@ def load_model(model: ModelLike, options: RunOptions) -> Model:
     from .hosted import HostedModel
 
     return HostedModel(model, options)
-
-
-def _finish(coroutine: Any) -> Any:
-    """Run a coroutine on a thread of its own, as this one may be running a notebook's event loop."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, coroutine).result()

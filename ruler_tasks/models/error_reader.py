@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx
 
-from .connection import Connection
-from .failures import REFUSALS, Failure, Kind, classify, fatal
+from .connection import NO_KEY, Connection
+from .failures import BAD_KEY_ADVICE, REFUSALS, Failure, Kind, classify, fatal
 from .response_bodies import at, last, read_reply
 from .secrets import Secrets
 from .wire import Wire
@@ -58,6 +58,9 @@ class ErrorReader:
 
     def from_status(self, status: int | None, text: str, headers: Mapping[str, str] | None = None) -> Failure:
         failure = classify(status, f"HTTP {status}: {text[:20_000]}" if status else text[:20_000], headers)
+        forbidden = status == 403 and failure.kind is Kind.NO_ACCESS and not failure.limit
+        if self.connection.given_key == NO_KEY and (forbidden or BAD_KEY_ADVICE in str(failure)):
+            failure = Failure(failure.kind, f"{self.connection.missing_key_advice} (HTTP {status}: {text})")
         failure.args = (self.secrets.hide_in_error(str(failure)),)
         return failure
 

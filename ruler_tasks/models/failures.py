@@ -29,6 +29,7 @@ class Kind(Enum):
 
 
 REFUSALS = (Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
+BAD_KEY_ADVICE = "the API key is missing or was refused: set the provider's variable, or give --api-key-env"
 
 
 Limit = Literal["time", "size", "turns", "quota", "proxy"]
@@ -156,7 +157,7 @@ def _by_words(status: int | None, text: str, wait: float | None) -> Failure:
         kind = Kind.RATE_LIMITED if _THROTTLED.search(text) else Kind.TRANSIENT
         return Failure(kind, text, wait=wait, billed=status in _TIME_OUTS)
     if status in (401, 407) or _BAD_KEY.search(text):
-        return fatal("the API key is missing or was refused: set the provider's key variable", text)
+        return fatal(BAD_KEY_ADVICE, text)
     if _OVER_ACCOUNT_LIMIT.search(text):
         return Failure(Kind.RATE_LIMITED, text, limit="quota")
     spent = _SPENT_UNLESS_BRIEF.search(text) and wait is None and not _BRIEF.search(text)

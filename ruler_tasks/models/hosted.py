@@ -1,7 +1,6 @@
 """Ask models behind an API, through litellm. Retries are ours: litellm's own are switched off."""
 
 import logging
-import os
 import re
 import time
 from collections.abc import Callable
@@ -31,9 +30,8 @@ log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT = 5.0
 _WRONG_CLIENT = re.compile(r"HTTPHandler|is not an instance of")
-# Whether these have a key shows in the request that litellm drafts. Those after them have no other way in.
+# Whether these have a key shows in the request that litellm drafts.
 _DRAFTED = ("openai", "anthropic", "gemini")
-_KEY_ONLY = ("openrouter", "deepseek", "groq", "mistral", "xai", "cerebras", "deepinfra")
 _COUNT_TIMEOUT = 120.0
 
 
@@ -44,8 +42,8 @@ class HostedModel(Model):
         started = time.monotonic()
         self.litellm = import_litellm()
         self.provider, self.model = split_name(name, options.api_base)
-        self.connection = connection = Connection(self.provider, options)
-        self._server = connection.server(self.model)
+        self.connection = connection = Connection(self.provider, self.model, options)
+        self._server = connection.server()
         info = look_up(self.provider, self.model)
         # A maker's own service is asked only about a model that litellm's table lacks.
         if self._server and not (info.window and connection.is_makers_service):
@@ -61,8 +59,7 @@ class HostedModel(Model):
         self._through_sdk = self._continuation_checked = False
         self._counters = counters_for(self.provider, info.server, own_server=bool(connection.given_base))
         # Makers of reasoning models advise against temperature 0, or refuse it.
-        thinks = self.info.thinks or self.thinking_tokens or options.reasoning_effort
-        if self.temperature is None and not thinks and "thinking" not in options.params:
+        if self.temperature is None and not self.thinks:
             takes = self.writer.entry.get("supports_sampling_params") is not False
             self.temperature = 0.0 if takes and not self._refusal(0) else None
         if refusal := self._refusal(self.temperature):
@@ -74,9 +71,7 @@ class HostedModel(Model):
             self.temperature = None
 
     def prepare(self) -> None:
-        name = self.options.api_key_env
-        if name and not os.environ.get(name):
-            raise InputError("--api-key-env must name an environment variable that is set, not hold the key")
+        self.connection.check()
         warm_up()
         if self._lacks_key:
             raise WorkError(self.connection.missing_key_advice)
@@ -92,10 +87,7 @@ class HostedModel(Model):
                     self._with_our_client(call, wire)
                 except Exception as error:
                     return str(self.errors.from_exception(error, wire)) == connection.missing_key_advice
-        if self.provider not in _KEY_ONLY or connection.given_base or connection.given_key:
-            return False
-        elsewhere = self.litellm.api_key or params.keys() & {"headers", "extra_headers"}
-        return not elsewhere and not os.environ.get(connection.key_variable)
+        return connection.lacks_key and not params.keys() & {"headers", "extra_headers"}
 
     @property
     def endpoint(self) -> str:

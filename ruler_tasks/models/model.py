@@ -6,7 +6,7 @@ import math
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Event
@@ -15,11 +15,12 @@ from typing import Any
 from ..formats.runs import RunHeader
 from ..generators.conversation import framing_tokens
 from ..generators.row import Row
-from ..options.table import OPTIONS, RunOptions
+from ..options.table import DEFAULT_CAP, OPTIONS, RunOptions
 from ..scorers.divergence import TokenOdds
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
-from .prices import Price, Usage, parse_price
+from ..util.files import parse_record
+from .prices import Price, Tier, Usage, parse_price
 from .prompts import Prompt, PromptFormat
 from .secrets import Secrets, without_secrets
 
@@ -33,6 +34,13 @@ CHAT_TOKENS = 16
 LOGPROB_TOKENS = 16
 TOP_LOGPROBS = 20
 
+# The settings by which providers and chat templates turn thinking off, at whatever depth.
+_NO_THINKING = (
+    *(("reasoning_effort", word) for word in ("none", "disable")),
+    *((name, False) for name in ("enable_thinking", "thinking", "think", "reasoning.enabled")),
+    ("thinking.type", "disabled"),
+    ("reasoning.effort", "none"),
+)
 _THINKS = re.compile(r"think|reason|qwq|gpt-oss|magistral|\br1\b|qwen3(?!.*(instruct|coder))", re.IGNORECASE)
 
 
@@ -95,6 +103,8 @@ class Model(ABC):
     """It is true if requests go over a network, and so may cost money, stall, or be counted otherwise."""
     reference = False
     """It is true if this is a reference reader, whose scores must never be shown as a model's."""
+    function: tuple[str, str] | None = None
+    """Digests of a Python function's own code, and of all that it uses."""
     prefills = False
     """It is true if the answer prefix is pre-filled by default."""
 
@@ -142,14 +152,38 @@ class Model(ABC):
 
     def resume(self, header: RunHeader) -> None:
         """Keep what was looked up or learned when the run began: its rows and requests follow from it."""
-        options, room = self.options, header.settings.get("thinking_tokens")
         # The server may have been started again with a larger window.
         known = filter(None, (header.claimed, self.info.served_window))
-        self.window = options.claimed or max(known, default=None)
+        self.window = self.options.claimed or max(known, default=None)
+        self._sample_like(header)
+
+    def take_over(self, header: RunHeader, *, sampling: bool) -> None:
+        """Take from another run of this model the window and price that are unknown now, and its sampling."""
+        self.window = self.window or header.claimed
+        if not self.price and header.price:
+            price = Price(tuple(parse_record(Tier, tier, "the baseline's price") for tier in header.price))
+            self.info = replace(self.info, price=price, batch_price=price)
+            self.change()
+        if sampling:
+            self._sample_like(header)
+
+    def _sample_like(self, header: RunHeader) -> None:
+        options, room = self.options, header.settings.get("thinking_tokens")
         if options.thinking_tokens is None and not options.max_tokens and isinstance(room, int):
             self.thinking_tokens = room
         if options.temperature is None and self.remote and not header.settings.get("temperature"):
             self.temperature = header.settings.get("temperature")
+
+    @property
+    def cap(self) -> float | None:
+        """Return the most that the run may cost. There is no default cap on what is free or has no price."""
+        if (given := self.options.max_cost) is not None:
+            return given if given < math.inf else None
+        return DEFAULT_CAP if self.price and self.price.cost(Usage(1, 1)) else None
+
+    @property
+    def has_default_cap(self) -> bool:
+        return self.cap is not None and self.options.max_cost is None
 
     def price_of(self, *, batch: bool) -> Price | None:
         if self.options.price is not None:
@@ -225,21 +259,41 @@ class Model(ABC):
         wanted = answer_tokens + self.thinking_tokens
         return self.options.max_tokens or min(wanted, self.info.max_output or wanted)
 
+    @property
+    def thinks(self) -> bool:
+        """Return whether the model will think before it answers, as far as its settings tell."""
+        options = self.options
+        if _turns_thinking_off({"reasoning_effort": options.reasoning_effort, **options.params}):
+            return self.info.must_think
+        asked = options.reasoning_effort or options.thinking_tokens or options.params.get("thinking")
+        return bool(asked or self.info.thinks)
+
     def _room_to_think(self) -> int:
         options = self.options
-        if options.max_tokens or options.thinking_tokens is not None:
+        if options.max_tokens or options.thinking_tokens is not None or not self.thinks:
             return options.thinking_tokens or 0
         asked = options.params.get("thinking")
-        if isinstance(asked, dict):
-            return 0 if asked.get("type") == "disabled" else asked.get("budget_tokens") or self.usual_room
-        effort = options.reasoning_effort
-        thinks = effort not in ("none", "disable") or self.info.must_think if effort else self.info.thinks
-        return max(self.usual_room, self.thinking_budget()) if thinks else 0
+        budget = asked.get("budget_tokens") if isinstance(asked, dict) else None
+        return budget or max(self.usual_room, self.thinking_budget())
+
+    @property
+    def reach(self) -> int | None:
+        """Return the longest length that the window leaves beside the room to think."""
+        return self.window and max(self.window - self.thinking_tokens * self.info.shares_window, 1)
 
     @property
     def usual_room(self) -> int:
         """Return the room to think, for a model that turns out to need some."""
         return usual_room(self.window if self.info.shares_window else None)
+
+
+def _turns_thinking_off(params: Mapping[str, Any], within: str = "") -> bool:
+    return any(
+        _turns_thinking_off(value, name)
+        if isinstance(value, Mapping)
+        else (name, value) in _NO_THINKING or (f"{within}.{name}", value) in _NO_THINKING
+        for name, value in params.items()
+    )
 
 
 def usual_room(shared_window: int | None) -> int:

@@ -15,6 +15,8 @@ from .values import choice, number, share, switch, text, tokens, unchanged, whol
 PrefixMode = Literal["none", "user", "prefill"]
 QuestionPosition = Literal["after", "before", "both"]
 
+DEFAULT_CAP = 20.0  # dollars
+
 # As free parameters these would get past the cost cap, the retry count or the record of the run.
 _NOT_PARAMS = {
     **dict.fromkeys(("api_base", "base_url"), "--api-base"),
@@ -36,7 +38,8 @@ class RunOptions:
     api_base: str | None = option(
         "model", values.url, "URL", "your own server, such as http://localhost:8000/v1")
     api_key_env: str | None = option(
-        "model", text, "NAME", "the environment variable that holds the key (default: the provider's)")
+        "model", text, "NAME",
+        "the environment variable that holds the key (default: the provider's, if the address is too)")
     claimed: int | None = option(
         "model", tokens(), "N", "the model's advertised context window, such as 128k (default: looked up)")
 
@@ -46,7 +49,9 @@ class RunOptions:
         "model", switch, None, "measure again: a run that is already in --out moves to a dated folder", False)
 
     max_cost: float | None = option(
-        "cost", number(0, 10**9), "USD", "the most that the run may cost, earlier attempts included")
+        "cost", values.cap, "USD|none",
+        f"the most that the run may cost, earlier attempts included (default {DEFAULT_CAP:g}, if the price "
+        "is known)")
     price: str | tuple[float, float] | None = option(
         "cost", unchanged, "IN,OUT",
         "dollars per million input and output tokens, such as 3,15 (default: litellm's table). Rates for "

@@ -1,6 +1,7 @@
 """Read option values. Each reader takes a flag's text or a Python value, and may raise ValueError."""
 
 import json
+import math
 import os
 import re
 import unicodedata
@@ -43,6 +44,16 @@ def tokens(low: int = 1, high: int = 2**31, kind: type = int) -> Reader:
     """Return a reader for a number that may be written like a length, such as `128k`."""
     check = number(low, high, kind)
     return lambda value: check(parse_length(value) if isinstance(value, str) and value != "0" else value)
+
+
+def cap(value: Any) -> Any:
+    """Read dollars, or `none` as infinity. Python's `None` is an option that was not given."""
+    if value == math.inf or str(value).strip().lower() == "none":
+        return math.inf
+    try:
+        return number(0, 10**9)(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or none") from None
 
 
 def questions(value: Any) -> Any:

@@ -72,7 +72,7 @@ class Sampler:
         """Return the best step that so many dollars allow. Asking sends nothing."""
         model = self._session.model
         left = math.inf if self._setup.budget is None else left
-        if model.out_of_time:
+        if model.out_of_time or self._hit_default_cap:
             return None
         if model.options.max_time and self._cost_so_far:
             # Time is a budget like money: what is left of it buys as much a second as the steps so far did.
@@ -81,6 +81,10 @@ class Sampler:
             budget = min(self._setup.budget or math.inf, self._cost_so_far + affordable)
             self._planner.goal = replace(self._planner.goal, budget=budget)
         return self._baseline_step(left) if self._at_baseline else self._planner.next_step(left)
+
+    @property
+    def _hit_default_cap(self) -> bool:
+        return self._session.model.has_default_cap and self._session.stopped == "budget"
 
     def gain(self, step: Step) -> float:
         return self._planner.gain(step)
@@ -116,6 +120,7 @@ class Sampler:
         short = goal.budget is not None and waiting and not answered and not planner.exhausted(waiting)
         model = self._session.model
         model.out_of_time = model.out_of_time or bool(short and self._time_binds)
+        short = short or (self._hit_default_cap and not self.decided)
         self._session.update(stopped="budget" if short or model.out_of_time else None)
         if goal.precision and not planner.is_narrow():
             log.warning("warning: the probe ended before the range was within a factor of %g", goal.precision)

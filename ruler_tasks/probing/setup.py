@@ -103,9 +103,11 @@ def set_up(
     model: Model, tasks: Sequence[str], rows: RowPlan, criteria: Criteria, given: Mapping[str, Any]
 ) -> ProbeSetup:
     require = given.get("require")
-    if require and require > max(model.window or require, rows.lengths[-1]):
+    # Lengths past the window are tried if the user names them. Those within it lose the room to think.
+    longest = rows.lengths[-1] if rows.lengths[-1] > (model.window or 0) else 0
+    if require and require > max(model.reach or require, longest):
         require = None
-    budget = model.options.max_cost if is_priced(model) else None
+    budget = model.cap if is_priced(model) and not model.has_default_cap else None  # that one only stops it
     record = ProbeRecord(
         tasks=tuple(tasks),
         lengths=tuple(rows.lengths),

@@ -31,6 +31,9 @@ def safe_words(run: Measurement) -> str:
         return f"safe up to {safe} tokens (the claim is unknown: give --claimed)"
     if verdict.safe > run.claimed:
         return f"safe up to {safe}, past the {claimed} tokens claimed"
+    if verdict.to_think and verdict.safe == verdict.lengths[-1]:
+        room = format_length(verdict.to_think)
+        return f"safe up to {safe}, which is all that its window of {claimed} leaves beside {room} to think"
     return f"safe up to {safe} of the {claimed} tokens claimed"
 
 
@@ -57,7 +60,8 @@ def grade_words(verdict: Verdict, length: int) -> str:
             return f"It probably passes {need}, but not yet with 95% confidence."
         case "fails":
             past_claim = length > verdict.lengths[-1] and verdict.found.high == verdict.lengths[-1]
-            return f"It fails {need}{', which is more than it claims' if past_claim else ''}."
+            most = "its window leaves beside the room to think" if verdict.to_think else "it claims"
+            return f"It fails {need}{f', which is more than {most}' if past_claim else ''}."
     if verdict.by_rule and not (verdict.effective.length or verdict.effective.first_failing):
         return f"It is undecided {need}."
     return f"It is undecided {need}, and leans to {'pass' if verdict.leans_to_pass(length) else 'fail'}."

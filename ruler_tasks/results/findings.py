@@ -75,10 +75,16 @@ def _of_the_server(score: Measurement) -> Iterator[Finding]:
         )
     if score.sent:
         sizes = ", ".join(f"{size:,} at {format_length(length)}" for length, size in score.sent.items())
+        dataset = score.run.header.dataset
+        if dataset.get("reserve") or max((dataset.get("extra_reserve") or {}).values(), default=0) > 0:
+            cause = "Room to think, and a larger --reserve, are no part of a length."
+        else:
+            cause = "`eval` sizes rows by the server's own count, unless --no-calibrate is given."
+        in_headline = score.to_think and min(score.sent) > (score.claimed or 0) - score.to_think
         yield Finding(
-            f"The rows were shorter than their length: with room for the reply, {sizes}. Only that is "
-            "credited. `eval` sizes rows by the server's own count, unless --no-calibrate is given.",
-            "short rows",
+            f"The rows were shorter than their length: with room for the answer, {sizes}. Only that is "
+            f"credited. {cause}",
+            "" if in_headline else "short rows",
         )
     yield from (Finding(printable(text[:400]), "requests changed") for text in score.run.header.caveats)
     yield from (Finding(note, "server changed") for note in provenance_notes(score.run))

@@ -101,7 +101,14 @@ class Measurement:
         doubted = [sent.get(n, n) for n in (self.likely_cut_from, self.guessed_from, *self.garbled) if n]
         sizes = [sent.get(length, length) for length in lengths]
         effective = replace(effective, high=effective.high and sent.get(effective.high, effective.high))
-        return verdict_of(effective, estimate, sizes, self.claimed, doubted, self.cut_at)
+        return verdict_of(effective, estimate, sizes, self.claimed, doubted, self.cut_at, self.to_think)
+
+    @property
+    def to_think(self) -> int:
+        """Return the room to think, if the longest length is all that the window leaves beside it."""
+        room, top = self.run.header.tokens("thinking_tokens"), max(self.levels)
+        spare = (self.claimed or 0) - room - self.sent.get(top, top)
+        return room if abs(spare) <= min(room // 2, 256) else 0
 
     @property
     def cut_at(self) -> int | None:

@@ -1,14 +1,15 @@
 """A length counts only if the model received it, and only if what came back is language at all."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
 from ..formats.ruler import are_rulers_own
-from ..formats.runs import Prediction, Run
+from ..formats.runs import Prediction, Run, RunHeader
+from ..generators.settings import TEMPLATE_TOKENS
 from ..scorers.meta import read_meta
 from ..scorers.rules import Effective, Judgement, effective_length
 from .cells import CellRows
@@ -23,39 +24,54 @@ _LOOP = re.compile(r"(.{1,24}?)\1{3,}.{0,24}", re.DOTALL)
 
 
 def sizes_sent(run: Run, cells: Iterable[CellRows]) -> dict[int, int]:
-    """Return the size that was really sent, for each length whose rows fall short of it.
+    """Return the size that counts, for each length whose rows held less than it.
 
-    A size is the larger of our count and the server's, plus the room for the reply: the mean over the tasks.
+    A size is the prompt plus the task's own room for its reply: the mean over the tasks.
     """
-    dataset = run.header.dataset
-    if are_rulers_own(dataset) or dataset.get("source") or dataset.get("revision"):
-        return {}  # other people's rows keep their own convention
-    by_length = defaultdict(list)
+    header, by_length = run.header, defaultdict[int, list[Prediction]](list)
+    sizes = defaultdict(list)
     for cell in cells:
-        sizes = [_size(row.prediction, dataset) for row in cell.scored[:_ENOUGH]]
-        if sizes:
-            by_length[cell.length].append(fmean(sizes))
-    short, shorter = {}, 0
-    for length, means in sorted(by_length.items()):
-        size = max(round(fmean(means)), shorter + 1)  # lengths keep their order
-        if length - size > max(_SHORT_SHARE * length, _SHORT_TOKENS):
-            short[length] = size
-        shorter = short.get(length, length)
-    return short
+        if rows := [row.prediction for row in cell.scored[:_ENOUGH]]:
+            by_length[cell.length].append(rows[0])
+            sizes[cell.length].append(fmean(map(_size, rows)))
+    # Other people's rows keep their own convention.
+    foreign = are_rulers_own(header.dataset) or header.dataset.get("source") or header.dataset.get("revision")
+    short, longer = {}, math.inf
+    for length in sorted({*sizes, *(cell.length for cell in header.cells), *_planned(header)}, reverse=True):
+        rooms = [_reply_room(p) for p in by_length[length]] or [_SHORT_TOKENS]
+        size = length - round(fmean(_other_room(header, length, room) for room in rooms))
+        seen = round(fmean(sizes[length])) if length in sizes and not foreign else size
+        if size - seen > max(_SHORT_SHARE * length, _SHORT_TOKENS) or (seen > size and size < length):
+            size = seen  # more, if some of that room went to a system prompt
+        if (longer := max(min(size, length, longer - 1), 1)) < length:  # lengths keep their order
+            short[length] = int(longer)
+    return dict(reversed(short.items()))
 
 
-def _size(p: Prediction, dataset: Mapping[str, Any]) -> int:
+def _planned(header: RunHeader) -> list[int]:
+    return list(header.dataset.get("lengths", ())) if header.probe else []
+
+
+def _reply_room(p: Prediction) -> int:
+    return read_meta(p.meta).reply_tokens or _SHORT_TOKENS
+
+
+def _size(p: Prediction) -> int:
     # Our own count of a conversation lacks the template around its turns, so alone it shows nothing.
     if not p.input_tokens or (not p.prompt_tokens and is_conversation(p.task)):
         return p.length
-    room = max(dataset.get("reserve") or 0, read_meta(p.meta).reply_tokens or _SHORT_TOKENS)
-    # Near the window, rows also leave room to think.
-    extra = (
-        tokens - (int(n) - p.length)
-        for n, tokens in (dataset.get("extra_reserve") or {}).items()
-        if int(n) >= p.length
-    )
-    return int(max(p.input_tokens, p.prompt_tokens or 0) + room + max([0, *extra]))
+    return max(p.input_tokens, p.prompt_tokens or 0) + _reply_room(p)
+
+
+def _other_room(header: RunHeader, length: int, reply: int) -> int:
+    """Return the tokens that a length's rows leave free beyond the task's own room: mostly room to think."""
+    dataset = header.dataset
+    larger = max((dataset.get("reserve") or 0) - reply - TEMPLATE_TOKENS, 0)
+    # A probe's length between two others keeps as much of the longer one's room as the window demands.
+    extras = (dataset.get("extra_reserve") or {}).items()
+    extra = max([0, *(tokens - (int(n) - length) for n, tokens in extras if int(n) >= length)])
+    to_think = header.tokens("thinking_tokens") or header.tokens("max_tokens") - reply
+    return larger + (extra and max(min(extra + TEMPLATE_TOKENS, to_think), 0))
 
 
 def garbled_lengths(run: Run, cells: Iterable[CellRows]) -> dict[int, str]:

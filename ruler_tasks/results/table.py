@@ -24,6 +24,7 @@ def small_rows(score: Measurement) -> list[list[str]]:
     """Return the mean score, its rows and the grade, at each length that anything was sent at."""
     sent = {cell.length for cell in score.cells if cell.statuses}
     shown = [row for row in score.lengths if row.length in sent] or score.lengths
+    sizes = [score.sent.get(row.length, row.length) for row in shown]
     means = (
         ("cut" if score.is_cut(row.length) else "refused")
         if score.levels[row.length].past_window
@@ -31,10 +32,10 @@ def small_rows(score: Measurement) -> list[list[str]]:
         for row in shown
     )
     return [
-        ["length", *(format_length(row.length) for row in shown)],
+        ["length", *map(format_length, sizes)],
         ["score, %", *means],
         ["replies", *(f"{row.n:,}" for row in shown)],
-        ["grade", *(score.grade(row.length) for row in shown)],
+        ["grade", *map(score.grade, sizes)],
     ]
 
 
@@ -66,7 +67,7 @@ def score_rows(score: Measurement) -> list[list[str]]:
     rows.append(
         ["by the rule", *(_VERDICTS[row.passes] if row.n or row.missing else "-" for row in score.lengths)]
     )
-    rows.append(["grade", *map(score.grade, lengths)])
+    rows.append(["grade", *(score.grade(score.sent.get(length, length)) for length in lengths)])
     return rows
 
 

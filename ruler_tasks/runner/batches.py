@@ -95,7 +95,8 @@ class Batches:
             return False
         if (queued and queued + request.tokens > self._queue.limit) or batch.dollars + cost > left:
             return False
-        if self._budget.cap is None or not queued:
+        # Each round of a slow start can take a day, which only a cap of the user's choice is worth.
+        if self._budget.cap is None or self._model.has_default_cap or not queued:
             return True
         # A length that has had no bill may cost more, so half of what is left stays out of its way.
         staked = batch.dollars + cost + sum(other.dollars for other in self._queue.pending)

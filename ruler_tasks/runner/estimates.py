@@ -2,27 +2,26 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from ..formats.dataset import Dataset
 from ..formats.manifest import rows_in_shard
-from ..formats.run_folder import StoredRun, read_stored
+from ..formats.run_folder import StoredRun
 from ..formats.runs import FAILED, Prediction, read_bare_replies
 from ..generators.conversation import framing_tokens
 from ..generators.row import Row
-from ..models.choosing import ModelLike
 from ..models.model import Model, Request
 from ..models.prices import Usage
-from ..options.table import RunOptions
+from ..options.table import DEFAULT_CAP
 from ..scorers.meta import read_meta
-from ..util.files import StrPath, local_path
+from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, percent
 from .resuming import check_resume
-from .running import open_part, short_forms, shortest_rows, warn_of_dataset
+from .running import short_forms, shortest_rows
 from .session import check_ready
 
 UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars per million tokens."
@@ -39,6 +38,8 @@ class Bill:
     output_tokens: int
     input_cost: float | None
     cost: float | None
+    expected: float | None
+    """The cost with the cache hit, and with replies of a quarter of their limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,43 +77,34 @@ class Load:
     usage: Usage
 
 
-def estimate(
-    data: StrPath | Dataset,
-    model: ModelLike,
-    out: StrPath | None = None,
-    options: RunOptions | None = None,
-    **fields: Any,
-) -> CostEstimate:
-    """Return what `run` with the same arguments would send and cost, less the rows finished in `out`."""
-    dataset, loaded = open_part(data, model, options, fields)
-    warn_of_dataset(loaded, dataset)
-    stored = read_stored(None if out is None or loaded.options.fresh else local_path(out))
-    check_resume(stored, loaded, dataset.settings)
+def price_dataset(dataset: Dataset, model: Model, stored: StoredRun) -> CostEstimate:
+    """Return the bill for the rows of a dataset that a run has not finished."""
+    check_resume(stored, model, dataset.settings)
     finished = finished_rows(stored.predictions)
     loads = []
     if dataset.settings.get("qa_source"):
-        loads += bare_loads(loaded, shortest_rows(dataset, loaded.options.shard), stored)
+        loads += bare_loads(model, shortest_rows(dataset, model.options.shard), stored)
     for cell in dataset.cells:
         # Only the first row is read, since the rest may be gigabytes. They have its size, or a listed one.
         row = next(iter(cell.read()), None)
-        left = rows_in_shard(cell.rows, loaded.options.shard) - finished[cell.task, cell.length]
+        left = rows_in_shard(cell.rows, model.options.shard) - finished[cell.task, cell.length]
         if row and left > 0:
-            request, meta = loaded.request(row), read_meta(row.meta)
+            request, meta = model.request(row), read_meta(row.meta)
             tokens = round(request.tokens * meta.ratio + meta.offset)
             tokens += 0 if meta.ratio != 1 else framing_tokens(row.messages or [])
             if not cell.sizes:
                 loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
-            shard = loaded.options.shard or (0, 1)
+            shard = model.options.shard or (0, 1)
             for size in list(cell.sizes.values())[shard[0] :: shard[1]][-left:]:
                 scaled = round(tokens * size / max(1, row.input_tokens))
                 loads.append(Load(cell.length, 1, Usage(scaled, request.max_tokens)))
     notes = []
     tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"
-    if loaded.remote and tokenizer != loaded.info.tokenizer and not dataset.settings.get("sizing"):
+    if model.remote and tokenizer != model.info.tokenizer and not dataset.settings.get("sizing"):
         notes.append(
             f"Tokens are counted by {tokenizer}. The provider bills by its own count, which may be higher."
         )
-    return price_loads(loaded, loads, notes, finished.total())
+    return price_loads(model, loads, notes, finished.total())
 
 
 def bare_loads(model: Model, rows: Iterable[Row], stored: StoredRun) -> list[Load]:
@@ -148,7 +140,7 @@ def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished:
     total = _bill(model, None, ordered)
     if finished:
         notes = [*notes, f"Rows already finished, and left out: {finished:,}."]
-    advice = cap_advice(total.cost, model.options.max_cost)
+    advice = cap_advice(total.cost, model.cap, total.expected if model.has_default_cap else None)
     if any(load.usage.cached for load in ordered):
         notes = [*notes, "The input cost assumes that the cache is hit, and the most that every read misses."]
     elif total.cost and (saving := cache_advice(model)):
@@ -165,15 +157,27 @@ def total_of(bills: Sequence[Bill]) -> str:
     return f"Total: about {usual} before replies, and at most {max_cost}."
 
 
-def cap_advice(max_cost: float | None, cap: float | None) -> str:
+def cap_advice(max_cost: float | None, cap: float | None, by_default: float | None = None) -> str:
+    """Say which cap to give. `by_default` is the expected cost of what has only the default cap."""
     if max_cost is None:
         return UNKNOWN_PRICE
-    if not max_cost or (cap is not None and cap >= max_cost):
+    if cap is None or cap >= max_cost:
         return "Advice: go ahead, with the same command less --dry-run."
-    enough = f"--max-cost {math.ceil(100 * max_cost) / 100:g}"
-    if cap is None:
-        return f"Advice: give {enough}, which lets it finish and holds the bill to that."
+    enough = f"--max-cost {math.ceil(100 * max_cost) / 100:.10g}"
+    if (by_default or 0) > DEFAULT_CAP:
+        return f"Advice: the default cap of ${DEFAULT_CAP:g} will refuse this, and {enough} lets it finish."
     return f"Advice: --max-cost {cap:g} may stop it after the short lengths, and {enough} lets it finish."
+
+
+def refuse_over_default_cap(expected: float | None, spent: float = 0.0) -> None:
+    """Refuse fixed rows that the default cap would stop half-way, while refusing still costs nothing."""
+    if expected and spent + expected > DEFAULT_CAP:
+        so_far = f", after {format_dollars(spent)} so far" if spent else ""
+        raise InputError(
+            f"this would cost about {format_dollars(expected)}{so_far}, which is over the default cap of "
+            f"${DEFAULT_CAP:g}, so nothing was sent. Give --max-cost USD or --max-cost none to go ahead, "
+            "or ask for fewer --lengths or --samples. --dry-run shows the bill"
+        )
 
 
 def cache_advice(model: Model) -> str:
@@ -186,19 +190,19 @@ def cache_advice(model: Model) -> str:
 
 
 def _bill(model: Model, length: int | None, loads: list[Load]) -> Bill:
-    def cost(*, replies: bool) -> float | None:
+    def cost(billed: Callable[[Usage], Usage]) -> float | None:
         if model.price is None:
             return None
-        usages = (_at_most(load.usage) if replies else replace(load.usage, completion=0) for load in loads)
-        return sum(load.requests * model.price.cost(usage) for load, usage in zip(loads, usages, strict=True))
+        return sum(load.requests * model.price.cost(billed(load.usage)) for load in loads)
 
     return Bill(
         length,
         requests=sum(load.requests for load in loads),
         input_tokens=sum(load.requests * load.usage.prompt for load in loads),
         output_tokens=sum(load.requests * (load.usage.completion or 0) for load in loads),
-        input_cost=cost(replies=False),
-        cost=cost(replies=True),
+        input_cost=cost(lambda usage: replace(usage, completion=0)),
+        cost=cost(_at_most),
+        expected=cost(lambda usage: replace(usage, completion=(usage.completion or 0) // 4)),
     )
 
 

@@ -18,6 +18,8 @@ from .bills import cost_of
 
 log = logging.getLogger(__name__)
 
+_CHOSEN = ("temperature", "thinking_tokens", "price", "claimed")
+
 
 def check_resume(
     stored: StoredRun,
@@ -44,6 +46,8 @@ def check_resume(
         api_base=options.api_base and public_url(options.api_base),
         price=[asdict(tier) for tier in model.price.tiers] if model.price else [],
         settings=model.settings,
+        chosen={name: value for name in _CHOSEN if (value := getattr(options, name)) is not None},
+        function=model.function,
         dataset=dict(dataset or {}),
         cells=list(cells),
         shard=options.shard,
@@ -57,10 +61,20 @@ def check_resume(
         raise InputError(
             f"{folder} holds another run: {change}; repeat the first command, or use a new --out"
         )
+    # What made a function raise, such as a key or an address that it reads, may have been mended.
+    compared = 1 if any(p.status == "error" for p in stored.predictions.values()) else 2
+    if old.function and wanted.function and old.function[:compared] != wanted.function[:compared]:
+        raise InputError(
+            f"{folder} holds the replies of another function, or of this one before it changed: "
+            "use a new folder, or fresh=True"
+        )
     if stored.batches_pending and not options.batch:
         raise InputError(f"{folder} has batches pending, which are paid for: add --batch to collect them")
-    if options.label not in (None, old.label) and not same_server(old, wanted.api_base):
-        raise InputError(f"{folder} holds replies from {_server(old)}: give {options.label} its own --out")
+    # A server may move while its run is unfinished. A finished run would only be credited to another.
+    is_other = options.label not in (None, old.label) or stored.is_finished
+    if is_other and not same_server(old, wanted.api_base):
+        who = options.label or "this server"
+        raise InputError(f"{folder} holds replies from {_server(old)}: give {who} its own --out, or --fresh")
     return wanted
 
 
@@ -79,7 +93,12 @@ def resumed_header(stored: StoredRun, model: Model, wanted: RunHeader) -> RunHea
             *(format_length(wanted.claimed), format_length(old.claimed)),
         )
     return replace(
-        old, claimed=wanted.claimed, price=wanted.price or old.price, label=wanted.label or old.label
+        old,
+        claimed=wanted.claimed,
+        price=wanted.price or old.price,
+        label=wanted.label or old.label,
+        chosen=old.chosen | wanted.chosen,
+        function=wanted.function,
     )
 
 

@@ -11,7 +11,7 @@ from ..formats.dataset import Dataset, open_dataset
 from ..formats.layout import Cell
 from ..formats.manifest import plans_every_row, rows_in_shard
 from ..formats.repo_files import WhichDatasetError
-from ..formats.runs import BARE_REPLIES, PlannedCell, Prediction, Run, read_bare_replies
+from ..formats.runs import BARE_REPLIES, PlannedCell, Prediction, read_bare_replies
 from ..generators.bare import bare_rows
 from ..generators.row import Row
 from ..models.choosing import ModelLike, load_model
@@ -22,35 +22,15 @@ from ..options.table import PART_OPTIONS, RunOptions
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length
-from ..util.logs import ProgressBar, progress_bar
+from ..util.logs import ProgressBar
 from ..util.text import format_dollars, plural
 from .recorder import Recorder
 from .resuming import check_resume
-from .session import Session, open_session
-from .summary import log_summary
+from .session import Session
 
 log = logging.getLogger(__name__)
 
 _MAX_NAMED = 20
-
-
-def run(
-    data: StrPath | Dataset, model: ModelLike, out: StrPath, options: RunOptions | None = None, **fields: Any
-) -> Run:
-    """Send a dataset to a model, and write each reply to `out` as it arrives. Calling again resumes.
-
-    `model` is a litellm name, `local/NAME`, or a function from prompt to reply. Fields of `RunOptions` may be
-    given by keyword, as may those of `open_dataset`, which choose a part. Rows that failed have the status
-    `error`, and `header.stopped` says if the cap ended the run. What no retry can mend, such as a bad key,
-    raises `WorkError`.
-    """
-    dataset, loaded = open_part(data, model, options, fields)
-    with open_session(out, loaded, dataset=dataset.settings) as session:
-        warn_of_dataset(loaded, dataset)
-        with progress_bar() as bar:
-            send_dataset(session, dataset, bar)
-        log_summary(session)
-        return session.run
 
 
 def open_part(
@@ -154,8 +134,7 @@ def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
     bill = ""
     if price := model.price:
         dollars = format_dollars(sum(rows * price.cost(Usage(length, 0)) for length, rows in cells))
-        cap = model.options.max_cost
-        limit = "--max-cost sets a cap" if cap is None else f"capped at {format_dollars(cap)}"
+        limit = "no cap" if model.cap is None else f"capped at {format_dollars(model.cap)}"
         bill = f", about {dollars} before replies ({limit})"
     log.info("sending %s to %s: %s tokens%s", plural(rows, "row"), model.name, f"{tokens:,}", bill)
 

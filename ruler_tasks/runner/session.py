@@ -208,13 +208,13 @@ def open_session(
     """Lock `out`, and begin a run there or resume the same one.
 
     `dataset` and `probe` are recorded, and checked on resuming. `part_of` is a run that shares the
-    `allowance`, which is by default the model's `max_cost`.
+    `allowance`, which is by default the model's cap.
     """
     folder = local_path(out)
     check_ready(model)
     model.prepare()
     begin_afresh(folder, model, keep=[DATA])  # it may be the very dataset that is being sent
-    cap = model.options.max_cost
+    cap = model.cap
     with ExitStack() as stack:
         stack.enter_context(lock_run(folder))
         stored = read_stored(folder)
@@ -247,7 +247,8 @@ def open_session(
                 session.stop(error)
             raise
         finally:
-            if cap is not None and (over := budget.billed - cap) > 1e-9:
+            by_choice = model.has_default_cap and not intake.sent  # an earlier attempt had a higher cap
+            if cap is not None and (over := budget.billed - cap) > 1e-9 and not by_choice:
                 cause = ": a request cost more than any before it foretold" if intake.sent else ""
                 log.warning("warning: the bill has passed --max-cost by %s%s", format_dollars(over), cause)
 
@@ -266,7 +267,7 @@ def begin_afresh(folder: Path, model: Model, keep: Collection[str] = ()) -> None
 
 
 def check_ready(model: Model) -> None:
-    if model.options.max_cost is not None and model.price is None:
+    if model.cap is not None and model.price is None:
         raise InputError(
             f"--max-cost needs a price, and that of {model.name} is unknown: give --price IN,OUT"
         )

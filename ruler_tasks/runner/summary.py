@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..formats.runs import Run
+from ..options.table import DEFAULT_CAP
 from ..results.cuts import proven_cut
 from ..results.server import count_note, dates_of, provenance_notes, refusal_note
 from ..util.text import format_dollars, plural
@@ -16,6 +17,12 @@ log = logging.getLogger(__name__)
 def log_summary(session: Session) -> None:
     for line in _summary(session):
         log.info("%s", line)
+    if session.predictions and not session.intake.sent and not session.stopped:
+        log.warning(  # so that Python shows it too
+            "nothing was sent: this run was finished, and its replies are from %s. "
+            "--fresh measures again, and keeps them",
+            dates_of(session.run),
+        )
 
 
 def _summary(session: Session) -> Iterator[str]:
@@ -26,17 +33,14 @@ def _summary(session: Session) -> Iterator[str]:
     if unsent := planned - len(predictions):
         counts.append(f"{unsent:,} not sent")
     yield f"{plural(planned, 'row')}: {', '.join(counts)}{_cost(session)}"
+    if session.stopped == "budget" and session.model.has_default_cap and not session.model.out_of_time:
+        yield f"the cap is ${DEFAULT_CAP:g} by default: --max-cost USD raises it, and none lifts it"
     yield from filter(None, [count_note(predictions)])
     if cut := proven_cut(predictions):
         yield f"warning: {cut.note}"
     if refusal := refusal_note(predictions):
         yield f"warning: nothing longer than a refused length is sent. {refusal}"
     yield from (f"warning: {note}" for note in provenance_notes(session.run))
-    if predictions and not session.intake.sent and not session.stopped:
-        yield (
-            f"nothing was sent: this run was finished, and its replies are from {dates_of(session.run)}. "
-            "--fresh measures again, and keeps them"
-        )
 
 
 def shortfall(run: Run) -> str | None:

@@ -63,13 +63,13 @@ def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Map
 
 def _lengths(model: Model, begun: RunHeader | None, given: Mapping[str, Any]) -> list[int]:
     """Return the lengths. A required one joins those from the window, and a begun run keeps its own."""
-    chosen = choose_lengths(given.get("lengths"), model.window)
+    chosen = choose_lengths(given.get("lengths"), model.reach)
     if given.get("lengths", "auto") != "auto":
         return chosen
     if begun:
         kept = choose_lengths(begun.dataset.get("lengths"), model.window)
         # Its server's window may have grown since, but another --claimed asks for another run.
-        return kept if not model.options.claimed or kept[-1] == chosen[-1] else chosen
+        return kept if not model.options.claimed or kept[-1] in (chosen[-1], model.window) else chosen
     required = given.get("require", 0)
     return sorted({*chosen, required}) if chosen[0] < required < chosen[-1] else chosen
 

@@ -114,7 +114,8 @@ def test_room_to_think_shortens_nothing_where_output_has_its_own_limit(server):
 
     separate, shared = top("openai/gpt-5"), top("openai/o3")
     assert separate.length - separate.input_tokens < 300
-    assert 8192 < shared.length - shared.input_tokens < 8192 + 300
+    assert (separate.length, shared.length) == (272_000, 200_000 - 8192)
+    assert shared.length - shared.input_tokens < 300
 
 
 def test_a_dry_run_writes_nothing_and_predicts_the_bill(evaluated, server, out):

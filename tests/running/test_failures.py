@@ -218,6 +218,7 @@ def test_ones_own_server_needs_no_key(send, one, monkeypatch):
 def test_a_missing_key_is_named(send, one, server, monkeypatch, model):
     for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY", "GOOGLE_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(f"{model.partition('/')[0].upper()}_API_BASE", server.base_for(model))
     result = send(one, model=model)
     assert (result.code, server.calls) == (1, [])
     assert "the API key is missing" in result.err

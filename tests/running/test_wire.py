@@ -39,6 +39,7 @@ def test_the_process_is_left_as_it_was(one, server, out, monkeypatch):
 @pytest.mark.parametrize("model", ["openai/fake", "anthropic/fake", "gemini/fake", "openrouter/lab/fake"])
 def test_a_key_may_end_in_a_carriage_return(send, one, server, monkeypatch, model):
     monkeypatch.setenv(f"{model.partition('/')[0].upper()}_API_KEY", "key-from-windows\r")
+    monkeypatch.setenv(f"{model.partition('/')[0].upper()}_API_BASE", server.base_for(model))
     assert send(one, model=model).code == 0
     assert any(value.endswith("key-from-windows") for value in server.calls[0].headers.values())
 

@@ -105,6 +105,10 @@ class FullRun(Plan):
             self._choose_questions(self._try_cache(allowance))
         return fit_each_row(self.model, super()._sized(allowance), self._rows_at)
 
+    @property
+    def expected_cost(self) -> float:
+        return self.bill().total.expected or 0.0
+
     def _need(self) -> float:
         return self.bill().total.cost or 0.0
 

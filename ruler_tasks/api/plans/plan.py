@@ -62,7 +62,7 @@ class Plan(ABC):
         self.stored = StoredRun(folder) if self.model.options.fresh else read_stored(folder)
         self._draft()
         check_resume(self.stored, self.model, *self._records())
-        self.allowance = Allowance(self.model.options.max_cost)
+        self.allowance = Allowance(self.model.cap)
         self.session: Session | None = None
         self.error: WorkError | None = None
         self.spent = spent_in(self.stored, self.model)
@@ -79,12 +79,20 @@ class Plan(ABC):
     @property
     def left_of_cap(self) -> float:
         """Return the dollars that the model's own cap leaves."""
-        cap = self.model.options.max_cost
+        cap = self.model.cap
         return math.inf if cap is None else cap - self.spent
 
     @abstractmethod
     def bill(self, share: float | None = None) -> CostEstimate | Forecast:
         """Return what is still to be sent and its cost, given this share of a cap."""
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse what only a dry run may do."""
+
+    @property
+    def expected_cost(self) -> float:
+        """Return the dollars that the rows still to be sent should cost. A probe has no fixed rows."""
+        return 0.0
 
     @property
     def price_to_beat(self) -> float:

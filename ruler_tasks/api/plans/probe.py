@@ -91,7 +91,7 @@ class Probe(Plan):
         ladder = {name: value for name, value in self.given.items() if name != "require"}
         self.rows = self._draft_rows(ladder, 1 if "depths" in ladder else AUTO)
         if "require" in self.given and self._setup(self.rows).record.require is None:
-            log.warning("warning: --require is past the claimed window, so it cannot be met")
+            log.warning("warning: --require is more than the window has room for, so it cannot be met")
 
     def _records(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         setup = self._setup(self.rows)

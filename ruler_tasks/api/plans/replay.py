@@ -26,12 +26,13 @@ from ...options.keywords import checked, only
 from ...options.table import OPTIONS, RunOptions
 from ...probing.funding import Bid
 from ...results.scoring import score
+from ...results.server import dates_of
 from ...runner.estimates import CostEstimate, Load, price_loads
 from ...runner.running import send_dataset
 from ...runner.session import Session
 from ...scorers.meta import read_meta
 from ...sizing.row_plan import RowPlan
-from ...util.errors import InputError
+from ...util.errors import InputError, WorkError
 from ...util.files import parse_record
 from ...util.lengths import choose_lengths
 from ...util.logs import ProgressBar
@@ -56,11 +57,21 @@ class Replay(Plan):
         self._limits = checked(only(keywords, *GATE_LIMITS), *GATE_LIMITS)
         keywords = {name: keywords[name] for name in keywords.keys() - {"like", *GATE_LIMITS, *_PART}}
         _check(self._old, keywords, self._limits)
-        defaults, given = vars(RunOptions()), vars(options or RunOptions()) | keywords
-        chosen = {name for name, value in given.items() if value != defaults.get(name)}
-        super().__init__(model, folder, options, keywords | _inherited(self._old, model, chosen))
+        defaults = vars(RunOptions())
+        chosen = {name for name, value in vars(options or RunOptions()).items() if value != defaults[name]}
+        self._chosen = chosen | {name for name, value in keywords.items() if value != {}}
+        super().__init__(model, folder, options, keywords | _inherited(self._old, model, self._chosen))
         if folder and folder.resolve() == self._old.path.resolve() and not self.model.options.fresh:
             raise InputError(f"{folder} is the run to compare with: give another --out, or add --fresh")
+
+    def check(self) -> None:
+        done = {name for name, p in self.stored.predictions.items() if p.status != "error"}
+        if self.stored.header and done >= {p.id for p in self._old.predictions}:
+            when = dates_of(open_run(self.folder))
+            raise WorkError(
+                f"nothing was checked: {self.folder} holds a finished run, from {when}. Add --fresh to "
+                f"measure again. To judge that run as it is, use `compare --baseline {self._old.path}`"
+            )
 
     def baseline_keywords(self) -> dict[str, Any]:
         """Return the keywords with which `compare` holds the new run against the stored one."""
@@ -80,12 +91,18 @@ class Replay(Plan):
         settings = parse_record(Settings, record, f"{old.path}: dataset")
         lengths = sorted({p.length for p in old.predictions})
         self.rows = RowPlan(continuing(settings, self.tasks, record), lengths)
+        if self.model.name == old.header.model:
+            self.model.take_over(old.header, sampling=self._chosen.isdisjoint(("reasoning_effort", "params")))
 
     def _sized(self, allowance: object = None) -> RowPlan:
         return self.rows
 
     def _records(self) -> tuple[Mapping[str, Any], None]:
         return self._old.header.dataset, None
+
+    @property
+    def expected_cost(self) -> float:
+        return self.bill().total.expected or 0.0
 
     def _need(self) -> float:
         return self.bill().total.cost or 0.0
@@ -167,13 +184,15 @@ def _check(old: Run, keywords: Mapping[str, Any], limits: Mapping[str, Any]) -> 
 
 def _inherited(old: Run, model: ModelLike, chosen: set[str]) -> dict[str, Any]:
     """Return the stored run's way of asking, as far as the user has not chosen another."""
-    settings, names = old.header.settings, [*_PROMPT, *_SAMPLING]
+    header, names = old.header, [*_PROMPT, *_SAMPLING]
     if chosen.isdisjoint(_LIMITS):
         names += _LIMITS
     # Another model may not take the same parameters, and a digest cannot be sent.
-    if name_of(model) == old.header.model and not has_digest(settings.get("params")):
-        names.append("params")
-    return {name: settings[name] for name in names if settings.get(name) and name not in chosen}
+    if name_of(model) == header.model:
+        names += ["price", "claimed"] + ([] if has_digest(header.settings.get("params")) else ["params"])
+    # A temperature or a room to think of 0 that was only a default may not suit another model.
+    stored = {name: value for name, value in header.settings.items() if value} | header.chosen
+    return {name: stored[name] for name in names if name in stored and name not in chosen}
 
 
 def _has_files_of(data: Dataset, run: Run) -> bool:
