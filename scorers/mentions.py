@@ -109,6 +109,11 @@ _OWNED_BY_ANOTHER = _rule(
     rf"|{_OTHER_KEY}(?:'s(?: \w+){{0,3}}| is| has| had| was| ?[:=]| ->| -) \(?{V}|{_OTHER_KEY} \({V}\)"
     rf"|\b{_OTHERS} (?:\w+ )?(?:keys?|numbers|values|codes|entries|ids)\b[^.;\n]*(?:\n\n?- [^\n]*)*"
 )
+_KEY = rf"(?P<key>{G}|{_OTHER_KEY})"
+_LINK = r"(?P<link>[^.,;\n\U000f0000-\U0010fffd]{0,30}?)"
+_PAIRS = _rule(f"{_KEY}{_LINK}{V}"), _rule(f"{V}{_LINK}{_KEY}")
+PAIR = _rule(rf"\W{{0,6}}{_KEY}\W{{1,6}}{V}\W{{0,6}}")
+"""A line that is one key and its value."""
 # Only the direction that our questions ask for: in "A is lower than B", B may be the answer.
 _BEATEN = _rule(
     rf"{V}(?:'s)?(?: \w+){{0,7}}? (?:higher|highest|greater|larger|sooner|soonest|earlier|earliest|first"
@@ -154,17 +159,31 @@ def offered(text: str, *, marked: bool) -> str:
 
     Only a `marked` statement is known to begin with its answer, so that what follows that is a reason.
     """
+    if _lists_keys(text):
+        return text
     text = _DENIED.sub(_without_values, _EXCLUSIONS.sub(_without_values, text))
     text = _REJECTED.sub(_unless_dismissed, text)
     if len(VALUE.findall(text)) > 1 or "not found" in text.lower():
         text = _BRACKETS.sub(_without_aside, text)
         text = _REASON.sub(_without_aside, text) if marked else _BEATEN.sub(_without_beaten, text)
-        if VALUE.search(rest := _OWNED_BY_ANOTHER.sub(_without_values, text)):
+        # Unless the answer leads, a reply could give every key its value, and leave the choice to us.
+        if VALUE.findall(rest := _OWNED_BY_ANOTHER.sub(_without_values, text))[:1] == VALUE.findall(text)[:1]:
             text = rest
         # A question may ask for what was cancelled, so that rules a value out only in favour of another.
         rest = _SUPERSEDED.sub(_unless_dismissed, _REPLACES.sub(_without_values, text))
         text = _SUM.sub("", rest if VALUE.search(rest) else text)
     return text
+
+
+def _lists_keys(text: str) -> bool:
+    """Say whether the question's key and another get their values in the same words, so neither is chosen."""
+    for pairs in _PAIRS if JOIN in text and GIVEN.search(text) else ():
+        links = {
+            (bool(GIVEN.match(pair["key"])), pair["link"].strip("\"' ")) for pair in pairs.finditer(text)
+        }
+        if any((not asked, link) in links for asked, link in links):
+            return True
+    return False
 
 
 def listed_given(text: str) -> set[str]:

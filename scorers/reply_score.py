@@ -14,7 +14,7 @@ from .meta import read_meta
 from .registry import get_scorer
 from .scorer import AnswerKey, Match
 from .thinking import visible_text
-from .typography import fold, fold_all
+from .typography import fold, fold_all, trimmed
 from .values import has_word
 
 Fault = Literal[
@@ -81,6 +81,7 @@ def score_reply(
     if not outputs:
         raise ValueError("there is no right answer to score against: fill in `outputs`")
     whole, reply = reply, visible_text(reply.lstrip() if thought_apart else reply)
+    as_written, outputs = outputs, outputs if rules.grade else list(map(trimmed, outputs))
     text = _with_our_marker(fold(reply, outputs), meta)
     key = AnswerKey(fold_all(outputs), fold_all(distractors), meta)
     if not all(key.outputs):  # an answer such as "*" is nothing but typography
@@ -104,10 +105,10 @@ def score_reply(
         fault == "guesses" and match.found == 1 and not (several and final_answer(text, key, rules).one_list)
     )
     if rules.grade:
-        graded = rules.grade(reply, AnswerKey(outputs, distractors, meta))
+        graded = rules.grade(reply, AnswerKey(as_written, distractors, meta))
         return ReplyScore(float(match.found), strict, fault, graded=graded, unclear=unclear)
     if as_ruler:
-        recalled = recall(whole, outputs, any_one=rules.any_one)
+        recalled = recall(whole, as_written, any_one=rules.any_one)
     else:
         recalled = strict or recall(reply, outputs, any_one=rules.any_one)
         if recalled < 1 and text != reply:

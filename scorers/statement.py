@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .absence import says_not_there
-from .mentions import GIVEN, HEDGE, JOIN, VALUE, V, is_bare, offered
+from .mentions import GIVEN, HEDGE, JOIN, PAIR, VALUE, G, V, is_bare, offered
 from .typography import FENCE
 
 _ANSWER = (
@@ -38,7 +38,7 @@ _CONCLUSION = re.compile(
     r"|that (?:makes|gives|leaves)|the (?:total|sum))\b|(?:total|sum|count|result"
     r"|conclusion)\b[\w ]{0,20}(?:[:|]|$)"
     r"|(?:the )?(?:top|(?:\S+ )?most (?:common|frequent))\b[^:\n]{0,50}(?::| are\b))"
-    rf"|=(?= ?[€$]?{V}[^\n=]{{0,12}}\Z)",
+    rf"|(?<!{G})(?<!{G} )=(?= ?[€$]?{V}[^\n=]{{0,12}}\Z)",
     re.I | re.M,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.) (?=[^a-z])")
@@ -173,6 +173,7 @@ def _opening(text: str, keyed: bool) -> str:
         continues = continues and (
             is_bare(_BRACKETED.sub("", part))
             or one_word
+            or bool(PAIR.fullmatch(part) and PAIR.fullmatch(kept[-1]))
             or kept[-1].endswith((",", "[", " and", " or"))
             or part in ("]", "}")
             or bool(keyed and GIVEN.search(part))

@@ -53,6 +53,9 @@ _MAY_BE_GROUPED = re.compile(r"[0-9][,.' ]\d\d")
 _STYLED = re.compile(r"[\x00-\x1f\\<>*_`{]")
 _PLAIN = re.compile(r"[-|0-9A-Za-z]*")
 
+_QUOTES = "\"'“”„‟‘’‚«»‹›「」『』《》〈〉＂＇"
+_STOPS = ".!?…,;:。｡．！？，、；：।॥؟۔،؛։።။។"
+
 FENCE = "~~~"
 
 
@@ -91,6 +94,11 @@ def fold(text: str, apart: Collection[str] = ()) -> str:
     if _MAY_BE_GROUPED.search(text):
         text = _GROUPED.sub(lambda number: _ungrouped(number[0], apart), text)
     return text.strip()
+
+
+def trimmed(answer: str) -> str:
+    """Return a right answer without the quotes around it, or the signs that end its sentence."""
+    return answer.lstrip(f"{_QUOTES}¿¡ ").rstrip(f"{_QUOTES}{_STOPS} ") or answer
 
 
 def fold_all(values: Sequence[str]) -> Sequence[str]:

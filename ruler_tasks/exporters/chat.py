@@ -12,7 +12,7 @@ from ..scorers.registry import get_scorer
 from ..util.errors import InputError
 
 NAME = "train.jsonl"
-_KEY = ("id", "task", "length", "outputs", "distractors", "scorer", "meta")
+_KEY = ("id", "task", "length", "question", "outputs", "distractors", "scorer", "meta")
 
 
 def check_training_set(dataset: Dataset) -> None:
@@ -26,14 +26,14 @@ def check_training_set(dataset: Dataset) -> None:
 def write_chat(dataset: Dataset, folder: Path) -> None:
     # `datasets` takes a file's columns from its first rows, which must therefore show the tool calls.
     cells = sorted(dataset.cells, key=lambda cell: not _has_calls(next(cell.read())))
-    write_lines(folder / NAME, (_record(row) for cell in cells for row in cell.read()), sync=False)
+    write_lines(folder / NAME, (chat_record(row) for cell in cells for row in cell.read()), sync=False)
 
 
 def _has_calls(row: Row) -> bool:
     return any("tool_calls" in turn for turn in row.messages or ())
 
 
-def _record(row: Row) -> dict[str, Any]:
+def chat_record(row: Row) -> dict[str, Any]:
     if row.details.get("split") != TRAIN:
         raise InputError(
             f"{row.id} is a test row, though its manifest says otherwise: generate the set again"

@@ -11,6 +11,7 @@ from ruler_tasks import Scorer, score
 from ruler_tasks.scorers import registry
 from ruler_tasks.scorers.meta import LATER_KEYS, Meta, read_meta
 from ruler_tasks.scorers.registry import get_scorer
+from ruler_tasks.scorers.reply_score import score_reply
 
 PLUG_IN = """
 from ruler_tasks import Scorer
@@ -69,3 +70,9 @@ def test_a_graded_scorer_is_the_headline_with_the_lenient_reading_beside_it(tmp_
     assert (result.metric, result.cells[0].score, result.cells[0].recall) == ("graded", 0.375, 1)
     assert re.search(r"mine +37.5.*\n +lenient +100.0", result.to_text(details=True))
     assert score(tmp_path, metric="strict").cells[0].score == 1
+
+
+def test_a_full_stop_in_the_key_is_not_asked_of_the_reply_unless_by_rulers_own_rule():
+    assert score_reply("It is Ada Fenn", ["Ada Fenn."])[:2] == (1, 1)
+    assert score_reply("Ada Fenn", ["Ada Fenn."], as_ruler=True).recall == 0
+    assert score_reply("Ada", ["Ada Fenn."])[:2] == score_reply("C", ["C++"])[:2] == (0, 0)

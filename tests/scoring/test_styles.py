@@ -71,7 +71,6 @@ RIGHT = {
         "For red-fox it is 7560324.\n\nOther keys:\n- shy-mink: 2043336\n- old-oak: 1112223",
         "It is 7560324. The text also mentions 2043336, but that is for a different key.",
         "It is 7560324. Note that 2043336 is the number for shy-mink.",
-        "7560324 (red-fox), 2043336 (shy-mink)",
     ],
     "site": [
         "**Wynmouth** has the higher limit: 5,190 euros versus 3,158 euros for Glenleigh.",
@@ -210,6 +209,12 @@ UNCLEAR = {
         f"\\boxed{{{B}}} or \\boxed{{{A}}}",
         f"The notes give {B} on Monday and {A} on Friday.",
         f"Answer: {A} from the first note, {B} from the second",
+    ],
+    "needle": [  # a reply could say these without having read the question
+        "7560324 (red-fox), 2043336 (shy-mink)",
+        "Answer: red-fox: 7560324\nshy-mink: 2043336",
+        "The number for red-fox is 7560324. The number for shy-mink is 2043336.",
+        "2043336 belongs to shy-mink, and red-fox has 7560324.",
     ],
     "name": ["Answer: Felix or Maria", "Felix has seen less of it than Soren."],
     "site": ["Wynmouth has a lower limit than Glenleigh.", "Wynmouth has 5,190, while Glenleigh has 3,158."],
