@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from ...scorers.values import has_word
 from ..conversation import without_labels
 from ..errors import InputError
 from ..textfiles import open_text, read_csv, read_json_records
+
+Trim = Callable[[str], str]
 
 _NAMES = {
     "question": ("question", "questions", "query"),
@@ -37,7 +39,8 @@ def is_own_file(path: Path) -> bool:
     return bool(re.search(r'(?i)"(?:answers?|document)\s*"\s*:', head)) and not re.search(theirs, head)
 
 
-def read_own_questions(path: Path) -> list[QuestionAndDocument]:
+def read_own_questions(path: Path, trim: Trim) -> list[QuestionAndDocument]:
+    """Read the file. An answer that its document lacks is sought again as `trim` leaves it."""
     questions = {}
     for line, record in _records(path):
         if not isinstance(record, dict):
@@ -55,7 +58,7 @@ def read_own_questions(path: Path) -> list[QuestionAndDocument]:
             raise InputError(f"{path}, line {line}: the document must be text, and the answer text or a list")
         document = _tidy(values["document"])
         given = values["answer"] if isinstance(values["answer"], list) else [values["answer"]]
-        spelt = list(filter(None, (_as_spelt(_tidy(str(answer)), document) for answer in given)))
+        spelt = list(filter(None, (_as_spelt(_tidy(str(answer)), document, trim) for answer in given)))
         spelt += [" ".join(answer.split()) for answer in spelt]  # a line of the document may end inside it
         text = " ".join(_tidy(str(values["question"])).split())
         questions[text, document] = QuestionAndDocument(text, list(dict.fromkeys(spelt)), document)
@@ -95,9 +98,9 @@ def _tidy(text: str) -> str:
     return without_labels("\n".join(line.rstrip() for line in lines).strip())
 
 
-def _as_spelt(answer: str, document: str) -> str | None:
-    """Find the answer in its document, whatever its letter case, its spaces or a final full stop."""
-    for words in (answer.split(), answer.rstrip(".").split()):
+def _as_spelt(answer: str, document: str, trim: Trim) -> str | None:
+    """Find the answer in its document, whatever its letter case and its spaces."""
+    for words in (answer.split(), trim(answer).split()):
         for match in re.finditer(r"\s+".join(map(re.escape, words)), document, re.I) if words else ():
             if has_word(document, match[0]):
                 return match[0]

@@ -11,7 +11,7 @@ from typing import Any
 from ...scorers.values import has_word
 from ..errors import InputError
 from ..textfiles import read_json_records
-from .own_questions import is_own_file, read_own_questions
+from .own_questions import Trim, is_own_file, read_own_questions
 
 SQUAD, HOTPOT, OWN = "SQuAD", "HotpotQA", "own"
 
@@ -87,13 +87,13 @@ def _is_own_as_of(path: Path, _modified: int) -> bool:
     return is_own_file(path)
 
 
-def own_corpus(source: str, padding: str | None) -> Corpus:
+def own_corpus(source: str, padding: str | None, trim: Trim) -> Corpus:
     """Read a user's own questions, less those whose answer the `padding` or else another document gives."""
     paths = source_files(source)
     if others := [path for path in paths if not _is_own(path)]:
         raise InputError(f"{others[0]} is not a file of question, answer and document: give only such files")
     corpus = Corpus(OWN, ",".join(path.name for path in paths))
-    questions = [question for path in paths for question in read_own_questions(path)]
+    questions = [question for path in paths for question in read_own_questions(path, trim)]
     numbers = [corpus.paragraphs.setdefault(q.document, len(corpus.paragraphs)) for q in questions]
     # A chat or records are shown without the escapes that their file has.
     padding = padding and _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), padding)

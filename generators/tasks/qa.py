@@ -4,14 +4,17 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
+from typing import Any, cast
 
 import numpy as np
 
+from ...scorers.typography import trimmed
 from ..bare import OWN_QUESTION, describe_question
 from ..errors import InputError
 from ..forms.form import Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.notes import wording
+from ..haystacks.own_questions import Trim
 from ..haystacks.own_text import read_source
 from ..haystacks.questions import (
     HOTPOT,
@@ -76,10 +79,18 @@ class _QuestionSet:
         return Filler(self.pool, ids)
 
 
+def _less_stops(answer: str) -> str:
+    return answer.rstrip(".")
+
+
 def _question_set(
-    wanted: str, style: Style, cut: Callable[[str], Iterable[str]], spec: HaystackSpec
+    wanted: str,
+    style: Style,
+    cut: Callable[[str], Iterable[str]],
+    spec: HaystackSpec,
+    trim: Trim = _less_stops,
 ) -> Haystack:
-    corpus = _corpus(wanted, spec)
+    corpus = _corpus(wanted, spec, trim)
     if corpus.format == OWN and cut is _whole:
         cut = _in_parts
     paragraphs = list(corpus.paragraphs)
@@ -106,14 +117,14 @@ def _question_set(
     return replace(spec.padding or Haystack(None, style), data=data)
 
 
-def _corpus(wanted: str, spec: HaystackSpec) -> Corpus:
+def _corpus(wanted: str, spec: HaystackSpec, trim: Trim) -> Corpus:
     if has_own_questions(spec.qa_source):
         # The same text is searched at every length, so that every length has the same questions.
         source = spec.padding_source
         padding = source and (
             _OUR_PADDING[source]() if source in _OUR_PADDING else read_source(source, _MOST_PADDING)
         )
-        return own_corpus(str(spec.qa_source), padding)
+        return own_corpus(str(spec.qa_source), padding, trim)
     corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024, training=spec.training)
     if corpus.format != wanted:
         _warn_of_format(corpus.source, corpus.format, wanted)
@@ -215,7 +226,7 @@ _QA = partial(
     pads_own_questions=True,
 )
 
-TASKS = [
+_FIRST = [
     _QA(
         name="qa_1",
         question_format=SQUAD,
@@ -240,3 +251,5 @@ TASKS = [
         pads_own_questions=False,
     ),
 ]
+# Version 2 keeps a user's own question whose answer has quotes or an end sign that its document lacks.
+TASKS = [task.revised(haystack=partial(cast(Any, task.haystack), trim=trimmed)) for task in _FIRST]

@@ -160,3 +160,27 @@ def test_own_questions_are_not_published_unasked(tmp_path):
         ruler_tasks.publish(data, export=tmp_path / "repo")
     ruler_tasks.publish(data, export=tmp_path / "repo", include_own_text=True)
     assert ruler_tasks.verify(tmp_path / "repo").ok
+
+
+@pytest.mark.parametrize("form", ["{}.", "{}。", "{}!", "{}？", "{}।", "“{}”", '"{}."', "「{}」。", "{}…"])
+@pytest.mark.parametrize("name", ["Ada Fenn", "林远舟"])
+def test_the_signs_around_an_answer_are_no_part_of_it(form, name, tmp_path):
+    """The first document has the answer with its signs, and the second has it without."""
+    key = form.format(name)
+    known = [("Who keeps it?", key, f"Its keeper: {key}"), ("Who oils it?", key, f"{name}, who oils it.")]
+    chosen = {"qa_source": as_csv(tmp_path / "own.csv", known), "haystack": "noise", "samples": 2}
+    score = ruler_tasks.evaluate(lambda _: name, tmp_path / "run", lengths="512", **chosen).score
+    assert (score.bare.questions, score.bare.score) == (2, 1)
+    assert [(cell.recall, cell.strict, cell.exact_match) for cell in score.cells] == [(1, 1, 1)]
+    assert [ruler_tasks.reward(row, name) for row in ruler_tasks.open_dataset(tmp_path / "run/data")] == [
+        1,
+        1,
+    ]
+
+
+def test_version_1_leaves_out_the_questions_that_it_did(tmp_path):
+    known = [("Who keeps it?", "林远舟。", "馆长是林远舟。"), ("Who oils it?", "周若溪。", "周若溪，馆长。")]
+    source = as_csv(tmp_path / "own.csv", known)
+    for version, asked in ((1, 1), (2, 2)):
+        rows = rows_from(source, 512, 2, haystack="noise", task_versions={"qa_1": version})
+        assert len({row.question for row in rows}) == asked
