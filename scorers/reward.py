@@ -44,7 +44,7 @@ def reward(row: Any, reply: str | Sequence[Mapping[str, Any]]) -> float:
     outputs, meta = _field(row, "outputs", ()), _field(row, "meta", "{}")
     key = AnswerKey(
         [outputs] if isinstance(outputs, str) else list(outputs),
-        list(_field(row, "distractors", ())),
+        list(filter(None, _field(row, "distractors", ()))),
         meta if isinstance(meta, str) else json.dumps(meta),
     )
     scorer, marker = get_scorer(_field(row, "scorer", "all")), read_meta(key.meta).marker or "Answer"

@@ -1,10 +1,13 @@
 """Write a training set as prompt and completion messages, with the key that `reward` needs."""
 
+import json
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ..formats.dataset import Dataset
 from ..formats.journal import write_lines
+from ..generators.conversation import Message
 from ..generators.row import Row
 from ..generators.settings import TRAIN
 from ..scorers.meta import read_meta
@@ -24,13 +27,25 @@ def check_training_set(dataset: Dataset) -> None:
 
 
 def write_chat(dataset: Dataset, folder: Path) -> None:
-    # `datasets` takes a file's columns from its first rows, which must therefore show the tool calls.
-    cells = sorted(dataset.cells, key=lambda cell: not _has_calls(next(cell.read())))
-    write_lines(folder / NAME, (chat_record(row) for cell in cells for row in cell.read()), sync=False)
+    """Write the rows. `datasets` takes a file's types from its start, so the first line shows them all."""
+    starts = (islice(cell.read(), None if cell.holds_conversations() else 1) for cell in dataset.cells)
+    first = max(chain(*starts), key=lambda row: (_has_calls(row), bool(row.distractors)))
+    rest = (chat_record(row) for row in dataset if row.id != first.id)
+    opening = chat_record(first) | {"distractors": first.distractors or [""]}  # an empty list has no type
+    write_lines(folder / NAME, chain([opening], rest), sync=False)
 
 
 def _has_calls(row: Row) -> bool:
     return any("tool_calls" in turn for turn in row.messages or ())
+
+
+def _turn(message: Message) -> dict[str, Any]:
+    """Return a turn as TRL and chat templates take it: a call's arguments are an object, not JSON text."""
+    calls = [
+        {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
+        for call in message.get("tool_calls") or ()
+    ]
+    return {**message, "tool_calls": calls} if calls else dict(message)
 
 
 def chat_record(row: Row) -> dict[str, Any]:
@@ -39,7 +54,7 @@ def chat_record(row: Row) -> dict[str, Any]:
             f"{row.id} is a test row, though its manifest says otherwise: generate the set again"
         )
     return {
-        "prompt": row.messages or [{"role": "user", "content": row.input}],
+        "prompt": list(map(_turn, row.messages or [{"role": "user", "content": row.input}])),
         "completion": [{"role": "assistant", "content": _right_reply(row)}],
         **{name: getattr(row, name) for name in _KEY},
     }

@@ -71,8 +71,31 @@ def test_each_exported_completion_earns_the_reward(train, datasets_cache):
     loaded = datasets.load_dataset("json", data_files=str(path), split="train")
     for rows in (rows_in(path), loaded):
         assert [reward(row, row["completion"]) for row in rows] == [1.0] * 2 * len(TASKS)
-    prompts = {row["id"]: row["prompt"] for row in rows_in(path)}
-    assert all(prompts[r.id] == (r.messages or [{"role": "user", "content": r.input}]) for r in train)
+    prompts = {row["id"]: [turn["content"] for turn in row["prompt"]] for row in rows_in(path)}
+    assert prompts == {r.id: [t["content"] for t in r.messages or [{"content": r.input}]] for r in train}
+
+
+@pytest.mark.parametrize("suite", ["core", "hard", "frontier", "quick"])
+def test_an_export_loads_though_only_its_first_line_gives_the_types(suite, tmp_path, datasets_cache):
+    """`datasets` reads 10 MB at a time. A smaller chunk stands for a set of any size."""
+    data = ruler_tasks.generate(tmp_path / "d", suite=suite, lengths="4k", samples=2, split="train")
+    path = ruler_tasks.export(data, tmp_path / "chat", to="chat") / "train.jsonl"
+    loaded = datasets.load_dataset("json", data_files=str(path), split="train", chunksize=1)
+    assert [reward(row, row["completion"]) for row in loaded] == [1] * len(data)
+
+
+def test_a_chat_template_takes_the_exported_tool_calls(train, datasets_cache):
+    trl = pytest.importorskip("trl")
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    path = train.path.parent / "chat/train.jsonl"
+    loaded = datasets.load_dataset("json", data_files=str(path), split="train")
+    template = (Path(trl.__file__).parent / "chat_templates/qwen3_5_think.jinja").read_text("utf-8")
+    for rows in (rows_in(path), loaded):
+        prompt = next(row["prompt"] for row in rows if row["task"] == "agent")
+        call = next(turn for turn in prompt if turn.get("tool_calls"))["tool_calls"][0]["function"]
+        [text], _ = render_jinja_template([prompt], chat_template=template)
+        assert f"<parameter=sku>\n{call['arguments']['sku']}\n" in text and "None" not in text
 
 
 def cheats(row):
