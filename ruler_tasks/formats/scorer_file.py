@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from .. import scorers
+from ..generators.settings import TEMPLATE_TOKENS
 from ..util.version import VERSION
 
 _CALLED = ("echo", "intervals", "registry", "reply_score", "reward", "rules", "thinking")
@@ -24,6 +25,7 @@ def scorer_text(by_recall: Iterable[str]) -> str:
     body = "\n\n".join(f'_SOURCES["{name}"] = {_literal(sources[name])}' for name in sorted(sources))
     values = {
         "VERSION": VERSION,
+        "TEMPLATE_TOKENS": str(TEMPLATE_TOKENS),
         "BY_RECALL": repr(sorted(by_recall)),
         "DIGEST": f"{zlib.crc32(body.encode()):x}",
         "SOURCES": body,

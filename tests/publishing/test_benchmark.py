@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -147,3 +148,11 @@ def test_rulers_files_are_read_from_anyones_repository(hub):
     assert [row.id for row in open_dataset("hf:ada/ruler", lengths="2k")] == ["vt-2048-0"]
     assert not [path for _, path in hub.requests if "1024" in path and "vt" in path]
     assert score("hf:ada/ruler").effective.length == 2048
+
+
+def test_the_published_scorer_counts_no_larger_reserve_as_length(tmp_path):
+    data = generate(tmp_path / "d", tasks="vt,niah_single_1", lengths="4k", samples=2, reserve=3000)
+    publish(data, export=tmp_path / "e")
+    evaluate = runpy.run_path(str(tmp_path / "e/score.py"))["evaluate"]
+    theirs = evaluate((row.to_json(), " ".join(row.outputs)) for row in data)["effective"]["length"]
+    assert theirs == score(run(data, "baseline/solver", tmp_path / "run")).effective.length < 1500
