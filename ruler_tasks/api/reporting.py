@@ -34,6 +34,7 @@ def report(
     *,
     site: bool = False,
     verify: bool = False,
+    include_own_text: bool = False,
     figures: StrPath | None = None,
     figure_format: str = "png",
     claimed: int | str | None = None,
@@ -46,13 +47,16 @@ def report(
     Several runs open on which to choose at the length `at`, and then get a leaderboard, as in `compare`. What
     `evaluate_memory` or `diagnose` wrote gets a chapter too. `figures` is a folder that gets each figure as a
     file: `png`, `svg` or `pdf`. With `site`, `out` is a folder that gets a leaderboard to host, and `verify`
-    first checks each run that has not been checked.
+    first checks each run that has not been checked. A site has none of your own text, file names, addresses
+    or errors, unless `include_own_text` is given.
     """
     sources, path = as_list(runs), local_path(out)
     if site:
         if figures or at or keep_order:
             raise InputError("--site writes its own pages: drop --figures, --at and --keep-order")
-        return write_site(sources, path, verify=verify, claimed=claimed, options=options)
+        return write_site(
+            sources, path, verify=verify, claimed=claimed, options=options, include_own_text=include_own_text
+        )
     if verify:
         raise InputError("--verify marks the runs of a site: add --site DIR, or use `ruler-tasks verify RUN`")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():

@@ -22,6 +22,11 @@ def configure(flags: Flags) -> None:
         help="the tool; chat is for training",
     )
     add("--out", required=True, metavar="DIR", help="a new folder")
+    add(
+        "--include-own-text",
+        action="store_true",
+        help="allow your own text and the replies to it, file names, addresses and errors in the export",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -31,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
     from ..exporters.exporting import export
     from ..exporters.lm_eval import GROUP
 
-    folder = export(args.source, args.out, to=args.to)
+    folder = export(args.source, args.out, to=args.to, include_own_text=args.include_own_text)
     if args.to == "ruler":
         print(f"{folder}: give RULER's --data_dir each LENGTH/data or LENGTH/pred in it")
     elif args.to == "kvpress":

@@ -34,7 +34,7 @@ def configure(flags: Flags) -> None:
     add(
         "--include-own-text",
         action="store_true",
-        help="allow rows that hold your own text or questions to be published",
+        help="allow rows that hold your own text, needle, template, language or questions",
     )
     add("--workers", type=int, metavar="N", help="processes that verify the rows (default: up to 4)")
 

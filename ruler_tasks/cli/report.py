@@ -2,6 +2,7 @@
 
 import argparse
 from functools import partial
+from pathlib import Path
 
 from .flags import Flags, given
 
@@ -22,6 +23,11 @@ def configure(flags: Flags) -> None:
     where("--out", metavar="FILE.html", help="default report.html")
     where("--site", metavar="DIR", help="write a leaderboard for any web host there, in place of one page")
     add("--verify", action="store_true", help="with --site: first verify each run that has not been")
+    add(
+        "--include-own-text",
+        action="store_true",
+        help="with --site: also show your own text and the replies to it, file names, addresses and errors",
+    )
     add("--figures", metavar="DIR", help="also write each figure there as a file")
     add("--figure-format", choices=("png", "svg", "pdf"), default="png", help="default png")
     flags.add_options(claimed="the claimed window (default: as the run recorded it)")
@@ -30,8 +36,10 @@ def configure(flags: Flags) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from ..api.reporting import report
+    from ..reporting.page import refuse_others_file
 
-    flags = {name: getattr(args, name) for name in ("verify", "figures", "figure_format")}
-    out = args.site or args.out or "report.html"
+    flags = {name: getattr(args, name) for name in ("verify", "include_own_text", "figures", "figure_format")}
+    if not (out := args.site or args.out):
+        refuse_others_file(out := Path("report.html"), "--out")
     print(report(args.runs, out, site=bool(args.site), **flags, **given(args)))
     return 0

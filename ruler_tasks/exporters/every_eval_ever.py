@@ -13,6 +13,7 @@ from typing import Any
 from ..formats.manifest import without_local_paths
 from ..formats.reported_means import OVERALL, RunFacts
 from ..formats.runs import Status
+from ..results.public import model_name
 from ..results.score import Score
 from ..util.errors import InputError
 from ..util.files import write_json
@@ -25,8 +26,7 @@ _TOOL = "ruler-tasks"
 def write_results(score: Score, folder: Path) -> None:
     """Write a run's scores as one JSON file, under `data/ruler-tasks/DEVELOPER/MODEL` in the folder."""
     header, now = score.run.header, str(time.time())
-    name, local = header.model.removeprefix("local/"), header.model.startswith("local/")
-    name = Path(name).name if local and name.startswith(("/", "~", ".")) else name
+    name, local = model_name(header.model).removeprefix("local/"), header.model.startswith("local/")
     developer, model = ["unknown", *name.split("/")][-2:]
     unscored = [
         (c.task, c.length, dict(c.unanswered + Counter[Status]({"error": c.unsent})))
@@ -42,7 +42,7 @@ def write_results(score: Score, folder: Path) -> None:
         unscored=unscored,
     )
     if not (results := list(_results(score))):
-        raise InputError(f"{score.run.path} has no scored row to export: finish the run first")
+        raise InputError(f"the run of {name} has no scored row to export: finish the run first")
     record = {
         "schema_version": _SCHEMA,
         "evaluation_id": f"{_TOOL}/{developer}_{model}/{now}",
@@ -64,7 +64,7 @@ def write_results(score: Score, folder: Path) -> None:
             },
         },
         "model_info": {
-            "name": name if local else header.model,
+            "name": name,
             "id": f"{developer}/{model}",
             "developer": developer,
             "additional_details": {

@@ -5,16 +5,19 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.journal import write_lines
+from ..formats.layout import Cell
 from ..formats.runs import HEADER, Run, open_run
 from ..generators.row import Row
 from ..results.cells import has_answer, usually_thinks
 from ..results.criteria import RULER_TASKS
+from ..results.public import own_inputs, own_settings, public_score, refuse_own_text, unquotable
 from ..results.scoring import score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, local_path
@@ -28,17 +31,18 @@ log = logging.getLogger(__name__)
 Tool = Literal["lm-eval", "ruler", "kvpress", "every-eval-ever", "chat"]
 
 
-def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
+def export(source: StrPath, out: StrPath, *, to: Tool, include_own_text: bool = False) -> Path:
     """Write a dataset for lm-evaluation-harness, kvpress or RULER, or a run for RULER or Every Eval Ever.
 
     `chat` writes a training set as `prompt` and `completion` messages. `out` is a new folder, and appears
-    only once it is whole.
+    only once it is whole. Rows and replies that may hold your own text need `include_own_text`, and without
+    it results leave out your text, file names, addresses and errors.
     """
     if to not in get_args(Tool):
         raise unknown_name("tool", to, get_args(Tool))
     folder = local_path(out)
     if to == "every-eval-ever":
-        scored = score(source)
+        scored = score(source) if include_own_text else public_score(score(source))
         with _new_folder(folder) as partial:
             write_results(scored, partial)
     elif isinstance(source, Run) or (as_path(source) / HEADER).is_file():
@@ -49,11 +53,12 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
         run = source if isinstance(source, Run) else open_run(source)
         if run.means:
             raise InputError(f"{run.path} holds means and no replies: export it --to every-eval-ever")
+        refuse_own_text([] if include_own_text else unquotable(run.header), run.path)
         _check_names((p.task for p in run.predictions), to)
         with _new_folder(folder) as partial:
             _write_ruler_predictions(run, partial)
     else:
-        dataset = open_dataset(source)
+        dataset = open_dataset(source) if include_own_text else _public(open_dataset(source))
         _check_names((cell.task for cell in dataset.cells), to)
         if to == "chat":
             check_training_set(dataset)
@@ -66,6 +71,18 @@ def export(source: StrPath, out: StrPath, *, to: Tool) -> Path:
         with _new_folder(folder) as partial:
             writers[to](dataset, partial)
     return folder
+
+
+def _public(dataset: Dataset) -> Dataset:
+    """Refuse a dataset with the user's own text. Its rows lose their tokenizer, if that is a path."""
+    refuse_own_text(own_inputs(dataset.settings), dataset.path)
+    if not own_settings(dataset.settings):
+        return dataset
+
+    def unnamed(cell: Cell) -> Cell:
+        return replace(cell, read=lambda: (replace(row, tokenizer="") for row in cell.read()))
+
+    return replace(dataset, cells=list(map(unnamed, dataset.cells)))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..formats.manifest import NAME, TOKENIZER, Manifest, read_manifest, without_local_paths
 from ..formats.repo_files import ExportRecord
 from ..util.errors import InputError
-from ..util.files import file_sha256, read_json
+from ..util.files import atomic_write, file_sha256, read_json, write_json
 from ..util.lengths import format_length
 from ..util.text import printable
 
@@ -70,6 +70,35 @@ def arrange(sources: Sequence[Path]) -> list[RepoDataset]:
             folder += f"_{len(by_tokenizer) + 1}"
         by_tokenizer[identity] = replace(dataset, folder=folder)
     return list(by_tokenizer.values())
+
+
+def without_paths(dataset: RepoDataset, scratch: Path) -> Path:
+    """Return the dataset's folder or, if its rows name a tokenizer by its path, a copy in which they do not.
+
+    The copy is what `generate --tokenizer tokenizer.json` writes.
+    """
+    manifest, source = dataset.manifest, dataset.source
+    if "tokenizer" not in manifest.sources:
+        return source
+    refuse_changed(source / TOKENIZER, manifest.sources["tokenizer"])
+    folder, files = scratch / f"tokenizer-{manifest.sources['tokenizer'][:8]}", []
+    was, now = (
+        f'"tokenizer": {json.dumps(name)}'.encode() for name in (manifest.settings["tokenizer"], TOKENIZER)
+    )
+    for file in manifest.files:
+        refuse_changed(source / file.path, file.sha256)
+        with (source / file.path).open("rb") as lines, atomic_write(folder / file.path, sync=False) as copy:
+            copy.writelines(line.replace(was, now, 1) for line in lines)
+        files.append(replace(file, sha256=file_sha256(folder / file.path)))
+    (folder / TOKENIZER).write_bytes((source / TOKENIZER).read_bytes())
+    settings = manifest.settings | {"tokenizer": TOKENIZER}
+    write_json(folder / NAME, asdict(replace(manifest, settings=settings, files=files)))
+    return folder
+
+
+def refuse_changed(path: Path, digest: str) -> None:
+    if not path.is_file() or file_sha256(path) != digest:
+        raise InputError(f"{path} was changed after it was made: generate the dataset again")
 
 
 def fingerprint(datasets: Sequence[RepoDataset]) -> str:

@@ -8,18 +8,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ..data.verify import WORTH_WORKERS, verify
 from ..formats.dataset import whole_folders
 from ..formats.hub import parse_repo
 from ..formats.manifest import NAME, Manifest
+from ..results.public import own_inputs, refuse_own_text
 from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, is_remote, locked
 from ..util.text import plural
 from ..util.workers import choose_workers
-from .contents import RepoDataset, arrange, fingerprint
+from .contents import RepoDataset, arrange, fingerprint, without_paths
 from .repository import earlier_export, write_repository
-from .terms import Terms, checked_licence, refuse_own_text, terms_of
+from .terms import Terms, checked_licence, terms_of
 
 log = logging.getLogger(__name__)
 
@@ -76,23 +78,25 @@ def publish(
         raise InputError("nothing to publish: give a dataset")
     for dataset in datasets:
         _check_dataset(dataset.source, dataset.manifest)
-        if not include_own_text:
-            refuse_own_text(dataset.manifest, uploading=repo is not None)
+        refuse_own_text([] if include_own_text else own_inputs(dataset.manifest.settings), dataset.source)
     terms = terms_of(datasets, license, credit)
 
-    if address:
-        from .upload import Target, check_access, upload
+    with TemporaryDirectory() as scratch:
+        folder = Path() if address else _export_folder(datasets, export or "")
+        if not include_own_text:
+            datasets = arrange([without_paths(dataset, Path(scratch)) for dataset in datasets])
+        if address:
+            from .upload import Target, check_access, upload
 
-        target = Target(*address, private)
-        check_access(target)
-        with _staging(target.repo) as folder:
-            any_remote = any(is_remote(dataset.source) for dataset in datasets)
-            paths = _write(datasets, folder, terms, workers, copy=any_remote)
-            location, commit = upload(target, paths)
-    else:
-        folder = _export_folder(datasets, export or "")
-        _write(datasets, folder, terms, workers, copy=True)
-        location, commit = str(folder), None
+            target = Target(*address, private)
+            check_access(target)
+            with _staging(target.repo) as folder:
+                any_remote = any(is_remote(dataset.source) for dataset in datasets)
+                paths = _write(datasets, folder, terms, workers, copy=any_remote)
+                location, commit = upload(target, paths)
+        else:
+            _write(datasets, folder, terms, workers, copy=True)
+            location, commit = str(folder), None
     files = [(dataset, file) for dataset in datasets for file in dataset.manifest.files]
     return Publication(
         location,

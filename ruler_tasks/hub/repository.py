@@ -35,7 +35,7 @@ from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
 from .card import render_card
-from .contents import RepoDataset, fingerprint, say_what_is_replaced
+from .contents import RepoDataset, fingerprint, refuse_changed, say_what_is_replaced
 from .terms import Terms
 
 log = logging.getLogger(__name__)
@@ -95,14 +95,14 @@ def write_repository(
         verified=fingerprint(datasets), files=dict.fromkeys(names, ExportedFile()) | earlier.files
     )
     write_record(folder, record)
-    for partial in [path for depth in range(3) for path in folder.glob("*/" * depth + ".*.partial")]:
-        partial.unlink()
+    for path in (folder / name for name in (*record.files, RECORD, ATTRIBUTES)):
+        for partial in path.parent.glob(f".{path.name}.{'[0-9a-f]' * 8}.partial"):  # left by a killed writer
+            partial.unlink()
     paths = {name: folder / name for name in (*names, RECORD)}
 
     def take(dataset: RepoDataset, own_name: str, digest: str) -> None:
         source, name = dataset.source / own_name, dataset.path(own_name)
-        if file_sha256(source) != digest:
-            raise InputError(f"{source} was changed after it was made: generate the dataset again")
+        refuse_changed(source, digest)
         if not copy:
             paths[name] = source
         elif not _holds(folder / name, digest):
@@ -160,11 +160,16 @@ def _parquet(
     return ExportedFile(sha256=file_sha256(path), made_from=file.sha256, table_bytes=size)
 
 
+def kept_name(path: Path) -> str:
+    """Return the name under which a file that the user edited is kept."""
+    return f"{path.stem}.{file_sha256(path)[:8]}{path.suffix}"
+
+
 def _write_keeping_edits(path: Path, text: str, earlier: ExportedFile) -> ExportedFile:
     """Write a file. If the user has edited the earlier one, that is kept under another name."""
     content = text.encode(errors="replace")
     if path.is_file() and not _holds(path, earlier.sha256) and path.read_bytes() != content:
-        kept = path.replace(path.with_name(f"{path.stem}.{file_sha256(path)[:8]}{path.suffix}"))
+        kept = path.replace(path.with_name(kept_name(path)))
         log.warning(
             "warning: %s was edited, and is written anew. Your version is kept as %s", path, kept.name
         )

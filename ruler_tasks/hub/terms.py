@@ -1,16 +1,14 @@
-"""Work out the licence and the credits of a repository, and keep the user's own text from leaking out."""
+"""Work out the licence and the credits of a repository."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 
 from ..formats.dataset import dataset_of
-from ..formats.manifest import Manifest
 from ..generators.haystacks.questions import HOTPOT, HUB_SOURCES, SQUAD
 from ..generators.registry import get_task
 from ..scorers.meta import read_meta
-from ..util.errors import InputError, unknown_name
+from ..util.errors import unknown_name
 from .contents import RepoDataset
 
 log = logging.getLogger(__name__)
@@ -48,20 +46,6 @@ def checked_licence(name: str) -> str:
     return name
 
 
-def refuse_own_text(manifest: Manifest, *, uploading: bool) -> None:
-    """Refuse rows that hold the user's own haystack or questions."""
-    private = {"haystack": "haystack"}
-    # A file in SQuAD's or HotpotQA's format is most often a copy of that set, so a folder may hold it.
-    if uploading or "own_questions" in manifest.sources:
-        private["qa_source"] = "questions"
-    for name, words in private.items():
-        if name in manifest.sources:
-            raise InputError(
-                f"these rows hold your own {words} ({manifest.settings.get(name)}): if you may share that "
-                "text, add --include-own-text, with its --license and --credit"
-            )
-
-
 def terms_of(datasets: Sequence[RepoDataset], license: str | None, credit: str | None) -> Terms:
     """Return the terms for the card. With no `license` given, it follows from the text in the rows."""
     questions = list(dict.fromkeys(name for dataset in datasets for name in _question_sources(dataset)))
@@ -77,12 +61,6 @@ def terms_of(datasets: Sequence[RepoDataset], license: str | None, credit: str |
         )
     if question_credits(questions) and license not in (None, "cc-by-sa-4.0"):
         log.warning("warning: the QA rows are CC BY-SA 4.0 whatever --license says, and the card says so")
-    for dataset in datasets:
-        if PureWindowsPath(path := str(dataset.manifest.settings.get("tokenizer"))).root:
-            log.warning(
-                "warning: each row names its tokenizer as %s: to hide that, generate with a relative path",
-                path,
-            )
     usual = "unknown" if own_texts else "cc-by-sa-4.0" if question_credits(questions) else "mit"
     return Terms(license=license or usual, credit=credit, questions=questions)
 

@@ -16,10 +16,10 @@ from ..formats.hub import LOG_IN, fetch, hub_errors, status_of
 from ..formats.manifest import NAME
 from ..formats.repo_files import CARD, INDEX, RECORD, SCORER, ExportedFile, ExportRecord, read_record
 from ..util.errors import InputError
-from ..util.files import read_text
+from ..util.files import file_sha256, read_text
 from ..util.version import VERSION
 from .contents import say_what_is_replaced
-from .repository import ATTRIBUTES, with_attributes
+from .repository import ATTRIBUTES, kept_name, with_attributes
 
 log = logging.getLogger(__name__)
 
@@ -102,15 +102,13 @@ class _Branch:
         earlier = (RECORD in self._remote and read_record(self._fetch(RECORD))) or ExportRecord()
         stale = sorted(earlier.files.keys() & self._remote.keys() - paths.keys())
         changed = [name for name, path in paths.items() if not self._is_unchanged(name, path, record)]
-        for name in (CARD, SCORER):
-            if name in changed and name in self._remote and not self._is_ours(name, earlier):
-                log.warning("warning: replacing a %s that was written by hand; it stays in the history", name)
+        kept = self._keep_others_work(changed, earlier)
         say_what_is_replaced(earlier, {name: file.sha256 for name, file in record.files.items()}, self._fetch)
         self._track_large_files()
         # What describes the data goes last, so that it never names a file that is not there yet.
         last = (*(name for name in paths if name.rpartition("/")[2] == NAME), INDEX, SCORER, CARD, RECORD)
         additions = self._send_large_files({name: paths[name] for name in changed if name not in last})
-        ending = [CommitOperationAdd(name, paths[name]) for name in last if name in changed]
+        ending = [*kept, *(CommitOperationAdd(name, paths[name]) for name in last if name in changed)]
         *first, final = _batches([*additions, *map(CommitOperationDelete, stale)])
         if first:
             # If the commits stop half-way, the next publish must still know every file as ours.
@@ -140,10 +138,17 @@ class _Branch:
         blob = b"blob %d\0" % remote.size + path.read_bytes()
         return bool(remote.blob_id == hashlib.sha1(blob, usedforsecurity=False).hexdigest())
 
-    def _is_ours(self, name: str, earlier: ExportRecord) -> bool:
-        """Return whether a file on the Hub is as an earlier publish left it."""
-        digest = hashlib.sha256(self._fetch(name).read_bytes()).hexdigest()
-        return name in earlier.files and earlier.files[name].sha256 in (None, digest)
+    def _keep_others_work(self, changed: list[str], earlier: ExportRecord) -> list[CommitOperationAdd]:
+        """Refuse to replace a file that no publish wrote. An edited card or scorer gets another name."""
+        there, kept = [name for name in changed if name in self._remote], []
+        if others := [name for name in there if name not in (*earlier.files, CARD, SCORER, RECORD)]:
+            raise InputError(f"{self._target.repo} holds other work ({others[0]}): give another --repo")
+        for name in (name for name in there if name in (CARD, SCORER)):
+            path = self._fetch(name)
+            if name not in earlier.files or earlier.files[name].sha256 not in (None, file_sha256(path)):
+                kept.append(CommitOperationAdd(kept_name(path), path.read_bytes()))
+                log.warning("warning: %s was written by hand, and is kept as %s", name, kept_name(path))
+        return kept
 
     def _track_large_files(self) -> None:
         """Commit the rules for large files first, since the Hub sorts files by the rules that it has."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = ("png", "svg", "pdf")
+MADE_BY = "Made by ruler-tasks"  # every page and figure holds this, so that we replace no other file
 
 # These are Okabe and Ito's colours, which are safe for colour-blind readers.
 BLUE, SKY, ORANGE, RED, GREEN, PINK = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#009e73", "#cc79a7"
@@ -144,7 +145,7 @@ def as_svg(marks: Sequence[Mark], *, themed: bool = False) -> bytes:
         if themed
         else f'<rect {box} fill="{PAPER}"/>',
         *(_svg_shape(mark) if isinstance(mark, Shape) else _svg_label(mark) for mark in marks),
-        "</svg>",
+        f"<metadata>{MADE_BY}</metadata></svg>",
     ]
     return "\n".join(elements).encode()
 
@@ -228,6 +229,6 @@ def _painted(marks: Sequence[Mark], kind: str) -> bytes:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script
         # Without a date, the same figure is the same bytes.
-        metadata = {"CreationDate": None} if kind == "pdf" else None
+        metadata = {"CreationDate": None, "Creator": MADE_BY} if kind == "pdf" else {"Software": MADE_BY}
         _as_figure(marks).savefig(buffer, format=kind, dpi=200, metadata=metadata)
     return buffer.getvalue()

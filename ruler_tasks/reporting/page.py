@@ -10,12 +10,13 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..util.errors import InputError
 from ..util.files import atomic_write
 from ..util.lengths import format_length
 from ..util.text import plural
 from ..util.version import VERSION
 from .chapters import Chapter, Picture
-from .drawing import as_svg, save
+from .drawing import MADE_BY, as_svg, save
 from .markup import in_parts
 from .opening import CHOICE
 
@@ -53,7 +54,7 @@ def _templates() -> Environment:
 def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:
     """Write each picture of the chapters to a file of that kind: png, svg or pdf."""
     # The opening page shares the leaderboard's number, so that each run's files keep their names.
-    opening = int(chapters[0].topic == CHOICE)
+    opening, pictures = int(chapters[0].topic == CHOICE), {}
     for place, chapter in enumerate(chapters):
         number = max(place - opening, 0)
         # A file system limits a name by its bytes.
@@ -62,7 +63,16 @@ def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:
         for picture in (picture for section in chapter.sections for picture in section.pictures):
             subject = picture.name.encode(errors="replace")[:80].decode(errors="ignore")
             name = re.sub(r"[^\w-]+", "-", prefix + subject)
-            save(picture.draw().drawing(chapter.title), folder / f"{name}.{kind}")
+            refuse_others_file(path := folder / f"{name}.{kind}", "--figures")
+            pictures[path] = picture, chapter.title
+    for path, (picture, title) in pictures.items():
+        save(picture.draw().drawing(title), path)
+
+
+def refuse_others_file(path: Path, flag: str) -> None:
+    """Refuse to replace a file whose name we chose, unless it is a page or a figure of ours."""
+    if path.is_file() and MADE_BY.encode() not in path.read_bytes():
+        raise InputError(f"{path} is there, and is not marked as ours: move it, or give another {flag}")
 
 
 def _image(picture: Picture) -> str:

@@ -72,9 +72,6 @@ def site_chapter(label: str, score: Score, status: str) -> Chapter:
         answer_section(score, None),
         Section("Score by length", values=values, pictures=[_curve(score)]),
     ]
-    # Replies and settings could quote the user's own text, which a public page must not.
-    if any(score.run.header.dataset.get(name) for name in ("haystack", "qa_source", "needle", "template")):
-        return Chapter(label, [*sections, _numbers(score)])
     if not score.run.means:
         sections.append(_heat_maps(score, _SITE_REPLY_BYTES))
     return Chapter(label, [*sections, _numbers(score), _method(score)])

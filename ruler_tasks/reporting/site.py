@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -20,16 +20,17 @@ from ..generators.settings import Settings
 from ..options.keywords import changes
 from ..results.comparable import comparability
 from ..results.criteria import ScoreOptions, criteria_from
+from ..results.public import PRIVATE, own_inputs, public_score
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
 from ..results.wording import Part, estimate_range, parts_of, short_effective
 from ..util.errors import InputError
-from ..util.files import atomic_write, local_path, read_json, write_json
+from ..util.files import atomic_write, local_path, read_json, read_text, write_json
 from ..util.text import format_setting
 from ..util.version import VERSION
 from ..util.workers import choose_workers, run_jobs
-from .entry import Entry
+from .entry import Entry, run_entry
 from .leaderboard import Source, compare
 from .markup import as_csv
 from .page import write_html, write_page
@@ -38,7 +39,8 @@ from .sections import site_chapter
 log = logging.getLogger(__name__)
 
 INDEX = "index.html"
-_PAGES, _MEMO = "models", ".scored.json"
+_PAGES, _MEMO, _RESULTS = "models", ".scored.json", "results.json"
+_BEGUN = ".begun.jsonl"  # lists the pages of a build that has not finished
 _COLUMNS = ("model", "safe", "effective", "claimed", "date", "checked")
 _STATUS = {True: "verified", False: "failed verification", None: "not verified"}
 # These change the number or the size of the rows, or draw others of the same test.
@@ -64,6 +66,8 @@ class _Row:
     parts: list[Part]
     test: str
     """Rows are ranked together only if this is the same."""
+    own: str
+    """The user's own inputs, which must be the same too. A row that has any is never stored."""
 
     @property
     def whole(self) -> int:
@@ -72,7 +76,13 @@ class _Row:
 
 
 def write_site(
-    sources: Sequence[Source], folder: Path, *, verify: bool, claimed: int | str | None, options: ScoreOptions
+    sources: Sequence[Source],
+    folder: Path,
+    *,
+    verify: bool,
+    claimed: int | str | None,
+    options: ScoreOptions,
+    include_own_text: bool,
 ) -> Path:
     """Write the site and return its index. A run that has not changed is not scored again."""
     criteria_from(options)  # bad options are refused before anything is written
@@ -82,12 +92,11 @@ def write_site(
         raise InputError(f"{folder} holds other work: give a new folder for --site, or one that it wrote")
     known: dict[str, Any] = read_json(folder / _MEMO) if (folder / _MEMO).is_file() else {}
     write_json(folder / _MEMO, known)
-    jobs = dict(
-        _job(result, verify, [claimed, options]) for source in sources for result in each_result(source)
-    )
+    choices = claimed, options, include_own_text
+    jobs = dict(_job(result, verify, choices) for source in sources for result in each_result(source))
     memo = {key: known[key] for key in jobs if key in known and _has_pages(folder, known[key])}
     new = [(key, *job) for key, job in jobs.items() if key not in memo]
-    work = partial(_score_and_write, folder, claimed, options)
+    work = partial(_score_and_write, folder, *choices)
     done = run_jobs(work, new, choose_workers(None, len(new) > _WORTH_WORKERS))
     memo |= tqdm(done, total=len(new), desc="scoring", unit="run", delay=2, disable=None)
     rows = [
@@ -95,19 +104,25 @@ def write_site(
     ]
     groups = _ranked(rows)
     records = [row.record for _, group in groups for row in group]
-    write_json(folder / "results.json", records)
+    for page in _recorded_pages(folder) - {record["page"] for record in records}:
+        (folder / page).unlink(missing_ok=True)
+    write_json(folder / _RESULTS, records)
     with atomic_write(folder / "results.csv") as file:
         table = [list(records[0]), *(record.values() for record in records)]
         file.write(as_csv(table).encode(errors="replace"))
     write_html("site", folder / INDEX, groups=groups, columns=_COLUMNS)
-    write_json(folder / _MEMO, {key: kept for key, kept in memo.items() if not key.startswith("-")})
-    pages = {record["page"] for record in records}
-    for page in (folder / _PAGES).glob("*.html"):
-        if f"{_PAGES}/{page.name}" not in pages and re.search(r"-[0-9a-f]{10}$", page.stem):
-            page.unlink()
+    lasting = (key for key in memo if not (key.startswith("-") or any(row["own"] for row in memo[key])))
+    write_json(folder / _MEMO, {key: memo[key] for key in lasting})
+    (folder / _BEGUN).unlink(missing_ok=True)
     if unchanged := len(jobs) - len(new):
         log.info("%d of the runs had not changed, and were not scored again", unchanged)
     return folder / INDEX
+
+
+def _recorded_pages(folder: Path) -> set[str]:
+    """Return the pages that earlier builds wrote. No other file is ever removed."""
+    records = (read_text(folder / name) for name in (_RESULTS, _MEMO, _BEGUN) if (folder / name).is_file())
+    return set(re.findall(rf'"page": "({_PAGES}/[a-z0-9-]+\.html)"', "".join(records)))
 
 
 def _job(source: Source, verify: bool, criteria: object) -> tuple[str, tuple[Source, bool | None]]:
@@ -133,34 +148,52 @@ def _has_pages(folder: Path, rows: list[dict[str, Any]]) -> bool:
 
 
 def _score_and_write(
-    folder: Path, claimed: int | str | None, options: ScoreOptions, job: tuple[str, Source, bool | None]
+    folder: Path,
+    claimed: int | str | None,
+    options: ScoreOptions,
+    include_own_text: bool,
+    job: tuple[str, Source, bool | None],
 ) -> tuple[str, list[dict[str, Any]]]:
     """Score one source and write its pages. Return its key, and its rows of the table as JSON."""
     key, source, verified = job
     board, rows = compare(source, claimed=claimed, **options), []
-    for entry in board.entries:
-        record, run = _record(entry, verified), entry.run
+    for whole in board.entries:
+        entry = run_entry(public_score(whole.run)) if whole.run and not include_own_text else whole
+        record, run, own = _record(entry, verified), entry.run, _own_inputs(whole, source)
         if run:
             identity = [entry.label, record["date"], record["provider"], run.run.header.dataset, entry.scores]
+            # Runs on different private inputs may agree in all of that.
+            identity += [digest_of(whole.run.run.path)] if own and whole.run else []
             mark = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
             name = re.sub(r"[^a-z0-9]+", "-", entry.label.lower())[:60].strip("-")
-            record["page"] = f"{_PAGES}/{name or 'model'}-{mark}.html"
-            write_page(
-                [site_chapter(entry.label, run, record["status"])], folder / record["page"], f"../{INDEX}"
-            )
+            record["page"] = page = f"{_PAGES}/{name or 'model'}-{mark}.html"
+            with (folder / _BEGUN).open("a") as begun:
+                print(json.dumps({"page": page}), file=begun)
+            write_page([site_chapter(entry.label, run, record["status"])], folder / page, f"../{INDEX}")
             record["test"], test = _test_of(run)
         else:
-            table, criteria = Path(str(source)).name, board.criteria
-            test = f"Published elsewhere, in {table}. Bar: {criteria.describe()}, by {criteria.name}."
-            record["test"] = test
+            table, criteria = f", in {Path(str(source)).name}" * include_own_text, board.criteria
+            record["test"] = test = (
+                f"Published elsewhere{table}. Bar: {criteria.describe()}, by {criteria.name}."
+            )
         words = {
             "safe": entry.safe_words,
             "effective": short_effective(entry.verdict).replace(">=", "≥"),
             "range": estimate_range(entry.verdict.found, entry.lengths) if run else "",
             "claimed": entry.claimed_words,
         }
-        rows.append(asdict(_Row(record, words, parts_of(entry.verdict), test)))
+        rows.append(asdict(_Row(record, words, parts_of(entry.verdict), test, own)))
     return key, rows
+
+
+def _own_inputs(entry: Entry, source: Source) -> str:
+    """Return a text that is the same only for entries with the same private inputs, or the same table."""
+    if not entry.run:
+        return str(source)
+    run = entry.run.run
+    inputs = {name: run.header.dataset[name] for name in own_inputs(run.header.dataset)}
+    # An exported result does not say what its inputs were.
+    return str(run.path) if PRIVATE in inputs.values() else json.dumps(inputs, sort_keys=True) * bool(inputs)
 
 
 def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
@@ -217,17 +250,17 @@ def _ranked(rows: list[_Row]) -> list[tuple[str, list[_Row]]]:
     """Return each test's rows, best first. A reference reader and a run that failed its check get no rank."""
     groups = defaultdict(list)
     for row in rows:
-        groups[row.test].append(row)
-    tables = []
+        groups[row.test, row.own].append(row)
+    tables, titles = [], Counter[str]()
     for group in sorted(
         groups.values(), key=lambda group: (group[0].record["published_elsewhere"], -len(group))
     ):
+        titles[title := group[0].record["test"]] += 1
+        title += f" Input {titles[title]}, which differs from those above." if titles[title] > 1 else ""
         ranked = [row for row in group if _has_rank(row.record)]
         ranked.sort(key=lambda row: (row.record["effective"] or 0, row.record["safe"] or 0), reverse=True)
-        numbered = [replace(row, record=row.record | {"rank": n}) for n, row in enumerate(ranked, 1)]
-        tables.append(
-            (group[0].record["test"], numbered + [row for row in group if not _has_rank(row.record)])
-        )
+        places = [*enumerate(ranked, 1), *((None, row) for row in group if not _has_rank(row.record))]
+        tables.append((title, [replace(r, record=r.record | {"rank": n, "test": title}) for n, r in places]))
     return tables
 
 

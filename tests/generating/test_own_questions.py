@@ -156,7 +156,7 @@ def test_own_questions_are_not_published_unasked(tmp_path):
     data = ruler_tasks.generate(
         tmp_path / "d", lengths="1k", samples=1, qa_source=as_csv(tmp_path / "own.csv")
     )
-    with pytest.raises(InputError, match="your own questions"):
+    with pytest.raises(InputError, match=r"your own text \(qa-source\)"):
         ruler_tasks.publish(data, export=tmp_path / "repo")
     ruler_tasks.publish(data, export=tmp_path / "repo", include_own_text=True)
     assert ruler_tasks.verify(tmp_path / "repo").ok

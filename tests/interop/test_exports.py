@@ -7,7 +7,9 @@ from ruler_tasks import compare, export, generate, import_replies, open_dataset,
 
 
 def test_kvpress_loads_a_config_for_each_length(cli, data, tmp_path, datasets_cache):
-    assert cli("export", data.path, "--to", "kvpress", "--out", tmp_path / "e").code == 0
+    assert (
+        cli("export", data.path, "--to", "kvpress", "--out", tmp_path / "e", "--include-own-text").code == 0
+    )
     wanted = [(row.task, row.input, row.outputs) for row in data.select(lengths="2k")]
     for how in ({"name": "2048"}, {"data_dir": "2048"}):
         rows = datasets.load_dataset(str(tmp_path / "e"), **how, split="test")

@@ -61,7 +61,10 @@ def expected_requests(rows):
 
 @needs("lm_eval")
 def test_the_harness_runs_the_export_with_our_scores(cli, data, answer, ours, tmp_path):
-    assert cli("export", data.path, "--to", "lm-eval", "--out", tmp_path / "first").code == 0
+    assert (
+        cli("export", data.path, "--to", "lm-eval", "--out", tmp_path / "first", "--include-own-text").code
+        == 0
+    )
     tasks = (tmp_path / "first").rename(tmp_path / "moved")
     with FakeProvider(answer) as server:
         start(

@@ -164,7 +164,7 @@ def rulers_rule(task, lines):
 
 
 def test_our_run_is_written_for_rulers_scorer(cli, ours, tmp_path):
-    result = cli("export", ours.run.path, "--to", "ruler", "--out", tmp_path / "out")
+    result = cli("export", ours.run.path, "--to", "ruler", "--out", tmp_path / "out", "--include-own-text")
     assert result.code == 0 and "not recall_nth" in result.err
     for cell in ours.cells:
         text = (tmp_path / f"out/{cell.length}/pred/{cell.task}.jsonl").read_text()
@@ -176,13 +176,13 @@ def test_our_run_is_written_for_rulers_scorer(cli, ours, tmp_path):
 def test_a_failed_request_is_not_exported_as_a_wrong_answer(data, tmp_path, caplog):
     first = next(iter(data))
     done = run(data.select(first.task, "1k"), lambda p: 1 / 0 if p == first.input else "x", tmp_path / "run")
-    export(open_run(done.path), tmp_path / "out", to="ruler")
+    export(open_run(done.path), tmp_path / "out", to="ruler", include_own_text=True)
     assert len((tmp_path / f"out/1024/pred/{first.task}.jsonl").read_text().splitlines()) == 5
     assert "left out" in caplog.text
 
 
 def test_our_dataset_goes_through_rulers_runner_and_back(data, replies, ours, tmp_path, write_jsonl):
-    export(data, tmp_path / "out", to="ruler")
+    export(data, tmp_path / "out", to="ruler", include_own_text=True)
     for cell in data.cells:
         folder = tmp_path / f"out/{cell.length}"
         lines = list(
@@ -200,7 +200,9 @@ def test_our_dataset_goes_through_rulers_runner_and_back(data, replies, ours, tm
 
 def test_an_export_overwrites_nothing(cli, data, ours, tmp_path):
     (tmp_path / "mine.txt").write_text("mine")
-    assert "not empty" in cli("export", data.path, "--to", "ruler", "--out", tmp_path).err
+    assert (
+        "not empty" in cli("export", data.path, "--to", "ruler", "--out", tmp_path, "--include-own-text").err
+    )
     assert "takes a dataset" in cli("export", ours.run.path, "--to", "lm-eval", "--out", tmp_path / "e").err
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
 

@@ -76,7 +76,7 @@ def test_datasets_loads_the_same_rows(data, exported, streaming):
 def test_answers_that_look_like_dates_and_large_seeds_keep_their_type(tmp_path):
     wording = {"needle": "It opens on 2024-01-05.", "question": "When does it open?", "answer": "2024-01-05"}
     data = generate(tmp_path / "d", tasks="niah_single_2", lengths=512, samples=1, seed=2**53 - 1, **wording)
-    publish(data, export=tmp_path / "e")
+    publish(data, export=tmp_path / "e", include_own_text=True)
     row = datasets.load_dataset(str(tmp_path / "e"), split="512")[0]
     assert (row["outputs"], row["seed"]) == (["2024-01-05"], 2**53 - 1)
 
@@ -118,7 +118,7 @@ def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch
     data = generate(
         tmp_path / "first", tasks="vt,fwe,niah_single_2", lengths="1k,1500", samples=2, **settings
     )
-    publish(data, export=tmp_path / "e")
+    publish(data, export=tmp_path / "e", include_own_text=True)
     language, command = recipe_of(tmp_path / "e")
     monkeypatch.chdir(tmp_path)
     assert language == "sh" and cli(*shlex.split(command)[1:]).code == 0
@@ -161,7 +161,7 @@ def test_questions_from_the_hub_are_credited_and_set_the_licence(tmp_path, monke
 def test_own_questions_are_named_and_uploaded_only_on_request(tmp_path, hub):
     (source := tmp_path / "towers.json").write_text(json.dumps(SQUAD))
     data = generate(tmp_path / "d", tasks="qa_1", lengths="1k", samples=2, qa_source=source)
-    publish(data, export=tmp_path / "e")
+    publish(data, export=tmp_path / "e", include_own_text=True)
     assert "come from `towers.json`" in card_of(tmp_path / "e")
     with pytest.raises(InputError, match="--include-own-text"):
         publish(tmp_path / "e", repo="ada/towers")
@@ -298,3 +298,12 @@ def test_a_damaged_record_or_parquet_file_is_read_or_refused(exported, tmp_path_
             assert result.files if name == "export.json" else len(list(result)) <= 3
         except InputError as error:
             assert str(path) in str(error)
+
+
+def test_only_our_own_unfinished_files_are_cleared_away(exported, data, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "e")
+    ours, mine = folder / "cwe/.2048.parquet.0123abcd.partial", folder / "cwe/.notes.0123abcd.partial"
+    for path in (ours, mine):
+        path.write_text("half")
+    publish(data, export=folder)
+    assert (ours.exists(), mine.exists()) == (False, True)

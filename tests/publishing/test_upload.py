@@ -59,11 +59,23 @@ def test_a_second_publish_is_one_commit_that_removes_only_our_stale_files(
     assert "by hand" not in caplog.text
 
 
-def test_replacing_a_card_written_by_hand_is_said(hub, smaller, caplog):
+def test_a_card_written_by_hand_is_kept(hub, smaller, caplog):
     hub.create("ada/set")
     hub.put("ada/set", "README.md", b"mine")
     publish(smaller, repo="ada/set")
-    assert "by hand" in caplog.text
+    [kept] = [name for name, content in hub.files("ada/set").items() if content == b"mine"]
+    assert kept != "README.md" and kept in caplog.text
+    publish(smaller, repo="ada/set")
+    assert hub.files("ada/set")[kept] == b"mine"
+
+
+def test_a_file_that_no_publish_wrote_is_not_replaced(hub, smaller):
+    hub.create("ada/set")
+    hub.put("ada/set", "manifest.json", b"mine")
+    before = hub.files("ada/set")
+    with pytest.raises(InputError, match=r"holds other work \(manifest.json\)"):
+        publish(smaller, repo="ada/set")
+    assert hub.files("ada/set") == before
 
 
 def test_a_broken_upload_shows_nothing_and_resumes(cli, hub, data, exported, monkeypatch):

@@ -237,7 +237,8 @@ def test_no_label_of_any_figure_is_cut_off_or_touches_another(browser, tmp_path)
 @pytest.mark.usefixtures("own_assets")
 @pytest.mark.parametrize("width", [1280, 360])
 def test_a_site_sorts_filters_and_keeps_names_as_text(browser, tmp_path, width):
-    index, errors = report(write_site_sources(tmp_path), tmp_path / "site", site=True), []
+    index = report(write_site_sources(tmp_path), tmp_path / "site", site=True, include_own_text=True)
+    errors = []
     with browser.new_page(offline=True, viewport={"width": width, "height": 800}) as page:
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: errors.append(message.text))

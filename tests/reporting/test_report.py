@@ -211,3 +211,15 @@ def test_charts_tell_apart_names_that_differ_only_in_the_middle(cli, tmp_path):
     for chart in ("leaderboard", "curves"):
         text = (tmp_path / "figures" / f"{chart}.svg").read_text()
         assert "8B" in text and "70B" in text
+
+
+@pytest.mark.parametrize("kind", ["svg", "png", "pdf"])
+def test_a_name_that_we_chose_replaces_only_our_own_file(kind, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = write_run(tmp_path / "run", curve({4 * K: 20}))
+    command = ("report", run, "--figures", ".", "--figure-format", kind)
+    assert [cli(*command).code for _ in range(2)] == [0, 0]
+    for path in (tmp_path / f"score-by-length.{kind}", tmp_path / "report.html"):
+        path.write_text("mine")
+        refused = cli(*command)
+        assert (refused.code, path.read_text()) == (2, "mine") and path.name in refused.err

@@ -3,11 +3,12 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
-from made_up_runs import ODD_NAME, K, prediction, write_run, write_site_sources
+from made_up_runs import ODD_NAME, K, write_site_sources
 
-from ruler_tasks import InputError, generate, report, run, verify
+from ruler_tasks import InputError, generate, report, run, score, verify
 from ruler_tasks.reporting import site
 
 pytestmark = pytest.mark.usefixtures("own_assets")
@@ -29,7 +30,7 @@ def test_only_the_same_test_is_ranked_together_and_published_scores_are_marked(c
     ranks = {"org/strong": 1, ODD_NAME: 2, "org/weak": 3, "org/other": 1, "Old": 1}
     assert {name: record["rank"] for name, record in found.items()} == ranks
     weak, old = found["org/weak"], found["Old"]
-    assert (weak["date"], weak["provider"], weak["status"]) == ("2026-03-04", "weak.example", "not verified")
+    assert (weak["date"], weak["provider"], weak["status"]) == ("2026-03-04", "[private]", "not verified")
     assert (old["status"], old["safe"], found["org/strong"]["safe"]) == ("published elsewhere", None, 32 * K)
     rows = list(csv.DictReader((tmp_path / "site/results.csv").read_text("utf-8").splitlines()))
     assert [row["label"] for row in rows] == [name.replace("=<", "'=<", 1) for name in found]
@@ -69,12 +70,12 @@ def test_verified_is_what_this_machine_found_of_those_very_files(tmp_path):
         assert (found["forged"]["rank"] is None) == (rank is None)
 
 
-def test_a_page_of_a_run_on_private_text_shows_no_reply(tmp_path):
-    rows = [prediction("vt", K, 0, "a line of my contract")]
-    report(
-        write_run(tmp_path / "run", rows, dataset={"haystack": "/home/me/c.txt"}),
-        tmp_path / "site",
-        site=True,
-    )
-    pages = "".join(path.read_text("utf-8") for path in (tmp_path / "site").rglob("*.*"))
-    assert "my contract" not in pages and "/home/me" not in pages
+def test_a_rebuild_removes_only_the_pages_that_a_build_wrote(sources, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/release-0.3/site", tmp_path / "site")
+    (mine := folder / "models/notes-2026010112.html").write_text("mine")
+    (broken := tmp_path / "broken.csv").write_text("no,scores")
+    with pytest.raises(InputError):  # after the first page is written
+        report([sources[0], broken], folder, site=True)
+    report(score(sources[2]), folder, site=True)
+    report(sources[1], folder, site=True)
+    assert set(folder.glob("models/*")) == {mine, folder / records(folder)["org/strong"]["page"]}
