@@ -29,7 +29,8 @@ def reply_divergence(old: Sequence[TokenOdds], new: Sequence[TokenOdds]) -> floa
     """
     divergences = []
     for before, after in zip(old, new, strict=False):
-        divergences.append(divergence(before.top, after.top))
+        if before.top and after.top:  # a token that a draft model guessed comes with no rivals
+            divergences.append(divergence(before.top, after.top))
         if before.token != after.token:
             break
     return fmean(divergences) if divergences else None

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 RESET = object()
 
@@ -43,12 +44,23 @@ class Call:
         return [("system", _text(system)), *turns] if system else turns
 
     @property
+    def texts(self):
+        """All that a chat template shows: the turns, and the arguments of tool calls."""
+        calls = (call for m in self.body.get("messages", ()) for call in m.get("tool_calls") or ())
+        return [*(text for _, text in self.turns), *(str(call["function"]["arguments"]) for call in calls)]
+
+    @property
     def prompt(self):
         return next(text for role, text in self.turns if role == "user")
 
     @property
+    def unmarked(self):
+        """The prompt without the first line that keeps caches from knowing a control."""
+        return re.sub(r"^\([a-z]{8}\)\n", "", self.prompt)
+
+    @property
     def is_control(self):
-        return len(self.prompt) < 200
+        return bool(re.search(r"\([a-z]{8}\)", self.prompt[:30]))
 
     @property
     def max_tokens(self):
@@ -152,7 +164,7 @@ class FakeProvider:
 
     @property
     def row_calls(self):
-        """Without the runner's tiny control requests."""
+        """Without the runner's control requests."""
         return [call for call in self.calls if not call.is_control]
 
     def respond(self, call):
@@ -172,8 +184,12 @@ class FakeProvider:
             return result
         tokens = result.prompt_tokens
         if tokens is None:
-            tokens = sum(self.count(text) for _, text in call.turns) + self.template_tokens
+            tokens = sum(map(self.count, call.texts)) + self.template_tokens
         body, events = _SHAPES[call.protocol](result, tokens)
+        # As servers do, it gives each response an id, and names the model that was asked for.
+        named = json.dumps([body, events]).replace('"id": "c"', f'"id": "chatcmpl-{uuid4().hex}"')
+        named = named.replace('"model": "fake"', f'"model": {json.dumps(call.body.get("model", "fake"))}')
+        body, events = json.loads(named)
         if not call.body.get("stream"):
             return body
         if call.protocol == "ollama":
@@ -209,8 +225,8 @@ class FakeProvider:
         return self.respond(Call(protocol, body, headers))
 
     def _count(self, body):
-        turns = Call("count", body.get("generateContentRequest", body), {}).turns
-        tokens = sum((self.guess or self.count)(text) for _, text in turns) + self.template_tokens
+        texts = Call("count", body.get("generateContentRequest", body), {}).texts
+        tokens = sum(map(self.guess or self.count, texts)) + self.template_tokens
         self.counted += 1
         return {
             "/tokenize": {"count": tokens, "max_model_len": 2**20},

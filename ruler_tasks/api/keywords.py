@@ -44,6 +44,7 @@ class _Keywords(ScoreOptions, total=False):
     prefix: PrefixMode | None
     question_position: QuestionPosition
     completion: bool
+    plain_turns: bool
     max_tokens: Tokens
     thinking_tokens: Tokens
     temperature: float | None

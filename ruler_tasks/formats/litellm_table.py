@@ -1,11 +1,15 @@
 """Look a model up in litellm's table of windows and prices."""
 
 import json
+import re
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+# What providers add to a model's name: a file's ending, a tag, a date or revision, or an alias's word.
+_SUFFIX = re.compile(r"(\.gguf|:[a-z]+|[-@_](20\d\d-?\d\d-?\d\d|\d\d-\d\d|\d{3,4}|v\d:\d|latest|preview))+$")
 
 
 def table_entry(provider: str, model: str) -> dict[str, Any]:
@@ -35,3 +39,10 @@ def _table_file() -> Any:
     spec = find_spec("litellm")
     path = Path((spec and spec.origin) or "").parent / "model_prices_and_context_window_backup.json"
     return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+@lru_cache(maxsize=256)
+def model_key(name: str) -> str:
+    """Return what all names of one model share, whatever their prefix, date, case or order of words."""
+    parts = re.findall(r"[a-z]+|\d+", _SUFFIX.sub("", name.lower().rpartition("/")[2]))
+    return "-".join([*sorted(filter(str.isalpha, parts)), *filter(str.isdigit, parts)])

@@ -125,8 +125,10 @@ def first_difference(old: RunHeader, new: RunHeader) -> str | None:
     def parts(header: RunHeader) -> dict[str, Mapping[str, Any]]:
         dataset = header.dataset | {"tasks": sorted(header.dataset.get("tasks", []))}
         files = {f"{c.task} at {c.length}": f"{(c.sha256 or '')[:12]} ({c.rows} rows)" for c in header.cells}
+        # A run may go on without the cache, which is the cure for one that is broken.
+        settings = {name: value for name, value in header.settings.items() if name != "cold"}
         return {
-            "": {"model": header.model, **header.settings, "shard": header.shard},
+            "": {"model": header.model, **settings, "shard": header.shard},
             "the dataset's ": dataset if new.dataset else {},
             "the probe's ": {name: (header.probe or {}).get(name) for name in new.probe or {}},
             "the file for ": files if new.cells else {},

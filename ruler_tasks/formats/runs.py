@@ -66,6 +66,9 @@ class Prediction:
     served_by: str | None = None
     """A router passed the request to this provider."""
     fingerprint: str | None = None
+    response_id: str | None = None
+    created: int | None = None
+    """The server's own name and time for its response, by which a stored or swapped one is known."""
     ending: str | None = None
     """This is the provider's word for how the reply ended. It is empty if the provider gave none."""
     max_tokens: int | None = None
@@ -168,6 +171,8 @@ class RunHeader:
     """This is the model's own cap, if that stopped it while the shared cap had money left."""
     out_of_time: bool = False
     """This is true if the budget that stopped the run was --max-time."""
+    in_doubt: list[str] = field(default_factory=list)
+    """The ids of the last replies, which are wrong and which no control has followed. They are not scored."""
     caveats: list[str] = field(default_factory=list)
     """Each says, in a sentence or two, how the requests had to depart from `settings`."""
     probe: dict[str, Any] | None = None
@@ -252,18 +257,18 @@ def write_header(folder: Path, header: RunHeader) -> None:
     write_json(folder / HEADER, asdict(header))
 
 
+def read_replies(path: Path) -> list[Prediction]:
+    return list(read_records(Prediction, path, skip_torn_end=True)) if path.is_file() else []
+
+
 def read_attempts(folder: Path) -> list[Prediction]:
     """Return every stored reply. Those that a later one replaced are included, since they were paid for."""
-    path = folder / PREDICTIONS
-    if not path.exists():
-        return []
-    return list(read_records(Prediction, path, skip_torn_end=True))
+    return read_replies(folder / PREDICTIONS)
 
 
 def read_bare_replies(folder: Path) -> list[Prediction]:
     """Return the replies to a user's own questions on their bare documents, and with no document."""
-    path = folder / BARE_REPLIES
-    return list(read_records(Prediction, path, skip_torn_end=True)) if path.is_file() else []
+    return read_replies(folder / BARE_REPLIES)
 
 
 def open_run(run: StrPath) -> Run:

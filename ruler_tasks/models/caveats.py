@@ -27,7 +27,7 @@ def caveats_of(
             yield f"{_TEMPLATED} --model ollama/NAME sends it as it is."
     elif request.prompt.prefill and (verb := _treats_prefill(writer, info, request, wire, reply)):
         yield continuation_caveat(verb)
-    if lost := sorted(refused & quirks.body.keys() - {"prompt_cache_options"}):
+    if lost := sorted(refused & quirks.body.keys() - {"prompt_cache_options", "cache"}):
         yield f"The server refused `{lost[0]}`, with which we ask it not to cut prompts."
     if "prompt_cache_options" in refused:
         yield "The server refused `prompt_cache_options`, so it may charge for unread cache writes."

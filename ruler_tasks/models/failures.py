@@ -20,6 +20,8 @@ class Kind(Enum):
     """The server erred, reset the connection or sent a malformed body."""
     UNFINISHED = auto()
     """A reply began, and the provider did not end it normally."""
+    STRAY = auto()
+    """A reply came that is not this model's fresh answer to this prompt."""
     TIMED_OUT = auto()
     UNREACHABLE = auto()
     NO_ACCESS = auto()
@@ -32,7 +34,7 @@ REFUSALS = (Kind.TOO_LONG, Kind.FILTERED, Kind.REJECTED)
 BAD_KEY_ADVICE = "the API key is missing or was refused: set the provider's variable, or give --api-key-env"
 
 
-Limit = Literal["time", "size", "turns", "quota", "proxy"]
+Limit = Literal["time", "size", "turns", "quota", "proxy", "model"]
 """Any of these, besides a window, may keep a long request from the model."""
 
 

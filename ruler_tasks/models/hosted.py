@@ -11,9 +11,10 @@ from typing import Any
 
 import httpx
 
+from ..formats.litellm_table import model_key
 from ..options.table import RunOptions
 from ..util.errors import InputError, WorkError
-from .catalogue import import_litellm, look_up, split_name, warm_up
+from .catalogue import entry_of, import_litellm, look_up, split_name, warm_up
 from .caveats import caveats_of, continuation_caveat
 from .connection import Connection
 from .error_reader import ErrorReader, causes_of, unwrapped
@@ -21,7 +22,15 @@ from .failures import REFUSALS, Failure, Kind, fatal
 from .model import Model, Reply, Request, reply_tokens
 from .quirks import ending_kind
 from .request_bodies import RequestWriter
-from .response_bodies import in_openai_shape, last, native_usage, provenance, read_logprobs, read_reply
+from .response_bodies import (
+    in_openai_shape,
+    is_stored,
+    last,
+    native_usage,
+    provenance,
+    read_logprobs,
+    read_reply,
+)
 from .server_info import describe, loaded_window
 from .token_counters import Counter, Draft, counters_for, rendered
 from .wire import Wire, http_client, http_handler, listening
@@ -32,6 +41,7 @@ CONNECT_TIMEOUT = 5.0
 _WRONG_CLIENT = re.compile(r"HTTPHandler|is not an instance of")
 # Whether these have a key shows in the request that litellm drafts.
 _DRAFTED = ("openai", "anthropic", "gemini")
+_MAKERS = ("openai", "anthropic", "gemini", "mistral", "xai", "deepseek")
 _COUNT_TIMEOUT = 120.0
 
 
@@ -55,6 +65,7 @@ class HostedModel(Model):
             info = replace(info, must_think=True)
         super().__init__(name, options, info)
         self.deadline -= time.monotonic() - started  # importing litellm takes seconds
+        self.knows_tool_turns = self.provider in _MAKERS and not connection.given_base
         self.errors = ErrorReader(connection, self.secrets)
         self._through_sdk = self._continuation_checked = False
         self._counters = counters_for(self.provider, info.server, own_server=bool(connection.given_base))
@@ -157,6 +168,9 @@ class HostedModel(Model):
         try:
             return self._ask(request, temperature)
         except Failure as failure:
+            if self._may_hang_up_on_logprobs(failure, learned):
+                self.writer.refused.add("top_logprobs")
+                return self.ask(request)
             if failure.kind not in REFUSALS:
                 raise
             if temperature is not None and self.options.temperature is None and "temperature" in str(failure):
@@ -170,6 +184,11 @@ class HostedModel(Model):
                     ) from None
                 raise
             return self.ask(request)
+
+    def _may_hang_up_on_logprobs(self, failure: Failure, refused: set[str]) -> bool:
+        """Return whether to ask for fewer rivals. mlx_lm.server hangs up if there are too many."""
+        asks_many = self.options.logprobs and "top_logprobs" not in refused
+        return asks_many and failure.kind is Kind.TRANSIENT and failure.billed and not self.answered
 
     def _call(self, request: Request, temperature: float | None, wire: Wire, *, stream: bool) -> Any:
         arguments = {
@@ -226,7 +245,17 @@ class HostedModel(Model):
         for caveat in caveats_of(self.writer, self.info, request, wire, reply):
             self.caution(caveat)
         text = reply.text.removeprefix(request.prompt.prefill) or reply.text  # llama.cpp sends it back
+        fell_back = wire.headers.get("x-litellm-attempted-fallbacks", "0") != "0"
+        reply = replace(reply, stored=is_stored(wire.headers), substitute=fell_back or self._is_other(reply))
         return replace(reply, text=text, first_token_latency=first, ceiling=self._ceiling(wire))
+
+    def _is_other(self, reply: Reply) -> bool:
+        """Return whether the reply names a model with another price. An alias has its target's."""
+        if not reply.served_model or self.provider.startswith("azure") or "latest" in self.model:
+            return False  # a deployment may have any name, and the table may lag behind an alias
+        names = (self.model, reply.served_model)
+        prices = {entry_of(self.provider, name).get("input_cost_per_token") for name in names}
+        return len(prices) == 2 and all(prices) and len(set(map(model_key, names))) == 2
 
     def _read(self, wire: Wire, objects: list[Any], converted: list[dict[str, Any]], response: Any) -> Reply:
         """Read the server's own words where we know its protocol, and else litellm's conversion."""
@@ -252,7 +281,11 @@ class HostedModel(Model):
         ending = ending or last(converted, str, "choices.0.provider_specific_fields.native_finish_reason")
         if ending_kind(reply.ending) == "filter" and ending_kind(ending) is None:
             ending = reply.ending
-        return replace(reply, **{"served_model": None, **said, "ending": ending or reply.ending}, usage=usage)
+        return replace(
+            reply,
+            **{"served_model": None, "response_id": None, **said, "ending": ending or reply.ending},
+            usage=usage,
+        )
 
     def _ceiling(self, wire: Wire) -> int | None:
         limits = [self.info.served_window]

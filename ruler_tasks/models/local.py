@@ -11,14 +11,13 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any, cast
 
-from ..generators.conversation import Message, transcript
 from ..options.table import RunOptions
 from ..scorers.thinking import is_mark, opened_by
 from ..util.errors import InputError
 from .failures import Failure, Kind, fatal
 from .model import LOGPROB_TOKENS, TOP_LOGPROBS, Model, ModelInfo, Reply, Request, named_like_a_thinker
 from .prices import Usage, parse_price
-from .prompts import Prompt
+from .prompts import Prompt, as_plain_turns
 from .response_bodies import last, token_odds
 
 log = logging.getLogger(__name__)
@@ -29,6 +28,7 @@ _CHAT_PARAM = "chat_template_kwargs"
 
 
 class LocalModel(Model):
+    knows_tool_turns = False
     prefills = True
 
     def __init__(self, name: str, options: RunOptions) -> None:
@@ -130,7 +130,7 @@ class LocalModel(Model):
         # The template is filled with stand-ins, so that `<|im_end|>` in a haystack stays plain text.
         turns = replace(prompt, prefill="").messages
         if "tool_calls" not in str(self.tokenizer.chat_template):
-            turns = list(map(_as_plain_turn, turns))
+            turns = as_plain_turns(turns)
         for call in (call for turn in turns for call in turn.get("tool_calls") or ()):
             # Templates take them parsed.
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
@@ -161,13 +161,6 @@ class _Likeliest:
             top = scores[0].float().log_softmax(-1).topk(TOP_LOGPROBS)
             self.places.append(list(zip(top.indices.tolist(), top.values.tolist(), strict=True)))
         return scores
-
-
-def _as_plain_turn(turn: Message) -> Message:
-    """Write a tool's call or result as a plain turn, for a template that would drop it."""
-    if turn["role"] != "tool" and not turn.get("tool_calls"):
-        return turn
-    return {"role": "user" if turn["role"] == "tool" else "assistant", "content": transcript([turn])}
 
 
 def window_of(config: dict[str, Any]) -> int | None:

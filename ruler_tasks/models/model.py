@@ -52,6 +52,8 @@ class Request:
     """It counts the whole prompt by the row's tokenizer, chat template aside."""
     max_tokens: int
     timeout: float
+    cold: bool = False
+    """Whether the server is asked to use no cache."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,12 @@ class Reply:
     fingerprint: str | None = None
     served_by: str | None = None
     """A router chose this provider."""
+    response_id: str | None = None
+    created: int | None = None
+    stored: bool = False
+    """Whether a gateway says that it took the reply from its cache."""
+    substitute: bool = False
+    """Whether the reply is known to be another model's than the one named, whatever short prompts get."""
     reasoning: str = ""
     """It is the reasoning that came in a field of its own."""
     ceiling: int | None = None
@@ -105,6 +113,8 @@ class Model(ABC):
     """It is true if this is a reference reader, whose scores must never be shown as a model's."""
     function: tuple[str, str] | None = None
     """Digests of a Python function's own code, and of all that it uses."""
+    knows_tool_turns = True
+    """Whether it is settled how tool calls and results reach it. An unknown chat template may drop them."""
     prefills = False
     """It is true if the answer prefix is pre-filled by default."""
 
@@ -130,7 +140,7 @@ class Model(ABC):
         self.thinking_tokens = self._room_to_think()
         self.temperature = options.temperature
         prefix = options.prefix or ("prefill" if options.completion or self.prefills else "none")
-        self.format = PromptFormat(options.system, prefix, options.question_position)
+        self.format = PromptFormat(options.system, prefix, options.question_position, options.plain_turns)
         if options.batch and not self.remote:
             raise InputError(f"{name} has no batch API: drop --batch")
 
@@ -150,12 +160,27 @@ class Model(ABC):
         finally:
             self.change(batch=batch, shard=shard)
 
+    @contextmanager
+    def in_overtime(self, seconds: float) -> Iterator[None]:
+        """Let requests go for this much longer, whatever --max-time says."""
+        deadline, out_of_time = self.deadline, self.out_of_time
+        self.deadline, self.out_of_time = max(deadline, time.monotonic() + seconds), False
+        try:
+            yield
+        finally:
+            self.deadline, self.out_of_time = deadline, out_of_time
+
     def resume(self, header: RunHeader) -> None:
         """Keep what was looked up or learned when the run began: its rows and requests follow from it."""
         # The server may have been started again with a larger window.
         known = filter(None, (header.claimed, self.info.served_window))
         self.window = self.options.claimed or max(known, default=None)
         self._sample_like(header)
+        if header.settings.get("plain_turns"):
+            self.use_plain_turns()
+
+    def use_plain_turns(self) -> None:
+        self.format = replace(self.format, plain_turns=True)
 
     def take_over(self, header: RunHeader, *, sampling: bool) -> None:
         """Take from another run of this model the window and price that are unknown now, and its sampling."""
@@ -238,6 +263,7 @@ class Model(ABC):
         settings |= {"prefix": self.format.prefix, "params": without_secrets(self.options.params)}
         settings |= {"thinking_tokens": self.thinking_tokens, "temperature": self.temperature}
         settings |= {name: True for name in ("logprobs", "cold") if getattr(self.options, name)}
+        settings |= {"plain_turns": True} if self.format.plain_turns else {}
         return dict(json.loads(json.dumps(settings, default=repr)))
 
     def request(self, row: Row) -> Request:
@@ -245,7 +271,7 @@ class Model(ABC):
         added = len(prompt.text) - len(row.input)
         # A guess from characters is close enough for the little that is not in the row.
         tokens = row.input_tokens + max(0, added) // 4
-        request = Request(row, prompt, tokens, self.reply_limit(reply_tokens(row)), 0)
+        request = Request(row, prompt, tokens, self.reply_limit(reply_tokens(row)), 0, self.options.cold)
         if self.thinking_tokens and self.window and self.info.shares_window:
             # Room to think gives way where the row leaves none: a refusal would read as a smaller window.
             free = self.window - row.length + row.reserve - self.template_tokens() - max(0, added) // 2

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ..formats.chat_templates import unwrapped
-from ..generators.conversation import Message, parse_turns
+from ..generators.conversation import Message, parse_turns, transcript
 from ..generators.row import Row
 from ..options.table import PrefixMode, QuestionPosition
 
@@ -31,7 +31,8 @@ class Prompt:
     @property
     def shared_turns(self) -> int:
         """Return how many whole turns at the start of a conversation other rows have too."""
-        return min(len(parse_turns(self.user[: self.shared])), len(self.turns) - 1)
+        own = len(parse_turns(self.user)) - len(parse_turns(self.user[: self.shared]))
+        return len(self.turns) - max(own, 1)
 
     @property
     def messages(self) -> list[Message]:
@@ -46,6 +47,7 @@ class PromptFormat:
     system: str | None
     prefix: PrefixMode
     question_position: QuestionPosition
+    plain_turns: bool = False
 
     def render(self, row: Row) -> Prompt:
         user = self._place_question(row)
@@ -83,7 +85,7 @@ class PromptFormat:
             first = next((turn for turn in turns if turn["role"] == "user"), turns[0])
             first["content"] = f"{question}\n\n{first['content']}"
         turns[-1]["content"] += ending
-        return turns
+        return as_plain_turns(turns) if self.plain_turns else turns
 
     def _place_question(self, row: Row) -> str:
         text, (start, end) = row.input, row.question_span
@@ -95,3 +97,18 @@ class PromptFormat:
             text = (text[:start] + text[end:]).rstrip()
         at = row.context_span[0] if row.imported else 0  # inside another tool's chat template
         return f"{text[:at]}{row.question}\n\n{text[at:]}"
+
+
+def as_plain_turns(turns: Sequence[Message]) -> list[Message]:
+    """Write tool calls and results as text, in turns that alternate as the strictest templates want."""
+    plain: list[Message] = []
+    for turn in turns:
+        role, calls = "user" if turn["role"] == "tool" else turn["role"], turn.get("tool_calls")
+        tools = (
+            transcript([{**turn, "content": ""} if calls else turn]) if calls or role != turn["role"] else ""
+        )
+        text = "\n".join(filter(None, [turn["content"] if role == turn["role"] else "", tools]))
+        if plain and plain[-1]["role"] == role:
+            text = f"{plain.pop()['content']}\n{text}"
+        plain.append({"role": role, "content": text})
+    return plain

@@ -148,7 +148,7 @@ QUIRKS = (
     Quirk(
         "The litellm proxy's page on caching: it may keep whole replies",
         lambda to: to.info.server == "litellm" or to.provider == "litellm_proxy",
-        cold_body={"cache": {"no-cache": True}},
+        body={"cache": {"no-cache": True}},
     ),
 )
 _PARTS = ("body", "prefill_body", "completion_body", "cold_body", "shared_body", "prefill_turn", "cache_mark")

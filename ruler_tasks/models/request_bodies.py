@@ -110,11 +110,11 @@ class RequestWriter:
             fields |= quirks.completion_body
         elif request.prompt.prefill:
             fields |= quirks.prefill_body
-        if options.cold:
-            fields |= quirks.cold_body
+        if request.cold:  # for one control, its mark does as well as unloading the model
+            fields |= {n: v for n, v in quirks.cold_body.items() if options.cold or n != "keep_alive"}
         elif request.prompt.shared:
             fields |= quirks.shared_body
-        unique = uuid4().hex if options.cold else request.row.context_id
+        unique = uuid4().hex if request.cold else request.row.context_id
         kept = {name: value for name, value in fields.items() if name not in self.refused}
         return {name: unique if value == UNIQUE else value for name, value in kept.items()}
 

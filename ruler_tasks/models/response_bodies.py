@@ -1,9 +1,10 @@
 """Read what a provider sent: one JSON body, or the events of a stream."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any
 
 from ..scorers.divergence import TokenOdds
@@ -20,6 +21,12 @@ _ENDING = (
     *("candidates.0.finishReason", "promptFeedback.blockReason", "stopReason", "done_reason"),
 )
 _MODEL = ("model", "response.model", "message.model", "modelVersion")
+# As Cloudflare, Helicone, Portkey, Kong, nginx and the litellm proxy mark a hit, and HTTP's own `Age`.
+_STORED = re.compile(
+    r"(?!.*(prompt|prefix|kv))[\w-]*cache[\w-]*: (semantic )?hit|[\w-]*cache-hit: true"
+    r"|x-litellm-cache-key: \w|age: [1-9]",
+    re.IGNORECASE,
+)
 _THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 # Gemini's and Ollama's names for their counts, and OpenAI's.
 _USAGE_NAMES = {
@@ -62,8 +69,15 @@ def provenance(objects: Objects) -> dict[str, Any]:
         "served_model": last(objects, str, *_MODEL),
         "fingerprint": last(objects, str, "system_fingerprint"),
         "served_by": last(objects, str, "provider"),
+        "response_id": last(objects, str, "id", "response.id", "message.id", "responseId"),
     }
-    return {name: value[:200] for name, value in fields.items() if value}
+    created = last(objects, int, "created", "created_at", "response.created_at")
+    return {name: value[:200] for name, value in fields.items() if value} | {"created": created}
+
+
+def is_stored(headers: Mapping[str, str]) -> bool:
+    """Return whether a gateway's headers say that the whole reply came from its cache."""
+    return any(_STORED.match(f"{name}: {value}") for name, value in headers.items())
 
 
 def read_reply(objects: Objects) -> Reply:
@@ -155,7 +169,7 @@ def read_logprobs(objects: Objects) -> list[TokenOdds] | None:
     """Return the likeliest tokens at each of the reply's first places, if the server gave them."""
     places = (place for item in objects for place in _places(item))
     odds = [token_odds(token, top) for token, top in islice(places, LOGPROB_TOKENS)]
-    return list(takewhile(lambda place: place.top, odds)) or None
+    return odds if any(place.top for place in odds) else None
 
 
 def _places(item: Mapping[str, Any]) -> Iterator[tuple[Any, list[tuple[Any, Any]]]]:

@@ -91,6 +91,9 @@ class RunOptions:
         "put the question after the context (default), before it, or both", "after", recorded=True)
     completion: bool = option(
         "prompt", switch, None, "send plain text, not a chat, as base models need", False, recorded=True)
+    plain_turns: bool = option(
+        "prompt", switch, None,
+        "send tool calls and results as plain turns (default: only if the chat template drops them)", False)
     max_tokens: int | None = option(
         "prompt", tokens(), "N", "the reply limit, thinking included (default: by task)", recorded=True)
     thinking_tokens: int | None = option(

@@ -55,8 +55,8 @@ class Sampler:
     def resume(self) -> None:
         """Send what an earlier attempt began, and learn what it found."""
         session = self._session
-        session.update(probe=asdict(self._record))
-        session.watch_for_falls(
+        session.update(probe=asdict(self._record), stopped=None, error=None)
+        session.watch(
             lambda p: next(
                 fitted_rows(session.model, p.task, p.length, [p.index], self._setup.settings_at(p.length))
             )

@@ -38,6 +38,8 @@ class Divergence:
     grows: bool
     """This is true if the divergence rises with length."""
     limit: float | None
+    thin: list[int]
+    """The lengths at which most replies came with log-probabilities for too few tokens to show a change."""
 
     @property
     def over(self) -> list[int]:
@@ -62,6 +64,7 @@ class Divergence:
             "grows_with_length": self.grows,
             "max_kl": self.limit,
             "over": self.over,
+            "thin": self.thin,
         }
 
 
@@ -92,7 +95,19 @@ def divergence_of(new: Score, old: Score, limit: float | None) -> Divergence | N
         by_length[length] = LengthDivergence(
             fmean(means), *mean_interval(means), middle, len(at_length), depths
         )
-    return Divergence(by_length, grows(contexts), limit)
+    thin = [
+        length
+        for length, at_length in sorted(rows.items())
+        if 2 * sum(_is_thin(before[p.id], p) for p, _ in at_length) > len(at_length)
+    ]
+    return Divergence(by_length, grows(contexts), limit, thin)
+
+
+def _is_thin(old: Prediction, new: Prediction) -> bool:
+    """Return whether either reply has rivals at under half of the places that both should have."""
+    places = [reply.logprobs or () for reply in (old, new)]
+    whole = (max if old.pred == new.pred else min)(map(len, places))
+    return 2 * min(sum(bool(place.top) for place in each) for each in places) < whole
 
 
 def _is_usable(prediction: Prediction) -> bool:

@@ -74,8 +74,12 @@ class Gate:
         if self.regressed:
             return "fail"
         if self.overall and not self.incomplete:
-            return "undecided" if self.rows_needed else "pass"
+            return "undecided" if self.rows_needed or self._thin else "pass"
         return "error" if self.error else "undecided"
+
+    @property
+    def _thin(self) -> list[int]:
+        return self.divergence.thin if self.divergence and self.divergence.limit is not None else []
 
     @property
     def verdict(self) -> str:
@@ -87,6 +91,12 @@ class Gate:
         if not self.overall or self.incomplete:
             lengths = ", ".join(map(format_length, self.incomplete))
             return f"Undecided: the new run lacks replies at {lengths}. Repeat its command to finish it."
+        if self._thin:
+            return (
+                f"Undecided: at {', '.join(map(format_length, self._thin))} a server gave log-probabilities "
+                "for only the first tokens of its replies, so KL shows too little. Speculative decoding does "
+                "that: turn it off, and measure again."
+            )
         rows, visible = plural(self.overall.gap.rows, "row"), self.overall.test.visible
         sight = f"These {rows} are too few to show any drop in the score"
         if visible:

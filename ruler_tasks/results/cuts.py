@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from math import comb
 from statistics import median, median_low
 from typing import Literal, NamedTuple
 
@@ -17,13 +16,13 @@ from ..util.lengths import format_length
 from ..util.text import plural
 from .cells import CellRows
 from .server import token_ratio
+from .stretches import unseen_stretch
 
 _CURE = (
     "Raise the server's context size (--ctx-size in llama.cpp, the context length in LM Studio, "
     "num_ctx, OLLAMA_CONTEXT_LENGTH or --model ollama_chat/NAME for Ollama), and measure again with --fresh."
 )
 
-_CHANCE = 0.02  # that misses fall in so neat an order by luck
 _SLACK = 2  # tokens: a server may add a start token, or keep one free
 _COUNTS = ("input_tokens", "prompt_tokens")
 
@@ -134,12 +133,11 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], CellRows], first_failing:
         if capped:
             sign = f"it counted them as {largest:,} tokens, well short of what was sent"
             return Cut("likely", length, largest, _likely_note(length, sign))
-        if _only_the_start_is_missed(same_length):
-            if any(p.prompt_tokens for p in _answered(same_length)):
-                return Cut("open", length, None, _open_note(length))
-            return Cut(
-                "likely", length, None, _likely_note(length, "only evidence near their start was missed")
-            )
+    if unseen := unseen_stretch(cells.values()):
+        length, stretch = unseen
+        if any(p.prompt_tokens for p in _answered(by_length[length])):
+            return Cut("open", length, None, _open_note(length, stretch))
+        return Cut("likely", length, None, _likely_note(length, f"evidence {stretch} was always missed"))
     failing = list(_answered(by_length.get(first_failing or 0, [])))
     if first_failing and failing and not header.imported and not any(p.prompt_tokens for p in failing):
         note = (
@@ -157,11 +155,11 @@ def _likely_note(length: int, sign: str) -> str:
     )
 
 
-def _open_note(length: int) -> str:
+def _open_note(length: int, stretch: str) -> str:
     return (
-        f"At {format_length(length)} only evidence near the start of the prompt was missed, though the "
-        "server counted every token. Either the model cannot reach that far back, as with a wrong RoPE "
-        "setting or a sliding window, or the server cuts prompts after counting them. Check both settings."
+        f"From {format_length(length)} up, evidence {stretch} of the prompt was always missed, and little "
+        "else, though the server counted every token. Either the model cannot see there, as with a wrong "
+        "RoPE setting or a sliding window, or a server or gateway cuts prompts after counting them."
     )
 
 
@@ -184,17 +182,3 @@ def _counted_at(ceiling: int, cells: list[CellRows], shorter: list[CellRows]) ->
         (p.input_tokens or 0) * usual.get(p.task, 0.93 * min(1, read_meta(p.meta).ratio)) for p in at_ceiling
     ]
     return median(ceiling / tokens for tokens in sent) < 0.95
-
-
-def _only_the_start_is_missed(cells: list[CellRows]) -> bool:
-    """Return whether all misses lie before one depth, as when a server drops the start of a prompt."""
-    rows = [reply for cell in cells for reply in cell.scored if reply.prediction.depths]
-    wrong = [min(reply.prediction.depths) for reply in rows if reply.value < 1]
-    right = [min(reply.prediction.depths) for reply in rows if reply.value == 1]
-    # Tasks put the cut at slightly different depths.
-    if not wrong or not right or max(wrong) > min(right) + 2:
-        return False
-    # One miss may fall anywhere, and a cut would have lost the other rows at the same depth too.
-    if len(wrong) <= max(1, sum(depth <= max(wrong) for depth in right)):
-        return False
-    return 1 / comb(len(rows), len(wrong)) < _CHANCE

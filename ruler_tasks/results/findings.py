@@ -23,7 +23,7 @@ _NOTABLE = 0.05  # of the replies
 _CUT_MARKS = {
     "proven": "cuts prompts",
     "likely": "likely cuts prompts",
-    "open": "misses the start",
+    "open": "misses a stretch",
     "unchecked": "cuts unchecked",
 }
 _MISSING = {
@@ -65,6 +65,13 @@ def _of_the_server(score: Measurement) -> Iterator[Finding]:
     limited = {p.limit: p.error for p in reversed(score.run.predictions) if p.limit and p.error}
     for limit, words in limited.items() if not score.error else ():
         yield Finding(f"Rows are missing, since {printable(words[:600])}.", f"{limit} limit")
+    failed = Counter(
+        p.error for p in score.run.predictions if p.status == "error" and p.error and not p.limit
+    )
+    for words, count in failed.most_common(1) if not (score.error or limited) else ():
+        yield Finding(
+            f"The cause of {plural(count, 'missing row')}: {printable(words[:600])}.", "rows missing"
+        )
     if score.garbled:
         first, kind = next(iter(score.garbled.items()))
         yield Finding(
@@ -171,6 +178,13 @@ def _of_own_questions(score: Measurement) -> Iterator[Finding]:
             "The questions were not asked on their bare documents, so the bar is not relative to that score. "
             "`run`, `eval` and `probe` ask them.",
             "no bare score",
+        )
+    elif bare.in_doubt:
+        yield Finding(
+            f"It scores only {percent(bare.score)} on the bare documents, with replies that are garbled or "
+            "far worse than those to long prompts, so no length is decided. See bare.jsonl, mend the server, "
+            "and the same command asks them again.",
+            "bare score in doubt",
         )
     elif bare.score < 0.5:
         yield Finding(

@@ -92,6 +92,10 @@ def garbled_lengths(run: Run, cells: Iterable[CellRows]) -> dict[int, str]:
     return garbled
 
 
+def is_garbled(reply: str) -> bool:
+    return not any(map(str.isalnum, reply)) or _loops(reply)
+
+
 def _loops(reply: str) -> bool:
     """Return whether a reply is one repeated token, after any pre-filled words that the server sent back."""
     text = reply.strip()

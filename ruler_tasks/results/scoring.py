@@ -9,7 +9,8 @@ from typing import Unpack
 
 from ..formats.importing import any_run
 from ..formats.litellm_table import listed_window
-from ..formats.runs import Run
+from ..formats.run_folder import CONTROLS
+from ..formats.runs import Run, read_replies
 from ..scorers.rules import Effective
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
@@ -19,6 +20,7 @@ from .criteria import Criteria, ScoreOptions, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
 from .judging import OTHER_BARS, Judge, JudgedLength, fit_curve
 from .measurement import LengthScore, TaskScore
+from .origins import UNCHECKED, Origins
 from .received import as_sent, effective_as_sent, garbled_lengths, in_doubt, sizes_sent
 from .rounds import ProbeRecord, probe_record
 from .score import Score
@@ -47,7 +49,7 @@ def score(
     A probe is judged by the criteria that it was run with, unless others are given.
     """
     window = None if claimed is None else parse_length(claimed)
-    opened = with_cuts(run.run if isinstance(run, Score) else any_run(run))
+    opened = with_cuts(_without_strays(run.run if isinstance(run, Score) else any_run(run)))
     probe = probe_record(opened)
     usual = probe.criteria if probe else usual_criteria(opened.header.dataset)
     if isinstance(run, Score):
@@ -56,20 +58,36 @@ def score(
     return _score_run(opened, criteria, probe, window)
 
 
+def _without_strays(run: Run) -> Run:
+    """Return the run with the replies that are not the model's as missing rows, whichever release made it."""
+    origins = Origins(run.header.model, run.predictions)
+    for control in read_replies(run.path / CONTROLS):
+        origins.learn(control)
+    faults = dict.fromkeys(run.header.in_doubt, UNCHECKED) | origins.strays(run.predictions)
+    if not faults or run.header.imported:
+        return run
+    marked = (
+        replace(p, status="error", error=str(faults[p.id])) if p.id in faults else p for p in run.predictions
+    )
+    return replace(run, predictions=list(marked))
+
+
 def _score_run(run: Run, criteria: Criteria, probe: ProbeRecord | None, claimed: int | None) -> Score:
     replies = gather(run, criteria)
     tasks = list(dict.fromkeys(task for task, _ in replies))
-    bare = bare_scores(run, criteria)
+    bare = bare_scores(run, criteria, replies.values())
     judge = Judge(run, replies, bare.lowered(criteria, tasks) if bare else criteria, probe)
     garbled, sent = garbled_lengths(run, replies.values()), sizes_sent(run, replies.values())
+    # With the bar itself in doubt, no length is decided.
+    doubted = [length for _, length in replies] if bare and bare.in_doubt else garbled
 
-    by_task = {task: in_doubt(judge.lengths([task])[0], garbled) for task in tasks}
+    by_task = {task: in_doubt(judge.lengths([task])[0], doubted) for task in tasks}
     cells = [
         cell_score(cell, by_task[task][length].estimate, criteria) for (task, length), cell in replies.items()
     ]
 
     sampled, bar = judge.lengths(tasks)
-    sampled = in_doubt(sampled, garbled)
+    sampled = in_doubt(sampled, doubted)
     ruled = judge.ruled(sampled)
     effective = effective_as_sent(ruled, sent)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -75,7 +76,16 @@ def provenance(run: Run) -> dict[str, Any]:
 
 def provenance_notes(run: Run) -> Iterator[str]:
     for field, name in FIELDS.items():
-        if len(counts := values_of(run, field)) > 1:
+        if len(counts := values_of(run, field)) > 1 and not _is_usual(run, field, list(counts)):
             shown = [f"{value[:100]} ({plural(n, 'reply', 'replies')})" for value, n in counts.items()]
             more = f" and {len(shown) - 4} more" if len(shown) > 4 else ""
             yield printable(f"The {name} changed within this run: {', '.join(shown[:4])}{more}.")
+
+
+def _is_usual(run: Run, field: str, values: list[str]) -> bool:
+    """Return whether the values are a name with and without its date, or machines that take turns."""
+    if field == "served_model":
+        return all(value in max(values, key=len) for value in values)
+    seen = [p.fingerprint for p in run.predictions if p.fingerprint]
+    changes = sum(before != after for before, after in pairwise(seen))
+    return field == "fingerprint" and changes > len(values) and values[0] in seen[len(seen) // 2 :]

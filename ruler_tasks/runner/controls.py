@@ -1,127 +1,247 @@
-"""Before wrong replies are laid to the model, ask again a few short rows that it got right.
+"""Before wrong replies are laid to the model, choose a few rows to ask again as controls.
 
-If those now fail too, beyond chance, the server has changed, and the replies since say nothing of the model.
+- After wrong replies, short rows that were right. If those now fail, the server has changed.
+- If cache hits score worse than misses, wrong hits. If those are right without the cache, it is at fault.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from itertools import cycle, dropwhile, islice
-from uuid import uuid4
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import dropwhile
+from typing import NamedTuple
+
+import numpy as np
 
 from ..formats.runs import Prediction
 from ..generators.row import Row
-from ..scorers.reply_score import score_reply
+from ..results.origins import Fault, is_right, is_unguessable
+from .trials import Ask, try_again
 
-_RIGHT = 0.9
-_AT_A_TIME = 3
-_MAX_ASKED = 24
+_AFTER_A_FALL = 3  # rows asked at least, since a server may break only in part
 _KEPT = 6
-_FALSE_ALARM = 0.003
-_FALL = 3.5  # a level score reaches it at some point in about one run of twenty
-_STREAK = 4  # wrong replies in a row, for which a run pauses at once
-_PRICE = 20  # later controls wait until the run has sent this many times their tokens
+_FALL = 3.5  # log-likelihood: a level score reaches it at some point in about one run of twenty
+_STREAK = 4  # wrong replies in a row, for which a run pauses
+_SHARE = 0.02  # of the bill, for the controls that nothing but caution calls for
+_WORSE, _MAYBE_WORSE = 0.002, 0.3  # chances that the hits are behind by luck, for any or for a cheap control
+
+
+class Voided(NamedTuple):
+    """Replies that controls have shown not to be the model's."""
+
+    ids: list[str]
+    fault: Fault
+
+
+class _Reply(NamedTuple):
+    prediction: Prediction
+    right: bool
+    hit: bool
+    """Whether a cache may have served it: the server says so, or its context had been sent before."""
 
 
 class Controls:
     def __init__(
-        self, predictions: Mapping[str, Prediction], find_row: Callable[[Prediction], Row | None]
+        self, predictions: Mapping[str, Prediction], find_row: Callable[[Prediction], Row | None], ask: Ask
     ) -> None:
-        self._find_row = find_row
-        self.is_due = False
-        self._predictions, self._earlier = predictions, list(predictions.values())
+        """`predictions` is the run's living record, and `find_row` makes one of its rows again."""
+        self._predictions, self._find_row, self._send = predictions, find_row, ask
+        self._earlier = list(predictions.values())
+        self._replies: list[_Reply] = []
+        """The scored replies, in the order in which they came."""
         self._kept: dict[str, Row] = {}
-        self._replies: list[tuple[Prediction, bool]] = []
-        """It has the scored replies in the order of their coming, and whether each is right."""
-        self._checked = self._right = 0
-        """They count the replies before the last good control, and the right ones among all."""
-        self._streak = self._tokens = self._cost = 0
-        self._checked_lengths: set[int] = set()
+        """The shortest rows that were answered rightly."""
+        self._contexts: set[str] = set()
+        self._checked = 0
+        """The number of replies before the last good control."""
+        self._right = self._streak = self._wrong_hits = 0
+        self._next_look = _STREAK
+        """The number of wrong hits at which they are next held against the misses."""
+        self._bill = self._spent = 0.0
+        self._tried_cache = False
 
     def note(self, row: Row) -> None:
-        prediction = self._predictions.get(row.id)
-        if prediction is None or (right := _is_right(prediction)) is None:
-            return
         if self._earlier:  # scored only now, since a finished run needs none of this
-            self._replies = [(p, was_right) for p in self._earlier if (was_right := _is_right(p)) is not None]
-            self._checked, self._right = len(self._replies), sum(was_right for _, was_right in self._replies)
-            self._earlier = []
-        self._replies.append((prediction, right))
-        self._tokens, self._right = self._tokens + row.length, self._right + right
-        self._streak = 0 if right else self._streak + 1
-        if right:
+            for earlier in self._earlier:
+                self._add(earlier)
+            self._earlier, self._checked, self._streak = [], len(self._replies), 0
+        if (prediction := self._predictions.get(row.id)) and self._add(prediction):
             self._kept[row.id] = row
             if len(self._kept) > _KEPT:
                 del self._kept[max(reversed(self._kept), key=lambda name: self._kept[name].length)]
-        affordable = row.length not in self._checked_lengths or self._tokens >= _PRICE * self._cost
-        if self._streak >= _STREAK and affordable:
-            self.is_due = self.is_due or _fell(
-                self._right, len(self._replies) - self._streak, 0, self._streak
-            )
+
+    def _add(self, p: Prediction) -> bool | None:
+        if (right := is_right(p)) is not None:
+            hit = p.context_id in self._contexts or 2 * (p.cached_tokens or 0) > (p.prompt_tokens or 0)
+            self._replies.append(_Reply(p, right, hit))
+            self._contexts.add(p.context_id or p.id)
+            self._right, self._streak = self._right + right, 0 if right else self._streak + 1
+            self._wrong_hits += hit and not right
+            self._bill += _weight(p)
+        return right
 
     @property
-    def saw_a_fall(self) -> bool:
+    def in_doubt(self) -> list[str]:
+        """Return the wrong replies that end the run so far, if they are more than luck explains."""
+        streak = self._streak
+        if not streak or not _fell(self._right, len(self._replies) - streak, 0, streak):
+            return []
+        return [reply.prediction.id for reply in self._replies[-streak:]]
+
+    @property
+    def next_row(self) -> Row | None:
+        """Return a row like those of the last control, if money and time must be kept for one."""
+        wanted = self._checked < len(self._replies) and self._right < len(self._replies)
+        return min(self._kept.values(), key=lambda row: row.length, default=None) if wanted else None
+
+    @property
+    def is_due(self) -> bool:
+        """Return whether the run should pause for `check`."""
+        return self._wrong_hits >= self._next_look or self._should_pause
+
+    @property
+    def _should_pause(self) -> bool:
+        return self._streak >= _STREAK and self._spent <= _SHARE / 2 * self._bill and bool(self.in_doubt)
+
+    def check(self, *, last: bool = False, every_reply: bool = False) -> Voided | None:
+        """Run the experiments that are due, or with `last` all that the replies call for.
+
+        With `every_reply`, right replies are in doubt too, since a cache may hold those of an earlier run.
+        """
+        if self._checked == len(self._replies) and not (last and self._replies):
+            self._next_look = 2 * self._wrong_hits + _STREAK
+            return None
+        if (last or self._should_pause) and (voided := self._check_server(last, every_reply)):
+            return voided
+        if last or self._wrong_hits >= self._next_look:
+            self._next_look = 2 * self._wrong_hits + _STREAK
+            return self._check_cache()
+        return None
+
+    def _check_server(self, last: bool, every_reply: bool) -> Voided | None:
+        unchecked, fell = self._current(self._replies[self._checked :]), last and self._saw_a_fall
+        suspects = unchecked if every_reply else list(dropwhile(lambda reply: reply.right, unchecked))
+        # Those after the last right one are in doubt, so they say nothing of what the model can do.
+        before = self._current(dropwhile(lambda reply: not reply.right, reversed(self._replies)))
+        right = sorted(
+            (reply.prediction for reply in before if reply.right),
+            key=lambda p: (
+                -p.length if every_reply and not self._streak else p.length,
+                p.id not in self._kept,
+            ),
+        )
+        if right and suspects and (fell or self._streak or every_reply):
+            known = [p for p in right[:_KEPT] if p.length == right[0].length]
+            cells = {(p.task, p.length) for p in known}
+            alike = [reply.right for reply in before if _cell(reply) in cells]
+            least = _AFTER_A_FALL if fell and not self._streak else 1
+            trial = try_again(self._ask, self._rows_of(known), False, alike, least)
+            if trial is None:  # the replies stay in doubt
+                self._spent = math.inf
+                return None
+            if trial.is_proof:
+                cause = f"the server changed during the run, as {trial} rows that it had got right now fail"
+                cure = "restart or mend the server, and turn off any cache of replies before it"
+                return Voided([reply.prediction.id for reply in suspects], Fault(cause, cure))
+        self._checked, self._streak = len(self._replies), 0
+        return None
+
+    def _check_cache(self) -> Voided | None:
+        cells = defaultdict(list)
+        for reply in self._current(self._replies) if self._wrong_hits else ():
+            cells[_cell(reply)].append(reply)
+        behind = [reply for cell in cells.values() if _hits_are_behind(cell) for reply in cell]
+        wrong = sorted((r.prediction for r in behind if r.hit and not r.right), key=lambda p: -p.length)
+        if not wrong:
+            return None
+        chance, shortest = _chance_of_hits(cells.values()), wrong[-1]
+        cheap = self._spent + self._cold_weight(shortest) <= _SHARE * self._bill or (
+            not self._tried_cache and shortest.length == min(length for _, length in cells)
+        )
+        # With no miss to compare with, only the experiment can tell.
+        if chance > _WORSE and not (cheap and (chance < _MAYBE_WORSE or all(r.hit for r in behind))):
+            return None
+        if _repeat_first_reply(behind, wrong, beyond_chance=chance < _WORSE):
+            sign = "later questions on a context get the reply to its first"
+        else:
+            self._tried_cache = True
+            rows, least = self._rows_of(wrong[::-1]), 1 if chance > _WORSE else _STREAK
+            trial = try_again(self._ask, rows, True, [reply.right for reply in behind], least)
+            if not (trial and trial.is_proof):
+                return None
+            sign = f"{trial} rows that were wrong from the cache are right without it"
+        spoilt = {(p.task, p.length) for p in (r.prediction for r in self._replies if r.hit and not r.right)}
+        hits = [reply.prediction.id for cell in spoilt for reply in cells[cell] if reply.hit]
+        cure = "turn off the cache of the server or its gateway, or add --cold"
+        return Voided(hits, Fault(f"the server's cache gives wrong replies, as {sign}", cure))
+
+    @property
+    def _saw_a_fall(self) -> bool:
         """Return whether the replies from some unchecked one on are worse than before, beyond luck."""
         total, later = len(self._replies), 0
         for split in reversed(range(self._checked, total)):
-            later += self._replies[split][1]
+            later += self._replies[split].right
             if _fell(self._right - later, split, later, total - split):
                 return True
         return False
 
-    def check(self, ask: Callable[[list[Row]], list[Prediction]]) -> tuple[list[str], str]:
-        """Return the ids of the replies that a changed server gave, if any, and what showed it."""
-        self.is_due, self._streak, self._tokens = False, 0, 0
-        self._checked_lengths.add(self._replies[-1][0].length)
-        unchecked = [(p, right) for p, right in self._replies[self._checked :] if self._is_current(p)]
-        suspect = [p.id for p, _ in dropwhile(lambda reply: reply[1], unchecked)]
-        rows, right, wrong = self._known_rows() if suspect else ((), 0, 0)
-        turns, asked, failed = cycle(rows), 0, 0
-        self._cost = _AT_A_TIME * rows[0].length if rows else 0
-        while rows and asked < _MAX_ASKED:
-            copies = [replace(row, id=f"{row.id}#{uuid4().hex[:6]}") for row in islice(turns, _AT_A_TIME)]
-            if not (answers := [outcome for outcome in map(_is_right, ask(copies)) if outcome is not None]):
-                return [], ""
-            asked, failed = asked + len(answers), failed + answers.count(False)
-            if _chance_of(failed, asked, right, wrong) < _FALSE_ALARM:
-                self._checked = len(self._replies)
-                return suspect, f"{failed} of {asked} short rows that it had got right now fail"
-            if failed / asked <= wrong / (right + wrong) + 0.1:
-                break
-        self._checked = len(self._replies)
-        return [], ""
+    def _current(self, replies: Iterable[_Reply]) -> list[_Reply]:
+        """Leave out the replies that have since been found to be cut, unfinished or another's."""
+        return [reply for reply in replies if self._predictions[reply.prediction.id] is reply.prediction]
 
-    def _is_current(self, prediction: Prediction) -> bool:
-        """Return whether a reply has not since been found to be cut or unfinished."""
-        return self._predictions[prediction.id] is prediction
+    def _rows_of(self, replies: Sequence[Prediction]) -> Iterator[Row]:
+        pairs = ((p, self._kept.get(p.id) or self._find_row(p)) for p in replies)
+        return (row for p, row in pairs if row and row.outputs == p.outputs)
 
-    def _known_rows(self) -> tuple[Sequence[Row], int, int]:
-        """Return the shortest rows that were answered rightly, and the right and wrong replies to their like.
+    def _ask(self, rows: list[Row]) -> list[Prediction]:
+        replies = self._send(rows)
+        self._spent += sum(map(_weight, replies))
+        return replies
 
-        Replies after the last right one are the ones in doubt, so they are not counted.
-        """
-        replies = [
-            reply
-            for reply in dropwhile(lambda r: not r[1], reversed(self._replies))
-            if self._is_current(reply[0])
-        ]
-        right = sorted(
-            (p for p, was_right in replies if was_right), key=lambda p: (p.length, p.id not in self._kept)
-        )
-        short = [p for p in right[:_KEPT] if p.length == right[0].length]
-        pairs = [(p, self._kept.get(p.id) or self._find_row(p)) for p in short]
-        rows = [row for p, row in pairs if row and row.outputs == p.outputs]
-        cells = {(row.task, row.length) for row in rows}
-        alike = [was_right for p, was_right in replies if (p.task, p.length) in cells]
-        return rows, sum(alike), len(alike) - sum(alike)
+    def _cold_weight(self, like: Prediction) -> float:
+        """Return what a request of this length costs with no cache."""
+        return max(_weight(r.prediction) for r in self._replies if r.prediction.length == like.length)
 
 
-def _is_right(p: Prediction) -> bool | None:
-    """Return whether the reply is right by its most lenient rule, or `None` if it is not scored."""
-    if p.status not in ("ok", "empty") and not (p.status == "output_truncated" and p.pred.strip()):
-        return None
-    scored = score_reply(p.pred, p.outputs, scorer=p.scorer, distractors=p.distractors, meta=p.meta)
-    return max(scored.recall, scored.graded or 0) >= _RIGHT
+def _cell(reply: _Reply) -> tuple[str, int]:
+    return reply.prediction.task, reply.prediction.length
+
+
+def _weight(p: Prediction) -> float:
+    """Return a request's cost, or with no price the tokens that the server had to read."""
+    return p.cost or max(p.length - (p.cached_tokens or 0), 1) / 1e6
+
+
+def _hits_are_behind(cell: list[_Reply]) -> bool:
+    hits, misses = ([reply.right for reply in cell if reply.hit is hit] for hit in (True, False))
+    return bool(hits) and sum(hits) / len(hits) < (sum(misses) / len(misses) if misses else 0.5)
+
+
+def _chance_of_hits(cells: Iterable[list[_Reply]]) -> float:
+    """Return the chance that the misses hold so many of each cell's right replies: Fisher's test, by cell."""
+    chances, seen = np.ones(1), 0
+    for cell in cells:
+        right, misses = sum(reply.right for reply in cell), sum(not reply.hit for reply in cell)
+        if 0 < misses < len(cell):
+            ways = (math.comb(right, n) * math.comb(len(cell) - right, misses - n) for n in range(misses + 1))
+            total = math.comb(len(cell), misses)
+            chances = np.convolve(chances, [count / total for count in ways])
+            seen += sum(reply.right and not reply.hit for reply in cell)
+    return float(chances[seen:].sum())
+
+
+def _repeat_first_reply(replies: list[_Reply], wrong: list[Prediction], *, beyond_chance: bool) -> bool:
+    """Return whether the wrong hits copy a right first reply, as from a cache that ignores our marks.
+
+    A model that gives one answer to a whole context is right at first only by luck, or at either end of it.
+    """
+    firsts = (reply.prediction for reply in replies if reply.right and not reply.hit)
+    telling = {
+        (p.context_id, p.pred)
+        for p in firsts
+        if beyond_chance
+        or (is_unguessable(p.outputs, p.scorer) and all(5 < depth < 95 for depth in p.depths))
+    }
+    return sum((p.context_id, p.pred) in telling for p in wrong) >= max(0.9 * len(wrong), _STREAK - 1)
 
 
 def _fell(right_before: int, before: int, right_after: int, after: int) -> bool:
@@ -133,16 +253,3 @@ def _fell(right_before: int, before: int, right_after: int, after: int) -> bool:
     apart = fit(right_before, before) + fit(right_after, after)
     gain = apart - fit(right_before + right_after, before + after)
     return right_after * before < right_before * after and gain > _FALL
-
-
-def _chance_of(failed: int, asked: int, right: int, wrong: int) -> float:
-    """Return the chance of so many failures or more, if the model is as it was: a beta-binomial tail."""
-
-    def log_beta(a: int, b: int) -> float:
-        return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-
-    before = log_beta(wrong + 1, right + 1)
-    return sum(
-        math.comb(asked, n) * math.exp(log_beta(wrong + 1 + n, right + 1 + asked - n) - before)
-        for n in range(failed, asked + 1)
-    )

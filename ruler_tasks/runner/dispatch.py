@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from queue import Empty, SimpleQueue
 from threading import Thread
+from typing import NamedTuple
 from uuid import uuid4
 
 from ..formats.runs import Status
@@ -36,9 +37,16 @@ _TICK = 0.2
 _SLOWER = 8  # times the latest reply: twice the length can take four times as long
 
 
+class Kept(NamedTuple):
+    """What the rows must leave of the cap and the clock, for the last control."""
+
+    dollars: float = 0.0
+    seconds: float = 0.0
+
+
 class Dispatcher:
-    def __init__(self, intake: Intake, pacer: Pacer) -> None:
-        self._intake, self._pacer = intake, pacer
+    def __init__(self, intake: Intake, pacer: Pacer, kept: Callable[[], Kept] = Kept) -> None:
+        self._intake, self._pacer, self._kept = intake, pacer, kept
         self._model = model = intake.model
         self._budget = intake.budget
         self._health = ServerHealth(model)
@@ -80,11 +88,14 @@ class Dispatcher:
             if self._intake.skip_if_ruled_out(job.request.row):
                 self._finish(job)
                 continue
-            ends_late = now + self._intake.limits.seconds_for(job.length) > self._model.deadline
+            kept = self._kept()
+            ends_late = (
+                now + self._intake.limits.seconds_for(job.length) + kept.seconds > self._model.deadline
+            )
             if self._model.out_of_time or ends_late:
                 self._model.out_of_time = True  # nothing shorter goes either, so the shares stay equal
                 return None
-            left = self._budget.left
+            left = self._budget.left - kept.dollars
             if health.in_doubt or (len(job.failures) >= 2 and health.last_good < job.failed_at):
                 if any(other.control for other in backlog.in_flight.values()):
                     return None
@@ -282,7 +293,8 @@ class Dispatcher:
         if status == "error":
             self._failed_rows += 1
         if self._failed_rows >= _FAILED_ROWS:
-            raise WorkError(f"stopped after {self._failed_rows} rows in a row failed ({failure})")
+            words = self._intake.recorder.predictions[job.request.row.id].error
+            raise WorkError(f"stopped after {self._failed_rows} rows in a row failed ({words})")
 
     def _finish(self, job: Job) -> None:
         self._backlog.waiting.remove(job)

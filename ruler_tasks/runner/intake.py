@@ -10,10 +10,11 @@ from uuid import uuid4
 
 from ..formats.runs import Prediction, Status, prediction_of
 from ..generators.row import Row
-from ..models.failures import Failure, Limit
+from ..models.failures import Failure, Kind, Limit
 from ..models.model import Model, Reply, Request
 from ..models.quirks import ending_kind
 from ..results.cuts import cut_rows, hit_ceiling
+from ..results.origins import STORED, Origins, is_unguessable
 from ..util.errors import WorkError
 from ..util.lengths import format_length
 from .bills import Bills, Size, cost_of
@@ -22,8 +23,10 @@ from .limits import BARRIERS, Limits
 from .predictions import Endings, ended_by, prediction_from, when_and_where
 from .recorder import Recorder
 from .token_ratios import TokenRatios
+from .trials import without_marks_room
 
 EMPTY_ONCE = "empty reply, to be asked once more"
+_RECENT = 64  # rows: with more, an invented number would too often match one by chance
 log = logging.getLogger(__name__)
 
 
@@ -37,23 +40,36 @@ class Intake:
         """This process has sent so many requests."""
         self.cached: set[str] = set()
         """These shared contexts have had a reply."""
+        self.origins = Origins(model.name)
+        self._recent: deque[list[str]] = deque(maxlen=_RECENT)
+        """The answers of the latest rows, where nobody could guess them."""
         self._endings = Endings(model)
         self._empty_once: set[str] = set()
-        self._has_logprobs = self._is_aside = False
+        self._has_logprobs = self._is_aside = self._is_cold = False
         for attempt in attempts:
             self.bills.learn(attempt)
+            self.origins.learn(attempt)
             self._learn(attempt)
 
-    def aside(self, recorder: Recorder) -> "Intake":
+    def aside(self, recorder: Recorder, *, cold: bool) -> "Intake":
         """Return an intake for rows that are no part of the run, but are paid for under its cap."""
         other = copy(self)
         other.recorder, other._is_aside, other.ratios = recorder, True, deepcopy(self.ratios)
+        other._is_cold = cold
         other.limits = Limits(self.model, (), retry_refused=True)
         other.limits.accepted = self.limits.accepted
         return other
 
     def requests(self, rows: Iterable[Row]) -> Iterator[Request]:
-        return marked_where_read(map(self.model.request, self.recorder.to_send(rows)), self.cached)
+        return marked_where_read(map(self._request, self.recorder.to_send(rows)), self.cached)
+
+    def _request(self, row: Row) -> Request:
+        request = self.model.request(row)
+        if self._is_cold:
+            return replace(request, cold=True, max_tokens=without_marks_room(request.max_tokens))
+        if self.model.remote and is_unguessable(row.outputs, row.scorer):
+            self._recent.append(row.outputs)
+        return request
 
     def max_cost(self, request: Request) -> tuple[float, Size | None]:
         """Return the most that the request can cost, and the size from which that follows."""
@@ -87,7 +103,8 @@ class Intake:
         failure = self._endings.failure(reply, prediction.thought)
         if failure and not reply.usage and not prediction.pred:
             return failure
-        if failure:
+        self.origins.learn(prediction)
+        if failure := failure or self._stray(request, reply, prediction):
             prediction = replace(prediction, status="error", error=str(failure))
         elif prediction.status == "empty" and prediction.id not in self._empty_once:
             prediction = replace(prediction, status="error", error=EMPTY_ONCE)
@@ -101,13 +118,28 @@ class Intake:
             self._answered(request, reply, prediction)
         return failure
 
+    def _stray(self, request: Request, reply: Reply, prediction: Prediction) -> Failure | None:
+        """Return a failure if the reply is not the named model's fresh answer to this very prompt."""
+        fault = self.origins.fault_of(prediction)
+        if reply.substitute or fault not in (None, STORED):
+            words = f"the reply is by {prediction.served_model or 'a fallback'}, not {self.model.name}"
+            return Failure(Kind.STRAY, words, billed=True, limit="model")
+        if fault or reply.stored or self._answers_another(request.row, prediction.pred):
+            return Failure(Kind.STRAY, str(STORED), billed=True)
+        return None
+
+    def _answers_another(self, row: Row, reply: str) -> bool:
+        """Return whether a reply holds another row's whole answer, of which its own prompt has nothing."""
+        quoted = (outputs for outputs in self._recent if all(output in reply for output in outputs))
+        others = (outputs for outputs in quoted if outputs != row.outputs)
+        return any(not any(output in row.input for output in outputs) for outputs in others)
+
     def control_replied(
         self, request: Request, reply: Reply, latency: float | None, hold: str
     ) -> Failure | None:
+        self.origins.learn(prediction := prediction_from(self.model, request, reply, latency))
         if reply.usage:
-            self.budget.add_bill(
-                hold, cost_of(prediction_from(self.model, request, reply, latency), self.model)
-            )
+            self.budget.add_bill(hold, cost_of(prediction, self.model))
             self.budget.release(hold)
         failure = self._endings.failure(reply, reply.thought)
         return failure if ending_kind(reply.ending) or not reply.text else None
@@ -118,13 +150,16 @@ class Intake:
         self._learn(prediction)
 
     def look_back(self) -> set[str]:
-        """Restate earlier replies that later ones show to be cut or unfinished. Return the unfinished."""
+        """Restate replies that later ones show to be cut, unfinished or stray. Return those to repeat."""
         known = self.recorder.predictions.values()
-        unfinished = self._endings.let_through_in_error(known)
-        changes = {name: {"status": "input_truncated"} for name in cut_rows(known) if self.model.remote}
-        changes |= {old.id: {"status": "error", "error": ended_by(old.ending)} for old in unfinished}
-        self.recorder.restate(changes)
-        return {old.id for old in unfinished}
+        errors = {old.id: ended_by(old.ending) for old in self._endings.let_through_in_error(known)}
+        errors |= {name: str(fault) for name, fault in self.origins.strays(known).items()}
+        own = (prediction for prediction in known if prediction.id not in errors)
+        changes = {name: {"status": "input_truncated"} for name in cut_rows(own) if self.model.remote}
+        self.recorder.restate(changes | {name: {"status": "error", "error": errors[name]} for name in errors})
+        if errors:
+            self.limits.forget(known)
+        return set(errors)
 
     def _was_cut(self, request: Request, prediction: Prediction) -> bool:
         counted = prediction.prompt_tokens

@@ -9,6 +9,7 @@ from ..formats.runs import NO_REPLY, Prediction
 from ..generators.row import Row
 from ..models.failures import Limit
 from ..models.model import Model, Request
+from ..results.origins import OTHER_MODEL
 
 
 class Barrier(NamedTuple):
@@ -41,6 +42,7 @@ BARRIERS: dict[Limit, Barrier] = {
         "the provider limits the number of turns in a conversation",
         "use the task's latest version, which has fewer turns, or another endpoint",
     ),
+    "model": Barrier(lambda row: row.length, *OTHER_MODEL),
     "quota": Barrier(
         lambda row: row.length,
         "one prompt is over the account's quota of tokens a minute",
@@ -71,6 +73,10 @@ class Limits:
             self.accepted = max(self.accepted, prediction.length)
             self.slowest = max(self.slowest, prediction.latency or 0)
             self._seconds[prediction.length] = prediction.latency or 0
+
+    def forget(self, kept: Iterable[Prediction]) -> None:
+        """Take back the lengths whose only replies have turned out not to be the model's."""
+        self.accepted = max((p.length for p in kept if p.status not in NO_REPLY), default=0)
 
     def seconds_for(self, length: int) -> float:
         """Return about how long a reply will take. At a new length that is a hopeful guess."""

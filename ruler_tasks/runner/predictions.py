@@ -20,7 +20,7 @@ def prediction_from(model: Model, request: Request, reply: Reply, latency: float
     usage, hide = reply.usage, model.secrets.hide_in_error
     text = model.secrets.hide_in_reply(visible := visible_text(reply.text))
     holds_secret = model.secrets.hide_in_reply(reply.text) != reply.text
-    served = ("served_model", "served_by", "fingerprint")
+    served = ("served_model", "served_by", "fingerprint", "response_id")
     fields = when_and_where(model) | {name: hide(value) for name in served if (value := getattr(reply, name))}
     if usage:
         price = model.price and model.price.at(fields["time"])
@@ -44,6 +44,7 @@ def prediction_from(model: Model, request: Request, reply: Reply, latency: float
         max_tokens=request.max_tokens,
         ending=hide(reply.ending or ""),
         ceiling=reply.ceiling,
+        created=reply.created,
         logprobs=None if holds_secret else reply.logprobs,
         **fields,
     )

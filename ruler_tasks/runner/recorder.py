@@ -13,7 +13,7 @@ from ..util.errors import InputError
 from ..util.files import read_jsonl
 
 _FIELDS = [entry.name for entry in fields(Prediction)]
-_RARE = ("ceiling", "limit", "logprobs")  # left out of the lines that have none
+_RARE = ("ceiling", "limit", "logprobs", "response_id", "created")  # left out of the lines that have none
 
 
 class Recorder:

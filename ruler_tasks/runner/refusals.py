@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..formats.runs import Status
+from ..generators.row import Row
 from ..models.failures import REFUSALS, Failure, Kind, Limit
 from ..models.model import Model, Request
 from .intake import Intake
+from .trials import mark
 
-_CONTROL_TEXT = "Reply with the one word OK."
-_CONTROL_TURN = {"role": "user", "content": _CONTROL_TEXT}
 _REPLY_TURN = {"role": "assistant", "content": "OK"}
 _CONTROL_TOKENS = 16  # the least that OpenAI's Responses take
 _LEAST_ROOM = 256  # to think in: with less, none is tried
@@ -30,19 +30,32 @@ class RefusalTest:
     """The next try keeps this share of the room to think."""
 
 
+def control_row(like: Row) -> Row:
+    """Return a row of a few tokens, with the same kinds of turn as `like`, that no cache can answer."""
+    word, turns = mark(), like.messages
+    ask = {"role": "user", "content": f"({word}) Reply with the one word OK."}
+    calls = next((turn["tool_calls"] for turn in turns or () if turn.get("tool_calls")), None)
+    if calls:  # a server that takes no tool calls has no smaller window for that
+        call = {"role": "assistant", "content": "", "tool_calls": calls[:1]}
+        turns = [
+            ask,
+            call,
+            {"role": "tool", "content": "OK", "tool_call_id": calls[0]["id"]},
+            _REPLY_TURN,
+            ask,
+        ]
+    elif turns:
+        turns = [ask, _REPLY_TURN, ask]
+    row = replace(like, input=ask["content"], messages=turns, context_span=(0, 0), question_span=(0, 0))
+    meta = f'{{"reply_tokens": {_CONTROL_TOKENS}}}'
+    return replace(
+        row, id=f"control#{word}", context_id="", length=64, input_tokens=128 if turns else 16, meta=meta
+    )
+
+
 def control_request(model: Model, like: Request) -> Request:
     """Return a request of a few tokens, with the same system prompt, prefix and parameters as `like`."""
-    turns = like.row.messages
-    if turns and (results := [place for place, turn in enumerate(turns) if turn["role"] == "tool"]):
-        call = turns[results[0] - 1]  # a server that takes no tool calls has no smaller window for that
-        turns = [_CONTROL_TURN, call, {**turns[results[0]], "content": "OK"}, _REPLY_TURN, _CONTROL_TURN]
-    elif turns:
-        turns = [_CONTROL_TURN, _REPLY_TURN, _CONTROL_TURN]
-    row = replace(like.row, input=_CONTROL_TEXT, messages=turns, context_span=(0, 0), question_span=(0, 0))
-    meta = f'{{"reply_tokens": {_CONTROL_TOKENS}}}'
-    request = model.request(
-        replace(row, context_id="", length=64, input_tokens=128 if turns else 8, meta=meta)
-    )
+    request = model.request(control_row(like.row))
     return replace(request, max_tokens=min(like.max_tokens, model.least_reply_limit(request)))
 
 
@@ -81,7 +94,7 @@ class _Evidence:
     @property
     def limit(self) -> Limit | None:
         wait = max(_LONG_WAIT, self.intake.limits.slowest / 2)
-        late = all(failure.seconds >= wait and failure.kind is not Kind.TOO_LONG for failure in self.recent)
+        late = all(f.seconds >= wait and f.kind not in (Kind.TOO_LONG, Kind.STRAY) for f in self.recent)
         return (
             "time" if late and self.is_new_length and self.last.limit in (None, "proxy") else self.last.limit
         )
@@ -106,6 +119,8 @@ _CASES: tuple[tuple[Callable[[_Evidence], object], _Step], ...] = (
     (lambda e: not e.intake.model.remote and e.last.kind is Kind.TOO_LONG, "too_long"),
     (lambda e: not e.intake.model.remote, "error"),
     (lambda e: [failure.kind for failure in e.failures[-2:]] == [Kind.FILTERED] * 2, "filtered"),
+    # Each such reply is paid for, so one more try must do.
+    (lambda e: e.last.kind is Kind.STRAY and e.last.limit and len(e.failures) > 1, "limit"),
     (lambda e: len(e.failures) < e.tries_needed, "again"),
     # With nothing that has succeeded, nothing is shown.
     (lambda e: not e.intake.model.answered, "error"),

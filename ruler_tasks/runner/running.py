@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import groupby, zip_longest
+from itertools import groupby, islice, zip_longest
 from typing import Any
 
 from ..formats.dataset import Dataset, open_dataset
@@ -19,6 +19,9 @@ from ..models.model import Model
 from ..models.prices import Usage
 from ..options.keywords import run_options
 from ..options.table import PART_OPTIONS, RunOptions
+from ..results.bare_scores import is_bare
+from ..results.origins import is_right
+from ..results.scoring import score
 from ..util.errors import InputError
 from ..util.files import StrPath
 from ..util.lengths import format_length
@@ -27,6 +30,8 @@ from ..util.text import format_dollars, plural
 from .recorder import Recorder
 from .resuming import check_resume
 from .session import Session
+from .tool_turns import choose_tool_turns, has_tool_turns
+from .trials import try_again
 
 log = logging.getLogger(__name__)
 
@@ -82,8 +87,11 @@ def warn_of_dataset(model: Model, dataset: Dataset) -> None:
         )
 
 
-def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
-    """Record what is to be sent, and send the rows that are not finished. Other runs may share the bar."""
+def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar, *, repeats: bool = False) -> None:
+    """Record what is to be sent, and send the rows that are not finished. Other runs may share the bar.
+
+    `repeats` says that another run has sent these very rows, so that a cache may hold its replies.
+    """
     shard = session.header.shard
     planned = [
         PlannedCell(
@@ -95,6 +103,18 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
     session.update(
         cells=planned, dataset=dataset.settings, whole=plans_every_row(planned, dataset.settings, shard)
     )
+
+    def find_row(prediction: Prediction) -> Row | None:
+        matching = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
+        return next((row for cell in matching for row in cell.read() if row.id == prediction.id), None)
+
+    session.watch(find_row)
+    if not (session.stored.header or session.model.knows_tool_turns):
+        longest = {cell.task: cell for cell in sorted(dataset.cells, key=lambda cell: cell.length)}
+        if row := next(
+            filter(has_tool_turns, (r for c in longest.values() for r in islice(c.read(), 1))), None
+        ):
+            choose_tool_turns(session.model, row, session.ask_controls)
     finished = Counter(
         (p.task, p.length) for p in session.predictions.values() if session.recorder.is_final(p)
     )
@@ -116,14 +136,10 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar) -> None:
         bar.set_postfix_str(place, refresh=False)
         bar.update(row.length)
 
-    def find_row(prediction: Prediction) -> Row | None:
-        matching = (c for c in dataset.cells if (c.task, c.length) == (prediction.task, prediction.length))
-        return next((row for cell in matching for row in cell.read() if row.id == prediction.id), None)
-
-    ask_bare(session, shortest_rows(dataset, shard))
-    session.watch_for_falls(find_row)
+    bare = ask_bare(session, shortest_rows(dataset, shard))
     session.stream(lambda: rows_in_order(cells, session.model), done)
-    session.confirm_falls()
+    session.check_last(every_reply=repeats)
+    check_bare(session, bare)
 
 
 def _announce(model: Model, cells: list[tuple[int, int]]) -> None:
@@ -179,9 +195,30 @@ def short_forms(rows: Iterable[Row]) -> list[Row]:
     return list({bare.id: bare for row in rows for bare in bare_rows(row)}.values())
 
 
-def ask_bare(session: Session, rows: Iterable[Row]) -> None:
-    """Send the short forms of these rows' questions, under the run's cap. Those with a reply are not sent."""
-    if session.header.dataset.get("qa_source") and (short := short_forms(rows)):
-        earlier = read_bare_replies(session.folder)
-        with session.model.directly(), closing(Recorder(session.folder / BARE_REPLIES, earlier)) as recorder:
+def ask_bare(session: Session, rows: Iterable[Row]) -> list[Row]:
+    """Send the short forms of these rows' questions that have no reply, and return them all."""
+    short = short_forms(rows) if session.header.dataset.get("qa_source") else []
+    if short:
+        with closing(Recorder(session.folder / BARE_REPLIES, read_bare_replies(session.folder))) as recorder:
             session.send_aside(short, recorder)
+    return short
+
+
+def check_bare(session: Session, short: Sequence[Row]) -> None:
+    """Ask again the wrong replies on bare documents, if controls show a fault. They would lower the bar."""
+    if not (short and session.model.remote):
+        return
+    earlier = read_bare_replies(session.folder)
+    outcomes = {p.id: is_right(p) for p in earlier if is_bare(p)}
+    wrong = [row for row in short if outcomes.get(row.id) is False]
+    doubted = bool(wrong) and (bare := score(session.run).bare) is not None and bare.in_doubt
+    if wrong and (session.intake.sent or doubted):
+        usual = [outcome for outcome in outcomes.values() if outcome is not None]
+        trial = try_again(session.ask_controls, wrong, True, usual)
+        if trial and (trial.is_proof or (doubted and trial.changed)):
+            log.info("the server had failed on the bare documents and works now, so those are asked again")
+            with closing(Recorder(session.folder / BARE_REPLIES, earlier)) as recorder:
+                recorder.restate(
+                    {row.id: {"status": "error", "error": "the server was failing"} for row in wrong}
+                )
+                session.send_aside(wrong, recorder)

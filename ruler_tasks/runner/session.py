@@ -19,24 +19,31 @@ from ..formats.runs import (
     Run,
     RunHeader,
     read_attempts,
+    read_replies,
     write_header,
 )
 from ..generators.row import Row
 from ..models.model import Model
+from ..results.origins import UNCHECKED
 from ..util.errors import InputError, OverBudgetError, WorkError
 from ..util.files import StrPath, local_path, read_jsonl
 from ..util.text import format_dollars, plural
 from .bills import cost_of
 from .budget import Allowance, Budget, held_in, read_holds
-from .controls import Controls
-from .dispatch import Dispatcher
+from .controls import Controls, Voided
+from .dispatch import Dispatcher, Kept
 from .intake import Intake
 from .limits import Limits
 from .pacing import pacer_for
 from .recorder import Recorder
+from .refusals import control_row
 from .resuming import check_resume, reprice, resumed_header
 
 log = logging.getLogger(__name__)
+
+_SHORT = 1024  # tokens: no gateway falls back to another model for a prompt so short
+_LAST_CONTROL = 3  # rows for which money is kept
+_OVERTIME = 60.0  # seconds
 
 
 class Session:
@@ -49,7 +56,11 @@ class Session:
         self.recorder, self.budget = intake.recorder, intake.budget
         self._controls: Controls | None = None
         self._pacer = pacer_for(self.model)
-        self._dispatcher = Dispatcher(intake, self._pacer)
+        self._dispatcher = Dispatcher(intake, self._pacer, self._kept)
+        self._last_row: Row | None = None
+        self._asked_name = False
+        self._revoked: set[str] = set()
+        """The rows whose replies have turned out to be unfinished or stray, and that are to be sent again."""
         self._paid_for = _usable_replies(stored.calibration, self.model)
 
     @property
@@ -108,48 +119,79 @@ class Session:
                 self.update()
             if self._controls:
                 self._controls.note(row)
+                if (doubted := self._controls.in_doubt) != self.header.in_doubt:
+                    self.update(in_doubt=doubted)
             done(row)
 
         self.update(stopped=None, error=None)
         try:
             complete = self._send(rows, finished)
         finally:
-            revoked = self.intake.look_back()
+            revoked, self._revoked = self._revoked | self.intake.look_back(), set()
         if revoked:
             complete &= self._send(lambda: (row for row in rows() if row.id in revoked), lambda row: None)
         self.update(stopped=None if complete else "budget")
 
-    def send_aside(self, rows: list[Row], recorder: Recorder) -> None:
+    def send_aside(self, rows: list[Row], recorder: Recorder, *, cold: bool = False) -> None:
         """Send rows that are no part of the run's cells, but are paid for under its cap."""
-        Dispatcher(self.intake.aside(recorder), self._pacer).send(rows, lambda row: None)
+        with self.model.directly():
+            Dispatcher(self.intake.aside(recorder, cold=cold), self._pacer).send(rows, lambda row: None)
 
-    def watch_for_falls(self, find_row: Callable[[Prediction], Row | None]) -> None:
-        """Check falls against controls from now on. `find_row` gives an earlier process's rows."""
-        if self.model.remote and not self.model.options.batch and not self._controls:
-            self._controls = Controls(self.predictions, find_row)
+    def ask_controls(self, rows: list[Row]) -> list[Prediction]:
+        """Send rows that only test the server. The clock has kept their time, and does not stop them."""
+        with closing(Recorder(self.folder / CONTROLS)) as recorder, self.model.in_overtime(_OVERTIME):
+            self.send_aside(rows, recorder, cold=True)
+        return [recorder.predictions[row.id] for row in rows if row.id in recorder.predictions]
 
-    def confirm_falls(self) -> None:
-        """Check the wrong replies that no control has followed. It raises if the server has changed."""
-        if self._controls and self._controls.saw_a_fall:
-            self._check_server(self._controls)
+    def watch(self, find_row: Callable[[Prediction], Row | None]) -> None:
+        """Check replies against controls from now on. `find_row` gives an earlier process's rows."""
+        if self.model.remote and not self._controls:
+            self._void(self.header.in_doubt, str(UNCHECKED))
+            if not self.model.options.batch:
+                self._controls = Controls(self.predictions, find_row, self.ask_controls)
+
+    def check_last(self, *, every_reply: bool = False) -> None:
+        """Check the replies that no control has followed. It raises if some are not the model's."""
+        if controls := self._controls:
+            self._settle(controls.check(last=True, every_reply=every_reply))
+            if doubted := controls.in_doubt:
+                self._void(doubted, str(UNCHECKED))
 
     def _send(self, rows: Callable[[], Iterable[Row]], done: Callable[[Row], object]) -> bool:
         if self.model.options.batch:
             from .batches import Batches
 
             return Batches(self.folder, self.intake).send(lambda: self._adopting(rows(), done), done)
-        left = self._adopting(rows(), done)
+        left, controls = self._adopting(rows(), done), self._controls
 
-        if not (controls := self._controls):
-            return self._dispatcher.send(left, done)
+        def is_due() -> bool:
+            return self._name_is_open or bool(controls and controls.is_due)
 
-        def until_a_control_is_due() -> Iterator[Row]:
-            while not controls.is_due and (row := next(left, None)):
+        def until_due() -> Iterator[Row]:
+            while not is_due() and (row := next(left, None)):
+                self._last_row = row
                 yield row
 
-        while (complete := self._dispatcher.send(until_a_control_is_due(), done)) and controls.is_due:
-            self._check_server(controls)
+        while (complete := self._dispatcher.send(until_due(), done)) and is_due():
+            if self._name_is_open and self._last_row:
+                self._asked_name = True
+                self.ask_controls([control_row(replace(self._last_row, messages=None))])
+                self._revoked |= self.intake.look_back()
+            elif controls:
+                self._settle(controls.check())
         return complete
+
+    @property
+    def _name_is_open(self) -> bool:
+        """Return whether replies bear a name other than ours, and only long prompts have shown it."""
+        is_watched = bool(self._controls and self._last_row) and not self._asked_name
+        return is_watched and self.intake.origins.known_from(self.model.endpoint) > _SHORT
+
+    def _kept(self) -> Kept:
+        if not (row := self._controls and self._controls.next_row):
+            return Kept()
+        dollars = self.intake.max_cost(self.model.request(row))[0] if self.budget.cap is not None else 0.0
+        return Kept(_LAST_CONTROL * dollars, self.intake.limits.seconds_for(row.length))
 
     def _adopting(self, rows: Iterable[Row], done: Callable[[Row], object]) -> Iterator[Row]:
         """Yield the rows, first adopting any reply that calibration has already bought for one."""
@@ -162,20 +204,18 @@ class Session:
                 done(row)
             yield row
 
-    def _check_server(self, controls: Controls) -> None:
-        void, sign = controls.check(self._ask_again)
-        if void:
-            cause = f"the server changed during the run: {sign}"
-            self.recorder.restate({name: {"status": "error", "error": cause} for name in void})
-            raise WorkError(
-                f"{cause}. Restart or mend the server, and the same command sends "
-                f"the last {plural(len(void), 'row')} again"
-            )
+    def _settle(self, voided: Voided | None) -> None:
+        if voided:
+            self._void(voided.ids, str(voided.fault))
+            rows = plural(len(voided.ids), "row")
+            raise WorkError(f"{voided.fault}. The same command then sends {rows} again")
+        self.update(in_doubt=self._controls.in_doubt if self._controls else [])
 
-    def _ask_again(self, rows: list[Row]) -> list[Prediction]:
-        with closing(Recorder(self.folder / CONTROLS)) as recorder:
-            self.send_aside(rows, recorder)
-        return list(recorder.predictions.values())
+    def _void(self, names: Iterable[str], cause: str) -> None:
+        self.recorder.restate(
+            {name: {"status": "error", "error": cause} for name in names if name in self.predictions}
+        )
+        self.update(in_doubt=[])
 
 
 def _usable_replies(calibration: StoredRun, model: Model) -> dict[str, Prediction]:
@@ -237,6 +277,8 @@ def open_session(
         intake = Intake(model, recorder, budget, limits, attempts)
         for attempt in others:
             intake.bills.learn(attempt)
+        for attempt in (*others, *read_replies(folder / CONTROLS), *read_replies(folder / BARE_REPLIES)):
+            intake.origins.learn(attempt)
         session = Session(folder, header, intake, stored)
         try:
             yield session

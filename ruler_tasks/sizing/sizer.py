@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,8 @@ from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
 from ..runner.budget import Allowance
 from ..runner.estimates import Load
-from ..runner.session import open_session
+from ..runner.session import Session, open_session
+from ..runner.tool_turns import choose_tool_turns, has_tool_turns
 from ..util.errors import OverBudgetError, WorkError
 from .calibration import calibration_rows, fit_sizings, plain_settings, repeat_rows, shortest_row
 from .free_counts import counted, fit_contexts, fit_task
@@ -46,6 +48,7 @@ def size_rows(
     if stored.header:
         return draft
     sizer = _Sizer(model, stored, tasks, given, draft, allowance if stored.folder else None)
+    sizer.check_tool_turns()
     free = sizer.free_sizings()
     return sizer.checked(free) if free and model.remote and sizer.allowance else sizer.plan(free)
 
@@ -74,6 +77,22 @@ class _Sizer:
     @property
     def sizes_rows(self) -> bool:
         return bool(self.given.get("calibrate", True)) and "sizing" not in self.given
+
+    def check_tool_turns(self) -> None:
+        """Settle how tool calls and results are sent, before the rows are sized by what is sent."""
+        model, settings, folder = self.model, plain_settings(self.draft.settings), self.stored.folder
+        if model.knows_tool_turns or not (folder and self.allowance) or self.stored.calibration.header:
+            return
+        talks = (task for task, sample in self.samples.items() if sample.messages)
+        rows = (make_row(task, self.draft.lengths[-1], 0, settings) for task in talks)
+        if row := next(filter(has_tool_turns, rows), None):
+            choose_tool_turns(model, row, self._ask_controls)
+
+    def _ask_controls(self, rows: list[Row]) -> list[Prediction]:
+        assert self.stored.folder and self.allowance
+        settings, folder = self.draft.settings, self.stored.folder
+        with _calibration(self.model, folder, settings, self.tasks, self.allowance) as session:
+            return session.ask_controls(rows)
 
     def free_sizings(self) -> dict[str, Sizing]:
         """Return the sizings that free counts give. A local model needs them only for a conversation."""
@@ -173,9 +192,7 @@ def send_unscored(
     allowance: Allowance,
 ) -> list[Prediction]:
     """Send rows that only teach us about the server. They are kept in the run's `calibration` folder."""
-    record = settings_record(plain_settings(settings), tasks)
-    opening = open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
-    with model.directly(), opening as session:
+    with model.directly(), _calibration(model, folder, settings, tasks, allowance) as session:
         session.intake.notices.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
@@ -189,6 +206,13 @@ def send_unscored(
                 f"{cap} stopped the run in calibration: raise it, and the same command continues"
             )
         return [session.predictions[row.id] for row in rows]
+
+
+def _calibration(
+    model: Model, folder: Path, settings: Settings, tasks: Sequence[str], allowance: Allowance
+) -> AbstractContextManager[Session]:
+    record = settings_record(plain_settings(settings), tasks)
+    return open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
 
 
 def _stored_calibration(

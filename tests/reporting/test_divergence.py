@@ -83,7 +83,7 @@ def test_a_change_that_no_score_shows_fails_by_its_divergence(evaluated, cli, se
     shutil.rmtree("old/data")
     server.calls, server.answer = [], engine(lambda call: 0.3 if len(call.prompt) > 8000 else 0.01)
     result = evaluated("--like", "old", "--out", "new", "--max-kl", "0.01", *stream)
-    assert sorted(call.turns for call in server.calls) == sorted(asked)
+    assert sorted(call.turns for call in server.row_calls) == sorted(asked)
     assert (result.code, result.out.splitlines()[-1].endswith("0.23 at 4K (--max-kl 0.01).")) == (1, True)
     assert "change, not harm" in result.out and "grows with length" in result.out
     assert "KL divergence from the baseline" in Path("new/report.html").read_text()

@@ -30,12 +30,15 @@ def titles(tmp_path, predictions):
         (curve({K: 100, 2 * K: 100}, rows=100), []),
         (curve({K: 100, 2 * K: 40}, rows=100), ["A sharp drop"]),
         (curve({K: 4, 2 * K: 3}, rows=4), ["Too few rows to tell exactly"]),
-        (replies("vt", K, lambda depth: not 30 < depth < 70, 100), ["A blind spot in the middle"]),
+        (
+            replies("vt", K, lambda depth: not 30 < depth < 70, 100),
+            ["misses a stretch", "A blind spot in the middle"],
+        ),
         (
             replies("vt", K, lambda depth: depth > 40, 100),
-            ["misses the start", "A blind spot at the start"],
+            ["misses a stretch", "A blind spot at the start"],
         ),
-        (replies("vt", K, lambda depth: depth < 60, 100), ["A blind spot at the end"]),
+        (replies("vt", K, lambda depth: depth < 60, 100), ["misses a stretch", "A blind spot at the end"]),
         (
             replies("vt", K, lambda d: d > 60, 100, status="input_truncated"),
             ["cuts prompts"],

@@ -199,6 +199,9 @@ def test_a_probe_plans_as_with_no_cap_and_stops_at_the_default(command, server, 
     assert result.code == 1 and "$20 by default" in result.err and read_header(out).stopped == "budget"
     assert 15 < sum(p.cost for p in score(out).run.predictions) <= 20
     assert command("probe", *DEAR, "--max-cost", "none").code == 0
+    cheap = [*DEAR, "--price", "1,0"]
+    assert command("probe", *cheap, "--max-cost", 0.005, to=tmp_path / "low").code == 1
+    assert command("probe", *cheap, to=tmp_path / "low").code == 0
 
 
 class Reader:
@@ -259,10 +262,10 @@ def test_a_check_that_would_send_nothing_does_not_pass(command, server, out, tmp
     command("eval", *FLAGS, "--lengths", "1k", "--samples", 20, to=base)
     assert command("eval", "--like", base).code == 0
     again = command("eval", "--like", base)
-    assert (again.code, len(server.calls)) == (1, 40) and "--fresh" in again.err
+    assert (again.code, len(server.row_calls)) == (1, 40) and "--fresh" in again.err
     with pytest.raises(WorkError, match="nothing was checked"):
         evaluate("openai/fake", out, like=base, api_base=server.url)
-    assert (command("eval", "--like", base, "--fresh").code, len(server.calls)) == (0, 60)
+    assert (command("eval", "--like", base, "--fresh").code, len(server.row_calls)) == (0, 60)
 
 
 @pytest.mark.parametrize("model", ["openai/qwen3-fake", "openai/qwen3-quantised"])
@@ -271,7 +274,7 @@ def test_like_keeps_choices_of_zero_and_obeys_a_flag_at_its_default(command, ser
     rows = [*FLAGS, "--claimed", "2k", "--lengths", "1k", "--samples", 1, "--question-position", "before"]
     command("eval", *rows, *chosen, model="openai/qwen3-fake", to=base)
     command("eval", "--like", base, "--question-position", "after", model=model)
-    (before, after), header = server.calls, read_header(out)
+    (before, after), header = server.row_calls, read_header(out)
     assert (after.body["temperature"], after.max_tokens) == (0, before.max_tokens)
     assert header.settings["question_position"] == "after" and before.prompt != after.prompt
     same = model == "openai/qwen3-fake"

@@ -139,7 +139,7 @@ def test_a_dry_run_counts_own_questions_on_their_bare_documents(evaluated, cli, 
         return json.loads(evaluated(*flags, "--dry-run", "--json").out)["total"]["requests"]
 
     assert to_send() == 3 * 3
-    assert (evaluated(*flags).code, len(server.calls), to_send()) == (0, 9, 0)
+    assert (evaluated(*flags).code, len(server.calls), to_send()) == (0, 9 + 1, 0)  # one is a control
     assert estimate(out / "data", "openai/fake", api_base=server.url).total.requests == 9
 
 

@@ -17,7 +17,9 @@ SMALL = ["--tasks", "niah_single_2", "--lengths", "1k", "--samples", "2", "--no-
 def test_a_change_of_served_model_or_fingerprint_is_said(send, ten, server, right, out, replies, stream):
     def answer(call):
         late = call.number > 6
-        return Answer(right(call), top={"model": f"m-{late:d}", "system_fingerprint": f"fp_{late:d}"})
+        return Answer(
+            right(call), top={"model": f"m-2026010{late + 1}", "system_fingerprint": f"fp_{late:d}"}
+        )
 
     server.answer = answer
     said = send(ten, "--concurrency", "1", *stream).err
@@ -25,7 +27,7 @@ def test_a_change_of_served_model_or_fingerprint_is_said(send, ten, server, righ
         (server.url, str(datetime.now(UTC).year))
     }
     for text in (said, str(score(out))):
-        assert "served model changed within this run: m-0 (6 replies), m-1 (4 replies)" in text
+        assert "served model changed within this run: m-20260101 (6 replies), m-20260102 (4 replies)" in text
         assert "fingerprint changed" in text
 
 

@@ -93,7 +93,7 @@ def test_a_shared_conversation_is_marked_where_its_provider_allows(send, server,
     data = generate(tmp_path / "d", tasks=task, lengths="16k", samples=2, questions_per_context=2)
     send(data, model=model)
     starts = []
-    for call in server.calls:
+    for call in server.row_calls:
         turns = call.body["messages"]
         [place] = [
             n for n, turn in enumerate(turns) if "breakpoint" in str(turn) or "cache_control" in str(turn)
@@ -252,7 +252,7 @@ def test_doubt_about_a_cut_is_in_the_verdict_and_the_report(send, cli, server, t
     right, rows = oracle(data), {row.input: row for row in data}
 
     def answer(call):
-        row = rows[call.prompt]
+        row = rows[call.unmarked]
         lost = row.length > 2048 and (row.depths[0] < 35 if counted is None else row.index % 2)
         return Answer(
             "no idea" if lost else right(call),

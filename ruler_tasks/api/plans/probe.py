@@ -2,11 +2,12 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ...data.generate import tasks_for
+from ...generators.row import Row
 from ...generators.settings import AUTO
 from ...models.prices import Usage
 from ...probing.forecast import Forecast, forecast
@@ -17,7 +18,7 @@ from ...probing.questions import (
 from ...probing.sampler import Sampler
 from ...probing.setup import ProbeSetup, check_bars, set_up
 from ...results.score import Score
-from ...runner.running import ask_bare
+from ...runner.running import ask_bare, check_bare
 from ...runner.session import Session
 from ...sizing.row_plan import RowPlan
 from ...util.errors import WorkError
@@ -34,6 +35,7 @@ class Probe(Plan):
     _sampler: Sampler | None = None
     _passes_at = math.inf
     _beaten = False
+    _bare: Sequence[Row] = ()
 
     def bill(self, share: float | None = None) -> Forecast:
         rows = self._sized()
@@ -67,16 +69,17 @@ class Probe(Plan):
     def finish(self, left: float) -> Score:
         if self._sampler and not self.error:
             self._sampler.finish()
-            self._confirm_falls(min(left, self.left_of_cap))
+            self._check_last(min(left, self.left_of_cap))
             if self._beaten and not self.error:
                 self._open().update(stopped="beaten")
         return super().finish(left)
 
-    def _confirm_falls(self, left: float) -> None:
+    def _check_last(self, left: float) -> None:
         if self.allowance.dollars is not None:
             self.allowance.dollars = self.spent + max(0.0, left)
         try:
-            self._open().confirm_falls()
+            self._open().check_last()
+            check_bare(self._open(), self._bare)
         except WorkError as error:
             self.error = error
 
@@ -104,7 +107,7 @@ class Probe(Plan):
         if self._sampler and bid.step:
             self._sampler.take(bid.step)
         else:
-            ask_bare(session, self._question_rows(_BARE_QUESTIONS))
+            self._bare = ask_bare(session, self._question_rows(_BARE_QUESTIONS))
             self._sampler = Sampler(session, self._setup(self.rows), bar)
             self._sampler.resume()
         if self._sampler.passes and (price := self._list_price) is not None:

@@ -40,7 +40,7 @@ from .plan import Plan
 
 GATE_LIMITS = ("detect", "max_kl")
 _PART = ("tasks", "lengths", "samples")
-_PROMPT = ("system", "prefix", "question_position", "completion", "logprobs")
+_PROMPT = ("system", "prefix", "question_position", "completion", "plain_turns", "logprobs")
 _SAMPLING = ("temperature", "reasoning_effort")
 _LIMITS = ("max_tokens", "thinking_tokens")
 
@@ -117,7 +117,11 @@ class Replay(Plan):
             for cell in data.cells
             if (names := asked.get((cell.task, cell.length)))
         ]
-        send_dataset(session, replace(data, cells=cells, settings=self._old.header.dataset), bar)
+        for reply in self._old.predictions:
+            session.intake.origins.remember(reply)
+        send_dataset(
+            session, replace(data, cells=cells, settings=self._old.header.dataset), bar, repeats=True
+        )
 
     def _dataset(self) -> Dataset:
         """Make the rows again. Where that cannot give the same files, those that the run kept will do."""

@@ -1,0 +1,100 @@
+"""Ask rows again in a form that no cache has seen, until their replies prove a change or cannot."""
+
+import math
+import random
+import string
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import NamedTuple
+
+from ..formats.runs import Prediction
+from ..generators.row import Row
+from ..results.origins import is_right
+
+Ask = Callable[[list[Row]], list[Prediction]]
+
+_FALSE_ALARM = 0.001
+_MAX_ASKED = 24
+_MARK_TOKENS = 12
+
+
+class Trial(NamedTuple):
+    changed: int
+    asked: int
+    is_proof: bool
+
+    def __str__(self) -> str:
+        return f"{self.changed} of {self.asked}"
+
+
+def try_again(
+    ask: Ask, rows: Iterable[Row], outcome: bool, usual: Sequence[bool], least: int = 1
+) -> Trial | None:
+    """Ask rows until they show, or can no longer show, that `outcome` has become likelier than in `usual`.
+
+    Return `None` if the requests fail, or the cap or the clock keeps them back.
+    """
+    turns, changed, asked = cycle(rows), 0, 0
+    alike, others = usual.count(outcome), usual.count(not outcome)
+    halfway = (1 + (alike + 1) / (len(usual) + 2)) / 2
+    while asked < _MAX_ASKED and (copies := [marked(row) for row in islice(turns, max(least - asked, 1))]):
+        replies = ask(copies)
+        if not any(p.status != "error" for p in replies):
+            return None
+        outcomes = [right for right in map(is_right, replies) if right is not None]
+        asked, changed = asked + len(outcomes), changed + outcomes.count(outcome)
+        if _chance_of(changed, asked, alike, others) < _FALSE_ALARM:
+            return Trial(changed, asked, True)
+        # The longer the run of changes, the more exceptions it can bear.
+        if not outcomes or changed < halfway * (asked - 1) or not changed:
+            break
+    return Trial(changed, asked, False)
+
+
+def mark() -> str:
+    """Return a word that no other request has. It has no digit, so it cannot pass for an answer."""
+    return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=8))
+
+
+def marked(row: Row) -> Row:
+    """Return the row with a new first line, so that no cache of prompts or of replies knows it."""
+    line = f"({(word := mark())})\n"
+    at = (
+        row.context_span[0] if row.imported and not row.messages else 0
+    )  # inside another tool's chat template
+    context, question = (
+        (start + len(line), end + len(line)) if start >= at else (start, end)
+        for start, end in (row.context_span, row.question_span)
+    )
+    turns = row.messages and [
+        row.messages[0] | {"content": line + row.messages[0]["content"]},
+        *row.messages[1:],
+    ]
+    return replace(
+        row,
+        id=f"{row.id}#{word}",
+        context_id="",
+        input=row.input[:at] + line + row.input[at:],
+        messages=turns,
+        context_span=context,
+        question_span=question,
+    )
+
+
+def without_marks_room(limit: int) -> int:
+    """Return a reply limit that leaves the mark its room, since the row may fill the window."""
+    return limit - _MARK_TOKENS if limit > 4 * _MARK_TOKENS else limit
+
+
+def _chance_of(changed: int, asked: int, alike: int, others: int) -> float:
+    """Return the chance of so many changes or more, if nothing is at fault: a beta-binomial tail."""
+
+    def log_beta(a: int, b: int) -> float:
+        return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+    before = log_beta(alike + 1, others + 1)
+    return sum(
+        math.comb(asked, n) * math.exp(log_beta(alike + 1 + n, others + 1 + asked - n) - before)
+        for n in range(changed, asked + 1)
+    )
