@@ -18,6 +18,8 @@ from .pool import SENTENCE_END, Bytes, Filler, Ints, Style, counted, escape
 from .sentences import ends_sentence
 from .tokenizer import Tokenizer
 
+AT_THE_END = 2**31  # a place after all the filler
+
 _ATTEMPTS = 48
 _MOST_SHRINKAGE = 8  # give up if pieces have this many times more tokens apart than joined
 _TRIES_WITHOUT_CLOSERS = 4
@@ -52,6 +54,8 @@ class PackedContext:
     """Each is text, or a range of the filler. The first is always text."""
     depths: list[float]
     """Each planted text landed at this depth."""
+    misses: list[int]
+    """The tokens of filler between each planted text and the place that its depth asks for."""
     tokens_after_first: int
     """This is the sum of the counts of all pieces but the first."""
 
@@ -214,8 +218,8 @@ class Packer:
         bounds = np.concatenate([self._cum[:cut], closing_ends], dtype=np.intc).data
         total = closing_ends[-1] + sum(self.sizes)
         segments: list[str | slice] = []
-        depths = [0.0] * len(self._planted)
-        done = planted_tokens = 0
+        depths, misses = [0.0] * len(self._planted), [0] * len(self._planted)
+        done = planted_tokens = ideal = 0
 
         def advance(to: int) -> None:
             if done < min(to, cut):
@@ -229,13 +233,17 @@ class Packer:
             item = self._planted[i]
             wanted = round(item.depth / 100 * others) - planted_tokens
             at = item.at if isinstance(item, Pinned) else max(done, _nearest(bounds, wanted))
+            at = min(at, len(bounds) - 1)
             advance(at)
             first_size = first_size if segments else self.sizes[i]
             segments.append(self._set_off(self._planted[i].text, filler, at - 1 if at <= cut else -1))
             depths[i] = round(100 * (bounds[at] + planted_tokens) / others, 3)
+            # Texts that crowd one depth must push each other off it, which is no miss.
+            ideal = min(max(ideal, wanted), bounds[-1])
+            misses[i] = abs(bounds[at] - ideal)
             done, planted_tokens = at, planted_tokens + self.sizes[i]
         advance(len(bounds) - 1)
-        return PackedContext(filler, self._open_and_end(filler, segments), depths, total - first_size)
+        return PackedContext(filler, self._open_and_end(filler, segments), depths, misses, total - first_size)
 
     def _set_off(self, text: str, filler: Filler, previous: int) -> str:
         guess = self._style.lead is None and previous >= 0

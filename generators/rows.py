@@ -17,7 +17,7 @@ from . import conversation, sharing
 from .checks import MAX_LENGTH, check_language, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
 from .forms.form import FormedText
-from .haystacks.choose import cached, choose_haystack, is_conversation
+from .haystacks.choose import cached, choose_haystack, haystack_version, is_conversation, uses_haystack
 from .haystacks.haystack import Haystack, HaystackSpec, filled
 from .haystacks.lookalikes import Lookalikes, unasked
 from .languages.language import ENGLISH, load_language, words_in
@@ -38,6 +38,9 @@ _LEAST_FILL = 24
 _SHARED_PAD = 12  # left free after a shared context, since a gap of one token cannot be closed
 _MAX_DISTRACTORS = 64
 _SAMPLE_PUZZLES = 8
+# How far a fact may lie from its depth in a user's text: a share of the context, or else a few lines.
+_MISS_ON_A_GRID, _MISS_IF_SPREAD, _LEAST_MISS = 0.05, 0.1, 100
+_FIRST_UNSCORED = 2**23  # rows from this index on only measure the server, so their depths do not matter
 
 
 def make_row(task: str, length: int, index: int, settings: Settings) -> Row:
@@ -286,6 +289,7 @@ class RowMaker:
         return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draws[-1]
 
     def _pack(self, group: int) -> _Packed:
+        missed = None
         for attempt in range(_REDRAWS):  # near the minimum length, an unusually long puzzle may not fit
             puzzles, prompts, packer, draw = self._draw(group, attempt)
             goals = [
@@ -302,6 +306,9 @@ class RowMaker:
                 else:
                     fill = self._filler(puzzles[0], draw, packer)
                 context = packer.pack(frame, fill, target)
+                if (depth := self._missed_depth(group, puzzles, packer, context)) is not None:
+                    missed = depth
+                    continue  # another excerpt may have a place there
                 if self.questions == 1:
                     return _Packed(puzzles, prompts, context, [""])
                 pads = [packer.pad(context, *goal, self._spec.language.closers) for goal in goals]
@@ -309,10 +316,37 @@ class RowMaker:
             except NoFitError:
                 if attempt == 0:
                     self.check_length()
+        other = ", or give --haystack-kind prose" if self._haystack.formed else ""
+        if missed is not None:
+            raise InputError(
+                f"cannot put a fact at depth {missed:.0f} of {self.task.name} at length {self.length}: "
+                f"{self.settings.haystack} has no place for one near there. Choose other text or a longer "
+                f"length{other}"
+            )
         raise InputError(
             f"cannot make {self.task.name} exactly {self.length} tokens long with this tokenizer and "
-            "haystack: choose another length or haystack"
+            f"haystack: choose another length or haystack{other}"
         )
+
+    def _missed_depth(
+        self, group: int, puzzles: list[Puzzle], packer: Packer, context: PackedContext
+    ) -> float | None:
+        """Return a depth that was asked for and that this excerpt of a user's text misses, if any."""
+        held = haystack_version(self.settings) > 3 and uses_haystack(self.task, self.settings)
+        if not held or group * self.questions >= _FIRST_UNSCORED:
+            return None
+        grid, tokens, asked, first = self.settings.depths, context.tokens_after_first, _planted(puzzles), 0
+        for puzzle in puzzles:
+            for fact in puzzle.evidence[:1]:
+                miss = context.misses[first]
+                if grid:  # only texts that were given the same depth may push it aside
+                    tied = [n for n, other in enumerate(asked) if abs(other.depth - fact.depth) < 1e-6]
+                    off = round(abs(context.depths[first] - fact.depth) / 100 * tokens)
+                    miss = off - sum(packer.sizes[n] for n in tied if n != first)
+                if miss > max(_LEAST_MISS, tokens * (_MISS_ON_A_GRID if grid else _MISS_IF_SPREAD)):
+                    return fact.depth
+            first += len(puzzle.evidence) + len(puzzle.decoys)
+        return None
 
     def _reply_tokens(self, puzzle: Puzzle) -> int:
         """Return the room for a reply, which allows a sentence of preamble and a Markdown list."""

@@ -14,6 +14,8 @@ TEMPLATE_TOKENS = 64
 AUTO: Final = "auto"
 MAX_QUESTIONS_PER_CONTEXT = 256
 
+HAYSTACK_VERSION = 4
+
 TRAIN: Final = "train"
 PROSE = "prose"
 KINDS = (PROSE, "code", "log", "records", "chat")
@@ -73,9 +75,12 @@ class Settings:
     language: str | None = None
     """This is the code of a built-in language, or the path of a language file. By default it is English."""
     haystack_version: int | None = None
-    """This says how your own text is cut. In 3, the default, facts take its form. 2 keeps lines whole."""
+    """How your own text is read: 1 as prose, 2 with whole lines, 3 with facts in its form. 4, the default,
+    also chooses among a folder's files, and holds each fact to its depth."""
     haystack_kind: str | None = None
     """This is `prose`, `code`, `log`, `records` or `chat`. By default it is told from your text."""
+    haystack_files: tuple[str, ...] | None = None
+    """The files to read of a `haystack` folder. They are chosen when a dataset or run begins."""
 
 
 def auto_limit(questions: int | str) -> int | None:

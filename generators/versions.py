@@ -5,7 +5,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .errors import InputError
-from .haystacks.choose import haystack_kind, haystack_version
+from .haystacks.choose import folder_of, haystack_kind, haystack_version, source_of
+from .haystacks.folder import PRIVATE, survey
 from .registry import get_task
 from .settings import TRAIN, Settings
 from .task import Task
@@ -40,6 +41,7 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
         "language": settings.language,
         "haystack_version": version > 1,
         "haystack_kind": version > 2,
+        "haystack_files": settings.haystack_files,
     }
     return {name: value for name, value in record.items() if is_stored.get(name, True)}
 
@@ -51,13 +53,30 @@ def recorded_versions(record: Mapping[str, Any], tasks: Iterable[str]) -> dict[s
     return {t.name: named.get(t.name, t.earlier[0].version) for t in map(get_task, tasks) if t.earlier}
 
 
-def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
-    """Return the settings with the versions of the work that was `begun`, unless they ask for others."""
+def as_recorded(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
+    """Return the settings with the versions and files of the `begun` work, unless they ask for others."""
     if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
         return settings
+    files = begun.get("haystack_files") if begun.get("haystack") == settings.haystack else None
     return replace(
         settings,
         task_versions=recorded_versions(begun, tasks) | dict(settings.task_versions),
         haystack_version=settings.haystack_version or begun.get("haystack_version", 1),
         haystack_kind=settings.haystack_kind or begun.get("haystack_kind"),
+        haystack_files=settings.haystack_files or (tuple(files) if files else None),
     )
+
+
+def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
+    """Return the settings of rows that may be sent: a folder's files are fixed, and none is private."""
+    settings = as_recorded(settings, tasks, begun)
+    if not (folder := folder_of(settings)):
+        return settings
+    source = source_of(settings)
+    for name, reason in survey(folder, among=source.names()).items():
+        if reason in PRIVATE:
+            raise InputError(
+                f"these rows are made of files that must not be sent, such as {name!r} in {source.name} "
+                f"({reason}): begin anew, with another --out and no --like or --haystack-version"
+            )
+    return replace(settings, haystack_files=source.files)

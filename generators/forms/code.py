@@ -24,6 +24,8 @@ class Syntax(NamedTuple):
     """This pattern shows the language in a file with no telling suffix."""
     in_classes: bool = False
     """It is true if a constant may stand in a class, but not outside one."""
+    inner: re.Pattern[str] | None = None
+    """The only indented statements that a constant may precede. Ruby allows none in a method."""
 
 
 # fmt: off
@@ -43,7 +45,8 @@ _SYNTAXES = (
     Syntax("Swift", ".swift", "let {} = {}"),
     Syntax("Dart", ".dart", "const {} = {};"),
     Syntax("PHP", ".php", "define('{}', {});"),
-    Syntax("Ruby", ".rb", "{} = {}", comment="#"),
+    Syntax("Ruby", ".rb", "{} = {}", comment="#",
+           inner=re.compile(r"(?:def|class|module|it|describe|context|test) |[A-Z_]+ = ")),
     Syntax("shell", ".sh .bash .zsh", "{}={}", comment="#"),
     Syntax("Perl", ".pl .pm", "my ${} = {};", comment="#"),
     Syntax("R", ".r", "{} <- {}", comment="#"),
@@ -93,12 +96,12 @@ class Code(Form):
     skips = False
     question = "code_question"
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], version: int) -> None:
         self.pieces: list[Piece] = []
         self._places: list[tuple[Syntax, str]] = []
         for document in documents:
             syntax, lines = syntax_of(document) or PYTHON, document.text.split("\n")
-            cuts = [_Cut(0, "", site=False, start=True), *_cuts(syntax, lines)]
+            cuts = [_Cut(0, "", site=False, start=True), *_cuts(syntax, lines, version)]
             for cut, end in zip(cuts, [*(cut.line for cut in cuts[1:]), len(lines)], strict=True):
                 text = "\n".join(["" if cut.line else "\n\n", *lines[cut.line : end]])
                 self.pieces.append(Piece(text, cut.site, cut.start))
@@ -127,12 +130,12 @@ def _constant(key: str) -> str:
     return name if name[0].isalpha() else f"ID_{name}"
 
 
-def _cuts(syntax: Syntax, lines: list[str]) -> list[_Cut]:
+def _cuts(syntax: Syntax, lines: list[str], version: int) -> list[_Cut]:
     if syntax.comment == "//":
-        return list(_between_braces(syntax, lines))
+        return list(_between_braces(syntax, lines, (";", "}", "{") if version > 3 else (";", "}")))
     if syntax is PYTHON and (module := _parsed(lines)):
         return sorted(_between_statements(module, lines))
-    return list(_at_the_margin(syntax, lines))
+    return list(_between_lines(syntax, lines, indented=version > 3))
 
 
 def _parsed(lines: list[str]) -> ast.Module | None:
@@ -161,8 +164,8 @@ def _between_statements(node: ast.AST, lines: list[str]) -> Iterator[_Cut]:
                 yield from _between_statements(statement, lines)
 
 
-def _between_braces(syntax: Syntax, lines: list[str]) -> Iterator[_Cut]:
-    """Cut after each line of code. A site is in a block of statements, after one that has plainly ended."""
+def _between_braces(syntax: Syntax, lines: list[str], ends: tuple[str, ...]) -> Iterator[_Cut]:
+    """Cut after each line of code. A site is in a block of statements, after a blank line or `ends`."""
 
     def blanked(literal: re.Match[str]) -> str:
         return ("" if literal["comment"] else '""') + f"{_INSIDE}\n" * literal[0].count("\n")
@@ -177,7 +180,8 @@ def _between_braces(syntax: Syntax, lines: list[str]) -> Iterator[_Cut]:
         if last >= 0 and not bare[last].endswith((_INSIDE, "\\")):
             apart = not lines[last + 1] and re.fullmatch(r"(?!@|#\[|template).*[\w)\"\]]", previous)
             allowed = in_block[-1] if in_block else not syntax.in_classes
-            site = allowed and bool(apart or previous.endswith((";", "}"))) and bool(_STATEMENT.match(code))
+            site = allowed and bool(apart or previous.endswith(ends)) and bool(_STATEMENT.match(code))
+            site &= not (previous.endswith("{") and code.startswith(("super(", "this(")))  # must come first
             start = not in_block and (site or syntax.in_classes)
             yield _Cut(last + 1, _indent(lines[number]), site, start)
         for bracket in re.finditer(r"[(\[{]|([)\]}])", code):
@@ -195,14 +199,17 @@ def _opens_block(syntax: Syntax, header: str) -> bool:
     return bool(_BLOCK.search(header)) and not _NO_BLOCK.search(header)
 
 
-def _at_the_margin(syntax: Syntax, lines: list[str]) -> Iterator[_Cut]:
-    """Cut after each line. A site is after a blank line, before a statement that is not indented."""
+def _between_lines(syntax: Syntax, lines: list[str], *, indented: bool) -> Iterator[_Cut]:
+    """Cut after each line. A site is before a statement at the margin, or else any that may be `indented`."""
     filled = [number for number, line in enumerate(lines) if line.strip()]
     for last, number in pairwise(filled):
         if not lines[last].endswith("\\"):
-            ended = number > last + 1 and not lines[last].endswith((",", "|", "&", "(", "[", "{", ":"))
-            site = ended and bool(_STATEMENT.match(lines[number]) or lines[number].startswith(syntax.comment))
-            yield _Cut(last + 1, _indent(lines[number]), site, site)
+            line, indent, apart = lines[number], _indent(lines[number]), number > last + 1
+            ended = not lines[last].endswith((",", "|", "&", "(", "[", "{", ":"))
+            start = ended and apart and bool(_STATEMENT.match(line) or line.startswith(syntax.comment))
+            follows = ended and (apart or indent == _indent(lines[last]))
+            inside = indented and follows and (syntax.inner or _STATEMENT).match(line, len(indent))
+            yield _Cut(last + 1, indent, start or bool(inside), start)
 
 
 def _indent(line: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..languages.language import Language
-from ..packer import NoFitError, Packer, Pinned, Planted
+from ..packer import AT_THE_END, NoFitError, Packer, Pinned, Planted
 from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style
 from ..tokenizer import Tokenizer
 
@@ -99,8 +99,9 @@ def clipped(text: str, longest: int) -> str:
 class FormedText:
     """This is a user's code, log, records or chat, with its pieces counted."""
 
-    def __init__(self, form: Form, pool: Pool, source: str, closers: Sequence[str]) -> None:
+    def __init__(self, form: Form, pool: Pool, source: str, closers: Sequence[str], version: int) -> None:
         self.form, self._pool, self._source = form, pool, source
+        self._to_the_end = form.skips and version > 3
         # Records may all be of one size, and then only a closer of just the right size can end a row.
         self._closers = [*closers, *(" ".join(closers[:count]) for count in range(2, 9) if form.skips)]
         self._styles: dict[int, Style] = {}
@@ -144,28 +145,39 @@ class FormedText:
         if left < 0 or not len(places):
             raise NoFitError
         offsets = np.concatenate([[0], ends])[places]
+        ending = int(ids[min(int(ends.searchsorted(left, "right")), len(ids) - 1)])
         pinned: dict[int, Pinned] = {}
-        site = before = 0
+        site = before = at = 0
         for number in sorted(range(len(planted)), key=lambda number: planted[number].depth):
             item = planted[number]
             wanted = item.depth / 100 * (room - sizes[number]) - before
             above = min(int(offsets.searchsorted(wanted)), len(offsets) - 1)
             site = max(site, above - bool(above and wanted - offsets[above - 1] < offsets[above] - wanted))
-            at = int(places[site])
-            pinned[number] = Pinned(self.form.written(item, int(ids[at])), item.depth, at)
+            if at == AT_THE_END or (self._to_the_end and left - wanted < wanted - offsets[-1]):
+                at, piece = AT_THE_END, self._site_near(self._past_spares(ending))
+            else:
+                at, piece = int(places[site]), int(ids[places[site]])
+            pinned[number] = Pinned(self.form.written(item, piece), item.depth, at)
             before += sizes[number]
-        style = self.style_at(int(ids[min(int(ends.searchsorted(left, "right")), len(ids) - 1)]))
+        style = self.style_at(ending)
         filler = Filler(self._pool, ids, keep=max(1, int(places[site])), skips=self.form.skips)
         return Packer(tokenizer, style, [pinned[number] for number in range(len(planted))]), lambda _: filler
 
     def style_at(self, piece: int) -> Style:
         """Return the style of a context that ends near this piece, with closers that suit that place."""
-        if self.form.skips:  # closers come after any of the spare pieces, and a few places will do for all
-            piece = min((piece // SPARE_PIECES + 2) * SPARE_PIECES, len(self._pool) - 1)
+        piece = self._past_spares(piece) if self.form.skips else piece
         if piece not in self._styles:
             closers = tuple(self.form.sentence(text, piece) for text in self._closers)
             self._styles[piece] = replace(self.form.style, closers=closers)
         return self._styles[piece]
+
+    def _past_spares(self, piece: int) -> int:
+        """Return a place after any spare piece that may end a context. A few such places will do for all."""
+        return min((piece // SPARE_PIECES + 2) * SPARE_PIECES, len(self._pool) - 1)
+
+    def _site_near(self, piece: int) -> int:
+        sites = np.flatnonzero(self._is_site)
+        return int(sites[min(int(sites.searchsorted(piece)), len(sites) - 1)])
 
     def _excerpt(self, rng: np.random.Generator, room: int) -> tuple[Ints, Ints]:
         """Return the pieces from a random start, and the tokens up to the end of each."""

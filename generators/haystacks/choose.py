@@ -1,16 +1,19 @@
 """Pick a task's haystack, and keep the last few: they are built once and cut many times."""
 
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar, cast
 
-from ..settings import PROSE, Settings
+from ..errors import InputError
+from ..settings import HAYSTACK_VERSION, PROSE, Settings
 from ..task import Task
+from .folder import Reason, Source, survey
 from .haystack import Haystack, HaystackSpec
 from .notes import noise, notes
 from .own_text import Kind, detect_kind, formed_text, own_text
-from .questions import has_own_questions
+from .questions import has_own_questions, source_files
 
 T = TypeVar("T")
 
@@ -27,24 +30,24 @@ def choose_haystack(task: Task, spec: HaystackSpec, settings: Settings, length: 
         return _named(settings.haystack or make, spec, settings, length)
     if uses_haystack(task, settings):
         padding = _named(str(settings.haystack), spec, settings, length)
-        spec = replace(spec, padding=padding, padding_source=settings.haystack)
+        spec = replace(spec, padding=padding, padding_source=source_of(settings))
     spec = replace(spec, repeat=settings.repeat_haystack)
-    return cached(
-        (make, spec, *map(_stamp, (spec.qa_source or "").split(","))), spec.size, lambda: make(spec)
-    )
+    stamp = _stamp(source_files(spec.qa_source)) if spec.qa_source else None
+    return cached((make, spec, stamp), spec.size, lambda: make(spec))
 
 
 def _named(name: str, spec: HaystackSpec, settings: Settings, length: int) -> Haystack:
     plain = HaystackSpec(spec.tokenizer, spec.seed, spec.size, language=spec.language, training=spec.training)
     if name in _BUILT_IN:
         return cached((name, plain), spec.size, lambda: _BUILT_IN[name](plain))
+    source, version = source_of(settings), haystack_version(settings)
     if (kind := haystack_kind(settings).name) == PROSE:
-        how = name, settings.repeat_haystack, min(2, haystack_version(settings))
-        return cached((plain, *how, _stamp(name)), spec.size, lambda: own_text(plain, *how))
+        how = source, settings.repeat_haystack, min(2, version)
+        return cached((plain, *how, _stamp(source.paths())), spec.size, lambda: own_text(plain, *how))
     # One turn, record or line must not fill a short context.
     longest = min(max(400, length // 3), _LONGEST_TURN) if kind != "code" else 0
-    formed = name, kind, settings.repeat_haystack, longest
-    return cached((plain, *formed, _stamp(name)), spec.size, lambda: formed_text(plain, *formed))
+    formed = source, kind, settings.repeat_haystack, longest, version
+    return cached((plain, *formed, _stamp(source.paths())), spec.size, lambda: formed_text(plain, *formed))
 
 
 def uses_haystack(task: Task, settings: Settings) -> bool:
@@ -63,20 +66,64 @@ def is_own_text(haystack: str | None) -> TypeGuard[str]:
 
 
 def haystack_version(settings: Settings) -> int:
-    """Return how the user's text is cut: 1 as prose, 2 with whole lines, 3 with facts in its form.
-
-    The built-in haystacks have only version 1.
-    """
+    """Return how the user's text is read. The built-in haystacks have only version 1."""
     if not is_own_text(settings.haystack):
         return 1
-    return settings.haystack_version or (1 if settings.lookalikes == 0 and not settings.haystack_kind else 3)
+    as_at_first = settings.lookalikes == 0 and not settings.haystack_kind
+    return settings.haystack_version or (1 if as_at_first else HAYSTACK_VERSION)
 
 
 def haystack_kind(settings: Settings) -> Kind:
     if haystack_version(settings) < 3 or settings.haystack_kind:
         return Kind(settings.haystack_kind or PROSE)
-    source = str(settings.haystack)
-    return cached(("kind", source, _stamp(source)), 0, lambda: detect_kind(source))
+    return _kind(source_of(settings))
+
+
+def _kind(source: Source, given: str | None = None) -> Kind:
+    return cached(("kind", source, given, _stamp(source.paths())), 0, lambda: detect_kind(source, given))
+
+
+def folder_of(settings: Settings) -> Path | None:
+    """Return the folder that `--haystack` names, if it names one."""
+    name = settings.haystack
+    return folder if is_own_text(name) and (folder := Path(name).expanduser()).is_dir() else None
+
+
+def reads_every_file(settings: Settings) -> bool:
+    """Say whether the rows may be those of a folder in an early version, which left out no secret."""
+    name, version = settings.haystack, settings.haystack_version or HAYSTACK_VERSION
+    unlisted = is_own_text(name) and not name.startswith("hf:") and not Path(name).expanduser().is_file()
+    return unlisted and settings.haystack_files is None and version < 4
+
+
+def source_of(settings: Settings) -> Source:
+    """Return the user's text, with a folder's files as the settings list them, or else as it has them now."""
+    name, folder = str(settings.haystack), folder_of(settings)
+    if not folder or settings.haystack_files or reads_every_file(settings):
+        return Source(name, settings.haystack_files)
+    reasons = survey(folder)
+    if not (files := tuple(file for file, reason in reasons.items() if not reason)):
+        raise InputError(
+            f"the haystack {name} holds no text that may be sent ({tally(reasons.values()) or 'no file'}): "
+            "name a file itself, or copy the files to a folder of their own"
+        )
+    if haystack_version(settings) > 2:
+        kind = _kind(Source(name, files), settings.haystack_kind)
+        if kind.name != PROSE and kind.paths:
+            files = tuple(file for file in files if str(folder / file) in kind.paths)
+    return Source(name, files)
+
+
+def files_and_reasons(settings: Settings) -> dict[str, Reason | None]:
+    """Return the files that are read of a folder, and then what is left out with the reason for each."""
+    if not (folder := folder_of(settings)):
+        return {}
+    read = dict.fromkeys(source_of(settings).names())
+    return read | {name: why or Reason.UNUSED for name, why in survey(folder).items() if name not in read}
+
+
+def tally(reasons: Iterable[Reason | None]) -> str:
+    return "; ".join(f"{reason}: {count:,}" for reason, count in Counter(reasons).most_common() if reason)
 
 
 def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:
@@ -89,10 +136,7 @@ def cached(key: Hashable, size: int, make: Callable[[], T]) -> T:
     return cast(T, _kept[key][1])
 
 
-def _stamp(source: str | None) -> Hashable:
+def _stamp(files: Iterable[Path]) -> Hashable:
     """Return a value that changes when the user's files do, as they may between two calls in a notebook."""
-    if not source or source.startswith("hf:"):
-        return None
-    root = Path(source).expanduser().absolute()
-    files = sorted(root.rglob("*")) if root.is_dir() else [root]
-    return tuple((file, file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.is_file())
+    found = (file.stat() for file in files if file.is_file())
+    return Path.cwd(), *((status.st_ino, status.st_mtime_ns, status.st_size) for status in found)

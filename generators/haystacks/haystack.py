@@ -13,6 +13,7 @@ from ..names import Names, english_names
 from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style, counted, ranges
 from ..settings import Knob
 from ..tokenizer import Tokenizer
+from .folder import Source
 
 # Where only some pieces may be left out, the room for this many is kept for them.
 SLACK_PIECES = 3
@@ -36,7 +37,7 @@ class HaystackSpec:
     language: Language = ENGLISH
     training: bool = False
     padding: "Haystack | None" = None
-    padding_source: str | None = None
+    padding_source: Source | None = None
     """A user's own questions have their documents set in this `--haystack`."""
     repeat: bool = False
     words: Words = field(default_factory=dict, compare=False)

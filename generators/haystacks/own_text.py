@@ -1,7 +1,7 @@
 """Make a haystack of a user's own text: a file, a folder or a `datasets` source, of any kind and language."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, repeat
@@ -20,6 +20,7 @@ from ..forms.records import Records, has_records, is_json
 from ..pool import SPARE_PIECES, Filler, Pool, Style
 from ..settings import PROSE
 from ..textfiles import open_text
+from .folder import MOST_OF_A_FILE, Source
 from .haystack import Haystack, HaystackSpec
 
 # Sources can be endless. No tokenizer packs more than this into a token, on average.
@@ -30,10 +31,9 @@ _ON_ITS_OWN_LINE = Style(lead="\n", before="f(x)")
 
 
 _SAMPLE = 1_000_000  # characters, from which the kind is told
-_LONGEST_JSON = 256_000_000  # characters. A JSON list can only be read whole
 
 
-def own_text(spec: HaystackSpec, source: str, repeated: bool, version: int) -> Haystack:
+def own_text(spec: HaystackSpec, source: Source, repeated: bool, version: int) -> Haystack:
     text = read_source(source, spec.pool_tokens * CHARS_A_TOKEN)
     pieces = list((sentences.sentences if version == 1 else sentences.pieces)("\n\n" + text))
     style = _ON_ITS_OWN_LINE if version > 1 and sentences.is_structured(text) else Style(lead=None)
@@ -43,7 +43,7 @@ def own_text(spec: HaystackSpec, source: str, repeated: bool, version: int) -> H
 
     def fill(rng: np.random.Generator, room: int) -> Filler:
         if total < 1 or (room > total and not repeated):
-            raise too_short(source, total, room)
+            raise too_short(source.name, total, room)
         count = len(pool) * (room // total + 1) + SPARE_PIECES if repeated else len(pool)
         return Filler(pool, (np.arange(count) + rng.integers(len(pool))) % len(pool))
 
@@ -59,7 +59,7 @@ def pool_in_order(spec: HaystackSpec, pieces: Sequence[str]) -> Pool:
     return pool
 
 
-def read_source(source: str, most_chars: int) -> str:
+def read_source(source: Source, most_chars: int) -> str:
     """Return the source's documents, a blank line apart, up to `most_chars`."""
     kept, left = [], most_chars
     for _, text in documents(source, most_chars):
@@ -72,30 +72,22 @@ def read_source(source: str, most_chars: int) -> str:
     return "\n\n".join(kept).rstrip()
 
 
-def documents(source: str, most_chars: int) -> Iterator[tuple[str, str]]:
+def documents(source: Source, most_chars: int) -> Iterator[tuple[str, str]]:
     """Yield the name and text of each file or record that has any, with no spaces at the ends of lines."""
-    hub = source.startswith("hf:")
     for name, text in (
-        zip(repeat(source), _from_datasets(source[3:])) if hub else _from_disk(source, most_chars)
+        zip(repeat(source.name), _from_datasets(source.name[3:]))
+        if source.name.startswith("hf:")
+        else ((str(path), _read(path, most_chars)) for path in source.paths())
     ):
         lines = text.replace("\ufeff", "").split("\n")
         if text := "\n".join(line.rstrip("\r\t ") for line in lines).strip():
             yield name, text
 
 
-def holds_no_text(source: str) -> InputError:
-    return InputError(f"the haystack {source} holds no text: give a text file, a folder of them or hf:ID")
-
-
-def _from_disk(source: str, most_chars: int) -> Iterator[tuple[str, str]]:
-    root = Path(source).expanduser()
-    if not root.is_dir():
-        yield str(root), _read(root, most_chars)
-        return
-    for path in sorted(root.rglob("*"), key=lambda path: path.parts):
-        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-        if path.is_file() and not hidden and not _is_binary(path):
-            yield str(path), _read(path, most_chars)
+def holds_no_text(source: Source) -> InputError:
+    return InputError(
+        f"the haystack {source.name} holds no text: give a text file, a folder of them or hf:ID"
+    )
 
 
 def _read(path: Path, most_chars: int) -> str:
@@ -104,12 +96,6 @@ def _read(path: Path, most_chars: int) -> str:
     if "\0" in text:
         raise InputError(f"the haystack {path} is not plain text: save it as a UTF-8 text file")
     return text
-
-
-def _is_binary(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(4096)
-    return start.startswith(b"%PDF") or (b"\0" in start and start[:2] not in (b"\xff\xfe", b"\xfe\xff"))
 
 
 def _from_datasets(name: str) -> Iterator[str]:
@@ -137,6 +123,8 @@ class Kind(NamedTuple):
     name: str
     detail: str = ""
     """This says more about the kind, such as the languages of code."""
+    paths: frozenset[str] = frozenset()
+    """The files of this kind."""
 
 
 def kind_of(document: Document) -> str:
@@ -149,31 +137,37 @@ def kind_of(document: Document) -> str:
     return "code" if syntax_of(document) else PROSE
 
 
-def detect_kind(source: str) -> Kind:
-    """Return the kind of most of the text, by its first million characters."""
-    sample = list(_up_to(_SAMPLE, _documents(source, _SAMPLE)))
-    sizes: Counter[str] = Counter()
-    for document in sample:
-        sizes[kind_of(document)] += min(len(document.text), _SAMPLE // 20)  # one large file must not decide
+def detect_kind(source: Source, given: str | None = None) -> Kind:
+    """Return the kind of most of the text: of all the listed files, or else of a million characters."""
+    sample = _documents(source, _SAMPLE)
+    sizes, syntaxes, paths = Counter[str](), Counter[str](), defaultdict(set)
+    for document in sample if source.files else _up_to(_SAMPLE, sample):
+        kind = kind_of(document)
+        sizes[kind] += min(len(document.text), _SAMPLE // 20)  # one large file must not decide
+        paths[kind].add(document.name)
+        syntaxes.update([syntax.name] if kind == "code" and (syntax := syntax_of(document)) else [])
     if not sizes:
         raise holds_no_text(source)
-    name = sizes.most_common(1)[0][0]
-    syntaxes = Counter(syntax.name for one in sample if name == "code" and (syntax := syntax_of(one)))
-    return Kind(name, ", ".join(name for name, _ in syntaxes.most_common(3)))
+    name = given or sizes.most_common(1)[0][0]
+    detail = ", ".join(syntax for syntax, _ in syntaxes.most_common(3) if name == "code")
+    return Kind(name, detail, frozenset(paths[name]))
 
 
-def formed_text(spec: HaystackSpec, source: str, kind: str, repeat: bool, longest: int) -> Haystack:
+def formed_text(
+    spec: HaystackSpec, source: Source, kind: str, repeat: bool, longest: int, version: int
+) -> Haystack:
     """Make a haystack of the files of this kind, or of all of them if none seems to be."""
     wanted = spec.pool_tokens * CHARS_A_TOKEN
     chosen = list(_up_to(wanted, (one for one in _documents(source, wanted) if kind_of(one) == kind)))
     if not (chosen := chosen or list(_up_to(wanted, _documents(source, wanted)))):
         raise holds_no_text(source)
-    form = _form(spec, kind, chosen, longest)
+    form = _form(spec, kind, chosen, longest, version)
     pool = pool_in_order(spec, [piece.text for piece in form.pieces])
     if repeat and (copies := -(-spec.pool_tokens // max(1, int(pool.tokens.sum())))) > 1:
-        form = _form(spec, kind, chosen * copies, longest)  # so that each tool call has an id of its own
+        # Read again, so that each tool call has an id of its own.
+        form = _form(spec, kind, chosen * copies, longest, version)
         pool = pool_in_order(spec, [piece.text for piece in form.pieces])
-    formed = FormedText(form, pool, source, spec.language.closers)
+    formed = FormedText(form, pool, source.name, spec.language.closers, version)
     return Haystack(None, formed.style_at(0), _search(pool.text(0, len(pool))), formed=formed)
 
 
@@ -193,17 +187,17 @@ def _search(text: str) -> Callable[[str], bool]:
     return holds
 
 
-def _form(spec: HaystackSpec, kind: str, chosen: list[Document], longest: int) -> Form:
+def _form(spec: HaystackSpec, kind: str, chosen: list[Document], longest: int, version: int) -> Form:
     if kind == "chat":
         return Chat(chosen, longest, spec.language)
     if kind == "records":
         return Records(chosen, longest)
-    return Code(chosen) if kind == "code" else Log(chosen, longest)
+    return Code(chosen, version) if kind == "code" else Log(chosen, longest)
 
 
-def _documents(source: str, most_chars: int) -> Iterator[Document]:
+def _documents(source: Source, most_chars: int) -> Iterator[Document]:
     """Yield each file up to its last whole line within `most_chars`, or all of it if it is one JSON value."""
-    for name, text in documents(source, _LONGEST_JSON):
+    for name, text in documents(source, MOST_OF_A_FILE):
         one_value = is_json(Document(name, text)) and "\n{" not in text[:most_chars]
         yield Document(
             name,

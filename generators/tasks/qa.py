@@ -122,7 +122,7 @@ def _corpus(wanted: str, spec: HaystackSpec, trim: Trim) -> Corpus:
         # The same text is searched at every length, so that every length has the same questions.
         source = spec.padding_source
         padding = source and (
-            _OUR_PADDING[source]() if source in _OUR_PADDING else read_source(source, _MOST_PADDING)
+            _OUR_PADDING[source.name]() if source.name in _OUR_PADDING else read_source(source, _MOST_PADDING)
         )
         return own_corpus(str(spec.qa_source), padding, trim)
     corpus = load_corpus(wanted, spec.qa_source, long=spec.size > 256 * 1024, training=spec.training)

@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from ..data.generate import say_what_is_read
 from ..diagnosis.kv_cache import from_config
 from ..diagnosis.record import DIAGNOSIS, Attention, Diagnosis, Stretch, read_diagnosis
 from ..generators.checks import check_whole
+from ..generators.haystacks.choose import is_own_text
 from ..generators.row import Row
 from ..generators.rows import make_row
 from ..generators.sentences import quick_sentences
-from ..generators.settings import Settings
+from ..generators.settings import PROSE, Settings
+from ..generators.versions import continuing
 from ..models.local import LocalModel
 from ..models.prompts import Prompt
 from ..options.table import OPTIONS, RunOptions
@@ -65,9 +68,10 @@ def diagnose(
         raise InputError(f"{path} is the diagnosis of {other}: use a new --out")
     sizes = _lengths(lengths, local.window)
     grid = tuple(sorted(set(OPTIONS["depths"].checked(depths))))
-    settings = Settings(
-        tokenizer=local.source, seed=seed, depths=grid, haystack=haystack, haystack_version=2, reserve=0
-    )
+    settings = Settings(tokenizer=local.source, seed=seed, depths=grid, haystack=haystack, reserve=0)
+    if is_own_text(haystack):
+        settings = continuing(replace(settings, haystack_kind=PROSE), [], None)
+        say_what_is_read(settings)
     # Rows that cannot be made are refused before the weights are loaded.
     _prose(local, settings, sizes[-1], 0)
     if "attention" in parts:

@@ -1,9 +1,11 @@
 """Join the dry runs of several models into one table, one total and one piece of advice."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from ..generators.haystacks.choose import files_and_reasons
+from ..generators.settings import Settings
 from ..probing.forecast import Forecast, budget_advice, total_line
 from ..runner.estimates import UNKNOWN_PRICE, Bill, CostEstimate, cap_advice, total_of
 from ..util.lengths import format_length
@@ -55,12 +57,22 @@ def _sum(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(filter(None, costs))
 
 
+def _files(settings: Settings) -> list[str]:
+    """List a haystack folder's files, in one note."""
+    lines = [
+        f"  left out  {printable(name)} ({reason})" if reason else f"  read      {printable(name)}"
+        for name, reason in files_and_reasons(settings).items()
+    ]
+    return ["\n".join([f"The files of the haystack {settings.haystack}:", *lines, ""])] if lines else []
+
+
 def dry_runs(plans: Plans) -> DryRuns:
     by_label: dict[str, CostEstimate | Forecast] = {}
     cap = plans.cap if plans.cap < math.inf else None
     for label, plan in plans.by_label.items():
         with plans.speaking_of(label):
-            by_label[label] = plan.bill(cap and cap / len(plans.by_label))
+            bill = plan.bill(cap and cap / len(plans.by_label))
+            by_label[label] = replace(bill, notes=[*_files(plan.rows.settings), *bill.notes])
     if forecasts := [each for each in by_label.values() if isinstance(each, Forecast)]:
         enough, max_cost = _sum([each.enough for each in forecasts]), _sum([each.most for each in forecasts])
         advice = UNKNOWN_PRICE if enough is None else budget_advice(enough, cap, plans.require)

@@ -21,13 +21,18 @@ from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, Data
 from ..generators.bare import own_question
 from ..generators.checks import check_language, check_whole
 from ..generators.haystacks.choose import (
+    files_and_reasons,
     haystack_kind,
     haystack_version,
     is_conversation,
     is_own_text,
+    reads_every_file,
+    source_of,
+    tally,
     uses_haystack,
 )
 from ..generators.haystacks.contrast import contrast
+from ..generators.haystacks.folder import Reason
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import has_own_questions, source_files
 from ..generators.languages.language import load_language, own_pack
@@ -44,12 +49,14 @@ from ..options.keywords import checked, only, row_settings
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
 from ..util.lengths import Lengths, choose_lengths, format_length
+from ..util.text import plural, printable
 from ..util.workers import choose_workers, run_jobs
 
 _log = logging.getLogger(__name__)
 
 MAX_ROWS = 1_000_000  # in one file
 _KEYWORDS = ("selection", "rows", "claimed", "shard", "workers")
+_DEPTHS_TRIED = 13
 _WORTH_WORKERS = 100_000_000  # tokens: about a second's work
 _LEAST_BYTES_A_TOKEN = 1.5
 _BATCH = 256 * 1024  # tokens written at a time: few enough to stay in the processor's cache
@@ -109,8 +116,9 @@ def generate(
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
     begun = begun_manifest(folder)
+    listed = bool(settings.haystack_files)  # by `eval`, which has told of them
     settings = continuing(settings, names, begun.settings if begun else None)
-    check_cells(names, sizes, settings)
+    check_cells(names, sizes, settings, told=listed)
 
     chosen = {"tasks": names, "lengths": sizes, "samples": samples}
     recipe = json.loads(json.dumps(chosen | settings_record(settings, names)))
@@ -130,6 +138,11 @@ def generate(
     # together, since they share a haystack.
     cells = [_FileJob(location, task, size, rows, settings) for size in sizes[::-1] for task in names if rows]
     jobs = [job for job in cells if job.name not in files]
+    # Such rows may hold a secret that the folder has since lost.
+    if reads_every_file(settings) and any(
+        _digest(job) != files[job.name].sha256 for job in cells if job.name in files
+    ):
+        raise InputError(f"{folder} holds a dataset with another haystack text: give a new folder")
     tokens = sum(job.length for job in jobs) * len(rows)
     workers = choose_workers(given.get("workers"), tokens > _WORTH_WORKERS)
     _check_space(folder, tokens)
@@ -147,11 +160,12 @@ def generate(
     return dataset_of(folder, manifest)
 
 
-def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> None:
+def check_cells(tasks: list[str], lengths: list[int], settings: Settings, *, told: bool = False) -> None:
     """Raise now whatever would stop the work half-way."""
     check_language([task_for(task, settings) for task in tasks], load_language(settings.language))
     longest = [RowMaker(task, lengths[-1], settings) for task in tasks]
-    _say_kind(settings)
+    if not told:
+        say_what_is_read(settings)
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
     _say_what_is_unused([maker.task for maker in longest], settings)
@@ -160,6 +174,10 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
         # Only outside text can run out, and only making a row shows whether it does.
         if (maker.task.takes_haystack and is_own_text(settings.haystack)) or maker.task.solve is None:
             next(maker.lines([0]))
+        # The shortest rows have the fewest places for a fact.
+        if is_own_text(settings.haystack) and uses_haystack(maker.task, settings):
+            tried = range(len(settings.depths or ()) or _DEPTHS_TRIED)
+            deque(RowMaker(maker.task.name, lengths[0], settings).lines(tried), maxlen=0)
         if own_pack(settings.language):
             _check_solvable(maker.task.name, lengths[0], settings)
     if has_own_questions(settings.qa_source):
@@ -167,9 +185,17 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> Non
     _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
 
 
-def _say_kind(settings: Settings) -> None:
+def say_what_is_read(settings: Settings) -> None:
+    if found := files_and_reasons(settings):
+        left = [reason for reason in found.values() if reason]
+        counts = f"{plural(len(found) - len(left), 'file')} read, {len(left):,} files or folders left out"
+        why = f" ({tally(left)}); `eval --dry-run` lists them" if left else ""
+        _say_once(logging.INFO, f"{settings.haystack}: {counts}{why}")
+    if secret := [printable(name) for name, reason in found.items() if reason is Reason.SECRET]:
+        names = ", ".join(secret)
+        _say_once(logging.WARNING, f"warning: left out for holding a private key or a token: {names}")
     if haystack_version(settings) > 2 and not settings.haystack_kind:
-        name, detail = haystack_kind(settings)
+        name, detail, _ = haystack_kind(settings)
         kind = f"{name} ({detail})" if detail else name
         _say_once(logging.INFO, f"{settings.haystack} is read as {kind}; --haystack-kind overrules that")
 
@@ -180,7 +206,7 @@ def _say_left_out(maker: RowMaker) -> None:
         _say_once(logging.WARNING, f"warning: {maker.settings.qa_source}: {about.left_out}")
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _say_once(level: int, message: str) -> None:
     """Log a message only once, although `eval` checks its cells both before and after it sizes them."""
     _log.log(level, "%s", message)
@@ -211,7 +237,7 @@ def _warn_of_language(tasks: list[Task], settings: Settings) -> None:
     if not tasks or not (own_text or settings.needle):
         return
     ours = " ".join(load_language(settings.language).noise)
-    prose = read_source(str(settings.haystack), 20_000) if own_text else ours
+    prose = read_source(source_of(settings), 20_000) if own_text else ours
     by_needle: dict[str, list[str]] = {}
     for task in tasks:
         by_needle.setdefault((task.takes_needle and settings.needle) or ours, []).append(task.name)
@@ -250,7 +276,8 @@ def _sources(settings: Settings, longest: int) -> dict[str, str]:
     if file := local_file(settings.tokenizer):
         sources["tokenizer"] = file_sha256(file)
     if is_own_text(settings.haystack):
-        sources["haystack"] = hashlib.sha256(read_source(settings.haystack, longest * 2).encode()).hexdigest()
+        text = read_source(source_of(settings), longest * 2)
+        sources["haystack"] = hashlib.sha256(text.encode()).hexdigest()
     if pack := own_pack(settings.language):
         sources["language"] = hashlib.sha256(read_text(pack).encode()).hexdigest()
     if settings.qa_source:
@@ -274,6 +301,13 @@ def _check_space(folder: Path, tokens: int) -> None:
             f"this dataset needs over {needed:,.1f} GB and the disk has {free:,.1f} GB free: "
             "ask for fewer rows, or write it elsewhere"
         )
+
+
+def _digest(job: _FileJob) -> str:
+    digest = hashlib.sha256()
+    for part in chain.from_iterable(RowMaker(job.task, job.length, job.settings).lines(job.rows)):
+        digest.update(part)
+    return digest.hexdigest()
 
 
 def _write(job: _FileJob) -> DataFile:

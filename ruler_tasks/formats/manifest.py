@@ -64,7 +64,7 @@ def parse_manifest(data: Any, where: str) -> Manifest:
 
 
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings with each of the user's files by its name alone, so that they can be shared."""
+    """Return the settings with each file by its name alone, and no list of a folder's, to be shared."""
     names = {}
     for name in ("haystack", "qa_source", "tokenizer", "language"):
         value = settings.get(name)
@@ -72,7 +72,7 @@ def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
         # A tokenizer's ORG/NAME is no path.
         if is_file and (name != "tokenizer" or re.search(r"^[/~.]|\\|\.json$", str(value))):
             names[name] = ",".join(PureWindowsPath(part).name or part for part in str(value).split(","))
-    return settings | names
+    return {name: value for name, value in (settings | names).items() if name != "haystack_files"}
 
 
 def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> range:

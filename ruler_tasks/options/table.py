@@ -163,9 +163,7 @@ _OTHERS = {
             text, "PATH|hf:ID",
             "the filler text: your own file, folder or Hub dataset, or our notes or noise"),
         "haystack_version": Option(
-            whole(1, 3), "N",
-            "3 (default) gives facts the form of your text; 2 only keeps its lines and records whole; 1 "
-            "treats all as prose"),
+            whole(1, 4), "N", "read your text as an earlier release did (default 4)"),
         "haystack_kind": Option(
             values.haystack_kind, "KIND",
             "what your text is: prose, code, log, records or chat (default: told from the text)"),
@@ -194,6 +192,7 @@ _OTHERS = {
         "task_versions": Option(
             values.params, "TASK=N", "make the rows of an earlier version of a task, such as vt=1",
             repeats=True, flag="--task-version"),
+        "haystack_files": Option(unchanged, None, None),
         "sizing": Option(unchanged, None, None),
         "extra_reserve": Option(unchanged, None, None),
     },

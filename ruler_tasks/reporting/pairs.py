@@ -15,7 +15,7 @@ from ..util.lengths import format_length
 from ..util.text import format_setting, plural, printable
 
 _ALL_PAIRS_UP_TO = 4  # runs; with more, each is set against the first
-_SAID_ELSEWHERE = ("tasks", "lengths")
+_SAID_ELSEWHERE = ("tasks", "lengths", "haystack_files")
 _FITTED = ("data sizing", "data extra_reserve")  # to each model's tokenizer, which `text_line` says in words
 
 OTHER_ROWS = "The runs were made on different rows, so their scores are only roughly comparable."

@@ -170,10 +170,10 @@ def test_a_compiler_takes_the_definitions_in_c(tmp_path):
 
 def test_each_file_gets_its_own_languages_definition(tmp_path):
     units = {
-        "a.go": ("func f{n}() int {{\n\treturn {n}\n}}\n", r"const \w+ = \d+"),
+        "a.go": ("func f{n}() int {{\n\treturn {n}\n}}\n", r"\t?const \w+ = \d+"),
         "b.java": ("class C{n} {{\n    int a = {n};\n    int b;\n}}\n", r"    final int \w+ = \d+;"),
         "c.py": ("def f{n}():\n    return {n}\n", r"[A-Z_]+ = \d+"),
-        "d.rs": ("fn f{n}<'a>(x: &'a u8) {{\n    g({n});\n}}\n", r"const \w+: u32 = \d+;"),
+        "d.rs": ("fn f{n}<'a>(x: &'a u8) {{\n    g({n});\n}}\n", r" *const \w+: u32 = \d+;"),
     }
     for name, (unit, _) in units.items():
         (tmp_path / name).write_text("\n".join(unit.format(n=n) for n in range(90)))

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from planted_repo import MARK, TOKENS, code, plant, write
 from real_servers import llama_cpp
 
 from ruler_tasks.formats.runs import read_attempts, read_header
@@ -54,3 +55,27 @@ def test_cold_requests_are_read_afresh(evaluated, llama, replies, tmp_path):
     assert all(reply.cached_tokens > 700 for reply in replies())
     evaluated("openai/stub", f"{llama}/v1", *flags, "--fresh", "--cold")
     assert not any(reply.cached_tokens for reply in replies())
+
+
+def test_a_repository_is_measured_without_its_secrets_and_resumes(cli, stub, tmp_path, monkeypatch):
+    monkeypatch.chdir(plant(tmp_path / "repo"))
+    flags = [
+        "--tasks",
+        "niah_single_2",
+        "--lengths",
+        "1k",
+        "--samples",
+        6,
+        "--max-tokens",
+        4,
+        "--haystack",
+        ".",
+    ]
+    with llama_cpp(tmp_path, stub, "-c", 1024, "--verbose") as root:  # its log then has each request's body
+        words = ["eval", "--model", "openai/stub", "--api-base", f"{root}/v1", "--price", "1,1", *flags]
+        cli(*words, "--max-cost", 0.003)
+        first = len(read_attempts(run := tmp_path / "repo/runs/openai-stub"))
+        write(tmp_path / "repo", {"a-new.py": code(MARK)})
+        assert cli(*words).code == 0 and 0 < first < len(read_attempts(run)) == 6
+    received = next(tmp_path.glob("*.log")).read_text(errors="replace")
+    assert "def cart_" in received and not any(text in received for text in (MARK, *TOKENS.values()))

@@ -14,6 +14,7 @@ from ...formats.dataset import Dataset, open_dataset
 from ...formats.layout import Cell
 from ...formats.run_folder import DATA
 from ...formats.runs import PlannedCell, Prediction, Run, open_run
+from ...generators.haystacks.choose import reads_every_file
 from ...generators.registry import select_tasks
 from ...generators.row import Row
 from ...generators.settings import Settings
@@ -141,7 +142,10 @@ class Replay(Plan):
         except InputError as error:
             reason = str(error)
         with suppress(InputError):
-            if _has_files_of(kept := open_dataset(old.path / DATA), old):
+            # Kept rows of an early haystack folder may hold a secret that it has since lost.
+            if _has_files_of(kept := open_dataset(old.path / DATA), old) and not reads_every_file(
+                rows.settings
+            ):
                 return kept
         raise InputError(
             f"cannot make the rows of {old.path} again ({reason}): put its dataset in {old.path / DATA}, "
