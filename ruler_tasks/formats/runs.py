@@ -165,6 +165,8 @@ class RunHeader:
     shard: tuple[int, int] | None = None
     stopped: Literal["budget", "error", "interrupted", "beaten"] | None = None
     """This says why the last attempt ended early. It is `beaten` if a cheaper model had passed."""
+    replies: int | None = None
+    """The rows that had a line when this was written, so that `verify` can tell a stop from a deletion."""
     error: str | None = None
     """This is the message, if an error stopped the run."""
     own_cap: float | None = None
@@ -230,6 +232,7 @@ class _Settings:
     knobs: dict[str, Any] = field(default_factory=dict)
     sizing: dict[str, Any] = field(default_factory=dict)
     task_versions: dict[str, int] = field(default_factory=dict)
+    haystack_files: list[str] | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.samples < 2**31:

@@ -27,7 +27,7 @@ from ..formats.runs import (
 from ..generators.row import Row
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings, Sizing
-from ..generators.versions import continuing
+from ..generators.versions import as_recorded
 from ..scorers.echo import echo_share
 from ..scorers.meta import parse_meta, read_meta
 from ..util.errors import InputError
@@ -114,7 +114,8 @@ def verify_run(folder: Path, data: Dataset | None = None) -> RunCheck:
             planned.append(_Planned(row.id, row.context_id or row.id, answered=stored is not None))
             problems += _differences(stored, row) if stored else []
         unsent += sum(not row.answered for row in planned)
-        problems += [] if header.imported else _dropped(header, planned)
+        counted = header.stopped and header.replies is not None
+        problems += [] if header.imported or counted else _dropped(header, planned)
     problems += [f"{name[:80]} is not among the rows that the run planned" for name in unplanned]
     check = RunCheck(len(run.predictions), problems, list(_notes(run, attempts, unsent, data)), scored)
     write_json(_record_of(folder), {"ok": check.ok})
@@ -151,7 +152,7 @@ def _made_rows(run: Run, cell: PlannedCell, problems: list[str]) -> Iterator[Row
     if not dataset.keys() >= {"tokenizer", "seed"}:
         raise InputError(f"{run.path} does not record how its rows were made: give the dataset with --data")
     try:
-        settings = continuing(parse_record(Settings, dataset, f"{run.path}: dataset"), [cell.task], dataset)
+        settings = as_recorded(parse_record(Settings, dataset, f"{run.path}: dataset"), [cell.task], dataset)
         maker = RowMaker(
             cell.task, cell.length, settings_at(settings, probe.lengths, cell.length) if probe else settings
         )
@@ -220,6 +221,9 @@ def _dropped(header: RunHeader, rows: list[_Planned]) -> Iterator[str]:
 
 def _plan_problems(run: Run) -> Iterator[str]:
     header = run.header
+    # A stop loses the requests in flight, wherever they lie, so only the count shows what was dropped.
+    if header.stopped and (had := header.replies or 0) > (has := len(run.predictions)):
+        yield f"a reply was dropped: the run stopped with {had:,} rows done, and now has {has:,}"
     if header.whole and not plans_every_row(header.cells, header.dataset, header.shard):
         yield "the run planned every row of its dataset, but now lacks some tasks, lengths or rows"
     if not header.probe and any(cell.spans for cell in header.cells):

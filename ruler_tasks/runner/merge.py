@@ -44,7 +44,8 @@ def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:
             write_lines(target / HOLDS, holds)
         cells = [replace(cell, rows=rows[cell.task, cell.length]) for cell in headers[0].cells]
         stopped = next((header.stopped for header in headers if header.stopped), None)
-        write_header(target, replace(headers[0], cells=cells, shard=None, stopped=stopped))
+        replies = sum(header.replies or 0 for header in headers) or None
+        write_header(target, replace(headers[0], cells=cells, shard=None, stopped=stopped, replies=replies))
     return open_run(target)
 
 

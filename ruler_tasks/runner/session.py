@@ -85,7 +85,7 @@ class Session:
         """Change fields of `run.json`."""
         caveats = list(dict.fromkeys([*self.header.caveats, *self.model.caveats]))
         header = replace(self.header, settings=self.model.settings, caveats=caveats, **fields)
-        header = replace(header, out_of_time=self.model.out_of_time)
+        header = replace(header, out_of_time=self.model.out_of_time, replies=len(self.predictions))
         if header != self.header:
             write_header(self.folder, header)
             self.header = header

@@ -10,7 +10,7 @@ from counting import rows_in
 from fake_provider import FakeProvider, oracle
 from probing_helpers import reads
 
-from ruler_tasks import compare, generate, probe, run, verify
+from ruler_tasks import compare, generate, open_dataset, probe, run, verify
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -43,6 +43,11 @@ def test_an_honest_run_passes_and_is_told_what_cannot_be_proven(cli, honest):
         assert "cannot prove that the named model" in result.out and "eval --like" in result.out
 
 
+def uncounted(header):
+    """As release 0.3 wrote it."""
+    return {name: value for name, value in header.items() if name != "replies"}
+
+
 def fewer(header):
     return header | {"cells": [cell | {"rows": 3} for cell in header["cells"]]}
 
@@ -55,7 +60,12 @@ def fewer(header):
         (lambda own: [own[0] | {"input_tokens": 9}, *own[1:]], dict, "token count"),
         (lambda own: [own[0] | {"scorer": "any"}, *own[1:]], dict, "scorer"),
         (lambda own: list(filter(right, own)), dict, "dropped"),
-        (lambda own: list(filter(right, own)), lambda own: own | {"stopped": "budget"}, "was dropped: later"),
+        (lambda own: list(filter(right, own)), lambda own: own | {"stopped": "budget"}, "was dropped"),
+        (
+            lambda own: list(filter(right, own)),
+            lambda own: uncounted(own) | {"stopped": "budget"},
+            "later rows",
+        ),
         (lambda own: own[:-1], dict, "has no reply"),
         (lambda own: [*own, own[0] | {"pred": own[0]["outputs"][0]}], dict, "is repeated"),
         (lambda own: [*own, own[0] | {"id": "copy"}], dict, "copy is not among the rows"),
@@ -89,9 +99,24 @@ def test_a_capped_run_with_shared_contexts_is_unfinished_until_a_reply_is_droppe
     sent = sorted(reply.index for reply in capped.predictions)
     assert capped.header.stopped == "budget" and sent != list(range(len(sent)))
     assert verify(capped).ok and f"unfinished, with no reply for {24 - len(sent)} rows" in str(verify(capped))
-    for index in (0, 1, 4):
-        less = edited(capped.path, tmp_path / str(index), lambda own, n=index: without(own, n))
+    assert verify(edited(capped.path, tmp_path / "old", header=uncounted)).ok
+    for index, header in ((0, uncounted), (1, uncounted), (4, uncounted), (sent[-1], dict)):
+        less = edited(capped.path, tmp_path / str(index), lambda own, n=index: without(own, n), header)
         assert "dropped" in verify(less).problems[0]
+
+
+def test_a_run_that_stopped_with_an_early_row_in_flight_is_unfinished(honest, tmp_path):
+    data = open_dataset(honest.parent / "data", tasks="niah_single_1", lengths="1k")
+    knows, slow = oracle(data), list(data)[1].input
+
+    def answer(call):
+        time.sleep(8 if call.prompt == slow else 0)
+        return knows(call)
+
+    with FakeProvider(answer) as server:
+        stopped = run(data, "openai/fake", tmp_path / "run", api_base=server.url, max_time=3, concurrency=4)
+    assert sorted(reply.index for reply in stopped.predictions) == [0, 2, 3, 4, 5] and verify(stopped).ok
+    assert not verify(edited(stopped.path, tmp_path / "less", lambda own: without(own, 5)))
 
 
 def without(lines, index):
