@@ -12,6 +12,7 @@ from typing import Literal, TypedDict, Unpack
 
 from tqdm import tqdm
 
+from ..formats.run_folder import read_stored
 from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
 from ..memory.arranging import RATIO
@@ -35,7 +36,7 @@ from ..models.prices import Usage
 from ..models.secrets import Secrets
 from ..options.keywords import describe_changes
 from ..options.table import RunOptions
-from ..runner.estimates import CostEstimate, Load, price_loads
+from ..runner.estimates import CostEstimate, Load, price_loads, refuse_over_default_cap
 from ..runner.session import Session, open_session
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, local_path, locked
@@ -89,6 +90,8 @@ def evaluate_memory(
     from .reporting import refresh_report
 
     plan, folder = _plan(experiment, systems, given), local_path(out)
+    if plan.model and plan.model.has_default_cap and not read_stored(folder / REQUESTS).header:
+        refuse_over_default_cap(_bill(plan, plan.model).total.expected)
     setup, path = plan.setup, receipt_path(folder, plan.setup.experiment)
     with ExitStack() as stack:
         stack.enter_context(locked(path.with_name(f".{path.stem}.lock"), path))
@@ -135,9 +138,13 @@ def estimate_memory(
 ) -> CostEstimate:
     """Return the most that `evaluate_memory` would send, and the cost. Nothing is sent or written."""
     plan = _plan(experiment, systems, given)
-    setup, model = plan.setup, plan.model
-    if model is None:
+    if plan.model is None:
         raise InputError("--dry-run prices a model's requests, and the solver is free: give --model")
+    return _bill(plan, plan.model)
+
+
+def _bill(plan: _Plan, model: Model) -> CostEstimate:
+    setup = plan.setup
     prompt, notes, loads = setup.budget + _FRAME_TOKENS, setup.budget // RATIO, []
     for task, length in setup.cells:
         if setup.reader != SOLVER:

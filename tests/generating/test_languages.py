@@ -140,7 +140,7 @@ def test_a_users_file_works_and_its_rows_verify_without_it(encoding, tmp_path):
     assert ruler_tasks.verify(data).solved == 6
     row = next(iter(data.select("kv")))
     assert score_row(row, f"Vielleicht {row.distractors[0]}.\nLösung: {row.outputs[0]}").strict == 1
-    ruler_tasks.publish(data, export=tmp_path / "repo")
+    ruler_tasks.publish(data, export=tmp_path / "repo", include_own_text=True)
     assert str(tmp_path).encode() not in b"".join(tree(tmp_path / "repo").values())
 
 

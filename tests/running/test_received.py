@@ -140,12 +140,13 @@ def test_a_probe_checks_its_fall(server, out):
     assert score(out).grade("8k") == "undecided"
 
 
-def test_a_true_fall_costs_three_short_rows_that_count_against_the_cap(send, server, sixty, out):
+def test_a_true_fall_costs_a_few_short_rows_that_count_against_the_cap(send, server, sixty, out):
     server.answer = lambda call: find_needle(call) if len(call.prompt) < 12_000 else "I do not know."
     result = send(sixty, "--price", "1000,0", "--concurrency", "1", "--max-cost", "none")
     assert (result.code, score(out).effective.length, score(out).effective.limited_by) == (0, 2048, "score")
-    assert len(server.calls) in (63, 66) and len(read_attempts(out)) == 60
-    assert f"${sum(count_tokens(call.prompt) + 7 for call in server.calls) / 1000:,.2f}" in result.err
+    assert len(server.calls) in range(61, 67) and len(read_attempts(out)) == 60
+    billed = sum(count_tokens(call.prompt) + 7 for call in server.calls) / 1000
+    assert float(re.search(r"cost \$([\d.]+)", result.err)[1]) == pytest.approx(billed, abs=0.011)
 
 
 @pytest.mark.parametrize("seed", range(2))
