@@ -12,7 +12,7 @@ from ruler_tasks.util.files import read_jsonl
 
 KEYS = {"all": "7301946", "number": "11", "words": "apple", "verbatim": "Tag A-12", "absent": "NOT FOUND"}
 UNITS = [" ", "\n", "1", "1,", "11 ", "_", "*", "(", "a ", "not ", "Answer: ", "<think>", "\\boxed{", "- a\n"]
-UNITS += ["7301946, ", "not 7301946 ", "7301946 (a) ", "7301946. ", "11 + ", "| 11 ", "excluded ", "é"]
+UNITS += ["7301946, ", "not 7301946 ", "7301946 (a) ", "7301946. ", "11 + ", "| 11 ", "excluded ", "é", "!"]
 
 
 def styled(path):

@@ -108,6 +108,7 @@ _OWNED_BY_ANOTHER = _rule(
     rf"|{V},? \(?for {_OTHER_KEY}|{V} \({_OTHER_KEY}\)"
     rf"|{_OTHER_KEY}(?:'s(?: \w+){{0,3}}| is| has| had| was| ?[:=]| ->| -) \(?{V}|{_OTHER_KEY} \({V}\)"
     rf"|\b{_OTHERS} (?:\w+ )?(?:keys?|numbers|values|codes|entries|ids)\b[^.;\n]*(?:\n\n?- [^\n]*)*"
+    rf"|(?P<passed>(?:{V}{_AND})+(?={V}))"  # or a long list would be read again from each of its values
 )
 _KEY = rf"(?P<key>{G}|{_OTHER_KEY})"
 _LINK = r"(?P<link>[^.,;\n\U000f0000-\U0010fffd]{0,30}?)"
@@ -167,7 +168,8 @@ def offered(text: str, *, marked: bool) -> str:
         text = _BRACKETS.sub(_without_aside, text)
         text = _REASON.sub(_without_aside, text) if marked else _BEATEN.sub(_without_beaten, text)
         # Unless the answer leads, a reply could give every key its value, and leave the choice to us.
-        if VALUE.findall(rest := _OWNED_BY_ANOTHER.sub(_without_values, text))[:1] == VALUE.findall(text)[:1]:
+        rest = _OWNED_BY_ANOTHER.sub(lambda match: match["passed"] or _without_values(match), text)
+        if VALUE.findall(rest)[:1] == VALUE.findall(text)[:1]:
             text = rest
         # A question may ask for what was cancelled, so that rules a value out only in favour of another.
         rest = _SUPERSEDED.sub(_unless_dismissed, _REPLACES.sub(_without_values, text))

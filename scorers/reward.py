@@ -28,7 +28,7 @@ ist sind lautet lauten und der die das dem mit  es son y e el la los las de que 
 est sont et le les qui valent  é são o os com valem  это и со равен переменные значением количество
 هو هي و  है हैं और वाले चर  是和为与及的个  はですあるとそれぞ  은는이가와과및각입니다
 """
-_FRAME = re.compile(r"</?answer>|\\boxed|^~~~$|->|!+$", re.M)
+_FRAME = re.compile(r"</?answer>|\\boxed|^~~~$|->|(?<!!)!+$", re.M)
 # Scripts with no spaces go by the character. A sign that is not named here, such as ≠ or ?, is a word.
 _UNSPACED = "\u0e00-\u0fff\u3040-\ud7ff"
 _WORD = re.compile(rf"""[{_UNSPACED}]|[^{_UNSPACED}\s,;:."'()\[\]{{}}|=&#$€£-]+""")

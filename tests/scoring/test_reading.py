@@ -1,6 +1,7 @@
 """What must hold of every reply, and how thinking is removed."""
 
 import re
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from ruler_tasks.scorers import mentions, statement
 from ruler_tasks.scorers.final_answer import final_answer, plain_answer
 from ruler_tasks.scorers.registry import get_scorer
 from ruler_tasks.scorers.reply_score import score_reply
+from ruler_tasks.scorers.reward import reward
 from ruler_tasks.scorers.scorer import AnswerKey
 from ruler_tasks.scorers.thinking import MARKS, is_mark, opened_by, visible_text
 
@@ -132,3 +134,14 @@ def test_a_local_model_keeps_only_the_tokens_that_mark_thinking():
 def test_a_huge_reply_is_scored(scorer, filler):
     """Work that grew with the square of the size would take minutes here."""
     assert score_reply(f"Answer: {filler * 200_000} x", ["57"], scorer=scorer).strict == 0
+
+
+@pytest.mark.parametrize("unit", ["1,", "1, ", "1/", "11 or ", "1 and ", "!", "not 1 ", "red-fox: 1\n"])
+def test_a_long_loop_is_read_in_linear_time(unit):
+    def seconds(size):
+        reply, start = f"Answer: {unit * (size // len(unit))} 11 x", time.process_time()
+        score_reply(reply, ["11"], scorer="number")
+        assert reward({"outputs": ["11"], "scorer": "number"}, reply) == 0
+        return time.process_time() - start
+
+    assert seconds(80_000) < 24 * max(seconds(10_000), 0.02)  # quadratic time would give 64
