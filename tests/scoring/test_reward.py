@@ -101,6 +101,15 @@ def test_a_row_that_asks_for_an_answer_line_pays_for_no_other_form():
             assert [reward(shape, form.format(*row.outputs)) for form in ("{}", "Answer: {}")] == [0, 1]
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_every_prompt_but_a_needle_tasks_says_what_the_reply_must_end_with(task):
+    """docs/training.md names the exception, which is paid for a whole sentence too."""
+    row = rows_of(task)[0]
+    right, asked = chat_record(row)["completion"][0]["content"], row.input[row.context_span[1] :]
+    assert bool(re.search("End your reply with a line|nothing else", asked)) != task.startswith("niah_")
+    assert [reward(row, reply) for reply in (right, f"{right}\n\nI hope that helps.")] == [1, 0]
+
+
 def test_a_real_question_is_answered_alone():
     row = {"outputs": ["Denver Broncos.", "Broncos"], "scorer": "any", "question": "Broncos or Panthers?"}
     paid = [
