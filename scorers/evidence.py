@@ -12,7 +12,7 @@ _DOUBT = 1.5  # pass-or-fail variance that is assumed before any is seen: about 
 _REACH = 1.5  # doublings of length over which tasks are taken to be about as unequal
 _LEAST_NOISE = 0.1
 _SLACK = 0.02  # a rise this small does no harm
-_FALSE_DIPS = 0.02
+_FALSE_DIPS = 0.005
 
 
 class Observation(NamedTuple):

@@ -15,14 +15,16 @@ import numpy as np
 from ..formats.runs import Prediction
 from ..generators.row import Row
 from ..results.origins import Fault, is_right, is_unguessable
-from .trials import Ask, try_again
+from .trials import FALSE_ALARM, Ask, Question, try_again
 
-_AFTER_A_FALL = 3  # rows asked at least, since a server may break only in part
+_FEW = 3  # rows, where one would not do: a server may break only in part
 _KEPT = 6
 _FALL = 3.5  # log-likelihood: a level score reaches it at some point in about one run of twenty
 _STREAK = 4  # wrong replies in a row, for which a run pauses
 _SHARE = 0.02  # of the bill, for the controls that nothing but caution calls for
-_WORSE, _MAYBE_WORSE = 0.002, 0.3  # chances that the hits are behind by luck, for any or for a cheap control
+# Chances that hits are so far behind by luck: under the first, controls may cost anything.
+_SURE, _MAYBE = 0.0001, 0.3
+_FIRST = 12  # rows
 
 
 class Voided(NamedTuple):
@@ -133,8 +135,8 @@ class Controls:
             known = [p for p in right[:_KEPT] if p.length == right[0].length]
             cells = {(p.task, p.length) for p in known}
             alike = [reply.right for reply in before if _cell(reply) in cells]
-            least = _AFTER_A_FALL if fell and not self._streak else 1
-            trial = try_again(self._ask, self._rows_of(known), False, alike, least)
+            least = _FEW if fell and not self._streak else 1
+            trial = try_again(self._ask, self._rows_of(known), Question(False, alike), least)
             if trial is None:  # the replies stay in doubt
                 self._spent = math.inf
                 return None
@@ -149,30 +151,38 @@ class Controls:
         cells = defaultdict(list)
         for reply in self._current(self._replies) if self._wrong_hits else ():
             cells[_cell(reply)].append(reply)
-        behind = [reply for cell in cells.values() if _hits_are_behind(cell) for reply in cell]
-        wrong = sorted((r.prediction for r in behind if r.hit and not r.right), key=lambda p: -p.length)
-        if not wrong:
+        if not (sign := self._sign_of_a_bad_cache(list(cells.values()))):
             return None
-        chance, shortest = _chance_of_hits(cells.values()), wrong[-1]
-        cheap = self._spent + self._cold_weight(shortest) <= _SHARE * self._bill or (
-            not self._tried_cache and shortest.length == min(length for _, length in cells)
-        )
-        # With no miss to compare with, only the experiment can tell.
-        if chance > _WORSE and not (cheap and (chance < _MAYBE_WORSE or all(r.hit for r in behind))):
-            return None
-        if _repeat_first_reply(behind, wrong, beyond_chance=chance < _WORSE):
-            sign = "later questions on a context get the reply to its first"
-        else:
-            self._tried_cache = True
-            rows, least = self._rows_of(wrong[::-1]), 1 if chance > _WORSE else _STREAK
-            trial = try_again(self._ask, rows, True, [reply.right for reply in behind], least)
-            if not (trial and trial.is_proof):
-                return None
-            sign = f"{trial} rows that were wrong from the cache are right without it"
         spoilt = {(p.task, p.length) for p in (r.prediction for r in self._replies if r.hit and not r.right)}
         hits = [reply.prediction.id for cell in spoilt for reply in cells[cell] if reply.hit]
         cure = "turn off the cache of the server or its gateway, or add --cold"
         return Voided(hits, Fault(f"the server's cache gives wrong replies, as {sign}", cure))
+
+    def _sign_of_a_bad_cache(self, cells: list[list[_Reply]]) -> str | None:
+        behind = [reply for cell in cells if _hits_are_behind(cell) for reply in cell]
+        wrong = sorted((r.prediction for r in behind if r.hit and not r.right), key=lambda p: p.length)
+        # With no miss to compare with, only the experiment can tell.
+        chance = _MAYBE if all(reply.hit for reply in behind) else _chance_of_hits(cells)
+        if len(wrong) < _FEW or chance > _MAYBE:
+            return None
+        if _repeat_first_reply(behind, wrong, beyond_chance=chance < FALSE_ALARM):
+            return "later questions on a context get the reply to its first"
+        # The scores are evidence too, though less than they seem after several looks.
+        false_alarm = min(max(FALSE_ALARM / (10 * chance + 1e-9), FALSE_ALARM), 0.05)
+        question = Question(True, [reply.right for reply in behind], false_alarm)
+        rows = [p for p in wrong if p.length <= wrong[_FEW - 1].length]
+        # A probe can fail its shortest length on one context, so the first trial there need not be cheap.
+        is_first = not self._tried_cache and rows[-1].length == min(
+            r.prediction.length for r in self._replies
+        )
+        cost = question.fewest * self._cold_weight(rows[-1])
+        affordable = self._spent + cost <= _SHARE * self._bill or (is_first and question.fewest <= _FIRST)
+        if chance > _SURE and not affordable:
+            return None
+        self._tried_cache = True
+        trial = try_again(self._ask, self._rows_of(rows), question, 1 if chance > _SURE else _FEW)
+        proven = trial and trial.is_proof
+        return f"{trial} rows that were wrong from the cache are right without it" if proven else None
 
     @property
     def _saw_a_fall(self) -> bool:
@@ -241,7 +251,7 @@ def _repeat_first_reply(replies: list[_Reply], wrong: list[Prediction], *, beyon
         if beyond_chance
         or (is_unguessable(p.outputs, p.scorer) and all(5 < depth < 95 for depth in p.depths))
     }
-    return sum((p.context_id, p.pred) in telling for p in wrong) >= max(0.9 * len(wrong), _STREAK - 1)
+    return sum((p.context_id, p.pred) in telling for p in wrong) >= 0.9 * len(wrong)
 
 
 def _fell(right_before: int, before: int, right_after: int, after: int) -> bool:

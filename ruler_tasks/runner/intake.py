@@ -176,7 +176,8 @@ class Intake:
                 self._write(
                     replace(self.recorder.predictions[name], status="error", error="not yet sent again")
                 )
-        self.notices.of_reply(request, prediction, shrunk=self.limits.learn_room(request))
+        shrunk = not self._is_cold and self.limits.learn_room(request)  # a control's limit is lower anyway
+        self.notices.of_reply(request, prediction, shrunk=shrunk)
         if self.model.options.logprobs and prediction.pred and not (reply.logprobs or self._has_logprobs):
             raise WorkError(
                 f"{self.model.name} gives no log-probabilities: drop --logprobs, and the run goes on"

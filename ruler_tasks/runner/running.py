@@ -31,7 +31,7 @@ from .recorder import Recorder
 from .resuming import check_resume
 from .session import Session
 from .tool_turns import choose_tool_turns, has_tool_turns
-from .trials import try_again
+from .trials import Question, try_again
 
 log = logging.getLogger(__name__)
 
@@ -214,7 +214,7 @@ def check_bare(session: Session, short: Sequence[Row]) -> None:
     doubted = bool(wrong) and (bare := score(session.run).bare) is not None and bare.in_doubt
     if wrong and (session.intake.sent or doubted):
         usual = [outcome for outcome in outcomes.values() if outcome is not None]
-        trial = try_again(session.ask_controls, wrong, True, usual)
+        trial = try_again(session.ask_controls, wrong, Question(True, usual))
         if trial and (trial.is_proof or (doubted and trial.changed)):
             log.info("the server had failed on the bare documents and works now, so those are asked again")
             with closing(Recorder(session.folder / BARE_REPLIES, earlier)) as recorder:

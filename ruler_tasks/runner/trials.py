@@ -14,7 +14,7 @@ from ..results.origins import is_right
 
 Ask = Callable[[list[Row]], list[Prediction]]
 
-_FALSE_ALARM = 0.001
+FALSE_ALARM = 0.001
 _MAX_ASKED = 24
 _MARK_TOKENS = 12
 
@@ -28,26 +28,40 @@ class Trial(NamedTuple):
         return f"{self.changed} of {self.asked}"
 
 
-def try_again(
-    ask: Ask, rows: Iterable[Row], outcome: bool, usual: Sequence[bool], least: int = 1
-) -> Trial | None:
-    """Ask rows until they show, or can no longer show, that `outcome` has become likelier than in `usual`.
+class Question(NamedTuple):
+    """Whether right replies, or wrong ones, have become likelier than they were in `usual`."""
 
-    Return `None` if the requests fail, or the cap or the clock keeps them back.
+    outcome: bool
+    usual: Sequence[bool]
+    false_alarm: float = FALSE_ALARM
+
+    def is_proven(self, changed: int, asked: int) -> bool:
+        alike = self.usual.count(self.outcome)
+        return _chance_of(changed, asked, alike, len(self.usual) - alike) < self.false_alarm
+
+    @property
+    def fewest(self) -> float:
+        """Return the fewest rows that could prove it."""
+        return next((n for n in range(1, _MAX_ASKED + 1) if self.is_proven(n, n)), math.inf)
+
+
+def try_again(ask: Ask, rows: Iterable[Row], question: Question, least: int = 1) -> Trial | None:
+    """Ask rows until they prove the change, or are too like the usual ones to.
+
+    Return `None` if the requests fail, or the cap keeps them back.
     """
     turns, changed, asked = cycle(rows), 0, 0
-    alike, others = usual.count(outcome), usual.count(not outcome)
-    halfway = (1 + (alike + 1) / (len(usual) + 2)) / 2
+    halfway = (1 + (question.usual.count(question.outcome) + 1) / (len(question.usual) + 2)) / 2
     while asked < _MAX_ASKED and (copies := [marked(row) for row in islice(turns, max(least - asked, 1))]):
         replies = ask(copies)
-        if not any(p.status != "error" for p in replies):
+        if all(p.status == "error" for p in replies):
             return None
         outcomes = [right for right in map(is_right, replies) if right is not None]
-        asked, changed = asked + len(outcomes), changed + outcomes.count(outcome)
-        if _chance_of(changed, asked, alike, others) < _FALSE_ALARM:
+        asked, changed = asked + len(outcomes), changed + outcomes.count(question.outcome)
+        if question.is_proven(changed, asked):
             return Trial(changed, asked, True)
         # The longer the run of changes, the more exceptions it can bear.
-        if not outcomes or changed < halfway * (asked - 1) or not changed:
+        if not (outcomes and changed) or changed < halfway * (asked - 1):
             break
     return Trial(changed, asked, False)
 

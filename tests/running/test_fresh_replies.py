@@ -84,7 +84,7 @@ def test_a_cache_that_gives_wrong_replies_is_named_and_its_rows_are_sent_again(
     flags = SHARED if name == "eval" else [*SHARED[:-2], "--samples", 96]
     server.answer = CACHES[kind]()
     result = command(name, *flags)
-    assert result.code == 1 and "cache" in result.err.splitlines()[-1]
+    assert result.code == 1 and "cache" in result.err.splitlines()[-1] and "reply limit" not in result.err
     assert wrong_replies(out) == 0 and score(out).grade("4k") != "fails"
     server.answer = healthy
     command(name, *flags)

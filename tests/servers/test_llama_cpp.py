@@ -79,3 +79,19 @@ def test_a_repository_is_measured_without_its_secrets_and_resumes(cli, stub, tmp
         assert cli(*words).code == 0 and 0 < first < len(read_attempts(run)) == 6
     received = next(tmp_path.glob("*.log")).read_text(errors="replace")
     assert "def cart_" in received and not any(text in received for text in (MARK, *TOKENS.values()))
+
+
+@pytest.mark.parametrize(
+    "roles", ["'user', 'assistant'", "'user', 'assistant', 'tool'"], ids=["results", "calls"]
+)
+def test_a_template_that_drops_tool_turns_gets_plain_ones(evaluated, stub, replies, out, tmp_path, roles):
+    """The first template shows no tool's turn, as Phi-4's does, and the second no call, as SmolLM2's."""
+    (tmp_path / "chat.jinja").write_text(
+        f"{{% for m in messages if m.role in [{roles}] %}}<|im_start|>{{{{ m.role }}}}\n{{{{ m.content }}}}<|im_end|>\n"
+        "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )
+    flags = ["-c", 4096, "--jinja", "--chat-template-file", "chat.jinja"]
+    with llama_cpp(tmp_path, stub, *flags) as root:
+        result = evaluated("openai/stub", f"{root}/v1", "--lengths", "4k", tasks="agent")
+    assert (result.code, read_header(out).settings.get("plain_turns")) == (0, True), result.err
+    assert all(0.99 <= filled(reply) <= 1 and reply.prompt_tokens > reply.input_tokens for reply in replies())
