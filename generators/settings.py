@@ -15,6 +15,8 @@ AUTO: Final = "auto"
 MAX_QUESTIONS_PER_CONTEXT = 256
 
 HAYSTACK_VERSION = 4
+OWN_DIGEST = "own_digest"
+"""Stored settings keep a digest of the user's files under this key. It shapes no row, and is never shared."""
 
 TRAIN: Final = "train"
 PROSE = "prose"
@@ -73,10 +75,11 @@ class Settings:
     split: Literal["test", "train"] = "test"
     """Training rows share no puzzle with the test rows of any seed."""
     language: str | None = None
-    """This is the code of a built-in language, or the path of a language file. By default it is English."""
+    """This is the code of a built-in language, or the path of a language file. By default it is your
+    haystack's, or else English."""
     haystack_version: int | None = None
     """How your own text is read: 1 as prose, 2 with whole lines, 3 with facts in its form. 4, the default,
-    also chooses among a folder's files, and holds each fact to its depth."""
+    also chooses among a folder's files, takes the text's language, and holds each fact to its depth."""
     haystack_kind: str | None = None
     """This is `prose`, `code`, `log`, `records` or `chat`. By default it is told from your text."""
     haystack_files: tuple[str, ...] | None = None

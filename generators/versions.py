@@ -1,14 +1,24 @@
 """Choose the version of a task that makes the rows, and record it in stored settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from .errors import InputError
-from .haystacks.choose import folder_of, haystack_kind, haystack_version, source_of
+from .haystacks.choose import (
+    folder_of,
+    haystack_kind,
+    haystack_version,
+    is_own_text,
+    own_digest,
+    source_of,
+    text_language,
+)
+from .haystacks.contrast import OTHER
 from .haystacks.folder import PRIVATE, survey
+from .languages.language import ENGLISH, load_language
 from .registry import get_task
-from .settings import TRAIN, Settings
+from .settings import OWN_DIGEST, TRAIN, Settings
 from .task import Task
 
 
@@ -34,14 +44,16 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
     record = asdict(settings) | {"task_versions": {t.name: t.version for t in chosen if t.earlier}}
     record["haystack_version"] = version = haystack_version(settings)
     record["haystack_kind"] = haystack_kind(settings).name
+    record[OWN_DIGEST] = own_digest(settings)
     is_stored = {
         "lookalikes": settings.lookalikes or (settings.lookalikes == 0 and record["task_versions"]),
         "task_versions": record["task_versions"],
         "split": settings.split == TRAIN,
-        "language": settings.language,
+        "language": settings.language not in (None, ENGLISH.code),
         "haystack_version": version > 1,
         "haystack_kind": version > 2,
         "haystack_files": settings.haystack_files,
+        OWN_DIGEST: record[OWN_DIGEST],
     }
     return {name: value for name, value in record.items() if is_stored.get(name, True)}
 
@@ -57,19 +69,46 @@ def as_recorded(settings: Settings, tasks: Iterable[str], begun: Mapping[str, An
     """Return the settings with the versions and files of the `begun` work, unless they ask for others."""
     if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
         return settings
-    files = begun.get("haystack_files") if begun.get("haystack") == settings.haystack else None
+    same_text = is_own_text(settings.haystack) and begun.get("haystack") == settings.haystack
+    files = begun.get("haystack_files") if same_text else None
     return replace(
         settings,
         task_versions=recorded_versions(begun, tasks) | dict(settings.task_versions),
         haystack_version=settings.haystack_version or begun.get("haystack_version", 1),
         haystack_kind=settings.haystack_kind or begun.get("haystack_kind"),
         haystack_files=settings.haystack_files or (tuple(files) if files else None),
+        language=settings.language or (begun.get("language") or ENGLISH.code if same_text else None),
     )
 
 
-def continuing(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
-    """Return the settings of rows that may be sent: a folder's files are fixed, and none is private."""
-    settings = as_recorded(settings, tasks, begun)
+def continuing(settings: Settings, tasks: Collection[str], begun: Mapping[str, Any] | None) -> Settings:
+    """Return the settings of rows that may be sent, with a folder's files and the language fixed."""
+    settings = _with_files(as_recorded(settings, tasks, begun))
+    return replace(settings, language=settings.language or _language_for(tasks, settings))
+
+
+def _language_for(names: Iterable[str], settings: Settings) -> str | None:
+    """Return the language of the user's text, among which our English facts would stand out."""
+    tasks = [task_for(name, settings) for name in names]
+    ours = any(task.takes_haystack and not (task.takes_needle and settings.needle) for task in tasks)
+    code = text_language(settings) if ours and haystack_version(settings) > 3 else None
+    if code in (None, ENGLISH.code):
+        return None
+    if code == OTHER:
+        named, cure = "a language other than English", "give --language with its code or a language file"
+    else:
+        language = load_language(code)
+        if not (lacking := [task.name for task in tasks if task.section not in language.words]):
+            return code
+        named, cure = language.name, f"leave out {', '.join(lacking)}, which cannot be given in it"
+    raise InputError(
+        f"the haystack {settings.haystack} is in {named}, so English facts would stand out and the scores "
+        f"would flatter: {cure}, or give --language en to accept that"
+    )
+
+
+def _with_files(settings: Settings) -> Settings:
+    """Fix a folder's files, and refuse them if one is private."""
     if not (folder := folder_of(settings)):
         return settings
     source = source_of(settings)

@@ -1,5 +1,6 @@
 """Pick a task's haystack, and keep the last few: they are built once and cut many times."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
@@ -7,12 +8,14 @@ from pathlib import Path
 from typing import Any, TypeGuard, TypeVar, cast
 
 from ..errors import InputError
+from ..languages.language import own_pack
 from ..settings import HAYSTACK_VERSION, PROSE, Settings
 from ..task import Task
-from .folder import Reason, Source, survey
+from .contrast import language_of
+from .folder import MOST_OF_A_FILE, Reason, Source, survey
 from .haystack import Haystack, HaystackSpec
 from .notes import noise, notes
-from .own_text import Kind, detect_kind, formed_text, own_text
+from .own_text import Kind, detect_kind, formed_text, own_text, spoken_text
 from .questions import has_own_questions, source_files
 
 T = TypeVar("T")
@@ -81,6 +84,31 @@ def haystack_kind(settings: Settings) -> Kind:
 
 def _kind(source: Source, given: str | None = None) -> Kind:
     return cached(("kind", source, given, _stamp(source.paths())), 0, lambda: detect_kind(source, given))
+
+
+def text_language(settings: Settings) -> str | None:
+    """Return the language of the user's haystack, if it has sentences that show one."""
+    if not is_own_text(settings.haystack):
+        return None
+    source, kind = source_of(settings), haystack_kind(settings).name
+    key = "language", source, kind, _stamp(source.paths())
+    return cached(key, 0, lambda: language_of(spoken_text(source, kind)))
+
+
+def own_digest(settings: Settings) -> str | None:
+    """Return a digest of the user's files that the rows are made of, whatever their names and lengths."""
+    haystack = source_of(settings).paths() if is_own_text(settings.haystack) else []
+    questions = source_files(settings.qa_source) if settings.qa_source else []
+    files = [path for path in (*haystack, *questions, own_pack(settings.language)) if path and path.is_file()]
+    return cached(("digest", *files, _stamp(files)), 0, lambda: _digest(files)) if files else None
+
+
+def _digest(files: Iterable[Path]) -> str:
+    whole = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            whole.update(hashlib.sha256(file.read(MOST_OF_A_FILE)).digest())
+    return whole.hexdigest()
 
 
 def folder_of(settings: Settings) -> Path | None:

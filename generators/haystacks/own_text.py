@@ -17,6 +17,7 @@ from ..forms.code import Code, syntax_of
 from ..forms.form import Document, Form, FormedText, too_short
 from ..forms.logs import Log, is_log
 from ..forms.records import Records, has_records, is_json
+from ..languages.language import ENGLISH
 from ..pool import SPARE_PIECES, Filler, Pool, Style
 from ..settings import PROSE
 from ..textfiles import open_text
@@ -151,6 +152,15 @@ def detect_kind(source: Source, given: str | None = None) -> Kind:
     name = given or sizes.most_common(1)[0][0]
     detail = ", ".join(syntax for syntax, _ in syntaxes.most_common(3) if name == "code")
     return Kind(name, detail, frozenset(paths[name]))
+
+
+def spoken_text(source: Source, kind: str) -> str:
+    """Return a sample of the words among which a fact would stand. In code and records it has none."""
+    if kind == "chat":
+        chats = [one for one in _up_to(_SAMPLE, _documents(source, _SAMPLE)) if is_chat(one)]
+        turns = "".join(piece.text for piece in Chat(chats, _SAMPLE, ENGLISH).pieces) if chats else ""
+        return "\n".join(re.findall(r"(?m)^(?:User|Assistant): (.*)", turns))
+    return read_source(source, _SAMPLE // 5) if kind in (PROSE, "log") else ""
 
 
 def formed_text(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -29,17 +30,18 @@ from ..generators.haystacks.choose import (
     reads_every_file,
     source_of,
     tally,
+    text_language,
     uses_haystack,
 )
-from ..generators.haystacks.contrast import contrast
+from ..generators.haystacks.contrast import language_of
 from ..generators.haystacks.folder import Reason
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import has_own_questions, source_files
-from ..generators.languages.language import load_language, own_pack
+from ..generators.languages.language import ENGLISH, language_code, load_language, own_pack
 from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks, suite_settings
 from ..generators.rows import RowMaker, make_row, questions_in_context
-from ..generators.settings import Settings
+from ..generators.settings import OWN_DIGEST, Settings
 from ..generators.solving import solve_row
 from ..generators.task import Task
 from ..generators.textfiles import read_text
@@ -131,7 +133,8 @@ def generate(
         shard=shard,
         files=[],
     )
-    earlier = earlier_work(folder, plan)
+    if (earlier := earlier_work(folder, plan)) and OWN_DIGEST not in earlier.settings:
+        recipe.pop(OWN_DIGEST, None)  # a dataset from before there was one keeps its manifest
     files = {file.path: file for file in (earlier.files if earlier else []) if _is_whole(folder, file)}
     rows, location = rows_of(recipe, shard), str(folder if is_remote(folder) else folder.absolute())
     # Longest first, so that no worker is left with a big file at the end; and a length's tasks
@@ -182,7 +185,7 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings, *, tol
             _check_solvable(maker.task.name, lengths[0], settings)
     if has_own_questions(settings.qa_source):
         _say_left_out(next(maker for maker in longest if maker.task.needs_questions))
-    _warn_of_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
+    _say_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
 
 
 def say_what_is_read(settings: Settings) -> None:
@@ -232,22 +235,21 @@ def _warn_of_fewer_questions(dense: list[str], length: int, settings: Settings) 
         )
 
 
-def _warn_of_language(tasks: list[Task], settings: Settings) -> None:
-    own_text = is_own_text(settings.haystack)
-    if not tasks or not (own_text or settings.needle):
-        return
-    ours = " ".join(load_language(settings.language).noise)
-    prose = read_source(source_of(settings), 20_000) if own_text else ours
-    by_needle: dict[str, list[str]] = {}
-    for task in tasks:
-        by_needle.setdefault((task.takes_needle and settings.needle) or ours, []).append(task.name)
-    for needle, names in by_needle.items():
-        if difference := contrast(needle, prose):
-            _log.warning(
-                "warning: in %s %s, so they stand out and scores will flatter. Give --language, or for the "
-                "needle tasks --needle and --question, in the haystack's language",
-                *(", ".join(names), difference),
-            )
+def _say_language(tasks: list[Task], settings: Settings) -> None:
+    """Name the language that was taken, and warn if the user has chosen one that stands out."""
+    ours = language_code(settings.language or ENGLISH.code)
+    around = text_language(settings) if is_own_text(settings.haystack) else ours
+    if tasks and is_own_text(settings.haystack) and around == ours != ENGLISH.code:
+        name = load_language(ours).name
+        _say_once(logging.INFO, f"{settings.haystack} is in {name}, and so are the facts and questions")
+    needle = settings.needle and (language_of(re.sub(r"\{\w+\}", "", settings.needle)) or ENGLISH.code)
+    facts = {task.name: (task.takes_needle and needle) or ours for task in tasks}
+    if around and (apart := [name for name, code in facts.items() if code not in (None, around)]):
+        _say_once(
+            logging.WARNING,
+            f"warning: in {', '.join(apart)} the facts are in another language than the haystack, so they "
+            "stand out and scores will flatter. Give --language, or --needle and --question, in its language",
+        )
 
 
 def _say_what_is_unused(tasks: list[Task], settings: Settings) -> None:

@@ -74,8 +74,14 @@ def import_replies(
     if data is None and path.is_file() and has_replies(path):
         data = next((near for near in (path.parent, path.parent / DATA) if (near / MANIFEST).is_file()), None)
     run = _without_dataset(path) if data is None else _of_dataset(path, data)
-    run = replace(run, header=replace(run.header, model=model or run.header.model))
+    run = replace(run, header=replace(run.header, model=model)) if model else _named(run, path)
     return run if out is None else _saved(run, local_path(out))
+
+
+def _named(run: Run, path: Path) -> Run:
+    """Name a run after its file, if nothing in it names a model. That is its label too, which marks it."""
+    name = path.absolute().name if path.is_dir() else path.stem
+    return run if run.header.model else replace(run, header=replace(run.header, model=name, label=name))
 
 
 def _may_hold_replies(name: str) -> bool:
@@ -125,7 +131,7 @@ def _of_dataset(path: Path, data: StrPath) -> Run:
         )
     repeated = [name for name, count in counts.items() if count > 1]
     header = RunHeader(
-        model=path.absolute().stem,
+        model="",
         dataset=dataset.settings,
         cells=[
             PlannedCell(task=c.task, length=c.length, rows=c.rows, sha256=c.sha256) for c in dataset.cells
@@ -159,7 +165,7 @@ def _without_dataset(path: Path) -> Run:
     if files := ruler_files.prediction_paths(path):
         for alone in {summary.parent for summary in summaries} - {file.parent for file in files}:
             log.warning("warning: %s is left out, as it has a summary but no replies: score it apart", alone)
-        model = ruler.model_of(files[0], path)
+        model = ruler.model_of(files[0])
         return _of_answered_rows(path, model, {"source": ruler.SOURCE}, ruler_files.read_replies(files))
     if set_ups := kvpress.results_under(path):
         if len(set_ups) > 1:
@@ -196,7 +202,7 @@ def _refuse_score_table(path: Path) -> None:
 
 
 def _of_kvpress(path: Path, model: str, files: list[Path]) -> Run:
-    return _of_answered_rows(path, model, *kvpress.read_results(files))
+    return _of_answered_rows(path, "" if model == files[0].stem else model, *kvpress.read_results(files))
 
 
 def _of_answered_rows(
@@ -228,7 +234,7 @@ def each_result(source: T) -> Sequence[T | Path | Run]:
     if runs := runs_under(folder):
         return runs
     if len(set_ups := kvpress.results_under(folder)) > 1:
-        return [_of_kvpress(folder, model, files) for model, files in set_ups.items()]
+        return [_named(_of_kvpress(folder, model, files), files[0]) for model, files in set_ups.items()]
     files = reported_means.result_files_under(folder)
     return files if files[1:] and not ruler_files.prediction_paths(folder) else [source]
 

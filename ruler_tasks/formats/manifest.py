@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from ..generators.settings import OWN_DIGEST
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json, refuse_newer
 from ..util.version import VERSION
@@ -64,7 +65,7 @@ def parse_manifest(data: Any, where: str) -> Manifest:
 
 
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings with each file by its name alone, and no list of a folder's, to be shared."""
+    """Return the settings with each file by its name alone, and no list or digest, to be shared."""
     names = {}
     for name in ("haystack", "qa_source", "tokenizer", "language"):
         value = settings.get(name)
@@ -72,7 +73,7 @@ def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:
         # A tokenizer's ORG/NAME is no path.
         if is_file and (name != "tokenizer" or re.search(r"^[/~.]|\\|\.json$", str(value))):
             names[name] = ",".join(PureWindowsPath(part).name or part for part in str(value).split(","))
-    return {name: value for name, value in (settings | names).items() if name != "haystack_files"}
+    return {n: value for n, value in (settings | names).items() if n not in ("haystack_files", OWN_DIGEST)}
 
 
 def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> range:

@@ -51,7 +51,7 @@ def is_summary(path: Path) -> bool:
 
 
 def read_summaries(root: Path, paths: Sequence[Path]) -> Run:
-    header = RunHeader(model=model_of(paths[0], root), dataset={"source": SOURCE})
+    header = RunHeader(model=model_of(paths[0]), dataset={"source": SOURCE})
     return _run_of_means(root, header, [(mean, str(path)) for path in paths for mean in _summary(path)])
 
 
@@ -178,7 +178,7 @@ def _read_harness_file(path: Path, data: dict[str, Any]) -> Run:
         if any(name.startswith("ruler_tasks_") for name in record.results)
         else {"source": SOURCE, "copy": HARNESS}
     )
-    return _run_of_means(path, RunHeader(model=record.model_name or path.stem, dataset=dataset), means)
+    return _run_of_means(path, RunHeader(model=record.model_name, dataset=dataset), means)
 
 
 def _read_eval_file(path: Path, data: object) -> Run:

@@ -130,8 +130,6 @@ def length_named(name: str) -> int | None:
     return int(text.rstrip("km")) * {"k": 1024, "m": 1024**2}.get(text[-1], 1)
 
 
-def model_of(file: Path, given: Path) -> str:
-    """Return the model's name from RULER's path MODEL/synthetic/LENGTH/pred, or else the given name."""
-    folders = file.absolute().parents
-    named = next((f.parent.name for f in folders if f.name == "synthetic"), None)
-    return named or (given.absolute().name if given.is_dir() else given.stem)
+def model_of(file: Path) -> str:
+    """Return the model's name from RULER's path MODEL/synthetic/LENGTH/pred, if it has that form."""
+    return next((folder.parent.name for folder in file.absolute().parents if folder.name == "synthetic"), "")

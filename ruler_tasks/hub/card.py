@@ -141,7 +141,7 @@ def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
     # Named even where they are the latest, since a later release may have newer ones.
     settings = {**settings, "task_versions": recorded_versions(settings, settings["tasks"])}
     if is_own_text(settings.get("haystack")):
-        settings.setdefault("haystack_version", 1)
+        settings = {"haystack_version": 1, "language": "en"} | settings
     chosen = {name: settings[name] for name in ("tasks", "lengths", "samples")}
     changed = {
         name: settings[name]

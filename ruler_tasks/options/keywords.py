@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..generators.settings import Settings
+from ..generators.settings import OWN_DIGEST, Settings
 from ..util.errors import unknown_name
 from ..util.text import format_setting
 from .option import Option
@@ -41,14 +41,14 @@ def row_settings(settings: Settings | None, given: Mapping[str, Any]) -> Setting
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Return the old and new value of each setting that differs.
 
-    One that a record lacks is at its default.
+    One that a record lacks is at its default. The digest of the user's files is no setting.
     """
     usual = asdict(Settings()) | asdict(RunOptions())
     usual, old, new = json.loads(json.dumps([usual, old, new]))  # tuples and keys as a file has them
     pairs = {
         name: (old.get(name, usual.get(name)), new.get(name, usual.get(name))) for name in {**old, **new}
     }
-    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name != OWN_DIGEST}
 
 
 def describe_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:

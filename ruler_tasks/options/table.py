@@ -158,7 +158,7 @@ _OTHERS = {
         "language": Option(
             values.language, "CODE|FILE",
             "give the core and quick tasks in zh, ja, ko, hi, ar, ru, de, fr, es or pt, or in the language "
-            "of your own file"),
+            "of your own file (default: that of your --haystack, or else en)"),
         "haystack": Option(
             text, "PATH|hf:ID",
             "the filler text: your own file, folder or Hub dataset, or our notes or noise"),

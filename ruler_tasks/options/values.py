@@ -65,12 +65,11 @@ def questions(value: Any) -> Any:
         raise ValueError(f"{error}, or {AUTO}") from None
 
 
-def language(value: Any) -> str | None:
-    """Return a built-in language's code or a path. English is no setting at all, so that it is not stored."""
+def language(value: Any) -> str:
+    """Return a built-in language's code, or a path."""
     from ..generators.languages.language import language_code  # it brings numpy, which --help does without
 
-    name = language_code(text(value)) or text(value)
-    return None if name == "en" else name
+    return language_code(text(value)) or text(value)
 
 
 def haystack_kind(value: Any) -> str | None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..results.comparable import bar_line
 from ..results.score import TIDY_COLUMNS
 from ..results.wording import estimate_range, length_range, short_effective, short_estimate, short_length
 from ..util.errors import InputError, unknown_name
@@ -24,7 +23,7 @@ _COLUMNS: dict[str, Callable[[Entry], str]] = {
     "rule_range": lambda e: length_range(e.effective, e.lengths) if e.run else "-",
     "estimate": lambda e: short_estimate(e.estimate, e.lengths),
     "estimate_range": lambda e: estimate_range(e.estimate, e.lengths),
-    "bar": lambda e: bar_line(e.run).removeprefix("Bar: ") if e.run else "-",
+    "bar": lambda e: (e.bar or "-").removeprefix("Bar: "),
 }
 _OF_RUNS = ("safe", "range", "rule_range", "estimate_range", "bar")
 _HEADINGS = {"range": "95% range", "rule": "by the rule", "rule_range": "its 95% range"}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ..formats.score_tables import Published, length_in
+from ..results.comparable import bar_line
 from ..results.criteria import Criteria
 from ..results.findings import Finding
 from ..results.score import Score, marks_of
@@ -35,6 +36,14 @@ class Entry:
     contradicts: bool = False
     """This is true if the stated length disagrees with the table's own scores."""
     run: Score | None = field(default=None, repr=False)
+    own_input: int | None = None
+    """A number for its input of the user's, if the entries have several."""
+
+    @property
+    def bar(self) -> str | None:
+        """Return the bar, and the test that it was held on."""
+        which = f" Own input {self.own_input}." if self.own_input else ""
+        return bar_line(self.run) + which if self.run else None
 
     @property
     def claimed(self) -> int | None:

@@ -11,9 +11,9 @@ from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
 from ..options.keywords import checked
-from ..results.comparable import bar_line
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
 from ..results.languages import language_name, text_per_token
+from ..results.public import own_text_key
 from ..results.score import TIDY_COLUMNS, Score, answer_json, frame_of, outcome_json
 from ..results.scoring import score
 from ..results.table import as_html
@@ -115,7 +115,7 @@ class Leaderboard:
                 **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
                 "scores": {str(length): value for length, value in entry.scores.items()},
                 "tasks": entry.task_scores(self.at),
-                "bar": entry.run and bar_line(entry.run),
+                "bar": entry.bar,
                 **self._language_json(entry),
                 "stated_effective": entry.stated,
                 "contradicts": entry.contradicts,
@@ -217,8 +217,8 @@ class Leaderboard:
         """Yield each bar once. If there are several, each follows the names of those that it judged."""
         names: dict[str, list[str]] = {}
         for entry in self.entries:
-            if entry.run:
-                names.setdefault(bar_line(entry.run), []).append(printable(entry.label))
+            if entry.bar:
+                names.setdefault(entry.bar, []).append(printable(entry.label))
         for bar, labels in names.items():
             yield f"{', '.join(labels)}: {bar}" if len(names) > 1 else bar
         if len(self.runs) < len(self.entries):
@@ -291,6 +291,8 @@ def compare(
             raise InputError("--baseline holds one run against another: give one of each, and no table")
         (old_name, old), (new_name, new) = runs.items()
         gate = hold_to_baseline(new, old, (new_name, old_name), **limits)
+    else:
+        entries = _with_own_inputs(entries)
     if not keep_order:
         entries.sort(key=_rank, reverse=True)
     required = (run.probe.require for run in runs.values() if run.probe and run.probe.require)
@@ -315,8 +317,16 @@ def _with_means(entries: list[Entry]) -> list[Entry]:
     return [replace(entry, averaged=usual if entry.scores.keys() >= {*usual} else ()) for entry in entries]
 
 
-def _rank(entry: Entry) -> tuple[int, int, float]:
-    return entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
+def _with_own_inputs(entries: list[Entry]) -> list[Entry]:
+    """Number the user's inputs, if there are several. Each is another test, and is ranked by itself."""
+    keys = [own_text_key(entry.run.run) if entry.run else "" for entry in entries]
+    numbers = {key: n for n, key in enumerate(dict.fromkeys(filter(None, keys)), 1)}
+    numbered = (replace(entry, own_input=numbers.get(key)) for entry, key in zip(entries, keys, strict=True))
+    return list(numbered) if len(numbers) > 1 else entries
+
+
+def _rank(entry: Entry) -> tuple[int, int, int, float]:
+    return -(entry.own_input or 0), entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:

@@ -54,7 +54,7 @@ def decision_chapter(board: Leaderboard) -> Chapter:
     ends = [length for entry in board.entries for length in (*entry.lengths, entry.claimed) if length]
     offered = sorted({at, *ends, *(n for n in _ROUND_LENGTHS if min(ends) < n < max(ends))})
     meanings = {_meaning(run) for run in board.runs}
-    if len(meanings) > 1:
+    if len(meanings) > 1 or any(entry.own_input for entry in board.entries):
         meanings = {"The models were not given the same test: see the leaderboard."}
     notes = [
         *meanings,

@@ -6,6 +6,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ..generators.settings import OWN_DIGEST
 from ..options.keywords import changes
 from ..results.cells import CellRows
 from ..results.languages import language_name, text_per_token
@@ -80,6 +81,8 @@ def differences(first: Score, second: Score) -> dict[str, tuple[Any, Any]]:
     differs |= {f"data {name}": pair for name, pair in data.items()}
     if _other_files(first, second) and not data:
         differs["data files"] = ("one set", "another")
+    if _other_text(first, second):
+        differs["data text"] = ("one", "another")
     return differs
 
 
@@ -144,6 +147,14 @@ def _other_files(first: Score, second: Score) -> bool:
     """Return whether the runs sent different files for the same task and length."""
     hashes = [{(c.task, c.length, c.rows): c.sha256 for c in s.run.header.cells} for s in (first, second)]
     return any(digest and hashes[1].get(key) not in (None, digest) for key, digest in hashes[0].items())
+
+
+def _other_text(first: Score, second: Score) -> bool:
+    """Return whether the user's files differed, unless the runs sent the very same rows of them."""
+    digests = {s.run.header.dataset.get(OWN_DIGEST) for s in (first, second)} - {None}
+    return len(digests) > 1 and not {c.sha256 for c in first.run.header.cells if c.sha256} >= {
+        c.sha256 for c in second.run.header.cells
+    }
 
 
 def _data(run: Score) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ..generators.settings import Settings
 from ..options.keywords import changes
 from ..results.comparable import comparability
 from ..results.criteria import ScoreOptions, criteria_from
-from ..results.public import PRIVATE, own_inputs, public_score
+from ..results.public import own_text_key, public_score
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
@@ -159,7 +159,8 @@ def _score_and_write(
     board, rows = compare(source, claimed=claimed, **options), []
     for whole in board.entries:
         entry = run_entry(public_score(whole.run)) if whole.run and not include_own_text else whole
-        record, run, own = _record(entry, verified), entry.run, _own_inputs(whole, source)
+        record, run = _record(entry, verified), entry.run
+        own = own_text_key(whole.run.run) if whole.run else str(source)
         if run:
             identity = [entry.label, record["date"], record["provider"], run.run.header.dataset, entry.scores]
             # Runs on different private inputs may agree in all of that.
@@ -184,16 +185,6 @@ def _score_and_write(
         }
         rows.append(asdict(_Row(record, words, parts_of(entry.verdict), test, own)))
     return key, rows
-
-
-def _own_inputs(entry: Entry, source: Source) -> str:
-    """Return a text that is the same only for entries with the same private inputs, or the same table."""
-    if not entry.run:
-        return str(source)
-    run = entry.run.run
-    inputs = {name: run.header.dataset[name] for name in own_inputs(run.header.dataset)}
-    # An exported result does not say what its inputs were.
-    return str(run.path) if PRIVATE in inputs.values() else json.dumps(inputs, sort_keys=True) * bool(inputs)
 
 
 def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
@@ -256,7 +247,7 @@ def _ranked(rows: list[_Row]) -> list[tuple[str, list[_Row]]]:
         groups.values(), key=lambda group: (group[0].record["published_elsewhere"], -len(group))
     ):
         titles[title := group[0].record["test"]] += 1
-        title += f" Input {titles[title]}, which differs from those above." if titles[title] > 1 else ""
+        title += f" Input {titles[title]}, ranked apart from those above." if titles[title] > 1 else ""
         ranked = [row for row in group if _has_rank(row.record)]
         ranked.sort(key=lambda row: (row.record["effective"] or 0, row.record["safe"] or 0), reverse=True)
         places = [*enumerate(ranked, 1), *((None, row) for row in group if not _has_rank(row.record))]

@@ -4,6 +4,7 @@ Each list here names what is public, so a field that is added elsewhere stays pr
 """
 
 import json
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -11,17 +12,24 @@ from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from ..formats.dataset_folder import begun_manifest
+from ..formats.run_folder import DATA
 from ..formats.runs import FAILED, Prediction, Run, RunHeader
 from ..generators.haystacks.choose import is_own_text
 from ..generators.languages.language import language_code
 from ..generators.registry import built_in_tasks
+from ..generators.settings import OWN_DIGEST
 from ..generators.tokenizer import local_file
 from ..scorers.meta import parse_meta
 from ..util.errors import InputError
+from ..util.text import printable
 from .findings import Finding, findings_of
 from .score import Score
 
+log = logging.getLogger(__name__)
+
 PRIVATE = "[private]"
+UNNAMED = "unnamed model"
 
 # These settings hold our words or a published name. Any other is public only if it is a number, or unset.
 _OUR_WORDS = """tasks lengths depths split sizing extra_reserve task_versions questions_per_context
@@ -31,6 +39,7 @@ out_of_time in_doubt probe""".split()  # noqa: SIM905
 _OF_A_REPLY = """id task length index status depths scorer context_id echo thought input_tokens prompt_tokens
 completion_tokens cached_tokens cache_write_tokens reasoning_tokens cost latency first_token_latency time
 ceiling limit""".split()  # noqa: SIM905
+_FILES = ("haystack", "qa_source", "language")
 _OF_OUR_ROWS = ("question", "outputs", "distractors", "meta")
 
 
@@ -74,7 +83,25 @@ def own_settings(settings: Mapping[str, Any]) -> list[str]:
 
 def own_inputs(settings: Mapping[str, Any]) -> list[str]:
     """Name those that reach a prompt. A tokenizer's path does not."""
-    return [name for name in own_settings(settings) if name != "tokenizer"]
+    return [name for name in own_settings(settings) if name not in ("tokenizer", OWN_DIGEST)]
+
+
+def own_text_key(run: Run) -> str:
+    """Return a private key that two runs share only if they had the same inputs of the user's, or none."""
+    header = run.header
+    if not (inputs := {name: header.dataset[name] for name in own_inputs(header.dataset)}):
+        return ""
+    if digest := header.dataset.get(OWN_DIGEST):
+        inputs |= {
+            name: digest for name in _FILES if name in inputs and not str(inputs[name]).startswith("hf:")
+        }
+        return json.dumps(inputs | {"haystack_files": None}, sort_keys=True)
+    # Older runs, and exported results, have no digest.
+    if run.means or PRIVATE in inputs.values() or (header.probe and inputs.keys() & _FILES):
+        return str(run.path.absolute())
+    kept = begun_manifest(run.path / DATA)
+    content = kept.sources | {"tokenizer": ""} if kept else sorted({c.sha256 or "" for c in header.cells})
+    return json.dumps([inputs, bool(inputs.keys() & _FILES) and content], sort_keys=True)
 
 
 def unquotable(header: RunHeader) -> list[str]:
@@ -121,6 +148,13 @@ def _public_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _public_header(header: RunHeader) -> RunHeader:
+    if header.imported and header.label == header.model:  # as `import_replies` names one after its file
+        log.warning(
+            "warning: %s is a file's name, so it is shown as %r. To name it, keep it with `score --model "
+            "NAME --save RUN`",
+            *(printable(header.model), UNNAMED),
+        )
+        header = replace(header, model=UNNAMED, label=None)
     imported = header.imported and replace(header.imported, unknown=[PRIVATE] * len(header.imported.unknown))
     return RunHeader(
         **{name: getattr(header, name) for name in _OF_A_HEADER},

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import shutil
 
 import pytest
 from counting import recount, rows_in
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruler_tasks
+from ruler_tasks import InputError
 from ruler_tasks.generators.sentences import pieces, quick_sentences, sentences
 
 WORDS = [
@@ -61,7 +63,8 @@ def make(tmp_path, haystack, name="out", **more):
 )
 def test_any_text_is_packed_exactly(text, tokenizer, tmp_path):
     (tmp_path / "own.txt").write_text(text, "utf-8")
-    data = make(tmp_path, tmp_path / "own.txt", tokenizer=tokenizer, tasks="niah_multikey_1,decoys,vt")
+    tasks = "niah_multikey_1,decoys,vt"
+    data = make(tmp_path, tmp_path / "own.txt", tokenizer=tokenizer, tasks=tasks, language="en")
     for row in rows_in(data.path / "niah_multikey_1" / "3000.jsonl"):
         assert recount(row["input"], tokenizer) + row["reserve"] == 3000
         assert "\ufffd" not in row["input"]
@@ -196,18 +199,72 @@ def test_rows_of_the_first_version_stay_reachable_and_resume(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("text", "needle", "said"),
-    [
-        (chinese(), None, "Latin script and the haystack is in Chinese or Japanese"),
-        (chinese(), "{key}的密码是{value}。", None),
-        ("Der Hund schläft unter dem alten Baum. " * 600, None, "another language"),
-        ("The dog is asleep under the old tree. " * 600, None, None),
-        (CODE, None, None),
-    ],
-    ids=["chinese", "own needle", "german", "english", "code"],
+GERMAN = "Der Hund schläft unter dem alten Baum. " * 600
+LOG = "".join(
+    f"Mar  3 09:00:{n % 60:02} shed keeper[{n}]: cache miss at example.com/do on Mac OS X\n"
+    for n in range(600)
 )
-def test_a_needle_that_stands_out_by_its_language_is_warned_of(text, needle, said, tmp_path, caplog):
+TURNS = [{"role": role, "content": GERMAN[:78]} for role in ("user", "assistant")] * 200
+FOREIGN = {
+    "polish": "Pies śpi pod starym drzewem, a łódź płynie wzdłuż brzegu. ",
+    "italian": "Il cane di Maria è sotto un albero che cresce nel giardino. ",
+    "ukrainian": "Собака спить під старим деревом, і це дуже добре. ",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "language"),
+    [
+        ("own.txt", chinese(), "zh"),
+        ("own.txt", GERMAN, "de"),
+        ("own.json", json.dumps(TURNS), "de"),
+        ("own.log", "".join(f"2026-01-02 09:00:00 INFO 第{n}号任务已经顺利完成\n" for n in range(600)), "zh"),
+        ("own.txt", "The dog is asleep under the old tree. " * 600, None),
+        ("own.txt", "Apples, pears, plums. " * 900, None),
+        ("own.log", LOG, None),
+        ("own.txt", CODE, None),
+        ("own.csv", "name,city,total\n" + "".join(f"王{n},北京市,{n}\n" for n in range(900)), None),
+    ],
+    ids=["chinese", "german", "chat", "chinese log", "english", "list", "log", "code", "records"],
+)
+def test_the_facts_take_the_language_of_the_text(name, text, language, tmp_path, caplog):
+    (tmp_path / name).write_text(text, "utf-8")
+    data = make(tmp_path, tmp_path / name, samples=1)
+    assert data.settings.get("language") == language and "stand out" not in caplog.text
+    assert ruler_tasks.verify(data).ok
+    assert list(data) == list(make(tmp_path, tmp_path / name, "told", samples=1, language=language or "en"))
+
+
+@pytest.mark.parametrize(
+    ("text", "task"), [*((text * 600, "niah_single_2") for text in FOREIGN.values()), (GERMAN, "count")],
+    ids=[*FOREIGN, "a task with no German"],
+)  # fmt: skip
+def test_english_facts_go_into_another_language_only_on_request(text, task, tmp_path, caplog):
     (tmp_path / "own.txt").write_text(text, "utf-8")
-    make(tmp_path, tmp_path / "own.txt", samples=1, needle=needle, question=needle and "{key}的密码是什么？")
-    assert said in caplog.text if said else "stand out" not in caplog.text
+    rows = {"tasks": task, "lengths": 3000, "samples": 1, "haystack": str(tmp_path / "own.txt")}
+    with pytest.raises(InputError, match=r"would stand out.*--language en"):
+        ruler_tasks.generate(tmp_path / "data", **rows)
+    assert "language" not in ruler_tasks.generate(tmp_path / "data", **rows, language="en").settings
+    assert "stand out" in caplog.text
+
+
+@pytest.mark.parametrize("chosen", [{}, {"language": "en"}, {"haystack_version": 3}], ids=str)
+def test_a_run_keeps_the_language_that_it_began_with(chosen, tmp_path):
+    (tmp_path / "own.txt").write_text(GERMAN, "utf-8")
+    rows = {"tasks": "niah_single_2", "lengths": 1024, "samples": 2, "haystack": str(tmp_path / "own.txt")}
+    first = ruler_tasks.evaluate("baseline/solver", tmp_path / "run", **rows, **chosen)
+    shutil.rmtree(tmp_path / "run/data")
+    resumed = ruler_tasks.evaluate("baseline/solver", tmp_path / "run", **rows)
+    ruler_tasks.evaluate("baseline/solver", tmp_path / "again", like=tmp_path / "run")
+    headers = [each.run.header for each in (first, resumed, ruler_tasks.score(tmp_path / "again"))]
+    assert {(h.dataset.get("language"), h.cells[0].sha256) for h in headers} == {
+        (None if chosen else "de", headers[0].cells[0].sha256)
+    }
+    assert ruler_tasks.verify(tmp_path / "run").ok
+
+
+@pytest.mark.parametrize(("needle", "warned"), [("{key}的密码是{value}。", False), ("{key}: {value}.", True)])
+def test_an_own_needle_that_stands_out_is_warned_of(needle, warned, tmp_path, caplog):
+    (tmp_path / "own.txt").write_text(chinese(), "utf-8")
+    make(tmp_path, tmp_path / "own.txt", samples=1, needle=needle, question="{key}的密码是什么？")
+    assert ("stand out" in caplog.text) == warned

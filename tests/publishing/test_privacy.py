@@ -163,6 +163,45 @@ def test_only_runs_on_the_same_private_input_are_ranked_together(tmp_path):
         assert len({r["test"] for r in records}) == 4 and WORD not in written(site)
 
 
+@pytest.mark.parametrize("measure", [ruler_tasks.evaluate, ruler_tasks.probe])
+@pytest.mark.parametrize("kind", ["haystack", "questions"])
+def test_own_texts_of_one_name_are_told_apart_by_their_content(kind, measure, tmp_path, monkeypatch):
+    for name, length in {"a": 640, "b": 700, "c": 640}.items():
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        rows = own_input(kind, Path()) | {"lengths": length, "claimed": 1024}
+        if name == "c":
+            [file] = Path(WORD).iterdir()
+            file.write_text(file.read_text().replace("alone", "today"))
+        measure("baseline/solver", tmp_path / "runs" / name, label=name, **rows)
+    site = report(tmp_path / "runs", tmp_path / "site", site=True).parent
+    tests = {r["label"][0]: r["test"] for r in json.loads((site / "results.json").read_text())}
+    board = ruler_tasks.compare(tmp_path / "runs")
+    bars = {record["label"][0]: record["bar"][-12:] for record in board.to_json()}
+    assert tests["a"] == tests["b"] != tests["c"] and bars["a"] == bars["b"] != bars["c"]
+    assert "made on different rows" in str(board)
+    shown = written(site) + written(export(tmp_path / "runs/c", tmp_path / "eee", to="every-eval-ever"))
+    digest = score(tmp_path / "runs/c").run.header.dataset["own_digest"]
+    assert digest[:8] not in shown + json.dumps(board.to_json()) and WORD not in shown
+
+    for header in tmp_path.glob("runs/*/run.json"):  # as a release that kept no digest wrote them
+        header.write_text(re.sub(r',\s*"own_digest": "\w+"', "", header.read_text()))
+    old = ruler_tasks.compare([tmp_path / "runs/a", tmp_path / "runs/c"])
+    assert [entry.own_input for entry in old.entries] == [1, 2]
+
+
+def test_imported_replies_do_not_go_by_their_files_name_in_public(tmp_path):
+    data = generate(tmp_path / "data", tasks="vt", lengths="1k", samples=2)
+    replies = tmp_path / f"data/{WORD}.jsonl"
+    replies.write_text("\n".join(json.dumps({"id": row.id, "pred": " ".join(row.outputs)}) for row in data))
+    saved = ruler_tasks.import_replies(replies, out=tmp_path / "saved")
+    assert score(saved).label == WORD
+    for name, source in {"file": replies, "run": saved.path}.items():
+        check_results(source, tmp_path / name)
+    named = ruler_tasks.import_replies(replies, model="birch", out=tmp_path / "named")
+    assert "birch" in written(report(named.path, tmp_path / "site", site=True).parent)
+
+
 def test_a_tokenizers_path_is_left_out_of_the_rows(tmp_path, monkeypatch, hub):
     tokenizer = Tokenizer(models.WordLevel({"?": 0}, unk_token="?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
