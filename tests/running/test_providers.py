@@ -304,10 +304,9 @@ def test_a_storm_in_unknown_words_leaves_a_perfect_verdict_and_a_bill_under_the_
             return Error(400, "kein Platz mehr")
         if how != "batch" and 25 < call.number < 35:
             return RESET
-        tries[call.prompt] += 1
-        fault = random.Random(f"{seed} {call.prompt[-400:]} {tries[call.prompt]}").choice(
-            [*faults, *[""] * 16]
-        )
+        prompt = "control" if call.is_control else call.prompt[-400:]  # a control has a random word
+        tries[prompt] += 1
+        fault = random.Random(f"{seed} {prompt} {tries[prompt]}").choice([*faults, *[""] * 16])
         seen.add(fault)
         return faults[fault](call) if fault else paid(call, right(call))
 
