@@ -99,6 +99,17 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
+def give_aws_credentials(monkeypatch):
+    """With none, litellm would look for some at a metadata address."""
+    for name, value in {
+        "ACCESS_KEY_ID": "made-up",
+        "SECRET_ACCESS_KEY": "made-up",
+        "REGION_NAME": "us-east-1",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
 def count_tokens(text):
     from ruler_tasks.generators.tokenizer import load_tokenizer
 
@@ -140,6 +151,7 @@ class FakeProvider:
         self.counts_at = None  # the end of the path at which it counts tokens for free, such as /tokenize
         self.guess = None  # counts there in place of `count`
         self.counted = 0
+        self.count_bodies = []
         self.on_batch_created = lambda batch: None  # may return an Error or RESET, or set batch["error"]
         self._lock = threading.RLock()
         self._server = _Server(("127.0.0.1", port), _Handler)
@@ -216,6 +228,7 @@ class FakeProvider:
             "/completions": "completion",
             "/messages": "anthropic",
             "/responses": "responses",
+            "/converse": "converse",  # `answer` must give the whole body
         }
         endings |= {":generateContent": "gemini", ":streamGenerateContent": "gemini"}
         protocol = next((name for ending, name in endings.items() if path.endswith(ending)), None)
@@ -228,6 +241,7 @@ class FakeProvider:
         texts = Call("count", body.get("generateContentRequest", body), {}).texts
         tokens = sum(map(self.guess or self.count, texts)) + self.template_tokens
         self.counted += 1
+        self.count_bodies += [body] * self.keep_calls
         return {
             "/tokenize": {"count": tokens, "max_model_len": 2**20},
             "/chat_tokenize": {"tokenize_response": [{"id": 1}] * tokens},

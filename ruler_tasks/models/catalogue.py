@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,8 +13,8 @@ from typing import Any
 from ..formats.litellm_table import table_entry
 from ..util.errors import InputError
 from .model import ModelInfo, named_like_a_thinker
-from .prices import table_price
-from .quirks import INPUT_LIMITS
+from .prices import PLAIN, Terms, table_price
+from .quirks import INPUT_LIMITS, ROUTING_SUFFIX
 
 _OPENAI = ("openai", "azure", "text-completion-openai")
 
@@ -58,7 +59,7 @@ def split_name(name: str, api_base: str | None) -> tuple[str, str]:
 
 def entry_of(provider: str, model: str) -> dict[str, Any]:
     """Return the model's entry in litellm's table. A router's model is described by its maker's, unpriced."""
-    entry = table_entry(provider, model)
+    entry = table_entry(provider, ROUTING_SUFFIX.sub("", model) if provider == "openrouter" else model)
     if entry or provider != "openrouter":
         return entry
     maker, _, name = model.partition(":")[0].partition("/")
@@ -66,17 +67,17 @@ def entry_of(provider: str, model: str) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if "cost" not in key and "pricing" not in key}
 
 
-def look_up(provider: str, model: str) -> ModelInfo:
+def look_up(provider: str, model: str, terms: Terms = PLAIN) -> ModelInfo:
     entry = entry_of(provider, model)
-    info = info_from(entry, model)
+    info = info_from(entry, model, terms)
     if provider.startswith("ollama") or model.endswith(":free"):
-        info = replace(info, price=table_price(entry, batch=False))
+        info = replace(info, price=table_price(entry))
     return replace(info, tokenizer=_encoding(model) if provider in _OPENAI and entry else None)
 
 
-def info_from(entry: Mapping[str, Any], model: str) -> ModelInfo:
+def info_from(entry: Mapping[str, Any], model: str, terms: Terms) -> ModelInfo:
     """Read an entry in the form of litellm's table."""
-    price = table_price(entry, batch=False)
+    price = table_price(entry, terms)
     if price and not price.tiers[0].input:  # the table writes 0 for some prices that it does not know
         price = None
     info = ModelInfo(
@@ -85,7 +86,8 @@ def info_from(entry: Mapping[str, Any], model: str) -> ModelInfo:
         must_think=bool(entry.get("thinking_always_on"))
         or entry.get("supports_none_reasoning_effort") is False,
         price=price,
-        batch_price=price and table_price(entry, batch=True),
+        batch_price=price and table_price(entry, terms, batch=True),
+        takes_breakpoints=_takes_breakpoints(entry, model),
     )
     return with_window(info, int(entry.get("max_input_tokens") or 0) or None, model)
 
@@ -102,6 +104,14 @@ def _thinks_unasked(entry: Mapping[str, Any], model: str) -> bool:
         return True
     opt_in = "claude" in model or entry.get("default_reasoning_effort") == "none"
     return bool(entry.get("supports_reasoning")) and not opt_in
+
+
+def _takes_breakpoints(entry: Mapping[str, Any], model: str) -> bool:
+    """Decide as litellm's function of the flag's name does, though that takes gpt-35 for version 35."""
+    if (flag := entry.get("supports_openai_prompt_cache_breakpoint")) is not None:
+        return bool(flag)
+    version = re.search(r"gpt-(\d(\.\d)?)(?![\w.])", model)
+    return bool(version and entry.get("supports_prompt_cache_breakpoint", float(version[1]) >= 5.6))
 
 
 def _encoding(model: str) -> str | None:

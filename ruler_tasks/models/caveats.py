@@ -31,6 +31,8 @@ def caveats_of(
         yield f"The server refused `{lost[0]}`, with which we ask it not to cut prompts."
     if "prompt_cache_options" in refused:
         yield "The server refused `prompt_cache_options`, so it may charge for unread cache writes."
+    if "tool_choice" in refused:
+        yield "The server refused `tool_choice`, so the model may call a tool in place of an answer."
     if options.cold and reply.usage and (reply.usage.cached or 0) > reply.usage.prompt / 10:
         yield "The server read prompts from its cache in spite of --cold. Restart it, or turn its cache off."
     elif options.cold and not quirks.cold_body.keys() - refused and not writer.caches_only_marks:
@@ -42,7 +44,8 @@ def _treats_prefill(
 ) -> str | None:
     if writer.refused & writer.quirks.prefill_body.keys():
         return "refused to continue"
-    if writer.provider == "ollama" or (writer.provider in ("openai", "azure") and writer.entry):
+    is_openai = writer.provider in ("openai", "azure") and writer.entry and not writer.quirks.prefill_body
+    if writer.provider == "ollama" or is_openai:
         return "does not continue"
     # Ollama's templates continue a turn only if they treat the last one apart.
     if info.template and not any(sign in info.template for sign in ("last", ".Response", "{{ .Prompt }}")):

@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 from ..options.table import RunOptions
 from ..util.errors import InputError
 from .catalogue import import_litellm
+from .prices import Terms
 from .secrets import public_url
 from .server_info import Server
+from .terms import terms_of
 
 # Where litellm sends these providers' requests by default.
 _USUAL_BASES = {
@@ -52,7 +54,16 @@ class Connection:
     @property
     def _base_in_environment(self) -> str | None:
         prefix = self._prefix.removesuffix("_CHAT")
-        return os.environ.get(f"{prefix}_API_BASE") or os.environ.get(f"{prefix}_BASE_URL")
+        older, newer = (os.environ.get(f"{prefix}_{name}") for name in ("API_BASE", "BASE_URL"))
+        return (newer or older) if prefix == "OPENAI" else (older or newer)  # in litellm's order
+
+    @property
+    def is_own_server(self) -> bool:
+        return bool(self.given_base) and not _is_under(self.given_base or "", _DOMAINS.get(self.provider, ""))
+
+    @property
+    def terms(self) -> Terms:
+        return terms_of(self.provider, self.model, self.options.params, self.given_base)
 
     @property
     def _prefix(self) -> str:
@@ -153,7 +164,7 @@ class Connection:
         for given in (self.options.params.get(name) for name in ("headers", "extra_headers")):
             if isinstance(given, Mapping):
                 headers |= {name: str(value) for name, value in given.items()}
-        return Server(base, headers, self.model)
+        return Server(base, headers, self.model, self.options.params)
 
 
 def _is_under(address: str, home: str) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 
 from ..formats.litellm_table import model_key
+from ..formats.runs import RunHeader
 from ..options.table import RunOptions
 from ..util.errors import InputError, WorkError
 from .catalogue import entry_of, import_litellm, look_up, split_name, warm_up
@@ -20,7 +21,7 @@ from .connection import Connection
 from .error_reader import ErrorReader, causes_of, unwrapped
 from .failures import REFUSALS, Failure, Kind, fatal
 from .model import Model, Reply, Request, reply_tokens
-from .quirks import ending_kind
+from .quirks import PINNED, ending_kind
 from .request_bodies import RequestWriter
 from .response_bodies import (
     in_openai_shape,
@@ -54,13 +55,12 @@ class HostedModel(Model):
         self.provider, self.model = split_name(name, options.api_base)
         self.connection = connection = Connection(self.provider, self.model, options)
         self._server = connection.server()
-        info = look_up(self.provider, self.model)
+        self.terms = connection.terms
+        info = look_up(self.provider, self.model, self.terms)
         # A maker's own service is asked only about a model that litellm's table lacks.
         if self._server and not (info.window and connection.is_makers_service):
             info = describe(self._server, self.provider, info)
-        if options.params.get("service_tier") not in (None, "auto", "default", "flex"):
-            info = replace(info, price=None, batch_price=None)  # dearer than the usual price
-        self.writer = RequestWriter(self.provider, self.model, options, info)
+        self.writer = RequestWriter(connection, info)
         if options.reasoning_effort and self.writer.still_thinks:
             info = replace(info, must_think=True)
         super().__init__(name, options, info)
@@ -68,13 +68,32 @@ class HostedModel(Model):
         self.knows_tool_turns = self.provider in _MAKERS and not connection.given_base
         self.errors = ErrorReader(connection, self.secrets)
         self._through_sdk = self._continuation_checked = False
-        self._counters = counters_for(self.provider, info.server, own_server=bool(connection.given_base))
+        self._counters = counters_for(self.provider, info.server, own_server=connection.is_own_server)
         # Makers of reasoning models advise against temperature 0, or refuse it.
         if self.temperature is None and not self.thinks:
             takes = self.writer.entry.get("supports_sampling_params") is not False
             self.temperature = 0.0 if takes and not self._refusal(0) else None
         if refusal := self._refusal(self.temperature):
             raise InputError(f"{name} does not take these settings: {refusal}")
+        asked = " and ".join(filter(None, (self.terms.service, *self.terms.surcharges)))
+        if asked and self.price is None and options.max_cost is None:
+            log.warning(
+                "warning: the price of %s with %r is unknown, so no cap applies: give --price", name, asked
+            )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | self.writer.pinned
+
+    def resume(self, header: RunHeader) -> None:
+        """Go on as the run began, even if its server is down and so cannot be recognised."""
+        super().resume(header)
+        self.writer.pinned = {name: header.settings[name] for name in PINNED if name in header.settings}
+
+    def take_over(self, header: RunHeader, *, sampling: bool) -> None:
+        """Leave to the server what the other run did, or we would measure our own change."""
+        super().take_over(header, sampling=sampling)
+        self.writer.pinned = {n: value for n, value in self.writer.pinned.items() if n in header.settings}
 
     def change(self, **options: Any) -> None:
         super().change(**options)
@@ -105,7 +124,8 @@ class HostedModel(Model):
         return self.connection.endpoint
 
     def writes_cache(self, request: Request) -> bool:
-        return bool(request.prompt.shared) or not self.writer.caches_only_marks
+        asked = self.writer.own_params & {"cache_control", "prompt_cache_options"}
+        return bool(request.prompt.shared or asked) or not self.writer.caches_only_marks
 
     def least_reply_limit(self, request: Request) -> int:
         return reply_tokens(request.row) + self.writer.least_thinking
@@ -182,8 +202,17 @@ class HostedModel(Model):
                     raise fatal(
                         f"{self.name} gives no log-probabilities: drop --logprobs", str(failure)
                     ) from None
-                raise
+                return self._ask_with_parallel_calls(request, failure)
             return self.ask(request)
+
+    def _ask_with_parallel_calls(self, request: Request, refusal: Failure) -> Reply:
+        """Try a refused conversation without the turns that we added, which may have passed the window."""
+        if not (turns := request.prompt.parallel_turns):
+            raise refusal
+        try:
+            return self.ask(replace(request, prompt=replace(request.prompt, turns=turns, parallel_turns=())))
+        except Failure as failure:
+            raise refusal if failure.kind in REFUSALS else failure from None
 
     def _may_hang_up_on_logprobs(self, failure: Failure, refused: set[str]) -> bool:
         """Return whether to ask for fewer rivals. mlx_lm.server hangs up if there are too many."""

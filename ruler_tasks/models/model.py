@@ -20,7 +20,7 @@ from ..scorers.divergence import TokenOdds
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.files import parse_record
-from .prices import Price, Tier, Usage, parse_price
+from .prices import PLAIN, Price, Tier, Usage, parse_price
 from .prompts import Prompt, PromptFormat
 from .secrets import Secrets, without_secrets
 
@@ -54,6 +54,11 @@ class Request:
     timeout: float
     cold: bool = False
     """Whether the server is asked to use no cache."""
+
+    @property
+    def framing(self) -> int:
+        """Return an allowance for what a chat template adds to a conversation's turns, as they are sent."""
+        return max(framing_tokens(self.row.messages or []), framing_tokens(self.prompt.turns))
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +109,10 @@ class ModelInfo:
     slots: int | None = None
     """The server works on this many requests at once."""
     template: str | None = None
+    takes_breakpoints: bool = False
+    """Whether it caches by OpenAI's `prompt_cache_breakpoint`."""
+    behind: str | None = None
+    """The litellm name of the model that a proxy serves under this one."""
 
 
 class Model(ABC):
@@ -117,6 +126,7 @@ class Model(ABC):
     """Whether it is settled how tool calls and results reach it. An unknown chat template may drop them."""
     prefills = False
     """It is true if the answer prefix is pre-filled by default."""
+    terms = PLAIN
 
     def __init__(self, name: str, options: RunOptions, info: ModelInfo) -> None:
         self.name = name
@@ -185,7 +195,7 @@ class Model(ABC):
     def take_over(self, header: RunHeader, *, sampling: bool) -> None:
         """Take from another run of this model the window and price that are unknown now, and its sampling."""
         self.window = self.window or header.claimed
-        if not self.price and header.price:
+        if not self.price and header.price and self.terms == PLAIN:
             price = Price(tuple(parse_record(Tier, tier, "the baseline's price") for tier in header.price))
             self.info = replace(self.info, price=price, batch_price=price)
             self.change()
@@ -275,7 +285,7 @@ class Model(ABC):
         if self.thinking_tokens and self.window and self.info.shares_window:
             # Room to think gives way where the row leaves none: a refusal would read as a smaller window.
             free = self.window - row.length + row.reserve - self.template_tokens() - max(0, added) // 2
-            free -= framing_tokens(row.messages or [])
+            free -= request.framing
             request = replace(request, max_tokens=max(reply_tokens(row), min(request.max_tokens, free)))
         if self.thinking_budget():
             request = replace(request, max_tokens=max(request.max_tokens, self.least_reply_limit(request)))

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from ..util.errors import InputError
@@ -90,6 +90,24 @@ class Price:
         return next((tier for tier in reversed(self.tiers) if prompt > tier.above), self.tiers[0])
 
 
+class Terms(NamedTuple):
+    """What the settings ask for beyond plain service, in the words of litellm's table."""
+
+    service: str = ""
+    """A tier with rates of its own, such as `flex`."""
+    surcharges: tuple[str, ...] = ()
+    """Factors under `provider_specific_entry`, such as `fast`."""
+    region: str = ""
+    """The name of a factor that only some models have."""
+
+
+PLAIN = Terms()
+
+
+def dearest(prices: Iterable[Price | None]) -> Price | None:
+    return max(filter(None, prices), key=lambda price: price.cost(Usage(MILLION, 10_000)), default=None)
+
+
 def parse_price(price: str | tuple[float, float], *, batch: bool) -> Price:
     """Read `IN,OUT`, then any of `200k=IN/OUT`, `cached=IN`, `cache_write=IN` and `batch=IN/OUT`."""
     parts = [part.strip().lower() for part in price.split(",")] if isinstance(price, str) else list(price)
@@ -118,11 +136,40 @@ def parse_price(price: str | tuple[float, float], *, batch: bool) -> Price:
     base = Tier(0, base_in, base_out, cached, write)
     above = sorted((_threshold(name), rates) for name, rates in extras.items())
     tiers = [base, *(_with_rates(base, tokens, *rates) for tokens, rates in above)]
-    return _discounted(tiers, *batch_rates) if batch and batch_rates else Price(tuple(tiers))
+    return Price(_scaled(tiers, *batch_rates), batch=True) if batch and batch_rates else Price(tuple(tiers))
 
 
-def table_price(entry: Mapping[str, Any], *, batch: bool) -> Price | None:
-    """Return the price in one entry of litellm's table, if it has one."""
+def table_price(entry: Mapping[str, Any], terms: Terms = PLAIN, *, batch: bool = False) -> Price | None:
+    """Return the price in one entry of litellm's table, if it has one for these terms."""
+    now = datetime.now(UTC)
+    # A run may outlast today's price.
+    return dearest(_price(_as_of(entry, time), terms, batch) for time in (now, now + timedelta(days=1)))
+
+
+def _as_of(entry: Mapping[str, Any], time: datetime) -> dict[str, Any]:
+    """Apply the changes of price that are due, which litellm does only inside its own look-ups."""
+    due = dict(entry)
+    for change in sorted(entry.get("scheduled_pricing") or (), key=lambda change: change["effective_at"]):
+        start = datetime.fromisoformat(change["effective_at"])
+        if start.replace(tzinfo=start.tzinfo or UTC) <= time:
+            due |= change
+    return {name: value for name, value in due.items() if value is not None}
+
+
+def _price(entry: Mapping[str, Any], terms: Terms, batch: bool) -> Price | None:
+    factors = [entry.get("provider_specific_entry", {}).get(name) for name in terms.surcharges]
+    plain = _plain_tiers(entry)
+    batched = _service_tiers(entry, plain, "batches") if batch and plain else ()
+    tiers = batched or (_service_tiers(entry, plain, terms.service) if terms.service and plain else plain)
+    if not tiers or None in factors:
+        return None
+    if (factor := math.prod(factors) * entry.get(terms.region, 1)) != 1:
+        tiers = _scaled(tiers, factor * tiers[0].input, factor * tiers[0].output)
+    off_peak = _off_peak(entry.get("off_peak_pricing", {})) if tiers == plain else None
+    return Price(tiers, bool(batched), off_peak)
+
+
+def _plain_tiers(entry: Mapping[str, Any]) -> tuple[Tier, ...]:
     if steps := [step for step in entry.get("tiered_pricing", []) if "range" in step]:
         candidates = [_table_tier(step, int(step["range"][0]), "") for step in steps]
     else:
@@ -130,17 +177,17 @@ def table_price(entry: Mapping[str, Any], *, batch: bool) -> Price | None:
         candidates = [_table_tier(entry, 0, "")]
         candidates += [_table_tier(entry, int(match[2]) * 1000, match[1]) for match in suffixes if match]
     tiers = sorted((tier for tier in candidates if tier), key=lambda tier: tier.above)
-    if len(tiers) < len(candidates):
-        return None
-    rates = _table_tier(entry, 0, "_batches") if batch else None
-    if rates is None:
-        return Price(tuple(tiers), off_peak=_off_peak(entry.get("off_peak_pricing") or {}))
-    derived = _discounted(tiers, rates.input, rates.output).tiers
-    listed = [
-        _table_tier(entry, tier.above, f"_above_{tier.above // 1000}k_tokens_batches") or tier
-        for tier in derived[1:]
-    ]
-    return Price((rates, *listed), batch=True)
+    return tuple(tiers) if len(tiers) == len(candidates) else ()
+
+
+def _service_tiers(entry: Mapping[str, Any], plain: Sequence[Tier], service: str) -> tuple[Tier, ...]:
+    """Return a service's own rates. Those that are not listed for long prompts keep their proportion."""
+    if not (first := _table_tier(entry, 0, f"_{service}")):
+        return ()
+    rest = _scaled(plain, first.input, first.output)[1:]
+    return first, *(
+        _table_tier(entry, t.above, f"_above_{t.above // 1000}k_tokens_{service}") or t for t in rest
+    )
 
 
 def _off_peak(terms: Mapping[str, Any]) -> OffPeak | None:
@@ -181,9 +228,10 @@ def _with_rates(tier: Tier, above: int, rate_in: float, rate_out: float) -> Tier
     return replace(scaled, above=above, input=rate_in, output=rate_out)
 
 
-def _discounted(tiers: list[Tier], rate_in: float, rate_out: float) -> Price:
-    """Return every tier at the discount that these batch rates give on the first."""
+def _scaled(tiers: Sequence[Tier], rate_in: float, rate_out: float) -> tuple[Tier, ...]:
+    """Return every tier at the discount or surcharge that these rates give on the first."""
     share_in = rate_in / tiers[0].input if tiers[0].input else 1.0
     share_out = rate_out / tiers[0].output if tiers[0].output else 1.0
-    scaled = (_with_rates(tier, tier.above, tier.input * share_in, tier.output * share_out) for tier in tiers)
-    return Price(tuple(scaled), batch=True)
+    return tuple(
+        _with_rates(tier, tier.above, tier.input * share_in, tier.output * share_out) for tier in tiers
+    )

@@ -1,8 +1,11 @@
 """Turn a row into the text and turns of a request. docs/requests.md shows each form."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import count
 
 from ..formats.chat_templates import unwrapped
 from ..generators.conversation import Message, parse_turns, transcript
@@ -21,6 +24,8 @@ class Prompt:
     """They are a conversation, of which `user` is the flat text."""
     verbatim: str | None = None
     """It is another tool's whole prompt, with any chat template, as its own runner would send it."""
+    parallel_turns: Sequence[Message] = ()
+    """The conversation with its parallel tool calls left together, if it has any. It is a little shorter."""
 
     @property
     def text(self) -> str:
@@ -58,12 +63,15 @@ class PromptFormat:
         if prefix and self.prefix == "user":
             user = f"{user}\n{prefix}"
         shares = row.context_id not in ("", row.id) and self.question_position == "after"
+        turns = self._turns(row, f"\n{prefix}" if prefix and self.prefix == "user" else "")
+        is_parallel = any(len(turn.get("tool_calls") or ()) > 1 for turn in turns)
         return Prompt(
             self.system,
             user,
             prefill=prefix if self.prefix == "prefill" else "",
             shared=row.context_span[1] if shares and row.question_span[0] >= row.context_span[1] else 0,
-            turns=self._turns(row, f"\n{prefix}" if prefix and self.prefix == "user" else ""),
+            turns=_one_call_to_a_turn(turns) if is_parallel else turns,
+            parallel_turns=turns if is_parallel else (),
         )
 
     def _as_written(self, text: str, prefix: str) -> Prompt:
@@ -85,6 +93,7 @@ class PromptFormat:
             first = next((turn for turn in turns if turn["role"] == "user"), turns[0])
             first["content"] = f"{question}\n\n{first['content']}"
         turns[-1]["content"] += ending
+        turns = _with_short_ids(turns)
         return as_plain_turns(turns) if self.plain_turns else turns
 
     def _place_question(self, row: Row) -> str:
@@ -97,6 +106,46 @@ class PromptFormat:
             text = (text[:start] + text[end:]).rstrip()
         at = row.context_span[0] if row.imported else 0  # inside another tool's chat template
         return f"{text[:at]}{row.question}\n\n{text[at:]}"
+
+
+def _with_short_ids(turns: Sequence[Message]) -> list[Message]:
+    """Give each call an id of its own, of 9 letters or digits, as the validator in mistral-common demands.
+
+    An id depends only on the turns before it, so rows that share a context still begin alike.
+    """
+    spare, used = (f"c{number:08}" for number in count()), set[str]()
+    unanswered: defaultdict[str, list[str]] = defaultdict(list)
+
+    def renamed(call: Message) -> Message:
+        name = call["id"]
+        while name in used or not re.fullmatch("[A-Za-z0-9]{9}", name):
+            name = next(spare)
+        used.add(name)
+        unanswered[call["id"]].append(name)
+        return call | {"id": name}
+
+    def rewritten(turn: Message) -> Message:
+        if turn.get("tool_calls"):
+            unanswered.clear()
+            return turn | {"tool_calls": list(map(renamed, turn["tool_calls"]))}
+        names = unanswered[turn["tool_call_id"]] if turn["role"] == "tool" else None
+        return turn | {"tool_call_id": names.pop(0)} if names else turn
+
+    return list(map(rewritten, turns))
+
+
+def _one_call_to_a_turn(turns: Sequence[Message]) -> list[Message]:
+    """Give each call a turn, and put its result next. Llama 3.1's template refuses parallel calls."""
+    calls = {call["id"] for turn in turns for call in turn.get("tool_calls") or ()}
+    results = {turn["tool_call_id"]: [turn] for turn in turns if turn.get("tool_call_id") in calls}
+    single = []
+    for turn in turns:
+        for number, call in enumerate(turn.get("tool_calls") or ()):
+            single.append(turn | {"content": "" if number else turn["content"], "tool_calls": [call]})
+            single += results.get(call["id"], [])
+        if not turn.get("tool_calls") and turn.get("tool_call_id") not in calls:
+            single.append(turn)
+    return single
 
 
 def as_plain_turns(turns: Sequence[Message]) -> list[Message]:

@@ -26,6 +26,9 @@ _KINDS = {word: kind for kind, words in ENDINGS.items() for word in words.split(
 # itself has the smaller figure for gpt-5 and gpt-5.6, which have the same windows.
 INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
 
+# The dynamic variants in OpenRouter's FAQ. They choose a route, and no list of models has them.
+ROUTING_SUFFIX = re.compile(r"(:(nitro|floor|exacto|online))+$")
+
 # A request's own cost in `usage`, and its unit in dollars: OpenRouter, Perplexity, DeepInfra and xAI.
 REPORTED_COSTS = {"cost": 1.0, "cost.total_cost": 1.0, "estimated_cost": 1.0, "cost_in_usd_ticks": 1e-10}
 
@@ -43,9 +46,16 @@ class Addressee(NamedTuple):
         return "openrouter" in (self.provider, self.info.server)
 
     @property
+    def vllm_or_sglang(self) -> bool:
+        named = self.provider == "hosted_vllm" and not self.info.server
+        return named or self.info.server in ("vllm", "sglang") or "hosted_vllm/" in (self.info.behind or "")
+
+    @property
     def self_hosted(self) -> bool:
-        return self.provider == "hosted_vllm" or (
-            self.provider == "openai" and self.own_server and not self.entry and not self.openrouter
+        return (
+            self.vllm_or_sglang
+            or self.provider == "hosted_vllm"
+            or (self.provider == "openai" and self.own_server and not self.entry and not self.openrouter)
         )
 
 
@@ -55,6 +65,8 @@ class Quirk:
     applies: Callable[[Addressee], object]
     body: Mapping[str, Any] = field(default_factory=dict)
     """These fields are added to each request, until the server refuses one of them."""
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    """The same, for fields that change replies, and that a run therefore records."""
     prefill_body: Mapping[str, Any] = field(default_factory=dict)
     """These are added to a request whose last turn is pre-filled."""
     completion_body: Mapping[str, Any] = field(default_factory=dict)
@@ -77,35 +89,40 @@ class Quirk:
 UNIQUE = "<unique>"
 
 
-def _charges_for_cache(to: Addressee) -> bool:
-    if to.entry.get("supports_prompt_cache_breakpoint") or to.entry.get("cache_creation_input_token_cost"):
-        return True
-    version = re.search(r"gpt-(\d)(?:\.(\d+))?(?!\d)", to.model)
-    return bool(to.openrouter and version and (int(version[1]), int(version[2] or 0)) >= (5, 6))
+def _passes_breakpoints(to: Addressee) -> bool:
+    """Return whether litellm gets the marks to this provider. It drops them for Bedrock's Converse."""
+    providers = ("openai", "azure", "azure_ai", "bedrock", "bedrock_mantle", "litellm_proxy")
+    return to.openrouter or (to.provider in providers and "converse" not in to.model)
 
 
 QUIRKS = (
     Quirk(
         "Anthropic's guides to prompt caching and tool use",
-        lambda to: "claude" in to.model,
+        lambda to: "claude" in (to.info.behind or to.model),
         cache_mark={"cache_control": {"type": "ephemeral"}},
         declares_tools=True,
         marks_replies=True,
     ),
     Quirk(
         "PromptCacheOptions in OpenAI's SDK: from gpt-5.6 on, every prompt is cached at a charge",
-        lambda to: (
-            "gpt-" in to.model
-            and (to.provider in ("openai", "azure", "azure_ai") or to.openrouter)
-            and _charges_for_cache(to)
-        ),
+        lambda to: to.info.takes_breakpoints and _passes_breakpoints(to),
         body={"prompt_cache_options": {"mode": "explicit"}},
         cache_mark={"prompt_cache_breakpoint": {"mode": "explicit"}},
     ),
     Quirk(
         "ChatCompletionRequest in vLLM: otherwise the template closes the last turn and opens another",
-        lambda to: to.self_hosted,
+        lambda to: to.self_hosted and to.info.server != "sglang",
         prefill_body={"continue_final_message": True, "add_generation_prompt": False},
+    ),
+    Quirk(
+        "ChatCompletionRequest and TokenizeRequest in SGLang: neither has `add_generation_prompt`",
+        lambda to: to.info.server == "sglang",
+        prefill_body={"continue_final_message": True},
+    ),
+    Quirk(
+        "`to_sampling_params` in vLLM and SGLang: by default a model's own penalty punishes quoting",
+        lambda to: to.vllm_or_sglang,
+        sampling={"repetition_penalty": 1.0},
     ),
     Quirk(
         "litellm's page on pre-filled assistant messages",
@@ -151,7 +168,17 @@ QUIRKS = (
         body={"cache": {"no-cache": True}},
     ),
 )
-_PARTS = ("body", "prefill_body", "completion_body", "cold_body", "shared_body", "prefill_turn", "cache_mark")
+_PARTS = (
+    "body",
+    "sampling",
+    "prefill_body",
+    "completion_body",
+    "cold_body",
+    "shared_body",
+    "prefill_turn",
+    "cache_mark",
+)
+PINNED = {name for quirk in QUIRKS for name in quirk.sampling}
 
 
 def quirks_of(target: Addressee) -> list[Quirk]:

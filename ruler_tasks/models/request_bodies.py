@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import Any
 from uuid import uuid4
 
-from ..options.table import RunOptions
 from .catalogue import entry_of, import_litellm
+from .connection import Connection
 from .failures import Failure
 from .model import TOP_LOGPROBS, ModelInfo, Request, reply_tokens
 from .prompts import Prompt
@@ -23,11 +23,16 @@ _FEW_LOGPROBS = 5  # the most that Fireworks, TGI and OpenAI's completions give
 
 
 class RequestWriter:
-    def __init__(self, provider: str, model: str, options: RunOptions, info: ModelInfo) -> None:
-        self.provider, self.model, self.options = provider, model, options
-        self.entry = entry_of(provider, model)
-        self._each_quirk = quirks_of(Addressee(provider, model, bool(options.api_base), self.entry, info))
+    def __init__(self, connection: Connection, info: ModelInfo) -> None:
+        self.provider, self.model, self.options = connection.provider, connection.model, connection.options
+        self.entry = entry_of(self.provider, self.model)
+        to = Addressee(self.provider, self.model, connection.is_own_server, self.entry, info)
+        self._each_quirk = quirks_of(to)
         self.quirks = merged(self._each_quirk)
+        self.own_params = {*self.options.params, *(self.options.params.get("extra_body") or ())}
+        """The names of the user's own parameters, which take the place of ours."""
+        self.pinned = {n: value for n, value in self.quirks.sampling.items() if n not in self.own_params}
+        """The sampling that we send in place of the server's defaults."""
         self.refused: set[str] = set()
         """The server has turned down these parameters, which we chose and the user did not."""
         self._window = 0
@@ -64,6 +69,9 @@ class RequestWriter:
             for names in ({*quirk.body, *quirk.cache_mark}, *others):
                 if any(_names_parameter(text, name) for name in names):
                     self.refused.update(names)
+        ours = {*self.pinned, *(["tool_choice"] if self.quirks.declares_tools else [])} - self.own_params
+        self.refused.update(name for name in ours if name in text)
+        self.pinned = {name: value for name, value in self.pinned.items() if name not in self.refused}
         if self.options.logprobs and "logprobs" in text.lower():  # perhaps only so many
             self.refused.add("top_logprobs")
         # As for an Azure deployment, whose name does not tell litellm which model it is. Errors about the
@@ -92,17 +100,27 @@ class RequestWriter:
             needed = max(request.row.length, request.tokens * 3 // 2) + request.max_tokens
             self._window = max(self._window, 1 << (needed - 1).bit_length(), 4096)
             params.setdefault(quirks.sets_window, self._window)
-        calls = (call for turn in request.prompt.turns for call in turn.get("tool_calls") or ())
-        if quirks.declares_tools and (names := sorted({call["function"]["name"] for call in calls})):
-            schema = {"type": "object", "properties": {}}
-            params["tools"] = [
-                {"type": "function", "function": {"name": n, "parameters": schema}} for n in names
-            ]
-        extra = {**self._quirk_fields(request), **self._logprob_fields()}
+        params = self._tool_fields(request) | params
+        extra = {**self._quirk_fields(request), **self.pinned, **self._logprob_fields()}
         if self.provider in ("gemini", "vertex_ai") and self.options.logprobs:  # litellm words them for these
             return params | self._logprob_fields() | {"allowed_openai_params": ["top_logprobs"]}
         extra = {name: value for name, value in extra.items() if name not in params}
         return params | ({"extra_body": extra | (params.get("extra_body") or {})} if extra else {})
+
+    def _tool_fields(self, request: Request) -> dict[str, Any]:
+        """Declare the tools of a conversation's past calls, and forbid new ones, which would score 0."""
+        calls = (call for turn in request.prompt.turns for call in turn.get("tool_calls") or ())
+        if not (
+            self.quirks.declares_tools and (names := sorted({call["function"]["name"] for call in calls}))
+        ):
+            return {}
+        schema = {"type": "object", "properties": {}}
+        tools = [{"type": "function", "function": {"name": name, "parameters": schema}} for name in names]
+        fields = {"tools": tools} | ({} if "tool_choice" in self.refused else {"tool_choice": "none"})
+        with suppress(import_litellm().BadRequestError):
+            self.translated(fields)
+            return fields
+        return {}  # Bedrock's Converse cannot forbid them. With no tools, litellm writes the calls as text
 
     def _quirk_fields(self, request: Request) -> dict[str, Any]:
         quirks, options, fields = self.quirks, self.options, dict(self.quirks.body)

@@ -34,7 +34,11 @@ class Draft:
 
 
 Counter = Callable[[Draft], int | None]
-_TEMPLATED = ("messages", "tools", "chat_template_kwargs", "continue_final_message", "add_generation_prompt")
+# The fields of vLLM's TokenizeChatRequest that shape the prompt.
+_TEMPLATED = (
+    *("messages", "tools", "documents", "reasoning_effort", "chat_template", "chat_template_kwargs"),
+    *("continue_final_message", "add_generation_prompt"),
+)
 
 
 def _number(answer: Any, *paths: str) -> int | None:

@@ -11,7 +11,6 @@ from ..formats.dataset import Dataset
 from ..formats.manifest import rows_in_shard
 from ..formats.run_folder import StoredRun
 from ..formats.runs import FAILED, Prediction, read_bare_replies
-from ..generators.conversation import framing_tokens
 from ..generators.row import Row
 from ..models.model import Model, Request
 from ..models.prices import Usage
@@ -91,7 +90,7 @@ def price_dataset(dataset: Dataset, model: Model, stored: StoredRun) -> CostEsti
         if row and left > 0:
             request, meta = model.request(row), read_meta(row.meta)
             tokens = round(request.tokens * meta.ratio + meta.offset)
-            tokens += 0 if meta.ratio != 1 else framing_tokens(row.messages or [])
+            tokens += 0 if meta.ratio != 1 else request.framing
             if not cell.sizes:
                 loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
             shard = model.options.shard or (0, 1)

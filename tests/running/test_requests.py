@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from fake_provider import Answer, Error, oracle
+from fake_provider import Answer, Error, give_aws_credentials, oracle
 
 from ruler_tasks import RunOptions, estimate_evaluation, generate
 from ruler_tasks.formats.runs import read_header
@@ -275,3 +275,37 @@ def test_the_inspect_task_leaves_room_to_think(name, room):
 
     model = type("Named", (), {"config": GenerateConfig(), "__str__": lambda self: name})()
     assert inspect_task._room_to_think(model, 4096) == room
+
+
+@pytest.mark.parametrize(
+    ("model", "behind", "marked"),
+    [
+        ("bedrock/us.openai.gpt-5.6-sol", None, True),
+        ("bedrock_mantle/openai.gpt-6-sol", None, True),
+        ("litellm_proxy/gpt-5.6", None, True),
+        ("litellm_proxy/gpt-5.4", None, False),
+        ("litellm_proxy/house", ("openai/gpt-6-luna", {}), True),
+        ("openai/house", ("azure/mine", {"supports_openai_prompt_cache_breakpoint": True}), True),
+        (
+            "litellm_proxy/gpt-5.6",
+            ("openai/gpt-5.6", {"supports_openai_prompt_cache_breakpoint": False}),
+            False,
+        ),
+        ("litellm_proxy/gpt-5.6", ("openai/gpt-4o", {}), False),
+        ("azure/gpt-35-turbo", None, False),
+        ("openai/rugpt-6.7b", None, False),
+    ],
+)
+def test_gpt_gets_cache_marks_wherever_it_takes_them(
+    send, server, tmp_path, monkeypatch, model, behind, marked
+):
+    give_aws_credentials(monkeypatch)
+    if behind:
+        about = {"litellm_params": {"model": behind[0]}, "model_info": {"id": "1", **behind[1]}}
+        server.pages["/model/info"] = {"data": [about]}
+    data = generate(tmp_path / "d", tasks="niah_multikey_1", lengths="2k", samples=2, questions_per_context=2)
+    assert send(data, model=model).code == 0
+    sent = {
+        ("prompt_cache_breakpoint" in str(c.body), "prompt_cache_options" in c.body) for c in server.row_calls
+    }
+    assert sent == {(marked, marked)}
