@@ -97,7 +97,8 @@ def nginx(folder, upstream, rule):
     return serving(folder, port, [program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], "/up")
 
 
-def litellm_proxy(folder, upstream, key):
+def litellm_proxy(folder, upstream, key, spare=None):
+    """`spare` is the server of a second model, to which `with-fallback` turns when the first refuses."""
     port = free_port()
     (folder / "proxy.yaml").write_text(
         f"""
@@ -105,6 +106,11 @@ model_list:
   - model_name: house-model
     litellm_params: {{model: openai/stub, api_base: "{upstream}/v1", api_key: none}}
     model_info: {{max_input_tokens: 2048, input_cost_per_token: 0.000002, output_cost_per_token: 0.00001}}
+  - model_name: with-fallback
+    litellm_params: {{model: openai/stub, api_base: "{upstream}/v1", api_key: none}}
+  - model_name: spare
+    litellm_params: {{model: openai/spare, api_base: "{spare or upstream}/v1", api_key: none}}
+router_settings: {{num_retries: 0, disable_cooldowns: true, fallbacks: [{{with-fallback: [spare]}}]}}
 litellm_settings: {{num_retries: 0, cache: true, cache_params: {{type: local}}}}
 """
     )

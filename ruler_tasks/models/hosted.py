@@ -21,7 +21,7 @@ from .connection import Connection
 from .error_reader import ErrorReader, causes_of, unwrapped
 from .failures import REFUSALS, Failure, Kind, fatal
 from .model import Model, Reply, Request, reply_tokens
-from .quirks import PINNED, ending_kind
+from .quirks import NO_STORED_REPLY, PINNED, ending_kind
 from .request_bodies import RequestWriter
 from .response_bodies import (
     in_openai_shape,
@@ -274,6 +274,10 @@ class HostedModel(Model):
         for caveat in caveats_of(self.writer, self.info, request, wire, reply):
             self.caution(caveat)
         text = reply.text.removeprefix(request.prompt.prefill) or reply.text  # llama.cpp sends it back
+        if "x-litellm-cache-key" in wire.headers:  # a proxy that did not say beforehand what it is
+            self.writer.quirks = replace(
+                self.writer.quirks, body={**self.writer.quirks.body, **NO_STORED_REPLY}
+            )
         fell_back = wire.headers.get("x-litellm-attempted-fallbacks", "0") != "0"
         reply = replace(reply, stored=is_stored(wire.headers), substitute=fell_back or self._is_other(reply))
         return replace(reply, text=text, first_token_latency=first, ceiling=self._ceiling(wire))

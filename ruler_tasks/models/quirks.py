@@ -87,6 +87,7 @@ class Quirk:
 
 
 UNIQUE = "<unique>"
+NO_STORED_REPLY = {"cache": {"no-cache": True}}
 
 
 def _passes_breakpoints(to: Addressee) -> bool:
@@ -165,7 +166,7 @@ QUIRKS = (
     Quirk(
         "The litellm proxy's page on caching: it may keep whole replies",
         lambda to: to.info.server == "litellm" or to.provider == "litellm_proxy",
-        body={"cache": {"no-cache": True}},
+        body=NO_STORED_REPLY,
     ),
 )
 _PARTS = (

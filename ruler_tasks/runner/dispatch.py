@@ -267,6 +267,10 @@ class Dispatcher:
             raise WorkError(
                 f"the server may refuse a pre-filled reply: use --prefix user or none ({failure})"
             )
+        if failure.kind is not Kind.UNREACHABLE and any(
+            t["role"] == "tool" for t in job.request.prompt.turns
+        ):
+            raise WorkError(f"the server may refuse tool turns: --plain-turns sends them as text ({failure})")
         raise WorkError(
             f"{'' if failure.kind is Kind.UNREACHABLE else 'even a tiny request fails: '}{failure}"
         )

@@ -72,9 +72,11 @@ def check_resume(
         raise InputError(f"{folder} has batches pending, which are paid for: add --batch to collect them")
     # A server may move while its run is unfinished. A finished run would only be credited to another.
     is_other = options.label not in (None, old.label) or stored.is_finished
-    if is_other and not same_server(old, wanted.api_base):
+    if is_other and not _is_same_server(stored, model):
         who = options.label or "this server"
-        raise InputError(f"{folder} holds replies from {_server(old)}: give {who} its own --out, or --fresh")
+        raise InputError(
+            f"{folder} holds replies from {_server(stored)}: give {who} its own --out, or --fresh"
+        )
     return wanted
 
 
@@ -82,10 +84,10 @@ def resumed_header(stored: StoredRun, model: Model, wanted: RunHeader) -> RunHea
     """Return the header to go on with, and say what a resume is allowed to change but should not hide."""
     if (old := stored.header) is None:
         return wanted
-    if not same_server(old, wanted.api_base):
+    if not _is_same_server(stored, model):
         log.warning(
             "warning: %s holds replies from %s, which stay. To measure %s alone, use a new --out or --fresh",
-            *(stored.folder, _server(old), model.endpoint),
+            *(stored.folder, _server(stored), model.endpoint),
         )
     if old.claimed and wanted.claimed and wanted.claimed > old.claimed and not model.options.claimed:
         log.info(
@@ -114,5 +116,14 @@ def reprice(folder: Path, attempts: Sequence[Prediction], model: Model) -> None:
         write_lines(folder / PREDICTIONS, repriced)
 
 
-def _server(header: RunHeader) -> str:
-    return header.api_base or "the provider's own service"
+def _is_same_server(stored: StoredRun, model: Model) -> bool:
+    assert stored.header
+    base = model.options.api_base and public_url(model.options.api_base)
+    # An address that came from the environment shows only in the replies.
+    endpoints = {attempt.endpoint for attempt in stored.attempts} - {None}
+    return same_server(stored.header, base) and bool(base or not endpoints or model.endpoint in endpoints)
+
+
+def _server(stored: StoredRun) -> str:
+    addresses = (stored.header and stored.header.api_base, *(attempt.endpoint for attempt in stored.attempts))
+    return next(filter(None, addresses), "the provider's own service")

@@ -48,6 +48,7 @@ def test_a_server_that_takes_no_tool_calls_has_no_smaller_window(send, tmp_path,
     server.answer = lambda call: Error(400, "unknown role") if "tool" in dict(call.turns) else "OK"
     result = send(data)
     assert (result.code, "too_long" in statuses(), "unknown role" in result.err) == (1, False, True)
+    assert "--plain-turns" in result.err and send(data, "--plain-turns").code == 0
 
 
 def test_calibration_counts_the_framing_of_every_turn(server, out):

@@ -316,3 +316,13 @@ def test_two_servers_never_share_a_default_folder_or_a_finished_run(cli, server,
         refused = cli(*flags, "--api-base", other.url, "--out", "runs/openai-fake")
     assert refused.code == 2 and "its own --out" in refused.err
     assert len(ruler_tasks.score("runs/openai-fake").run.predictions) == 4
+
+
+def test_another_address_in_the_environment_does_not_get_a_finished_run(cli, server, one, out, monkeypatch):
+    words = ["run", one.path, "--model", "openai/fake", "--out", out]
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    assert (cli(*words).code, cli(*words).code) == (0, 0)
+    with FakeProvider() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        refused = cli(*words)
+    assert refused.code == 2 and server.url in refused.err

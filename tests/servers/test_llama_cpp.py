@@ -87,7 +87,8 @@ def test_a_repository_is_measured_without_its_secrets_and_resumes(cli, stub, tmp
 def test_a_template_that_drops_tool_turns_gets_plain_ones(evaluated, stub, replies, out, tmp_path, roles):
     """The first template shows no tool's turn, as Phi-4's does, and the second no call, as SmolLM2's."""
     (tmp_path / "chat.jinja").write_text(
-        f"{{% for m in messages if m.role in [{roles}] %}}<|im_start|>{{{{ m.role }}}}\n{{{{ m.content }}}}<|im_end|>\n"
+        f"{{% for m in messages if m.role in [{roles}] %}}"
+        "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
         "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
     )
     flags = ["-c", 4096, "--jinja", "--chat-template-file", "chat.jinja"]

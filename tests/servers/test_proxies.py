@@ -1,9 +1,10 @@
 """Real nginx and the real litellm proxy, in front of llama.cpp with a stub model."""
 
+import re
 import threading
 
 import pytest
-from fake_provider import FakeProvider
+from fake_provider import Error, FakeProvider
 from real_servers import litellm_proxy, nginx, program
 
 from ruler_tasks import score
@@ -56,7 +57,52 @@ def test_the_litellm_proxy(evaluated, request, replies, fates, out, tmp_path, mo
         assert fates() == {(1024, "ok"): 2, (6144, "too_long"): 2}
 
         said = []
-        for cold in ([], [], ["--cold"], ["--cold"]):  # only these get past its stored replies
-            through("--lengths", "1k", "--no-calibrate", "--temperature", 1, "--seed", 9, *cold)
+        for _ in range(2):  # its stored replies are passed by
+            through("--lengths", "1k", "--no-calibrate", "--temperature", 1, "--seed", 9)
             said.append(sorted(reply.pred for reply in replies()))
-        assert said[0] == said[1] and said[2] != said[3]
+        assert said[0] != said[1]
+
+
+def find_needle(call):
+    return "".join(re.findall(r"\b\d{7}\b", call.prompt)[:1]) or "OK"
+
+
+def test_the_litellm_proxy_never_answers_for_its_engine(cli, tmp_path, monkeypatch):
+    """The engines are mocks, since a real one cannot be made to answer rightly and then to break."""
+    program("litellm", on_path=False)
+    monkeypatch.setenv("PROXY_KEY", KEY)
+    rows = ["--tasks", "niah_single_2", "--lengths", "1k,2k", "--samples", 15, "--no-calibrate"]
+    with (
+        FakeProvider(find_needle) as engine,
+        FakeProvider(find_needle) as spare,
+        litellm_proxy(tmp_path, engine.root, KEY, spare.root) as root,
+        # With its page about models shut, nothing tells us beforehand what the gateway is.
+        nginx(tmp_path, root, "if ($uri = /model/info) { return 403; }") as hidden,
+    ):
+
+        def through(out, *flags, model="house-model", at=root):
+            where = ["--api-base", f"{at}/v1", "--api-key-env", "PROXY_KEY", "--out", tmp_path / out]
+            return cli("eval", "--model", f"openai/{model}", *where, "--concurrency", 1, *flags)
+
+        for at in (root, hidden):
+            name, seed = ("known", 0) if at == root else ("hidden", 2)
+            engine.answer, engine.calls = find_needle, []
+            assert through(name, *rows, "--seed", seed, at=at).code == 0
+
+            engine.answer, engine.calls = lambda call: "I like trains.", []
+            check = through(f"{name}-check", "--like", tmp_path / name, at=at)
+            assert (check.code, "Regression" in check.out, len(engine.row_calls)) == (1, True, 30), check
+
+            engine.answer = lambda call: find_needle(call) if call.number <= 20 else "I like trains."
+            engine.calls = []
+            broken = through(f"{name}-broken", *rows, "--seed", seed + 1, at=at)
+            assert (broken.code, "the server changed" in broken.err) == (1, True)
+            engine.answer = find_needle
+            assert through(f"{name}-broken", *rows, "--seed", seed + 1, at=at).code == 0
+            assert [row.score for row in score(tmp_path / f"{name}-broken").lengths] == [1, 1]
+
+        engine.answer = lambda call: Error(400, "no room") if len(call.prompt) > 6000 else find_needle(call)
+        for stream in ([], ["--stream"]):
+            result = through("spare", *rows, "--fresh", *stream, model="with-fallback")
+            assert (result.code, "another model answered" in result.out) == (1, True), result
+            assert [row.n for row in score(tmp_path / "spare").lengths] == [15, 0]
