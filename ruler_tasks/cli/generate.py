@@ -23,8 +23,14 @@ def configure(flags: Flags) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from ..data.generate import generate
+    from ..results.received import shorter_note, sizes_of
 
     dataset = generate(args.out, **{"lengths": "auto", **given(args)})
+    note = shorter_note(sizes_of(dataset))
     tasks, lengths = dataset.settings["tasks"], ", ".join(map(format_length, dataset.settings["lengths"]))
-    print(f"{args.out}: {len(dataset):,} rows of {plural(len(tasks), 'task')} at {lengths}")
+    print(
+        f"{args.out}: {len(dataset):,} rows of {plural(len(tasks), 'task')} at {lengths}",
+        *filter(None, [note]),
+        sep=". ",
+    )
     return 0

@@ -14,6 +14,7 @@ from ..generators.row import Row
 from ..generators.solving import check_scorer, score_row
 from ..models.filters import RANKINGS, passages_of
 from ..models.readers import FILTER_TOKENS, PREFIX, filtered, get_reader, solver_reply
+from ..results.received import as_counted
 from ..scorers.meta import read_meta
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
@@ -93,7 +94,7 @@ def audit(data: StrPath, *, readers: str | Sequence[str] = READERS, samples: int
         get_reader(name)
     if samples is not None:
         check_whole("--samples", samples, 1, 10**9)
-    cells = tqdm(open_dataset(data).cells, desc="auditing", unit="cell", delay=1, disable=None)
+    cells = tqdm(as_counted(open_dataset(data)).cells, desc="auditing", unit="cell", delay=1, disable=None)
     return Audit([audit_rows(islice(cell.read(), samples), names) for cell in cells if cell.rows])
 
 

@@ -1,13 +1,13 @@
 """Check a dataset without trusting its maker: recount every row, and solve it again from its text."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..formats.dataset import read_rows, whole_folders
+from ..formats.dataset import dataset_of, read_rows, whole_folders
 from ..formats.manifest import TOKENIZER, DataFile, Manifest, read_manifest, rows_of
 from ..formats.repo_files import INDEX, RECORD, parquet_name
 from ..generators.conversation import text_tokens, transcript
@@ -17,6 +17,7 @@ from ..generators.settings import Sizing
 from ..generators.solving import solve_row
 from ..generators.tokenizer import Tokenizer, load_tokenizer
 from ..options.keywords import checked
+from ..results.received import shorter_note, sizes_of
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, file_sha256, is_remote, parse_record, read_jsonl
@@ -35,6 +36,8 @@ class Verification:
     solved: int
     """A solver answered so many rows. For the others, such as QA rows, the answer was found in the text."""
     problems: list[str]
+    note: str = ""
+    """It names the lengths that count for less."""
 
     @property
     def ok(self) -> bool:
@@ -43,7 +46,7 @@ class Verification:
     @classmethod
     def total(cls, parts: Collection["Verification"], problems: list[str]) -> "Verification":
         rows, tokens, solved = (sum(getattr(p, name) for p in parts) for name in ("rows", "tokens", "solved"))
-        return cls(rows, tokens, solved, problems)
+        return cls(rows, tokens, solved, problems, " ".join(dict.fromkeys(p.note for p in parts if p.note)))
 
     def __bool__(self) -> bool:
         return self.ok
@@ -53,9 +56,8 @@ class Verification:
             more = [f"... and {len(self.problems) - 20} more"] if len(self.problems) > 20 else []
             return "\n".join([*self.problems[:20], *more, f"FAILED: {len(self.problems)} problem(s)"])
         rest = f", {self.rows - self.solved:,} have no solver" if self.solved < self.rows else ""
-        return (
-            f"OK: {self.rows:,} rows, {self.tokens:,} tokens, all exact; {self.solved:,} solved again{rest}"
-        )
+        verdict = f"OK: {self.rows:,} rows, {self.tokens:,} tokens, all exact; {self.solved:,} solved again"
+        return f"{verdict}{rest}\n{self.note}".rstrip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +116,8 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
         for result in run_jobs(_check_part, jobs, workers, scheduler):
             results.append(result)
             bar.update(result.tokens)
-    return Verification.total(results, problems + sorted(text for one in results for text in one.problems))
+    whole = Verification.total(results, problems + sorted(text for one in results for text in one.problems))
+    return replace(whole, note=shorter_note(sizes_of(dataset_of(folder, manifest)))) if whole.ok else whole
 
 
 def _indices(manifest: Manifest) -> range:

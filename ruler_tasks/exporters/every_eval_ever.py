@@ -29,16 +29,18 @@ def write_results(score: Score, folder: Path) -> None:
     name, local = model_name(header.model).removeprefix("local/"), header.model.startswith("local/")
     developer, model = ["unknown", *name.split("/")][-2:]
     unscored = [
-        (c.task, c.length, dict(c.unanswered + Counter[Status]({"error": c.unsent})))
+        (c.task, score.size(c.length), dict(c.unanswered + Counter[Status]({"error": c.unsent})))
         for c in score.replies.values()
         if c.missing and c.length in score.levels
     ]
-    dataset = without_local_paths(header.dataset)
+    # The lengths are written as they count, so these must not be taken off again.
+    dataset = {n: v for n, v in without_local_paths(header.dataset).items() if not n.endswith("reserve")}
     facts = RunFacts(
         label=header.label,
         reference=header.reference,
         claimed=score.claimed,
         dataset=dataset,
+        to_think=score.to_think,
         unscored=unscored,
     )
     if not (results := list(_results(score))):
@@ -58,7 +60,7 @@ def write_results(score: Score, folder: Path) -> None:
             "version": VERSION,
             "additional_details": {
                 "ruler_tasks_run": json.dumps(asdict(facts)),
-                "effective": json.dumps(asdict(score.effective)),
+                "effective": json.dumps(asdict(score.verdict.effective)),
                 "estimate": json.dumps(score.estimate and asdict(score.estimate)),
                 "notes": " ".join(finding.text for finding in score.findings),
             },
@@ -86,16 +88,17 @@ def _results(score: Score) -> Iterator[dict[str, Any]]:
     source = str(score.run.header.dataset.get("source") or _TOOL)
     for task, metric, part in parts:
         if part.score is not None:
+            size = score.size(part.length)
             interval = {"lower": part.low, "upper": part.high, "confidence_level": 0.95}
             yield {
-                "evaluation_result_id": f"{task}_{part.length}",
-                "evaluation_name": f"{task}_{part.length}",
+                "evaluation_result_id": f"{task}_{size}",
+                "evaluation_name": f"{task}_{size}",
                 "source_data": {"dataset_name": source, "source_type": "other"},
                 "metric_config": {
                     "metric_id": f"ruler_tasks.{metric}",
                     "metric_name": metric,
                     "metric_unit": "proportion",
-                    "metric_parameters": {"task": task, "context_length": part.length},
+                    "metric_parameters": {"task": task, "context_length": size},
                     "lower_is_better": False,
                     "score_type": "continuous",
                     "min_score": 0,

@@ -18,6 +18,7 @@ from ..generators.row import Row
 from ..results.cells import has_answer, usually_thinks
 from ..results.criteria import RULER_TASKS
 from ..results.public import own_inputs, own_settings, public_score, refuse_own_text, unquotable
+from ..results.received import as_counted
 from ..results.scoring import score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, local_path
@@ -69,7 +70,7 @@ def export(source: StrPath, out: StrPath, *, to: Tool, include_own_text: bool = 
             "lm-eval": write_harness_tasks,
         }
         with _new_folder(folder) as partial:
-            writers[to](dataset, partial)
+            writers[to](as_counted(dataset), partial)
     return folder
 
 
@@ -127,13 +128,15 @@ def _spaced_prefix(row: Row) -> str:
 
 
 def _write_ruler_predictions(run: Run, folder: Path) -> None:
-    cells = defaultdict(list)
+    cells, size = defaultdict(list), score(run).size
     thinks = usually_thinks(run.predictions)
     scored = [p for p in run.predictions if has_answer(p, thinks=thinks)]
     for p in sorted(scored, key=lambda p: p.index):
         # Its scorer insists on `input` but only prints it, and a run keeps no prompts.
-        known = {"index": p.index, "input": "", "outputs": p.outputs, "length": p.length}
-        cells[p.length, p.task].append(known | {"pred": p.pred, "others": {"id": p.id}, "truncation": -1})
+        known = {"index": p.index, "input": "", "outputs": p.outputs, "length": size(p.length)}
+        cells[size(p.length), p.task].append(
+            known | {"pred": p.pred, "others": {"id": p.id}, "truncation": -1}
+        )
     for (length, task), records in cells.items():
         write_lines(folder / str(length) / "pred" / f"{task}.jsonl", records, sync=False)
     if left := len(run.predictions) - len(scored):

@@ -29,6 +29,7 @@ from ..generators.row import Row
 from ..models.catalogue import look_up
 from ..models.model import reply_tokens, usual_room
 from ..results.criteria import usual_criteria
+from ..results.received import as_counted
 from ..scorers.echo import echo_share
 from ..scorers.reply_score import score_reply
 from ..scorers.thinking import cut_in_thought, visible_text
@@ -39,7 +40,7 @@ def long_context(
     data: str, tasks: str | list[str] | None = None, lengths: str | int | list[str | int] | None = None
 ) -> Task:
     """Make a task of any `data` that `ruler-tasks run` takes. `tasks` and `lengths` choose a part of it."""
-    dataset = open_dataset(str(data), tasks=tasks, lengths=lengths)
+    dataset = as_counted(open_dataset(str(data), tasks=tasks, lengths=lengths))
     criteria = usual_criteria(dataset.settings)
     as_ruler = are_rulers_own(dataset.settings)
     return Task(

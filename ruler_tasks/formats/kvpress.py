@@ -63,20 +63,23 @@ def read_results(paths: Sequence[Path]) -> tuple[dict[str, str], list[tuple[Row,
 
 
 def _rows(path: Path) -> Iterator[tuple[Row, str]]:
-    places = Counter[str]()
+    places, (named, set_up) = Counter[str](), _length_and_set_up(path)
     for number, fields in csv_records(path, _COLUMNS):
         where = f"{path}, line {number}"
         if not fields.keys() >= set(_COLUMNS) or not (task := fields["task"].strip()):
             raise InputError(f"{where} does not have the header's cells: check the quotes of that row")
         ours = _OUR_ID.fullmatch(fields.get("id", "").strip())
-        if not (length := int(ours[1]) if ours else _length_and_set_up(path)[0]):
+        # A row's id keeps its length, where the export is named by the shorter size that counts.
+        stated = [int(ours[1]), set_up != path.stem and named] if ours else [named]
+        if not (length := min(filter(None, stated), default=0)):
             raise InputError(f"{path} does not say how long its rows are: put it in a folder named like 4096")
         row = as_row(Line(outputs=_answers(fields["answer"], where)), task, length, places[task])
         places[task] += 1
         if ours:
-            # A graded rule needs the row's own `meta`, which kvpress does not keep.
-            scorers = (known.scorer for known in built_in_tasks([task]) if not get_scorer(known.scorer).grade)
-            row = replace(row, id=ours[0], index=int(ours[2]), scorer=next(scorers, "all"), meta="{}")
+            scorer = next((known.scorer for known in built_in_tasks([task])), "all")
+            if get_scorer(scorer).grade:  # its rule needs the row's own `meta`, which kvpress does not keep
+                raise InputError(f"{path} lacks what the rule of {task} needs: give the dataset with --data")
+            row = replace(row, id=ours[0], index=int(ours[2]), scorer=scorer, meta="{}")
         yield replace(row, context_id=row.id), fields["predicted_answer"]
 
 

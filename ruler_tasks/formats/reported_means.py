@@ -122,6 +122,7 @@ class RunFacts:
     reference: bool = False
     claimed: int | None = None
     dataset: dict[str, Any] = field(default_factory=dict)
+    to_think: int = 0
     unscored: list[tuple[str, int, dict[Status, int]]] = field(default_factory=list)
 
 
@@ -202,6 +203,7 @@ def _read_eval_file(path: Path, data: object) -> Run:
         reference=facts.reference,
         claimed=facts.claimed,
         dataset=facts.dataset,
+        settings={"thinking_tokens": facts.to_think} if facts.to_think else {},
     )
     return _run_of_means(path, header, means)
 

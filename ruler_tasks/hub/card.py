@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..data.cards import task_info
 from ..formats.arrow import features
-from ..formats.dataset import read_rows
+from ..formats.dataset import dataset_of, read_rows
 from ..formats.manifest import DataFile
 from ..formats.repo_files import ExportedFile, canary_of, parquet_name
 from ..generators.bare import own_question
@@ -25,6 +26,7 @@ from ..generators.row import Row
 from ..generators.settings import Settings
 from ..generators.versions import recorded_versions
 from ..options.table import OPTIONS
+from ..results.received import shorter_note, sizes_of
 from ..util.lengths import format_length
 from .contents import RepoDataset
 from .terms import Terms, question_credits
@@ -41,7 +43,9 @@ def render_card(
     shortest = {file.task: dataset.source / file.path for dataset, file in reversed(listed)}
     firsts = {name: next(read_rows(path)) for name, path in shortest.items()}
     stand_ins = {name: words for name, row in firsts.items() if (words := _stand_in(row))}
-    metadata = _metadata(folder, datasets, files, terms)
+    counted = (sizes_of(dataset_of(dataset.source, dataset.manifest)).items() for dataset in datasets)
+    sizes = dict(sorted(dict(sorted(chain(*counted), reverse=True)).items()))  # the least for each length
+    metadata = _metadata(folder, datasets, files, terms, sorted(sizes.values()))
     templates = Environment(
         loader=PackageLoader(__package__),
         undefined=StrictUndefined,
@@ -60,7 +64,8 @@ def render_card(
         stand_ins=stand_ins,
         conversations=[name for name in names if firsts[name].messages],
         rows=sum(file.rows for _, file in listed),
-        lengths=sorted({file.length for _, file in listed}),
+        sizes=sizes,
+        shorter=shorter_note(sizes),
         configs=list(
             dict.fromkeys(dataset.config(file.task) for dataset, file in listed if dataset is datasets[0])
         ),
@@ -80,12 +85,16 @@ def _stand_in(row: Row) -> str | None:
 
 
 def _metadata(
-    folder: Path, datasets: Sequence[RepoDataset], files: Mapping[str, ExportedFile], terms: Terms
+    folder: Path,
+    datasets: Sequence[RepoDataset],
+    files: Mapping[str, ExportedFile],
+    terms: Terms,
+    sizes: list[int],
 ) -> dict[str, Any]:
     """Return the card's YAML header, which tells `datasets` where each config and split is."""
     listed = [file for dataset in datasets for file in dataset.manifest.files]
-    lengths, tasks = sorted({file.length for file in listed}), {file.task for file in listed}
-    span = " to ".join(dict.fromkeys(map(format_length, (lengths[0], lengths[-1]))))
+    tasks = {file.task for file in listed}
+    span = " to ".join(dict.fromkeys(map(format_length, (sizes[0], sizes[-1]))))
     what = next(iter(tasks)) if len(tasks) == 1 else f"{len(tasks)} tasks"
     rows = sum(file.rows for file in listed)
     own_words = any(

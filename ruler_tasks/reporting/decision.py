@@ -168,8 +168,8 @@ def _standing(entry: Entry, at: int) -> Standing:
 def telling_length(runs: Sequence[Score]) -> int:
     """Return the longest tested length at which any model passes, or else the shortest."""
     models = [run for run in runs if not run.run.header.reference] or runs
-    passed = (length for run in models for length in run.levels if run.grade(length) == "passes")
-    return max(passed, default=min(min(run.levels) for run in models))
+    passed = (length for run in models for length in run.verdict.lengths if run.grade(length) == "passes")
+    return max(passed, default=min(run.verdict.lengths[0] for run in models))
 
 
 def _names(standings: Iterable[Standing]) -> str:

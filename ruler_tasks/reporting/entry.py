@@ -97,7 +97,11 @@ class Entry:
         chosen = [n for n in self.lengths if n >= at][:1] if at else self.averaged
         by_task: dict[str, list[float]] = {task: [] for task in self.run.tasks}
         for cell in self.run.cells:
-            if cell.length in chosen and cell.score is not None and not self.run.is_cut(cell.length):
+            if (
+                self.run.size(cell.length) in chosen
+                and cell.score is not None
+                and not self.run.is_cut(cell.length)
+            ):
                 by_task[cell.task].append(cell.score)
         return {task: fmean(scores) if scores else None for task, scores in by_task.items()}
 
@@ -112,9 +116,8 @@ def grouped_cautions(entries: Iterable[Entry]) -> list[tuple[str, str]]:
 
 
 def run_entry(run: Score) -> Entry:
-    scores = {
-        row.length: row.score for row in run.lengths if row.score is not None and not run.is_cut(row.length)
-    }
+    uncut = (row for row in run.lengths if not run.is_cut(row.length))
+    scores = {run.size(row.length): row.score for row in uncut if row.score is not None}
     return Entry(
         model=run.model, label=run.label, verdict=run.verdict, estimate=run.estimate, scores=scores, run=run
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..results.cells import sample_from
 from ..results.judging import by_band
+from ..results.measurement import LengthScore
 from ..results.row_scores import ScoredRow
 from ..results.score import Score
 from ..results.wording import parts_of, rounded_length, short_effective
@@ -124,32 +125,33 @@ def claims_by_task(score: Score) -> Chart:
 
 def score_by_length(score: Score) -> Chart:
     """Draw the mean score at each length, with the bar, the effective length and the claim."""
-    chart = Chart(length_axis([*score.levels, *filter(None, [score.claimed])]), percent_axis("score, %"))
+    sizes, size = score.verdict.lengths, score.size
+    chart = Chart(length_axis([*sizes, *filter(None, [score.claimed])]), percent_axis("score, %"))
     rows = [row for row in score.lengths if row.score is not None and not score.is_cut(row.length)]
-    means = {row.length: row.score or 0 for row in rows}
+    means = {size(row.length): row.score or 0 for row in rows}
     if (cut := score.cut) and cut.certainty != "unchecked":
         name = "prompts cut" if cut.certainty == "proven" else "likely cut"
-        chart.box((cut.length / 1.1, max(score.levels) * 1.1), (-1, 2), Fill(LINE, hatched=True), name)
+        chart.box((size(cut.length) / 1.1, sizes[-1] * 1.1), (-1, 2), Fill(LINE, hatched=True), name)
     for task in score.tasks if len(score.tasks) > 1 else ():
-        cells = [cell for cell in score.cells if cell.task == task and cell.length in means]
-        chart.line([(cell.length, cell.score or 0) for cell in cells], Pen(LINE, 0.8), "each task")
-    chart.band({row.length: (row.low, row.high) for row in rows}, BLUE, "95% interval")
+        cells = [cell for cell in score.cells if cell.task == task and size(cell.length) in means]
+        chart.line([(size(cell.length), cell.score or 0) for cell in cells], Pen(LINE, 0.8), "each task")
+    chart.band({size(row.length): (row.low, row.high) for row in rows}, BLUE, "95% interval")
     if score.threshold is not None:
         chart.horizontal(score.threshold, Pen(RED, 1, DASHED), f"bar, {score.threshold:.1%}")
     if score.claimed:
         chart.vertical(score.claimed, Pen(GREY, 1, DASH_DOT), "claimed")
     if any(row.strict not in (None, row.score) for row in rows):
-        strict = [(row.length, row.strict or 0) for row in rows]
+        strict = [(size(row.length), row.strict or 0) for row in rows]
         chart.line(strict, Pen(ORANGE, 1.5, DOTTED, SQUARE, 3), "strict")
     for row in score.between:
         if row.score is not None:
-            size = 2 + 3.5 * math.sqrt(row.n / max(other.n for other in score.between))
-            pen = Pen(BLUE, 0, marker=CIRCLE, size=size, hollow=True)
-            chart.line([(row.length, row.score)], pen, "lengths between")
+            across = 2 + 3.5 * math.sqrt(row.n / max(other.n for other in score.between))
+            pen = Pen(BLUE, 0, marker=CIRCLE, size=across, hollow=True)
+            chart.line([(size(row.length), row.score)], pen, "lengths between")
     chart.line(means.items(), _MEAN._replace(size=5 if len(rows) < 15 else 3), f"mean {score.metric_name}")
     effective = score.verdict.found
     if score.estimate and effective.length and effective.high and score.threshold is not None:
-        chart.interval(effective.low or min(score.levels), effective.high, score.threshold, Pen(INK, 1.8))
+        chart.interval(effective.low or sizes[0], effective.high, score.threshold, Pen(INK, 1.8))
         chart.line([(effective.length, score.threshold)], _EFFECTIVE, "effective length")
     return chart
 
@@ -205,9 +207,7 @@ def heat_map(heat: HeatMap) -> Chart:
 def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> Chart:
     """Draw every model's score by length. `in_order` shades them from light to dark, as suits checkpoints."""
     bands = [
-        {n.length: (100 * n.low, 100 * n.high) for n in entry.run.lengths if n.length in entry.scores}
-        if entry.run
-        else {}
+        {size: (100 * n.low, 100 * n.high) for size, n in _by_size(entry.run).items() if size in entry.scores}
         for entry in entries
     ]
     bars = {entry.run.threshold for entry in entries if entry.run}
@@ -237,6 +237,10 @@ def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> C
     if at:
         chart.vertical(at, Pen(GREY, 1.5, DOTTED), f"at {format_length(at)}")
     return chart
+
+
+def _by_size(score: Score | None) -> dict[int, LengthScore]:
+    return {score.size(row.length): row for row in score.lengths} if score else {}
 
 
 def divergence_chart(divergence: Divergence) -> Chart:

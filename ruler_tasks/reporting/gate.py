@@ -1,7 +1,7 @@
 """Decide whether a run is worse than its baseline, on the rows that both answered."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any, Literal, NamedTuple
@@ -49,6 +49,8 @@ class Gate:
     title: str
     overall: Drop | None
     by_length: dict[int, Drop]
+    sent: Mapping[int, int]
+    """The new run's sizes, for the lengths that count for less."""
     lost: int | None
     """This is the shortest length that the baseline answered, and that is now refused or cut."""
     lacking: list[int]
@@ -122,7 +124,7 @@ class Gate:
         for length, (gap, test) in [*self.by_length.items(), *([(0, self.overall)] if self.overall else [])]:
             changed = length in over if length else bool(over)
             word = "worse" if test.significant else "changed" if changed else "ok"
-            place = format_length(length) if length else "overall"
+            place = format_length(self.sent.get(length, length)) if length else "overall"
             table.append(
                 [place, f"{gap.rows:,}", str(gap), points(test.visible), str(kl.get(length, "")), word]
             )
@@ -162,7 +164,7 @@ class Gate:
 
     def _causes(self) -> list[str]:
         """Return each reason to call the run a regression."""
-        places = {f"at {format_length(length)}": drop for length, drop in self.by_length.items()}
+        places = {f"at {format_length(self.sent.get(n, n))}": drop for n, drop in self.by_length.items()}
         falls = [
             f"{points(-drop.gap.difference)} points {place}"
             for place, drop in (places | {"overall": self.overall}).items()
@@ -234,6 +236,7 @@ def hold_to_baseline(
         title=printable(title),
         overall=overall,
         by_length=by_length,
+        sent=new.sent,
         lost=lost,
         lacking=_lacking(new, old, lost),
         incomplete=incomplete,

@@ -76,12 +76,12 @@ class HeatMap:
 
 
 def heat_maps(score: Score) -> list[HeatMap]:
-    cells = score.replies.values()
-    maps = [_heat_map(task, list(score.levels), [c for c in cells if c.task == task]) for task in score.tasks]
+    cells, sizes = score.replies.values(), {length: score.size(length) for length in score.levels}
+    maps = [_heat_map(task, sizes, [c for c in cells if c.task == task]) for task in score.tasks]
     return sorted(maps, key=lambda heat: len(heat.rows) == 1)  # those without depths last
 
 
-def _heat_map(task: str, lengths: list[int], cells: list[CellRows]) -> HeatMap:
+def _heat_map(task: str, sizes: dict[int, int], cells: list[CellRows]) -> HeatMap:
     """Map one task. Its rows are the depths of its grid if it has one, and otherwise bands of depth."""
     rows = [row for cell in cells for row in (*(reply.prediction for reply in cell.scored), *cell.unscored)]
     depths = {row.id: _depth(row) for row in rows if row.depths}
@@ -108,7 +108,7 @@ def _heat_map(task: str, lengths: list[int], cells: list[CellRows]) -> HeatMap:
             patch_of(reply.prediction).scored.append(reply)
         for row in cell.unscored:
             patch_of(row).unscored.append(row)
-    return HeatMap(task, lengths, {name: [patches[name, length] for length in lengths] for name in order})
+    return HeatMap(task, list(sizes.values()), {name: [patches[name, n] for n in sizes] for name in order})
 
 
 def _depth(row: Prediction) -> float:

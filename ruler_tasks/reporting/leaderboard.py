@@ -319,7 +319,7 @@ def _with_means(entries: list[Entry]) -> list[Entry]:
 
 def _with_own_inputs(entries: list[Entry]) -> list[Entry]:
     """Number the user's inputs, if there are several. Each is another test, and is ranked by itself."""
-    keys = [own_text_key(entry.run.run) if entry.run else "" for entry in entries]
+    keys = [own_text_key(e.run.run) if e.run and not e.run.run.means else "" for e in entries]
     numbers = {key: n for n, key in enumerate(dict.fromkeys(filter(None, keys)), 1)}
     numbered = (replace(entry, own_input=numbers.get(key)) for entry, key in zip(entries, keys, strict=True))
     return list(numbered) if len(numbers) > 1 else entries

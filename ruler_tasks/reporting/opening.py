@@ -31,7 +31,7 @@ _BESIDE_OTHERS: dict[Comparability, str] = {
 
 def answer_section(score: Score, at: int | None) -> Section:
     """Return the section that opens a run's chapter, with its grade at the length `at` if one is given."""
-    words, whole = safe_words(score), score.claimed or max(score.levels)
+    words, whole = safe_words(score), score.claimed or score.verdict.lengths[-1]
     values = {
         "reference": score.run.header.reference,
         "headline": words[0].upper() + words[1:],

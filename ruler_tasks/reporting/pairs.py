@@ -1,5 +1,6 @@
 """Set two runs side by side: where their set-ups differ, and how their scores do on the rows they share."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,6 +11,7 @@ from ..generators.settings import OWN_DIGEST
 from ..options.keywords import changes
 from ..results.cells import CellRows
 from ..results.languages import language_name, text_per_token
+from ..results.public import own_text_key
 from ..results.score import Score
 from ..scorers.intervals import group_by_context, paired_difference
 from ..util.lengths import format_length
@@ -117,9 +119,17 @@ def text_line(runs: Sequence[Score]) -> str:
         return "Every model gets the same tasks, with as many questions to a context as suit its cache."
     if beyond_size:
         return OTHER_ROWS
+    if not all(_alike(first, other, n) for other in others for n in first.levels.keys() & other.levels):
+        return (
+            "Every model gets the same puzzles, but some rows are shorter, to leave more room for the reply."
+        )
     if names and names != {"data files"}:
         return SAME_PUZZLES
-    if names or not (tokenizer := first.run.header.dataset.get("tokenizer")):
+    if (
+        names
+        or len({own_text_key(r.run) for r in runs}) > 1
+        or not (tokenizer := first.run.header.dataset.get("tokenizer"))
+    ):
         return "The runs do not show whether the models got the same text."
     if first.run.header.dataset.get("sizing"):
         return "Every model gets the same text, which is the same number of its own tokens too."
@@ -177,10 +187,17 @@ def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pai
             row_gaps(first.replies.get((task, length)), second.replies.get((task, length))) for task in tasks
         ]
         for length in first.levels
+        if _alike(first, second, length)
     }
     whole = {length: cells for length, cells in gaps.items() if cells and all(cells)}
     overall = gap_of([cell for cells in whole.values() for cell in cells]) if whole else None
-    return Pair(first_name, second_name, differs, overall, {n: gap_of(cells) for n, cells in whole.items()})
+    by_size = {first.size(n): gap_of(cells) for n, cells in whole.items()}
+    return Pair(first_name, second_name, differs, overall, by_size)
+
+
+def _alike(first: Score, second: Score, length: int) -> bool:
+    """Return whether the runs' rows of a length were of about one size."""
+    return math.isclose(first.size(length), second.size(length), rel_tol=0.05)
 
 
 def _set_up(run: Score) -> dict[str, Any]:

@@ -129,7 +129,7 @@ def _length_and_position(score: Score) -> Section:
     for cell in sorted(score.replies.values(), key=lambda cell: cell.length):
         scored = [row for row in cell.scored if row.prediction.depths]
         if scored and not score.is_cut(cell.length):
-            placed[cell.length] += scored
+            placed[score.size(cell.length)] += scored
     if placed:
         pictures.append(
             Picture("score-by-position", "Score by position", partial(figures.score_by_position, placed))
@@ -150,7 +150,7 @@ def _heat_maps(score: Score, reply_bytes: int) -> Section:
         "model": score.label,
         "metrics": {name: task.metric for name, task in score.tasks.items()},
         "summaries": _summaries(score),
-        "is_cut": score.is_cut,
+        "cut": [score.size(length) for length in score.levels if score.is_cut(length)],
     }
     pictures = [
         Picture(f"heat-map-{m.task}", m.task, partial(figures.heat_map, m), on_page=False) for m in maps

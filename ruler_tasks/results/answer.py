@@ -84,15 +84,16 @@ def what_would_settle(run: Measurement, length: int, name: str) -> str:
         return f"To settle {name}, whose score rests on lists of guesses or echoes, give --metric strict."
     if (run.likely_cut_from or math.inf) <= length:
         return f"To settle {name}, raise its server's context size and measure again with --fresh."
-    row = next((row for row in run.lengths if row.length >= length), None)
+    row = next((row for row in run.lengths if run.size(row.length) >= length), None)
     more = f"raise {header.cap_name} and repeat the command" if header.stopped == "budget" else None
     if row is None or row.score is None or run.threshold is None:
         return f"To settle {name}, which has no score at {at}, {more or f'run probe --require {at}'}."
     bar, price = run.threshold, run.price_at(length)
     rows = _SURE**2 * bar * (1 - bar) / max(abs(row.score - bar), 1e-6) ** 2
-    scores = f"scores {points(row.score)}% at {format_length(row.length)} against a bar of {percent(bar)}"
+    size = run.size(row.length)
+    scores = f"scores {points(row.score)}% at {format_length(size)} against a bar of {percent(bar)}"
     subject = "It" if name == "it" else name
-    if row.length > length and row.score < bar:  # more rows there would say nothing of a shorter length
+    if size > length and row.score < bar:  # more rows there would say nothing of a shorter length
         return f"{subject} {scores}, and {at} was not tested: run probe --require {at}."
     if rows > _MAX_ROWS:
         return f"{subject} {scores}, which is too close to settle with under {_MAX_ROWS:,} rows."

@@ -85,6 +85,10 @@ class Measurement:
     def verdict(self) -> Verdict:
         return self._verdict(self.effective, self.estimate, list(self.levels), self.sent)
 
+    def size(self, length: int) -> int:
+        """Return what the rows of a length count as. Every table and figure shows this."""
+        return self.sent.get(length, length)
+
     def grade(self, length: int | str) -> Grade:
         """Return `passes`, `probably`, `undecided` or `fails` for a length, such as 32768 or `32k`."""
         return self.verdict.grade(parse_length(length))
@@ -100,14 +104,15 @@ class Measurement:
     ) -> Verdict:
         doubted = [sent.get(n, n) for n in (self.likely_cut_from, self.guessed_from, *self.garbled) if n]
         sizes = [sent.get(length, length) for length in lengths]
-        effective = replace(effective, high=effective.high and sent.get(effective.high, effective.high))
+        failing = effective.first_failing
+        effective = replace(effective, first_failing=failing and sent.get(failing, failing))
         return verdict_of(effective, estimate, sizes, self.claimed, doubted, self.cut_at, self.to_think)
 
     @property
     def to_think(self) -> int:
         """Return the room to think, if the longest length is all that the window leaves beside it."""
         room, top = self.run.header.tokens("thinking_tokens"), max(self.levels)
-        spare = (self.claimed or 0) - room - self.sent.get(top, top)
+        spare = (self.claimed or 0) - room - self.size(top)
         return room if abs(spare) <= min(room // 2, 256) else 0
 
     @property
@@ -146,9 +151,7 @@ class Measurement:
         """Return the length after the effective one, if it has neither passed nor failed."""
         if self.effective.at_least or self.effective.limited_by in ("score", "window"):
             return None
-        return next(
-            length for length in self.levels if self.sent.get(length, length) > (self.effective.length or 0)
-        )
+        return next(length for length in self.levels if self.size(length) > (self.effective.length or 0))
 
     @property
     def undecided(self) -> bool:
@@ -163,7 +166,7 @@ class Measurement:
     def is_narrow(self, factor: float = SETTLED) -> bool:
         """Return whether the estimate's range is within this factor."""
         longest = max(
-            (self.sent.get(n, n) for n, judged in self.levels.items() if not judged.past_window), default=0
+            (self.size(n) for n, judged in self.levels.items() if not judged.past_window), default=0
         )
         return self.estimate is not None and self.estimate.is_narrow(factor, self.curve.seen, longest)
 
@@ -237,7 +240,7 @@ class Measurement:
         for cell in (cell for cell in self.replies.values() if not self.is_cut(cell.length)):
             for row in cell.scored:
                 if (value := value_of(row.prediction)) is not None:
-                    values[cell.length].append(value)
+                    values[self.size(cell.length)].append(value)
         return {length: summary(values[length]) for length in sorted(values)}
 
     def price_at(self, length: int) -> float | None:

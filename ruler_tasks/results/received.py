@@ -3,15 +3,20 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from statistics import fmean
 
+from ..formats.dataset import Dataset
+from ..formats.layout import Cell
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Prediction, Run, RunHeader
+from ..generators.row import Row
 from ..generators.settings import TEMPLATE_TOKENS
 from ..scorers.meta import read_meta
 from ..scorers.rules import Effective, Judgement, effective_length
+from ..util.lengths import format_length
 from .cells import CellRows
 from .cuts import is_conversation
 from .judging import JudgedLength
@@ -48,6 +53,40 @@ def sizes_sent(run: Run, cells: Iterable[CellRows]) -> dict[int, int]:
     return dict(reversed(short.items()))
 
 
+def sizes_of(dataset: Dataset) -> dict[int, int]:
+    """Return the size that counts for each of a dataset's lengths, whichever model is asked."""
+    header, rooms = RunHeader(model="", dataset=dataset.settings), defaultdict[int, list[int]](list)
+    has_room = dataset.settings.get("reserve") or dataset.settings.get("extra_reserve")
+    for cell in dataset.cells:
+        replies = [read_meta(row.meta).reply_tokens for row in islice(cell.read(), 1)] if has_room else []
+        rooms[cell.length] += [_other_room(header, cell.length, reply or _SHORT_TOKENS) for reply in replies]
+    sizes, longer = {}, math.inf
+    for length in sorted(rooms, reverse=True):  # lengths keep their order
+        sizes[length] = longer = int(max(min(length - round(fmean(rooms[length] or [0])), longer - 1), 1))
+    return dict(reversed(sizes.items()))
+
+
+def as_counted(dataset: Dataset) -> Dataset:
+    """Return the dataset with each length named by the size that counts, for a tool that knows no reserve."""
+    sizes = sizes_of(dataset)
+
+    def renamed(cell: Cell, size: int) -> Cell:
+        def rows() -> Iterator[Row]:
+            return (replace(r, length=size, reserve=r.reserve - (r.length - size)) for r in cell.read())
+
+        return cell if size == cell.length else replace(cell, length=size, read=rows)
+
+    return replace(dataset, cells=[renamed(cell, sizes[cell.length]) for cell in dataset.cells])
+
+
+def shorter_note(sizes: Mapping[int, int]) -> str:
+    """Say which lengths of a dataset count for less, if any does."""
+    pairs = [f"{format_length(n)} counts as {size:,} tokens" for n, size in sizes.items() if size < n]
+    return f"{', '.join(pairs)}: the rest is room to think or a larger reserve, which no model reads." * bool(
+        pairs
+    )
+
+
 def _planned(header: RunHeader) -> list[int]:
     return list(header.dataset.get("lengths", ())) if header.probe else []
 
@@ -71,6 +110,8 @@ def _other_room(header: RunHeader, length: int, reply: int) -> int:
     extras = (dataset.get("extra_reserve") or {}).items()
     extra = max([0, *(tokens - (int(n) - length) for n, tokens in extras if int(n) >= length)])
     to_think = header.tokens("thinking_tokens") or header.tokens("max_tokens") - reply
+    # Without the requests' settings, nothing shows that the room went to a system prompt.
+    to_think = to_think if header.settings.keys() & {"thinking_tokens", "max_tokens"} else length
     return larger + (extra and max(min(extra + TEMPLATE_TOKENS, to_think), 0))
 
 
@@ -115,7 +156,7 @@ def as_sent(by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> 
 
 
 def effective_as_sent(by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> Effective:
-    """Return the effective length with a pass credited at its real size. A fail keeps its nominal length."""
+    """Return the effective length in the sizes that count. `first_failing` still names its rows."""
     nominal = effective_length({length: judged.judgement for length, judged in by_length.items()})
-    length, low = (n and sizes.get(n, n) for n in (nominal.length, nominal.low))
-    return replace(nominal, length=length, low=low)
+    length, low, high = (n and sizes.get(n, n) for n in (nominal.length, nominal.low, nominal.high))
+    return replace(nominal, length=length, low=low, high=high)

@@ -47,7 +47,7 @@ class Score(Measurement):
         return "\n\n".join(["\n".join(lines), aligned(rows)])
 
     def to_json(self) -> dict[str, Any]:
-        probe = self.probe
+        probe, lengths = self.probe, sorted([*self.lengths, *self.between], key=lambda n: n.length)
         return {
             "model": self.model,
             "label": self.label,
@@ -58,7 +58,7 @@ class Score(Measurement):
             "metric": self.metric,
             "safe": self.verdict.safe,
             "answer": answer_json(self.verdict),
-            "effective": asdict(self.effective),
+            "effective": asdict(self.verdict.effective),
             "estimate": self.estimate and asdict(self.estimate),
             "estimate_at": {f"{bar:g}": asdict(crossing) for bar, crossing in self.curve.at_bars.items()},
             "auc": self.auc,
@@ -75,8 +75,8 @@ class Score(Measurement):
             **({"error_rate": probe.error_rate} if probe else {}),
             **({"imported": imported.to_json()} if (imported := self.run.header.imported) else {}),
             "tasks": {name: asdict(task) for name, task in self.tasks.items()},
-            "lengths": [asdict(n) for n in sorted([*self.lengths, *self.between], key=lambda n: n.length)],
-            "cells": [asdict(cell) for cell in self.cells],
+            "lengths": [asdict(n) | {"size": self.size(n.length)} for n in lengths],
+            "cells": [asdict(cell) | {"size": self.size(cell.length)} for cell in self.cells],
             "cautions": [finding.text for finding in self.cautions],
             "notes": [finding.text for finding in self.findings],
         }
@@ -88,7 +88,7 @@ class Score(Measurement):
                 "model": self.model,
                 "label": self.label,
                 "task": cell.task,
-                "length": cell.length,
+                "length": self.size(cell.length),
                 "metric": self.tasks[cell.task].metric,
                 **{name: getattr(cell, name) for name in _OF_A_CELL},
                 **({} if cell.n and not self.is_cut(cell.length) else dict.fromkeys(_OF_A_CELL[:5])),

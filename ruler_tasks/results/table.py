@@ -24,7 +24,7 @@ def small_rows(score: Measurement) -> list[list[str]]:
     """Return the mean score, its rows and the grade, at each length that anything was sent at."""
     sent = {cell.length for cell in score.cells if cell.statuses}
     shown = [row for row in score.lengths if row.length in sent] or score.lengths
-    sizes = [score.sent.get(row.length, row.length) for row in shown]
+    sizes = [score.size(row.length) for row in shown]
     means = (
         ("cut" if score.is_cut(row.length) else "refused")
         if score.levels[row.length].past_window
@@ -41,17 +41,18 @@ def small_rows(score: Measurement) -> list[list[str]]:
 
 def score_rows(score: Measurement) -> list[list[str]]:
     """Return the header, a row for each task, an empty row, and the means."""
-    lengths = list(score.levels)
+    lengths, by_rule = list(score.levels), score.verdict.effective
+    sizes = score.verdict.lengths
     name = score.metric_name
     rows = [
-        [f"{name}, %", *map(format_length, lengths), "by the rule", "its 95% range", "estimate"],
+        [f"{name}, %", *map(format_length, sizes), "by the rule", "its 95% range", "estimate"],
         *_task_rows(score),
         [],
     ]
     effective = [
-        short_length(score.effective, lengths),
-        length_range(score.effective, lengths),
-        estimate_cell(score.estimate and score.verdict.found, lengths),
+        short_length(by_rule, sizes),
+        length_range(by_rule, sizes),
+        estimate_cell(score.estimate and score.verdict.found, sizes),
     ]
     rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
     rows.append(["  95% low", *(points(row.low if row.n else None) for row in score.lengths)])
@@ -67,7 +68,7 @@ def score_rows(score: Measurement) -> list[list[str]]:
     rows.append(
         ["by the rule", *(_VERDICTS[row.passes] if row.n or row.missing else "-" for row in score.lengths)]
     )
-    rows.append(["grade", *(score.grade(score.sent.get(length, length)) for length in lengths)])
+    rows.append(["grade", *map(score.grade, sizes)])
     return rows
 
 
@@ -87,15 +88,15 @@ def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()
 def _task_rows(score: Measurement) -> Iterator[list[str]]:
     for task, result in score.tasks.items():
         cells = {cell.length: cell for cell in score.cells if cell.task == task}
-        lengths = score.lengths_of(task)
+        verdict = score.verdict_on(task)
         label = printable(task) + (f" ({result.metric})" if score.metric == "mixed" else "")
         shown = [_cell_text(cells.get(length)) for length in score.levels]
         yield [
             label,
             *shown,
-            short_length(result.effective, lengths),
-            length_range(result.effective, lengths),
-            estimate_cell(result.estimate and score.verdict_on(task).found, lengths),
+            short_length(verdict.effective, verdict.lengths),
+            length_range(verdict.effective, verdict.lengths),
+            estimate_cell(result.estimate and verdict.found, verdict.lengths),
         ]
         extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
         for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
@@ -127,7 +128,7 @@ def detail_lines(score: Measurement) -> list[str]:
 
 
 def _rule_line(score: Measurement) -> str:
-    effective, lengths = score.effective, list(score.levels)
+    effective, lengths = score.verdict.effective, score.verdict.lengths
     claimed = format_length(score.claimed) if score.claimed else "unknown"
     share, length = _share_of_claim(score), long_length(effective, lengths)
     if length.startswith("at least") and effective.low != effective.length:
@@ -153,7 +154,7 @@ def _basis_line(score: Measurement) -> str:
 
 def _bars_line(score: Measurement) -> str | None:
     """Word the lengths at other bars, and the area: a number for every model on every suite."""
-    curve, lengths = score.curve, list(score.levels)
+    curve, lengths = score.curve, score.verdict.lengths
     if curve.auc is None:
         return None
     start = [curve.seen[0].length, *lengths]
@@ -168,10 +169,9 @@ def _bars_line(score: Measurement) -> str | None:
 
 def _disagreement_line(score: Measurement) -> str | None:
     """Say why the estimate is past a length that failed, or short of one that passed."""
-    estimate, passes, fails = score.estimate, score.effective.length, score.effective.first_failing
-    if not estimate or short_estimate(estimate, list(score.levels)) in [
-        format_length(n) for n in score.levels
-    ]:
+    estimate, sizes = score.estimate, score.verdict.lengths
+    passes, fails = score.effective.length, score.verdict.effective.first_failing
+    if not estimate or short_estimate(estimate, sizes) in map(format_length, sizes):
         return None
     if fails and (estimate.length or 0) >= fails:
         return f"The fail at {format_length(fails)} may be chance, which is why the estimate is longer."
@@ -185,12 +185,12 @@ def _bracket(score: Measurement) -> str:
     effective = score.effective
     parts = [f"passes at {format_length(effective.length)}"] if effective.length else []
     if score.waiting_for:
-        parts.append(f"undecided at {format_length(score.waiting_for)}")
+        parts.append(f"undecided at {format_length(score.size(score.waiting_for))}")
     if effective.first_failing:
         refused = any(c.length == effective.first_failing and "too_long" in c.statuses for c in score.cells)
         cut = score.cut and score.cut.certainty == "proven" and score.cut.length <= effective.first_failing
         verb = "refused" if refused else "cut" if cut else "fails"
-        parts.append(f"{verb} at {format_length(effective.first_failing)}")
+        parts.append(f"{verb} at {format_length(score.size(effective.first_failing))}")
     if effective.at_least:
         parts.append("the longest tested")
     return ", ".join(parts)
@@ -198,7 +198,7 @@ def _bracket(score: Measurement) -> str:
 
 def _share_of_claim(score: Measurement) -> str | None:
     """Word a range of shares, since the true length lies between a pass and a fail."""
-    passes, fails, claimed = score.effective.length, score.effective.first_failing, score.claimed
+    passes, fails, claimed = score.effective.length, score.verdict.effective.first_failing, score.claimed
     if not claimed or not (passes or fails):
         return None
     if passes and passes >= claimed:

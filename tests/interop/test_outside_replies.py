@@ -167,3 +167,11 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, name, at, c
         assert all(reply.id for reply in read_replies(path))
     except InputError as error:
         assert name in str(error)
+
+
+def test_kvpress_replies_to_a_graded_task_are_not_scored_by_another_rule(tmp_path):
+    (folder := tmp_path / "ruler__4096__org--model__no_press__0.00").mkdir()
+    lines = ["id,task,answer,predicted_answer", "graphwalks-4096-s0-0,graphwalks,['a1'],a1 b2 c3"]
+    (folder / "predictions.csv").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=r"graphwalks.*--data"):
+        score(folder)
