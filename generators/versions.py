@@ -14,8 +14,10 @@ from .haystacks.choose import (
     source_of,
     text_language,
 )
-from .haystacks.contrast import OTHER
+from .haystacks.contrast import OTHER, language_of
 from .haystacks.folder import PRIVATE, survey
+from .haystacks.own_questions import is_own_file, read_own_questions
+from .haystacks.questions import has_own_questions, source_files
 from .languages.language import ENGLISH, load_language
 from .registry import get_task
 from .settings import OWN_DIGEST, TRAIN, Settings
@@ -84,6 +86,8 @@ def as_recorded(settings: Settings, tasks: Iterable[str], begun: Mapping[str, An
 def continuing(settings: Settings, tasks: Collection[str], begun: Mapping[str, Any] | None) -> Settings:
     """Return the settings of rows that may be sent, with a folder's files and the language fixed."""
     settings = _with_files(as_recorded(settings, tasks, begun))
+    if not settings.language and is_own_text(settings.haystack) and has_own_questions(settings.qa_source):
+        _check_padding(settings)
     return replace(settings, language=settings.language or _language_for(tasks, settings))
 
 
@@ -105,6 +109,19 @@ def _language_for(names: Iterable[str], settings: Settings) -> str | None:
         f"the haystack {settings.haystack} is in {named}, so English facts would stand out and the scores "
         f"would flatter: {cure}, or give --language en to accept that"
     )
+
+
+def _check_padding(settings: Settings) -> None:
+    """Refuse to hide the documents of the user's questions in a haystack of another language."""
+    files = filter(is_own_file, source_files(str(settings.qa_source)))
+    documents = " ".join(one.document for file in files for one in read_own_questions(file, str))
+    theirs, around = language_of(documents[:200_000]), text_language(settings)
+    if theirs and around and theirs != around:
+        raise InputError(
+            f"the documents of {settings.qa_source} are in another language than the haystack, so they would "
+            "stand out and the scores would flatter: give a --haystack in their language or none, or give "
+            "--language en to accept that"
+        )
 
 
 def _with_files(settings: Settings) -> Settings:

@@ -1,5 +1,6 @@
 """Choose the files of a user's folder that may be sent to a model, and give a reason for each of the rest."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -147,7 +148,8 @@ def _every_text_file(root: Path) -> list[str]:
 
 
 def _rules(folder: Path) -> Iterator[_Rule]:
-    for file in filter(Path.is_file, (folder / ".git/info/exclude", folder / ".gitignore")):
+    files = [_global_ignore_file(), folder / ".git/info/exclude"] if (folder / ".git").exists() else []
+    for file in filter(os.path.isfile, (*files, folder / ".gitignore")):
         # git reads bytes, so a comment in another encoding must not cost the lines below it.
         with open_text(file, spreadsheet=True) as lines:
             for line in lines:
@@ -155,6 +157,19 @@ def _rules(folder: Path) -> Iterator[_Rule]:
                     pattern = GitIgnoreSpecPattern(line.rstrip("\n"))
                     if pattern.regex:
                         yield _Rule(f"{folder.as_posix().rstrip('/')}/", pattern.regex, bool(pattern.include))
+
+
+def _global_ignore_file() -> Path:
+    """Return the file of what git ignores in all of the user's repositories."""
+    git = Path(os.environ.get("XDG_CONFIG_HOME") or _at_home("~/.config"), "git")
+    configs = filter(os.path.isfile, (git / "config", _at_home("~/.gitconfig")))
+    text = "\n".join(config.read_text("utf-8", "replace") for config in configs)
+    named = re.findall(r'(?im)^\s*excludesfile\s*=\s*"?([^"#;\n]+)', text)
+    return _at_home(named[-1].strip()) if named else git / "ignore"
+
+
+def _at_home(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111, since Path's own raises where there is no home
 
 
 def _private(path: Path, rules: list[_Rule]) -> Reason | None:

@@ -101,6 +101,21 @@ def test_what_is_ignored_is_what_git_ignores(ignores, tmp_path):
     assert kept(root) == [name for name in listed if ".git" not in name] != []
 
 
+@pytest.mark.parametrize(
+    "home",
+    [
+        {".config/git/ignore": "*.mine\n"},
+        {".gitconfig": "[core]\n\texcludesFile = ~/all\n", "all": "*.mine\n"},
+    ],
+    ids=["usual", "configured"],
+)
+def test_what_git_ignores_in_every_repository_is_left_out(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write(tmp_path / "home", home)))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    root = write(tmp_path / "repo", {".git/HEAD": "x", "a/notes.mine": "x", "a/x.py": "x"})
+    assert kept(root) == ["a/x.py"] and kept(root / "a") == ["x.py"]
+
+
 def test_a_parents_rules_hold_without_git_and_in_an_ignored_folder_that_is_named(tmp_path):
     write(tmp_path, {".gitignore": "traces/\n*.bak\n", "traces/a.txt": "x", "traces/b.bak": "x"})
     assert survey(tmp_path / "traces") == {"a.txt": None, "b.bak": Reason.IGNORED}

@@ -263,6 +263,16 @@ def test_a_run_keeps_the_language_that_it_began_with(chosen, tmp_path):
     assert ruler_tasks.verify(tmp_path / "run").ok
 
 
+def test_own_questions_are_not_hidden_in_another_language(tmp_path):
+    lines = (f"Who runs shop {n}?,Ann{n},The shop {n} is run by Ann{n} and her son." for n in range(20))
+    (tmp_path / "q.csv").write_text("\n".join(["question,answer,document", *lines]))
+    (tmp_path / "own.txt").write_text(GERMAN, "utf-8")
+    asked = {"tasks": "qa_1", "qa_source": str(tmp_path / "q.csv")}
+    with pytest.raises(InputError, match=r"would stand out.*--language en"):
+        make(tmp_path, tmp_path / "own.txt", **asked)
+    assert len(make(tmp_path, tmp_path / "own.txt", **asked, language="en")) == 8
+
+
 @pytest.mark.parametrize(("needle", "warned"), [("{key}的密码是{value}。", False), ("{key}: {value}.", True)])
 def test_an_own_needle_that_stands_out_is_warned_of(needle, warned, tmp_path, caplog):
     (tmp_path / "own.txt").write_text(chinese(), "utf-8")
