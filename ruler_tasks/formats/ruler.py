@@ -98,15 +98,9 @@ def nominal_length(path: Path, lengths: Sequence[int | None]) -> int:
         plain = BARE_LENGTH.fullmatch(folder.name) and not (named % 512 and named % 1000)
         if named and longest <= named * 1.1 and (named <= 2 * longest or plain):
             return named
-    if longest < 1:
-        raise InputError(f"{path} does not say how long its rows are: put it under a folder named like 4096")
     length = 1 << (longest - 1).bit_length()
-    if longest < 0.9 * length or min(n for n in lengths if n and n > 0) <= length // 2:
-        log.warning(
-            "warning: %s counts as %s, as its longest row has %s tokens. A folder named like 4096 above it "
-            "sets the length",
-            *(path, format_length(length), f"{longest:,}"),
-        )
+    if longest < 0.9 * length or min(filter(None, lengths)) <= length // 2:
+        raise InputError(f"{path} does not say how long its rows are: put it under a folder named like 4096")
     return length
 
 

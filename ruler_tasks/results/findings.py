@@ -299,13 +299,14 @@ def _of_the_curve(score: Measurement) -> Iterator[Finding]:
             "dips",
         )
     if other := score.if_doubts_right:
-        length = long_length(other, list(score.levels))
+        length = long_length(other, score.verdict.lengths)
         yield Finding(f"With those counted as right, the length by {score.criteria.name} is {length}.")
     for tested, judged in score.levels.items():
         if judged.weak_band is not None:
             yield Finding(
-                f"{format_length(tested)} fails on depth: with the evidence at {band_name(judged.weak_band)} "
-                "of the context, the score falls by significantly more than the margin.",
+                f"{format_length(score.size(tested))} fails on depth: with the evidence at "
+                f"{band_name(judged.weak_band)} of the context, the score falls by significantly more than "
+                "the margin.",
                 "blind spot",
             )
 

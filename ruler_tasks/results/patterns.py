@@ -31,8 +31,8 @@ def _sharp_drop(score: Measurement) -> Iterator[tuple[str, str]]:
         if high - low >= _SHARP and difference(before.estimate, after.estimate).low > _NOTICEABLE:
             yield (
                 "A sharp drop",
-                f"The score falls from {percent(high)} at {format_length(shorter)} to {percent(low)} at "
-                f"{format_length(longer)}.",
+                f"The score falls from {percent(high)} at {format_length(score.size(shorter))} to "
+                f"{percent(low)} at {format_length(score.size(longer))}.",
             )
 
 

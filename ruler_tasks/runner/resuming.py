@@ -125,5 +125,8 @@ def _is_same_server(stored: StoredRun, model: Model) -> bool:
 
 
 def _server(stored: StoredRun) -> str:
-    addresses = (stored.header and stored.header.api_base, *(attempt.endpoint for attempt in stored.attempts))
+    addresses = (
+        stored.header.api_base if stored.header else None,
+        *(attempt.endpoint for attempt in stored.attempts),
+    )
     return next(filter(None, addresses), "the provider's own service")

@@ -21,6 +21,7 @@ from ..options.keywords import run_options
 from ..options.table import PART_OPTIONS, RunOptions
 from ..results.bare_scores import is_bare
 from ..results.origins import is_right
+from ..results.received import sizes_of
 from ..results.scoring import score
 from ..util.errors import InputError
 from ..util.files import StrPath
@@ -124,7 +125,9 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar, *, repeat
         log.info(
             "resuming: %s of %s rows are done", f"{finished.total():,}", f"{sum(c.rows for c in planned):,}"
         )
-    _announce(session.model, [(cell.usual_tokens, left[cell.task, cell.length]) for cell in cells])
+    sizes = sizes_of(dataset)
+    tokens = [c.usual_tokens if c.sizes else sizes[c.length] for c in cells]
+    _announce(session.model, [(n, left[c.task, c.length]) for n, c in zip(tokens, cells, strict=True)])
     rows_left = sum(left[cell.task, cell.length] for cell in cells)
     bar.total = (bar.total or 0) + sum(cell.length * left[cell.task, cell.length] for cell in cells)
 
