@@ -24,12 +24,13 @@ from uuid import uuid4
 from ruler_tasks import Settings
 from ruler_tasks.api.entries import make_plans
 from ruler_tasks.api.orchestrator import carry_out
-from ruler_tasks.api.plans.full_run import FullRun
+from ruler_tasks.api.plans.fixed import FullRun
 from ruler_tasks.api.plans.probe import Probe
 from ruler_tasks.formats.runs import read_replies
 from ruler_tasks.generators.rows import make_rows
 from ruler_tasks.models.model import Model, ModelInfo, Reply
 from ruler_tasks.models.prices import Usage
+from ruler_tasks.options.table import MEASURING, options_from
 
 K = 1024
 TASK_SETS = (
@@ -114,8 +115,12 @@ def trial(seed, outcomes):
     keywords |= {"max_cost": 10} if kind is Probe else {"max_cost": "none", "samples": 20, "workers": 1}
     with tempfile.TemporaryDirectory() as folder:
         with patch("ruler_tasks.api.plans.plan.load_model", lambda _, options: HealthyServer(options, draw)):
-            plans = make_plans(kind, "simulated/healthy", Path(folder, "run"), None, keywords)
-        [score], [plan] = carry_out(plans).values(), plans.by_label.values()
+            plans = make_plans(
+                kind, "simulated/healthy", Path(folder, "run"), options_from(keywords, *MEASURING, "workers")
+            )
+        carry_out(plans)
+        [plan] = plans.by_label.values()
+        score = plan.score()
         controls = sum(reply.cost or 0 for reply in read_replies(Path(folder, "run/controls.jsonl")))
     marks = {caution.mark for caution in score.cautions}
     if marks:

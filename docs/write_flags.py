@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ruler_tasks.cli import COMMANDS, flags_of
+from ruler_tasks.cli import COMMANDS
 
 PAGE = Path(__file__).with_name("flags.md")
 
@@ -14,15 +14,19 @@ def row(flag):
 
 
 def page():
-    commands = {command: [row(flag) for flag in flags_of(command)] for command in COMMANDS}
+    commands = {
+        name: [row(flag) for flag in COMMANDS[name].flags]
+        for name in sorted(COMMANDS, key=lambda name: name != "eval")
+    }
     lines = [
         "# Flags",
         "",
-        "Generated from `--help` by `docs/write_flags.py`.",
+        "Generated from `--help-all` by `docs/write_flags.py`.",
         "Every command also takes [`--config FILE`](config.md) and `--debug`.",
     ]
     for command, rows in commands.items():
-        lines += ["", f"## {command}", "", f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}."]
+        summary = COMMANDS[command].summary
+        lines += ["", f"## {command}", "", f"{summary[0].upper()}{summary[1:]}."]
         shared = [row for row in rows if command != "eval" and row in commands["eval"]]
         if shared:
             lines[-1] += " As for `eval`: " + ", ".join(f"`{flag.split()[0]}`" for flag, _ in shared) + "."

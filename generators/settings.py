@@ -1,18 +1,22 @@
 """Settings hold everything that a row depends on besides its task, length and index."""
 
+import json
 import math
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Final, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Final
 
-Knob = int | float | str | bool
+from ..options.table import Knob as Knob
+from ..options.table import RowOptions, RunOptions
+from ..options.values import AUTO as AUTO
+from ..options.values import KINDS as KINDS
+from ..options.values import MAX_QUESTIONS_PER_CONTEXT as MAX_QUESTIONS_PER_CONTEXT
+from ..options.values import auto_limit as auto_limit
+from ..util.text import format_setting
 
 # Part of the default reserve: room for a chat template and the answer prefix.
 TEMPLATE_TOKENS = 64
 
-AUTO: Final = "auto"
-MAX_QUESTIONS_PER_CONTEXT = 256
 
 HAYSTACK_VERSION = 4
 OWN_DIGEST = "own_digest"
@@ -20,7 +24,6 @@ OWN_DIGEST = "own_digest"
 
 TRAIN: Final = "train"
 PROSE = "prose"
-KINDS = (PROSE, "code", "log", "records", "chat")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,59 +38,30 @@ class Sizing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """These settings shape the rows. Each is also a keyword of `generate`, and a flag."""
+class Settings(RowOptions):
+    """The options that shape the rows, and what a dataset or run works out for itself when it begins."""
 
-    tokenizer: str = "cl100k_base"
-    """Lengths are counted with this tiktoken encoding, Hugging Face model name or tokenizer.json."""
-    seed: int = 0
-    depths: tuple[float, ...] | None = None
-    """Evidence is put on this grid of depths from 0 to 100. By default depths cover the range evenly."""
-    reserve: int | None = None
-    """So many tokens of each length are kept free. By default it is the reply plus a chat template."""
-    haystack: str | None = None
-    """This replaces a task's own prose. It is `noise`, `notes`, a file, a folder or `hf:ID`."""
-    repeat_haystack: bool = False
-    needle: str | None = None
-    """This is the needle sentence, with `{value}` and optionally `{key}`."""
-    question: str | None = None
-    """This question goes with `needle`, optionally with `{key}`."""
-    answer: str | None = None
-    """This is the right answer, for a `needle` that has no `{value}`."""
-    template: str | None = None
-    """This is the whole prompt, with `{context}` and `{question}`."""
-    qa_source: str | None = None
-    questions_per_context: int | str = 1
-    """So many consecutive rows share one context, so that prompt caching applies. With `auto`, dense tasks
-    share as many as the length bears, and other tasks do not share."""
-    knobs: Mapping[str, Mapping[str, Knob]] = field(default_factory=dict)
-    """This sets each task's knobs, as in `{"vt": {"hops": 8}}`."""
     sizing: Mapping[str, Sizing] = field(default_factory=dict)
     """This sizes the rows of `TASK` or `TASK@LENGTH`, so that the provider's count plus the reserve is the
     length. `TASK@LENGTH#CONTEXT` trims the filler of one context, and leaves its puzzles as they are."""
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
-    """This maps a length to tokens that are added to its reserve, such as room to think."""
-    lookalikes: float | None = None
-    """This percentage of a context is unasked puzzles of the same task. By default it is the task's own. 0
-    also selects each task's first version, which had none."""
-    task_versions: Mapping[str, int] = field(default_factory=dict)
-    """This picks a version for each task, as in `{"vt": 1}`. By default it is the latest."""
-    split: Literal["test", "train"] = "test"
-    """Training rows share no puzzle with the test rows of any seed."""
-    language: str | None = None
-    """This is the code of a built-in language, or the path of a language file. By default it is your
-    haystack's, or else English."""
-    haystack_version: int | None = None
-    """How your own text is read: 1 as prose, 2 with whole lines, 3 with facts in its form. 4, the default,
-    also chooses among a folder's files, takes the text's language, and holds each fact to its depth."""
-    haystack_kind: str | None = None
-    """This is `prose`, `code`, `log`, `records` or `chat`. By default it is told from your text."""
+    """By length, tokens that are added to its reserve, such as room to think."""
     haystack_files: tuple[str, ...] | None = None
-    """The files to read of a `haystack` folder. They are chosen when a dataset or run begins."""
+    """The files to read of a `haystack` folder."""
 
 
-def auto_limit(questions: int | str) -> int | None:
-    """Return the most questions that `auto` or `auto:N` allows, or `None` for anything else."""
-    match = re.fullmatch(rf"{AUTO}(?::([1-9][0-9]?))?", str(questions))
-    # More would save little: at a tenth of the price, 32 cached reads already cost three times the write.
-    return int(match[1] or 32) if match else None
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Return the old and new value of each stored setting that differs. An absent one is at its default."""
+    usual = asdict(Settings()) | asdict(RunOptions())
+    usual, old, new = json.loads(json.dumps([usual, old, new]))  # tuples and keys as a file has them
+    pairs = {
+        name: (old.get(name, usual.get(name)), new.get(name, usual.get(name))) for name in {**old, **new}
+    }
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name != OWN_DIGEST}
+
+
+def describe_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} was {format_setting(was)} and is now {format_setting(now)}"
+        for name, (was, now) in list(changes(old, new).items())[:3]
+    )

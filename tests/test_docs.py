@@ -102,7 +102,8 @@ def test_every_command_in_the_manual_parses():
 def test_help_has_an_example_that_parses(name, capsys):
     with pytest.raises(SystemExit):
         build_parser([name]).parse_args([name, "--help"])
-    examples = re.findall(r"(?m)^  ruler-tasks (.*)", capsys.readouterr().out)
+    examples = re.findall(r"(?m)^  ruler-tasks (.*)", text := capsys.readouterr().out)
+    assert len(text.splitlines()) <= 56, "it must fit two screens"
     assert {build_parser([name]).parse_args(shlex.split(line)).command for line in examples} == {name}
 
 
@@ -120,3 +121,15 @@ def test_the_page_of_flags_is_what_the_commands_say():
     written = runpy.run_path(str(ROOT / "docs/write_flags.py"))["page"]()
     assert "| `--sure` |" in written
     assert written == (ROOT / "docs/flags.md").read_text("utf-8"), "run python docs/write_flags.py"
+
+
+@pytest.mark.parametrize("name", ["probe", "eval", "run", "generate"])
+def test_rare_flags_are_behind_help_all(name, capsys):
+    shown = {}
+    for flag in ("--help", "--help-all"):
+        with pytest.raises(SystemExit):
+            build_parser([name, flag]).parse_args([name, flag])
+        shown[flag] = set(re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out))
+    assert (
+        "--out" in shown["--help"] < shown["--help-all"] >= {f.name for f in COMMANDS[name].flags} - {"data"}
+    )

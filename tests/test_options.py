@@ -8,8 +8,9 @@ import pytest
 
 import ruler_tasks
 from ruler_tasks import InputError, Settings, compare, evaluate, generate, run, score
-from ruler_tasks.options.keywords import options_in
-from ruler_tasks.results.criteria import Criteria, ScoreOptions
+from ruler_tasks.cli import COMMANDS, build_parser
+from ruler_tasks.cli.flags import given
+from ruler_tasks.options.table import MEASURING, Options, options_from
 
 ROWS = {"tasks": "niah_single_1", "lengths": "1k", "samples": 2}
 SOLVER = "baseline/solver"
@@ -20,10 +21,18 @@ def data(tmp_path):
     return generate(tmp_path / "data", **ROWS)
 
 
-def test_the_table_has_every_field_of_the_records_that_it_fills():
-    assert {entry.name for entry in options_in("rows")} == {field.name for field in fields(Settings)}
-    verdict = {entry.name for entry in options_in("verdict")}
-    assert verdict == {field.name for field in fields(Criteria)} == set(ScoreOptions.__annotations__)
+def test_one_field_gives_an_option_its_flag_its_key_and_its_keyword(cli, tmp_path):
+    flags = {flag.key for command in COMMANDS.values() for flag in command.flags}
+    assert {field.name for field in fields(Options)} - flags == {"chosen"}
+    (tmp_path / "e.yaml").write_text("question-position: after\nseed: 0")
+    parsed = build_parser(words := ["eval", "--config", str(tmp_path / "e.yaml"), "--model", "m"]).parse_args(
+        words
+    )
+    options = options_from(given(parsed), *MEASURING)
+    assert options.given(*MEASURING) == {
+        "question_position": "after",
+        "seed": 0,
+    }  # choices, though at defaults
 
 
 def test_keywords_take_what_flags_take(data, tmp_path):
@@ -85,8 +94,7 @@ def test_a_run_from_before_an_option_existed_resumes_at_its_default(data, tmp_pa
         ("e.yaml", "model: m\nmax-cost:\n", "line 2: max-cost has no value"),
         ("e.yaml", "eval:\n  price:\n", "line 2: price has no value"),
         ("e.yaml", "max-cost: ''", "is not a number"),
-        ("e.toml", "a." * 20_000 + "b = 1", "over 32 parts"),
-        ("e.toml", "x = {" + '"\\"" . ' * 20_000 + "b = 1}", "over 32 parts"),
+        ("e.toml", "a = 1\n" * 50_000, "over 200,000 bytes"),
     ],
     ids=lambda value: value[:16],
 )

@@ -1,21 +1,20 @@
 """Make a plan for each model of a command. All are checked before any request is sent."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..formats.runs import HEADER
-from ..generators.settings import Settings
 from ..models.choosing import ModelLike
-from ..options.keywords import checked, only
-from ..options.table import DEFAULT_CAP, OPTIONS, RUN_GROUPS, RunOptions
+from ..options.table import DEFAULT_CAP, MEASURING, RUN_GROUPS, Options, options_from
 from ..reporting.pairs import SAME_PUZZLES, same_text_in
 from ..util.errors import InputError
+from ..util.files import StrPath, local_path
 from ..util.logs import speaking_of
-from .naming import assign_labels, refuse_twins, subfolder_of, warn_of_other_runs
+from .naming import Entry, refuse_twins, subfolder_of, warn_of_other_runs, with_labels
 from .plans.plan import Plan
 
 if TYPE_CHECKING:
@@ -26,17 +25,16 @@ Models = list[Any] | tuple[Any, ...]
 """Each entry is a model, or a mapping with `model` and the options that apply to it alone."""
 
 _MAX_MODELS = 64
-_FOR_ALL = ("max_cost", "require", "same_text", "params")
 
 
 @dataclass(frozen=True, slots=True)
 class Plans:
     by_label: dict[str, Plan]
     cap: float
-    """All the models together may spend this many dollars. An entry's `max_cost` is a further cap."""
+    """The dollars for all the models together. An entry's `max_cost` is a further cap."""
     require: int | None
     basis: str
-    """This sentence says whether the models get the same text."""
+    """A sentence on whether the models get the same text."""
 
     @property
     def several(self) -> bool:
@@ -56,51 +54,36 @@ def is_list(model: object) -> "TypeIs[Models]":
 
 
 def make_plans(
-    kind: type[Plan],
+    kind: Callable[[ModelLike, Path | None, Options], Plan],
     model: ModelLike | Models,
-    out: Path | None,
-    options: RunOptions | None,
-    keywords: Mapping[str, Any],
+    out: StrPath | None,
+    options: Options,
 ) -> Plans:
     """Return the plans. A model that is not in a list is a list of one, whose run is `out` itself."""
-    models = model if is_list(model) else [model]
-    shared = {name: value for name, value in keywords.items() if value is not None}
-    with_options = vars(options or RunOptions()) | shared
-    for_all = checked(only(with_options, *_FOR_ALL), *_FOR_ALL)
-    _check_models(models, with_options["label"], out if is_list(model) else None)
-
-    shared.pop("same_text", None)
-    row_options: tuple[str, ...] = ("tokenizer", "calibrate")
+    models, home = model if is_list(model) else [model], None if out is None else local_path(out)
+    parent = home if is_list(model) else None
+    _check_models(models, options.label, parent)
     basis = f"{SAME_PUZZLES} For the same text, give --same-text."
-    if for_all.get("same_text"):
-        tokenizer = shared.get("tokenizer") or (shared.get("settings") or Settings()).tokenizer
-        shared |= {"tokenizer": tokenizer, "calibrate": False, "extra_reserve": {}}
-        row_options, basis = (), same_text_in(tokenizer)
+    if options.same_text:
+        options = options.choosing({"tokenizer": options.tokenizer, "calibrate": False}, *MEASURING)
+        basis = same_text_in(options.tokenizer)
 
-    overrides = [_overrides_of(each, row_options) for each in models]
-    entries: list[dict[str, Any]] = [
-        shared | each | {"params": {**for_all["params"], **each.get("params", {})}} for each in overrides
-    ]
-    folders = [subfolder_of(out, *pair) for pair in zip(overrides, entries, strict=True)]
-    labels = assign_labels(entries)
-    refuse_twins(labels, folders)
-
-    cap, several, plans = for_all.get("max_cost", math.inf), len(models) > 1, {}
-    for label, folder, entry in zip(labels, folders, entries, strict=True):
-        if "max_cost" in for_all:
-            entry["max_cost"] = min(cap, OPTIONS["max_cost"].checked(entry.get("max_cost", cap)))
+    entries = with_labels([_entry(each, options) for each in models])
+    folders = [subfolder_of(parent, entry) for entry in entries]
+    refuse_twins([entry.label for entry in entries], folders)
+    plans, several = {}, len(models) > 1
+    for entry, folder in zip(entries, folders, strict=True):
         try:
-            with speaking_of(label if several else None):
-                run_folder = out / folder if out and is_list(model) else out
-                plans[label] = kind(entry.pop("model"), run_folder, options, entry)
+            with speaking_of(entry.label if several else None):
+                plans[entry.label] = kind(entry.model, parent / folder if parent else home, entry.options)
         except InputError as error:
-            raise InputError(f"{label}: {error}" if several else str(error)) from error
-    if out and is_list(model):
-        warn_of_other_runs(out, folders)
+            raise InputError(f"{entry.label}: {error}" if several else str(error)) from error
+    if parent:
+        warn_of_other_runs(parent, folders)
+    cap = math.inf if options.max_cost is None else options.max_cost
     if any(plan.model.has_default_cap for plan in plans.values()):  # one for all that have none of their own
-        own = (plan.model.options.max_cost or 0 for plan in plans.values() if plan.model.price)
-        cap = DEFAULT_CAP + sum(own)
-    return Plans(plans, cap, for_all.get("require"), basis)
+        cap = DEFAULT_CAP + sum(plan.options.max_cost or 0 for plan in plans.values() if plan.model.price)
+    return Plans(plans, cap, options.require, basis)
 
 
 def _check_models(models: Models, label: str | None, parent: Path | None) -> None:
@@ -112,11 +95,14 @@ def _check_models(models: Models, label: str | None, parent: Path | None) -> Non
         raise InputError(f"{parent} holds other work: several models need a folder of their own for --out")
 
 
-def _overrides_of(model: ModelLike | Mapping[str, Any], row_options: tuple[str, ...]) -> dict[str, Any]:
-    """Return an entry's model, and the options that it sets for that model alone."""
-    if not isinstance(model, Mapping):
-        return {"model": model}
-    given = {str(name).replace("-", "_"): value for name, value in model.items()}
+def _entry(model: ModelLike | Mapping[str, Any], shared: Options) -> Entry:
+    """Return a model with its own options on top of those for all."""
+    given = model if isinstance(model, Mapping) else {"model": model}
+    given = {str(name).replace("-", "_"): value for name, value in given.items()}
     if (name := given.pop("model", None)) is None:
         raise InputError("each of the models needs `model`, such as openai/gpt-6-luna")
-    return {"model": name, **checked(given, *RUN_GROUPS, *row_options)}
+    allowed = (*RUN_GROUPS, *(() if shared.same_text else ("tokenizer", "calibrate")))
+    own, options = options_from(given, *allowed), shared.choosing(given, *allowed)
+    caps = (cap for cap in (shared.max_cost, own.max_cost) if cap is not None)
+    options = replace(options, params={**shared.params, **own.params}, max_cost=min(caps, default=None))
+    return Entry(name, options, own)

@@ -8,12 +8,13 @@ from dataclasses import asdict, dataclass, fields
 from importlib.metadata import version
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import Any
 
 from tqdm import tqdm
 
 from ..formats.run_folder import read_stored
 from ..generators.registry import get_task
+from ..generators.settings import describe_changes
 from ..generators.tokenizer import load_tokenizer
 from ..memory.arranging import RATIO
 from ..memory.harness import REQUESTS, Costs, SystemUnderTest, Tools
@@ -34,35 +35,18 @@ from ..models.local import need_local_extra
 from ..models.model import Model
 from ..models.prices import Usage
 from ..models.secrets import Secrets
-from ..options.keywords import describe_changes
-from ..options.table import RunOptions
+from ..options.table import RUN_GROUPS, Options, RunOptions, options_from
 from ..runner.estimates import CostEstimate, Load, price_loads, refuse_over_default_cap
-from ..runner.session import Session, open_session
+from ..runner.session import Session, begin_afresh, check_ready, open_session
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, local_path, locked
-from ..util.lengths import Lengths, format_length, parse_length, parse_lengths
+from ..util.lengths import format_length, parse_lengths
 from ..util.version import VERSION
 
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("numpy", "tiktoken", "tokenizers", "bm25s")
 _FRAME_TOKENS = 128  # at most, for the instruction and the question around a reading
-
-
-class MemoryOptions(TypedDict, total=False):
-    seed: int
-    budget: int | str
-    """The reader gets so many tokens for each question. By default it is 4,000."""
-    lengths: Lengths
-    questions: int
-    """Each context of the `budget` experiment is asked so many. By default it is 24."""
-    tokenizer: str
-    model: ModelLike
-    """This model is the reader, and systems can also ask it. Without one the solver reads."""
-    reader: Literal["model", "solver"]
-    """`solver` keeps the solver as the reader while systems use the model."""
-    options: RunOptions
-    """These say how the model is asked, and cap its cost."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,16 +64,19 @@ def evaluate_memory(
     experiment: str,
     out: StrPath,
     systems: SystemLike | Iterable[SystemLike] | None = None,
-    **given: Unpack[MemoryOptions],
+    *,
+    model: ModelLike | None = None,
+    **options: Any,
 ) -> Receipt:
     """Run `drift` or `budget`, and write its receipt and `report.html` in the folder `out`.
 
+    Each flag of `memory` is a keyword. `model` reads the passages, and without one the solver does.
     Calling again adds systems to the receipt, and sends only the requests that have no reply yet. Trials that
     a failed request or a system's exception left open have the verdict `unanswered`.
     """
     from .reporting import refresh_report
 
-    plan, folder = _plan(experiment, systems, given), local_path(out)
+    plan, folder = _plan(experiment, systems, model, options), local_path(out)
     if plan.model and plan.model.has_default_cap and not read_stored(folder / REQUESTS).header:
         refuse_over_default_cap(_bill(plan, plan.model).total.expected)
     setup, path = plan.setup, receipt_path(folder, plan.setup.experiment)
@@ -100,6 +87,8 @@ def evaluate_memory(
             recipe.prepare()
         session = None
         if plan.model:
+            plan.model.prepare()
+            begin_afresh(folder / REQUESTS, plan.model)
             session = stack.enter_context(open_session(folder / REQUESTS, plan.model))
         count = load_tokenizer(setup.tokenizer).count
         secrets = plan.model.secrets if plan.model else Secrets(RunOptions())
@@ -134,10 +123,14 @@ def evaluate_memory(
 
 
 def estimate_memory(
-    experiment: str, systems: SystemLike | Iterable[SystemLike] | None = None, **given: Unpack[MemoryOptions]
+    experiment: str,
+    systems: SystemLike | Iterable[SystemLike] | None = None,
+    *,
+    model: ModelLike | None = None,
+    **options: Any,
 ) -> CostEstimate:
     """Return the most that `evaluate_memory` would send, and the cost. Nothing is sent or written."""
-    plan = _plan(experiment, systems, given)
+    plan = _plan(experiment, systems, model, options)
     if plan.model is None:
         raise InputError("--dry-run prices a model's requests, and the solver is free: give --model")
     return _bill(plan, plan.model)
@@ -160,22 +153,26 @@ def _bill(plan: _Plan, model: Model) -> CostEstimate:
     return price_loads(model, loads, remarks)
 
 
-def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, given: MemoryOptions) -> _Plan:
+def _plan(
+    experiment: str,
+    systems: SystemLike | Iterable[SystemLike] | None,
+    named: ModelLike | None,
+    keywords: dict[str, Any],
+) -> _Plan:
     """Check the arguments and load the model, so that all that can be refused is refused before any work."""
-    for name in given.keys() - MemoryOptions.__annotations__.keys():
-        raise unknown_name("option", name, MemoryOptions.__annotations__)
+    options = options_from(keywords, *RUN_GROUPS, "memory", "seed", "lengths", "tokenizer")
     if (experiment := experiment.strip().lower()) not in EXPERIMENTS:
         raise unknown_name("experiment", experiment, EXPERIMENTS)
     factories, usual = find_systems(systems), EXPERIMENTS[experiment]
-    model = _model(given)
+    model = _model(named, options)
     setup = Setup(
         experiment=experiment,
-        seed=given.get("seed", 0),
-        lengths=parse_lengths(given.get("lengths", usual.lengths)),
-        questions=given.get("questions", usual.questions),
-        budget=parse_length(given.get("budget", 4000)),
-        tokenizer=given.get("tokenizer", "cl100k_base"),
-        reader=model.name if model and given.get("reader") != "solver" else SOLVER,
+        seed=options.seed,
+        lengths=options.lengths or parse_lengths(usual.lengths),
+        questions=options.questions or usual.questions,
+        budget=options.budget,
+        tokenizer=options.tokenizer,
+        reader=model.name if model and options.reader != "solver" else SOLVER,
         model=model.name if model else None,
     )
     setup.check()
@@ -193,15 +190,12 @@ def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, gi
     return plan
 
 
-def _model(given: MemoryOptions) -> Model | None:
-    model, options = given.get("model"), given.get("options") or RunOptions()
-    if (reader := given.get("reader")) not in (None, "model", "solver"):
-        raise unknown_name("reader", str(reader), ("model", "solver"))
+def _model(model: ModelLike | None, options: Options) -> Model | None:
     if model is None or model == SOLVER:
-        if reader == "model" or options != RunOptions():
+        if options.reader == "model" or options.given(*RUN_GROUPS):
             raise InputError("options for a model were given, but no model: add --model, or drop them")
         return None
-    loaded = load_model(model, options)
+    check_ready(loaded := load_model(model, options))
     if loaded.reference:
         raise InputError(f"{loaded.name} cannot be the reader here: give a model, or none for the solver")
     return loaded

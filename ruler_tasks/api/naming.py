@@ -3,19 +3,32 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from ..formats.run_folder import REPORT, read_stored, runs_under, same_server
 from ..formats.runs import HEADER, read_header
-from ..models.choosing import name_of
+from ..models.choosing import ModelLike, name_of
 from ..models.secrets import public_url
-from ..options.table import OPTIONS
+from ..options.table import Options
 from ..util.errors import InputError
 from ..util.text import format_dollars, printable
 
 log = logging.getLogger(__name__)
+
+
+class Entry(NamedTuple):
+    """One model of a command."""
+
+    model: ModelLike
+    options: Options
+    own: Options
+    """The options that were given for it alone."""
+
+    @property
+    def label(self) -> str:
+        return self.options.label or name_of(self.model)
 
 
 def default_folder(name: str, api_base: str | None) -> Path:
@@ -30,17 +43,17 @@ def default_folder(name: str, api_base: str | None) -> Path:
     return by_server
 
 
-def subfolder_of(out: Path | None, overrides: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+def subfolder_of(out: Path | None, entry: Entry) -> str:
     """Name the folder of one of several models from its entry alone, so that adding another never moves it.
 
     Release 0.2 put only what told the entries apart into the name, and its folders are still found.
     """
-    if label := entry.get("label"):
-        return str(OPTIONS["label"].checked(label))
-    name, (effort, server) = name_of(entry["model"]), _effort_and_server(entry)
-    wanted = _joined(name, *_effort_and_server(overrides))
+    if "label" in entry.options.chosen:
+        return entry.label
+    name, (effort, server) = name_of(entry.model), _effort_and_server(entry.options)
+    wanted = _joined(name, *_effort_and_server(entry.own))
     older = (_joined(name, effort, server), _joined(name, effort), _joined(name, server), _joined(name))
-    base = entry.get("api_base") and public_url(entry["api_base"])
+    base = entry.options.api_base and public_url(entry.options.api_base)
     for folder in (wanted, *older):
         if out and (out / folder / HEADER).is_file():
             header = read_header(out / folder)
@@ -50,15 +63,19 @@ def subfolder_of(out: Path | None, overrides: Mapping[str, Any], entry: Mapping[
     return wanted
 
 
-def assign_labels(entries: list[dict[str, Any]]) -> list[str]:
-    """Return the names to show. Entries of one model with no label get one from what tells them apart."""
-    names = [name_of(entry["model"]) for entry in entries]
-    for name, entry in zip(names, entries, strict=True):
-        twins = [_effort_and_server(other) for other in entries if name_of(other["model"]) == name]
-        if len(twins) > 1 and not entry.get("label"):
-            parts = enumerate(_effort_and_server(entry))
-            entry["label"] = _joined(name, *(part for n, part in parts if len({t[n] for t in twins}) > 1))
-    return [entry.get("label") or name for name, entry in zip(names, entries, strict=True)]
+def with_labels(entries: list[Entry]) -> list[Entry]:
+    """Give entries of one model that have no label one, made of what tells them apart."""
+
+    def labelled(entry: Entry) -> Entry:
+        name = name_of(entry.model)
+        twins = [_effort_and_server(other.options) for other in entries if name_of(other.model) == name]
+        if len(twins) == 1 or entry.options.label:
+            return entry
+        parts = enumerate(_effort_and_server(entry.options))
+        label = _joined(name, *(part for n, part in parts if len({twin[n] for twin in twins}) > 1))
+        return entry._replace(options=replace(entry.options, label=label))
+
+    return list(map(labelled, entries))
 
 
 def refuse_twins(labels: list[str], folders: list[str]) -> None:
@@ -78,8 +95,8 @@ def warn_of_other_runs(out: Path, folders: list[str]) -> None:
         )
 
 
-def _effort_and_server(entry: Mapping[str, Any]) -> tuple[str, str]:
-    return entry.get("reasoning_effort", ""), public_url(entry.get("api_base", "")).rpartition("://")[2]
+def _effort_and_server(options: Options) -> tuple[str, str]:
+    return options.reasoning_effort or "", public_url(options.api_base or "").rpartition("://")[2]
 
 
 def _joined(name: str, *parts: str) -> str:

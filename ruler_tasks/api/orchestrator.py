@@ -14,7 +14,6 @@ from threading import Lock
 
 from ..models.local import LocalModel
 from ..probing.funding import Bid, grants
-from ..results.score import Score
 from ..runner.estimates import refuse_over_default_cap
 from ..runner.session import begin_afresh
 from ..util.logs import ProgressBar, progress_bar
@@ -26,29 +25,27 @@ log = logging.getLogger(__name__)
 _LOCAL_MODEL = Lock()  # one already uses every core
 
 
-def carry_out(plans: Plans) -> dict[str, Score]:
-    """Return each model's score. A run whose endpoint fails keeps its `error`, and the others go on."""
+def carry_out(plans: Plans) -> None:
+    """Send what the plans ask for. A run whose endpoint fails keeps its `error`, and the others go on."""
     capped = plans.by_default
     refuse_over_default_cap(sum(plan.expected_cost for plan in capped), sum(plan.spent for plan in capped))
     for plan in plans.by_label.values():  # first, so that a missing key moves no run aside
         plan.check()
         plan.model.prepare()
     for plan in plans.by_label.values():
-        begin_afresh(plan.folder, plan.model)
+        begin_afresh(plan.folder, plan.model, plan.keeps)
     with ExitStack() as stack:
         for plan in plans.by_label.values():
             stack.enter_context(plan.stack)
         with progress_bar() as bar:
             _take_steps(plans, bar)
         spent = sum(plan.spent for plan in plans.by_label.values())
-        scores = {}
         for label, plan in plans.by_label.items():
             with plans.speaking_of(label):
-                scores[label] = plan.finish(plans.cap - spent)
+                plan.finish(plans.cap - spent)
     if plans.several and plans.cap < math.inf and not plans.by_default:
         over = f": over it by {format_dollars(spent - plans.cap)}" if spent > plans.cap + 1e-9 else ""
         log.info("in all %s of --max-cost %s%s", format_dollars(spent), format_dollars(plans.cap), over)
-    return scores
 
 
 def _take_steps(plans: Plans, bar: ProgressBar) -> None:

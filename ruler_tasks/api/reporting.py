@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from ..diagnosis.record import DIAGNOSIS, is_diagnosis, read_diagnosis
 from ..formats.reply_files import has_replies
@@ -20,7 +20,6 @@ from ..reporting.memory import memory_chapter
 from ..reporting.page import write_figures, write_page
 from ..reporting.sections import change_chapter, run_chapter, score_chapters
 from ..reporting.site import write_site
-from ..results.criteria import ScoreOptions
 from ..results.score import Score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, local_path
@@ -40,7 +39,7 @@ def report(
     claimed: int | str | None = None,
     at: int | str | None = None,
     keep_order: bool = False,
-    **options: Unpack[ScoreOptions],
+    **options: Any,
 ) -> Path:
     """Write the report of one run or more to `out`, an .html file. It takes the options of `score`.
 

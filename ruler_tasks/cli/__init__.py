@@ -1,8 +1,4 @@
-"""Parse the command line, run the command, and turn any error into one line and an exit code.
-
-Each command is a module with `USAGE` and `ABOUT` for its help, `configure(flags)` and
-`execute(args) -> exit code`.
-"""
+"""Parse the command line, run the command, and turn any error into one line and an exit code."""
 
 import argparse
 import errno
@@ -12,13 +8,27 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 from ..util.errors import InputError, WorkError
 from ..util.version import VERSION
-from .commands import COMMANDS, flags_of
+from . import datasets, inside, measuring, reports  # noqa: F401 (each registers its commands)
+from .config import read_config
+from .flags import COMMANDS as COMMANDS
+
+_FIRST = ("probe", "eval", "run", "score", "compare", "report")
+_ABOUT = """\
+Measure how much of a language model's claimed context window really works.
+To begin, see what a test would cost:
+
+  ruler-tasks probe --model openai/gpt-6-luna --suite quick --dry-run
+
+commands, each with its own --help:
+{}
+
+for datasets and research:
+{}"""
 
 _KEY_FLAG = re.compile(
     r"--?(?:[a-z]+[-_])?(?:api[-_]?)?key|--(?:api-|auth-|access-)?(?:token|password|secret)"
@@ -35,43 +45,35 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
-def build_parser(chosen: Sequence[str], words: Sequence[str] = ()) -> Parser:
-    """Build the parser. Only the chosen commands get their flags, so none pays for another's imports.
-
-    `words` is the command line, whose `--config` file sets their defaults.
-    """
+def build_parser(words: Sequence[str]) -> Parser:
+    """Build the parser for a command line, whose `--config` file sets the defaults of its command."""
+    lines = [
+        f"  {name:<10}{COMMANDS[name].summary}"
+        for name in (*_FIRST, *(n for n in COMMANDS if n not in _FIRST))
+    ]
     parser = Parser(
         prog="ruler-tasks",
-        description="Measure how much of a language model's claimed context window really works.",
-        epilog="To begin, see what a test would cost: ruler-tasks eval --model openai/gpt-6-luna --dry-run. "
-        "Each command has its own --help.",
+        usage="%(prog)s COMMAND [options]",
+        description=_ABOUT.format("\n".join(lines[: len(_FIRST)]), "\n".join(lines[len(_FIRST) :])),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"ruler-tasks {VERSION}")
     parser.add_argument("--debug", action="store_true", help="show tracebacks")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, allow_abbrev=False)
-        if name in chosen:
-            _configure(name, command, words)
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", prog="ruler-tasks", required=True, help=argparse.SUPPRESS
+    )
+    chosen = next((word for word in words if word in COMMANDS), None)
+    for name, command in COMMANDS.items():
+        own = commands.add_parser(name, allow_abbrev=False, formatter_class=parser.formatter_class)
+        if name == chosen:
+            file = _config_file(words)
+            command.add_to(own, read_config(file, name, words) if file else {}, rare="--help-all" in words)
+            own.add_argument("--config", metavar="FILE", help="take flags from this YAML or TOML file")
+            own.add_argument("--debug", action="store_true", help="show tracebacks")
+            if any(each.topic for each in command.flags):
+                own.add_argument("--help-all", action="help", help="also show the flags that few people need")
     return parser
-
-
-def _configure(name: str, parser: Parser, words: Sequence[str]) -> None:
-    module = import_module(f".{name}", __name__)
-    parser.usage, parser.description = f"%(prog)s {module.USAGE}", module.ABOUT
-    parser.epilog = getattr(module, "EPILOG", None)
-    parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    configured = {}
-    if file := _config_file(words):
-        from .config import read_config
-
-        configured = read_config(file, name, words)
-    flags_of(name).add_to(parser, configured)
-    add = parser.add_argument_group("any command").add_argument
-    add("--config", metavar="FILE", help="take flags from this YAML or TOML file")
-    add("--debug", action="store_true", help="show tracebacks")
-    parser.set_defaults(execute=module.execute)
 
 
 def _config_file(words: Sequence[str]) -> Path | None:
@@ -93,9 +95,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         _refuse_keys(words)
-        args = build_parser([word for word in words if word in COMMANDS][:1], words).parse_args(words)
+        args = build_parser(words).parse_args(words)
         args.typed = [word.partition("=")[0] for word in words]
-        code = int(args.execute(args))
+        code = COMMANDS[args.command].execute(args) or 0
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # as in `ruler-tasks tasks | head`

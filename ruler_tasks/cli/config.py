@@ -3,19 +3,24 @@
 import argparse
 import json
 import re
+import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from ..options.table import OPTIONS
 from ..options.values import switch
 from ..util.errors import InputError, unknown_name
-from .commands import COMMANDS, flags_of
-from .config_file import read_experiment
-from .flags import Flag
+from ..util.files import read_text
+from .flags import COMMANDS, Flag
 
-_KEYS = {entry.name: entry.key for entry in OPTIONS.values() if entry.repeats}  # as Python names them
+_MAX_BYTES = 200_000
+_KEYS = {entry.flag[2:].replace("-", "_"): entry.name for entry in OPTIONS.values() if entry.repeats}
+"""A flag that repeats also goes by its plural, as in Python."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,29 +33,77 @@ class _ConfigFile:
         lines = [self.text.count("\n", 0, match.start()) + 1 for match in starts]
         return f"{self.path}, line {' or '.join(map(str, lines))}" if lines else str(self.path)
 
+    def settings(self) -> dict[str, Any]:
+        path, is_toml = self.path, self.path.suffix.lower() == ".toml"
+        try:
+            settings = tomllib.loads(self.text) if is_toml else _as_written(yaml.compose(self.text), set())
+        except yaml.MarkedYAMLError as error:
+            # Not the library's message, which quotes the line: it may hold a key.
+            line = getattr(error.problem_mark or error.context_mark, "line", 0) + 1
+            raise InputError(f"{path}, line {line}: {error.problem}; mend it") from error
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}; mend it") from error
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise InputError(f"{path} cannot be read ({type(error).__name__}): mend it") from error
+        if not isinstance(settings, dict) or not settings:
+            example = 'lengths = "4k,16k"' if is_toml else "lengths: 4k,16k"
+            raise InputError(f"{path} holds no settings: write one a line, such as {example}")
+        return settings
+
+
+def _as_written(node: Any, seen: set[int], in_params: bool = False) -> Any:
+    """Return YAML with its values as text, as flags have them: `safe_load` would make 7 of `007`."""
+
+    def refuse(problem: str, at: Any) -> Exception:
+        return yaml.MarkedYAMLError(problem=problem, problem_mark=at.start_mark)
+
+    if id(node) in seen or (node and "python" in node.tag):  # a few aliases can stand for gigabytes
+        raise refuse("an alias or a tag; write the value out", node)
+    seen.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        return [_as_written(item, seen, in_params) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        mapping = {}
+        for key, value in node.value:
+            if (name := str(key.value)) in mapping:
+                raise refuse(f"{name} is set twice", key)
+            if value.value == "" and not value.style:  # as a script leaves it when a variable is not set
+                raise refuse(f"{name} has no value (text with {{ goes in quotes)", key)
+            mapping[name] = _as_written(value, seen, in_params or _spelling(name) == "params")
+        return mapping
+    if node is None or node.tag.endswith(":null"):
+        return None
+    with suppress(ValueError):
+        if in_params and not node.style:
+            return json.loads(node.value.lower() if node.tag.endswith(":bool") else node.value)
+    return node.value
+
 
 def read_config(path: Path, command: str, words: Sequence[str]) -> dict[str, Any]:
     """Return the values that a file gives to the flags of a command, whose command line is `words`.
 
     Keys at the top apply to every command that has such a flag, and those under its name to one.
     """
-    settings, text = read_experiment(path)
-    file = _ConfigFile(path, text)
+    if path.suffix.lower() not in (".yaml", ".yml", ".toml"):
+        raise InputError(f"{path} is not an experiment file: its name must end in .yaml or .toml")
+    if path.is_file() and path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is over {_MAX_BYTES:,} bytes: keep long text in a file of its own")
+    file = _ConfigFile(path, read_text(path))
+    settings = file.settings()
     sections = {key: value for key, value in settings.items() if key in COMMANDS and isinstance(value, dict)}
     shared = {key: value for key, value in settings.items() if key not in sections}
     flags = _flags(command)
     # A slip must show now, not at a later command or never.
     for name, section in sections.items():
         _check_keys(file, section, _flags(name), f"setting of {name},")
-    all_apply = {_spelling(key) for key in shared} <= flags.keys()  # then no other command is imported
-    known = flags.keys() if all_apply else {flag for name in COMMANDS for flag in _flags(name)}
-    _check_keys(file, shared, known, "setting")
+    _check_keys(file, shared, {flag for name in COMMANDS for flag in _flags(name)}, "setting")
 
     on_the_line = {word.partition("=")[0] for word in words if word.startswith("--")}
     typed = {key for key, flag in flags.items() if flag.name in on_the_line}
     for_command = dict(_values_in(file, sections.get(command, {}), flags, typed))
     others = {key: value for key, value in shared.items() if _spelling(key) not in for_command}
-    return for_command | dict(_values_in(file, others, flags, typed | for_command.keys()))
+    values = for_command | dict(_values_in(file, others, flags, typed | for_command.keys()))
+    return {flags[name].key: value for name, value in values.items()}
 
 
 def _values_in(
@@ -77,7 +130,11 @@ def _spelling(key: object) -> str:
 
 
 def _flags(command: str) -> dict[str, Flag]:
-    return {flag.key: flag for flag in flags_of(command)}
+    return {_name_of(flag): flag for flag in COMMANDS[command].flags}
+
+
+def _name_of(flag: Flag) -> str:
+    return "no_calibrate" if flag.key == "calibrate" else flag.key
 
 
 def _check_keys(file: _ConfigFile, layer: Mapping[Any, Any], known: Collection[str], kind: str) -> None:
@@ -92,12 +149,12 @@ def _check_keys(file: _ConfigFile, layer: Mapping[Any, Any], known: Collection[s
 
 def _models(value: Any, flags: Mapping[str, Flag]) -> list[Any]:
     """Return each model as its name, or as a mapping whose flags have become keywords."""
-    names = {entry.key: entry.name for entry in OPTIONS.values()} | {"model": "model"}
+    names = {name: flag.key for name, flag in flags.items() if flag.key in (*OPTIONS, "model")}
 
     def keywords(entry: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
         for key, setting in entry.items():
-            if (name := _spelling(key)) not in names.keys() & flags.keys():
-                raise unknown_name("setting of a model,", name[:60], names.keys() & flags.keys())
+            if (name := _spelling(key)) not in names:
+                raise unknown_name("setting of a model,", name[:60], names)
             if setting is not None:
                 yield names[name], _value(flags[name], setting)
 
@@ -115,7 +172,7 @@ def _value(flag: Flag, value: Any) -> Any:
     if action == "append" or flag.form.get("nargs") in ("+", "*"):
         items = value if isinstance(value, list) else [value]
         if isinstance(value, dict) and flag.key in _KEYS.values():
-            items = list(_assignments(value, nested=flag.key == "knob"))
+            items = list(_assignments(value, nested=flag.key == "knobs"))
         return [_converted(flag, _text(item)) for item in items]
     return _converted(flag, ",".join(map(_text, value)) if isinstance(value, list) else _text(value))
 

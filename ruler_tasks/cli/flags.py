@@ -1,43 +1,45 @@
-"""Hold a command's flags as records, which argparse and the config file both read."""
+"""Declare commands and their flags as records, which argparse and the config file both read.
+
+We keep to argparse: click has no flag with several values, as `--models A B`, and no flags that exclude
+each other.
+"""
 
 import argparse
+import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from ..options.keywords import options_in
-from ..options.option import Option
-from ..options.table import OPTIONS, RUN_GROUPS
+from ..options.table import OPTIONS, Option, options_in
+
+Execute = Callable[[argparse.Namespace], int | None]
 
 _TITLES = {
-    "selection": "how rows are made",
-    "part": "how rows are made",
+    **dict.fromkeys(("selection", "part", "rows"), "how rows are made"),
+    **dict.fromkeys(("replay", "limits"), "baseline"),
     "prompt": "prompt and sampling",
-    "rows": "how rows are made",
     "shard": "work",
     "several": "model",
     "gate": "verdict",
-    "memory": None,
-    "diagnosis": None,
-    "replay": "baseline",
 }
-# What most people need. These open each command's help, and the rest follow by topic.
+# What most people need, besides a command's own flags. `--help` shows these, and `--help-all` the rest.
 _COMMON = {
-    *("--model", "--models", "--api-base", "--claimed", "--out", "--dry-run", "--max-cost"),
-    *("--suite", "--tasks", "--lengths", "--require", "--at", "--details"),
+    *("api_base", "api_key_env", "claimed", "max_cost", "price", "suite", "tasks", "lengths"),
+    *("samples", "haystack", "require", "at", "like", "baseline", "memory", "diagnosis"),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Flag:
     name: str
-    """It is spelt as it is typed, or is a bare word for a positional argument."""
+    """As it is typed, or a bare word for a positional argument."""
     topic: str | None
+    """Its heading in `--help-all`. A flag with none is in `--help` too."""
     one_of: str | None
     """Flags that have this in common exclude each other. If they are `required`, one of them is."""
     form: Mapping[str, Any]
-    """These are the keywords of argparse's `add_argument`."""
+    """The keywords of argparse's `add_argument`."""
 
     @property
     def key(self) -> str:
@@ -45,55 +47,108 @@ class Flag:
         return str(self.form.get("dest") or self.name.lstrip("-").replace("-", "_"))
 
 
-class Flags:
-    def __init__(self) -> None:
-        self._by_name: dict[str, Flag] = {}
+@dataclass(frozen=True, slots=True)
+class Command:
+    usage: str
+    summary: str
+    flags: list[Flag]
+    execute: Execute
+    """Runs it, and may return an exit code. Its docstring opens the command's help."""
 
-    def __iter__(self) -> Iterator[Flag]:
-        return iter(self._by_name.values())
-
-    def add(self, name: str, topic: str | None = None, *, one_of: str | None = None, **form: Any) -> None:
-        """Add a flag, or replace the one of that name."""
-        self._by_name[name] = Flag(name, topic, one_of, form)
-
-    def add_options(self, *wanted: str, **helps: str) -> None:
-        """Add the table's options by group or by name. A keyword adds one with this command's own help."""
-        for entry in (entry for entry in options_in(*wanted, *helps) if entry.help):
-            form: dict[str, Any] = {"metavar": entry.metavar, "type": _reader(entry)}
-            if entry.metavar is None:
-                form = {"action": "store_const", "const": not entry.flag.startswith("--no-")}
-            elif entry.repeats:
-                form = {"metavar": entry.metavar, "action": "append"}
-            elif entry.metavar.startswith("["):
-                form |= {"metavar": entry.metavar.strip("[]"), "nargs": "?", "const": 2}
-            one_of = "tasks" if entry.name in ("tasks", "suite") else None
-            self.add(entry.flag, entry.group, one_of=one_of, help=helps.get(entry.name, entry.help), **form)
-
-    def add_to(self, parser: argparse.ArgumentParser, configured: Mapping[str, Any]) -> None:
-        """Give the flags to argparse. Those that a config file has `configured` are no longer required."""
-        topics: dict[str, Any] = {}
-        exclusive: dict[str, Any] = {}
-        for flag in self:
-            form = dict(flag.form)
-            group: Any = parser
-            if flag.name not in _COMMON and (title := flag.topic and _TITLES.get(flag.topic, flag.topic)):
-                group = topics[title] = topics.get(title) or parser.add_argument_group(title)
-            if flag.key in configured:
-                form["default"] = configured[flag.key]
+    def add_to(self, parser: argparse.ArgumentParser, configured: Mapping[str, Any], *, rare: bool) -> None:
+        """Give the flags to argparse, with the values that a config file has `configured` as defaults."""
+        parser.usage, parser.description = f"ruler-tasks {self.usage}", inspect.getdoc(self.execute)
+        groups: dict[str | None, Any] = {None: parser}
+        for each in self.flags:
+            form, topic = dict(each.form), each.topic if rare else None
+            if not rare:
+                form["help"] = argparse.SUPPRESS if each.topic else re.split(r"(?<=\))\. ", form["help"])[0]
+            if each.key in configured:
+                form["default"] = configured[each.key]
                 form.pop("required", None)
-                if not flag.name.startswith("-"):
+                if not each.name.startswith("-"):
                     form["nargs"] = "*" if form.get("nargs") in ("+", "*") else "?"
-            if flag.one_of:
-                is_set = any(other.key in configured for other in self if other.one_of == flag.one_of)
+            if each.one_of:
+                is_set = any(other.key in configured for other in self.flags if other.one_of == each.one_of)
                 required = form.pop("required", False) and not is_set
-                if flag.one_of not in exclusive:
-                    exclusive[flag.one_of] = group.add_mutually_exclusive_group(required=required)
-                group = exclusive[flag.one_of]
-            group.add_argument(flag.name, **form)
+                if each.one_of not in groups:
+                    groups[each.one_of] = parser.add_mutually_exclusive_group(required=required)
+            elif topic not in groups:
+                groups[topic] = parser.add_argument_group(topic)
+            groups[each.one_of or topic].add_argument(each.name, **form)
 
 
-def add_details_flag(flags: Flags) -> None:
-    flags.add("--details", "verdict", action="store_true", help="also print every other figure and note")
+COMMANDS: dict[str, Command] = {}
+
+
+def command(usage: str, summary: str, *flags: Flag) -> Callable[[Execute], None]:
+    """Register a function as the command that `usage` names. A later flag replaces one of its name."""
+
+    def register(execute: Execute) -> None:
+        by_name = {each.name: each for each in flags}
+        COMMANDS[usage.split()[0]] = Command(usage, summary, list(by_name.values()), execute)
+
+    return register
+
+
+def flag(
+    name: str,
+    help: str,
+    metavar: str | None = None,
+    *,
+    topic: str | None = None,
+    one_of: str | None = None,
+    **form: Any,
+) -> Flag:
+    return Flag(
+        name,
+        _TITLES.get(topic or "", topic),
+        one_of,
+        {"help": help, **form} | ({"metavar": metavar} if metavar else {}),
+    )
+
+
+def switch(name: str, help: str, **form: Any) -> Flag:
+    return flag(name, help, action="store_true", **form)
+
+
+def options(*wanted: str, **helps: str) -> Iterator[Flag]:
+    """Yield the flags of options, by group or by name. A keyword adds one with this command's own help."""
+    for entry in (entry for name in (*wanted, *helps) for entry in options_in(name)):
+        form: dict[str, Any] = {"type": _reader(entry)}
+        if entry.metavar is None:
+            form = {"action": "store_const", "const": not entry.flag.startswith("--no-")}
+        elif entry.repeats:
+            form = {"action": "append"}
+        elif entry.metavar.startswith("["):
+            form |= {"nargs": "?", "const": 2}
+        is_common = entry.name in helps or {entry.name, entry.group} & _COMMON
+        yield flag(
+            entry.flag,
+            helps.get(entry.name, entry.help),
+            entry.metavar and entry.metavar.strip("[]"),
+            topic=None if is_common else entry.group,
+            one_of="tasks" if entry.name in ("tasks", "suite") else None,
+            dest=entry.name,
+            **form,
+        )
+
+
+def given(args: argparse.Namespace, *wanted: str) -> dict[str, Any]:
+    """Return the options that the user set, as keywords: those `wanted`, or else all."""
+    entries = options_in(*wanted) if wanted else OPTIONS.values()
+    return {e.name: value for e in entries if (value := getattr(args, e.name, None)) is not None}
+
+
+def _reader(entry: Option) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            value = entry.read(text)
+        except ValueError as error:  # argparse would print its own words, and the value
+            raise argparse.ArgumentTypeError(str(error)) from error
+        return text if value is None else value  # such as `auto`, which is a choice too
+
+    return read
 
 
 class _OneMoreModel(argparse.Action):
@@ -104,33 +159,38 @@ class _OneMoreModel(argparse.Action):
         args.model, args.models = value, args.typed_models if len(args.typed_models) > 1 else None
 
 
-def add_model_flags(flags: Flags, *, several: bool = False) -> None:
-    names = "a litellm name such as openai/gpt-6-luna, or local/NAME for a Hugging Face model"
-    if several:
-        add = partial(flags.add, one_of="models", required=True, metavar="M")
-        add("--model", action=_OneMoreModel, help=f"{names}; repeat it to compare several")
-        add("--models", nargs="+", help="several models; in a --config file, with options of their own")
-    else:
-        flags.add("--model", required=True, metavar="M", help=names)
-    default = " (default: under runs/)" if several else ""
-    flags.add(
-        "--out", metavar="DIR", help=f"the folder for the replies; the same command resumes there{default}"
-    )
-    flags.add("--dry-run", action="store_true", help="show requests, tokens and dollars, and send nothing")
-    flags.add_options(*RUN_GROUPS)
-
-
-def given(args: argparse.Namespace, *wanted: str) -> dict[str, Any]:
-    """Return the options that the user set, as keywords: those `wanted`, or else all."""
-    entries = options_in(*wanted) if wanted else OPTIONS.values()
-    return {e.name: value for e in entries if (value := getattr(args, e.key, None)) is not None}
-
-
-def _reader(entry: Option) -> Callable[[str], Any]:
-    def read(text: str) -> Any:
-        try:
-            return entry.read(text)
-        except ValueError as error:  # argparse would print its own words, and the value
-            raise argparse.ArgumentTypeError(str(error)) from error
-
-    return read
+_NAMES = "a litellm name such as openai/gpt-6-luna, or local/NAME for a Hugging Face model"
+_OUT = "the folder for the replies; the same command resumes there"
+_DRY_RUN = switch("--dry-run", "show requests, tokens and dollars, and send nothing")
+_ONE_WAY: dict[str, Any] = {"one_of": "models", "required": True}
+MODEL_FLAGS = (flag("--model", _NAMES, "M", required=True), flag("--out", _OUT, "DIR"), _DRY_RUN)
+MODELS_FLAGS = (
+    flag("--model", f"{_NAMES}; repeat it to compare several", "M", action=_OneMoreModel, **_ONE_WAY),
+    flag(
+        "--models",
+        "several models; in a --config file, with options of their own",
+        "M",
+        topic="model",
+        nargs="+",
+        **_ONE_WAY,
+    ),
+    flag("--out", f"{_OUT} (default: under runs/)", "DIR"),
+    _DRY_RUN,
+)
+JSON = switch("--json", "print the result as JSON")
+DETAILS = switch("--details", "also print every other figure and note")
+STRICT = switch(
+    "--fail-on-regression",
+    "exit 1 if the run is worse than the earlier one, or has too few replies to tell",
+    topic="baseline",
+)
+VERDICT_FLAGS = (
+    *options("verdict", "require"),
+    switch(
+        "--sure",
+        "with --require: exit 1 on `probably` too, so that only 95%% confidence passes",
+        topic="verdict",
+    ),
+    JSON,
+    DETAILS,
+)

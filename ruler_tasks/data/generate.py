@@ -47,7 +47,7 @@ from ..generators.task import Task
 from ..generators.textfiles import read_text
 from ..generators.tokenizer import local_file
 from ..generators.versions import continuing, settings_record, task_for
-from ..options.keywords import checked, only, row_settings
+from ..options.table import options_from
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
 from ..util.lengths import Lengths, choose_lengths, format_length
@@ -108,14 +108,14 @@ def generate(
     Calling it again keeps the files that are whole. A folder that holds other work is refused.
     """
     named = {"lengths": lengths, "samples": samples, "shard": shard, "workers": workers}
-    given = checked(named | changes, *_KEYWORDS)
-    settings = row_settings(settings or suite_settings(suite), only(given, "rows"))
-    folder, shard = as_path(out), given.get("shard")
+    given = options_from(named | changes | {"settings": settings}, *_KEYWORDS)
+    settings = replace(settings or suite_settings(suite), **given.given("rows"))
+    folder, shard = as_path(out), given.shard
     names, sizes = (
         tasks_for(tasks, suite, settings.qa_source),
-        choose_lengths(given.get("lengths"), given.get("claimed")),
+        choose_lengths(given.lengths, given.claimed),
     )
-    samples = given.get("samples") or default_samples(len(names))
+    samples = given.samples or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
     begun = begun_manifest(folder)
     listed = bool(settings.haystack_files)  # by `eval`, which has told of them
@@ -147,7 +147,7 @@ def generate(
     ):
         raise InputError(f"{folder} holds a dataset with another haystack text: give a new folder")
     tokens = sum(job.length for job in jobs) * len(rows)
-    workers = choose_workers(given.get("workers"), tokens > _WORTH_WORKERS)
+    workers = choose_workers(given.workers, tokens > _WORTH_WORKERS)
     _check_space(folder, tokens)
 
     bar = tqdm(total=tokens, desc="generating", unit="tok", unit_scale=True, delay=1, disable=None)

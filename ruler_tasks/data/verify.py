@@ -16,7 +16,7 @@ from ..generators.row import Row
 from ..generators.settings import Sizing
 from ..generators.solving import solve_row
 from ..generators.tokenizer import Tokenizer, load_tokenizer
-from ..options.keywords import checked
+from ..options.table import OPTIONS
 from ..results.received import shorter_note, sizes_of
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
@@ -103,7 +103,7 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
         f"{path}: not in the manifest" for path in sorted(folder.glob("*/*.jsonl")) if path not in listed
     ]
     tokens = manifest.tokens
-    workers = choose_workers(checked({"workers": workers}, "workers").get("workers"), tokens > WORTH_WORKERS)
+    workers = choose_workers(OPTIONS["workers"].checked(workers), tokens > WORTH_WORKERS)
     first, jobs = _indices(manifest).start, []
     for file in sorted(manifest.files, key=lambda file: -file.length):
         parts = max(

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..generators.row import Row
-from ..options.keywords import checked
-from ..options.table import PART_OPTIONS
+from ..options.table import PART_OPTIONS, options_from
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
 from ..util.lengths import Lengths, format_length, parse_lengths
@@ -93,16 +92,14 @@ def open_dataset(
     the published MRCR. `tokenizer` chooses among the datasets of one repository. Rows stay on disk, or on
     the Hub, until they are read.
     """
-    given = checked(
-        {"lengths": lengths, "samples": samples, "needles": needles, "tokenizer": tokenizer}, *PART_OPTIONS
-    )
-    sizes = None if given.get("lengths") == "auto" else given.get("lengths")
-    names = None if tasks is None else items_of(tasks)
-    part = Part(names, sizes, given.get("samples"), given.get("needles"))
+    given = options_from({"lengths": lengths, "samples": samples, "needles": needles}, *PART_OPTIONS)
+    part = Part(None if tasks is None else items_of(tasks), given.lengths, given.samples, given.needles)
     layout = None if isinstance(data, Dataset) else _layout_of(data)
     if part.needles and not (layout and layout.by_needles):
         raise InputError("--needles is for the published MRCR; for ours, generate with --knob mrcr.needles=N")
-    dataset = _open_layout(layout, data, part) if layout else _open_ours(data, part, given.get("tokenizer"))
+    dataset = (
+        _open_layout(layout, data, part) if layout else _open_ours(data, part, tokenizer and str(tokenizer))
+    )
     return dataset.select(part.tasks, part.lengths, part.samples)
 
 

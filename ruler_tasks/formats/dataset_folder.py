@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ..options.keywords import changes
+from ..generators.settings import changes
 from ..util.errors import InputError
 from ..util.files import read_json, write_json
 from .manifest import NAME, Manifest, parse_manifest

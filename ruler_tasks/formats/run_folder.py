@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..options.keywords import describe_changes
+from ..generators.settings import describe_changes
 from ..util.errors import InputError
 from ..util.files import locked
 from .dataset_folder import begun_manifest

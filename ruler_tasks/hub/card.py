@@ -157,7 +157,7 @@ def recipe(settings: Mapping[str, Any]) -> tuple[str, str]:
         for name in usual
         if name in settings and (name in ("tokenizer", "seed") or settings[name] != usual[name])
     }
-    if all(OPTIONS[name].help for name in changed):  # the sizes that `eval` sets have no flags
+    if changed.keys() <= OPTIONS.keys():  # the sizes that `eval` sets have no flags
         words = [word for name, value in (chosen | changed).items() for word in _flag(name, value)]
         return "sh", shlex.join(["ruler-tasks", "generate", *words, "--out", "data"])
     arguments = ", ".join(f"{name}={value!r}" for name, value in chosen.items())

@@ -1,21 +1,29 @@
-"""List the options of generating, running, scoring and probing.
+"""Declare every option, once. Its field gives it a flag, a key in a config file, a keyword and a check.
 
-An entry here gives an option its flag, its key in a config file, its Python keyword and its check.
+These are plain dataclasses, and not pydantic's models. Most values need a reader of ours anyway, for `128k`,
+`85%` or `10m`. And `Settings` and `Criteria` are also read from stored files, where no reader may run.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Literal, Self
 
-from ..util.errors import InputError
+from ..scorers.rules import FLOOR, MARGIN, RULER_THRESHOLD
+from ..scorers.sequential import ERROR_RATE
+from ..util.errors import InputError, unknown_name
 from . import values
-from .option import Option, option
-from .values import choice, number, share, switch, text, tokens, unchanged, whole
+from .values import Reader, choice, number, share, switch, text, tokens, unchanged, whole
 
 PrefixMode = Literal["none", "user", "prefill"]
 QuestionPosition = Literal["after", "before", "both"]
+Metric = Literal["recall", "strict"]
+Knob = int | float | str | bool
 
 DEFAULT_CAP = 20.0  # dollars
+RUN_GROUPS = ("model", "cost", "pace", "prompt")
+MEASURING = (*RUN_GROUPS, "selection", "rows", "several", "calibrate", "verdict", "require")
+"""The options that `eval` and `probe` share."""
+PART_OPTIONS = ("tasks", "lengths", "samples", "needles", "tokenizer")  # which choose a part of a dataset
 
 # As free parameters these would get past the cost cap, the retry count or the record of the run.
 _NOT_PARAMS = {
@@ -30,10 +38,41 @@ _NOT_PARAMS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Option:
+    group: str
+    read: Reader
+    metavar: str | None
+    """`None` for a switch."""
+    help: str
+    recorded: bool = False
+    """Whether it changes the replies. A run resumes only if no such option has changed."""
+    repeats: bool = False
+    flag: str = ""
+    """By default, it follows from the name."""
+    name: str = ""
+
+    def checked(self, value: Any) -> Any:
+        try:
+            return None if value is None else self.read(value)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self.flag}: {error}") from error
+
+
+def option(group: str, read: Reader, metavar: str | None, help: str, default: Any = None, **more: Any) -> Any:
+    """Return a dataclass field that is also an option."""
+    metadata = {"option": Option(group, read, metavar, help, **more)}
+    if isinstance(default, dict):
+        return field(
+            default_factory=dict, repr=group != "prompt", metadata=metadata
+        )  # --param may hold a key
+    return field(default=default, metadata=metadata)
+
+
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """These options say how rows are sent. `None` leaves the choice to what is known of the model."""
+    """How rows are sent. `None` leaves the choice to what is known of the model."""
 
     api_base: str | None = option(
         "model", values.url, "URL", "your own server, such as http://localhost:8000/v1")
@@ -114,10 +153,9 @@ class RunOptions:
         recorded=True, repeats=True, flag="--param")
 
     def __post_init__(self) -> None:
-        for entry in fields(self):
-            value = OPTIONS[entry.name].checked(getattr(self, entry.name))
-            usual = {} if entry.name == "params" else entry.default
-            object.__setattr__(self, entry.name, usual if value is None else value)
+        for name in OPTIONS.keys() & vars(self).keys():
+            value = OPTIONS[name].checked(getattr(self, name))
+            object.__setattr__(self, name, getattr(type(self), name, {}) if value is None else value)
         if self.batch and (self.stream or self.completion):
             raise InputError("--batch sends whole chat requests: drop --stream and --completion")
         if self.max_time is not None and (self.batch or not self.max_time):
@@ -128,147 +166,185 @@ class RunOptions:
             raise InputError(f"{name} cannot be a --param: use {_NOT_PARAMS[name]}")
 
 
-# By group. `rows` fill `Settings` and `verdict` fills `Criteria`, which hold their defaults.
-_OTHERS = {
-    "selection": {
-        "tasks": Option(unchanged, "A,B", "the tasks to use, by name (`ruler-tasks tasks` lists them)"),
-        "suite": Option(text, "S", "a set of tasks: core (default), quick, ruler, hard, frontier or memory"),
-        "lengths": Option(
-            values.lengths, "4k,128k",
-            "in tokens, where 4k is 4,096. The default, auto, doubles up to --claimed"),
-        "samples": Option(
-            whole(1, 10**6), "N",
-            "rows for each task, length and --depths value (default 20, or more with few tasks)"),
-    },
-    "part": {
-        "needles": Option(values.counts, "2,4,8", "of a published MRCR set, the rows with so many needles"),
-    },
-    "rows": {
-        "tokenizer": Option(
-            text, "T",
-            "what counts the tokens: a tiktoken encoding, a Hugging Face name or a tokenizer.json"),
-        "seed": Option(whole(0, 2**53 - 1), "N", "another seed gives other rows (default 0)"),
-        "split": Option(
-            choice("test", "train"), "test|train",
-            "train gives rows for training, which share no puzzle with any test set"),
-        "depths": Option(
-            values.depths, "0,50,100",
-            "where the fact sits, in percent of the context (default: evenly spread)"),
-        "reserve": Option(tokens(0), "N", "tokens of each length kept for the reply and chat template"),
-        "language": Option(
-            values.language, "CODE|FILE",
-            "give the core and quick tasks in zh, ja, ko, hi, ar, ru, de, fr, es or pt, or in the language "
-            "of your own file (default: that of your --haystack, or else en)"),
-        "haystack": Option(
-            text, "PATH|hf:ID",
-            "the filler text: your own file, folder or Hub dataset, or our notes or noise"),
-        "haystack_version": Option(
-            whole(1, 4), "N", "read your text as an earlier release did (default 4)"),
-        "haystack_kind": Option(
-            values.haystack_kind, "KIND",
-            "what your text is: prose, code, log, records or chat (default: told from the text)"),
-        "repeat_haystack": Option(switch, None, "repeat your text if it is too short for a length"),
-        "needle": Option(text, "TEXT", "your own sentence to hide, with {value} and optionally {key}"),
-        "question": Option(text, "TEXT", "the question that goes with --needle"),
-        "answer": Option(text, "TEXT", "the right answer, for a --needle without {value}"),
-        "template": Option(
-            values.text_or_file, "TEXT|FILE", "your own prompt, with {context} and {question}"),
-        "qa_source": Option(
-            text, "PATH",
-            "questions for the qa tasks: a CSV or JSONL of question, answer and document, or SQuAD's or "
-            "HotpotQA's JSON (or both: A,B)"),
-        "questions_per_context": Option(
-            values.questions, "N|auto",
-            "ask N questions about each context, which prompt caching makes cheaper. auto: as many as leave "
-            "the task unchanged"),
-        "knobs": Option(
-            values.knobs, "TASK.NAME=VALUE",
-            "a task's own setting, such as vt.hops=8 (see `ruler-tasks tasks vt`)",
-            repeats=True, flag="--knob"),
-        "lookalikes": Option(
-            values.percent, "PERCENT",
-            "how much of the context is similar puzzles that are never asked (default 30 in most hard "
-            "tasks). 0 also gives version 1 of every task"),
-        "task_versions": Option(
-            values.params, "TASK=N", "make the rows of an earlier version of a task, such as vt=1",
-            repeats=True, flag="--task-version"),
-        "haystack_files": Option(unchanged, None, None),
-        "sizing": Option(unchanged, None, None),
-        "extra_reserve": Option(unchanged, None, None),
-    },
-    "verdict": {
-        "metric": Option(
-            choice("recall", "strict"), "recall|strict",
-            "credit any mention (recall) or only the final answer (strict); default: by task"),
-        "rule": Option(
-            choice("threshold", "margin"), "threshold|margin",
-            "a length passes at a fixed score (default), or if it stays near the shortest length's score"),
-        "threshold": Option(share, "X", "the bar: the mean score needed to pass (default 0.856, RULER's)"),
-        "margin": Option(share, "X", "with --rule margin: how far the score may fall (default 0.05)"),
-        "floor": Option(share, "X", "with --rule margin: what the shortest length must score (default 0.5)"),
-    },
-    "probe": {
-        "precision": Option(
-            number(1.05, 1000), "X",
-            "stop once the high end of the estimate's range is at most X times the low"),
-        "refine": Option(
-            whole(0, 8), "[N]", "halve the gap between the last pass and first fail N times (bare: twice)"),
-        "error_rate": Option(
-            number(0.0001, 0.25), "X",
-            "how often a length that scores 3 points from the bar may be misjudged (default 0.15)"),
-    },
-    "several": {
-        "same_text": Option(
-            switch, None, "give every model the very same text, not the same number of its own tokens"),
-    },
-    "gate": {
-        "require": Option(
-            tokens(), "64k", "the length you need: exit 1 unless the model passes there, or probably does"),
-    },
-    "comparison": {
-        "at": Option(
-            tokens(), "LENGTH", "say which models work at this length (default: a probe's --require)"),
-        "keep_order": Option(switch, None, "keep the order given, as for checkpoints, and do not rank"),
-    },
-    "baseline": {
-        "baseline": Option(text, "RUN", "an earlier run on the same rows: test whether the new one is worse"),
-        "detect": Option(
-            number(0.01, 100), "POINTS", "exit 1 unless the rows could show a drop of this many points"),
-        "max_kl": Option(
-            number(0, 1000), "X",
-            "exit 1 if the replies diverge by more than this at some length (both runs need --logprobs)"),
-    },
-    "replay": {
-        "like": Option(
-            unchanged, "RUN", "ask exactly the rows of this earlier run, and end by comparing with it"),
-    },
-    "memory": {
-        "budget": Option(
-            unchanged, "N", "the most tokens that a system may hand over for one question (default 4000)"),
-        "questions": Option(whole(1, 10**6), "N", "for each context of the budget experiment (default 24)"),
-        "reader": Option(
-            choice("model", "solver"), "model|solver",
-            "with solver, a program answers and only the systems use --model"),
-    },
-    "diagnosis": {
-        "only": Option(unchanged, "A,B", "some of memory, attention and perplexity (default: all)"),
-        "task": Option(
-            text, "NAME",
-            "the task for attention, whose answer must be in one sentence (default niah_single_2)"),
-    },
-    "work": {
-        "calibrate": Option(
-            switch, None, "skip the few requests that learn how the provider counts tokens",
-            flag="--no-calibrate"),
-        "workers": Option(whole(1, 1024), "N", "processes (default: all cores for big jobs)"),
-        "scheduler": Option(text, "ADDRESS", "do the work on this Dask cluster, such as tcp://HOST:8786"),
-    },
-}
-# fmt: on
+@dataclass(frozen=True, kw_only=True)
+class RowOptions:
+    """What shapes the rows, besides their tasks and lengths."""
+
+    tokenizer: str = option(
+        "rows", text, "T",
+        "what counts the tokens: a tiktoken encoding, a Hugging Face name or a tokenizer.json", "cl100k_base")
+    seed: int = option("rows", whole(0, 2**53 - 1), "N", "another seed gives other rows (default 0)", 0)
+    split: Literal["test", "train"] = option(
+        "rows", choice("test", "train"), "test|train",
+        "train gives rows for training, which share no puzzle with any test set", "test")
+    depths: tuple[float, ...] | None = option(
+        "rows", values.depths, "0,50,100",
+        "where the fact sits, in percent of the context (default: evenly spread)")
+    reserve: int | None = option(
+        "rows", tokens(0), "N", "tokens of each length kept for the reply and chat template")
+    language: str | None = option(
+        "rows", values.language, "CODE|FILE",
+        "give the core and quick tasks in zh, ja, ko, hi, ar, ru, de, fr, es or pt, or in the language "
+        "of your own file (default: that of your --haystack, or else en)")
+    haystack: str | None = option(
+        "rows", text, "PATH|hf:ID",
+        "the filler text: your own file, folder or Hub dataset, or our notes or noise")
+    haystack_version: int | None = option(
+        "rows", whole(1, 4), "N", "read your text as an earlier release did (default 4)")
+    haystack_kind: str | None = option(
+        "rows", values.haystack_kind, "KIND",
+        "what your text is: prose, code, log, records or chat (default: told from the text)")
+    repeat_haystack: bool = option(
+        "rows", switch, None, "repeat your text if it is too short for a length", False)
+    needle: str | None = option(
+        "rows", text, "TEXT", "your own sentence to hide, with {value} and optionally {key}")
+    question: str | None = option("rows", text, "TEXT", "the question that goes with --needle")
+    answer: str | None = option("rows", text, "TEXT", "the right answer, for a --needle without {value}")
+    template: str | None = option(
+        "rows", values.text_or_file, "TEXT|FILE", "your own prompt, with {context} and {question}")
+    qa_source: str | None = option(
+        "rows", text, "PATH",
+        "questions for the qa tasks: a CSV or JSONL of question, answer and document, or SQuAD's or "
+        "HotpotQA's JSON (or both: A,B)")
+    questions_per_context: int | str = option(
+        "rows", values.questions, "N|auto",
+        "ask N questions about each context, which prompt caching makes cheaper. auto: as many as leave "
+        "the task unchanged", 1)
+    knobs: Mapping[str, Mapping[str, Knob]] = option(
+        "rows", values.knobs, "TASK.NAME=VALUE",
+        "a task's own setting, such as vt.hops=8 (see `ruler-tasks tasks vt`)", {},
+        repeats=True, flag="--knob")
+    lookalikes: float | None = option(
+        "rows", values.percent, "PERCENT",
+        "how much of the context is similar puzzles that are never asked (default 30 in most hard tasks)")
+    task_versions: Mapping[str, int] = option(
+        "rows", values.params, "TASK=N", "make the rows of an earlier version of a task, such as vt=1", {},
+        repeats=True, flag="--task-version")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictOptions:
+    """What turns scores into a verdict."""
+
+    metric: Metric | None = option(
+        "verdict", choice("recall", "strict"), "recall|strict",
+        "credit any mention (recall) or only the final answer (strict); default: by task")
+    rule: Literal["threshold", "margin"] = option(
+        "verdict", choice("threshold", "margin"), "threshold|margin",
+        "a length passes at a fixed score (default), or if it stays near the shortest length's score",
+        "threshold")
+    threshold: float = option(
+        "verdict", share, "X", "the bar: the mean score needed to pass (default 0.856, RULER's)",
+        RULER_THRESHOLD)
+    margin: float = option(
+        "verdict", share, "X", "with --rule margin: how far the score may fall (default 0.05)", MARGIN)
+    floor: float = option(
+        "verdict", share, "X", "with --rule margin: what the shortest length must score (default 0.5)", FLOOR)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(RunOptions, RowOptions, VerdictOptions):
+    """Every option of a command, checked, and which of them the user chose."""
+
+    chosen: frozenset[str] = frozenset()
+
+    tasks: str | Sequence[str] | None = option(
+        "selection", unchanged, "A,B", "the tasks to use, by name (`ruler-tasks tasks` lists them)")
+    suite: str | None = option(
+        "selection", text, "S", "a set of tasks: core (default), quick, ruler, hard, frontier or memory")
+    lengths: list[int] | None = option(
+        "selection", values.lengths, "4k,128k",
+        "in tokens, where 4k is 4,096. The default, auto, doubles up to --claimed")
+    samples: int | None = option(
+        "selection", whole(1, 10**6), "N",
+        "rows for each task, length and --depths value (default 20, or more with few tasks)")
+    needles: list[int] | None = option(
+        "part", values.counts, "2,4,8", "of a published MRCR set, the rows with so many needles")
+
+    precision: float | None = option(
+        "probe", number(1.05, 1000), "X",
+        "stop once the high end of the estimate's range is at most X times the low")
+    refine: int = option(
+        "probe", whole(0, 8), "[N]",
+        "halve the gap between the last pass and first fail N times (bare: twice)", 0)
+    error_rate: float = option(
+        "probe", number(0.0001, 0.25), "X",
+        "how often a length that scores 3 points from the bar may be misjudged (default 0.15)", ERROR_RATE)
+    same_text: bool = option(
+        "several", switch, None,
+        "give every model the very same text, not the same number of its own tokens", False)
+    require: int | None = option(
+        "gate", tokens(), "64k",
+        "the length you need: exit 1 unless the model passes there, or probably does")
+
+    at: int | None = option(
+        "comparison", tokens(), "LENGTH",
+        "say which models work at this length (default: a probe's --require)")
+    keep_order: bool = option(
+        "comparison", switch, None, "keep the order given, as for checkpoints, and do not rank", False)
+    baseline: str | None = option(
+        "baseline", text, "RUN", "an earlier run on the same rows: test whether the new one is worse")
+    like: str | None = option(
+        "replay", text, "RUN", "ask exactly the rows of this earlier run, and end by comparing with it")
+    detect: float | None = option(
+        "limits", number(0.01, 100), "POINTS", "exit 1 unless the rows could show a drop of this many points")
+    max_kl: float | None = option(
+        "limits", number(0, 1000), "X",
+        "exit 1 if the replies diverge by more than this at some length (both runs need --logprobs)")
+
+    budget: int = option(
+        "memory", tokens(), "N",
+        "the most tokens that a system may hand over for one question (default 4000)", 4000)
+    questions: int | None = option(
+        "memory", whole(1, 10**6), "N", "for each context of the budget experiment (default 24)")
+    reader: Literal["model", "solver"] | None = option(
+        "memory", choice("model", "solver"), "model|solver",
+        "with solver, a program answers and only the systems use --model")
+    only: str | Sequence[str] | None = option(
+        "diagnosis", unchanged, "A,B", "some of memory, attention and perplexity (default: all)")
+    task: str | None = option(
+        "diagnosis", text, "NAME",
+        "the task for attention, whose answer must be in one sentence (default niah_single_2)")
+
+    calibrate: bool = option(
+        "work", switch, None, "skip the few requests that learn how the provider counts tokens", True,
+        flag="--no-calibrate")
+    workers: int | None = option("work", whole(1, 1024), "N", "processes (default: all cores for big jobs)")
+    scheduler: str | None = option(
+        "work", text, "ADDRESS", "do the work on this Dask cluster, such as tcp://HOST:8786")
+    # fmt: on
+
+    def choosing(self, keywords: Mapping[str, Any], *allowed: str) -> Self:
+        """Return these options with the user's keywords on top. Only the `allowed` groups or names may come.
+
+        `None` is no choice. A record under `options` or `settings` stands for its fields that are not at
+        their defaults.
+        """
+        given = {name: value for name, value in keywords.items() if value is not None}
+        for record in (given.pop(name) for name in ("options", "settings") if name in given):
+            usual = asdict(type(record)())
+            given = {n: v for n, v in vars(record).items() if n in OPTIONS and v != usual[n]} | given
+        known = [entry.name for entry in options_in(*allowed)]
+        if unknown := given.keys() - known:
+            raise unknown_name("option", min(unknown), known)
+        return replace(self, **given, chosen=self.chosen.union(given))
+
+    def given(self, *wanted: str) -> dict[str, Any]:
+        """Return the options that the user chose, of these groups or names."""
+        return {e.name: getattr(self, e.name) for e in options_in(*wanted) if e.name in self.chosen}
+
 
 OPTIONS: dict[str, Option] = {
-    **{f.name: f.metadata["option"].named(f.name, f.metadata["group"]) for f in fields(RunOptions)},
-    **{name: entry.named(name, group) for group, part in _OTHERS.items() for name, entry in part.items()},
+    each.name: replace(entry, name=each.name, flag=entry.flag or f"--{each.name.replace('_', '-')}")
+    for each in fields(Options)
+    if (entry := each.metadata.get("option"))
 }
-PART_OPTIONS = ("tasks", "lengths", "samples", "needles", "tokenizer")  # which choose a part of a dataset
-RUN_GROUPS = ("model", "cost", "pace", "prompt")
+
+
+def options_in(*wanted: str) -> list[Option]:
+    """Return the options that `wanted` names, either directly or by their group."""
+    return [entry for entry in OPTIONS.values() if entry.group in wanted or entry.name in wanted]
+
+
+def options_from(keywords: Mapping[str, Any], *allowed: str) -> Options:
+    return Options().choosing(keywords, *allowed)

@@ -9,15 +9,18 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 from urllib.parse import urlsplit
 
-from ..generators.settings import AUTO, KINDS, MAX_QUESTIONS_PER_CONTEXT, auto_limit
 from ..util.errors import unknown_name
 from ..util.files import read_text
 from ..util.lengths import DURATION, parse_length, parse_lengths, seconds_in
 
 Reader = Callable[[Any], Any]
+
+AUTO: Final = "auto"
+MAX_QUESTIONS_PER_CONTEXT = 256
+KINDS = ("prose", "code", "log", "records", "chat")
 
 
 def number(low: float, high: float, kind: type = float) -> Reader:
@@ -54,6 +57,13 @@ def cap(value: Any) -> Any:
         return number(0, 10**9)(value)
     except ValueError as error:
         raise ValueError(f"{error}, or none") from None
+
+
+def auto_limit(questions: int | str) -> int | None:
+    """Return the most questions that `auto` or `auto:N` allows, or `None` for anything else."""
+    match = re.fullmatch(rf"{AUTO}(?::([1-9][0-9]?))?", str(questions))
+    # More would save little: at a tenth of the price, 32 cached reads already cost three times the write.
+    return int(match[1] or 32) if match else None
 
 
 def questions(value: Any) -> Any:
@@ -124,7 +134,7 @@ def switch(value: Any) -> bool:
 def text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
         raise ValueError(f"it takes text, not a {type(value).__name__}")
-    return str(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def text_or_file(value: Any) -> str:
@@ -145,8 +155,8 @@ def url(value: Any) -> str:
     raise ValueError("it is not a URL: write it like http://localhost:8000/v1")  # the value may hold a key
 
 
-def lengths(value: Any) -> Any:
-    return "auto" if str(value).strip().lower() == "auto" else parse_lengths(value)
+def lengths(value: Any) -> list[int] | None:
+    return None if str(value).strip().lower() == "auto" else parse_lengths(value)
 
 
 def percent(value: Any) -> float:

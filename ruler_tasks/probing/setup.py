@@ -1,6 +1,6 @@
 """Turn `probe`'s arguments into its tasks, lengths, row settings and test, before any request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -9,9 +9,9 @@ from ..generators.rows import questions_in_context
 from ..generators.settings import Settings, auto_limit
 from ..generators.versions import settings_record, task_for
 from ..models.model import Model
+from ..options.table import Options
 from ..results.criteria import Criteria
 from ..results.rounds import ProbeRecord, settings_at
-from ..scorers.sequential import ERROR_RATE
 from ..sizing.row_plan import RowPlan
 from ..util.errors import InputError
 from .questions import CacheHits, RoundCosts, is_priced, price_or_time, round_costs
@@ -100,9 +100,9 @@ def check_bars(criteria: Criteria) -> None:
 
 
 def set_up(
-    model: Model, tasks: Sequence[str], rows: RowPlan, criteria: Criteria, given: Mapping[str, Any]
+    model: Model, tasks: Sequence[str], rows: RowPlan, criteria: Criteria, options: Options
 ) -> ProbeSetup:
-    require = given.get("require")
+    require = options.require
     # Lengths past the window are tried if the user names them. Those within it lose the room to think.
     longest = rows.lengths[-1] if rows.lengths[-1] > (model.window or 0) else 0
     if require and require > max(model.reach or require, longest):
@@ -111,17 +111,17 @@ def set_up(
     record = ProbeRecord(
         tasks=tuple(tasks),
         lengths=tuple(rows.lengths),
-        refine=given.get("refine", 0),
-        error_rate=given.get("error_rate", ERROR_RATE),
+        refine=options.refine,
+        error_rate=options.error_rate,
         criteria=criteria,
         depths=len(rows.settings.depths or [0]),
-        precision=given.get("precision"),
+        precision=options.precision,
         require=require,
         budgeted=budget is not None or model.options.max_time is not None,
         added=(require,) if require and require > rows.lengths[0] and require not in rows.lengths else (),
         **_grouping(tasks, rows.settings),
     )
-    samples = given.get("samples")
+    samples = options.samples
     return ProbeSetup(rows, record, samples and max(samples // record.shared, 1), budget)
 
 

@@ -4,14 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from ..formats.importing import each_result, is_score_table
 from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
-from ..options.keywords import checked
-from ..results.criteria import Criteria, ScoreOptions, criteria_from
+from ..options.table import OPTIONS, options_from
+from ..results.criteria import Criteria, criteria_from
 from ..results.languages import language_name, text_per_token
 from ..results.public import own_text_key
 from ..results.score import TIDY_COLUMNS, Score, answer_json, frame_of, outcome_json
@@ -260,7 +260,7 @@ def compare(
     detect: float | None = None,
     max_kl: float | None = None,
     keep_order: bool = False,
-    **options: Unpack[ScoreOptions],
+    **options: Any,
 ) -> Leaderboard:
     """Rank runs, and CSV tables of published scores by length. It takes the options of `score`.
 
@@ -268,10 +268,10 @@ def compare(
     says whether one run is worse than that. It passes only if a drop of `detect` points could have been seen,
     and if the KL divergence is at most `max_kl`. `keep_order` leaves them as given, as suits checkpoints.
     """
-    limits = checked({"detect": detect, "max_kl": max_kl}, "baseline")
+    limits = options_from({"detect": detect, "max_kl": max_kl}, "limits").given("limits")
     if limits and baseline is None:
         raise InputError("--detect and --max-kl need the earlier run: add --baseline RUN")
-    criteria, length = criteria_from(options), checked({"at": at}, "at").get("at")
+    criteria, length = criteria_from(options), OPTIONS["at"].checked(at)
     given = [result for source in as_list(sources) for result in each_result(source)]
     entries: list[Entry] = []
     for source in given if baseline is None else [baseline, *given]:

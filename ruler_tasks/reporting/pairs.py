@@ -7,8 +7,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..generators.settings import OWN_DIGEST
-from ..options.keywords import changes
+from ..generators.settings import OWN_DIGEST, changes
 from ..results.cells import CellRows
 from ..results.languages import language_name, text_per_token
 from ..results.public import own_text_key

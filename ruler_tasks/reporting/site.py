@@ -5,7 +5,7 @@ import json
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,9 @@ from tqdm import tqdm
 from ..formats.importing import each_result
 from ..formats.manifest import without_local_paths
 from ..formats.runs import HEADER, Run
-from ..generators.settings import Settings
-from ..options.keywords import changes
+from ..generators.settings import Settings, changes
 from ..results.comparable import comparability
-from ..results.criteria import ScoreOptions, criteria_from
+from ..results.criteria import criteria_from
 from ..results.public import own_text_key, public_score
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
@@ -81,7 +80,7 @@ def write_site(
     *,
     verify: bool,
     claimed: int | str | None,
-    options: ScoreOptions,
+    options: Mapping[str, Any],
     include_own_text: bool,
 ) -> Path:
     """Write the site and return its index. A run that has not changed is not scored again."""
@@ -150,7 +149,7 @@ def _has_pages(folder: Path, rows: list[dict[str, Any]]) -> bool:
 def _score_and_write(
     folder: Path,
     claimed: int | str | None,
-    options: ScoreOptions,
+    options: Mapping[str, Any],
     include_own_text: bool,
     job: tuple[str, Source, bool | None],
 ) -> tuple[str, list[dict[str, Any]]]:

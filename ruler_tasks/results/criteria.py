@@ -2,45 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from ..formats.ruler import are_rulers_own
 from ..generators.registry import select_tasks
-from ..options.keywords import checked
+from ..options.table import Metric, VerdictOptions, options_from
 from ..scorers.crossing import Bar
 from ..scorers.intervals import Estimate
 from ..scorers.registry import get_scorer
-from ..scorers.rules import FLOOR, MARGIN, RULER_THRESHOLD, Judgement, by_margin, by_threshold
+from ..scorers.rules import Judgement, by_margin, by_threshold
 from ..util.errors import InputError
 from ..util.text import percent
 
-Metric = Literal["recall", "strict"]
 Headline = Metric | Literal["graded"]
-Rule = Literal["threshold", "margin"]
 
 RULER_TASKS = frozenset(select_tasks(suite="ruler"))
 
 
-class ScoreOptions(TypedDict, total=False):
-    """The public calls take the fields of `Criteria` by these keywords. `None` is the default."""
-
-    metric: Metric | None
-    rule: Rule | None
-    threshold: float | None
-    margin: float | None
-    floor: float | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Criteria:
-    metric: Metric | None = None
-    """By default it is recall for RULER's 13 tasks, a scorer's graded rule if it has one, or strict."""
-    rule: Rule = "threshold"
-    threshold: float = RULER_THRESHOLD
-    margin: float = MARGIN
-    floor: float = FLOOR
+@dataclass(frozen=True, kw_only=True)
+class Criteria(VerdictOptions):
+    """The verdict's options, and the bar that follows from them."""
 
     def metric_of(self, task: str, scorer: str) -> Headline:
+        """Return the chosen metric, or else a scorer's graded rule, recall for RULER's tasks, or strict."""
         if self.metric:
             return self.metric
         return "graded" if get_scorer(scorer).grade else "recall" if task in RULER_TASKS else "strict"
@@ -99,9 +83,9 @@ def usual_criteria(dataset: Mapping[str, Any]) -> Criteria:
     return Criteria(metric="recall" if are_rulers_own(dataset) else None)
 
 
-def criteria_from(options: ScoreOptions, usual: Criteria | None = None) -> Criteria:
+def criteria_from(options: Mapping[str, Any], usual: Criteria | None = None) -> Criteria:
     """Check the options. Those not given are as in `usual`."""
-    given = checked(options, "verdict")
+    given = options_from(options, "verdict").given("verdict")
     criteria = replace(usual or Criteria(), **given)
     for name in given.keys() & ({"threshold"} if criteria.rule == "margin" else {"margin", "floor"}):
         fix = "give --margin and --floor" if name == "threshold" else "add --rule margin"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
-from typing import Unpack
+from typing import Any
 
 from ..formats.importing import any_run
 from ..formats.litellm_table import listed_window
@@ -16,7 +16,7 @@ from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 from .bare_scores import bare_scores
 from .cells import CellScore, cell_score, gather, known_mean
-from .criteria import Criteria, ScoreOptions, criteria_from, usual_criteria
+from .criteria import Criteria, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
 from .judging import OTHER_BARS, Judge, JudgedLength, fit_curve
 from .measurement import LengthScore, TaskScore
@@ -39,9 +39,7 @@ def collector_paused() -> Iterator[None]:
 
 
 @collector_paused()
-def score(
-    run: StrPath | Run | Score, *, claimed: int | str | None = None, **options: Unpack[ScoreOptions]
-) -> Score:
+def score(run: StrPath | Run | Score, *, claimed: int | str | None = None, **options: Any) -> Score:
     """Score a run, per task and overall. It may also be what `import_replies` reads with no `data`.
 
     `claimed` is the window to compare with: by default the run's own, else that in litellm's table. `metric`

@@ -2,26 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from ..formats.dataset import Dataset
-from ..formats.manifest import rows_in_shard
 from ..formats.run_folder import StoredRun
-from ..formats.runs import FAILED, Prediction, read_bare_replies
+from ..formats.runs import read_bare_replies
 from ..generators.row import Row
-from ..models.model import Model, Request
+from ..models.model import Model
 from ..models.prices import Usage
 from ..options.table import DEFAULT_CAP
-from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, percent
-from .resuming import check_resume
-from .running import short_forms, shortest_rows
-from .session import check_ready
+from .running import short_forms
 
 UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars per million tokens."
 
@@ -76,34 +71,24 @@ class Load:
     usage: Usage
 
 
-def price_dataset(dataset: Dataset, model: Model, stored: StoredRun) -> CostEstimate:
-    """Return the bill for the rows of a dataset that a run has not finished."""
-    check_resume(stored, model, dataset.settings)
-    finished = finished_rows(stored.predictions)
-    loads = []
-    if dataset.settings.get("qa_source"):
-        loads += bare_loads(model, shortest_rows(dataset, model.options.shard), stored)
-    for cell in dataset.cells:
-        # Only the first row is read, since the rest may be gigabytes. They have its size, or a listed one.
-        row = next(iter(cell.read()), None)
-        left = rows_in_shard(cell.rows, model.options.shard) - finished[cell.task, cell.length]
-        if row and left > 0:
-            request, meta = model.request(row), read_meta(row.meta)
-            tokens = round(request.tokens * meta.ratio + meta.offset)
-            tokens += 0 if meta.ratio != 1 else request.framing
-            if not cell.sizes:
-                loads.append(Load(cell.length, left, Usage(tokens, request.max_tokens)))
-            shard = model.options.shard or (0, 1)
-            for size in list(cell.sizes.values())[shard[0] :: shard[1]][-left:]:
-                scaled = round(tokens * size / max(1, row.input_tokens))
-                loads.append(Load(cell.length, 1, Usage(scaled, request.max_tokens)))
-    notes = []
-    tokenizer = dataset.settings.get("tokenizer") or "the rows' own tokenizer"
-    if model.remote and tokenizer != model.info.tokenizer and not dataset.settings.get("sizing"):
-        notes.append(
-            f"Tokens are counted by {tokenizer}. The provider bills by its own count, which may be higher."
-        )
-    return price_loads(model, loads, notes, finished.total())
+@dataclass(frozen=True, slots=True)
+class CellRequests:
+    task: str
+    length: int
+    prompts: list[int]
+    """The tokens of each row's prompt."""
+    reply_limit: int
+    questions: int = 1
+    """How many rows share a context."""
+
+    def loads(self, finished: int) -> Iterator[Load]:
+        """Yield the requests that are left. A shared context is written to the cache once, and then read."""
+        for tokens, rows in Counter(self.prompts[finished:]).items():
+            usage, contexts = Usage(tokens, self.reply_limit), math.ceil(rows / self.questions)
+            shared = max(tokens - 128, 0) if contexts < rows else 0
+            yield Load(self.length, contexts, replace(usage, cache_written=shared))
+            if shared:
+                yield Load(self.length, rows - contexts, replace(usage, cached=shared))
 
 
 def bare_loads(model: Model, rows: Iterable[Row], stored: StoredRun) -> list[Load]:
@@ -114,24 +99,7 @@ def bare_loads(model: Model, rows: Iterable[Row], stored: StoredRun) -> list[Loa
     return [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in requests]
 
 
-def shared_loads(request: Request, rows: int, questions: int) -> list[Load]:
-    """Return so many requests like this one, with so many questions to a context."""
-    length, usage = request.row.length, Usage(request.tokens, request.max_tokens)
-    if questions == 1 or rows == 1:
-        return [Load(length, rows, usage)]
-    contexts, shared = math.ceil(rows / questions), max(request.tokens - 128, 0)
-    return [
-        Load(length, contexts, replace(usage, cache_written=shared)),
-        Load(length, rows - contexts, replace(usage, cached=shared)),
-    ]
-
-
-def finished_rows(predictions: Mapping[str, Prediction]) -> Counter[tuple[str, int]]:
-    return Counter((p.task, p.length) for p in predictions.values() if p.status not in FAILED)
-
-
 def price_loads(model: Model, loads: Iterable[Load], notes: list[str], finished: int = 0) -> CostEstimate:
-    check_ready(model)
     ordered = sorted(loads, key=lambda load: load.length or 0)
     bills = [
         _bill(model, length, list(group)) for length, group in groupby(ordered, lambda load: load.length)

@@ -19,7 +19,7 @@ from ..formats.runs import (
     read_header,
     write_header,
 )
-from ..options.keywords import describe_changes
+from ..generators.settings import describe_changes
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from .budget import read_holds

@@ -2,29 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import groupby, islice, zip_longest
-from typing import Any
 
-from ..formats.dataset import Dataset, open_dataset
+from ..formats.dataset import Dataset
 from ..formats.layout import Cell
 from ..formats.manifest import plans_every_row, rows_in_shard
-from ..formats.repo_files import WhichDatasetError
 from ..formats.runs import BARE_REPLIES, PlannedCell, Prediction, read_bare_replies
 from ..generators.bare import bare_rows
 from ..generators.row import Row
-from ..models.choosing import ModelLike, load_model
 from ..models.model import Model
 from ..models.prices import Usage
-from ..options.keywords import run_options
-from ..options.table import PART_OPTIONS, RunOptions
 from ..results.bare_scores import is_bare
 from ..results.origins import is_right
 from ..results.received import sizes_of
 from ..results.scoring import score
 from ..util.errors import InputError
-from ..util.files import StrPath
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar
 from ..util.text import format_dollars, plural
@@ -37,23 +31,6 @@ from .trials import Question, try_again
 log = logging.getLogger(__name__)
 
 _MAX_NAMED = 20
-
-
-def open_part(
-    data: StrPath | Dataset, model: ModelLike, options: RunOptions | None, fields: Mapping[str, Any]
-) -> tuple[Dataset, Model]:
-    """Return the model, and the part of the data that `fields` choose: by default, that for its tokenizer."""
-    part: dict[str, Any] = {name: fields.get(name) for name in PART_OPTIONS}
-    options = run_options(options, {name: value for name, value in fields.items() if name not in part})
-    try:
-        return open_dataset(data, **part), load_model(model, options)
-    except WhichDatasetError:
-        if not part["tokenizer"]:
-            loaded = load_model(model, options)
-            part["tokenizer"] = loaded.info.tokenizer or loaded.name
-            with suppress(WhichDatasetError):
-                return open_dataset(data, **part), loaded
-        raise
 
 
 def warn_of_window(model: Model, lengths: Iterable[int]) -> None:

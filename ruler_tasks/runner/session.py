@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.journal import write_lines
-from ..formats.run_folder import CALIBRATION, CONTROLS, DATA, StoredRun, lock_run, read_stored, set_aside
+from ..formats.run_folder import CALIBRATION, CONTROLS, StoredRun, lock_run, read_stored, set_aside
 from ..formats.runs import (
     BARE_REPLIES,
     FAILED,
@@ -251,9 +251,6 @@ def open_session(
     `allowance`, which is by default the model's cap.
     """
     folder = local_path(out)
-    check_ready(model)
-    model.prepare()
-    begin_afresh(folder, model, keep=[DATA])  # it may be the very dataset that is being sent
     cap = model.cap
     with ExitStack() as stack:
         stack.enter_context(lock_run(folder))

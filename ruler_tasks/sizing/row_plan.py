@@ -1,9 +1,8 @@
 """Choose the tokenizer and lengths of rows from the model, before anything is sent."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..data.generate import check_cells
 from ..formats.run_folder import StoredRun
@@ -12,10 +11,9 @@ from ..generators.settings import Settings
 from ..generators.versions import continuing
 from ..models.model import Model
 from ..models.token_counters import COUNTING_SERVERS
-from ..options.keywords import only, row_settings
+from ..options.table import Options
 from ..runner.estimates import Load
 from ..runner.running import warn_of_window
-from ..runner.session import check_ready
 from ..util.files import parse_record
 from ..util.lengths import choose_lengths
 
@@ -32,26 +30,25 @@ class RowPlan:
     """The server is still to count each row of these tasks."""
 
 
-def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Mapping[str, Any]) -> RowPlan:
+def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], options: Options) -> RowPlan:
     """Return the rows before calibration. Nothing is sent, so bad settings cost nothing."""
-    check_ready(model)
     header = stored.header
     if earlier := stored.earliest_header:
         model.resume(earlier)
-    chosen = _lengths(model, header, given)
+    chosen = _lengths(model, header, options)
     usual = Settings(tokenizer=model.info.tokenizer or Settings.tokenizer)
     if header:  # a begun run's rows keep their sizes
         begun = parse_record(Settings, header.dataset, f"{stored.folder}: dataset")
-        sizing = begun.sizing if given.get("calibrate", True) else {}
+        sizing = begun.sizing if options.calibrate else {}
         usual = replace(usual, sizing=sizing, extra_reserve=begun.extra_reserve)
-    settings = row_settings(usual, only(given, "rows"))
+    settings = replace(usual, **options.given("rows"))
     settings = continuing(settings, tasks, stored.row_settings)
     check_cells(list(tasks), chosen, settings)
     warn_of_window(model, chosen)
-    calibrate = settings.sizing if header else needs_calibration(model, settings, given)
+    calibrate = settings.sizing if header else needs_calibration(model, settings, options)
     counted = calibrate and model.info.server in COUNTING_SERVERS
     if settings.tokenizer != model.info.tokenizer and not (
-        "tokenizer" in given or model.reference or counted
+        "tokenizer" in options.chosen or model.reference or counted
     ):
         then = "sized by the provider's counts" if calibrate else "the model's own count may differ"
         log.warning(
@@ -61,19 +58,19 @@ def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], given: Map
     return RowPlan(settings, chosen)
 
 
-def _lengths(model: Model, begun: RunHeader | None, given: Mapping[str, Any]) -> list[int]:
+def _lengths(model: Model, begun: RunHeader | None, options: Options) -> list[int]:
     """Return the lengths. A required one joins those from the window, and a begun run keeps its own."""
-    chosen = choose_lengths(given.get("lengths"), model.reach)
-    if given.get("lengths", "auto") != "auto":
+    chosen = choose_lengths(options.lengths, model.reach)
+    if options.lengths:
         return chosen
     if begun:
         kept = choose_lengths(begun.dataset.get("lengths"), model.window)
         # Its server's window may have grown since, but another --claimed asks for another run.
         return kept if not model.options.claimed or kept[-1] in (chosen[-1], model.window) else chosen
-    required = given.get("require", 0)
+    required = options.require or 0
     return sorted({*chosen, required}) if chosen[0] < required < chosen[-1] else chosen
 
 
-def needs_calibration(model: Model, settings: Settings, given: Mapping[str, Any]) -> bool:
+def needs_calibration(model: Model, settings: Settings, options: Options) -> bool:
     is_models = settings.tokenizer == model.info.tokenizer
-    return bool(given.get("calibrate", True) and model.remote and not is_models and "sizing" not in given)
+    return options.calibrate and model.remote and not is_models

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Any
 
 from tqdm import tqdm
 
@@ -21,6 +20,7 @@ from ..generators.tokenizer import load_tokenizer
 from ..generators.versions import settings_record
 from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
+from ..options.table import Options
 from ..runner.budget import Allowance
 from ..runner.estimates import Load
 from ..runner.session import Session, open_session
@@ -37,7 +37,7 @@ def size_rows(
     model: Model,
     stored: StoredRun,
     tasks: Sequence[str],
-    given: Mapping[str, Any],
+    options: Options,
     draft: RowPlan,
     allowance: Allowance | None,
 ) -> RowPlan:
@@ -47,7 +47,7 @@ def size_rows(
     """
     if stored.header:
         return draft
-    sizer = _Sizer(model, stored, tasks, given, draft, allowance if stored.folder else None)
+    sizer = _Sizer(model, stored, tasks, options, draft, allowance if stored.folder else None)
     sizer.check_tool_turns()
     free = sizer.free_sizings()
     return sizer.checked(free) if free and model.remote and sizer.allowance else sizer.plan(free)
@@ -66,17 +66,13 @@ class _Sizer:
     model: Model
     stored: StoredRun
     tasks: Sequence[str]
-    given: Mapping[str, Any]
+    options: Options
     draft: RowPlan
     allowance: Allowance | None
 
     @cached_property
     def samples(self) -> dict[str, Row]:
         return {task: shortest_row(task, self.draft.settings) for task in self.tasks}
-
-    @property
-    def sizes_rows(self) -> bool:
-        return bool(self.given.get("calibrate", True)) and "sizing" not in self.given
 
     def check_tool_turns(self) -> None:
         """Settle how tool calls and results are sent, before the rows are sized by what is sent."""
@@ -97,7 +93,7 @@ class _Sizer:
     def free_sizings(self) -> dict[str, Sizing]:
         """Return the sizings that free counts give. A local model needs them only for a conversation."""
         model, draft, sizings = self.model, self.draft, dict[str, Sizing]()
-        for task, sample in self.samples.items() if self.sizes_rows else ():
+        for task, sample in self.samples.items() if self.options.calibrate else ():
             if not (model.remote or (sample.messages and model.info.tokenizer)):
                 continue
             if self.allowance:
@@ -111,13 +107,13 @@ class _Sizer:
     def plan(self, free: Mapping[str, Sizing]) -> RowPlan:
         model, settings, lengths = self.model, self.draft.settings, self.draft.lengths
         # Even the model's own tokenizer does not say what the server makes of a conversation's turns.
-        stand_in = needs_calibration(model, settings, self.given)
+        stand_in = needs_calibration(model, settings, self.options)
         unsure = [task for task, sample in self.samples.items() if stand_in or sample.messages]
-        paid = [task for task in unsure if task not in free and model.remote and self.sizes_rows]
+        paid = [task for task in unsure if task not in free and model.remote and self.options.calibrate]
         sizings, unsent = self._calibrated(paid) if paid else ({}, [])
         if free or sizings:
             settings = replace(settings, sizing={**free, **sizings})
-        if "extra_reserve" not in self.given:
+        if not self.options.same_text:
             samples = list(self.samples.values())
             settings = replace(settings, extra_reserve=_extra_reserve(model, lengths, settings, samples))
         counted = [task for task in self.tasks if task in free and self.allowance]

@@ -59,7 +59,7 @@ def here(tmp_path, monkeypatch):
 
 
 def parsed(*words):
-    return build_parser(words[:1], words).parse_args(words)
+    return build_parser(words).parse_args(words)
 
 
 @pytest.mark.parametrize(("name", "text"), [("e.yaml", YAML), ("e.toml", TOML)], ids=["yaml", "toml"])
@@ -74,7 +74,7 @@ def test_one_file_drives_every_stage(cli, name, text):
             assert result.code == 0, result.err
     assert all(open_dataset(folder).cells == wanted.cells for folder in ("data", "all/data", "repo"))
     assert len(server.calls) == 32 and {call.max_tokens for call in server.calls} == {50}
-    params = RunOptions(params=parsed("run", "--config", name).param).params
+    params = RunOptions(params=parsed("run", "--config", name).params).params
     assert params == {"top_p": 0.9, "stop": ["007"], "user": "12"}
     assert read_header(Path("run")).settings["params"].keys() == params.keys()
     assert json.loads(cli("score", f"--config={name}").out)["threshold"] == 0.5
@@ -84,7 +84,7 @@ def test_the_command_line_wins_over_a_section_and_that_over_the_top():
     Path("e.yml").write_text(YAML + "out: top\nprobe: {suite: hard, seed: 4}\n")
     args = parsed("generate", "--config", "e.yml", "--seed", "0", "--suite", "core", "--knob", "vt.chains=2")
     assert (args.out, args.seed, args.suite, args.tasks) == ("data", 0, "core", None)
-    assert args.knob == ["vt.hops=2", "vt.chains=2"]
+    assert args.knobs == ["vt.hops=2", "vt.chains=2"]
     args = parsed("probe", "--config", "e.yml")
     assert (args.out, args.seed, args.suite, args.tasks) == ("top", 4, "hard", None)
     args = parsed("publish", "other", "--config", "e.yml", "--repo", "ada/set")

@@ -13,6 +13,7 @@ from ruler_tasks import estimate_probe, probe, score
 from ruler_tasks.api.plans.probe import Probe
 from ruler_tasks.formats.runs import open_run
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.options.table import MEASURING, options_from
 
 K = 1024
 TASKS = "niah_single_1,niah_single_2"
@@ -79,7 +80,7 @@ def test_require_spends_on_that_length_alone(cli, server, tmp_path, window, code
 
 def test_steps_can_be_priced_before_they_are_taken(tmp_path):
     model = reads(2 * K)
-    plan = Probe(model, tmp_path, None, {**SMALL, "max_cost": 1, "price": "1,1"})
+    plan = Probe(model, tmp_path, options_from({**SMALL, "max_cost": 1, "price": "1,1"}, *MEASURING))
     with plan.stack:
         plan.take(plan.next_step(1), tqdm(disable=True))
         bid = plan.next_step(1)

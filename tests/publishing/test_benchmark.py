@@ -24,7 +24,9 @@ from ruler_tasks import (
     score,
     verify,
 )
-from ruler_tasks.runner.running import open_part
+from ruler_tasks.api.plans.fixed import open_part
+from ruler_tasks.models.choosing import load_model
+from ruler_tasks.options.table import Options
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +49,11 @@ def test_each_tokenizer_is_chosen_from_the_root(cli, hub, pair, root):
     rows = datasets.load_dataset(str(root), "o200k_base-vt", split="2048")
     assert list(rows["input"]) == [row.input for row in pair[1].select("vt", "2k")]
     for place in (root, "hf:ada/set"):
-        assert list(open_part(place, "openai/gpt-4o-mini", None, {})[0]) == list(pair[1])
+        assert list(open_part(place, load_model("openai/gpt-4o-mini", Options()), Options())) == list(pair[1])
         assert set(load_dataset(place, tokenizer="cl100k_base")["tokenizer"]) == {"cl100k_base"}
         assert (verify(place).rows, verify(place, tokenizer="o200k_base").rows) == (24, 12)
         with pytest.raises(InputError, match="--tokenizer cl100k_base or o200k_base"):
-            open_part(place, "baseline/solver", None, {})
+            open_part(place, load_model("baseline/solver", Options()), Options())
 
 
 def test_damage_in_one_dataset_is_named(root, tmp_path):

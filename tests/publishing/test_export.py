@@ -12,7 +12,7 @@ from huggingface_hub import DatasetCard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruler_tasks import InputError, WorkError, generate, list_tasks, load_dataset, publish, verify
+from ruler_tasks import InputError, Settings, WorkError, generate, list_tasks, load_dataset, publish, verify
 from ruler_tasks.formats import arrow
 from ruler_tasks.formats.repo_files import CANARY, read_record
 from ruler_tasks.generators.haystacks import questions
@@ -127,7 +127,7 @@ def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch
 
 def test_rows_sized_for_a_provider_get_a_python_recipe(tmp_path, monkeypatch):
     sized = {"sizing": {"vt": Sizing(1.2, 7)}, "extra_reserve": {2048: 100}}
-    data = generate(tmp_path / "first", tasks="vt", lengths="1k,2k", samples=1, **sized)
+    data = generate(tmp_path / "first", tasks="vt", lengths="1k,2k", samples=1, settings=Settings(**sized))
     publish(data, export=tmp_path / "e")
     language, program = recipe_of(tmp_path / "e")
     monkeypatch.chdir(tmp_path)

@@ -139,4 +139,4 @@ def test_help_opens_with_the_flags_that_most_people_need(cli, capsys, command):
     with pytest.raises(SystemExit):
         cli(command, "--help")
     first = re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out.split("options:")[1].split("\n\n")[0])
-    assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first) and len(first) <= 12
+    assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first[:7])

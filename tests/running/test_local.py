@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from ruler_tasks import RunOptions, evaluate, generate, open_dataset, run
-from ruler_tasks.api.plans.full_run import FullRun
+from ruler_tasks.api.plans.fixed import FullRun
 from ruler_tasks.api.plans.small_test import small_test
 from ruler_tasks.formats.runs import RunHeader
 from ruler_tasks.models import local
 from ruler_tasks.models.choosing import load_model
+from ruler_tasks.options.table import Options
 from ruler_tasks.runner.session import open_session
 from ruler_tasks.scorers.meta import read_meta
 
@@ -96,7 +97,7 @@ def test_a_shared_context_is_read_once_and_the_replies_are_the_same(real_model, 
 def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(real_model, out):
     if local.best_device() != "cpu":
         pytest.skip("the small test is for a CPU")
-    plan = FullRun(real_model, out, None, {})
+    plan = FullRun(real_model, out, Options())
     assert [(bill.length, bill.requests) for bill in plan.bill().lengths] == [
         (512, 48),
         (1024, 8),

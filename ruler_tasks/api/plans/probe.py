@@ -12,12 +12,11 @@ from ...generators.settings import AUTO
 from ...models.prices import Usage
 from ...probing.forecast import Forecast, forecast
 from ...probing.funding import Bid
-from ...probing.questions import (
-    is_priced,
-)
+from ...probing.questions import is_priced
 from ...probing.sampler import Sampler
 from ...probing.setup import ProbeSetup, check_bars, set_up
-from ...results.score import Score
+from ...runner.budget import Allowance
+from ...runner.estimates import bare_loads
 from ...runner.running import ask_bare, check_bare
 from ...runner.session import Session
 from ...sizing.row_plan import RowPlan
@@ -31,7 +30,6 @@ _BARE_QUESTIONS = 200
 
 
 class Probe(Plan):
-    option_group = "probe"
     _sampler: Sampler | None = None
     _passes_at = math.inf
     _beaten = False
@@ -39,7 +37,15 @@ class Probe(Plan):
 
     def bill(self, share: float | None = None) -> Forecast:
         rows = self._sized()
-        setup = self._setup(replace(rows, unsent=[*rows.unsent, *self._bare_loads(_BARE_QUESTIONS)]))
+        setup = self._setup(
+            replace(
+                rows,
+                unsent=[
+                    *rows.unsent,
+                    *bare_loads(self.model, self._question_rows(_BARE_QUESTIONS), self.stored),
+                ],
+            )
+        )
         return forecast(
             self.model,
             replace(setup, budget=min(share, self.left_of_cap)) if share and setup.budget else setup,
@@ -52,7 +58,7 @@ class Probe(Plan):
     @property
     def _list_price(self) -> float | None:
         """Return the least that a request of the required length costs. A reference reader has none."""
-        require, price = self.given.get("require"), self.model.price
+        require, price = self.options.require, self.model.price
         return price.cost(Usage(require, 0)) if require and price and not self.model.reference else None
 
     def next_step(self, left: float, price_to_beat: float = math.inf) -> Bid | None:
@@ -66,13 +72,13 @@ class Probe(Plan):
         worth = sampler.gain(step) / max(cost, 1e-12) if decided and left < math.inf else 0.0
         return Bid(cost, self.spent, step, decided=decided, worth=worth, price=self._list_price)
 
-    def finish(self, left: float) -> Score:
+    def finish(self, left: float) -> None:
         if self._sampler and not self.error:
             self._sampler.finish()
             self._check_last(min(left, self.left_of_cap))
             if self._beaten and not self.error:
                 self._open().update(stopped="beaten")
-        return super().finish(left)
+        super().finish(left)
 
     def _check_last(self, left: float) -> None:
         if self.allowance.dollars is not None:
@@ -89,16 +95,18 @@ class Probe(Plan):
             log.warning(
                 "warning: each round waits for a batch of its own, so a probe with --batch can take days"
             )
-        self.tasks = tasks_for(*map(self.given.get, ("tasks", "suite", "qa_source")))
+        self.tasks = tasks_for(self.options.tasks, self.options.suite, self.options.qa_source)
         # A resume may require another length, so the probe records that apart from its ladder.
-        ladder = {name: value for name, value in self.given.items() if name != "require"}
-        self.rows = self._draft_rows(ladder, 1 if "depths" in ladder else AUTO)
-        if "require" in self.given and self._setup(self.rows).record.require is None:
+        self.rows = self._draft_rows(replace(self.options, require=None), 1 if self.options.depths else AUTO)
+        if self.options.require and self._setup(self.rows).record.require is None:
             log.warning("warning: --require is more than the window has room for, so it cannot be met")
 
     def _records(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         setup = self._setup(self.rows)
         return setup.dataset, setup.fixed
+
+    def _sized(self, allowance: Allowance | None = None) -> RowPlan:
+        return self._size_rows(allowance)
 
     def _need(self) -> float:
         return 1.0  # nothing is known yet, so the shares are equal
@@ -112,10 +120,10 @@ class Probe(Plan):
             self._sampler.resume()
         if self._sampler.passes and (price := self._list_price) is not None:
             # The whole score also knows of cuts and guesses, and what the replies cost.
-            scored, require = self._score(session), self.given["require"]
+            scored, require = self.score(), self.options.require or 0
             self._passes_at = (
                 max(price, scored.price_at(require) or 0) if scored.grade(require) == "passes" else math.inf
             )
 
     def _setup(self, rows: RowPlan) -> ProbeSetup:
-        return set_up(self.model, self.tasks, rows, self.criteria, self.given)
+        return set_up(self.model, self.tasks, rows, self.criteria, self.options)

@@ -1,15 +1,15 @@
 """Ask the very rows of a stored run, in the same way, for `eval --like RUN`."""
 
-import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from ...data.generate import generate
 from ...formats.dataset import Dataset, open_dataset
 from ...formats.layout import Cell
 from ...formats.run_folder import DATA
@@ -21,48 +21,38 @@ from ...generators.settings import Settings
 from ...generators.versions import continuing
 from ...models.choosing import ModelLike, name_of
 from ...models.model import DEFAULT_REPLY_TOKENS
-from ...models.prices import Usage
 from ...models.secrets import has_digest
-from ...options.keywords import checked, only
-from ...options.table import OPTIONS, RunOptions
+from ...options.table import OPTIONS, RUN_GROUPS, Options
 from ...probing.funding import Bid
 from ...results.scoring import score
 from ...results.server import dates_of
-from ...runner.estimates import CostEstimate, Load, price_loads
-from ...runner.running import send_dataset
+from ...runner.estimates import CellRequests, Load
 from ...runner.session import Session
 from ...scorers.meta import read_meta
 from ...sizing.row_plan import RowPlan
 from ...util.errors import InputError, WorkError
 from ...util.files import parse_record
-from ...util.lengths import choose_lengths
 from ...util.logs import ProgressBar
-from .plan import Plan
+from .fixed import FixedRows
 
-GATE_LIMITS = ("detect", "max_kl")
-_PART = ("tasks", "lengths", "samples")
 _PROMPT = ("system", "prefix", "question_position", "completion", "plain_turns", "logprobs")
 _SAMPLING = ("temperature", "reasoning_effort")
 _LIMITS = ("max_tokens", "thinking_tokens")
 
 
-class Replay(Plan):
-    """A replay asks the rows of the stored run that its keyword `like` names."""
+class Replay(FixedRows):
+    """Asks the rows of the stored run that `like` names."""
 
-    option_group = "workers"
+    repeats = True
 
-    def __init__(
-        self, model: ModelLike, folder: Path | None, options: RunOptions | None, keywords: Mapping[str, Any]
-    ) -> None:
-        self._old = _part_of(open_run(keywords["like"]), keywords)
-        self._limits = checked(only(keywords, *GATE_LIMITS), *GATE_LIMITS)
-        keywords = {name: keywords[name] for name in keywords.keys() - {"like", *GATE_LIMITS, *_PART}}
-        _check(self._old, keywords, self._limits)
-        defaults = vars(RunOptions())
-        chosen = {name for name, value in vars(options or RunOptions()).items() if value != defaults[name]}
-        self._chosen = chosen | {name for name, value in keywords.items() if value != {}}
-        super().__init__(model, folder, options, keywords | _inherited(self._old, model, self._chosen))
-        if folder and folder.resolve() == self._old.path.resolve() and not self.model.options.fresh:
+    def __init__(self, model: ModelLike, folder: Path | None, options: Options) -> None:
+        self._old = _part_of(open_run(options.like or ""), options)
+        _check(self._old, options)
+        self._chosen = options.chosen
+        super().__init__(
+            model, folder, options.choosing(_inherited(self._old, model, options.chosen), *RUN_GROUPS)
+        )
+        if folder and folder.resolve() == self._old.path.resolve() and not options.fresh:
             raise InputError(f"{folder} is the run to compare with: give another --out, or add --fresh")
 
     def check(self) -> None:
@@ -76,15 +66,24 @@ class Replay(Plan):
 
     def baseline_keywords(self) -> dict[str, Any]:
         """Return the keywords with which `compare` holds the new run against the stored one."""
-        return {"baseline": score(self._old, **only(self.given, "verdict")), **self._limits}
+        return {"baseline": score(self._old, **self.options.given("verdict")), **self.options.given("limits")}
 
-    def bill(self, share: float | None = None) -> CostEstimate:
-        done = {name for name, p in (self.session or self.stored).predictions.items() if p.status != "error"}
-        loads = []
-        for p in (p for p in self._old.predictions if p.id not in done):
-            limit = self.model.reply_limit(read_meta(p.meta).reply_tokens or DEFAULT_REPLY_TOKENS)
-            loads.append(Load(p.length, 1, Usage(p.prompt_tokens or p.input_tokens or p.length, limit)))
-        return price_loads(self.model, loads, [f"The rows are those of {self._old.path}."], len(done))
+    def _to_bill(self) -> tuple[list[CellRequests], list[Load], list[str]]:
+        cells = []
+        for (task, length), rows in self._asked.items():
+            limit = self.model.reply_limit(read_meta(rows[0].meta).reply_tokens or DEFAULT_REPLY_TOKENS)
+            sizes = [p.prompt_tokens or p.input_tokens or p.length for p in rows]
+            questions = round(len(rows) / len({p.context_id or p.id for p in rows}))
+            prompts = sizes if questions == 1 else [round(fmean(sizes))] * len(sizes)
+            cells.append(CellRequests(task, length, prompts, limit, questions))
+        return cells, [], [f"The rows are those of {self._old.path}."]
+
+    @cached_property
+    def _asked(self) -> dict[tuple[str, int], list[Prediction]]:
+        asked = defaultdict(list)
+        for p in self._old.predictions:
+            asked[p.task, p.length].append(p)
+        return asked
 
     def _draft(self) -> None:
         old, record = self._old, self._old.header.dataset
@@ -95,56 +94,35 @@ class Replay(Plan):
         if self.model.name == old.header.model:
             self.model.take_over(old.header, sampling=self._chosen.isdisjoint(("reasoning_effort", "params")))
 
-    def _sized(self, allowance: object = None) -> RowPlan:
-        return self.rows
-
     def _records(self) -> tuple[Mapping[str, Any], None]:
         return self._old.header.dataset, None
 
-    @property
-    def expected_cost(self) -> float:
-        return self.bill().total.expected or 0.0
-
-    def _need(self) -> float:
-        return self.bill().total.cost or 0.0
-
     def _send(self, session: Session, bid: Bid, bar: ProgressBar) -> None:
-        asked = defaultdict(set)
-        for p in self._old.predictions:
-            asked[p.task, p.length].add(p.id)
-        data = self._dataset()
-        cells = [
-            replace(cell, rows=len(names), read=partial(_rows_named, cell, names))
-            for cell in data.cells
-            if (names := asked.get((cell.task, cell.length)))
-        ]
         for reply in self._old.predictions:
             session.intake.origins.remember(reply)
-        send_dataset(
-            session, replace(data, cells=cells, settings=self._old.header.dataset), bar, repeats=True
-        )
+        super()._send(session, bid, bar)
 
     def _dataset(self) -> Dataset:
+        data = self._same_files()
+        cells = [
+            replace(cell, rows=len(rows), read=partial(_rows_named, cell, {p.id for p in rows}))
+            for cell in data.cells
+            if (rows := self._asked.get((cell.task, cell.length)))
+        ]
+        return replace(data, cells=cells, settings=self._old.header.dataset)
+
+    def _same_files(self) -> Dataset:
         """Make the rows again. Where that cannot give the same files, those that the run kept will do."""
-        old, rows, reason = self._old, self.rows, "they come out otherwise, as if a file of yours had changed"
+        old, reason = self._old, "they come out otherwise, as if a file of yours had changed"
         try:
-            samples, workers = old.header.dataset["samples"], only(self.given, "workers")
-            made = generate(
-                self.folder / DATA,
-                tasks=self.tasks,
-                lengths=rows.lengths,
-                samples=samples,
-                settings=rows.settings,
-                **workers,
-            )
-            if _has_files_of(made, old):
+            if _has_files_of(made := self._generate(old.header.dataset["samples"]), old):
                 return made
         except InputError as error:
             reason = str(error)
         with suppress(InputError):
             # Kept rows of an early haystack folder may hold a secret that it has since lost.
             if _has_files_of(kept := open_dataset(old.path / DATA), old) and not reads_every_file(
-                rows.settings
+                self.rows.settings
             ):
                 return kept
         raise InputError(
@@ -153,12 +131,10 @@ class Replay(Plan):
         )
 
 
-def _part_of(old: Run, keywords: Mapping[str, Any]) -> Run:
+def _part_of(old: Run, options: Options) -> Run:
     """Return the stored run with only the `tasks`, `lengths` and first `samples` that are asked for."""
-    given = checked(only(keywords, *_PART), *_PART)
-    tasks = given.get("tasks") and select_tasks(given["tasks"], None)
-    lengths = given.get("lengths", "auto") != "auto" and choose_lengths(given["lengths"], None)
-    rows = given.get("samples", math.inf) * len(old.header.dataset.get("depths") or [0])
+    tasks, lengths = options.tasks and select_tasks(options.tasks, None), options.lengths
+    rows = (options.samples or sys.maxsize) * len(old.header.dataset.get("depths") or [0])
     for wanted, name in ((tasks, "task"), (lengths, "length")):
         if unknown := set(wanted or ()) - {getattr(p, name) for p in old.predictions}:
             raise InputError(
@@ -173,10 +149,9 @@ def _part_of(old: Run, keywords: Mapping[str, Any]) -> Run:
     return Run(old.path, replace(old.header, cells=cells), predictions)
 
 
-def _check(old: Run, keywords: Mapping[str, Any], limits: Mapping[str, Any]) -> None:
-    chosen = [OPTIONS[name].flag for name in only(keywords, "selection", "rows")]
-    if chosen or keywords.get("settings"):
-        raise InputError(f"--like takes its rows from {old.path}: drop {', '.join(chosen) or 'settings'}")
+def _check(old: Run, options: Options) -> None:
+    if chosen := [OPTIONS[name].flag for name in options.given("suite", "rows")]:
+        raise InputError(f"--like takes its rows from {old.path}: drop {', '.join(chosen)}")
     if old.header.probe:
         raise InputError(f"{old.path} is a probe, which cannot be paired: make the baseline with `eval`")
     if not {"tasks", "samples", "seed"} <= old.header.dataset.keys():
@@ -186,11 +161,11 @@ def _check(old: Run, keywords: Mapping[str, Any], limits: Mapping[str, Any]) -> 
         )
     if all(p.status == "error" for p in old.predictions):
         raise InputError(f"{old.path} has no reply to compare with: finish that run first")
-    if "max_kl" in limits and not any(p.logprobs for p in old.predictions):
+    if options.max_kl is not None and not any(p.logprobs for p in old.predictions):
         raise InputError(f"--max-kl needs log-probabilities: make {old.path} again with --logprobs")
 
 
-def _inherited(old: Run, model: ModelLike, chosen: set[str]) -> dict[str, Any]:
+def _inherited(old: Run, model: ModelLike, chosen: frozenset[str]) -> dict[str, Any]:
     """Return the stored run's way of asking, as far as the user has not chosen another."""
     header, names = old.header, [*_PROMPT, *_SAMPLING]
     if chosen.isdisjoint(_LIMITS):

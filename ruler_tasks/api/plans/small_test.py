@@ -5,7 +5,7 @@ from typing import Any
 
 from ...formats.runs import RunHeader
 from ...models.model import Model
-from ...options.keywords import only
+from ...options.table import Options
 from ...util.lengths import auto_lengths, format_length
 
 log = logging.getLogger(__name__)
@@ -19,11 +19,10 @@ _FIRST_LOOK = {"tasks": ("niah_single_2",), "questions_per_context": 2, "lookali
 _ROWS_UP_TO = {512: 48, 1024: 8, 2048: 4, 4096: 4, 8192: 8}
 
 
-def small_test(
-    model: Model, given: dict[str, Any], begun: RunHeader | None
-) -> tuple[dict[str, Any], dict[int, int]]:
-    """Return `given` with defaults added, and the samples at each length if the longer lengths get fewer."""
-    chosen_rows = only(given, "selection", "rows").keys() - {"seed"}
+def small_test(model: Model, options: Options, begun: RunHeader | None) -> tuple[Options, dict[int, int]]:
+    """Return the options with small defaults, and the samples at each length if the longer ones get fewer."""
+    given = options.given("selection", "rows")
+    chosen_rows = given.keys() - {"seed"}
     # A run keeps the rows that it began with, and a model that thinks is too slow for so many.
     plain = chosen_rows or (not begun.dataset.get("lookalikes") if begun else model.thinking_tokens)
     small, samples_at = (_plain(model), {}) if plain else _first_look(model)
@@ -41,7 +40,9 @@ def small_test(
         f"{name} {', '.join(values)}" for name, values in said.items() if values and name not in given
     ]:
         log.info("no GPU, so the defaults are small: %s", "; ".join(parts))
-    return small | given, samples_at
+    return options.choosing(
+        {n: v for n, v in small.items() if n not in given}, "selection", "rows"
+    ), samples_at
 
 
 def _first_look(model: Model) -> tuple[dict[str, Any], dict[int, int]]:

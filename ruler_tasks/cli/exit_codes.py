@@ -1,34 +1,20 @@
-"""Print a verdict, and turn it into the exit code."""
+"""Turn a verdict into the exit code."""
 
 import argparse
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..util.errors import InputError, WorkError
 from ..util.lengths import format_length
-from .flags import Flags, add_details_flag
 
 if TYPE_CHECKING:
     from ..reporting.leaderboard import Leaderboard
     from ..results.score import Score
 
 
-def add_verdict_flags(flags: Flags) -> None:
-    flags.add_options("verdict", "require")
-    sure = "with --require: exit 1 on `probably` too, so that only 95%% confidence passes"
-    flags.add("--sure", "verdict", action="store_true", help=sure)
-    flags.add("--json", "verdict", action="store_true", help="print every figure as JSON")
-    add_details_flag(flags)
-
-
-def check_verdict_flags(args: argparse.Namespace) -> None:
+def check_sure(args: argparse.Namespace) -> None:
     if args.sure and args.require is None:
         raise InputError("--sure says how strictly a length is required: add --require LENGTH")
-
-
-def print_verdict(result: "Score | Leaderboard", args: argparse.Namespace) -> None:
-    print(json.dumps(result.to_json(), indent=2) if args.json else result.to_text(details=args.details))
 
 
 def hold_to_requirement(board: "Leaderboard", args: argparse.Namespace) -> None:
@@ -60,11 +46,6 @@ def _shortfall(score: "Score") -> str | None:
     if score.effective.limited_by == "budget":
         return f"undecided when {score.run.header.cap_name} ran out. Raise it, and the same command continues"
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
-
-
-def add_strictness_flag(flags: Flags) -> None:
-    text = "exit 1 if the run is worse than the earlier one, or has too few replies to tell"
-    flags.add("--fail-on-regression", "baseline", action="store_true", help=text)
 
 
 def is_strict(args: argparse.Namespace) -> bool:
