@@ -57,13 +57,13 @@ def _take_steps(plans: Plans, bar: ProgressBar) -> None:
         try:
             while True:
                 bids = {label: bids[label] for label in busy} | _idle_bids(plans, busy, bids)
-                for label in (label for label in busy if plans.by_label[label].model.in_outage):
+                for label in (label for label in busy if plans.by_label[label].state.in_outage):
                     bids[label] = bids[label]._replace(price=None)  # the dearer ones need not wait for it
                 fair_share = plans.cap / len(plans.by_label)
                 for label, dollars in grants(bids, busy, _free(plans, busy), fair_share).items():
                     plan = plans.by_label[label]
-                    if plan.allowance.dollars is not None:
-                        plan.allowance.dollars = plan.spent + min(dollars, plan.left_of_cap)
+                    if plan.state.allowance is not None:
+                        plan.state.allowance = plan.spent + min(dollars, plan.left_of_cap)
                     busy[label] = start(partial(_take, plans, label, bids[label], bar))
                 if not busy:
                     return
@@ -72,7 +72,7 @@ def _take_steps(plans: Plans, bar: ProgressBar) -> None:
                     busy.pop(label).result()
         finally:
             for label in busy:  # each keeps the replies that have come
-                plans.by_label[label].model.interrupted.set()
+                plans.by_label[label].state.interrupted.set()
 
 
 def _idle_bids(plans: Plans, busy: dict[str, Future[None]], bids: dict[str, Bid]) -> dict[str, Bid]:
@@ -92,8 +92,7 @@ def _idle_bids(plans: Plans, busy: dict[str, Future[None]], bids: dict[str, Bid]
 def _free(plans: Plans, busy: dict[str, Future[None]]) -> float:
     """Return what is left of the cap, less all that the busy runs may still spend."""
     taken = (
-        (plan.allowance.dollars or 0) if label in busy else plan.spent
-        for label, plan in plans.by_label.items()
+        (plan.state.allowance or 0) if label in busy else plan.spent for label, plan in plans.by_label.items()
     )
     return max(plans.cap - sum(taken), 0)
 

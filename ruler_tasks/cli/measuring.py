@@ -77,8 +77,8 @@ def _eval(args: Namespace) -> None:
 
 
 def _measure(kind: "type[Plan]", args: Namespace) -> None:
+    from ..api.entries import default_folder
     from ..api.measuring import dry_run, measure
-    from ..api.naming import default_folder
 
     check_sure(args)
     if args.models:

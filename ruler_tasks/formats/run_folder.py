@@ -44,11 +44,11 @@ def lock_run(folder: Path) -> AbstractContextManager[None]:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """This is what a folder held when it was read. With no arguments it stands for a run not yet begun."""
+    """What a folder held when it was read. With no arguments it stands for a run not yet begun."""
 
     folder: Path | None = None
     header: RunHeader | None = None
-    """It is `None` unless there is work to protect. A run in which every request failed has none."""
+    """`None` unless there is work to protect. A run in which every request failed has none."""
     attempts: list[Prediction] = field(default_factory=list)
     batches_pending: bool = False
 

@@ -22,35 +22,35 @@ REPORTED = "reported means"
 
 Status = Literal["ok", "input_truncated", "output_truncated", "empty", "too_long", "filtered", "error"]
 FAILED: tuple[Status, ...] = ("error", "too_long")
-"""These mean that the request failed, so a resume may send it again."""
+"""The statuses of a request that failed, so a resume may send it again."""
 NO_REPLY: tuple[Status, ...] = (*FAILED, "filtered")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prediction:
-    """A prediction is one stored reply, with all that scoring needs. `None` means unknown, never zero."""
+    """One stored reply, with all that scoring needs. `None` means unknown, never zero."""
 
     id: str
     task: str
     length: int
     index: int = 0
     pred: str
-    """This is the visible reply. Thinking is already stripped, except in RULER's prediction files."""
+    """The visible reply. Thinking is already stripped, except in RULER's prediction files."""
     status: Status
     outputs: list[str]
     question: str = ""
-    """The report shows this. Only the end of a long question is kept."""
+    """For the report. Only the end of a long question is kept."""
     distractors: list[str] = field(default_factory=list)
     depths: list[float] = field(default_factory=list)
     scorer: str = "all"
     meta: str = "{}"
     context_id: str = ""
     echo: float = 0.0
-    """This share of the reply, from 0 to 1, repeats the prompt."""
+    """The share of the reply, from 0 to 1, that repeats the prompt."""
     thought: bool = False
-    """This is true if the model did any thinking first."""
+    """Whether the model did any thinking first."""
     input_tokens: int | None = None
-    """This is our count of the row's prompt. The four counts below are the provider's."""
+    """Our count of the row's prompt. The four counts below are the provider's."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached_tokens: int | None = None
@@ -60,39 +60,39 @@ class Prediction:
     first_token_latency: float | None = None
     error: str | None = None
     time: str | None = None
-    """The reply arrived at this time, in ISO 8601 and UTC."""
+    """When the reply arrived, in ISO 8601 and UTC."""
     endpoint: str | None = None
     served_model: str | None = None
     served_by: str | None = None
-    """A router passed the request to this provider."""
+    """The provider to which a router passed the request."""
     fingerprint: str | None = None
     response_id: str | None = None
     created: int | None = None
     """The server's own name and time for its response, by which a stored or swapped one is known."""
     ending: str | None = None
-    """This is the provider's word for how the reply ended. It is empty if the provider gave none."""
+    """The provider's word for how the reply ended. It is empty if the provider gave none."""
     max_tokens: int | None = None
     cache_write_tokens: int | None = None
     cost_reported: bool = False
-    """This is true if `cost` is the provider's own figure, and not worked out from its counts."""
+    """Whether `cost` is the provider's own figure, and not worked out from its counts."""
     ceiling: int | None = None
-    """The server could hold at most this many tokens for the request, as we asked or as it says."""
+    """The most tokens that the server could hold for the request, as we asked or as it says."""
     limit: str | None = None
-    """This names what kept a failed request from the model, if that was a `proxy` or a limit like `time`."""
+    """What kept a failed request from the model, if that was a `proxy` or a limit like `time`."""
     logprobs: list[TokenOdds] | None = None
-    """With --logprobs, this has the likeliest tokens at each of the reply's first places."""
+    """With --logprobs, the likeliest tokens at each of the reply's first places."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PlannedCell:
-    """A run records the rows that it means to send, so that scoring can tell which are missing."""
+    """The rows that a run means to send, so that scoring can tell which are missing."""
 
     task: str
     length: int
     rows: int
     sha256: str | None = None
     spans: tuple[tuple[int, int], ...] = ()
-    """These ranges hold the rows' indices, if a probe skipped some. Otherwise they are the first `rows`."""
+    """The ranges of the rows' indices, if a probe skipped some. Otherwise they are the first `rows`."""
 
     @property
     def indices(self) -> list[int]:
@@ -110,7 +110,7 @@ class PlannedCell:
 
 @dataclass(frozen=True, slots=True)
 class Mean:
-    """This is the score of one task at one length, from a result that has means and no replies."""
+    """The score of one task at one length, from a result that has means and no replies."""
 
     task: str
     length: int
@@ -121,15 +121,15 @@ class Mean:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Imported:
-    """This records how the replies that another tool produced matched the dataset's ids."""
+    """How the replies that another tool produced matched the dataset's ids."""
 
     source: str
-    """It is `replies`, `reported means`, or `RULER` for its predictions, whose recall counts thinking too."""
+    """`replies`, `reported means`, or `RULER` for its predictions, whose recall counts thinking too."""
     missing: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
     mismatched: list[str] = field(default_factory=list)
-    """These replies repeat a tokenizer, prompt, answers or file hash that is not their row's."""
+    """The replies that repeat a tokenizer, prompt, answers or file hash that is not their row's."""
     means: list[Mean] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
@@ -139,46 +139,46 @@ class Imported:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunHeader:
-    """A header says which model was asked which rows, and how. It is stored as `run.json`."""
+    """`run.json`: which model was asked which rows, and how."""
 
     format_version: int = FORMAT
     package_version: str = VERSION
     model: str
     label: str | None = None
     reference: bool = False
-    """This is true for a reference reader, whose scores must never be shown as a model's."""
+    """True for a reference reader, whose scores must never be shown as a model's."""
     claimed: int | None = None
     api_base: str | None = None
     price: list[dict[str, float]] = field(default_factory=list)
-    """These rates give the costs, in dollars a million tokens, for prompts `above` each size."""
+    """The rates behind the costs, in dollars a million tokens, for prompts `above` each size."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """These are the prompt format and the sampling, as really sent. They never hold a key."""
+    """The prompt format and the sampling, as really sent. They never hold a key."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """The user's own temperature, room to think, price and claim, which `--like` must tell from defaults."""
     function: tuple[str, str] | None = None
     """Digests of a Python function's own code, and of all that it uses."""
     dataset: dict[str, Any] = field(default_factory=dict)
-    """These are the dataset's settings, as in its manifest."""
+    """The dataset's settings, as in its manifest."""
     cells: list[PlannedCell] = field(default_factory=list)
     whole: bool | None = None
-    """This is true if every row of the dataset was planned. Earlier releases did not record it."""
+    """Whether every row of the dataset was planned. Earlier releases did not record it."""
     shard: tuple[int, int] | None = None
     stopped: Literal["budget", "error", "interrupted", "beaten"] | None = None
-    """This says why the last attempt ended early. It is `beaten` if a cheaper model had passed."""
+    """Why the last attempt ended early. It is `beaten` if a cheaper model had passed."""
     replies: int | None = None
     """The rows that had a line when this was written, so that `verify` can tell a stop from a deletion."""
     error: str | None = None
-    """This is the message, if an error stopped the run."""
+    """The message, if an error stopped the run."""
     own_cap: float | None = None
-    """This is the model's own cap, if that stopped it while the shared cap had money left."""
+    """The model's own cap, if that stopped it while the shared cap had money left."""
     out_of_time: bool = False
-    """This is true if the budget that stopped the run was --max-time."""
+    """Whether the budget that stopped the run was --max-time."""
     in_doubt: list[str] = field(default_factory=list)
     """The ids of the last replies, which are wrong and which no control has followed. They are not scored."""
     caveats: list[str] = field(default_factory=list)
-    """Each says, in a sentence or two, how the requests had to depart from `settings`."""
+    """Sentences on how the requests had to depart from `settings`."""
     probe: dict[str, Any] | None = None
-    """These are the sequential test's settings, if `probe` chose the rows."""
+    """The sequential test's settings, if `probe` chose the rows."""
     imported: Imported | None = None
 
     def tokens(self, setting: str) -> int:
@@ -195,12 +195,12 @@ class RunHeader:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A run is one model's replies to a dataset. It can be passed wherever the path of its folder can."""
+    """One model's replies to a dataset. It can be passed wherever the path of its folder can."""
 
     path: Path
     header: RunHeader
     predictions: list[Prediction] = field(repr=False)
-    """These are the latest replies, one for each row's id."""
+    """The latest replies, one for each row's id."""
 
     @property
     def means(self) -> list[Mean]:
@@ -221,7 +221,7 @@ def prediction_of(row: Row, status: Status, pred: str, **measured: Any) -> Predi
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Settings:
-    """These settings of a dataset are read without making its rows. Other tools' datasets have few."""
+    """The settings of a dataset that are read without making its rows. Other tools' datasets have few."""
 
     tasks: list[str] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)

@@ -19,7 +19,7 @@ from ..generators.row import Row
 from ..models.model import reply_tokens
 from ..models.secrets import Secrets
 from ..results.cells import has_answer
-from ..runner.bills import cost_of
+from ..runner.budget import cost_of
 from ..runner.session import Session
 from ..util.errors import InputError, WorkError
 from .reading import Count, Reading, within_budget

@@ -11,7 +11,7 @@ from .prices import parse_price
 from .readers import PREFIX, get_reader
 
 ModelLike = str | Callable[[str], str] | Callable[[str], Awaitable[str]]
-"""It is a litellm name, `local/NAME`, or a function from prompt to reply."""
+"""A litellm name, `local/NAME`, or a function from prompt to reply."""
 
 
 class ReferenceModel(Model):

@@ -35,7 +35,7 @@ BAD_KEY_ADVICE = "the API key is missing or was refused: set the provider's vari
 
 
 Limit = Literal["time", "size", "turns", "quota", "proxy", "model"]
-"""Any of these, besides a window, may keep a long request from the model."""
+"""What, besides a window, may keep a long request from the model."""
 
 
 class Failure(Exception):
@@ -51,17 +51,17 @@ class Failure(Exception):
         super().__init__(message)
         self.kind = kind
         self.wait = wait
-        """The server asked us to wait this many seconds."""
+        """The seconds that the server asked us to wait."""
         self.billed = billed
-        """It is true if the provider may have done the work, and will charge for it."""
+        """Whether the provider may have done the work, and will charge for it."""
         self.limit = limit
-        """Its status or words point to this limit."""
+        """The limit that its status or words point to."""
         self.quota: int | None = None
-        """The account may send this many tokens a minute, if a rate limit names them."""
+        """The account's tokens a minute, if a rate limit names them."""
         self.crowded = False
-        """It is true if requests that would each fit have filled the server's memory together."""
+        """Whether requests that would each fit have filled the server's memory together."""
         self.seconds = 0.0
-        """The failure took this long to come."""
+        """How long the failure took to come."""
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:

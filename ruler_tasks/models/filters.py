@@ -27,7 +27,7 @@ class Passages:
     texts: list[str]
     words: list[set[str]]
     hits: dict[str, list[int]]
-    """It lists, for each word, the passages that have it."""
+    """For each word, the passages that have it."""
 
     def joined(self, numbers: Iterable[int]) -> str:
         return "".join(self.texts[number] for number in sorted(numbers))

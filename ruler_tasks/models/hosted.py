@@ -16,13 +16,12 @@ from ..formats.runs import RunHeader
 from ..options.table import RunOptions
 from ..util.errors import InputError, WorkError
 from .catalogue import entry_of, import_litellm, look_up, split_name, warm_up
-from .caveats import caveats_of, continuation_caveat
 from .connection import Connection
 from .error_reader import ErrorReader, causes_of, unwrapped
 from .failures import REFUSALS, Failure, Kind, fatal
 from .model import Model, Reply, Request, reply_tokens
 from .quirks import NO_STORED_REPLY, PINNED, ending_kind
-from .request_bodies import RequestWriter
+from .request_bodies import RequestWriter, caveats_of, continuation_caveat
 from .response_bodies import (
     in_openai_shape,
     is_stored,
@@ -50,7 +49,6 @@ class HostedModel(Model):
     remote = True
 
     def __init__(self, name: str, options: RunOptions) -> None:
-        started = time.monotonic()
         self.litellm = import_litellm()
         self.provider, self.model = split_name(name, options.api_base)
         self.connection = connection = Connection(self.provider, self.model, options)
@@ -64,10 +62,9 @@ class HostedModel(Model):
         if options.reasoning_effort and self.writer.still_thinks:
             info = replace(info, must_think=True)
         super().__init__(name, options, info)
-        self.deadline -= time.monotonic() - started  # importing litellm takes seconds
         self.knows_tool_turns = self.provider in _MAKERS and not connection.given_base
         self.errors = ErrorReader(connection, self.secrets)
-        self._through_sdk = self._continuation_checked = False
+        self._through_sdk = self._continuation_checked = self._has_replied = False
         self._counters = counters_for(self.provider, info.server, own_server=connection.is_own_server)
         # Makers of reasoning models advise against temperature 0, or refuse it.
         if self.temperature is None and not self.thinks:
@@ -217,7 +214,7 @@ class HostedModel(Model):
     def _may_hang_up_on_logprobs(self, failure: Failure, refused: set[str]) -> bool:
         """Return whether to ask for fewer rivals. mlx_lm.server hangs up if there are too many."""
         asks_many = self.options.logprobs and "top_logprobs" not in refused
-        return asks_many and failure.kind is Kind.TRANSIENT and failure.billed and not self.answered
+        return asks_many and failure.kind is Kind.TRANSIENT and failure.billed and not self._has_replied
 
     def _call(self, request: Request, temperature: float | None, wire: Wire, *, stream: bool) -> Any:
         arguments = {
@@ -241,7 +238,8 @@ class HostedModel(Model):
             return call(client=http_handler())
         except Exception as error:
             # Only litellm knows which models it reaches through OpenAI's SDK. That way fails on this client
-            # before anything is sent, and takes ours from `client_session`.
+            # before anything is sent, and takes ours from `client_session`. The other way reads only this
+            # argument, so no one call suits both.
             if wire.request or not any(_WRONG_CLIENT.search(str(cause)) for cause in causes_of(error)):
                 raise
         self._through_sdk = True
@@ -264,7 +262,7 @@ class HostedModel(Model):
                 response = None  # the reply is whole and paid for, whatever litellm makes of it
         if (wire.status or 0) >= 400:  # litellm makes an empty reply of some refusals
             raise self.errors.from_response(wire)
-        objects = wire.objects()
+        objects, self._has_replied = wire.objects(), True
         reply = self._read(wire, objects, converted, response)
         if request.prompt.prefill and not reply.text.strip() and reply.reasoning.strip():
             # A parser that waits for the end of a thought takes all of a continued turn for one.

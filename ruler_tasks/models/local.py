@@ -151,7 +151,7 @@ class LocalModel(Model):
 
 
 class _Likeliest:
-    """This logits processor changes nothing, and keeps the likeliest tokens at the reply's first places."""
+    """A logits processor that changes nothing, and keeps the likeliest tokens at the reply's first places."""
 
     def __init__(self) -> None:
         self.places: list[list[tuple[int, float]]] = []

@@ -4,12 +4,10 @@ import json
 import logging
 import math
 import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from threading import Event
 from typing import Any
 
 from ..formats.runs import RunHeader
@@ -49,7 +47,7 @@ class Request:
     row: Row
     prompt: Prompt
     tokens: int
-    """It counts the whole prompt by the row's tokenizer, chat template aside."""
+    """The size of the whole prompt by the row's tokenizer, chat template aside."""
     max_tokens: int
     timeout: float
     cold: bool = False
@@ -65,15 +63,15 @@ class Request:
 class Reply:
     text: str
     ending: str | None = "stop"
-    """It is the provider's own word for how the reply ended, if it gave one."""
+    """The provider's own word for how the reply ended, if it gave one."""
     thought: bool = False
-    """It is true if reasoning came in a field of its own."""
+    """Whether reasoning came in a field of its own."""
     usage: Usage | None = None
     first_token_latency: float | None = None
     served_model: str | None = None
     fingerprint: str | None = None
     served_by: str | None = None
-    """A router chose this provider."""
+    """The provider that a router chose."""
     response_id: str | None = None
     created: int | None = None
     stored: bool = False
@@ -81,33 +79,33 @@ class Reply:
     substitute: bool = False
     """Whether the reply is known to be another model's than the one named, whatever short prompts get."""
     reasoning: str = ""
-    """It is the reasoning that came in a field of its own."""
+    """The reasoning that came in a field of its own."""
     ceiling: int | None = None
-    """The server could hold this many tokens for the request, as we asked or as it says."""
+    """The most tokens that the server could hold for the request, as we asked or as it says."""
     logprobs: list[TokenOdds] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelInfo:
-    """This much is known of a model before any request."""
+    """What is known of a model before any request."""
 
     window: int | None = None
     served_window: int | None = None
-    """Its server publishes this window today."""
+    """The window that its server publishes today."""
     shares_window: bool = True
-    """It is true if the reply counts against the window."""
+    """Whether the reply counts against the window."""
     max_output: int | None = None
     thinks: bool = False
     must_think: bool = False
-    """It is true if it thinks even when it is asked not to."""
+    """Whether it thinks even when it is asked not to."""
     price: Price | None = None
     batch_price: Price | None = None
     tokenizer: str | None = None
-    """It is the model's own, if that is public."""
+    """The model's own tokenizer, if that is public."""
     server: str | None = None
-    """It names the program that serves the model, where that shows."""
+    """The program that serves the model, where that shows."""
     slots: int | None = None
-    """The server works on this many requests at once."""
+    """How many requests the server works on at once."""
     template: str | None = None
     takes_breakpoints: bool = False
     """Whether it caches by OpenAI's `prompt_cache_breakpoint`."""
@@ -117,15 +115,15 @@ class ModelInfo:
 
 class Model(ABC):
     remote = False
-    """It is true if requests go over a network, and so may cost money, stall, or be counted otherwise."""
+    """Whether requests go over a network, and so may cost money, stall, or be counted otherwise."""
     reference = False
-    """It is true if this is a reference reader, whose scores must never be shown as a model's."""
+    """Whether this is a reference reader, whose scores must never be shown as a model's."""
     function: tuple[str, str] | None = None
     """Digests of a Python function's own code, and of all that it uses."""
     knows_tool_turns = True
     """Whether it is settled how tool calls and results reach it. An unknown chat template may drop them."""
     prefills = False
-    """It is true if the answer prefix is pre-filled by default."""
+    """Whether the answer prefix is pre-filled by default."""
     terms = PLAIN
 
     def __init__(self, name: str, options: RunOptions, info: ModelInfo) -> None:
@@ -135,17 +133,8 @@ class Model(ABC):
         self.secrets = Secrets(options)
         self.window = options.claimed or info.window
         self.price = self.price_of(batch=options.batch)
-        self.interrupted = Event()
-        """It passes Ctrl-C on to a run that is not on the main thread."""
-        self.answered = False
-        """It is true if its server has answered this process, and so is worth waiting for."""
-        self.deadline = time.monotonic() + (options.max_time or math.inf)
-        self.out_of_time = False
-        """It is true if --max-time has kept a request back."""
-        self.in_outage = False
-        """It is true if the run is waiting for its server to come back."""
         self.caveats: list[str] = []
-        """Each says how the requests have had to depart from what was asked."""
+        """How the requests have had to depart from what was asked."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)
         self.thinking_tokens = self._room_to_think()
         self.temperature = options.temperature
@@ -169,16 +158,6 @@ class Model(ABC):
             yield
         finally:
             self.change(batch=batch, shard=shard)
-
-    @contextmanager
-    def in_overtime(self, seconds: float) -> Iterator[None]:
-        """Let requests go for this much longer, whatever --max-time says."""
-        deadline, out_of_time = self.deadline, self.out_of_time
-        self.deadline, self.out_of_time = max(deadline, time.monotonic() + seconds), False
-        try:
-            yield
-        finally:
-            self.deadline, self.out_of_time = deadline, out_of_time
 
     def resume(self, header: RunHeader) -> None:
         """Keep what was looked up or learned when the run began: its rows and requests follow from it."""

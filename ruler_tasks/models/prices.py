@@ -17,7 +17,7 @@ MILLION = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The provider counted these. `prompt` includes the cache, and `completion` includes reasoning."""
+    """The provider's token counts. `prompt` includes the cache, and `completion` includes reasoning."""
 
     prompt: int
     completion: int | None
@@ -25,7 +25,7 @@ class Usage:
     cache_written: int = 0
     reasoning: int | None = None
     cost: float | None = None
-    """It is in dollars, where the provider states it."""
+    """In dollars, where the provider states it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class OffPeak:
     spans: tuple[tuple[str, str, tuple[int, ...]], ...]
     """Each has a start and an end in UTC, such as 04:00, and its days of the week. Monday is 1."""
     zone: str
-    """Those days are counted in this time zone."""
+    """The time zone of those days."""
 
     def covers(self, time: datetime) -> bool:
         clock = time.astimezone(UTC).strftime("%H:%M")
@@ -63,7 +63,7 @@ class Price:
     tiers: tuple[Tier, ...]
     """The lowest comes first."""
     batch: bool = False
-    """It is true if these are batch rates."""
+    """Whether these are batch rates."""
     off_peak: "OffPeak | None" = None
 
     def at(self, time: str | None) -> "Price":

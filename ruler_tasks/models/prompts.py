@@ -19,11 +19,11 @@ class Prompt:
     user: str
     prefill: str = ""
     shared: int = 0
-    """Other rows also begin with this many characters of `user`."""
+    """How many characters of `user` other rows begin with too."""
     turns: Sequence[Message] = ()
-    """They are a conversation, of which `user` is the flat text."""
+    """A conversation, of which `user` is the flat text."""
     verbatim: str | None = None
-    """It is another tool's whole prompt, with any chat template, as its own runner would send it."""
+    """Another tool's whole prompt, with any chat template, as its own runner would send it."""
     parallel_turns: Sequence[Message] = ()
     """The conversation with its parallel tool calls left together, if it has any. It is a little shorter."""
 

@@ -38,7 +38,7 @@ class Addressee(NamedTuple):
     model: str
     own_server: bool
     entry: Mapping[str, Any]
-    """It is the model's entry in litellm's table."""
+    """The model's entry in litellm's table."""
     info: ModelInfo
 
     @property
@@ -64,26 +64,26 @@ class Quirk:
     source: str
     applies: Callable[[Addressee], object]
     body: Mapping[str, Any] = field(default_factory=dict)
-    """These fields are added to each request, until the server refuses one of them."""
+    """Fields for each request, until the server refuses one of them."""
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """The same, for fields that change replies, and that a run therefore records."""
     prefill_body: Mapping[str, Any] = field(default_factory=dict)
-    """These are added to a request whose last turn is pre-filled."""
+    """Fields for a request whose last turn is pre-filled."""
     completion_body: Mapping[str, Any] = field(default_factory=dict)
-    """These are added with --completion."""
+    """Fields for --completion."""
     cold_body: Mapping[str, Any] = field(default_factory=dict)
-    """These are added with --cold. `UNIQUE` stands for a value that no other request has."""
+    """Fields for --cold. `UNIQUE` stands for a value that no other request has."""
     shared_body: Mapping[str, Any] = field(default_factory=dict)
-    """These are added to a request that shares its context. `UNIQUE` stands for that context's name."""
+    """Fields for a request that shares its context. `UNIQUE` stands for that context's name."""
     prefill_turn: Mapping[str, Any] = field(default_factory=dict)
     cache_mark: Mapping[str, Any] = field(default_factory=dict)
-    """It is put on the text that other requests share. Such a provider caches nothing else."""
+    """The mark for text that other requests share. Such a provider caches nothing else."""
     sets_window: str | None = None
-    """The client must ask for room by this parameter, or long prompts are cut."""
+    """The parameter by which a client must ask for room, or long prompts are cut."""
     declares_tools: bool = False
-    """It is true if a conversation's past tool calls are refused unless their tools are declared."""
+    """Whether a conversation's past tool calls are refused unless their tools are declared."""
     marks_replies: bool = False
-    """It is true if an assistant's turn may carry the cache mark."""
+    """Whether an assistant's turn may carry the cache mark."""
 
 
 UNIQUE = "<unique>"

@@ -1,7 +1,7 @@
-"""Word a request so that its provider takes it, direct or in a batch."""
+"""Word a request so that its provider takes it, and say where it had to depart from what was asked."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
@@ -11,15 +11,17 @@ from uuid import uuid4
 from .catalogue import entry_of, import_litellm
 from .connection import Connection
 from .failures import Failure
-from .model import TOP_LOGPROBS, ModelInfo, Request, reply_tokens
+from .model import TOP_LOGPROBS, ModelInfo, Reply, Request, reply_tokens
 from .prompts import Prompt
 from .quirks import UNIQUE, Addressee, merged, quirks_of
 from .response_bodies import last
+from .wire import Wire
 
 # Parameters that say how to reach the model, and are no part of a request's body.
 TRANSPORT_PARAMS = ("api_key", "api_version", "extra_headers", "headers", "organization")
 _LEAST_BUDGET = 1024  # Anthropic's, for thinking
 _FEW_LOGPROBS = 5  # the most that Fireworks, TGI and OpenAI's completions give
+_TEMPLATED = "The server put a chat template around the plain text of --completion."
 
 
 class RequestWriter:
@@ -34,7 +36,7 @@ class RequestWriter:
         self.pinned = {n: value for n, value in self.quirks.sampling.items() if n not in self.own_params}
         """The sampling that we send in place of the server's defaults."""
         self.refused: set[str] = set()
-        """The server has turned down these parameters, which we chose and the user did not."""
+        """The parameters of our own choosing that the server has turned down."""
         self._window = 0
 
     @property
@@ -185,3 +187,50 @@ def _names_parameter(error: str, name: str) -> bool:
     """Return whether the error names the parameter. A plain word counts only if quoted or refused."""
     refused = rf"['\"`]{name}\\?['\"`]|(?:argument|parameter|field|supplied)s?\W+{name}\b"
     return name in error if "_" in name else bool(re.search(refused, error))
+
+
+def continuation_caveat(verb: str) -> str:
+    return (
+        f"The server {verb} the pre-filled reply, so the model may begin its answer afresh. "
+        "--prefix user or --completion works without that."
+    )
+
+
+def caveats_of(
+    writer: RequestWriter, info: ModelInfo, request: Request, wire: Wire, reply: Reply
+) -> Iterator[str]:
+    options, quirks, refused = writer.options, writer.quirks, writer.refused
+    if options.completion:
+        if wire.request and "prompt" not in wire.sent:
+            yield f"{_TEMPLATED} {writer.provider}/ takes only chats."
+        elif info.server == "ollama" and not wire.sent.get("raw"):
+            yield f"{_TEMPLATED} --model ollama/NAME sends it as it is."
+    elif request.prompt.prefill and (verb := _treats_prefill(writer, info, request, wire, reply)):
+        yield continuation_caveat(verb)
+    if lost := sorted(refused & quirks.body.keys() - {"prompt_cache_options", "cache"}):
+        yield f"The server refused `{lost[0]}`, with which we ask it not to cut prompts."
+    if "prompt_cache_options" in refused:
+        yield "The server refused `prompt_cache_options`, so it may charge for unread cache writes."
+    if "tool_choice" in refused:
+        yield "The server refused `tool_choice`, so the model may call a tool in place of an answer."
+    if options.cold and reply.usage and (reply.usage.cached or 0) > reply.usage.prompt / 10:
+        yield "The server read prompts from its cache in spite of --cold. Restart it, or turn its cache off."
+    elif options.cold and not quirks.cold_body.keys() - refused and not writer.caches_only_marks:
+        yield "This server has no switch for its cache, so --cold cannot keep it from answering."
+
+
+def _treats_prefill(
+    writer: RequestWriter, info: ModelInfo, request: Request, wire: Wire, reply: Reply
+) -> str | None:
+    if writer.refused & writer.quirks.prefill_body.keys():
+        return "refused to continue"
+    is_openai = writer.provider in ("openai", "azure") and writer.entry and not writer.quirks.prefill_body
+    if writer.provider == "ollama" or is_openai:
+        return "does not continue"
+    # Ollama's templates continue a turn only if they treat the last one apart.
+    if info.template and not any(sign in info.template for sign in ("last", ".Response", "{{ .Prompt }}")):
+        return "has a chat template that does not continue"
+    # llama.cpp, which alone sends `timings`, puts the pre-filled words back before its reply.
+    if reply.text.lstrip().startswith(request.prompt.prefill) and '"timings"' not in wire.text:
+        return None if len(request.prompt.prefill) < 20 else "repeated, and so seems not to continue,"
+    return None

@@ -14,12 +14,12 @@ from .response_bodies import at, last
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """A draft is a request that litellm worded, and that was not sent."""
+    """A request that litellm worded, and that was not sent."""
 
     url: str
     body: dict[str, Any]
     post: Callable[[str, dict[str, Any]], Any]
-    """It sends a body to an address with this request's key, and gives `None` if there is no such route."""
+    """Sends a body to an address with this request's key, and gives `None` if there is no such route."""
 
     @property
     def base(self) -> str:

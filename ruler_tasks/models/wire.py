@@ -29,11 +29,11 @@ class Drafted(BaseException):
 
 @dataclass(slots=True)
 class Wire:
-    """A wire keeps the last request of one call, and its response."""
+    """The last request of one call, and its response."""
 
     api_base: str
     draft: bool = False
-    """If it is true, the request is kept and not sent."""
+    """Whether the request is only kept, and not sent."""
     request: httpx.Request | None = None
     status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -70,7 +70,7 @@ class _Client(httpx.Client):
     """Requests that are not made inside `listening` pass through untouched."""
 
     theirs: Any = None
-    """The calling program had given litellm this session. It still does the sending."""
+    """The session that the calling program had given litellm, which still does the sending."""
     calls = 0
 
     def send(self, request: httpx.Request, **named: Any) -> httpx.Response:

@@ -23,19 +23,19 @@ _SLOW = 0.5  # seconds, under which a difference in latency may be the network's
 
 
 class CacheHits(NamedTuple):
-    """The second question on a context reads one share of it from the cache, and later ones another."""
+    """The share of a context that its second question reads from the cache, and that later ones read."""
 
     second: float = 1.0
     later: float = 1.0
 
 
 class RoundCosts(NamedTuple):
-    """One row of each task costs this much at one length."""
+    """What one row of each task costs at one length."""
 
     alone: float
-    """It is the cost if each row has a context of its own."""
+    """The cost if each row has a context of its own."""
     by_questions: Mapping[int, float]
-    """It has the mean cost for each number of questions to a context that may be chosen."""
+    """The mean cost for each number of questions to a context that may be chosen."""
 
     @classmethod
     def unshared(cls, cost: float) -> "RoundCosts":

@@ -58,7 +58,14 @@ class Sampler:
         session.update(probe=asdict(self._record), stopped=None, error=None)
         session.watch(
             lambda p: next(
-                fitted_rows(session.model, p.task, p.length, [p.index], self._setup.settings_at(p.length))
+                fitted_rows(
+                    session.model,
+                    session.state,
+                    p.task,
+                    p.length,
+                    [p.index],
+                    self._setup.settings_at(p.length),
+                )
             )
         )
         for prediction in session.predictions.values():
@@ -70,13 +77,13 @@ class Sampler:
 
     def next_step(self, left: float = math.inf) -> Step | None:
         """Return the best step that so many dollars allow. Asking sends nothing."""
-        model = self._session.model
+        model, state = self._session.model, self._session.state
         left = math.inf if self._setup.budget is None else left
-        if model.out_of_time or self._hit_default_cap:
+        if state.out_of_time or self._hit_default_cap:
             return None
         if model.options.max_time and self._cost_so_far:
             # Time is a budget like money: what is left of it buys as much a second as the steps so far did.
-            affordable = max(0, model.deadline - time.monotonic()) * self._cost_so_far / self._seconds_so_far
+            affordable = max(0, state.deadline - time.monotonic()) * self._cost_so_far / self._seconds_so_far
             self._time_binds, left = affordable < left, min(left, affordable)
             budget = min(self._setup.budget or math.inf, self._cost_so_far + affordable)
             self._planner.goal = replace(self._planner.goal, budget=budget)
@@ -118,10 +125,10 @@ class Sampler:
         waiting = goal.require or planner.waiting_for
         answered = (goal.require is not None or goal.precision is not None) and self.decided
         short = goal.budget is not None and waiting and not answered and not planner.exhausted(waiting)
-        model = self._session.model
-        model.out_of_time = model.out_of_time or bool(short and self._time_binds)
+        state = self._session.state
+        state.out_of_time = state.out_of_time or bool(short and self._time_binds)
         short = short or (self._hit_default_cap and not self.decided)
-        self._session.update(stopped="budget" if short or model.out_of_time else None)
+        self._session.update(stopped="budget" if short or state.out_of_time else None)
         if goal.precision and not planner.is_narrow():
             log.warning("warning: the probe ended before the range was within a factor of %g", goal.precision)
 
@@ -218,7 +225,7 @@ class Sampler:
             row
             for task, chosen in planned.items()
             if (indices := [index for index in chosen if (task, index) not in done])
-            for row in fitted_rows(session.model, task, length, indices, settings)
+            for row in fitted_rows(session.model, session.state, task, length, indices, settings)
         ]
         if not rows:
             return

@@ -20,7 +20,7 @@ class Job:
     failed_at: float = 0.0
     throttles: int = 0
     key: str = ""
-    """It names the attempt in flight, and its hold on the budget."""
+    """The name of the attempt in flight, and of its hold on the budget."""
     sent: float = 0.0
 
     @property

@@ -15,8 +15,8 @@ from typing import IO, TypeVar
 from uuid import uuid4
 
 from ..formats.run_folder import BATCHES
+from ..models.batching import batch_api
 from ..models.batching.api import Ended
-from ..models.batching.providers import batch_api
 from ..models.failures import Failure, Kind
 from ..models.model import Model, Request
 from ..util.errors import WorkError
@@ -164,7 +164,7 @@ class BatchQueue:
             self._path.unlink(missing_ok=True)
 
     def _sleep(self, seconds: float) -> None:
-        if self._model.interrupted.wait(seconds):
+        if self._budget.state.interrupted.wait(seconds):
             raise KeyboardInterrupt
 
     def _patiently(self, call: Callable[[], T]) -> T:
@@ -175,14 +175,14 @@ class BatchQueue:
                 result = call()
             except Failure as failure:
                 pause = backoff(min(failures, 6), failure.wait)
-                waits = self._model.answered and time.monotonic() + pause - started < options.wait
+                waits = self._budget.state.answered and time.monotonic() + pause - started < options.wait
                 retries = failures <= options.retries and pause <= 60
                 if failure.kind not in _PASSING or not (waits or retries):
                     raise WorkError(f"the batch API failed; the same command continues: {failure}") from None
                 self._sleep(pause)
             else:
                 break
-        self._model.answered = True
+        self._budget.state.answered = True
         return result
 
 

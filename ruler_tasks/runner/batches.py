@@ -32,7 +32,7 @@ class Batches:
         self._folder, self._queue = folder, BatchQueue(folder, self._model, self._budget)
         self._failures: defaultdict[str, list[Failure]] = defaultdict(list)
         self._limits: dict[str, int] = {}
-        """It has a smaller reply limit to try, for some rows."""
+        """A smaller reply limit to try, for some rows."""
         self._given_up: set[str] = set()
         self._set_aside: set[str] = set()
 

@@ -21,10 +21,9 @@ from ..models.failures import REFUSALS, Failure, Kind, Limit
 from ..models.model import Reply, Request
 from ..util.errors import WorkError
 from .backlog import Backlog, Job
-from .bills import Size
+from .budget import Size
 from .intake import Intake
-from .outage import PATIENCE, ServerHealth
-from .pacing import Pacer, backoff
+from .pacing import PATIENCE, Pacer, ServerHealth, backoff
 from .refusals import RefusalTest, control_request, judge
 
 log = logging.getLogger(__name__)
@@ -48,24 +47,24 @@ class Dispatcher:
     def __init__(self, intake: Intake, pacer: Pacer, kept: Callable[[], Kept] = Kept) -> None:
         self._intake, self._pacer, self._kept = intake, pacer, kept
         self._model = model = intake.model
-        self._budget = intake.budget
-        self._health = ServerHealth(model)
+        self._budget, self._state = intake.budget, intake.state
+        self._health = ServerHealth(model, intake.state)
         self._outcomes: SimpleQueue[tuple[str, Reply | BaseException, float]] = SimpleQueue()
         self._failed_rows = 0
         self._doubtful: dict[str, float] = {}
-        """These are the holds of requests that failed since the last that succeeded."""
+        """The holds of requests that failed since the last that succeeded."""
 
     def send(self, rows: Iterable[Row], done: Callable[[Row], object]) -> bool:
         """Send the rows, and return whether each had its turn before the cap or the clock stopped the run."""
         self._backlog = backlog = Backlog(self._intake, self._intake.requests(rows))
         self._done = done
         try:
-            while not self._model.interrupted.is_set():
+            while not self._state.interrupted.is_set():
                 wake = self._start_what_may_go()
-                if time.monotonic() > self._model.deadline + (_GRACE if backlog.in_flight else 0):
+                if time.monotonic() > self._state.deadline + (_GRACE if backlog.in_flight else 0):
                     self._salvage(0)
                     stopped = bool(backlog.waiting or backlog.in_flight or backlog.next_job(time.monotonic()))
-                    self._model.out_of_time |= stopped
+                    self._state.out_of_time |= stopped
                     return not stopped
                 if not backlog.in_flight and (wake is None or not backlog.waiting):
                     return not backlog.waiting
@@ -75,7 +74,7 @@ class Dispatcher:
             self._salvage(0)
             raise
         except Exception:
-            self._salvage(None if self._model.answered else PATIENCE)
+            self._salvage(None if self._state.answered else PATIENCE)
             raise
 
     def _start_what_may_go(self) -> float | None:
@@ -90,10 +89,10 @@ class Dispatcher:
                 continue
             kept = self._kept()
             ends_late = (
-                now + self._intake.limits.seconds_for(job.length) + kept.seconds > self._model.deadline
+                now + self._intake.limits.seconds_for(job.length) + kept.seconds > self._state.deadline
             )
-            if self._model.out_of_time or ends_late:
-                self._model.out_of_time = True  # nothing shorter goes either, so the shares stay equal
+            if self._state.out_of_time or ends_late:
+                self._state.out_of_time = True  # nothing shorter goes either, so the shares stay equal
                 return None
             left = self._budget.left - kept.dollars
             if health.in_doubt or (len(job.failures) >= 2 and health.last_good < job.failed_at):
@@ -192,7 +191,7 @@ class Dispatcher:
 
     def _failed(self, job: Job, failure: Failure) -> None:
         now, model = time.monotonic(), self._model
-        if failure.kind is Kind.FATAL or (failure.kind is Kind.NO_ACCESS and not model.answered):
+        if failure.kind is Kind.FATAL or (failure.kind is Kind.NO_ACCESS and not self._state.answered):
             raise WorkError(str(failure))
         if not job.control and self._is_over_quota(job, failure):
             self._backlog.waiting.insert(0, job)
@@ -240,7 +239,7 @@ class Dispatcher:
         # Twice the tries, so that the waits outlast a limit by the minute. If no other row gets through
         # either, it is the account's limit, and is waited out like an outage.
         if job.throttles > 2 * options.retries:
-            if not self._model.answered or self._health.last_good > job.failed_at:
+            if not self._state.answered or self._health.last_good > job.failed_at:
                 self._give_up(job, "error", failure)
             elif now - job.failed_at > options.wait:
                 doubt = ", so one prompt may be over the quota of tokens a minute"
@@ -251,12 +250,12 @@ class Dispatcher:
 
     def _control_failed(self, job: Job, failure: Failure) -> None:
         if (pause := self._health.control_failed(failure, time.monotonic())) is not None:
-            if self._model.answered:  # those failures were the server's, not the rows'
+            if self._state.answered:  # those failures were the server's, not the rows'
                 for other in self._backlog.waiting:
                     other.failures.clear()
             return self._pause(failure, pause)
         self._forgive_outage()
-        if self._model.answered:
+        if self._state.answered:
             raise WorkError(
                 f"gave up on {self._model.name} after --wait; the same command continues ({failure})"
             )
@@ -280,7 +279,7 @@ class Dispatcher:
         if self._health.failed_controls > 1:
             for key in self._doubtful:
                 self._budget.release(key)
-            for job in self._backlog.waiting if self._model.answered else ():
+            for job in self._backlog.waiting if self._state.answered else ():
                 job.failures.clear()
 
     def _pause(self, failure: Failure, seconds: float) -> None:

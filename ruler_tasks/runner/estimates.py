@@ -23,10 +23,10 @@ UNKNOWN_PRICE = "Advice: the price is unknown, so give --price IN,OUT in dollars
 
 @dataclass(frozen=True, slots=True)
 class Bill:
-    """A bill prices some requests. `cost` has every reply at its limit and every cache read missing."""
+    """The price of some requests. `cost` has every reply at its limit and every cache read missing."""
 
     length: int | None
-    """It is `None` for the total, and for calibration, which includes questions on their bare documents."""
+    """`None` for the total, and for calibration, which includes questions on their bare documents."""
     requests: int
     input_tokens: int
     output_tokens: int
@@ -64,7 +64,7 @@ class CostEstimate:
 
 @dataclass(frozen=True, slots=True)
 class Load:
-    """A load is a number of requests of one size."""
+    """A number of requests of one size."""
 
     length: int | None
     requests: int

@@ -17,11 +17,9 @@ from ..results.cuts import cut_rows, hit_ceiling
 from ..results.origins import STORED, Origins, is_unguessable
 from ..util.errors import WorkError
 from ..util.lengths import format_length
-from .bills import Bills, Size, cost_of
-from .budget import Budget
+from .budget import Bills, Budget, Size, cost_of
 from .limits import BARRIERS, Limits
-from .predictions import Endings, ended_by, prediction_from, when_and_where
-from .recorder import Recorder
+from .predictions import Endings, Recorder, ended_by, prediction_from, when_and_where
 from .token_ratios import TokenRatios
 from .trials import without_marks_room
 
@@ -35,11 +33,12 @@ class Intake:
         self, model: Model, recorder: Recorder, budget: Budget, limits: Limits, attempts: Sequence[Prediction]
     ) -> None:
         self.model, self.recorder, self.budget, self.limits = model, recorder, budget, limits
+        self.state = budget.state
         self.ratios, self.bills, self.notices = TokenRatios(), Bills(model), Notices(model)
         self.sent = 0
-        """This process has sent so many requests."""
+        """The requests that this process has sent."""
         self.cached: set[str] = set()
-        """These shared contexts have had a reply."""
+        """The shared contexts that have had a reply."""
         self.origins = Origins(model.name)
         self._recent: deque[list[str]] = deque(maxlen=_RECENT)
         """The answers of the latest rows, where nobody could guess them."""

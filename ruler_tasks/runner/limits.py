@@ -13,7 +13,7 @@ from ..results.origins import OTHER_MODEL
 
 
 class Barrier(NamedTuple):
-    """A barrier is a limit other than the window. Rows past it are missing, and say nothing of the model."""
+    """A limit other than the window. Rows past it are missing, and say nothing of the model."""
 
     measure: Callable[[Row], int]
     cause: str
@@ -55,18 +55,18 @@ class Limits:
     def __init__(self, model: Model, earlier: Iterable[Prediction], *, retry_refused: bool) -> None:
         self._model = model
         self.accepted = 0
-        """It is the longest length that the provider answered."""
+        """The longest length that the provider answered."""
         self.slowest = 0.0
-        """The slowest reply took this many seconds."""
+        """The seconds that the slowest reply took."""
         self.refused_before = min((p.length for p in earlier if p.status == "too_long"), default=math.inf)
         self.refused = math.inf if retry_refused else self.refused_before
-        """It is the shortest length that the provider has refused this process."""
+        """The shortest length that the provider has refused this process."""
         self._seconds: dict[int, float] = {}
-        """It has the seconds of the latest reply at each length."""
+        """The seconds of the latest reply at each length."""
         self._room: dict[int, int] = {}
-        """It has the room to think that the server took at each length where it refused more."""
+        """The room to think that the server took at each length where it refused more."""
         self._met: dict[Limit, tuple[int, str]] = {}
-        """It has the size of the smallest row that met each barrier, and the words for that."""
+        """The size of the smallest row that met each barrier, and the words for that."""
 
     def learn(self, prediction: Prediction) -> None:
         if prediction.status not in NO_REPLY:

@@ -25,9 +25,9 @@ _LONG_WAIT = 1.0  # seconds: a server refuses a prompt before it starts to read 
 @dataclass(frozen=True, slots=True)
 class RefusalTest:
     tries: int
-    """A row's refusal counts after this many tries. The sender puts a control request before the last."""
+    """The tries after which a row's refusal counts. The sender puts a control request before the last."""
     shrink: float
-    """The next try keeps this share of the room to think."""
+    """The share of the room to think that the next try keeps."""
 
 
 def control_row(like: Row) -> Row:
@@ -88,7 +88,7 @@ class _Evidence:
 
         Some servers answer a long prompt with a 500, or hang up.
         """
-        unexplained = self.last.kind in (Kind.TRANSIENT, Kind.NO_ACCESS) and self.intake.model.answered
+        unexplained = self.last.kind in (Kind.TRANSIENT, Kind.NO_ACCESS) and self.intake.state.answered
         return self.last.kind in REFUSALS or (self.is_new_length and unexplained)
 
     @property
@@ -123,7 +123,7 @@ _CASES: tuple[tuple[Callable[[_Evidence], object], _Step], ...] = (
     (lambda e: e.last.kind is Kind.STRAY and e.last.limit and len(e.failures) > 1, "limit"),
     (lambda e: len(e.failures) < e.tries_needed, "again"),
     # With nothing that has succeeded, nothing is shown.
-    (lambda e: not e.intake.model.answered, "error"),
+    (lambda e: not e.intake.state.answered, "error"),
     (lambda e: e.limit, "limit"),
     (lambda e: not e.may_be_window, "error"),
     (lambda e: e.has_room_to_give and not e.last.billed, "less room"),

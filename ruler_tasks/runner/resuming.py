@@ -14,7 +14,7 @@ from ..models.secrets import public_url, without_secrets
 from ..util.errors import InputError
 from ..util.files import read_jsonl
 from ..util.lengths import format_length
-from .bills import cost_of
+from .budget import cost_of
 
 log = logging.getLogger(__name__)
 

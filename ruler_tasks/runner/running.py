@@ -22,11 +22,10 @@ from ..util.errors import InputError
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar
 from ..util.text import format_dollars, plural
-from .recorder import Recorder
+from .predictions import Recorder
 from .resuming import check_resume
 from .session import Session
-from .tool_turns import choose_tool_turns, has_tool_turns
-from .trials import Question, try_again
+from .trials import Question, choose_tool_turns, has_tool_turns, try_again
 
 log = logging.getLogger(__name__)
 

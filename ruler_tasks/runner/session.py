@@ -28,16 +28,16 @@ from ..results.origins import UNCHECKED
 from ..util.errors import InputError, OverBudgetError, WorkError
 from ..util.files import StrPath, local_path, read_jsonl
 from ..util.text import format_dollars, plural
-from .bills import cost_of
-from .budget import Allowance, Budget, held_in, read_holds
+from .budget import Budget, cost_of, held_in, read_holds
 from .controls import Controls, Voided
 from .dispatch import Dispatcher, Kept
 from .intake import Intake
 from .limits import Limits
 from .pacing import pacer_for
-from .recorder import Recorder
+from .predictions import Recorder
 from .refusals import control_row
 from .resuming import check_resume, reprice, resumed_header
+from .state import RunState
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +51,9 @@ class Session:
         self.folder = folder
         self.header = header
         self.stored = stored
-        """The folder held this when it was opened."""
+        """What the folder held when it was opened."""
         self.model, self.intake = intake.model, intake
-        self.recorder, self.budget = intake.recorder, intake.budget
+        self.recorder, self.budget, self.state = intake.recorder, intake.budget, intake.state
         self._controls: Controls | None = None
         self._pacer = pacer_for(self.model)
         self._dispatcher = Dispatcher(intake, self._pacer, self._kept)
@@ -85,7 +85,7 @@ class Session:
         """Change fields of `run.json`."""
         caveats = list(dict.fromkeys([*self.header.caveats, *self.model.caveats]))
         header = replace(self.header, settings=self.model.settings, caveats=caveats, **fields)
-        header = replace(header, out_of_time=self.model.out_of_time, replies=len(self.predictions))
+        header = replace(header, out_of_time=self.state.out_of_time, replies=len(self.predictions))
         if header != self.header:
             write_header(self.folder, header)
             self.header = header
@@ -139,7 +139,7 @@ class Session:
 
     def ask_controls(self, rows: list[Row]) -> list[Prediction]:
         """Send rows that only test the server. The clock has kept their time, and does not stop them."""
-        with closing(Recorder(self.folder / CONTROLS)) as recorder, self.model.in_overtime(_OVERTIME):
+        with closing(Recorder(self.folder / CONTROLS)) as recorder, self.state.in_overtime(_OVERTIME):
             self.send_aside(rows, recorder, cold=True)
         return [recorder.predictions[row.id] for row in rows if row.id in recorder.predictions]
 
@@ -243,12 +243,12 @@ def open_session(
     dataset: Mapping[str, Any] | None = None,
     probe: Mapping[str, Any] | None = None,
     part_of: Path | None = None,
-    allowance: Allowance | None = None,
+    state: RunState | None = None,
 ) -> Iterator[Session]:
     """Lock `out`, and begin a run there or resume the same one.
 
     `dataset` and `probe` are recorded, and checked on resuming. `part_of` is a run that shares the
-    `allowance`, which is by default the model's cap.
+    `state`, whose allowance is by default the model's cap.
     """
     folder = local_path(out)
     cap = model.cap
@@ -266,7 +266,7 @@ def open_session(
         other, retry_refused = part_of or folder / CALIBRATION, part_of is None
         attempts, others = read_attempts(folder), read_attempts(other)
         billed = sum(cost_of(attempt, model) for attempt in (*others, *attempts))
-        budget = Budget(folder, model, billed, other, allowance or Allowance(cap))
+        budget = Budget(folder, model, billed, other, state or RunState.starting_now(model.options, cap))
         stack.callback(budget.close)
         recorder = Recorder(folder / PREDICTIONS, attempts, retry_refused=retry_refused)
         stack.callback(recorder.close)
@@ -311,6 +311,6 @@ def check_ready(model: Model) -> None:
             f"--max-cost needs a price, and that of {model.name} is unknown: give --price IN,OUT"
         )
     if model.options.batch:
-        from ..models.batching.providers import batch_api
+        from ..models.batching import batch_api
 
         batch_api(model)

@@ -15,6 +15,7 @@ from ..generators.settings import Settings, Sizing
 from ..models.failures import Failure, Kind
 from ..models.model import Model
 from ..runner.pacing import backoff
+from ..runner.state import RunState
 from ..util.errors import OverBudgetError, WorkError
 from .calibration import is_plausible
 
@@ -25,11 +26,11 @@ _TRIES = 8
 _QUESTIONS_MATTER = 8192  # up to this length, the questions on one context differ by a part of the band
 
 
-def counted(model: Model, row: Row, *, patient: bool = True) -> int | None:
+def counted(model: Model, state: RunState, row: Row, *, patient: bool = True) -> int | None:
     """Return the server's count of a row, or `None` if it has none. Only a `patient` call raises."""
-    deadline = min(time.monotonic() + model.options.wait, model.deadline)
+    deadline = min(time.monotonic() + model.options.wait, state.deadline)
     for failures in count(1):
-        if model.interrupted.is_set():
+        if state.interrupted.is_set():
             raise KeyboardInterrupt
         try:
             tokens = model.count(model.request(row))
@@ -42,16 +43,18 @@ def counted(model: Model, row: Row, *, patient: bool = True) -> int | None:
                 raise WorkError(
                     f"cannot count the rows' tokens; the same command continues ({failure})"
                 ) from None
-            model.interrupted.wait(pause)
+            state.interrupted.wait(pause)
     return None
 
 
-def fit_task(model: Model, task: str, lengths: Sequence[int], settings: Settings) -> dict[str, Sizing]:
+def fit_task(
+    model: Model, state: RunState, task: str, lengths: Sequence[int], settings: Settings
+) -> dict[str, Sizing]:
     """Return a sizing for the task and for each of its lengths, or none if its rows cannot be counted."""
     sizings = {task: Sizing(1)}
     for length in lengths:
         row = make_row(task, length, 0, replace(settings, sizing={task: sizings[task]}))
-        if tokens := counted(model, row, patient=len(sizings) > 1):
+        if tokens := counted(model, state, row, patient=len(sizings) > 1):
             sizings[task] = Sizing(round(tokens / row.input_tokens / _AIM, 5))
         elif len(sizings) == 1:
             return {}
@@ -61,6 +64,7 @@ def fit_task(model: Model, task: str, lengths: Sequence[int], settings: Settings
 
 def fit_contexts(
     model: Model,
+    state: RunState,
     tasks: Sequence[str],
     lengths: Sequence[int],
     rows_at: Callable[[int], int],
@@ -74,13 +78,13 @@ def fit_contexts(
     quiet = current_thread() is not main_thread()  # several models' bars would overlap
     sizings = {}
     for task, length in tqdm(cells, desc="sizing rows", unit="cell", delay=2, disable=quiet, leave=False):
-        if time.monotonic() > model.deadline:
-            model.out_of_time = True
+        if time.monotonic() > state.deadline:
+            state.out_of_time = True
             raise OverBudgetError(
                 "--max-time ran out while the rows were being sized: raise it, or lower --samples"
             )
         maker = RowMaker(task, length, settings)
-        for context, sizing in _fit(model, maker, range(rows_at(length))).items():
+        for context, sizing in _fit(model, state, maker, range(rows_at(length))).items():
             sizings[f"{task}@{length}#{context}"] = sizing
         if length == lengths[0]:
             sizings[f"{task}@{length}#0"] = maker.sizing_of(0)
@@ -88,33 +92,35 @@ def fit_contexts(
 
 
 def fitted_rows(
-    model: Model, task: str, length: int, indices: Sequence[int], settings: Settings
+    model: Model, state: RunState, task: str, length: int, indices: Sequence[int], settings: Settings
 ) -> Iterator[Row]:
     """Make rows that are chosen as a run goes on. Each is fitted to its count if the task's first was."""
     maker = RowMaker(task, length, settings)
     if any(key.startswith(f"{task}@") and "#" in key for key in settings.sizing):
-        _fit(model, maker, indices)
+        _fit(model, state, maker, indices)
     return maker.rows(indices)
 
 
-def _fit(model: Model, maker: RowMaker, indices: Iterable[int]) -> dict[int, Sizing]:
+def _fit(model: Model, state: RunState, maker: RowMaker, indices: Iterable[int]) -> dict[int, Sizing]:
     size = questions_in_context(maker.task.name, maker.length, maker.settings)
     contexts = sorted({index // size for index in indices})
     members = size if maker.length <= _QUESTIONS_MATTER else 1
     pool = ThreadPoolExecutor(min(model.concurrency, 8))
     try:
         sizings = pool.map(
-            lambda n: _fit_context(model, maker, n, range(n * size, n * size + members)), contexts
+            lambda n: _fit_context(model, state, maker, n, range(n * size, n * size + members)), contexts
         )
         return {context: sizing for context, sizing in zip(contexts, sizings, strict=True) if sizing}
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _fit_context(model: Model, maker: RowMaker, context: int, indices: range) -> Sizing | None:
+def _fit_context(
+    model: Model, state: RunState, maker: RowMaker, context: int, indices: range
+) -> Sizing | None:
     usual, tried = maker.sizing_of(context), {}
     for _ in range(_TRIES):
-        counts = [(counted(model, row) or 0, row) for row in maker.rows(indices)]
+        counts = [(counted(model, state, row) or 0, row) for row in maker.rows(indices)]
         tokens, row = max(counts, key=lambda pair: pair[0] + pair[1].reserve)
         if not tokens:
             break

@@ -27,7 +27,7 @@ class RowPlan:
     unsent: list[Load] = field(default_factory=list)
     """In a dry run, it is the calibration that is still to pay for."""
     counted: Sequence[str] = ()
-    """The server is still to count each row of these tasks."""
+    """The tasks whose rows the server is still to count."""
 
 
 def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], options: Options) -> RowPlan:

@@ -21,10 +21,10 @@ from ..generators.versions import settings_record
 from ..models.model import Model, reply_tokens
 from ..models.prices import Usage
 from ..options.table import Options
-from ..runner.budget import Allowance
 from ..runner.estimates import Load
 from ..runner.session import Session, open_session
-from ..runner.tool_turns import choose_tool_turns, has_tool_turns
+from ..runner.state import RunState
+from ..runner.trials import choose_tool_turns, has_tool_turns
 from ..util.errors import OverBudgetError, WorkError
 from .calibration import calibration_rows, fit_sizings, plain_settings, repeat_rows, shortest_row
 from .free_counts import counted, fit_contexts, fit_task
@@ -39,23 +39,23 @@ def size_rows(
     tasks: Sequence[str],
     options: Options,
     draft: RowPlan,
-    allowance: Allowance | None,
+    state: RunState | None,
 ) -> RowPlan:
     """Size each task by the server's free counts, or else by paid calibration.
 
-    Either may give the model room to think. With no allowance, nothing is paid for.
+    Either may give the model room to think. With no `state`, as in a dry run, nothing is paid for.
     """
     if stored.header:
         return draft
-    sizer = _Sizer(model, stored, tasks, options, draft, allowance if stored.folder else None)
+    sizer = _Sizer(model, stored, tasks, options, draft, state if stored.folder else None)
     sizer.check_tool_turns()
     free = sizer.free_sizings()
-    return sizer.checked(free) if free and model.remote and sizer.allowance else sizer.plan(free)
+    return sizer.checked(sizer.state, free) if free and model.remote and sizer.state else sizer.plan(free)
 
 
-def fit_each_row(model: Model, plan: RowPlan, rows_at: Callable[[int], int]) -> RowPlan:
+def fit_each_row(model: Model, state: RunState, plan: RowPlan, rows_at: Callable[[int], int]) -> RowPlan:
     """Count every row that a run will send, if the server counts for free, and trim those that need it."""
-    by_context = fit_contexts(model, plan.counted, plan.lengths, rows_at, plan.settings)
+    by_context = fit_contexts(model, state, plan.counted, plan.lengths, rows_at, plan.settings)
     return replace(
         plan, settings=replace(plan.settings, sizing={**plan.settings.sizing, **by_context}), counted=()
     )
@@ -68,7 +68,7 @@ class _Sizer:
     tasks: Sequence[str]
     options: Options
     draft: RowPlan
-    allowance: Allowance | None
+    state: RunState | None
 
     @cached_property
     def samples(self) -> dict[str, Row]:
@@ -77,7 +77,7 @@ class _Sizer:
     def check_tool_turns(self) -> None:
         """Settle how tool calls and results are sent, before the rows are sized by what is sent."""
         model, settings, folder = self.model, plain_settings(self.draft.settings), self.stored.folder
-        if model.knows_tool_turns or not (folder and self.allowance) or self.stored.calibration.header:
+        if model.knows_tool_turns or not (folder and self.state) or self.stored.calibration.header:
             return
         talks = (task for task, sample in self.samples.items() if sample.messages)
         rows = (make_row(task, self.draft.lengths[-1], 0, settings) for task in talks)
@@ -85,9 +85,9 @@ class _Sizer:
             choose_tool_turns(model, row, self._ask_controls)
 
     def _ask_controls(self, rows: list[Row]) -> list[Prediction]:
-        assert self.stored.folder and self.allowance
+        assert self.stored.folder and self.state
         settings, folder = self.draft.settings, self.stored.folder
-        with _calibration(self.model, folder, settings, self.tasks, self.allowance) as session:
+        with _calibration(self.model, folder, settings, self.tasks, self.state) as session:
             return session.ask_controls(rows)
 
     def free_sizings(self) -> dict[str, Sizing]:
@@ -96,8 +96,8 @@ class _Sizer:
         for task, sample in self.samples.items() if self.options.calibrate else ():
             if not (model.remote or (sample.messages and model.info.tokenizer)):
                 continue
-            if self.allowance:
-                sizings |= fit_task(model, task, draft.lengths, draft.settings)
+            if self.state:
+                sizings |= fit_task(model, self.state, task, draft.lengths, draft.settings)
             elif sizings or model.may_count(model.request(sample)):
                 sizings[task] = Sizing(1)
             if not sizings and not sample.messages:
@@ -116,14 +116,14 @@ class _Sizer:
         if not self.options.same_text:
             samples = list(self.samples.values())
             settings = replace(settings, extra_reserve=_extra_reserve(model, lengths, settings, samples))
-        counted = [task for task in self.tasks if task in free and self.allowance]
+        counted = [task for task in self.tasks if task in free and self.state]
         return RowPlan(settings, lengths, unsent, counted)
 
-    def checked(self, free: Mapping[str, Sizing]) -> RowPlan:
+    def checked(self, state: RunState, free: Mapping[str, Sizing]) -> RowPlan:
         """Hold the count against the bill for the run's first row. A gateway's count may be only a guess."""
-        model, plan = self.model, self._with_first_rows(self.plan(free))
+        model, plan = self.model, self._with_first_rows(state, self.plan(free))
         row = make_row(plan.counted[0], plan.lengths[0], 0, plan.settings)
-        tokens = counted(model, row) or 0
+        tokens = counted(model, state, row) or 0
         [prediction] = self._send([row])
         billed = prediction.prompt_tokens
         if (
@@ -137,10 +137,10 @@ class _Sizer:
             )
             return self.plan({})
         log.info("rows are sized by the server's own count of their tokens")
-        return self._with_first_rows(self.plan(free)) if self._makes_room([prediction]) else plan
+        return self._with_first_rows(state, self.plan(free)) if self._makes_room([prediction]) else plan
 
-    def _with_first_rows(self, plan: RowPlan) -> RowPlan:
-        first = fit_each_row(self.model, replace(plan, lengths=plan.lengths[:1]), lambda _: 1)
+    def _with_first_rows(self, state: RunState, plan: RowPlan) -> RowPlan:
+        first = fit_each_row(self.model, state, replace(plan, lengths=plan.lengths[:1]), lambda _: 1)
         return replace(plan, settings=first.settings)
 
     def _calibrated(self, tasks: Sequence[str]) -> tuple[dict[str, Sizing], list[Load]]:
@@ -148,7 +148,7 @@ class _Sizer:
         model, settings = self.model, self.draft.settings
         inside = sorted({min(length, model.window or length) for length in self.draft.lengths})
         rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
-        if self.allowance:
+        if self.state:
             predictions = self._send(rows)
             by_task = {task: [p for p in predictions if p.task == task] for task in tasks}
             if again := [row for task in tasks for row in repeat_rows(task, by_task[task], settings)]:
@@ -166,9 +166,9 @@ class _Sizer:
         return _sizings(model, tasks, inside, predictions), []
 
     def _send(self, rows: list[Row]) -> list[Prediction]:
-        assert self.stored.folder and self.allowance
+        assert self.stored.folder and self.state
         return send_unscored(
-            self.model, self.stored.folder, self.draft.settings, self.tasks, rows, self.allowance
+            self.model, self.stored.folder, self.draft.settings, self.tasks, rows, self.state
         )
 
     def _makes_room(self, predictions: list[Prediction]) -> bool:
@@ -185,10 +185,10 @@ def send_unscored(
     settings: Settings,
     tasks: Sequence[str],
     rows: list[Row],
-    allowance: Allowance,
+    state: RunState,
 ) -> list[Prediction]:
     """Send rows that only teach us about the server. They are kept in the run's `calibration` folder."""
-    with model.directly(), _calibration(model, folder, settings, tasks, allowance) as session:
+    with model.directly(), _calibration(model, folder, settings, tasks, state) as session:
         session.intake.notices.mute("thinking")  # we are about to make room for it
         cells = Counter((row.task, row.length) for row in rows)
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
@@ -205,10 +205,10 @@ def send_unscored(
 
 
 def _calibration(
-    model: Model, folder: Path, settings: Settings, tasks: Sequence[str], allowance: Allowance
+    model: Model, folder: Path, settings: Settings, tasks: Sequence[str], state: RunState
 ) -> AbstractContextManager[Session]:
     record = settings_record(plain_settings(settings), tasks)
-    return open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
+    return open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, state=state)
 
 
 def _stored_calibration(

@@ -26,7 +26,6 @@ from ...models.model import Model
 from ...options.table import PART_OPTIONS, Options
 from ...probing.funding import Bid
 from ...probing.questions import SURELY_CACHEABLE, TRIAL_QUESTIONS, CacheHits, hits_by_length
-from ...runner.budget import Allowance
 from ...runner.estimates import CellRequests, CostEstimate, Load, bare_loads, price_loads
 from ...runner.running import send_dataset, shortest_rows, warn_of_dataset
 from ...runner.session import Session
@@ -173,7 +172,7 @@ class FullRun(FixedRows):
             samples = max(samples, min(_SHARED_CONTEXTS * limit, 64)) if limit > 1 else samples
         self._samples: int = self.options.samples or samples
 
-    def _try_cache(self, allowance: Allowance) -> CacheHits:
+    def _try_cache(self) -> CacheHits:
         """Ask one short context a few questions, to see whether the server really reads it from its cache."""
         settings = replace(self.rows.settings, questions_per_context=AUTO, depths=None)
         for length in (min(SURELY_CACHEABLE, self.rows.lengths[-1]), *self.rows.lengths):
@@ -183,7 +182,7 @@ class FullRun(FixedRows):
                         make_rows(task, length, range(_TRIAL_INDEX, _TRIAL_INDEX + TRIAL_QUESTIONS), settings)
                     )
                     replies = send_unscored(
-                        self.model, self.folder, self.rows.settings, self.tasks, rows, allowance
+                        self.model, self.folder, self.rows.settings, self.tasks, rows, self.state
                     )
                     return hits_by_length(replies).get(length, CacheHits(0, 0))
         return CacheHits()
@@ -193,11 +192,11 @@ class FullRun(FixedRows):
         chosen = {"tasks": self.tasks, "lengths": self.rows.lengths, "samples": self._samples}
         return begun | chosen | settings_record(self.rows.settings, self.tasks), None
 
-    def _sized(self, allowance: Allowance | None = None) -> RowPlan:
+    def _sized(self, paying: bool = False) -> RowPlan:
         new = not self.stored.header and self.model.remote
-        if allowance and new and auto_limit(self.rows.settings.questions_per_context):
-            self._choose_questions(self._try_cache(allowance))
-        return fit_each_row(self.model, self._size_rows(allowance), self._rows_at)
+        if paying and new and auto_limit(self.rows.settings.questions_per_context):
+            self._choose_questions(self._try_cache())
+        return fit_each_row(self.model, self.state, self._size_rows(paying), self._rows_at)
 
     def _dataset(self) -> Dataset:
         with _GENERATING:

@@ -24,10 +24,10 @@ from ...probing.questions import CacheHits, best_questions
 from ...results.criteria import criteria_from
 from ...results.score import Score
 from ...results.scoring import score
-from ...runner.budget import Allowance
 from ...runner.estimates import CostEstimate
 from ...runner.resuming import check_resume
 from ...runner.session import Session, check_ready, open_session, spent_in
+from ...runner.state import RunState
 from ...runner.summary import log_summary
 from ...sizing.row_plan import RowPlan, draft_rows
 from ...sizing.sizer import size_rows
@@ -54,6 +54,7 @@ class Plan(ABC):
 
     def __init__(self, model: ModelLike, folder: Path | None, options: Options) -> None:
         self.options, self.criteria = options, criteria_from(options.given("verdict"))
+        self.state = RunState.starting_now(options)  # loading the model takes seconds
         self.model = load_model(model, options)
         check_ready(self.model)
         if folder:
@@ -61,7 +62,7 @@ class Plan(ABC):
         self.stored = StoredRun(folder) if options.fresh else read_stored(folder)
         self._draft()
         check_resume(self.stored, self.model, *self._records())
-        self.allowance = Allowance(self.model.cap)
+        self.state.allowance = self.model.cap
         self.session: Session | None = None
         self.error: WorkError | None = None
         self.spent = spent_in(self.stored, self.model)
@@ -116,7 +117,7 @@ class Plan(ABC):
         self.error, self._offers = None, self._offers[1:]
         try:
             if self.session is None:
-                self.rows = self._sized(self.allowance)
+                self.rows = self._sized(paying=True)
             self._send(self._open(), bid, bar)
         except WorkError as error:
             self.error = error
@@ -125,7 +126,7 @@ class Plan(ABC):
                 self.spent = self.session.spent or 0.0
             else:
                 self.spent = spent_in(read_stored(self.folder), self.model)
-            self._unspent = (self.allowance.dollars or 0.0) - self.spent
+            self._unspent = (self.state.allowance or 0.0) - self.spent
 
     def finish(self, left: float) -> None:
         """Record how the run ended. `left` is what remains of the cap on all models."""
@@ -175,16 +176,18 @@ class Plan(ABC):
         if self.session is None:
             dataset, probe = self._records()
             self.session = self.stack.enter_context(
-                open_session(self.folder, self.model, dataset=dataset, probe=probe, allowance=self.allowance)
+                open_session(self.folder, self.model, dataset=dataset, probe=probe, state=self.state)
             )
         return self.session
 
-    def _sized(self, allowance: Allowance | None = None) -> RowPlan:
-        """Return the rows at their final sizes, which with no allowance are only foreseen."""
+    def _sized(self, paying: bool = False) -> RowPlan:
+        """Return the rows at their final sizes, which a dry run can only foresee."""
         return self.rows
 
-    def _size_rows(self, allowance: Allowance | None) -> RowPlan:
-        return size_rows(self.model, self.stored, self.tasks, self.options, self.rows, allowance)
+    def _size_rows(self, paying: bool) -> RowPlan:
+        return size_rows(
+            self.model, self.stored, self.tasks, self.options, self.rows, self.state if paying else None
+        )
 
     @abstractmethod
     def _draft(self) -> None:

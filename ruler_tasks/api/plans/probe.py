@@ -15,7 +15,6 @@ from ...probing.funding import Bid
 from ...probing.questions import is_priced
 from ...probing.sampler import Sampler
 from ...probing.setup import ProbeSetup, check_bars, set_up
-from ...runner.budget import Allowance
 from ...runner.estimates import bare_loads
 from ...runner.running import ask_bare, check_bare
 from ...runner.session import Session
@@ -81,8 +80,8 @@ class Probe(Plan):
         super().finish(left)
 
     def _check_last(self, left: float) -> None:
-        if self.allowance.dollars is not None:
-            self.allowance.dollars = self.spent + max(0.0, left)
+        if self.state.allowance is not None:
+            self.state.allowance = self.spent + max(0.0, left)
         try:
             self._open().check_last()
             check_bare(self._open(), self._bare)
@@ -105,8 +104,8 @@ class Probe(Plan):
         setup = self._setup(self.rows)
         return setup.dataset, setup.fixed
 
-    def _sized(self, allowance: Allowance | None = None) -> RowPlan:
-        return self._size_rows(allowance)
+    def _sized(self, paying: bool = False) -> RowPlan:
+        return self._size_rows(paying)
 
     def _need(self) -> float:
         return 1.0  # nothing is known yet, so the shares are equal

@@ -21,12 +21,12 @@ CLOCK_SKEW = 300
 
 @dataclass(frozen=True, slots=True)
 class Ended:
-    """The provider has finished with this batch, though perhaps not with every request in it."""
+    """A batch that the provider has finished with, though perhaps not with every request in it."""
 
     results: dict[str, Reply | Failure]
     error: str = ""
     billed: bool = False
-    """It is true if requests with no result may have been charged."""
+    """Whether requests with no result may have been charged."""
 
 
 class BatchApi(ABC):

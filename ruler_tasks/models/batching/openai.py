@@ -26,7 +26,7 @@ _SDK_CALLS = {
 
 
 class OpenAiBatches(BatchApi):
-    """These go through litellm, for OpenAI and the providers that copy its files and batches."""
+    """Batches through litellm, for OpenAI and the providers that copy its files and batches."""
 
     max_requests = 50_000
     max_bytes = 190_000_000
