@@ -27,6 +27,7 @@ from .pool import Bytes, Filler, escape
 from .prompt import PromptLayout, lay_out
 from .row import Row
 from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing
+from .sizing_key import SizingKey
 from .task import Draw, Puzzle
 from .tokenizer import load_tokenizer
 from .versions import task_for
@@ -89,12 +90,13 @@ class RowMaker:
         check_language([self.task], language)
         self._reply_factor = language.reply_factor(self._tokenizer)
         self._pad_tokens = round(_SHARED_PAD * self._reply_factor)
-        self._sizing = settings.sizing.get(f"{self.task.name}@{length}") or settings.sizing.get(
-            self.task.name, Sizing(1)
+        self._sizings, of_task = dict(settings.sizing), SizingKey(self.task.name)
+        self._sizing = self._sizings.get(
+            of_task._replace(length=length), self._sizings.get(of_task, Sizing(1))
         )
-        self._resized: dict[int, Sizing] = {}
+        self._is_sized = of_task in self._sizings
         # A provider's count already holds the turns' framing, and a reserve that the user gave is kept to.
-        self._framed = settings.reserve is None and self.task.name not in settings.sizing
+        self._framed = settings.reserve is None and not self._is_sized
         self._is_conversation = is_conversation(self.task, settings)
         if self._is_conversation:
             self._tokenizer = conversation.turn_counter(self._tokenizer, self._framed)
@@ -178,14 +180,11 @@ class RowMaker:
             )
 
     def resize(self, context: int, sizing: Sizing) -> None:
-        """Give one context more or less filler, as `TASK@LENGTH#CONTEXT` does in the settings."""
-        self._resized[context] = sizing
+        """Give one context more or less filler, as its own key in the settings would."""
+        self._sizings[SizingKey(self.task.name, self.length, context)] = sizing
 
     def sizing_of(self, context: int) -> Sizing:
-        resized = self._resized.get(context) or self.settings.sizing.get(
-            f"{self.task.name}@{self.length}#{context}"
-        )
-        return resized or self._sizing
+        return self._sizings.get(SizingKey(self.task.name, self.length, context), self._sizing)
 
     def rows(self, indices: Iterable[int]) -> Iterator[Row]:
         for packed, members in self._contexts(indices):
@@ -395,7 +394,7 @@ class RowMaker:
         meta: dict[str, object] = {"reply_tokens": self._reply_tokens(puzzle), **puzzle.meta}
         if self.settings.depths and puzzle.evidence:
             meta.setdefault("depth", round(float(puzzle.evidence[0].depth), 3))
-        if self.task.name in self.settings.sizing:
+        if self._is_sized:
             meta |= {"ratio": self.sizing_of(group).ratio, "offset": self.sizing_of(group).offset}
         if formed := self._haystack.formed:
             meta["form"] = formed.form.kind

@@ -44,6 +44,7 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
     """
     chosen = (task_for(name, settings) for name in tasks)
     record = asdict(settings) | {"task_versions": {t.name: t.version for t in chosen if t.earlier}}
+    record["sizing"] = {str(key): sizing for key, sizing in record["sizing"].items()}
     record["haystack_version"] = version = haystack_version(settings)
     record["haystack_kind"] = haystack_kind(settings).name
     record[OWN_DIGEST] = own_digest(settings)

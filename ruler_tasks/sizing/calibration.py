@@ -14,6 +14,7 @@ from ..generators.conversation import framing_tokens, parse_turns, text_tokens
 from ..generators.row import Row
 from ..generators.rows import make_row, minimum_length
 from ..generators.settings import Settings, Sizing
+from ..generators.sizing_key import SizingKey
 from ..generators.tokenizer import load_tokenizer
 
 _ROWS = 3
@@ -42,9 +43,9 @@ def plain_settings(settings: Settings) -> Settings:
     return replace(settings, reserve=None, depths=None, questions_per_context=1, sizing={}, extra_reserve={})
 
 
-def shortest_row(task: str, settings: Settings) -> Row:
+def shortest_row(task: str, settings: Settings, number: int = 0) -> Row:
     plain = plain_settings(settings)
-    return make_row(task, minimum_length(task, plain), _FIRST_INDEX, plain)
+    return make_row(task, minimum_length(task, plain), _FIRST_INDEX + number, plain)
 
 
 def calibration_rows(task: str, lengths: Sequence[int], settings: Settings) -> Iterator[Row]:
@@ -72,23 +73,21 @@ def calibration_rows(task: str, lengths: Sequence[int], settings: Settings) -> I
 
 def repeat_rows(task: str, predictions: Sequence[Prediction], settings: Settings) -> list[Row]:
     """Return two more of the shortest rows, if its one count is either wrong or shows a hidden prompt."""
-    sizing = fit_sizings(predictions, (), None).get(task)
+    sizing = fit_sizings(task, predictions, (), None).get(SizingKey(task))
     if sizing is None or _USUAL_OFFSET[0] <= sizing.offset <= _USUAL_OFFSET[1]:
         return []
-    length = min(prediction.length for prediction in predictions)
-    return [make_row(task, length, _FIRST_INDEX + n, plain_settings(settings)) for n in (1, 2)]
+    return [shortest_row(task, settings, number) for number in (1, 2)]
 
 
 def fit_sizings(
-    predictions: Sequence[Prediction], lengths: Sequence[int], window: int | None
-) -> dict[str, Sizing]:
-    """Fit one task's counts: return its sizing, and `task@length` for each length that needs another."""
-    whole = (p for p in predictions if p.status not in ("input_truncated", "error"))
-    counted = [p for p in whole if p.input_tokens and p.prompt_tokens]
-    points = {p.id: (p.input_tokens or 0, p.prompt_tokens or 0) for p in counted}
+    task: str, predictions: Sequence[Prediction], lengths: Sequence[int], window: int | None
+) -> dict[SizingKey, Sizing]:
+    """Fit one task's counts: return its sizing, and one for each length that needs another."""
+    whole = (p for p in predictions if p.task == task and p.status not in ("input_truncated", "error"))
+    points = {p.id: (p.input_tokens, p.prompt_tokens) for p in whole if p.input_tokens and p.prompt_tokens}
     if not points:
         return {}
-    task, least = counted[0].task, min(points.values())[0]
+    least = min(points.values())[0]
     shortest = sorted(
         (point for point in points.values() if point[0] <= least + 100), key=lambda p: p[1] / p[0]
     )
@@ -110,8 +109,7 @@ def fit_sizings(
             margin = max(margin, safe - (window / length - 1))
         return Sizing(round(ratio * (1 + margin), 5), round(theirs - ratio * ours))
 
-    by_length = {f"{task}@{length}": sizing(length) for length in lengths}
-    return {task: sizing(None), **{key: value for key, value in by_length.items() if value != sizing(None)}}
+    return {SizingKey(task, n): sizing(n) for n in (None, *lengths) if not n or sizing(n) != sizing(None)}
 
 
 def _inliers(slopes: list[float]) -> list[float]:

@@ -12,11 +12,13 @@ from tqdm import tqdm
 from ..generators.row import Row
 from ..generators.rows import RowMaker, make_row, questions_in_context
 from ..generators.settings import Settings, Sizing
+from ..generators.sizing_key import SizingKey, is_counted
 from ..models.failures import Failure, Kind
 from ..models.model import Model
 from ..runner.pacing import backoff
 from ..util.errors import OverBudgetError, WorkError
 from .calibration import is_plausible
+from .row_plan import RowPlan
 
 # Shares of the length for the prompt plus its reserve. The band stops short of 1, since a bill may differ
 # from the count by a few tokens.
@@ -46,45 +48,35 @@ def counted(model: Model, row: Row, *, patient: bool = True) -> int | None:
     return None
 
 
-def fit_task(model: Model, task: str, lengths: Sequence[int], settings: Settings) -> dict[str, Sizing]:
+def fit_task(model: Model, task: str, lengths: Sequence[int], settings: Settings) -> dict[SizingKey, Sizing]:
     """Return a sizing for the task and for each of its lengths, or none if its rows cannot be counted."""
-    sizings = {task: Sizing(1)}
+    latest, by_length = Sizing(1), dict[SizingKey, Sizing]()
     for length in lengths:
-        row = make_row(task, length, 0, replace(settings, sizing={task: sizings[task]}))
-        if tokens := counted(model, row, patient=len(sizings) > 1):
-            sizings[task] = Sizing(round(tokens / row.input_tokens / _AIM, 5))
-        elif len(sizings) == 1:
+        row = make_row(task, length, 0, replace(settings, sizing={SizingKey(task): latest}))
+        if tokens := counted(model, row, patient=bool(by_length)):
+            latest = Sizing(round(tokens / row.input_tokens / _AIM, 5))
+        elif not by_length:
             return {}
-        sizings[f"{task}@{length}"] = sizings[task]
-    return sizings
+        by_length[SizingKey(task, length)] = latest
+    return {SizingKey(task): latest, **by_length}
 
 
-def fit_contexts(
-    model: Model,
-    tasks: Sequence[str],
-    lengths: Sequence[int],
-    rows_at: Callable[[int], int],
-    settings: Settings,
-) -> dict[str, Sizing]:
-    """Count the rows of each cell, and return a sizing for each context that its cell's does not suit.
-
-    A task's first context always gets one, which records that the task is sized by counts.
-    """
-    cells = [(task, length) for length in lengths for task in tasks]
+def fit_each_row(model: Model, plan: RowPlan, rows_at: Callable[[int], int]) -> RowPlan:
+    """Count every row that a run will send, if the server counts for free, and trim those that need it."""
+    cells = [(task, length) for length in plan.lengths for task in plan.counted]
     quiet = current_thread() is not main_thread()  # several models' bars would overlap
-    sizings = {}
+    sizings = dict(plan.settings.sizing)
     for task, length in tqdm(cells, desc="sizing rows", unit="cell", delay=2, disable=quiet, leave=False):
         if time.monotonic() > model.deadline:
             model.out_of_time = True
             raise OverBudgetError(
                 "--max-time ran out while the rows were being sized: raise it, or lower --samples"
             )
-        maker = RowMaker(task, length, settings)
-        for context, sizing in _fit(model, maker, range(rows_at(length))).items():
-            sizings[f"{task}@{length}#{context}"] = sizing
-        if length == lengths[0]:
-            sizings[f"{task}@{length}#0"] = maker.sizing_of(0)
-    return sizings
+        maker = RowMaker(task, length, plan.settings)
+        sizings |= _fit(model, maker, range(rows_at(length)))
+        if length == plan.lengths[0]:  # trimmed or not, this key records that the task is sized by counts
+            sizings[SizingKey(task, length, 0)] = maker.sizing_of(0)
+    return replace(plan, settings=replace(plan.settings, sizing=sizings), counted=())
 
 
 def fitted_rows(
@@ -92,21 +84,23 @@ def fitted_rows(
 ) -> Iterator[Row]:
     """Make rows that are chosen as a run goes on. Each is fitted to its count if the task's first was."""
     maker = RowMaker(task, length, settings)
-    if any(key.startswith(f"{task}@") and "#" in key for key in settings.sizing):
+    if is_counted(task, settings.sizing):
         _fit(model, maker, indices)
     return maker.rows(indices)
 
 
-def _fit(model: Model, maker: RowMaker, indices: Iterable[int]) -> dict[int, Sizing]:
-    size = questions_in_context(maker.task.name, maker.length, maker.settings)
+def _fit(model: Model, maker: RowMaker, indices: Iterable[int]) -> dict[SizingKey, Sizing]:
+    """Resize the contexts of these rows, and return the sizing of each that its cell's does not suit."""
+    task, length = maker.task.name, maker.length
+    size = questions_in_context(task, length, maker.settings)
     contexts = sorted({index // size for index in indices})
-    members = size if maker.length <= _QUESTIONS_MATTER else 1
+    members = size if length <= _QUESTIONS_MATTER else 1
     pool = ThreadPoolExecutor(min(model.concurrency, 8))
     try:
         sizings = pool.map(
             lambda n: _fit_context(model, maker, n, range(n * size, n * size + members)), contexts
         )
-        return {context: sizing for context, sizing in zip(contexts, sizings, strict=True) if sizing}
+        return {SizingKey(task, length, n): new for n, new in zip(contexts, sizings, strict=True) if new}
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from ..formats.runs import PlannedCell, Prediction
 from ..generators.row import Row
 from ..generators.rows import make_row
 from ..generators.settings import TEMPLATE_TOKENS, Settings, Sizing
+from ..generators.sizing_key import SizingKey
 from ..generators.tokenizer import load_tokenizer
 from ..generators.versions import settings_record
 from ..models.model import Model, reply_tokens
@@ -27,7 +28,7 @@ from ..runner.session import Session, open_session
 from ..runner.tool_turns import choose_tool_turns, has_tool_turns
 from ..util.errors import OverBudgetError, WorkError
 from .calibration import calibration_rows, fit_sizings, plain_settings, repeat_rows, shortest_row
-from .free_counts import counted, fit_contexts, fit_task
+from .free_counts import counted, fit_each_row, fit_task
 from .row_plan import RowPlan, needs_calibration
 
 log = logging.getLogger(__name__)
@@ -53,14 +54,6 @@ def size_rows(
     return sizer.checked(free) if free and model.remote and sizer.allowance else sizer.plan(free)
 
 
-def fit_each_row(model: Model, plan: RowPlan, rows_at: Callable[[int], int]) -> RowPlan:
-    """Count every row that a run will send, if the server counts for free, and trim those that need it."""
-    by_context = fit_contexts(model, plan.counted, plan.lengths, rows_at, plan.settings)
-    return replace(
-        plan, settings=replace(plan.settings, sizing={**plan.settings.sizing, **by_context}), counted=()
-    )
-
-
 @dataclass(frozen=True)
 class _Sizer:
     model: Model
@@ -81,86 +74,82 @@ class _Sizer:
     def check_tool_turns(self) -> None:
         """Settle how tool calls and results are sent, before the rows are sized by what is sent."""
         model, settings, folder = self.model, plain_settings(self.draft.settings), self.stored.folder
-        if model.knows_tool_turns or not (folder and self.allowance) or self.stored.calibration.header:
+        allowance = self.allowance
+        if model.knows_tool_turns or not (folder and allowance) or self.stored.calibration.header:
             return
+
+        def ask(controls: list[Row]) -> list[Prediction]:
+            with _calibration(model, folder, settings, self.tasks, allowance) as session:
+                return session.ask_controls(controls)
+
         talks = (task for task, sample in self.samples.items() if sample.messages)
         rows = (make_row(task, self.draft.lengths[-1], 0, settings) for task in talks)
         if row := next(filter(has_tool_turns, rows), None):
-            choose_tool_turns(model, row, self._ask_controls)
+            choose_tool_turns(model, row, ask)
 
-    def _ask_controls(self, rows: list[Row]) -> list[Prediction]:
-        assert self.stored.folder and self.allowance
-        settings, folder = self.draft.settings, self.stored.folder
-        with _calibration(self.model, folder, settings, self.tasks, self.allowance) as session:
-            return session.ask_controls(rows)
-
-    def free_sizings(self) -> dict[str, Sizing]:
+    def free_sizings(self) -> dict[SizingKey, Sizing]:
         """Return the sizings that free counts give. A local model needs them only for a conversation."""
-        model, draft, sizings = self.model, self.draft, dict[str, Sizing]()
+        model, draft, sizings = self.model, self.draft, dict[SizingKey, Sizing]()
         for task, sample in self.samples.items() if self.sizes_rows else ():
             if not (model.remote or (sample.messages and model.info.tokenizer)):
                 continue
             if self.allowance:
                 sizings |= fit_task(model, task, draft.lengths, draft.settings)
             elif sizings or model.may_count(model.request(sample)):
-                sizings[task] = Sizing(1)
+                sizings[SizingKey(task)] = Sizing(1)
             if not sizings and not sample.messages:
                 break
         return sizings
 
-    def plan(self, free: Mapping[str, Sizing]) -> RowPlan:
+    def plan(self, free: Mapping[SizingKey, Sizing]) -> RowPlan:
         model, settings, lengths = self.model, self.draft.settings, self.draft.lengths
         # Even the model's own tokenizer does not say what the server makes of a conversation's turns.
         stand_in = needs_calibration(model, settings, self.given)
         unsure = [task for task, sample in self.samples.items() if stand_in or sample.messages]
-        paid = [task for task in unsure if task not in free and model.remote and self.sizes_rows]
+        by_count = [task for task in self.tasks if SizingKey(task) in free]
+        paid = [task for task in unsure if task not in by_count and model.remote and self.sizes_rows]
         sizings, unsent = self._calibrated(paid) if paid else ({}, [])
         if free or sizings:
             settings = replace(settings, sizing={**free, **sizings})
         if "extra_reserve" not in self.given:
-            samples = list(self.samples.values())
-            settings = replace(settings, extra_reserve=_extra_reserve(model, lengths, settings, samples))
-        counted = [task for task in self.tasks if task in free and self.allowance]
-        return RowPlan(settings, lengths, unsent, counted)
+            settings = replace(settings, extra_reserve=_extra_reserve(model, lengths, settings, self.samples))
+        return RowPlan(settings, lengths, unsent, by_count if self.allowance else [])
 
-    def checked(self, free: Mapping[str, Sizing]) -> RowPlan:
+    def checked(self, free: Mapping[SizingKey, Sizing]) -> RowPlan:
         """Hold the count against the bill for the run's first row. A gateway's count may be only a guess."""
-        model, plan = self.model, self._with_first_rows(self.plan(free))
+        model, plan = self.model, self._with_first_rows(free)
         row = make_row(plan.counted[0], plan.lengths[0], 0, plan.settings)
         tokens = counted(model, row) or 0
         [prediction] = self._send([row])
-        billed = prediction.prompt_tokens
-        if (
-            billed
-            and prediction.status != "input_truncated"
-            and abs(billed - tokens) > max(4, 0.003 * tokens)
-        ):
+        billed = prediction.prompt_tokens if prediction.status != "input_truncated" else None
+        if billed and abs(billed - tokens) > max(4, 0.003 * tokens):
             log.warning(
                 "warning: the server counted %s tokens in a row but billed %s, so its count is not used",
                 *(f"{tokens:,}", f"{billed:,}"),
             )
             return self.plan({})
         log.info("rows are sized by the server's own count of their tokens")
-        return self._with_first_rows(self.plan(free)) if self._makes_room([prediction]) else plan
+        return self._with_first_rows(free) if self._makes_room([prediction]) else plan
 
-    def _with_first_rows(self, plan: RowPlan) -> RowPlan:
+    def _with_first_rows(self, free: Mapping[SizingKey, Sizing]) -> RowPlan:
+        plan = self.plan(free)
         first = fit_each_row(self.model, replace(plan, lengths=plan.lengths[:1]), lambda _: 1)
         return replace(plan, settings=first.settings)
 
-    def _calibrated(self, tasks: Sequence[str]) -> tuple[dict[str, Sizing], list[Load]]:
+    def _calibrated(self, tasks: Sequence[str]) -> tuple[dict[SizingKey, Sizing], list[Load]]:
         """Return the sizings, or in a dry run what they would cost."""
         model, settings = self.model, self.draft.settings
         inside = sorted({min(length, model.window or length) for length in self.draft.lengths})
         rows = [row for task in tasks for row in calibration_rows(task, inside, settings)]
         if self.allowance:
             predictions = self._send(rows)
-            by_task = {task: [p for p in predictions if p.task == task] for task in tasks}
-            if again := [row for task in tasks for row in repeat_rows(task, by_task[task], settings)]:
+            if again := [row for task in tasks for row in repeat_rows(task, predictions, settings)]:
                 predictions += self._send(again)
         else:
-            predictions, unsent = _stored_calibration(model, self.stored.calibration, rows)
-            if unsent:
-                return {}, unsent
+            done = {name: p for name, p in self.stored.calibration.predictions.items() if p.status != "error"}
+            if unsent := [model.request(row) for row in rows if row.id not in done]:
+                return {}, [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in unsent]
+            predictions = [done[row.id] for row in rows]
         # Sizes from part of the counts would change on resuming, and with them the dataset.
         if failed := [p for p in predictions if p.status == "error" and not p.limit]:
             raise WorkError(
@@ -176,11 +165,15 @@ class _Sizer:
         )
 
     def _makes_room(self, predictions: list[Prediction]) -> bool:
+        """Give the model room to think, if these replies show that it needs some and the user chose none."""
         model = self.model
-        if needed := _thinks_without_room(model, predictions):
-            model.change(thinking_tokens=model.usual_room)
-            log.info("%s thinks before it answers, so it gets %d more tokens", model.name, model.usual_room)
-        return needed
+        if model.thinking_tokens or model.options.max_tokens or model.options.thinking_tokens is not None:
+            return False
+        if not any(p.thought or (p.status == "output_truncated" and not p.pred.strip()) for p in predictions):
+            return False
+        model.change(thinking_tokens=model.usual_room)
+        log.info("%s thinks before it answers, so it gets %d more tokens", model.name, model.usual_room)
+        return True
 
 
 def send_unscored(
@@ -215,51 +208,34 @@ def _calibration(
     return open_session(folder / CALIBRATION, model, dataset=record, part_of=folder, allowance=allowance)
 
 
-def _stored_calibration(
-    model: Model, stored: StoredRun, rows: list[Row]
-) -> tuple[list[Prediction], list[Load]]:
-    done = {
-        name: prediction for name, prediction in stored.predictions.items() if prediction.status != "error"
-    }
-    requests = [model.request(row) for row in rows if row.id not in done]
-    unsent = [Load(None, 1, Usage(request.tokens, request.max_tokens)) for request in requests]
-    return [done[row.id] for row in rows if row.id in done], unsent
-
-
 def _sizings(
     model: Model, tasks: Sequence[str], lengths: list[int], predictions: list[Prediction]
-) -> dict[str, Sizing]:
-    sizings: dict[str, Sizing] = {}
+) -> dict[SizingKey, Sizing]:
+    sizings: dict[SizingKey, Sizing] = {}
     for task in tasks:
-        sizings |= fit_sizings([p for p in predictions if p.task == task], lengths, model.window)
-    if missing := [task for task in tasks if task not in sizings]:
+        sizings |= fit_sizings(task, predictions, lengths, model.window)
+    if missing := [task for task in tasks if SizingKey(task) not in sizings]:
         which = "any task" if not sizings else ", ".join(missing)
         log.warning(
             "warning: %s gave no usable token counts for %s, so rows are not resized", model.name, which
         )
-    if ratios := sorted(sizings[task].ratio for task in tasks if task in sizings):
+    if ratios := sorted(sizing.ratio for key, sizing in sizings.items() if key.length is None):
         span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios[0], ratios[-1])))
         log.info("rows are sized for %s of the provider's tokens to each of the stand-in's", span)
     return sizings
 
 
-def _thinks_without_room(model: Model, predictions: list[Prediction]) -> bool:
-    if model.thinking_tokens or model.options.max_tokens or model.options.thinking_tokens is not None:
-        return False
-    return any(p.thought or (p.status == "output_truncated" and not p.pred.strip()) for p in predictions)
-
-
 def _extra_reserve(
-    model: Model, lengths: list[int], settings: Settings, samples: list[Row]
+    model: Model, lengths: list[int], settings: Settings, samples: Mapping[str, Row]
 ) -> dict[int, int]:
     """Shorten only the rows that would otherwise not fit in the window with their template and thinking."""
-    calibrated = settings.reserve is None and all(row.task in settings.sizing for row in samples)
+    calibrated = settings.reserve is None and all(SizingKey(task) in settings.sizing for task in samples)
     # The provider's count includes its chat template, so a calibrated row needs no other room for that.
     base = -TEMPLATE_TOKENS if calibrated else 0
     over = 0
-    for row in samples:
+    for task, row in samples.items():
         reserve = (row.reserve if settings.reserve is None else settings.reserve) + base
-        needed = 0 if row.task in settings.sizing else _framing_tokens(model, row)
+        needed = 0 if SizingKey(task) in settings.sizing else _framing_tokens(model, row)
         needed += model.reply_limit(reply_tokens(row)) if model.info.shares_window else 0
         over = max(over, needed - reserve)
     window = model.window

@@ -10,7 +10,10 @@ from ruler_tasks import InputError, Row, Settings
 from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, minimum_length
 from ruler_tasks.generators.settings import Sizing
+from ruler_tasks.generators.sizing_key import SizingKey
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.generators.versions import settings_record
+from ruler_tasks.util.files import parse_record
 from ruler_tasks.util.lengths import auto_lengths, format_length, parse_length, parse_lengths
 
 CORE = select_tasks(suite="core")
@@ -119,7 +122,7 @@ def test_rows_that_share_a_context_share_a_prefix_and_stay_exact(task):
 
 
 def test_a_calibrated_row_says_how_it_was_sized():
-    row = make_row("vt", 8192, 0, Settings(sizing={"vt": Sizing(1.25, 10)}, reserve=182))
+    row = make_row("vt", 8192, 0, Settings(sizing={SizingKey("vt"): Sizing(1.25, 10)}, reserve=182))
     assert (row.length, recount(row.input), row.input_tokens, row.details["ratio"]) == (
         8192,
         6400,
@@ -148,3 +151,13 @@ def test_what_is_not_a_length_is_refused(text):
 def test_auto_lengths_end_at_the_window():
     assert auto_lengths(128_000) == [4096, 8192, 16_384, 32_768, 65_536, 128_000]
     assert auto_lengths(8192) == [1024, 2048, 4096, 8192]
+
+
+def test_sizings_are_stored_under_the_names_that_every_release_reads():
+    keys = [SizingKey("vt"), SizingKey("vt", 4096), SizingKey("vt", 4096, 0)]
+    sizing = {key: Sizing(1.1, number) for number, key in enumerate(keys)}
+    stored = settings_record(Settings(sizing=sizing), ["vt"])
+    assert list(stored["sizing"]) == ["vt", "vt@4096", "vt@4096#0"]
+    assert parse_record(Settings, stored, "run.json").sizing == sizing
+    with pytest.raises(InputError, match=r"run\.json: sizing: 'vt#1' is not TASK"):
+        parse_record(Settings, {"sizing": {"vt#1": {"ratio": 1}}}, "run.json")

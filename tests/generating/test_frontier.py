@@ -14,6 +14,7 @@ from ruler_tasks.generators.conversation import parse_turns, transcript
 from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows
 from ruler_tasks.generators.settings import Sizing
+from ruler_tasks.generators.sizing_key import SizingKey
 
 FRONTIER = select_tasks(suite="frontier")
 PLAIN = Settings()
@@ -101,7 +102,7 @@ def test_the_reserve_holds_each_turns_framing(task):
     free = row.reserve - row.details["reply_tokens"]
     assert free > 5 * len(row.messages) > 2000
     assert recount(row.input) - row.input_tokens < free, "the flat text must fit too"
-    sized = make_row(task, 32_768, 0, Settings(sizing={task: Sizing(1.25)}))
+    sized = make_row(task, 32_768, 0, Settings(sizing={SizingKey(task): Sizing(1.25)}))
     assert sized.reserve == row.details["reply_tokens"] + 64, "a provider's count already holds the framing"
 
 

@@ -15,6 +15,7 @@ from ruler_tasks import Settings
 from ruler_tasks.generators.registry import all_tasks, get_task, select_tasks
 from ruler_tasks.generators.rows import RowMaker, make_row, make_rows, questions_in_context
 from ruler_tasks.generators.settings import Sizing
+from ruler_tasks.generators.sizing_key import SizingKey
 from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.models.filters import by_vocabulary, passages_of
 
@@ -93,7 +94,7 @@ def test_the_first_questions_of_contexts_cover_the_depths_and_kinds(first):
 
 def test_there_are_16_from_32k_for_a_provider_that_counts_a_third_more_tokens():
     for task in DENSE:
-        assert questions_in_context(task, LONG, replace(AUTO, sizing={task: Sizing(1.33)})) >= 16
+        assert questions_in_context(task, LONG, replace(AUTO, sizing={SizingKey(task): Sizing(1.33)})) >= 16
 
 
 def test_a_row_does_not_depend_on_how_many_are_taken():
