@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
+from .sizing_key import SizingKey
+
 Knob = int | float | str | bool
 
 # Part of the default reserve: room for a chat template and the answer prefix.
@@ -62,9 +64,8 @@ class Settings:
     share as many as the length bears, and other tasks do not share."""
     knobs: Mapping[str, Mapping[str, Knob]] = field(default_factory=dict)
     """This sets each task's knobs, as in `{"vt": {"hops": 8}}`."""
-    sizing: Mapping[str, Sizing] = field(default_factory=dict)
-    """This sizes the rows of `TASK` or `TASK@LENGTH`, so that the provider's count plus the reserve is the
-    length. `TASK@LENGTH#CONTEXT` trims the filler of one context, and leaves its puzzles as they are."""
+    sizing: Mapping[SizingKey, Sizing] = field(default_factory=dict)
+    """How to size the rows of each key, so that the provider's count plus the reserve is the length."""
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
     """This maps a length to tokens that are added to its reserve, such as room to think."""
     lookalikes: float | None = None

@@ -27,6 +27,7 @@ from ..formats.runs import (
 from ..generators.row import Row
 from ..generators.rows import RowMaker
 from ..generators.settings import Settings, Sizing
+from ..generators.sizing_key import is_counted
 from ..generators.versions import as_recorded
 from ..scorers.echo import echo_share
 from ..scorers.meta import parse_meta, read_meta
@@ -169,7 +170,7 @@ def _made_rows(run: Run, cell: PlannedCell, problems: list[str]) -> Iterator[Row
             # A probe trims each context to the server's count as it goes, and only the row records that.
             meta, usual = read_meta(stored.meta), maker.sizing_of(stored.index // fit)
             if (
-                any("#" in key for key in settings.sizing)
+                is_counted(cell.task, settings.sizing)
                 and 1 / _MAX_TRIMMED < meta.ratio / usual.ratio < _MAX_TRIMMED
             ):
                 maker.resize(stored.index // fit, Sizing(meta.ratio, meta.offset))

@@ -17,6 +17,7 @@ from ruler_tasks.formats import arrow
 from ruler_tasks.formats.repo_files import CANARY, read_record
 from ruler_tasks.generators.haystacks import questions
 from ruler_tasks.generators.settings import Sizing
+from ruler_tasks.generators.sizing_key import SizingKey
 from ruler_tasks.hub import publishing
 from ruler_tasks.hub import repository as hub_folder
 
@@ -126,7 +127,7 @@ def test_the_command_in_the_card_gives_the_same_bytes(cli, tmp_path, monkeypatch
 
 
 def test_rows_sized_for_a_provider_get_a_python_recipe(tmp_path, monkeypatch):
-    sized = {"sizing": {"vt": Sizing(1.2, 7)}, "extra_reserve": {2048: 100}}
+    sized = {"sizing": {SizingKey("vt"): Sizing(1.2, 7)}, "extra_reserve": {2048: 100}}
     data = generate(tmp_path / "first", tasks="vt", lengths="1k,2k", samples=1, **sized)
     publish(data, export=tmp_path / "e")
     language, program = recipe_of(tmp_path / "e")

@@ -12,6 +12,7 @@ from fake_provider import RESET, Answer, Error, Raw, count_tokens, oracle
 from ruler_tasks import WorkError, generate, probe, run, score
 from ruler_tasks.formats.runs import open_run, read_attempts, read_header
 from ruler_tasks.generators.settings import Sizing
+from ruler_tasks.generators.sizing_key import SizingKey
 from ruler_tasks.generators.tokenizer import load_tokenizer
 
 NEEDLES = ["--tasks", "niah_single_2", "--samples", "2"]
@@ -86,7 +87,7 @@ def test_a_conversation_is_calibrated_even_with_a_public_tokenizer(evaluated, se
 
 
 def test_short_rows_earn_only_the_size_that_was_sent(send, cli, server, tmp_path, out):
-    sizing = {"niah_single_2": Sizing(3.7)}
+    sizing = {SizingKey("niah_single_2"): Sizing(3.7)}
     data = generate(tmp_path / "d", tasks="niah_single_2", lengths="4k", samples=56, sizing=sizing)
     server.answer = oracle(data)
     send(data)

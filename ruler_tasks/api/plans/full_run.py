@@ -25,8 +25,9 @@ from ...runner.estimates import CostEstimate, finished_rows, price_loads, shared
 from ...runner.running import send_dataset
 from ...runner.session import Session
 from ...sizing.calibration import shortest_row
+from ...sizing.free_counts import fit_each_row
 from ...sizing.row_plan import RowPlan
-from ...sizing.sizer import fit_each_row, send_unscored
+from ...sizing.sizer import send_unscored
 from ...util.logs import ProgressBar
 from .plan import Plan
 from .small_test import small_test
