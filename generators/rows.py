@@ -91,9 +91,8 @@ class RowMaker:
         self._reply_factor = language.reply_factor(self._tokenizer)
         self._pad_tokens = round(_SHARED_PAD * self._reply_factor)
         self._sizings, of_task = dict(settings.sizing), SizingKey(self.task.name)
-        self._sizing = self._sizings.get(
-            of_task._replace(length=length), self._sizings.get(of_task, Sizing(1))
-        )
+        usual = self._sizings.get(of_task, Sizing(1))
+        self._sizing = self._sizings.get(SizingKey(self.task.name, length), usual)
         self._is_sized = of_task in self._sizings
         # A provider's count already holds the turns' framing, and a reserve that the user gave is kept to.
         self._framed = settings.reserve is None and not self._is_sized

@@ -80,11 +80,6 @@ class Draw(Dice):
     """The prompt will have about this many tokens."""
 
     @property
-    def site(self) -> HaystackSpec:
-        """Return `spec`, by the name that other packages' tasks may use."""
-        return self.spec
-
-    @property
     def turn(self) -> int:
         """Return this row's number among those at its depth. `turn % n` asks n kinds of question in turn."""
         return self.index // max(1, self.grid)

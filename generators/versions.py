@@ -28,9 +28,8 @@ def task_for(name: str, settings: Settings) -> Task:
     """Return the version of the task that these settings ask for."""
     latest = get_task(name)
     versions = {task.version: task for task in (*latest.earlier, latest)}
-    usual = min(versions) if settings.lookalikes == 0 else latest.version
     named = {get_task(name).name: version for name, version in settings.task_versions.items()}
-    if (wanted := named.get(latest.name, usual)) not in list(versions):
+    if (wanted := named.get(latest.name, latest.version)) not in list(versions):
         known = " or ".join(map(str, versions))
         raise InputError(f"{latest.name} has no version {wanted}: choose {known}, or upgrade ruler-tasks")
     return versions[wanted]
@@ -70,7 +69,7 @@ def recorded_versions(record: Mapping[str, Any], tasks: Iterable[str]) -> dict[s
 
 def as_recorded(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
     """Return the settings with the versions and files of the `begun` work, unless they ask for others."""
-    if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
+    if begun is None:
         return settings
     same_text = is_own_text(settings.haystack) and begun.get("haystack") == settings.haystack
     files = begun.get("haystack_files") if same_text else None

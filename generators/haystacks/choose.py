@@ -70,10 +70,7 @@ def is_own_text(haystack: str | None) -> TypeGuard[str]:
 
 def haystack_version(settings: Settings) -> int:
     """Return how the user's text is read. The built-in haystacks have only version 1."""
-    if not is_own_text(settings.haystack):
-        return 1
-    as_at_first = settings.lookalikes == 0 and not settings.haystack_kind
-    return settings.haystack_version or (1 if as_at_first else HAYSTACK_VERSION)
+    return (settings.haystack_version or HAYSTACK_VERSION) if is_own_text(settings.haystack) else 1
 
 
 def haystack_kind(settings: Settings) -> Kind:

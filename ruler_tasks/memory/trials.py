@@ -59,12 +59,10 @@ class Context:
 
 
 def row_makers(setup: Setup) -> Iterator[RowMaker]:
-    # With no look-alikes, so that the receipts of every release can be compared.
     settings = Settings(
         tokenizer=setup.tokenizer,
         seed=setup.seed,
         questions_per_context=setup.questions,
-        lookalikes=0,
         task_versions=setup.task_versions,
     )
     return (RowMaker(task, length, settings) for task, length in setup.cells)

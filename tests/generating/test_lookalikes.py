@@ -16,7 +16,7 @@ from ruler_tasks.generators.solving import solve_row
 from ruler_tasks.models.filters import by_vocabulary, passages_of
 
 IN_NOTES = [name for name in select_tasks(suite="hard") if get_task(name).takes_haystack]
-OLD = Settings(lookalikes=0)
+FIRST = {"vt": 1, "decoys": 1}
 
 
 def share_not_notes(row):
@@ -46,7 +46,7 @@ def test_a_task_that_runs_out_of_names_still_makes_right_rows():
 def test_the_vocabulary_filter_passes_only_rows_without_them():
     old, new = (
         audit_rows(make_rows("gather", 65_536, range(4), s), ["vocabulary", "search"])
-        for s in (OLD, Settings())
+        for s in (Settings(lookalikes=0), Settings())
     )
     assert (old.score["vocabulary"], new.score["vocabulary"]) == (1, 0)
     assert new.shortcuts == ["search"] and 0 < new.needed < 0.01
@@ -91,12 +91,10 @@ def test_the_reply_budget_follows_the_knob(task, knob):
 
 def test_first_versions_are_stored_as_they_always_were(cli, tmp_path):
     flags = ["generate", "--tasks", "vt,decoys,kv", "--lengths", "1k", "--samples", 2, "--out"]
-    cli(*flags, tmp_path / "zero", "--lookalikes", 0)
     cli(*flags, tmp_path / "named", *(f"--task-version={task}=1" for task in ("vt", "decoys", "kv")))
     cli(*flags, tmp_path / "new")
-    assert tree(tmp_path / "zero") == tree(tmp_path / "named")
     old, new = (
-        json.loads((tmp_path / name / "manifest.json").read_text())["settings"] for name in ("zero", "new")
+        json.loads((tmp_path / name / "manifest.json").read_text())["settings"] for name in ("named", "new")
     )
     assert (
         new.pop("task_versions") == {"vt": 2, "decoys": 3, "kv": 2} and new == old and "lookalikes" not in old
@@ -104,20 +102,31 @@ def test_first_versions_are_stored_as_they_always_were(cli, tmp_path):
     assert "choose 1 or 2" in cli(*flags, tmp_path / "bad", "--task-version", "vt=3").err
 
 
-def test_a_begun_dataset_continues_on_its_own_rows(tmp_path):
+def test_no_lookalikes_changes_neither_versions_nor_sharing(tmp_path):
+    chosen = {"tasks": "decoys,kv", "lengths": "8k", "samples": 4, "questions_per_context": "auto"}
+    usual, none = (list(ruler_tasks.generate(tmp_path / str(n), **chosen, lookalikes=n)) for n in (None, 0))
+    assert [row.task_version for row in none] == [row.task_version for row in usual]
+    assert none[4:] == usual[4:] and len({row.context_id for row in none[4:]}) == 1
+    assert share_not_notes(none[0]) < 0.03 < share_not_notes(usual[0])
+
+
+# Up to release 0.3, `--lookalikes 0` chose the first versions, and was stored as they are.
+@pytest.mark.parametrize("again", [{}, {"lookalikes": 0}], ids=str)
+def test_a_begun_dataset_continues_on_its_own_rows(again, tmp_path):
     chosen = {"tasks": "vt,decoys", "lengths": "1k,2k", "samples": 2}
-    ruler_tasks.generate(tmp_path, **chosen, lookalikes=0)
+    ruler_tasks.generate(tmp_path, **chosen, task_versions=FIRST)
     whole = tree(tmp_path)
     (tmp_path / "decoys/2048.jsonl").unlink()
     (tmp_path / "manifest.json").rename(tmp_path / ".unfinished.json")
-    ruler_tasks.generate(tmp_path, **chosen)
+    ruler_tasks.generate(tmp_path, **chosen, **again)
     assert tree(tmp_path) == whole
     with pytest.raises(InputError, match="another setting"):
         ruler_tasks.generate(tmp_path, **chosen, lookalikes=30)
 
 
 @pytest.mark.parametrize("call", [ruler_tasks.evaluate, ruler_tasks.probe])
-def test_a_begun_run_continues_on_its_own_rows(call, tmp_path):
+@pytest.mark.parametrize("again", [{}, {"lookalikes": 0}], ids=str)
+def test_a_begun_run_continues_on_its_own_rows(call, again, tmp_path):
     prompts = []
 
     def model(prompt):
@@ -125,12 +134,12 @@ def test_a_begun_run_continues_on_its_own_rows(call, tmp_path):
         return "No idea."
 
     chosen = {"tasks": "vt,decoys", "lengths": "1k", "samples": 3}
-    call(model, tmp_path, **chosen, lookalikes=0)
+    call(model, tmp_path, **chosen, task_versions=FIRST)
     assert "lookalikes" not in (tmp_path / "run.json").read_text()
     lines = (tmp_path / "predictions.jsonl").read_text().splitlines(keepends=True)
     (tmp_path / "predictions.jsonl").write_text("".join(lines[:1]))
     sent = len(prompts)
-    call(model, tmp_path, **chosen)
+    call(model, tmp_path, **chosen, **again)
     assert len(prompts) == 2 * sent - 1 and set(prompts[sent:]) < set(prompts[:sent])
 
 

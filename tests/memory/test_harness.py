@@ -83,7 +83,8 @@ def test_a_system_gets_each_context_once_and_then_only_the_questions(tmp_path):
     evaluate_memory("budget", tmp_path, Spy, seed=3, **SMALL)
     expected = []
     for task in ("decoys", "reference", "gather"):
-        rows = list(make_rows(task, 4096, range(2), Settings(seed=3, questions_per_context=2, lookalikes=0)))
+        settings = Settings(seed=3, questions_per_context=2, task_versions={task: 1})
+        rows = list(make_rows(task, 4096, range(2), settings))
         expected += [rows[0].context, *((row.question, 300) for row in rows)]
     assert calls == expected
 
