@@ -69,8 +69,7 @@ class Settings:
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
     """This maps a length to tokens that are added to its reserve, such as room to think."""
     lookalikes: float | None = None
-    """This percentage of a context is unasked puzzles of the same task. By default it is the task's own. 0
-    also selects each task's first version, which had none."""
+    """The percentage of a context that is unasked puzzles of the same task. By default, the task's own."""
     task_versions: Mapping[str, int] = field(default_factory=dict)
     """This picks a version for each task, as in `{"vt": 1}`. By default it is the latest."""
     split: Literal["test", "train"] = "test"

@@ -188,7 +188,7 @@ _OTHERS = {
         "lookalikes": Option(
             values.percent, "PERCENT",
             "how much of the context is similar puzzles that are never asked (default 30 in most hard "
-            "tasks). 0 also gives version 1 of every task"),
+            "tasks)"),
         "task_versions": Option(
             values.params, "TASK=N", "make the rows of an earlier version of a task, such as vt=1",
             repeats=True, flag="--task-version"),

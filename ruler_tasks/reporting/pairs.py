@@ -172,8 +172,9 @@ def _data(run: Score) -> dict[str, Any]:
     # Runs from before versions had only the first.
     if isinstance(versions := data.get("task_versions"), dict):
         data["task_versions"] = {task: version for task, version in versions.items() if version != 1}
-    # With no look-alikes a task is at its first version, so the versions already say that.
-    return data | ({"lookalikes": None} if data.get("lookalikes") == 0 else {})
+    # First versions have no look-alikes to leave out.
+    same = data.get("lookalikes") == 0 and not data.get("task_versions")
+    return data | ({"lookalikes": None} if same else {})
 
 
 def _pair(first_name: str, second_name: str, first: Score, second: Score) -> Pair:
