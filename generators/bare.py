@@ -5,11 +5,13 @@ import zlib
 from dataclasses import dataclass, replace
 
 from ..scorers.meta import parse_meta, read_meta
+from .errors import InputError
 from .haystacks.questions import Corpus, describe_left_out
 from .prompt import lay_out
 from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, Settings
+from .textfiles import parse_record
 from .tokenizer import load_tokenizer
 
 OWN_QUESTION = "own_question"
@@ -49,11 +51,9 @@ def own_question(meta: str) -> OwnQuestion | None:
     """Return what a row's `meta` says of the user's question, if it asks one."""
     if OWN_QUESTION not in meta:
         return None
-    import msgspec
-
     try:
-        return msgspec.convert(parse_meta(meta).get(OWN_QUESTION), OwnQuestion)
-    except msgspec.ValidationError:
+        return parse_record(OwnQuestion, parse_meta(meta).get(OWN_QUESTION), "meta")
+    except InputError:
         return None
 
 

@@ -3,14 +3,19 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from .errors import InputError
+
+T = TypeVar("T")
+Columns = Sequence[Sequence[str]]
+"""The columns that a table must have, each as the names that it may go by."""
 
 _HEADER_WITHIN = 100  # lines
 _LONGEST_CELL = 2**31 - 1  # a column may hold a whole prompt
@@ -47,6 +52,28 @@ def read_text(path: Path) -> str:
         return file.read()
 
 
+def parse_record(kind: type[T], data: object, where: str, advice: str = "see docs/formats.md") -> T:
+    """Check parsed JSON or TOML against a dataclass. Unknown fields are ignored."""
+    from pydantic import ValidationError
+
+    try:
+        record: T = _validator(kind)(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"])) or "the record"
+        raised = first.get("ctx", {}).get("error")  # from the record's own check
+        problem = raised if isinstance(raised, ValueError) else f"{name}: {first['msg'].lower()}"
+        raise InputError(f"{where}: {problem}; {advice}") from error
+    return record
+
+
+@cache
+def _validator(kind: type) -> Callable[[object], Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind).validate_python
+
+
 def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
     """Yield each record of a JSON list or of JSONL, with the line on which it starts."""
     text, decoder, end, line, counted = read_text(path), json.JSONDecoder(strict=False), 0, 1, 0
@@ -59,6 +86,48 @@ def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:
             where = f"{path}, line {getattr(error, 'lineno', line)}"
             raise InputError(f"{where}: not valid JSON ({getattr(error, 'msg', error)}); mend it") from error
         yield line, record
+
+
+def column_name(cell: str) -> str:
+    """Return a header's cell without the capitals, spaces and invisible marks that spreadsheets add."""
+    return cell[:200].strip().strip("\ufeff\u200b").lower()
+
+
+def has_columns(path: Path, needed: Columns) -> bool:
+    try:
+        return any(read_csv(path, lambda cells: _named(needed, cells) == len(needed)))
+    except InputError:
+        return False
+
+
+def csv_records(path: Path, needed: Columns) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row of a CSV table with its line number. Blank rows and repeated headers are left out."""
+    rows = read_csv(path, partial(_named, needed), strict=True)
+    line, cells = next(rows, (0, []))
+    header = list(map(column_name, cells))
+    if _named(needed, header) < len(needed):
+        wanted = ", ".join(names[0] for names in needed)
+        found = f" (its columns are {', '.join(header)[:200]})" if header else ""
+        raise InputError(
+            f"{path} has no header that names the columns {wanted}{found}: add one, or rename its columns"
+        )
+    for name in chain(*needed):
+        if header.count(name) > 1:
+            raise InputError(f"{path}, line {line}: name only one `{name}` column")
+    for line, cells in rows:
+        names = list(map(column_name, cells))
+        if any(names[len(header) :]):
+            raise InputError(
+                f"{path}, line {line} has more cells than the header: put quotes around its text"
+            )
+        if any(names) and names != header:
+            yield line, dict(zip(header, cells, strict=False))
+
+
+def _named(needed: Columns, cells: list[str]) -> int:
+    """Count the needed columns that a row names."""
+    found = set(map(column_name, cells))
+    return sum(not found.isdisjoint(names) for names in needed)
 
 
 def read_csv(

@@ -53,7 +53,7 @@ def tokenizer_file(name: str) -> Path | None:
         return file
     if name.endswith(".json") or name.startswith((".", "/", "~")):
         raise InputError(f"no tokenizer at {name}: give the path of a tokenizer.json")
-    return _download(name) if "/" in name else None
+    return hub_file(name, "tokenizer.json") if "/" in name else None
 
 
 def local_file(name: str) -> Path | None:
@@ -107,15 +107,15 @@ def _encoding_name(name: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def _download(name: str) -> Path:
+def hub_file(model: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "tokenizer.json"))
+        return Path(hf_hub_download(model, file))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise InputError(
-            f"cannot get tokenizer.json of {name!r} from the Hugging Face Hub ({type(error).__name__}): "
-            "check the name, the network and HF_TOKEN, or give the path of a tokenizer.json"
+            f"cannot get {file} of {model!r} from the Hugging Face Hub ({type(error).__name__}): "
+            f"check the name, the network and HF_TOKEN, or give the path of a {file}"
         ) from error
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...scorers.values import has_word
 from ..conversation import without_labels
 from ..errors import InputError
-from ..textfiles import open_text, read_csv, read_json_records
+from ..textfiles import csv_records, open_text, read_json_records
 
 Trim = Callable[[str], str]
 
@@ -70,25 +70,7 @@ def read_own_questions(path: Path, trim: Trim) -> list[QuestionAndDocument]:
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
     with open_text(path, spreadsheet=True) as file:
         is_json = file.read(4096).lstrip().startswith(("{", "["))
-    if is_json:
-        yield from read_json_records(path)
-        return
-
-    def known(cells: list[str]) -> int:
-        return sum(any(cell.strip().lower() in names for cell in cells) for names in _NAMES.values())
-
-    rows = read_csv(path, known, strict=True)
-    header = next(rows, (0, []))[1]
-    if known(header) < len(_NAMES):
-        has = f"its columns are {', '.join(header)[:200]}" if header else "it has no such header"
-        raise InputError(f"{path} needs the columns question, answer and document, and {has}: rename them")
-    for line, cells in rows:
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: more cells than columns; put the document in double quotes"
-            )
-        if any(cell.strip() for cell in cells):
-            yield line, dict(zip(header, cells, strict=False))
+    return read_json_records(path) if is_json else csv_records(path, list(_NAMES.values()))
 
 
 def _tidy(text: str) -> str:

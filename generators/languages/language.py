@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..names import CONSONANTS, Names, english_names, names_from
 from ..pool import SHORT_SENTENCES, Style
-from ..textfiles import read_text
+from ..textfiles import parse_record, read_text
 from ..tokenizer import Tokenizer
 
 Words = Mapping[str, str | Sequence[str]]
@@ -167,13 +167,13 @@ def _texts(words: str | Sequence[str]) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _read(path: Path, _modified: int, _size: int) -> Language:
-    import msgspec
-
-    advice = f"start from a copy of {Path(__file__).with_name('de.toml')}"
+    where = f"{path} is not a language file"
+    advice = f"mend it, or start from a copy of {Path(__file__).with_name('de.toml')}"
     try:
-        language = msgspec.convert(tomllib.loads(unicodedata.normalize("NFC", read_text(path))), Language)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
-        raise InputError(f"{path} is not a language file ({error}): mend it, or {advice}") from error
+        table = tomllib.loads(unicodedata.normalize("NFC", read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{where}: {error}; {advice}") from error
+    language = parse_record(Language, table, where, advice)
     for problem in _problems(language):
         raise InputError(f"{path}: {problem}")
     return language

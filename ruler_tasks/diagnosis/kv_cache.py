@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..generators.tokenizer import hub_file
 from ..models.local import window_of
 from ..util.errors import InputError
 from ..util.files import StrPath, read_json
@@ -102,12 +103,4 @@ def _config_path(source: str) -> Path:
         return path / "config.json"
     if path.is_file() or source.lower().endswith(".json") or source.startswith((".", "/", "~")):
         return path
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(source, "config.json"))
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise InputError(
-            f"cannot get config.json of {source!r} from the Hugging Face Hub ({type(error).__name__}): "
-            "check the name, the network and HF_TOKEN, or give the path of a config.json"
-        ) from error
+    return hub_file(source, "config.json")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ..util.errors import InputError
-from ..util.files import parse_record, read_json, refuse_newer
+from ..util.files import read_json, read_versioned
 from ..util.version import VERSION
 from .kv_cache import KVCache
 
@@ -78,10 +78,7 @@ def is_diagnosis(path: Path) -> bool:
 
 
 def read_diagnosis(path: Path) -> Diagnosis:
-    """Read and check a `diagnosis.json`."""
-    data = read_json(path)
-    refuse_newer(data, FORMAT, path)
-    diagnosis = parse_record(Diagnosis, data, str(path))
+    diagnosis = read_versioned(Diagnosis, path, FORMAT)
     shapes = {(len(cell.shares), len(layer)) for cell in diagnosis.attention for layer in cell.shares or [[]]}
     if len(shapes) > 1 or not all(map(all, shapes)):
         raise InputError(f"{path}: its attention is not one table of layers by heads; restore the file")

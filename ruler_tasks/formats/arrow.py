@@ -15,7 +15,7 @@ from ..util.errors import InputError
 from ..util.files import StrPath, atomic_write, file_sha256, parse_record
 from ..util.lengths import Lengths
 from .dataset import open_dataset
-from .records import open_parquet
+from .records import parquet_records
 
 if TYPE_CHECKING:
     import datasets
@@ -116,13 +116,10 @@ def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | No
 
 def read_parquet(path: Path) -> Iterator[Row]:
     """Yield the rows of a Parquet file that `write_parquet` wrote."""
-    with open_parquet(path, "export the dataset again") as file:
-        for group in range(file.num_row_groups):
-            for record in file.read_row_group(group, use_threads=False).to_pylist():
-                for message in record.get("messages") or ():  # Arrow gives every turn every field
-                    for name in [name for name, value in message.items() if value is None]:
-                        del message[name]
-                yield parse_record(Row, record, str(path))
+    for place, record in parquet_records(path):
+        if turns := record.get("messages"):  # Arrow gives every turn every field
+            record["messages"] = [{k: v for k, v in turn.items() if v is not None} for turn in turns]
+        yield parse_record(Row, record, f"{path}, row {place}")
 
 
 def load_dataset(

@@ -12,7 +12,7 @@ from ..generators.row import Row
 from ..options.keywords import checked
 from ..options.table import PART_OPTIONS
 from ..util.errors import InputError, unknown_name
-from ..util.files import StrPath, as_path, file_sha256, parse_record, read_jsonl
+from ..util.files import StrPath, as_path, file_sha256, read_records
 from ..util.lengths import Lengths, format_length, parse_lengths
 from ..util.text import items_of
 from . import published_sets, ruler_files
@@ -74,8 +74,7 @@ class Dataset:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    for number, record in read_jsonl(path):
-        yield parse_record(Row, record, f"{path}, line {number}")
+    return read_records(Row, path)
 
 
 def open_dataset(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..options.keywords import changes
 from ..util.errors import InputError
-from ..util.files import read_json, write_json
-from .manifest import NAME, Manifest, parse_manifest
+from ..util.files import write_json
+from .manifest import NAME, Manifest, read_manifest
 
 # Written first and removed last: it shows whose files these are if the writer is killed.
 _UNFINISHED = ".unfinished.json"
@@ -17,8 +17,7 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 def begun_manifest(folder: Path) -> Manifest | None:
     """Return the manifest of the dataset in a folder, even if it was never finished."""
-    paths = (folder / name for name in (NAME, _UNFINISHED))
-    return next((parse_manifest(read_json(path), str(path)) for path in paths if path.is_file()), None)
+    return next((read_manifest(folder, n) for n in (NAME, _UNFINISHED) if (folder / n).is_file()), None)
 
 
 def earlier_work(folder: Path, plan: Manifest) -> Manifest | None:

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from ..generators.registry import built_in_tasks
 from ..generators.row import Row
+from ..generators.textfiles import csv_records, has_columns
 from ..scorers.registry import get_scorer
 from ..util.errors import InputError
-from .records import CSV_SUFFIXES, csv_records, files_under, has_columns
+from .records import CSV_SUFFIXES, files_under
 from .ruler import SOURCE, Line, as_row, length_named
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = ("task", "answer", "predicted_answer")
+_COLUMNS = [["task"], ["answer"], ["predicted_answer"]]
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _OUR_ID = re.compile(r".+-(\d+)-s\d+-(\d+)")
 
@@ -66,7 +67,7 @@ def _rows(path: Path) -> Iterator[tuple[Row, str]]:
     places, (named, set_up) = Counter[str](), _length_and_set_up(path)
     for number, fields in csv_records(path, _COLUMNS):
         where = f"{path}, line {number}"
-        if not fields.keys() >= set(_COLUMNS) or not (task := fields["task"].strip()):
+        if any(name not in fields for [name] in _COLUMNS) or not (task := fields["task"].strip()):
             raise InputError(f"{where} does not have the header's cells: check the quotes of that row")
         ours = _OUR_ID.fullmatch(fields.get("id", "").strip())
         # A row's id keeps its length, where the export is named by the shorter size that counts.

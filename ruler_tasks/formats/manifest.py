@@ -8,7 +8,7 @@ from typing import Any
 
 from ..generators.settings import OWN_DIGEST
 from ..util.errors import InputError
-from ..util.files import parse_record, read_json, refuse_newer
+from ..util.files import read_versioned
 from ..util.version import VERSION
 from .runs import PlannedCell, checked_settings
 
@@ -45,23 +45,17 @@ class Manifest:
         return sum(file.rows * file.length for file in self.files)
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / NAME
-    if not path.is_file():
-        raise InputError(f"{folder} has no {NAME}: give a folder that `ruler-tasks generate` finished")
-    return parse_manifest(read_json(path), str(path))
-
-
-def parse_manifest(data: Any, where: str) -> Manifest:
-    """Check parsed JSON as a manifest, and refuse one that lists a file outside its dataset."""
-    refuse_newer(data, WITH_CONVERSATIONS, where)
-    manifest = parse_record(Manifest, data, where)
+def read_manifest(folder: Path, name: str = NAME) -> Manifest:
+    """Read and check a manifest, and refuse one that lists a file outside its dataset."""
+    if not (path := folder / name).is_file():
+        raise InputError(f"{folder} has no {name}: give a folder that `ruler-tasks generate` finished")
+    manifest = read_versioned(Manifest, path, WITH_CONVERSATIONS)
     for file in manifest.files:
         # Datasets come from strangers. Windows paths know both separators and drive letters.
-        name = PureWindowsPath(file.path)
-        if name.anchor or ".." in name.parts or "\0" in file.path:
-            raise InputError(f"{where} lists {file.path!r}, which is outside the dataset: remove it")
-    return replace(manifest, settings=checked_settings(manifest.settings, where))
+        listed = PureWindowsPath(file.path)
+        if listed.anchor or ".." in listed.parts or "\0" in file.path:
+            raise InputError(f"{path} lists {file.path!r}, which is outside the dataset: remove it")
+    return replace(manifest, settings=checked_settings(manifest.settings, str(path)))
 
 
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:

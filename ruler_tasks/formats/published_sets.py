@@ -17,20 +17,21 @@ from tqdm import tqdm
 
 from ..generators.conversation import Message, check_turns, text_tokens, transcript
 from ..generators.row import Row
+from ..generators.textfiles import csv_records, has_columns
 from ..generators.tokenizer import load_tokenizer
 from ..scorers.matching import NO_NODES
 from ..util.errors import InputError, unknown_name
 from ..util.files import parse_record
 from ..util.lengths import format_length
 from .layout import BINS_TOKENIZER, Cell, HubSource, Layout, Part, guess_tokens, imported_row
-from .records import csv_records, has_columns, open_parquet, parquet_records
+from .records import open_parquet, parquet_records
 from .score_tables import length_in
 
 _GUESS_WITHIN = 1.4
 
 T = TypeVar("T")
 
-_DEEPMIND_COLUMNS = ("queries", "answer")
+_DEEPMIND_COLUMNS = [["queries"], ["answer"]]
 _DEEPMIND_PREFIX = 12  # characters
 
 
@@ -204,7 +205,7 @@ def _openai_graphwalks(path: Path, places: Container[int] | None) -> Iterator[tu
 
 def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
     needles = _needles_named(path.name)
-    for place, (line, cells) in enumerate(csv_records(path, (*_DEEPMIND_COLUMNS, "context_len"))):
+    for place, (line, cells) in enumerate(csv_records(path, [*_DEEPMIND_COLUMNS, ["context_len"]])):
         if places is None or place in places:
             # A spreadsheet may have grouped the digits, so 5.000 means 5,000.
             stated = cells.get("context_len", "")

@@ -1,11 +1,10 @@
-"""Find other tools' files, and read their Parquet and CSV tables a row at a time, since rows can be huge."""
+"""Find other tools' files, and read their Parquet tables a row at a time, since rows can be huge."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 
 CSV_SUFFIXES = (".csv", ".tsv")
@@ -14,8 +13,7 @@ _MAX_ENTRIES = 20_000
 
 
 @contextmanager
-def open_parquet(path: Path, fix: str = "fetch it again (git needs LFS for it)") -> Iterator[Any]:
-    """Open a Parquet file. If it is damaged, the error advises the `fix`."""
+def open_parquet(path: Path) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -23,7 +21,9 @@ def open_parquet(path: Path, fix: str = "fetch it again (git needs LFS for it)")
         with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path} is not a whole Parquet file: {fix}") from error
+        raise InputError(
+            f"{path} is not a whole Parquet file: fetch it again (git needs LFS for it), or export it again"
+        ) from error
 
 
 def parquet_records(path: Path, places: Container[int] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -38,42 +38,6 @@ def parquet_records(path: Path, places: Container[int] | None = None) -> Iterato
                 ):
                     if places is None or place in places:
                         yield place, batch.to_pylist()[0]
-
-
-def column_name(cell: str) -> str:
-    """Return a header's cell without the capitals, spaces and invisible marks that spreadsheets add."""
-    return cell[:200].strip().strip("\ufeff\u200b").lower()
-
-
-def has_columns(path: Path, needed: Sequence[str], name_of: Callable[[str], str] = column_name) -> bool:
-    """Return whether a file is a CSV table whose header names all the needed columns."""
-    try:
-        return any(read_csv(path, lambda cells: set(needed) <= set(map(name_of, cells))))
-    except InputError:
-        return False
-
-
-def csv_records(
-    path: Path, needed: Sequence[str], name_of: Callable[[str], str] = column_name
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row of a CSV table with its line number. Blank rows and repeated headers are left out."""
-    rows = read_csv(path, lambda cells: set(needed) <= set(map(name_of, cells)), strict=True)
-    if not (first := next(rows, None)):
-        raise InputError(
-            f"{path} has no header that names the columns {', '.join(needed)}: add one, or rename its columns"
-        )
-    header = list(map(name_of, first[1]))
-    for name in needed:
-        if header.count(name) > 1:
-            raise InputError(f"{path}, line {first[0]}: name only one `{name}` column")
-    for line, cells in rows:
-        names = list(map(name_of, cells))
-        if any(names[len(header) :]):
-            raise InputError(
-                f"{path}, line {line} has more cells than the header: put quotes around its text"
-            )
-        if any(names) and names != header:
-            yield line, dict(zip(header, cells, strict=False))
 
 
 def files_under(root: Path, *suffixes: str) -> list[Path]:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from ..generators.row import Row
+from ..generators.textfiles import column_name, csv_records, has_columns, read_json_records
 from ..util.errors import InputError
-from ..util.files import open_text, read_json, read_jsonl
-from .records import CSV_SUFFIXES, column_name, csv_records, has_columns, parquet_records
+from ..util.files import open_text, read_jsonl
+from .records import CSV_SUFFIXES, parquet_records
 from .runs import Status
 
-_COLUMNS = ("id", "pred")
+_COLUMNS = [["id"], ["pred", "predicted_answer"]]
 _TABLES = (*CSV_SUFFIXES, ".txt")
 
 
@@ -56,7 +57,9 @@ def read_replies(path: Path) -> Iterator[OutsideReply]:
     """Yield a file's replies. The first one that lacks an id or a reply stops the reading."""
     for place, record in _records(path):
         where = f"{path}, {place}"
-        fields = _flat({_column(name): value for name, value in record.items()})
+        if not isinstance(record, dict):
+            raise InputError(f"{where}: not a JSON object with `id` and `pred`; mend or remove it")
+        fields = _flat({column_name(name): value for name, value in record.items()})
         name = fields.get("id")
         if not isinstance(name, str | int) or not str(name).strip():
             raise InputError(f"{where} has no `id`: give each reply the id of its row in the dataset")
@@ -66,40 +69,23 @@ def read_replies(path: Path) -> Iterator[OutsideReply]:
         yield OutsideReply(str(name).strip(), _text(fields["pred"], where), status, _traces(fields))
 
 
-def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _records(path: Path) -> Iterator[tuple[str, Any]]:
     """Return a file's records, each after the words that name its place, such as `line 3`."""
     if path.suffix.lower() == ".parquet":
         return ((f"row {number}", record) for number, record in parquet_records(path))
     if path.suffix.lower() in _TABLES:
-        lines = csv_records(path, _COLUMNS, _column)
-    elif _is_one_json_value(path):
-        return _array_items(path)
-    else:
-        lines = read_jsonl(path)
-    return ((f"line {number}", record) for number, record in lines)
-
-
-def _is_one_json_value(path: Path) -> bool:
-    """Return whether a file starts an array, or an object that is laid out over several lines."""
+        return ((f"line {number}", record) for number, record in csv_records(path, _COLUMNS))
     with open_text(path) as file:
-        return file.read(4096).lstrip().startswith(("[", "{\n"))
-
-
-def _array_items(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not isinstance(items := read_json(path), list):
-        raise InputError(f"{path} is one JSON object: give a list of objects with `id` and `pred`, or JSONL")
-    for number, record in enumerate(items, 1):
-        if not isinstance(record, dict):
-            raise InputError(
-                f"{path}, item {number}: not a JSON object with `id` and `pred`; mend or remove it"
-            )
-        yield f"item {number}", record
+        if not file.read(4096).lstrip().startswith(("[", "{\n")):
+            return ((f"line {number}", record) for number, record in read_jsonl(path))
+    items = enumerate(read_json_records(path), 1)  # which may all be on one line
+    return ((f"line {line}, item {number}", record) for number, (line, record) in items)
 
 
 def has_replies(path: Path) -> bool:
     """Return whether a file's header, or else its first record, has `id` and `pred`."""
     if path.suffix.lower() in _TABLES:
-        return has_columns(path, _COLUMNS, _column)
+        return has_columns(path, _COLUMNS)
     try:
         return any(read_replies(path))
     except InputError:
@@ -111,8 +97,8 @@ def _flat(fields: dict[str, Any]) -> Mapping[str, Any]:
     for holder in ("others", "doc"):
         if isinstance(inner := fields.get(holder), dict) and "id" in inner:
             fields = inner | fields
-    if "filtered_resps" in fields:
-        fields.setdefault("pred", fields["filtered_resps"])
+    for name in filter(fields.__contains__, ("predicted_answer", "filtered_resps")):  # kvpress's, lm-eval's
+        fields.setdefault("pred", fields[name])
     return fields
 
 
@@ -124,8 +110,3 @@ def _text(pred: object, where: str) -> str | None:
     if isinstance(pred, bool) or not isinstance(pred, str | int | float):
         raise InputError(f"{where}: `pred` is not text: put the reply there as one string")
     return str(int(pred) if isinstance(pred, float) and pred.is_integer() else pred)
-
-
-def _column(name: str) -> str:
-    plain = column_name(name)
-    return "pred" if plain == "predicted_answer" else plain  # as kvpress calls it

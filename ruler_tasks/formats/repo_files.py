@@ -12,7 +12,7 @@ from typing import Any
 
 from ..generators.settings import TRAIN
 from ..util.errors import InputError
-from ..util.files import parse_record, read_json, refuse_newer, write_json
+from ..util.files import read_json, read_versioned, write_json
 from .manifest import NAME, TOKENIZER, DataFile, Manifest
 
 _INDEX_FORMAT = 1
@@ -55,8 +55,7 @@ def read_members(root: Path) -> list[Member]:
     """Return the datasets that a repository's index lists, and none if it has no index."""
     if not (path := root / INDEX).is_file():
         return []
-    refuse_newer(data := read_json(path), _INDEX_FORMAT, path)
-    members = parse_record(Index, data, str(path)).datasets
+    members = read_versioned(Index, path, _INDEX_FORMAT).datasets
     if not members or not all(re.fullmatch(_FOLDER, member.folder) for member in members):
         raise InputError(f"{path} does not list the folders beside it: publish the datasets again")
     return members
@@ -113,12 +112,9 @@ def read_record(path: Path) -> ExportRecord | None:
     """Return the record in an `export.json`, or `None` if there is no such file."""
     if not path.is_file():
         return None
-    data = read_json(path)
-    version = data.get("format_version") if isinstance(data, dict) else None
-    if not isinstance(version, int):
+    if not (isinstance(data := read_json(path), dict) and isinstance(data.get("format_version"), int)):
         raise InputError(f"{path} was not written by `ruler-tasks publish`: move it away")
-    refuse_newer(data, _RECORD_FORMAT, path)
-    record = parse_record(ExportRecord, data, str(path))
+    record = read_versioned(ExportRecord, path, _RECORD_FORMAT)
     # What it lists may be deleted, and repositories come from strangers.
     if strange := [name for name in record.files if not _OURS.fullmatch(name)]:
         raise InputError(f"{path} lists {strange[0][:80]!r}, which no export holds: remove that entry")

@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from ..generators.checks import MAX_LENGTH, MAX_SEED, check_whole
 from ..util.errors import InputError, unknown_name
@@ -177,7 +177,7 @@ class Receipt(Setup):
 
     def summary(self) -> dict[str, Any]:
         """Return what `memory --json` prints, which is all but the single trials."""
-        data = _plain(self)
+        data = TypeAdapter(Receipt).dump_python(self)
         for shown, system in zip(data["systems"], self.systems, strict=True):
             del shown["results"]
             shown["ranked"] = system.ranked
@@ -194,7 +194,7 @@ def receipts_in(path: Path) -> list[Path]:
 
 
 def write_receipt(path: Path, receipt: Receipt) -> None:
-    data = _plain(receipt)
+    data = TypeAdapter(Receipt).dump_python(receipt)  # `asdict` would spend seconds copying every offset
     with atomic_write(path) as file:
         file.write(_laid_out({"checksum": checksum(data), **data}, 0).encode() + b"\n")
 
@@ -220,13 +220,6 @@ def checksum(data: dict[str, Any]) -> str:
     """Hash the receipt's values, however the file is laid out. Some tools write 1.0 as 1."""
     values = json.loads(json.dumps({k: v for k, v in data.items() if k != "checksum"}), parse_int=float)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
-
-
-def _plain(value: Any) -> Any:
-    """Convert records as `asdict` does, which would spend seconds copying every offset."""
-    if is_dataclass(value):
-        return {entry.name: _plain(getattr(value, entry.name)) for entry in fields(value)}
-    return list(map(_plain, value)) if isinstance(value, list) and value and is_dataclass(value[0]) else value
 
 
 def _laid_out(value: Any, depth: int) -> str:

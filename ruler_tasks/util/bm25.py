@@ -6,7 +6,7 @@ Arrow and NumPy: bm25s builds its own one text at a time, which is too slow for 
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -22,18 +22,25 @@ _BATCH = 50_000  # texts split at once, to bound memory
 _WORD = re.compile(r"\S+", re.ASCII)
 _CORE = re.compile(r"\w(?:.*\w)?")
 
+# Any edit here changes rankings, and so the results of memory systems and reference readers.
+_PRONOUNS = """i me my myself we our ours ourselves you your yours yourself yourselves he him his himself
+    she her hers herself it its itself they them their theirs themselves who whom what which"""
+_DETERMINERS = "a an the this that these those all any both each few more most other own same some such no"
+_AUXILIARIES = "am is are was were be been being have has had having do does did doing can will should"
+_PREPOSITIONS = """about above after against at before below between by down during for from in into of off
+    on out over through to under until up with"""
+_LINKS = "and but or nor so if as than because while when where why how"
+_ADVERBS = "not now then once again here there further just only too very"
+_ENDINGS = "s t d m ll re ve"  # what is left of a word that is cut at its apostrophe
+STOP_WORDS = frozenset(
+    " ".join([_PRONOUNS, _DETERMINERS, _AUXILIARIES, _PREPOSITIONS, _LINKS, _ADVERBS, _ENDINGS]).split()
+)
+
 
 @lru_cache(maxsize=1 << 14)
 def _term(word: str) -> str:
     core = _CORE.search(word.lower())
-    return core[0] if core and core[0] not in stop_words() else ""
-
-
-@cache
-def stop_words() -> frozenset[str]:
-    from bm25s.stopwords import STOPWORDS_EN_PLUS
-
-    return frozenset(STOPWORDS_EN_PLUS)
+    return core[0] if core and core[0] not in STOP_WORDS else ""
 
 
 def terms(text: str) -> list[str]:

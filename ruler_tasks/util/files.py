@@ -5,11 +5,11 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from ..generators.textfiles import open_text as open_text
+from ..generators.textfiles import parse_record as parse_record
 from ..generators.textfiles import read_text as read_text
 from .errors import InputError
 
@@ -103,39 +103,29 @@ def read_json(path: Path) -> Any:
 
 def read_jsonl(path: Path, *, skip_torn_end: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each object with its line number. A torn end is a last line that a killed writer left."""
-    with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            if (record := _object(line, f"{path}, line {number}", skip_torn_end)) is not None:
-                yield number, record
+    from jsonlines import InvalidLineError, Reader
 
-
-def read_records(kind: type[T], path: Path, *, skip_torn_end: bool = False) -> Iterator[T]:
-    """Yield a checked record for each line, as `parse_record` would, but more quickly."""
-    import msgspec  # nearly twice as fast as pydantic here: see benchmarks/records.py
-
-    parse = msgspec.json.Decoder(kind).decode
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             try:
-                yield parse(line)
-            except (msgspec.DecodeError, ValueError, RecursionError):
-                # The slow way takes more, and says better what is wrong.
-                where = f"{path}, line {number}"
-                if (record := _object(line, where, skip_torn_end)) is not None:
-                    yield parse_record(kind, record, where)
+                # Python's own parser, since faster ones refuse half a surrogate pair, which a reply may hold.
+                if not line.isspace():
+                    yield number, Reader([line], loads=json.loads).read(type=dict)
+            except (InvalidLineError, RecursionError) as error:
+                if line.endswith("\n") or not skip_torn_end:
+                    problem = "not a whole JSON object; mend or remove that line"
+                    raise InputError(f"{path}, line {number}: {problem}") from error
 
 
-def _object(line: str, where: str, skip_torn_end: bool) -> dict[str, Any] | None:
-    import jsonlines
+def read_records(kind: type[T], path: Path, *, skip_torn_end: bool = False) -> Iterator[T]:
+    for number, record in read_jsonl(path, skip_torn_end=skip_torn_end):
+        yield parse_record(kind, record, f"{path}, line {number}")
 
-    if line.isspace():
-        return None
-    try:
-        return jsonlines.Reader([line], loads=json.loads).read(type=dict)
-    except (jsonlines.InvalidLineError, RecursionError) as error:
-        if skip_torn_end and not line.endswith("\n"):
-            return None
-        raise InputError(f"{where}: not a whole JSON object; mend or remove that line") from error
+
+def read_versioned(kind: type[T], path: Path, known: int) -> T:
+    """Read a JSON file that holds one record, in a format no newer than `known`."""
+    refuse_newer(data := read_json(path), known, path)
+    return parse_record(kind, data, str(path))
 
 
 def refuse_newer(data: object, known: int, where: object) -> None:
@@ -143,25 +133,3 @@ def refuse_newer(data: object, known: int, where: object) -> None:
     version = data.get("format_version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > known:
         raise InputError(f"{where} is in format {version}, newer than {known}: upgrade ruler-tasks")
-
-
-def parse_record(kind: type[T], data: object, where: str) -> T:
-    """Check parsed JSON against a dataclass. Unknown fields are ignored."""
-    from pydantic import ValidationError
-
-    try:
-        record: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = ".".join(map(str, first["loc"])) or "the record"
-        raised = first.get("ctx", {}).get("error")  # from the record's own check
-        problem = raised if isinstance(raised, ValueError) else f"{name}: {first['msg'].lower()}"
-        raise InputError(f"{where}: {problem}; see docs/formats.md") from error
-    return record
-
-
-@cache
-def _adapter(kind: type) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(kind)

@@ -149,7 +149,7 @@ def test_a_users_file_works_and_its_rows_verify_without_it(encoding, tmp_path):
     [
         (("für {key} lautet {value}.", "lautet {value}."), r"words.needles.needle .* must have \{key\} and"),
         (("question_all = ", "frage = "), "words.needles.question_all .* is missing"),
-        (('stop = "."', "stop = 3"), r"Expected `str`, got `int` - at `\$.stop`"),
+        (('stop = "."', "stop = 3"), "own.toml is not a language file: stop: input should be a valid string"),
         (("[slots]", "[slots"), "line 4"),
         (("{reason}.", "{grund}."), r"use \{grund\}"),
         (("Apfel ", "Apfel, "), "'Apfel,' has more than letters"),

@@ -68,10 +68,14 @@ def test_files_as_people_save_them_give_the_same_rows(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", "", "it has no such header"),
-        ("a.csv", "question,answer\nWho?,Bo\n", "needs the columns .* its columns are question, answer"),
+        ("a.csv", "", "has no header that names the columns"),
+        ("a.csv", "question,answer\nWho?,Bo\n", "names the columns .*its columns are question, answer"),
         ("a.csv", "question,answer,document\nWho?,,Bo did.\n", "line 2: there is no answer"),
-        ("a.csv", "question,answer,document\nWho?,Bo,Well, Bo did.\n", "line 2: more cells than columns"),
+        (
+            "a.csv",
+            "question,answer,document\nWho?,Bo,Well, Bo did.\n",
+            "line 2 has more cells than the header",
+        ),
         ("a.csv", "question,answer,document\nWho?,Al,Bo did.\n", "no question .* is left"),
         ("a.csv", "question,answer,document\nWho?,Bo,Bo did.\n", "give a --haystack to set them in"),
         (

@@ -116,9 +116,9 @@ def test_replies_are_kept_as_a_run_that_overwrites_no_other(cli, data, replies, 
         ("r.csv", "id,pred\na\n", "r.csv, line 2 has no `pred`"),
         ("r.csv", "id,pred,pred\na,x,y\n", "only one `pred`"),
         ("r.csv", "key,reply\na,x\n", "no header that names the columns id, pred"),
-        ("r.json", '{\r\n"a": "x",\r\n"b": "y"}', "is one JSON object"),
+        ("r.json", '{\r\n"a": "x",\r\n"b": "y"}', "r.json, line 1, item 1 has no `id`"),
         ("r.json", '{\n"a": "x",\n"b": }', "line 3"),
-        ("r.json", '[\n{"id": "a", "pred": "x"},\n\n{"id": "b"}]', "item 2 has no `pred`"),
+        ("r.json", '[\n{"id": "a", "pred": "x"},\n\n{"id": "b"}]', "r.json, line 4, item 2 has no `pred`"),
     ],
 )
 def test_a_broken_row_is_reported_with_its_file_and_line(cli, data, tmp_path, name, text, cause):
