@@ -45,7 +45,7 @@ from ..util.version import VERSION
 
 log = logging.getLogger(__name__)
 
-_LIBRARIES = ("numpy", "tiktoken", "tokenizers", "bm25s")
+_LIBRARIES = ("numpy", "tiktoken", "tokenizers")
 _FRAME_TOKENS = 128  # at most, for the instruction and the question around a reading
 
 

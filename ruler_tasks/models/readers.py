@@ -94,9 +94,9 @@ def _sentences(context: str) -> tuple[list[str], list[list[str]]]:
 
 
 def _content_words(question: str) -> list[str]:
-    from ..util.bm25 import stop_words
+    from ..util.bm25 import STOP_WORDS
 
-    return [word for word in words_of(question) if word not in stop_words()]
+    return [word for word in words_of(question) if word not in STOP_WORDS]
 
 
 def _grep(row: Row) -> str:
