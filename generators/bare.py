@@ -63,8 +63,7 @@ def bare_rows(row: Row) -> list[Row]:
         return []
     if row.messages:
         task = get_task(row.task)
-        frame = lay_out(None, task.instruction, task.directions, row.question).frame
-        head, tail = frame.head, frame.tail
+        head, tail, *_ = lay_out(None, task.instruction, task.directions, row.question)
     else:
         head, tail = row.input[: row.context_span[0]], row.input[row.context_span[1] :]
     return [

@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from .packer import Frame, PackedContext
+from .packer import PackedContext
 from .pool import SHORT_SENTENCES, Ints, Pool, Style
+from .prompt import Frame
 from .tokenizer import Tokenizer
 
 Message = dict[str, Any]

@@ -15,6 +15,7 @@ from itertools import accumulate
 import numpy as np
 
 from .pool import SENTENCE_END, Bytes, Filler, Ints, Style, counted, escape
+from .prompt import Frame
 from .sentences import ends_sentence
 from .tokenizer import Tokenizer
 
@@ -74,19 +75,6 @@ class PackedContext:
             else:
                 parts += rendered.pop(0)
         return parts, chars
-
-
-@dataclass(frozen=True, slots=True)
-class Frame:
-    """A frame is the part of the prompt around the context."""
-
-    head: str
-    tail: str
-    pad_at: int = 0
-    """The sentences that make up the length of a row with a shared context go at this offset in the tail."""
-
-    def padded(self, pad: str) -> "Frame":
-        return Frame(self.head, self.tail[: self.pad_at] + pad + self.tail[self.pad_at :])
 
 
 class Packer:

@@ -77,7 +77,7 @@ class Pool:
             tokens.append(count)
             chars.append(len(text))
         pool = cls(memoryview(data), np.asarray(offsets), np.asarray(tokens), np.asarray(chars))
-        pool.adds_up = tokenizer.splits_at_spaces and pool.recounts(tokenizer, checked or len(pool))
+        pool.adds_up = tokenizer.splits_at_spaces() and pool.recounts(tokenizer, checked or len(pool))
         return pool
 
     def __add__(self, more: "Pool") -> "Pool":

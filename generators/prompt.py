@@ -1,24 +1,27 @@
 """Put a task's instruction, directions and question around the context."""
 
 import re
-from dataclasses import dataclass
-
-from .packer import Frame
+from typing import NamedTuple
 
 _TEMPLATE = "{instruction}\n\n{context}\n\n{question}"
 
 
-@dataclass(frozen=True, slots=True)
-class PromptLayout:
-    frame: Frame
+class Frame(NamedTuple):
+    """The part of a prompt around the context."""
+
+    head: str
+    tail: str
     question_at: int
-    """The question starts at this offset in the head and tail joined."""
+    """Where the question starts in the head and tail joined."""
     question_in_head: bool
+    pad_at: int
+    """Where in the tail the sentences go that make up the length of a row with a shared context."""
+
+    def padded(self, pad: str) -> "Frame":
+        return self._replace(tail=self.tail[: self.pad_at] + pad + self.tail[self.pad_at :]) if pad else self
 
 
-def lay_out(
-    template: str | None, instruction: str, directions: str, question: str, pad_at: int = 0
-) -> PromptLayout:
+def lay_out(template: str | None, instruction: str, directions: str, question: str, pad_at: int = 0) -> Frame:
     """Fill the template in one pass, so that braces in anyone's text stay as they are."""
     text = ""
     context_at = question_at = -1
@@ -33,4 +36,4 @@ def lay_out(
             text += question
         else:
             text += instruction if part == "{instruction}" else part
-    return PromptLayout(Frame(text[:context_at], text[context_at:], pad_at), question_at, question_first)
+    return Frame(text[:context_at], text[context_at:], question_at, question_first, pad_at)

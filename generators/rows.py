@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..scorers.registry import get_scorer
-from . import conversation, sharing
+from . import conversation
 from .checks import MAX_LENGTH, check_language, check_puzzle, check_settings, check_whole, knobs_of
 from .errors import InputError
 from .forms.form import FormedText
@@ -22,11 +22,11 @@ from .haystacks.haystack import Haystack, HaystackSpec, filled
 from .haystacks.lookalikes import Lookalikes, unasked
 from .languages.language import ENGLISH, load_language, words_in
 from .names import for_training
-from .packer import Frame, NoFitError, PackedContext, Packer, Planted
+from .packer import NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape
-from .prompt import PromptLayout, lay_out
+from .prompt import Frame, lay_out
 from .row import Row
-from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing
+from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing, auto_limit
 from .sizing_key import SizingKey
 from .task import Draw, Puzzle
 from .tokenizer import load_tokenizer
@@ -39,6 +39,8 @@ _LEAST_FILL = 24
 _SHARED_PAD = 12  # left free after a shared context, since a gap of one token cannot be closed
 _MAX_DISTRACTORS = 64
 _SAMPLE_PUZZLES = 8
+# The multiples of either number are evenly spread, however few of them are taken.
+_GOLDEN, _SILVER = (math.sqrt(5) - 1) / 2, math.sqrt(2) - 1
 # How far a fact may lie from its depth in a user's text: a share of the context, or else a few lines.
 _MISS_ON_A_GRID, _MISS_IF_SPREAD, _LEAST_MISS = 0.05, 0.1, 100
 _FIRST_UNSCORED = 2**23  # rows from this index on only measure the server, so their depths do not matter
@@ -67,12 +69,12 @@ def questions_in_context(task: str, length: int, settings: Settings) -> int:
 @dataclass(frozen=True, slots=True)
 class _Packed:
     puzzles: list[Puzzle]
-    prompts: list[PromptLayout]
+    frames: list[Frame]
     context: PackedContext
     pads: list[str]
 
 
-_Drawn = tuple[list[Puzzle], list[PromptLayout], Packer, Draw]
+_Drawn = tuple[list[Puzzle], list[Frame], Packer, Draw]
 
 
 def _planted(puzzles: Iterable[Puzzle]) -> list[Planted]:
@@ -123,30 +125,31 @@ class RowMaker:
     @cached_property
     def questions(self) -> int:
         """Return the number of rows that share each context."""
-        if not self.task.dense or self.settings.questions_per_context == 1:
-            return sharing.sparse_questions(self.task, self.settings)
-        return sharing.dense_questions(self.capacity, self.settings)
+        task, asked, grid = self.task, self.settings.questions_per_context, self.settings.depths
+        limit = auto_limit(asked)
+        if not task.dense or asked == 1:  # each further question would add a puzzle
+            return max(int(asked) if task.can_share and not limit else 1, task.questions_per_context)
+        key = "capacity", task.name, self.length, repr(self.settings), self._spec.language
+        fitting, unchanged = cached(key, 0, self.capacity)
+        if not limit:
+            return max(1, min(int(asked), fitting))
+        # A power of two, so that models whose tokenizers differ a little get the same number.
+        questions = 1 << int(math.log2(max(1, min(unchanged, limit))))
+        # Two facts at one depth of a grid would push each other off it.
+        return min(questions, len(grid)) if grid else questions
 
-    @property
-    def capacity(self) -> sharing.Capacity:
-        """Measure on a few sample puzzles how many questions one context of a dense task can hold."""
-
-        def measure() -> sharing.Capacity:
-            sample = RowMaker(self.task.name, self.length, replace(self.settings, depths=None, seed=0))
-            sample._spec = replace(sample._spec, size=_SIZE_STEP)
-            slots = {n: sharing.slot(n, 0, ()) for n in range(_SAMPLE_PUZZLES)}
-            puzzles, prompts, packer, _ = sample._build(slots, 0)
-            around = packer.fixed_tokens(prompts[0].frame) - packer.planted_tokens + puzzles[0].least_fill
-            puzzles_in_all = (self._room - around) * _SAMPLE_PUZZLES / max(1, packer.planted_tokens)
-            share = self._lookalike_percent / 100 if self.task.takes_haystack else 1
-            fitting = int(puzzles_in_all * self.task.asked_share)
-            return sharing.Capacity(
-                fitting, min(fitting, sharing.rounded_up(puzzles_in_all * share, self.length))
-            )
-
-        return cached(
-            ("capacity", self.task.name, self.length, repr(self.settings), self._spec.language), 0, measure
-        )
+    def capacity(self) -> tuple[int, int]:
+        """Measure on sample puzzles how many fit in a dense task's context, and how many it has anyway."""
+        sample = RowMaker(self.task.name, self.length, replace(self.settings, depths=None, seed=0))
+        sample._spec, sample._first_depth = replace(sample._spec, size=_SIZE_STEP), 0
+        puzzles, frames, packer, _ = sample._build({n: sample._slot(n) for n in range(_SAMPLE_PUZZLES)}, 0)
+        around = packer.fixed_tokens(frames[0]) - packer.planted_tokens + puzzles[0].least_fill
+        in_all = (self._room - around) * _SAMPLE_PUZZLES / max(1, packer.planted_tokens)
+        anyway = in_all * (self._lookalike_percent / 100 if self.task.takes_haystack else 1)
+        if self.length >= 32_000 and 12 <= anyway < 16:  # from 32K, a few short of 16 count as 16
+            anyway = 16
+        fitting = int(in_all * self.task.asked_share)
+        return fitting, min(fitting, int(anyway))
 
     @cached_property
     def minimum(self) -> int:
@@ -157,11 +160,9 @@ class RowMaker:
         sample._identity[-1] = 0  # the same samples at every length, so that the minimum named also passes
         needs = []
         for group in range(max(2, 12 // sample.questions)):
-            puzzles, prompts, packer, _ = sample._draw(group, 0)
-            for puzzle, prompt in zip(puzzles, prompts, strict=True):
-                tokens = (
-                    packer.fixed_tokens(prompt.frame) + puzzle.least_fill + _LEAST_FILL + self._pad_tokens
-                )
+            puzzles, frames, packer, _ = sample._draw(group, 0)
+            for puzzle, frame in zip(puzzles, frames, strict=True):
+                tokens = packer.fixed_tokens(frame) + puzzle.least_fill + _LEAST_FILL + self._pad_tokens
                 tokens += formed.least_fill if (formed := sample._haystack.formed) else 0
                 reserve = self._reserve(self._reply_tokens(puzzle))
                 needs.append(reserve + self._sizing.offset + self._sizing.ratio * tokens * 1.05)
@@ -257,16 +258,26 @@ class RowMaker:
         words = np.array([seed >> 32, seed & 0xFFFFFFFF, *rest, index, attempt, *split], np.uint32)
         return np.random.Generator(np.random.PCG64(np.random.SeedSequence(words)))
 
-    def _draw(self, group: int, attempt: int) -> _Drawn:
-        grid, first = self.settings.depths or (), self._first_depth
-        indices = range(group * self.questions, (group + 1) * self.questions)
-        if self.task.dense and self.questions > 1:
-            slots = {index: sharing.shared_slot(index, first, grid, self.questions) for index in indices}
-        else:
-            slots = {index: sharing.slot(index, first, grid) for index in indices}
-        return self._build(slots, attempt)
+    def _slot(self, index: int, sharing: int = 1) -> tuple[int, float]:
+        """Return the number that decides a row's kind of question, and its depth.
 
-    def _build(self, slots: dict[int, sharing.Slot], attempt: int) -> _Drawn:
+        Any first rows of a cell cover both evenly. So do the first few of each context that `sharing` rows
+        have in common, since only those may be taken, and the first rows of successive contexts.
+        """
+        grid, (context, member) = self.settings.depths, divmod(index, sharing)
+        if sharing == 1:
+            evenly = 100 * ((self._first_depth + index * _GOLDEN) % 1)
+            return index, grid[index % len(grid)] if grid else evenly
+        if grid:
+            return index, grid[(index + index // math.lcm(sharing, len(grid))) % len(grid)]
+        return context + member, 100 * ((self._first_depth + context * _SILVER + member * _GOLDEN) % 1)
+
+    def _draw(self, group: int, attempt: int) -> _Drawn:
+        indices = range(group * self.questions, (group + 1) * self.questions)
+        sharing = self.questions if self.task.dense else 1
+        return self._build({index: self._slot(index, sharing) for index in indices}, attempt)
+
+    def _build(self, slots: dict[int, tuple[int, float]], attempt: int) -> _Drawn:
         haystack, grid = self._haystack, len(self.settings.depths or ())
         in_common = self._spec, haystack, set[str](), self._room
         draws = [
@@ -282,17 +293,15 @@ class RowMaker:
         if self._is_conversation:
             template = filled(conversation.TEMPLATE, understood=self._spec.language.understood)
             pad_at = conversation.PAD_AT
-        prompts = [lay_out(template, instruction, directions, puzzle.question, pad_at) for puzzle in puzzles]
+        frames = [lay_out(template, instruction, directions, puzzle.question, pad_at) for puzzle in puzzles]
         planted = haystack.formed.anywhere(_planted(puzzles)) if haystack.formed else _planted(puzzles)
-        return puzzles, prompts, Packer(self._tokenizer, haystack.style, planted), draws[-1]
+        return puzzles, frames, Packer(self._tokenizer, haystack.style, planted), draws[-1]
 
     def _pack(self, group: int) -> _Packed:
         missed = None
         for attempt in range(_REDRAWS):  # near the minimum length, an unusually long puzzle may not fit
-            puzzles, prompts, packer, draw = self._draw(group, attempt)
-            goals = [
-                (prompt.frame, self._target(p, group)) for prompt, p in zip(prompts, puzzles, strict=True)
-            ]
+            puzzles, frames, packer, draw = self._draw(group, attempt)
+            goals = [(frame, self._target(p, group)) for frame, p in zip(frames, puzzles, strict=True)]
             try:
                 frame, target = goals[0]
                 if self.questions > 1:
@@ -308,9 +317,9 @@ class RowMaker:
                     missed = depth
                     continue  # another excerpt may have a place there
                 if self.questions == 1:
-                    return _Packed(puzzles, prompts, context, [""])
+                    return _Packed(puzzles, frames, context, [""])
                 pads = [packer.pad(context, *goal, self._spec.language.closers) for goal in goals]
-                return _Packed(puzzles, prompts, context, pads)
+                return _Packed(puzzles, frames, context, pads)
             except NoFitError:
                 if attempt == 0:
                     self.check_length()
@@ -362,12 +371,9 @@ class RowMaker:
     def _row(self, index: int, packed: _Packed, context: str) -> Row:
         fields, frame = self._fields(index, packed, len(context))
         text = frame.head + context + frame.tail
-        if not self._is_conversation:
-            return Row(**fields, input=text)
-        messages = conversation.parse_turns(text)
-        return Row(
-            **self._less_framing(fields, conversation.framing_tokens(messages)), input=text, messages=messages
-        )
+        turns = conversation.parse_turns(text) if self._is_conversation else None
+        fields = self._less_framing(fields, conversation.framing_tokens(turns or ()))
+        return Row(**fields, input=text, messages=turns)
 
     def _line(self, index: int, packed: _Packed, body: list[Bytes], chars: int) -> list[Bytes]:
         fields, frame = self._fields(index, packed, chars)
@@ -386,10 +392,10 @@ class RowMaker:
     def _fields(self, index: int, packed: _Packed, chars: int) -> tuple[dict[str, Any], Frame]:
         """Return all of a row but its input, and the text around its context of `chars` characters."""
         group, member = divmod(index, self.questions)
-        puzzle, prompt, pad = packed.puzzles[member], packed.prompts[member], packed.pads[member]
-        frame = prompt.frame.padded(pad)
+        puzzle, pad = packed.puzzles[member], packed.pads[member]
+        frame = packed.frames[member].padded(pad)
         first = sum(len(other.evidence) + len(other.decoys) for other in packed.puzzles[:member])
-        question_at = prompt.question_at + (0 if prompt.question_in_head else chars + len(pad))
+        question_at = frame.question_at + (0 if frame.question_in_head else chars + len(pad))
         meta: dict[str, object] = {"reply_tokens": self._reply_tokens(puzzle), **puzzle.meta}
         if self.settings.depths and puzzle.evidence:
             meta.setdefault("depth", round(float(puzzle.evidence[0].depth), 3))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
@@ -28,17 +28,13 @@ class Tokenizer:
         self, count: Callable[[str], int], splits_at_spaces: Callable[[], bool] = lambda: True
     ) -> None:
         self.count = count
-        self._splits_at_spaces = splits_at_spaces
+        self.splits_at_spaces = cache(splits_at_spaces)
+        """Whether no token can span two words. If one can, the counts of pieces do not add up."""
         self.count_short = lru_cache(maxsize=16_384)(count)
 
     def count_after(self, before: str, piece: str) -> int:
         """Count the tokens that `piece` adds to a text that ends with `before`."""
         return self.count(before + piece) - self.count_short(before)
-
-    @cached_property
-    def splits_at_spaces(self) -> bool:
-        """Say whether no token can span two words. If one can, the counts of pieces do not add up."""
-        return self._splits_at_spaces()
 
 
 def load_tokenizer(name: str) -> Tokenizer:

@@ -16,8 +16,7 @@ from .haystacks.choose import (
 )
 from .haystacks.contrast import OTHER, language_of
 from .haystacks.folder import PRIVATE, survey
-from .haystacks.own_questions import is_own_file, read_own_questions
-from .haystacks.questions import has_own_questions, source_files
+from .haystacks.questions import has_own_questions, is_own_file, read_own_questions, source_files
 from .languages.language import ENGLISH, load_language
 from .registry import get_task
 from .settings import OWN_DIGEST, TRAIN, Settings

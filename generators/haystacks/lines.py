@@ -27,7 +27,7 @@ class Lines:
         self._parts = reduce(add, self.columns)
         self._firsts = np.cumsum([0, *map(len, self.columns[:-1])], dtype=np.intc)
         sample = self._parts.composed(self.random(rng, _CHECKED) + self._firsts)
-        self._parts.adds_up = tokenizer.splits_at_spaces and sample.recounts(tokenizer, _CHECKED)
+        self._parts.adds_up = tokenizer.splits_at_spaces() and sample.recounts(tokenizer, _CHECKED)
         self.mean_tokens = float(sample.tokens.mean())
 
     def random(self, rng: np.random.Generator, count: int, keep: int | None = None) -> Ints:

@@ -68,27 +68,25 @@ def read_source(source: Source, most_chars: int) -> str:
         left -= len(kept[-1])
         if left <= 0:
             break
-    if not kept:
-        raise holds_no_text(source)
     return "\n\n".join(kept).rstrip()
 
 
 def documents(source: Source, most_chars: int) -> Iterator[tuple[str, str]]:
     """Yield the name and text of each file or record that has any, with no spaces at the ends of lines."""
-    for name, text in (
-        zip(repeat(source.name), _from_datasets(source.name[3:]))
-        if source.name.startswith("hf:")
-        else ((str(path), _read(path, most_chars)) for path in source.paths())
-    ):
+    if source.name.startswith("hf:"):
+        texts: Iterable[tuple[str, str]] = zip(repeat(source.name), _from_datasets(source.name[3:]))
+    else:
+        texts = ((str(path), _read(path, most_chars)) for path in source.paths())
+    empty = True
+    for name, text in texts:
         lines = text.replace("\ufeff", "").split("\n")
         if text := "\n".join(line.rstrip("\r\t ") for line in lines).strip():
+            empty = False
             yield name, text
-
-
-def holds_no_text(source: Source) -> InputError:
-    return InputError(
-        f"the haystack {source.name} holds no text: give a text file, a folder of them or hf:ID"
-    )
+    if empty:
+        raise InputError(
+            f"the haystack {source.name} holds no text: give a text file, a folder of them or hf:ID"
+        )
 
 
 def _read(path: Path, most_chars: int) -> str:
@@ -147,8 +145,6 @@ def detect_kind(source: Source, given: str | None = None) -> Kind:
         sizes[kind] += min(len(document.text), _SAMPLE // 20)  # one large file must not decide
         paths[kind].add(document.name)
         syntaxes.update([syntax.name] if kind == "code" and (syntax := syntax_of(document)) else [])
-    if not sizes:
-        raise holds_no_text(source)
     name = given or sizes.most_common(1)[0][0]
     detail = ", ".join(syntax for syntax, _ in syntaxes.most_common(3) if name == "code")
     return Kind(name, detail, frozenset(paths[name]))
@@ -169,8 +165,7 @@ def formed_text(
     """Make a haystack of the files of this kind, or of all of them if none seems to be."""
     wanted = spec.pool_tokens * CHARS_A_TOKEN
     chosen = list(_up_to(wanted, (one for one in _documents(source, wanted) if kind_of(one) == kind)))
-    if not (chosen := chosen or list(_up_to(wanted, _documents(source, wanted)))):
-        raise holds_no_text(source)
+    chosen = chosen or list(_up_to(wanted, _documents(source, wanted)))
     form = _form(spec, kind, chosen, longest, version)
     pool = pool_in_order(spec, [piece.text for piece in form.pieces])
     if repeat and (copies := -(-spec.pool_tokens // max(1, int(pool.tokens.sum())))) > 1:
@@ -209,10 +204,8 @@ def _documents(source: Source, most_chars: int) -> Iterator[Document]:
     """Yield each file up to its last whole line within `most_chars`, or all of it if it is one JSON value."""
     for name, text in documents(source, MOST_OF_A_FILE):
         one_value = is_json(Document(name, text)) and "\n{" not in text[:most_chars]
-        yield Document(
-            name,
-            text if one_value or len(text) < most_chars else text[:most_chars].rpartition("\n")[0] or text,
-        )
+        whole = one_value or len(text) < most_chars
+        yield Document(name, text if whole else text[:most_chars].rpartition("\n")[0] or text)
 
 
 def _up_to(characters: int, source: Iterable[Document]) -> Iterator[Document]:

@@ -1,20 +1,28 @@
-"""Load real questions with their paragraphs, from SQuAD, HotpotQA, or a file in the format of either."""
+"""Load real questions with their paragraphs: from SQuAD, HotpotQA, or the user's own CSV or JSON."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ...scorers.values import has_word
+from ..conversation import without_labels
 from ..errors import InputError
-from ..textfiles import read_json_records
-from .own_questions import Trim, is_own_file, read_own_questions
+from ..textfiles import csv_records, open_text, read_json_records
 
 SQUAD, HOTPOT, OWN = "SQuAD", "HotpotQA", "own"
 
+Trim = Callable[[str], str]
+
+_NAMES = {
+    "question": ("question", "questions", "query"),
+    "answer": ("answer", "answers"),
+    "document": ("document", "documents", "doc", "context", "passage", "text"),
+}
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\[nrt"/])+')
 
 # Dataset, config and commit. The commit is pinned so that a row never changes.
@@ -58,6 +66,14 @@ class Corpus:
             self.questions.append(Question(" ".join(question.split()), in_text, *numbers))
 
 
+@dataclass(frozen=True, slots=True)
+class QuestionAndDocument:
+    text: str
+    answers: list[str]
+    """They are spelt as in the document. There are none if it does not hold the answer."""
+    document: str
+
+
 def stand_in(wanted: str | None, depths: Sequence[float]) -> str | None:
     """Return a label for a row whose question is not of the `wanted` format, or `None` if it is.
 
@@ -75,22 +91,74 @@ def source_files(source: str) -> list[Path]:
 
 
 def has_own_questions(source: str | None) -> bool:
-    return bool(source) and any(map(_is_own, source_files(str(source))))
+    return bool(source) and any(map(is_own_file, source_files(str(source))))
 
 
-def _is_own(path: Path) -> bool:
-    return _is_own_as_of(path.absolute(), path.stat().st_mtime_ns) if path.is_file() else False
+def is_own_file(path: Path) -> bool:
+    """Tell a file of plain questions from one in SQuAD's or HotpotQA's format."""
+    return path.is_file() and _is_own_as_of(path.absolute(), path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=16)
 def _is_own_as_of(path: Path, _modified: int) -> bool:
-    return is_own_file(path)
+    with open_text(path, spreadsheet=path.suffix.lower() not in (".json", ".jsonl")) as file:
+        head = file.read(1_000_000)
+    if not head.lstrip().startswith(("{", "[")):
+        return path.suffix.lower() not in (".json", ".jsonl")
+    theirs = r'"(?:paragraphs|supporting_facts)"\s*:|"answers"\s*:\s*(?:\{|\[\s*[{\]])'
+    return bool(re.search(r'(?i)"(?:answers?|document)\s*"\s*:', head)) and not re.search(theirs, head)
+
+
+def read_own_questions(path: Path, trim: Trim) -> list[QuestionAndDocument]:
+    """Read the file. An answer that its document lacks is sought again as `trim` leaves it."""
+    with open_text(path, spreadsheet=True) as file:
+        is_json = file.read(4096).lstrip().startswith(("{", "["))
+    questions = {}
+    for line, record in read_json_records(path) if is_json else csv_records(path, list(_NAMES.values())):
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{path}, line {line}: not an object with question, answer and document; mend it"
+            )
+        fields = {name.strip().lower(): value for name, value in record.items()}
+        values = {
+            wanted: next((fields[name] for name in names if fields.get(name) not in (None, "", [])), None)
+            for wanted, names in _NAMES.items()
+        }
+        if missing := [name for name, value in values.items() if value is None or not str(value).strip()]:
+            raise InputError(f"{path}, line {line}: there is no {' and no '.join(missing)}; add it")
+        if not isinstance(values["document"], str) or isinstance(values["answer"], dict):
+            raise InputError(f"{path}, line {line}: the document must be text, and the answer text or a list")
+        document = _tidy(values["document"])
+        given = values["answer"] if isinstance(values["answer"], list) else [values["answer"]]
+        spelt = list(filter(None, (_as_spelt(_tidy(str(answer)), document, trim) for answer in given)))
+        spelt += [" ".join(answer.split()) for answer in spelt]  # a line of the document may end inside it
+        text = " ".join(_tidy(str(values["question"])).split())
+        questions[text, document] = QuestionAndDocument(text, list(dict.fromkeys(spelt)), document)
+    if not questions:
+        raise InputError(f"{path} has no questions: give rows of question, answer and document")
+    return list(questions.values())
+
+
+def _tidy(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    lines = text.replace("\ufeff", "").replace("\0", "").splitlines()
+    # A document may become a turn of a chat.
+    return without_labels("\n".join(line.rstrip() for line in lines).strip())
+
+
+def _as_spelt(answer: str, document: str, trim: Trim) -> str | None:
+    """Find the answer in its document, whatever its letter case and its spaces."""
+    for words in (answer.split(), trim(answer).split()):
+        for match in re.finditer(r"\s+".join(map(re.escape, words)), document, re.I) if words else ():
+            if has_word(document, match[0]):
+                return match[0]
+    return None
 
 
 def own_corpus(source: str, padding: str | None, trim: Trim) -> Corpus:
     """Read a user's own questions, less those whose answer the `padding` or else another document gives."""
     paths = source_files(source)
-    if others := [path for path in paths if not _is_own(path)]:
+    if others := [path for path in paths if not is_own_file(path)]:
         raise InputError(f"{others[0]} is not a file of question, answer and document: give only such files")
     corpus = Corpus(OWN, ",".join(path.name for path in paths))
     questions = [question for path in paths for question in read_own_questions(path, trim)]

@@ -14,7 +14,6 @@ from ..errors import InputError
 from ..forms.form import Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.notes import wording
-from ..haystacks.own_questions import Trim
 from ..haystacks.own_text import read_source
 from ..haystacks.questions import (
     HOTPOT,
@@ -22,6 +21,7 @@ from ..haystacks.questions import (
     SQUAD,
     Corpus,
     Question,
+    Trim,
     has_own_questions,
     load_corpus,
     own_corpus,

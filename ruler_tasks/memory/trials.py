@@ -30,11 +30,11 @@ class Trial:
     def prompt(self, text: str) -> Row:
         """Return the row as the reader gets it, with `text` in place of the context."""
         task, question = get_task(self.row.task), self.row.question
-        prompt = lay_out(None, task.instruction, task.directions, question)
-        start, question_at = len(prompt.frame.head), prompt.question_at + len(text)
+        frame = lay_out(None, task.instruction, task.directions, question)
+        start, question_at = len(frame.head), frame.question_at + len(text)
         return replace(
             self.row,
-            input=prompt.frame.head + text + prompt.frame.tail,
+            input=frame.head + text + frame.tail,
             context_span=(start, start + len(text)),
             question_span=(question_at, question_at + len(question)),
         )

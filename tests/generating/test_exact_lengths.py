@@ -81,7 +81,7 @@ def test_a_start_token_is_neither_counted_nor_written(start_token_tokenizer):
 
 
 def test_counts_that_do_not_add_up_fall_back_to_real_encoding(spanning_tokenizer):
-    assert not load_tokenizer(spanning_tokenizer).splits_at_spaces
+    assert not load_tokenizer(spanning_tokenizer).splits_at_spaces()
     for task in SYNTHETIC:
         for row in make_rows(task, 4500, range(2), Settings(tokenizer=spanning_tokenizer)):
             assert_exact(row, spanning_tokenizer)

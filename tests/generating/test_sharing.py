@@ -58,7 +58,7 @@ def test_which_tasks_are_dense():
 @pytest.mark.parametrize("task", DENSE)
 def test_a_shared_row_is_alike_to_a_single_one(task):
     rows, singles = first_context(task), list(make_rows(task, LONG, range(16), Settings()))
-    assert len(rows) >= 16 and len(rows) <= RowMaker(task, LONG, AUTO).capacity.unchanged
+    assert len(rows) >= 16 and len(rows) <= RowMaker(task, LONG, AUTO).capacity()[1]
     assert len({(row.context_id, row.input[: row.context_span[1]]) for row in rows}) == 1
     assert len({row.question for row in rows}) == len(rows)
     for row in rows:
