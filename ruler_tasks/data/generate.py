@@ -8,7 +8,7 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -17,8 +17,16 @@ from typing import Any
 from tqdm import tqdm
 
 from ..formats.dataset import Dataset, dataset_of
-from ..formats.dataset_folder import begun_manifest, earlier_work, writing
-from ..formats.manifest import FORMAT, NAME, TOKENIZER, WITH_CONVERSATIONS, DataFile, Manifest, rows_of
+from ..formats.manifest import (
+    FORMAT,
+    WITH_CONVERSATIONS,
+    DataFile,
+    Manifest,
+    begun_manifest,
+    earlier_work,
+    rows_of,
+    writing,
+)
 from ..generators.bare import own_question
 from ..generators.checks import check_language, check_whole
 from ..generators.haystacks.choose import (
@@ -49,7 +57,7 @@ from ..generators.tokenizer import local_file
 from ..generators.versions import continuing, settings_record, task_for
 from ..options.keywords import checked, only, row_settings
 from ..util.errors import InputError
-from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote, write_json
+from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote
 from ..util.lengths import Lengths, choose_lengths, format_length
 from ..util.text import plural, printable
 from ..util.workers import choose_workers, run_jobs
@@ -111,10 +119,8 @@ def generate(
     given = checked(named | changes, *_KEYWORDS)
     settings = row_settings(settings or suite_settings(suite), only(given, "rows"))
     folder, shard = as_path(out), given.get("shard")
-    names, sizes = (
-        tasks_for(tasks, suite, settings.qa_source),
-        choose_lengths(given.get("lengths"), given.get("claimed")),
-    )
+    names = tasks_for(tasks, suite, settings.qa_source)
+    sizes = choose_lengths(given.get("lengths"), given.get("claimed"))
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
     begun = begun_manifest(folder)
@@ -124,18 +130,12 @@ def generate(
 
     chosen = {"tasks": names, "lengths": sizes, "samples": samples}
     recipe = json.loads(json.dumps(chosen | settings_record(settings, names)))
-    plan = Manifest(
-        format_version=WITH_CONVERSATIONS
-        if any(is_conversation(get_task(name), settings) for name in names)
-        else FORMAT,
-        settings=recipe,
-        sources=_sources(settings, sizes[-1]),
-        shard=shard,
-        files=[],
-    )
-    if (earlier := earlier_work(folder, plan)) and OWN_DIGEST not in earlier.settings:
+    talks = any(is_conversation(get_task(name), settings) for name in names)
+    version, sources = WITH_CONVERSATIONS if talks else FORMAT, _sources(settings, sizes[-1])
+    manifest = Manifest(format_version=version, settings=recipe, sources=sources, shard=shard, files=[])
+    if (earlier := earlier_work(folder, manifest)) and OWN_DIGEST not in earlier.settings:
         recipe.pop(OWN_DIGEST, None)  # a dataset from before there was one keeps its manifest
-    files = {file.path: file for file in (earlier.files if earlier else []) if _is_whole(folder, file)}
+    files = {file.path: file for file in (earlier.files if earlier else []) if file.is_whole(folder)}
     rows, location = rows_of(recipe, shard), str(folder if is_remote(folder) else folder.absolute())
     # Longest first, so that no worker is left with a big file at the end; and a length's tasks
     # together, since they share a haystack.
@@ -151,15 +151,11 @@ def generate(
     _check_space(folder, tokens)
 
     bar = tqdm(total=tokens, desc="generating", unit="tok", unit_scale=True, delay=1, disable=None)
-    with writing(folder, plan), bar:
+    with writing(folder, manifest, local_file(settings.tokenizer)), bar:
         for file in run_jobs(_write, jobs, workers, scheduler):
             files[file.path] = file
             bar.update(file.rows * file.length)
-        if tokenizer := local_file(settings.tokenizer):
-            with atomic_write(folder / TOKENIZER) as copy:
-                copy.write(tokenizer.read_bytes())
-        manifest = replace(plan, files=sorted(files.values(), key=lambda f: (names.index(f.task), f.length)))
-        write_json(folder / NAME, asdict(manifest))
+        manifest.files.extend(sorted(files.values(), key=lambda f: (names.index(f.task), f.length)))
     return dataset_of(folder, manifest)
 
 
@@ -287,10 +283,6 @@ def _sources(settings: Settings, longest: int) -> dict[str, str]:
     if has_own_questions(settings.qa_source):
         sources["own_questions"] = sources["qa_source"]
     return sources
-
-
-def _is_whole(folder: Path, file: DataFile) -> bool:
-    return (folder / file.path).is_file() and file_sha256(folder / file.path) == file.sha256
 
 
 def _check_space(folder: Path, tokens: int) -> None:

@@ -2,32 +2,24 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from ..formats.dataset import Dataset, dataset_of
-from ..formats.dataset_folder import differs, earlier_work, writing
-from ..formats.manifest import NAME, TOKENIZER, DataFile, Manifest, read_manifest
+from ..formats.manifest import TOKENIZER, DataFile, Manifest, differs, earlier_work, read_manifest, writing
 from ..util.errors import InputError
-from ..util.files import StrPath, as_path, atomic_write, write_json
+from ..util.files import StrPath, as_path, atomic_write
 
 
 def merge_datasets(shards: Sequence[StrPath], out: StrPath) -> Dataset:
     folder, parts = as_path(out), _in_order([as_path(shard) for shard in shards])
     first_folder, first = parts[0]
-    plan = replace(first, shard=None, files=[])
-    earlier_work(folder, plan)
-    with writing(folder, plan):
-        files = [
-            _join(folder, task, length, parts)
-            for task in first.settings["tasks"]
-            for length in first.settings["lengths"]
-        ]
-        if "tokenizer" in first.sources:
-            with atomic_write(folder / TOKENIZER) as copy:
-                copy.write((first_folder / TOKENIZER).read_bytes())
-        manifest = replace(plan, files=files)
-        write_json(folder / NAME, asdict(manifest))
+    manifest = replace(first, shard=None, files=[])
+    earlier_work(folder, manifest)
+    with writing(folder, manifest, first_folder / TOKENIZER if "tokenizer" in first.sources else None):
+        for task, length in product(first.settings["tasks"], first.settings["lengths"]):
+            manifest.files.append(_join(folder, task, length, parts))
     return dataset_of(folder, manifest)
 
 
@@ -55,24 +47,16 @@ def _in_order(folders: list[Path]) -> list[tuple[Path, Manifest]]:
 
 
 def _join(folder: Path, task: str, length: int, parts: list[tuple[Path, Manifest]]) -> DataFile:
-    pieces = [
-        (shard, f)
-        for shard, manifest in parts
-        for f in manifest.files
-        if (f.task, f.length) == (task, length)
-    ]
+    pieces = [(shard, f) for shard, m in parts for f in m.files if (f.task, f.length) == (task, length)]
     if not pieces:
         raise InputError(f"no shard lists {task} at {length}: generate the shards again")
     whole = hashlib.sha256()
     with atomic_write(folder / pieces[0][1].path, sync=False) as joined:
         for shard, file in pieces:
-            digest = hashlib.sha256()
-            if (shard / file.path).is_file():
-                with (shard / file.path).open("rb") as source:
-                    while block := source.read(1 << 20):
-                        digest.update(block)
-                        whole.update(block)
-                        joined.write(block)
-            if digest.hexdigest() != file.sha256:
+            if not file.is_whole(shard):
                 raise InputError(f"{shard / file.path} is missing, changed or cut: generate that shard again")
+            with (shard / file.path).open("rb") as source:
+                while block := source.read(1 << 20):
+                    whole.update(block)
+                    joined.write(block)
     return replace(pieces[0][1], rows=sum(file.rows for _, file in pieces), sha256=whole.hexdigest())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import islice, product, zip_longest
 from pathlib import Path
 
 from tqdm import tqdm
@@ -88,14 +88,16 @@ def verify(
 
 def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verification:
     manifest = read_manifest(folder)
-    if not isinstance(tokenizer := manifest.settings.get("tokenizer"), str):
-        raise InputError(f"the manifest of {folder} names no tokenizer: restore it")
+    tokenizer, settings = manifest.settings.get("tokenizer"), manifest.settings
+    if not (isinstance(tokenizer, str) and settings.keys() >= {"tasks", "lengths", "samples"}):
+        raise InputError(f"the manifest of {folder} lacks a tokenizer, tasks, lengths or samples: restore it")
+    indices = rows_of(settings, manifest.shard)
     location = folder if is_remote(folder) else folder.absolute()
     if "tokenizer" in manifest.sources:
         tokenizer = str(location / TOKENIZER)
     load_tokenizer(tokenizer)
 
-    problems = list(_manifest_problems(manifest))
+    problems = list(_manifest_problems(manifest, len(indices)))
     if "tokenizer" in manifest.sources and file_sha256(folder / TOKENIZER) != manifest.sources["tokenizer"]:
         problems.append(f"{TOKENIZER}: its SHA-256 differs from the manifest's, so it was changed")
     listed = {folder / file.path for file in manifest.files}
@@ -104,12 +106,14 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
     ]
     tokens = manifest.tokens
     workers = choose_workers(checked({"workers": workers}, "workers").get("workers"), tokens > WORTH_WORKERS)
-    first, jobs = _indices(manifest).start, []
+    jobs = []
     for file in sorted(manifest.files, key=lambda file: -file.length):
         parts = max(
             1, min(workers, file.rows, file.rows * file.length * 4 // max(_TOKENS_A_JOB, tokens // workers))
         )
-        jobs += [_PartJob(str(location), file, tokenizer, first, part, parts) for part in range(parts)]
+        jobs += [
+            _PartJob(str(location), file, tokenizer, indices.start, part, parts) for part in range(parts)
+        ]
 
     results = []
     with tqdm(total=tokens, desc="verifying", unit="tok", unit_scale=True, delay=1, disable=None) as bar:
@@ -120,23 +124,9 @@ def _verify(folder: Path, workers: int | None, scheduler: str | None) -> Verific
     return replace(whole, note=shorter_note(sizes_of(dataset_of(folder, manifest)))) if whole.ok else whole
 
 
-def _indices(manifest: Manifest) -> range:
-    try:
-        return rows_of(manifest.settings, manifest.shard)
-    except (KeyError, TypeError, ZeroDivisionError) as error:
-        raise InputError("the manifest does not say how many rows there are: restore it") from error
-
-
-def _manifest_problems(manifest: Manifest) -> Iterator[str]:
-    rows = len(_indices(manifest))
+def _manifest_problems(manifest: Manifest, rows: int) -> Iterator[str]:
     cells = [(file.task, file.length) for file in manifest.files]
-    try:
-        wanted = [
-            (task, length) for task in manifest.settings["tasks"] for length in manifest.settings["lengths"]
-        ]
-    except (KeyError, TypeError) as error:
-        raise InputError("the manifest does not list its tasks and lengths: restore it") from error
-    for task, length in wanted if rows else []:
+    for task, length in product(manifest.settings["tasks"], manifest.settings["lengths"]) if rows else ():
         if cells.count((task, length)) != 1:
             yield f"manifest.json: should list one file for {task} at {length}"
     for file in manifest.files:
@@ -145,8 +135,8 @@ def _manifest_problems(manifest: Manifest) -> Iterator[str]:
 
 
 def _check_part(job: _PartJob) -> Verification:
-    path = as_path(job.folder) / job.file.path
-    if not path.is_file():
+    folder = as_path(job.folder)
+    if not (path := folder / job.file.path).is_file():
         return Verification(0, 0, 0, [f"{job.file.path}: missing"] if job.part == 0 else [])
     recount = recounter(job.tokenizer)
     problems: list[str] = []
@@ -170,11 +160,11 @@ def _check_part(job: _PartJob) -> Verification:
         problems.append(str(error))
     if job.part == 0 and seen != job.file.rows:
         problems.append(f"{job.file.path}: has {seen} whole rows, but the manifest says {job.file.rows}")
-    if job.part == 0 and file_sha256(path) != job.file.sha256:
+    if job.part == 0 and not job.file.is_whole(folder):
         problems.append(f"{job.file.path}: its SHA-256 differs from the manifest's, so it was changed or cut")
-    exported = (as_path(job.folder) / RECORD).is_file() or (as_path(job.folder).parent / INDEX).is_file()
+    exported = (folder / RECORD).is_file() or (folder.parent / INDEX).is_file()
     if job.part == job.parts - 1 and not problems and exported:
-        problems += _parquet_problems(as_path(job.folder), job.file)
+        problems += _parquet_problems(folder, job.file)
     return Verification(rows, tokens, solved, list(islice(dict.fromkeys(problems), 2 * _PROBLEMS_A_JOB)))
 
 

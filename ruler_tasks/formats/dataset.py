@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, as_path, file_sha256, read_records
 from ..util.lengths import Lengths, format_length, parse_lengths
 from ..util.text import items_of
-from . import published_sets, ruler_files
+from . import published_sets, ruler
 from .hub import Snapshot, fetch_matching, fetch_some, on_hub, open_snapshot, parse_repo
 from .layout import Cell, Layout, Part
 from .manifest import NAME, DataFile, Manifest, read_manifest
@@ -23,7 +23,7 @@ from .repo_files import choose_member, read_members
 
 log = logging.getLogger(__name__)
 
-LAYOUTS = [ruler_files.LAYOUT, *published_sets.LAYOUTS]
+LAYOUTS = [ruler.LAYOUT, *published_sets.LAYOUTS]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,20 +101,18 @@ def open_dataset(
     layout = None if isinstance(data, Dataset) else _layout_of(data)
     if part.needles and not (layout and layout.by_needles):
         raise InputError("--needles is for the published MRCR; for ours, generate with --knob mrcr.needles=N")
-    dataset = _open_layout(layout, data, part) if layout else _open_ours(data, part, given.get("tokenizer"))
-    return dataset.select(part.tasks, part.lengths, part.samples)
+    if not isinstance(data, Dataset):
+        data = _open_layout(layout, data, part) if layout else _open_ours(data, part, given.get("tokenizer"))
+    return data.select(part.tasks, part.lengths, part.samples)
 
 
 def _open_ours(data: StrPath, part: Part, tokenizer: str | None) -> Dataset:
-    if isinstance(data, Dataset):
-        return data
     if on_hub(data):
         if not (snapshot := open_snapshot(os.fspath(data))):
             return _rulers_on_hub(os.fspath(data), part)
         snapshot = replace(snapshot, under=_folder_for(snapshot.folder, tokenizer))
-        manifest = read_manifest(snapshot.fetch(NAME).parent)
-        cells = [_cell(file, partial(_fetch_rows, snapshot, file)) for file in manifest.files]
-        return Dataset(snapshot.dataset, cells, manifest.settings, str(snapshot))
+        folder = snapshot.fetch(NAME).parent
+        return dataset_of(folder, read_manifest(folder), snapshot)
     if (folder := as_path(data)).is_file():
         known = ", ".join(layout.source for layout in LAYOUTS)
         raise InputError(
@@ -134,9 +132,9 @@ def _folder_for(root: Path, tokenizer: str | None) -> str:
 
 
 def _rulers_on_hub(location: str, part: Part) -> Dataset:
-    layout = ruler_files.LAYOUT
+    layout = ruler.LAYOUT
     snapshot, fetched = fetch_matching(
-        location, lambda name: name.endswith((".jsonl", ".parquet")) and ruler_files.may_hold(name, part)
+        location, lambda name: name.endswith((".jsonl", ".parquet")) and ruler.may_hold(name, part)
     )
     # The cache may hold more of this commit, from another day.
     if not (paths := [path for path in layout.find(snapshot.folder) if path in fetched]):
@@ -193,15 +191,12 @@ def whole_folders(data: StrPath, tokenizer: str | None = None) -> list[Path]:
     return [replace(snapshot, under=name).fetch_all() if snapshot else root / name for name in names or [""]]
 
 
-def dataset_of(folder: Path, manifest: Manifest) -> Dataset:
-    """Return the dataset that a manifest lists in a folder."""
-    cells = [_cell(file, partial(read_rows, folder / file.path)) for file in manifest.files]
-    return Dataset(folder, cells, manifest.settings)
+def dataset_of(folder: Path, manifest: Manifest, snapshot: Snapshot | None = None) -> Dataset:
+    """Return the dataset that a manifest lists in a folder. A snapshot's files are fetched when read."""
+    rows = partial(_rows_in, folder, snapshot)
+    cells = [Cell(f.task, f.length, f.rows, f.sha256, partial(rows, f)) for f in manifest.files]
+    return Dataset(folder, cells, manifest.settings, str(snapshot) if snapshot else None)
 
 
-def _cell(file: DataFile, read: Callable[[], Iterator[Row]]) -> Cell:
-    return Cell(file.task, file.length, file.rows, file.sha256, read)
-
-
-def _fetch_rows(snapshot: Snapshot, file: DataFile) -> Iterator[Row]:
-    yield from read_rows(snapshot.fetch_checked(file))
+def _rows_in(folder: Path, snapshot: Snapshot | None, file: DataFile) -> Iterator[Row]:
+    yield from read_rows(snapshot.fetch_checked(file) if snapshot else folder / file.path)

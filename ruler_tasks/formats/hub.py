@@ -102,10 +102,6 @@ class Snapshot:
     under: str = ""
     """This is the dataset's own folder, in a repository of several."""
 
-    @property
-    def dataset(self) -> Path:
-        return self.folder / self.under
-
     def fetch(self, name: str) -> Path:
         return fetch(self.repo, f"{self.under}/{name}".lstrip("/"), self.folder.name)
 
@@ -123,11 +119,11 @@ class Snapshot:
 
     def fetch_all(self) -> Path:
         """Fetch every file of the dataset, and return its folder. `verify` reports any that is missing."""
-        manifest = read_manifest(self.fetch(NAME).parent)
-        for name in (RECORD, *dataset_names(manifest)):
+        folder = self.fetch(NAME).parent
+        for name in (RECORD, *dataset_names(read_manifest(folder))):
             with suppress(NoSuchFileError):
                 self.fetch(name)
-        return self.dataset
+        return folder
 
 
 def on_hub(data: StrPath) -> bool:

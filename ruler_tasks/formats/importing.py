@@ -14,7 +14,7 @@ from ..scorers.thinking import visible_text
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, local_path
 from ..util.text import plural
-from . import kvpress, reported_means, ruler, ruler_files
+from . import kvpress, reported_means, ruler
 from .dataset import open_dataset
 from .hub import fetch_matching, on_hub
 from .journal import write_lines
@@ -150,7 +150,7 @@ def _reply_files(path: Path) -> list[Path]:
     from_kvpress = [file for files in kvpress.results_under(path).values() for file in files]
     # Tables come last, as RULER leaves its own beside its predictions.
     tables = [file for file in path.glob("[!.]*") if file.suffix.lower() in (*CSV_SUFFIXES, ".json")]
-    return ruler_files.prediction_paths(path) or files_under(path, ".jsonl") or from_kvpress or sorted(tables)
+    return ruler.prediction_paths(path) or files_under(path, ".jsonl") or from_kvpress or sorted(tables)
 
 
 def _tokenizer_named(replies: Iterable[OutsideReply], data: StrPath) -> str | None:
@@ -162,11 +162,11 @@ def _tokenizer_named(replies: Iterable[OutsideReply], data: StrPath) -> str | No
 def _without_dataset(path: Path) -> Run:
     """Make a run from the first kind of self-contained result that is found at a path."""
     summaries = reported_means.summaries_under(path)
-    if files := ruler_files.prediction_paths(path):
+    if files := ruler.prediction_paths(path):
         for alone in {summary.parent for summary in summaries} - {file.parent for file in files}:
             log.warning("warning: %s is left out, as it has a summary but no replies: score it apart", alone)
         model = ruler.model_of(files[0])
-        return _of_answered_rows(path, model, {"source": ruler.SOURCE}, ruler_files.read_replies(files))
+        return _of_answered_rows(path, model, {"source": ruler.SOURCE}, ruler.read_replies(files))
     if set_ups := kvpress.results_under(path):
         if len(set_ups) > 1:
             raise InputError(
@@ -236,7 +236,7 @@ def each_result(source: T) -> Sequence[T | Path | Run]:
     if len(set_ups := kvpress.results_under(folder)) > 1:
         return [_named(_of_kvpress(folder, model, files), files[0]) for model, files in set_ups.items()]
     files = reported_means.result_files_under(folder)
-    return files if files[1:] and not ruler_files.prediction_paths(folder) else [source]
+    return files if files[1:] and not ruler.prediction_paths(folder) else [source]
 
 
 def _prediction(row: Row, pred: str | None, status: Status | None) -> Prediction:

@@ -87,7 +87,7 @@ class Layout:
 
 
 def imported_row(task: str, length: int, index: int, text: str, tokens: int, **more: Any) -> Row:
-    """Return another tool's prompt of so many `tokens` as a row. `more` has its answers, scorer and spans."""
+    """Return a prompt that no task of ours made as a row. `more` has its answers, scorer and spans."""
     name = f"{task}-{length}-{index}"
     unknown: dict[str, Any] = {
         "seed": 0,

@@ -1,14 +1,19 @@
-"""Read `manifest.json`, which says how a dataset was made and what each of its files must hold."""
+"""Read and write `manifest.json`, which says how a dataset was made and what each of its files must hold.
+
+A manifest also claims its folder, so that other work is never overwritten.
+"""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..generators.settings import OWN_DIGEST
+from ..options.keywords import changes
 from ..util.errors import InputError
-from ..util.files import read_versioned
+from ..util.files import atomic_write, file_sha256, read_versioned, write_json
 from ..util.version import VERSION
 from .runs import PlannedCell, checked_settings
 
@@ -16,6 +21,9 @@ FORMAT = 1
 WITH_CONVERSATIONS = 2  # a reader of format 1 would send their flat text, and count it wrongly
 NAME = "manifest.json"
 TOKENIZER = "tokenizer.json"  # a copy of the user's own, so that the dataset can be verified anywhere
+# Written first and removed last: it shows whose files these are if the writer is killed.
+_UNFINISHED = ".unfinished.json"
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +33,9 @@ class DataFile:
     length: int
     rows: int
     sha256: str
+
+    def is_whole(self, folder: Path) -> bool:
+        return (folder / self.path).is_file() and file_sha256(folder / self.path) == self.sha256
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +50,10 @@ class Manifest:
     """This has the SHA-256 of the user's own tokenizer, haystack and questions, as far as they were read."""
     shard: tuple[int, int] | None = None
     files: list[DataFile]
+
+    def __post_init__(self) -> None:
+        if self.shard and not 0 <= self.shard[0] < self.shard[1]:
+            raise ValueError(f"there is no shard {self.shard[0]}/{self.shard[1]}")
 
     @property
     def tokens(self) -> int:
@@ -56,6 +71,62 @@ def read_manifest(folder: Path, name: str = NAME) -> Manifest:
         if listed.anchor or ".." in listed.parts or "\0" in file.path:
             raise InputError(f"{path} lists {file.path!r}, which is outside the dataset: remove it")
     return replace(manifest, settings=checked_settings(manifest.settings, str(path)))
+
+
+def begun_manifest(folder: Path) -> Manifest | None:
+    """Return the manifest of the dataset in a folder, even if it was never finished."""
+    return next((read_manifest(folder, n) for n in (NAME, _UNFINISHED) if (folder / n).is_file()), None)
+
+
+def earlier_work(folder: Path, plan: Manifest) -> Manifest | None:
+    """Return what an earlier call with the same settings left. Anything else in the folder is refused."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: give a new or empty folder")
+    if begun := begun_manifest(folder):
+        if difference := differs(begun, plan) or (begun.shard != plan.shard and "shard"):
+            raise InputError(f"{folder} holds a dataset with another {difference}: give a new folder")
+        return begun
+    names = {path.name for path in folder.iterdir()} - _LITTER if folder.exists() else set()
+    if any(not name.startswith(f".{_UNFINISHED}") for name in names):  # killed while writing that very file
+        raise InputError(f"{folder} holds other files: give a new or empty folder")
+    return None
+
+
+def differs(stored: Manifest, wanted: Manifest) -> str | None:
+    """Describe the first setting in which two datasets differ, if there is one."""
+    for name, (was, now) in changes(stored.settings, wanted.settings).items():
+        return f"setting, {name} ({was!r}, not {now!r})"
+    changed = [name for name in wanted.sources if stored.sources.get(name) != wanted.sources[name]]
+    return f"{changed[0]} text" if changed else None
+
+
+@contextmanager
+def writing(folder: Path, manifest: Manifest, tokenizer: Path | None) -> Iterator[None]:
+    """Mark a folder as holding this unfinished dataset, while the caller writes and lists its `files`.
+
+    A copy of the `tokenizer` follows them, and last the manifest.
+    """
+    try:
+        write_json(folder / _UNFINISHED, asdict(manifest))
+    except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; give another folder") from error
+    try:
+        yield
+        if tokenizer:
+            with atomic_write(folder / TOKENIZER) as copy:
+                copy.write(tokenizer.read_bytes())
+        write_json(folder / NAME, asdict(manifest))
+    finally:
+        # Workers that were killed leave these.
+        for partial in (*folder.glob(".*.partial"), *folder.glob("*/.*.partial")):
+            partial.unlink(missing_ok=True)
+        # With nothing written, the folder stays free for a corrected command.
+        if (folder / NAME).exists() or not any(folder.glob("*/*.jsonl")):
+            (folder / _UNFINISHED).unlink(missing_ok=True)
+            for task in manifest.settings["tasks"]:
+                with suppress(OSError):
+                    if not any((folder / task).iterdir()):
+                        (folder / task).rmdir()
 
 
 def without_local_paths(settings: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
+from ..formats.layout import imported_row
 from ..formats.runs import NO_REPLY, Prediction, read_attempts
 from ..generators.row import Row
 from ..models.model import reply_tokens
@@ -107,27 +108,10 @@ class Costs:
 
 
 def _bare_row(prompt: str, max_tokens: int) -> Row:
-    return Row(
-        id="own",
-        index=0,
-        task="own",
-        task_version=1,
-        length=0,
-        input_tokens=0,
-        reserve=0,
-        seed=0,
-        tokenizer="",
-        outputs=["(not scored)"],
-        distractors=[],
-        depths=[],
-        answer_prefix="",
-        scorer="all",
-        meta=json.dumps({"reply_tokens": max_tokens}),
-        context_id="",
-        context_span=(0, len(prompt)),
-        question_span=(0, 0),
-        input=prompt,
-    )
+    meta = json.dumps({"reply_tokens": max_tokens})
+    spans = {"context_span": (0, len(prompt)), "question_span": (0, 0)}
+    row = imported_row("own", 0, 0, prompt, 0, outputs=["(not scored)"], scorer="all", meta=meta, **spans)
+    return replace(row, id="own", task_version=1)  # as one of ours, it is sent just as it is
 
 
 class Attempt(NamedTuple):
