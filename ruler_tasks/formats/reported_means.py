@@ -12,8 +12,7 @@ from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
 from .records import files_under
-from .ruler import HARNESS, SOURCE, length_named, model_of, refuse_twins
-from .ruler_files import harness_task
+from .ruler import HARNESS, SOURCE, harness_task, length_named, model_of, refuse_twins
 from .runs import REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status
 from .score_tables import length_in, read_score
 

@@ -11,8 +11,8 @@ from typing import Any
 from ..options.keywords import describe_changes
 from ..util.errors import InputError
 from ..util.files import locked
-from .dataset_folder import begun_manifest
 from .manifest import NAME as MANIFEST
+from .manifest import begun_manifest
 from .runs import BARE_REPLIES, FAILED, HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
 
 CALIBRATION = "calibration"

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ..formats.dataset_folder import begun_manifest
+from ..formats.manifest import begun_manifest
 from ..formats.run_folder import DATA
 from ..formats.runs import FAILED, Prediction, Run, RunHeader
 from ..generators.haystacks.choose import is_own_text
