@@ -11,7 +11,7 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..formats.layout import imported_row
@@ -24,13 +24,12 @@ from ..runner.bills import cost_of
 from ..runner.session import Session
 from ..util.errors import InputError, WorkError
 from .reading import Count, Reading, within_budget
-from .receipt import SystemResult, TrialResult, totals
+from .receipt import SystemResult, TrialResult, Verdict, totals
 from .systems import Factory
 from .trials import Context, Trial
 
 REQUESTS = "requests"
 _STEP = 1024
-
 
 log = logging.getLogger(__name__)
 
@@ -177,25 +176,15 @@ class SystemUnderTest:
 
     def _judge(self, attempt: Attempt, replies: Mapping[str, Prediction] | None) -> TrialResult:
         trial, reading, failure = attempt
-        reply = trial.solve(reading)
-        score = solved = trial.judge(reading, reply)
+        result = trial.solved(reading)
         if replies is not None and not failure:
             prediction = replies.get(self._requests[trial.row.id].id)
-            failure = no_reply(prediction)
-            if prediction:
+            if not (failure := no_reply(prediction)) and prediction:
                 reply = prediction.pred
                 score = trial.judge(reading, reply, cut_off=prediction.status == "output_truncated")
-        return TrialResult(
-            **asdict(trial.record),
-            verdict="unanswered" if failure else "pass" if score.strict else "fail",
-            tokens_read=reading.tokens,
-            over_budget=reading.over_budget,
-            outranked=trial.outranked(reading),
-            solvable=bool(solved.strict),
-            reply=None if failure else reply,
-            reason=failure or score.fault,
-            read=reading.pieces,
-        )
+                verdict: Verdict = "pass" if score.strict else "fail"
+                return replace(result, verdict=verdict, reply=reply, reason=score.fault)
+        return replace(result, verdict="unanswered", reply=None, reason=failure) if failure else result
 
     def _failure(self, error: Exception) -> str:
         """Word a fault of the system, which costs it only those trials. Raise one of the whole run."""

@@ -12,14 +12,15 @@ from tqdm import tqdm
 from ..models.local import best_device, from_pretrained
 from ..util.bm25 import Scores, terms
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-_MAX_TOKENS = 256  # as its model card says
+Checkpoint = tuple[str, str]
+"""The class of transformers that loads a model, and the model's name."""
+
+EMBEDDER = "AutoModel", "sentence-transformers/all-MiniLM-L6-v2"
+CROSS_ENCODER = "AutoModelForSequenceClassification", "cross-encoder/ms-marco-MiniLM-L6-v2"
+CHOOSER = "AutoModelForSeq2SeqLM", "google/flan-t5-large"
+DESCRIBER = "AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_MAX_TOKENS = 256  # as the embedder's model card says
 _BATCH = 32
-
-
-CHOOSER = "google/flan-t5-large"
-DESCRIBER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _MAX_TIED = 8
 _MAX_WORDS = 32  # of those that set one tied text apart
 _CLEAR_LEAD = 4  # in log-odds
@@ -36,7 +37,7 @@ def embed(texts: Sequence[str]) -> NDArray[np.float32]:
     """Return a unit vector for each text, which is the mean over its tokens."""
     import torch
 
-    tokenizer, model = load_embedder()
+    tokenizer, model = load(EMBEDDER)
     vectors = np.zeros((len(texts), model.config.hidden_size), np.float32)
     # By size, so that little of a batch is padding.
     order = sorted(range(len(texts)), key=lambda number: len(texts[number]))
@@ -65,7 +66,7 @@ def relevance(question: str, texts: Sequence[str]) -> NDArray[np.float32]:
     """Score each text with a cross-encoder, which reads it together with the question."""
     import torch
 
-    tokenizer, model = load_cross_encoder()
+    tokenizer, model = load(CROSS_ENCODER)
     plain = [_without_serials(text, question) for text in texts]
     batch = tokenizer([question] * len(texts), plain, padding=True, truncation=True, return_tensors="pt")
     with torch.inference_mode():
@@ -110,7 +111,7 @@ def _chance_of_choice(question: str, options: Sequence[str]) -> Scores:
     """Return the log of the chance that the chooser names each option as the one that is described."""
     import torch
 
-    tokenizer, model = load_chooser()
+    tokenizer, model = load(CHOOSER)
     prompt = f"{question}\nWhich of these does the question describe?\nOPTIONS:\n- " + "\n- ".join(options)
     read = tokenizer(prompt, truncation=True, return_tensors="pt").to(model.device)
     said = tokenizer(list(options), padding=True, return_tensors="pt").to(model.device)
@@ -128,7 +129,7 @@ def _chance_of_question(question: str, options: Sequence[str]) -> Scores:
     """
     import torch
 
-    tokenizer, model = load_describer()
+    tokenizer, model = load(DESCRIBER)
     size, opinions = len(tokenizer(f" {question}").input_ids), []
     for lead_in in _LEAD_INS:
         prompts = [f"{lead_in.format(option)} {question}" for option in options]
@@ -140,23 +141,9 @@ def _chance_of_question(question: str, options: Sequence[str]) -> Scores:
     return np.asarray(np.mean(opinions, axis=0))
 
 
-def load_embedder() -> tuple[Any, Any]:
-    return _load("AutoModel", EMBEDDER)
-
-
-def load_cross_encoder() -> tuple[Any, Any]:
-    return _load("AutoModelForSequenceClassification", CROSS_ENCODER)
-
-
-def load_chooser() -> tuple[Any, Any]:
-    return _load("AutoModelForSeq2SeqLM", CHOOSER)
-
-
-def load_describer() -> tuple[Any, Any]:
-    return _load("AutoModelForCausalLM", DESCRIBER)
-
-
 @cache
-def _load(kind: str, name: str) -> tuple[Any, Any]:
+def load(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    """Return the tokenizer and the model."""
+    kind, name = checkpoint
     model = from_pretrained(kind, name, dtype="float32")  # most CPUs emulate 16-bit floats, and slowly
     return from_pretrained("AutoTokenizer", name), model.to(best_device()).eval()

@@ -22,6 +22,7 @@ _MAX_LENGTHS = 16
 _MAX_QUESTIONS = 64  # each takes place names of its own, and there are only so many
 _M = 1024**2
 
+Verdict = Literal["pass", "fail", "unanswered"]
 Whole = Annotated[int, Field(ge=0, lt=1 << 53)]
 Amount = Annotated[float, Field(ge=0, lt=1e15)]
 
@@ -116,7 +117,7 @@ class TrialRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrialResult(TrialRecord):
-    verdict: Literal["pass", "fail", "unanswered"]
+    verdict: Verdict
     """It is `unanswered` if the system or a request failed, which is not a wrong answer."""
     tokens_read: Whole
     over_budget: bool

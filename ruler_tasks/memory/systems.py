@@ -11,19 +11,9 @@ from typing import Any, Literal, NamedTuple
 
 from ..util.bm25 import KeywordIndex
 from ..util.errors import InputError, unknown_name
-from . import arranging, chunking, selection
-from .arranging import RATIO, Step
-from .chunking import Chunker
-from .local_models import (
-    load_chooser,
-    load_cross_encoder,
-    load_describer,
-    load_embedder,
-    relevance,
-    relevance_with_ties_broken,
-)
+from . import local_models, stages
+from .local_models import CHOOSER, CROSS_ENCODER, DESCRIBER, EMBEDDER, Checkpoint
 from .protocol import MemorySystem, MemoryTools, Passage
-from .selection import Selector, Window
 
 USUAL = "recent,bm25,ranked-window"
 
@@ -39,8 +29,7 @@ class Stage(NamedTuple):
     run: Callable[..., Any]
     hands_over: str = ""
     """A report says in these words what a selection hands to the reader."""
-    loaders: tuple[Callable[[], object], ...] = ()
-    """These load the local models that the stage needs."""
+    models: tuple[Checkpoint, ...] = ()
     sizes: tuple[int, int] | None = None
     """`NAME=SIZE` may give a size in this range."""
     asks_model: bool = False
@@ -48,68 +37,43 @@ class Stage(NamedTuple):
 
 _KEYWORDS = "what a keyword search finds"
 STAGES = {
-    "sentence": Stage("chunking", chunking.sentences),
-    "fixed": Stage("chunking", chunking.fixed, sizes=(16, 1 << 20)),
-    "sliding": Stage("chunking", chunking.sliding, sizes=(1, 16)),  # it indexes the text so many times over
-    "parent": Stage("chunking", chunking.parents),
-    "meaning": Stage("chunking", chunking.by_meaning, loaders=(load_embedder,), sizes=(1, 1000)),
-    "recent": Stage("selection", selection.recent, "the end of the text"),
-    "bm25": Stage("selection", selection.bm25, "the passages that share the most words with the question"),
-    "ranked-window": Stage(
-        "selection", selection.ranked_window, f"{_KEYWORDS}, and then what that refers to"
-    ),
+    "sentence": Stage("chunking", stages.sentences),
+    "fixed": Stage("chunking", stages.fixed, sizes=(16, 1 << 20)),
+    "sliding": Stage("chunking", stages.sliding, sizes=(1, 16)),  # it indexes the text so many times over
+    "parent": Stage("chunking", stages.parents),
+    "meaning": Stage("chunking", stages.by_meaning, models=(EMBEDDER,), sizes=(1, 1000)),
+    "recent": Stage("selection", stages.recent, "the end of the text"),
+    "bm25": Stage("selection", stages.bm25, "the passages that share the most words with the question"),
+    "ranked-window": Stage("selection", stages.ranked_window, f"{_KEYWORDS}, and then what that refers to"),
     "embeddings": Stage(
-        "selection", selection.embeddings, "the passages nearest to the question in meaning", (load_embedder,)
+        "selection", stages.embeddings, "the passages nearest to the question in meaning", (EMBEDDER,)
     ),
-    "rerank": Stage("selection", selection.rerank, f"{_KEYWORDS}, sorted again by meaning", (load_embedder,)),
+    "rerank": Stage("selection", stages.rerank, f"{_KEYWORDS}, sorted again by meaning", (EMBEDDER,)),
     "cross-encoder": Stage(
         "selection",
-        partial(selection.rerank, judge=relevance),
+        partial(stages.rerank, judge=local_models.relevance),
         f"{_KEYWORDS}, sorted again by a ranking model",
-        (load_cross_encoder,),
+        (CROSS_ENCODER,),
     ),
     "tie-break": Stage(
         "selection",
-        partial(selection.rerank, judge=relevance_with_ties_broken),
+        partial(stages.rerank, judge=local_models.relevance_with_ties_broken),
         f"{_KEYWORDS}, with language models choosing among near-copies",
-        (load_cross_encoder, load_chooser, load_describer),
+        (CROSS_ENCODER, CHOOSER, DESCRIBER),
     ),
-    "extractive": Stage("compression", arranging.extractive),
-    "abstractive": Stage("compression", arranging.abstractive, asks_model=True),
-    "iterative": Stage("compression", arranging.iterative, asks_model=True),
-    "best-first": Stage("placement", arranging.best_first),
-    "edges": Stage("placement", arranging.edges),
-    "original": Stage("placement", arranging.original),
-    "summary-first": Stage("placement", arranging.summary_first),
+    "extractive": Stage("compression", stages.extractive),
+    "abstractive": Stage("compression", stages.abstractive, asks_model=True),
+    "iterative": Stage("compression", stages.iterative, asks_model=True),
+    "best-first": Stage("placement", lambda passages, *_: passages),
+    "edges": Stage("placement", stages.edges),
+    "original": Stage("placement", stages.original),
+    "summary-first": Stage("placement", stages.summary_first),
 }
-
-
-@dataclass
-class Strategy:
-    """A strategy is a `MemorySystem` like any other: it uses nothing that a user's own cannot."""
-
-    chunk: Chunker
-    select: Selector
-    compress: Step | None
-    place: Step
-
-    def ingest(self, context: str, tools: MemoryTools) -> None:
-        self._tools = tools
-        self._chunks = self.chunk(context, tools.count)
-        self._search = self.select(self._chunks, tools.count)
-
-    def retrieve(self, question: str, budget: int) -> list[Passage]:
-        window = Window(self._chunks, budget * RATIO if self.compress else budget, self._tools.count)
-        self._search(question, window)
-        passages = window.passages()
-        if self.compress:
-            passages = self.compress(passages, question, budget, self._tools)
-        return self.place(passages, question, budget, self._tools)
 
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """A recipe names the stages of a built-in system, and makes one when it is called."""
+    """The names of a built-in system's stages. Calling it makes the system."""
 
     name: str
     selection: str
@@ -123,24 +87,38 @@ class Recipe:
         return bool(self.compression and STAGES[self.compression].asks_model)
 
     @property
-    def loaders(self) -> list[Callable[[], object]]:
-        """Return the functions that load the local models that it needs."""
-        return [load for stage in (self.chunking, self.selection) for load in STAGES[stage].loaders]
+    def checkpoints(self) -> tuple[Checkpoint, ...]:
+        return STAGES[self.chunking].models + STAGES[self.selection].models
 
     def prepare(self) -> None:
         """Load libraries and weights now, so that no system is timed for it and a failure comes early."""
         KeywordIndex(["word"])
-        for load in self.loaders:
-            load()
+        for model in self.checkpoints:
+            local_models.load(model)
 
-    def __call__(self) -> Strategy:
-        chunk = STAGES[self.chunking].run
-        return Strategy(
-            partial(chunk, size=self.size) if self.size else chunk,
-            STAGES[self.selection].run,
-            STAGES[self.compression].run if self.compression else None,
-            STAGES[self.placement].run,
-        )
+    def __call__(self) -> "Strategy":
+        return Strategy(self)
+
+
+@dataclass
+class Strategy:
+    """A `MemorySystem` like any other, which uses nothing that a user's own cannot."""
+
+    recipe: Recipe
+
+    def ingest(self, context: str, tools: MemoryTools) -> None:
+        sized = {"size": self.recipe.size} if self.recipe.size else {}
+        self.chunks = STAGES[self.recipe.chunking].run(context, tools.count, **sized)
+        self._tools, self._search = tools, STAGES[self.recipe.selection].run(self.chunks, tools.count)
+
+    def retrieve(self, question: str, budget: int) -> list[Passage]:
+        compression, placement = self.recipe.compression, self.recipe.placement
+        room = budget * stages.RATIO if compression else budget
+        self._search(question, window := stages.Window(self.chunks, room, self._tools.count))
+        passages = window.passages()
+        for name in filter(None, (compression, placement)):
+            passages = STAGES[name].run(passages, question, budget, self._tools)
+        return passages
 
 
 def parse_recipe(text: str) -> Recipe:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from ..generators.prompt import lay_out
 from ..generators.registry import get_task
@@ -16,7 +16,7 @@ from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
 from ..scorers.reply_score import ReplyScore
 from .reading import Reading
-from .receipt import Bound, ContextRecord, Setup, TrialRecord
+from .receipt import Bound, ContextRecord, Setup, TrialRecord, TrialResult
 
 WINDOWS = (128 * 1024, 200 * 1024, 1024**2)
 
@@ -39,16 +39,24 @@ class Trial:
             question_span=(question_at, question_at + len(question)),
         )
 
-    def solve(self, reading: Reading) -> str:
-        return solver_reply(self.row, reading.text)
-
     def judge(self, reading: Reading, reply: str, *, cut_off: bool = False) -> ReplyScore:
         return score_row(self.prompt(reading.text), reply, cut_off=cut_off)
 
-    def outranked(self, reading: Reading) -> bool | None:
-        """Say whether the fact ranked above its decoys. Return `None` for a task with no near-copies."""
-        row = self.row
-        return reading.outranks(row.outputs[0], row.distractors) if get_scorer(row.scorer).verbatim else None
+    def solved(self, reading: Reading) -> TrialResult:
+        """Return the result with the solver as the reader."""
+        row, reply = self.row, solver_reply(self.row, reading.text)
+        score, has_copies = self.judge(reading, reply), get_scorer(row.scorer).verbatim
+        return TrialResult(
+            **asdict(self.record),
+            verdict="pass" if score.strict else "fail",
+            tokens_read=reading.tokens,
+            over_budget=reading.over_budget,
+            outranked=reading.outranks(row.outputs[0], row.distractors) if has_copies else None,
+            solvable=bool(score.strict),
+            reply=reply,
+            reason=score.fault,
+            read=reading.pieces,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ..data.verify import Verification
@@ -81,33 +81,25 @@ def _trial_problems(receipt: Receipt, context: Context, trial: Trial, result: Tr
         yield f"it read far more than the budget of {receipt.budget}"
         return
     reading = reading_of(result.read, context.text, load_tokenizer(receipt.tokenizer).count)
-    tokens, solution = reading.tokens, trial.solve(reading)
-    if tokens > receipt.budget:
-        yield f"it read {tokens} tokens, over the budget of {receipt.budget}"
-    expected = {
-        **asdict(trial.record),
-        "tokens_read": tokens,
-        "outranked": trial.outranked(reading),
-        "solvable": bool(trial.judge(reading, solution).strict),
-        "verdict": "unanswered",
-    }
-    if result.reply is not None:
-        expected["verdict"] = "pass" if trial.judge(reading, result.reply).strict else "fail"
-        if expected["verdict"] != result.verdict:
-            echo = echo_share(result.reply, trial.prompt(reading.text).input)
-            expected["verdict"] = (
-                "pass" if _passed_in_first_release(result.reply, trial.row, echo) else "fail"
-            )
-        if receipt.reader == SOLVER:
-            expected["reply"] = solution
-    elif receipt.reader == SOLVER and result.read:
-        yield "it has no reply, though the solver answers every reading"
-    for name, value in expected.items():
-        if getattr(result, name) != value:
-            yield f"{name} is {getattr(result, name)!r:.80}, and should be {value!r:.80}"
+    if reading.tokens > receipt.budget:
+        yield f"it read {reading.tokens} tokens, over the budget of {receipt.budget}"
+    expected = trial.solved(reading)
+    if result.reply is None:
+        expected = replace(expected, verdict="unanswered", reply=None)
+        if receipt.reader == SOLVER and result.read:
+            yield "it has no reply, though the solver answers every reading"
+    else:
+        passed = bool(trial.judge(reading, result.reply).strict)
+        if result.verdict != ("pass" if passed else "fail"):
+            passed = _passed_in_first_release(result.reply, trial.prompt(reading.text))
+        reply = expected.reply if receipt.reader == SOLVER else result.reply
+        expected = replace(expected, verdict="pass" if passed else "fail", reply=reply)
+    for name in (*asdict(trial.record), "tokens_read", "outranked", "solvable", "verdict", "reply"):
+        if (stored := getattr(result, name)) != (value := getattr(expected, name)):
+            yield f"{name} is {stored!r:.80}, and should be {value!r:.80}"
 
 
-def _passed_in_first_release(reply: str, row: Row, echo: float) -> bool:
+def _passed_in_first_release(reply: str, row: Row) -> bool:
     """Judge a reply as version 0.1.0 did, before it folded typography. Its receipts hold such verdicts."""
     scorer, answer = get_scorer(row.scorer), reply.rstrip()
     if ends := [marker.end() for marker in _MARKER.finditer(answer) if marker.end() < len(answer)]:
@@ -117,7 +109,7 @@ def _passed_in_first_release(reply: str, row: Row, echo: float) -> bool:
         ):
             end += 1
         answer = "\n".join(lines[:end])
-    echoes = is_echo(answer, echo, row.outputs)
+    echoes = is_echo(answer, echo_share(reply, row.input), row.outputs)
     for value in read_meta(row.meta).given:
         answer = answer.replace(value, " ")
     return scorer.compare(answer, AnswerKey(row.outputs, row.distractors)) == Match(1) and not echoes

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from ruler_tasks import InputError
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.memory import local_models
-from ruler_tasks.memory.local_models import load_embedder
 from ruler_tasks.memory.reading import within_budget
 from ruler_tasks.memory.systems import STAGES, parse_recipe
 from ruler_tasks.util.bm25 import KeywordIndex, terms
@@ -59,7 +58,9 @@ def test_keyword_scores_are_those_of_bm25s():
 
 @given(st.text("ab .\n!é", max_size=200), st.sampled_from(["sentence", "fixed=16", "sliding", "parent"]))
 def test_chunks_leave_nothing_out(text, name):
-    chunks = parse_recipe(f"{name}+bm25")().chunk(text, count)
+    system = parse_recipe(f"{name}+bm25")()
+    system.ingest(text, Tools())
+    chunks = system.chunks
     assert {at for start, end in chunks.matched for at in range(start, end)} == set(range(len(text)))
     assert (chunks.shown[:, 0] <= chunks.matched[:, 0]).all()
 
@@ -137,7 +138,7 @@ def test_a_model_condenses_four_budgets_of_text():
 def test_real_embeddings_go_by_meaning():
     pytest.importorskip("torch")
     try:
-        load_embedder()
+        local_models.load(local_models.EMBEDDER)
     except InputError as error:
         pytest.skip(str(error))
     kitchen = ["The cook fried onions in butter.", "The chef then fried garlic in oil."]
@@ -160,11 +161,14 @@ def test_real_embeddings_go_by_meaning():
 def test_either_language_model_breaks_ties_and_leaves_the_rest_in_order(silent, monkeypatch):
     pytest.importorskip("transformers")
     # The real ones are downloads of 3 GB each.
-    monkeypatch.setattr(local_models, "CHOOSER", "google/flan-t5-small")
-    monkeypatch.setattr(local_models, "DESCRIBER", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    monkeypatch.setattr(local_models, "CHOOSER", (local_models.CHOOSER[0], "google/flan-t5-small"))
+    monkeypatch.setattr(
+        local_models, "DESCRIBER", (local_models.DESCRIBER[0], "HuggingFaceTB/SmolLM2-135M-Instruct")
+    )
     monkeypatch.setattr(local_models, silent, lambda _, options: np.zeros(len(options), np.float32))
     try:
-        parse_recipe("tie-break").prepare()
+        for name in ("CROSS_ENCODER", "CHOOSER", "DESCRIBER"):
+            local_models.load(getattr(local_models, name))
     except InputError as error:
         pytest.skip(str(error))
     # A first stage with no opinion, so that only a language model can put the right text on top.
