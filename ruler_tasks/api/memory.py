@@ -15,7 +15,6 @@ from tqdm import tqdm
 from ..formats.run_folder import read_stored
 from ..generators.registry import get_task
 from ..generators.tokenizer import load_tokenizer
-from ..memory.arranging import RATIO
 from ..memory.harness import REQUESTS, Costs, SystemUnderTest, Tools
 from ..memory.receipt import (
     EXPERIMENTS,
@@ -27,6 +26,7 @@ from ..memory.receipt import (
     receipt_path,
     write_receipt,
 )
+from ..memory.stages import RATIO
 from ..memory.systems import Factory, Recipe, SystemLike, find_systems
 from ..memory.trials import bounds, contexts, row_makers
 from ..models.choosing import ModelLike, load_model
@@ -186,7 +186,7 @@ def _plan(experiment: str, systems: SystemLike | Iterable[SystemLike] | None, gi
     for recipe in plan.recipes:
         if recipe.asks_model and not model:
             raise InputError(f"{recipe.name} compresses with a model: give --model")
-        if recipe.loaders:
+        if recipe.checkpoints:
             need_local_extra(recipe.name)
     if model and model.window and setup.budget + _FRAME_TOKENS > model.window:
         raise InputError(f"{model.name} has a window of {model.window:,} tokens: lower --budget")
