@@ -59,7 +59,10 @@ def diagnose(
     """
     from .reporting import refresh_report
 
-    parts, path = _parts(only), local_path(out) / DIAGNOSIS
+    names, path = [name.lower() for name in items_of(only)], local_path(out) / DIAGNOSIS
+    if unknown := [name for name in names or [""] if name not in PARTS]:
+        raise unknown_name("measurement", unknown[0], PARTS)
+    parts = [part for part in PARTS if part in names]
     check_whole("--samples", samples, 1, 1000)
     if local_path(out).is_file():
         raise InputError(f"{out} is a file: give a folder for --out")
@@ -87,14 +90,6 @@ def diagnose(
     write_json(path, asdict(diagnosis))
     refresh_report(local_path(out))
     return diagnosis
-
-
-def _parts(only: str | Iterable[str]) -> list[str]:
-    names = [name.lower() for name in items_of(only)]
-    for name in names or [""]:
-        if name not in PARTS:
-            raise unknown_name("measurement", name, PARTS)
-    return [part for part in PARTS if part in names]
 
 
 def _lengths(lengths: Lengths | None, window: int | None) -> list[int]:

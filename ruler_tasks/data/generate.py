@@ -124,9 +124,8 @@ def generate(
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
     begun = begun_manifest(folder)
-    listed = bool(settings.haystack_files)  # by `eval`, which has told of them
     settings = continuing(settings, names, begun.settings if begun else None)
-    check_cells(names, sizes, settings, told=listed)
+    check_cells(names, sizes, settings)
 
     chosen = {"tasks": names, "lengths": sizes, "samples": samples}
     recipe = json.loads(json.dumps(chosen | settings_record(settings, names)))
@@ -159,12 +158,11 @@ def generate(
     return dataset_of(folder, manifest)
 
 
-def check_cells(tasks: list[str], lengths: list[int], settings: Settings, *, told: bool = False) -> None:
+def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> None:
     """Raise now whatever would stop the work half-way."""
     check_language([task_for(task, settings) for task in tasks], load_language(settings.language))
     longest = [RowMaker(task, lengths[-1], settings) for task in tasks]
-    if not told:
-        say_what_is_read(settings)
+    say_what_is_read(settings)
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
     _say_what_is_unused([maker.task for maker in longest], settings)
@@ -180,7 +178,9 @@ def check_cells(tasks: list[str], lengths: list[int], settings: Settings, *, tol
         if own_pack(settings.language):
             _check_solvable(maker.task.name, lengths[0], settings)
     if has_own_questions(settings.qa_source):
-        _say_left_out(next(maker for maker in longest if maker.task.needs_questions))
+        asking = next(maker for maker in longest if maker.task.needs_questions)
+        if (about := own_question(next(asking.rows([0])).meta)) and about.left_out:
+            _say_once(logging.WARNING, f"warning: {settings.qa_source}: {about.left_out}")
     _say_language([maker.task for maker in longest if maker.task.takes_haystack], settings)
 
 
@@ -199,13 +199,7 @@ def say_what_is_read(settings: Settings) -> None:
         _say_once(logging.INFO, f"{settings.haystack} is read as {kind}; --haystack-kind overrules that")
 
 
-def _say_left_out(maker: RowMaker) -> None:
-    about = own_question(next(maker.rows([0])).meta)
-    if about and about.left_out:
-        _say_once(logging.WARNING, f"warning: {maker.settings.qa_source}: {about.left_out}")
-
-
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _say_once(level: int, message: str) -> None:
     """Log a message only once, although `eval` checks its cells both before and after it sizes them."""
     _log.log(level, "%s", message)

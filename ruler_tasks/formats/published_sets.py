@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -28,9 +28,6 @@ from .records import open_parquet, parquet_records
 from .score_tables import length_in
 
 _GUESS_WITHIN = 1.4
-
-T = TypeVar("T")
-
 _DEEPMIND_COLUMNS = [["queries"], ["answer"]]
 _DEEPMIND_PREFIX = 12  # characters
 
@@ -137,12 +134,36 @@ def _rows(examples: Examples, length: int, chosen: list[_Chosen]) -> Iterator[Ro
                 break
 
 
+def _room_to_copy(answer: str) -> int:
+    """Return a reply limit that can hold the answer at two characters a token, twice what prose needs."""
+    return max(1024, len(answer) // 2)
+
+
 @dataclass(frozen=True, slots=True)
 class _MrcrRecord:
     prompt: str
     answer: str
     random_string_to_prepend: str
     n_needles: int
+
+    def example(self, where: str) -> Example:
+        try:
+            check_turns(messages := json.loads(self.prompt))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{where}: prompt is not a JSON list of turns; fetch it again") from error
+        text = transcript(messages)
+        return Example(
+            task=f"openai_mrcr_{self.n_needles}needle",
+            text=text,
+            question_at=len(text) - len(messages[-1]["content"]),
+            outputs=[self.answer],
+            scorer="mrcr",
+            reply_tokens=_room_to_copy(self.answer),
+            meta={"prefix": self.random_string_to_prepend},
+            messages=messages,
+            needles=self.n_needles,
+            counted_too=self.answer,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,56 +172,30 @@ class _GraphRecord:
     answer_nodes: list[str]
     problem_type: str
 
+    def example(self, _where: str) -> Example:
+        return Example(
+            task=f"openai_graphwalks_{self.problem_type}",
+            text=self.prompt,
+            question_at=self.prompt.find("\n", self.prompt.rfind(" -> ")) + 1 or len(self.prompt),
+            outputs=self.answer_nodes or [NO_NODES],
+            scorer="graphwalks",
+            # The prompt lets a model search aloud, which names each node more than once.
+            reply_tokens=4096 + 16 * len(self.answer_nodes),
+        )
+
+
+def _openai(
+    kind: type[_MrcrRecord | _GraphRecord], path: Path, places: Container[int] | None
+) -> Iterator[tuple[int, Example]]:
+    for place, record in parquet_records(path, places):
+        yield place, parse_record(kind, record, where := f"{path}, row {place}").example(where)
+
 
 @dataclass(frozen=True, slots=True)
 class _DeepMindRecord:
     queries: str
     answer: str
     context_len: int
-
-
-def _room_to_copy(answer: str) -> int:
-    """Return a reply limit that can hold the answer at two characters a token, twice what prose needs."""
-    return max(1024, len(answer) // 2)
-
-
-def _openai_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
-    for place, record in _parquet_records(_MrcrRecord, path, places):
-        try:
-            check_turns(messages := json.loads(record.prompt))
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, row {place}: prompt is not a JSON list of turns; fetch it again"
-            ) from error
-        text = transcript(messages)
-        example = Example(
-            task=f"openai_mrcr_{record.n_needles}needle",
-            text=text,
-            question_at=len(text) - len(messages[-1]["content"]),
-            outputs=[record.answer],
-            scorer="mrcr",
-            reply_tokens=_room_to_copy(record.answer),
-            meta={"prefix": record.random_string_to_prepend},
-            messages=messages,
-            needles=record.n_needles,
-            counted_too=record.answer,
-        )
-        yield place, example
-
-
-def _openai_graphwalks(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
-    for place, record in _parquet_records(_GraphRecord, path, places):
-        last_edge = record.prompt.rfind(" -> ")
-        example = Example(
-            task=f"openai_graphwalks_{record.problem_type}",
-            text=record.prompt,
-            question_at=record.prompt.find("\n", last_edge) + 1 or len(record.prompt),
-            outputs=record.answer_nodes or [NO_NODES],
-            scorer="graphwalks",
-            # The prompt lets a model search aloud, which names each node more than once.
-            reply_tokens=4096 + 16 * len(record.answer_nodes),
-        )
-        yield place, example
 
 
 def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
@@ -225,11 +220,6 @@ def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[
                 stated_tokens=record.context_len,
             )
             yield place, example
-
-
-def _parquet_records(kind: type[T], path: Path, places: Container[int] | None) -> Iterator[tuple[int, T]]:
-    for place, record in parquet_records(path, places):
-        yield place, parse_record(kind, record, f"{path}, row {place}")
 
 
 def _has_column(column: str, path: Path) -> bool:
@@ -267,7 +257,7 @@ LAYOUTS = [
     Layout(
         source="OpenAI's MRCR",
         find=partial(_files, ".parquet", partial(_has_column, "random_string_to_prepend")),
-        read=partial(_binned_cells, _openai_mrcr, 8192),
+        read=partial(_binned_cells, partial(_openai, _MrcrRecord), 8192),
         needs=_mrcr_needs,
         hub=HubSource(
             "openai/mrcr",
@@ -280,7 +270,7 @@ LAYOUTS = [
     Layout(
         source="OpenAI's GraphWalks",
         find=partial(_files, ".parquet", partial(_has_column, "answer_nodes")),
-        read=partial(_binned_cells, _openai_graphwalks, 4096),
+        read=partial(_binned_cells, partial(_openai, _GraphRecord), 4096),
         needs=_graphwalks_needs,
         hub=HubSource(
             "openai/graphwalks",

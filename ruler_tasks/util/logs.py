@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NoReturn, TypeAlias
@@ -18,8 +18,9 @@ _speaker: ContextVar[str | None] = ContextVar("speaker", default=None)
 @contextmanager
 def speaking_of(label: str | None) -> Iterator[None]:
     """Put the label before each log line from this thread."""
-    for logger in _loggers():
-        logger.addFilter(_with_label)
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("ruler_tasks."):
+            logging.getLogger(name).addFilter(_with_label)
     token = _speaker.set(label)
     try:
         yield
@@ -39,11 +40,6 @@ def progress_bar() -> Iterator[ProgressBar]:
         tqdm(unit="tok", unit_scale=True, mininterval=interval, smoothing=0.1, delay=0.5) as bar,
     ):
         yield bar
-
-
-def _loggers() -> Iterable[logging.Logger]:
-    names = list(logging.root.manager.loggerDict)
-    return (logging.getLogger(name) for name in names if name.startswith("ruler_tasks."))
 
 
 def _with_label(record: logging.LogRecord) -> bool:
