@@ -15,7 +15,7 @@ from .textfiles import parse_record
 from .tokenizer import load_tokenizer
 
 OWN_QUESTION = "own_question"
-"""A row's `meta` has an `OwnQuestion` under this key."""
+"""The key of a row's `meta` that holds an `OwnQuestion`."""
 BARE, NO_DOCUMENT = "bare", "no-document"
 _OPENING = 16  # characters
 _FROM_MEMORY = "Answer this question from what you know. Reply with the answer alone.\n\n"
@@ -25,11 +25,11 @@ _FROM_MEMORY = "Answer this question from what you know. Reply with the answer a
 class OwnQuestion:
     number: int
     questions: int
-    """This many are asked in all. The next two fields count those that were left out."""
+    """How many questions are asked. `not_in_document` and `in_padding` count those that are left out."""
     not_in_document: int
     in_padding: int
     opening: str
-    """With the next two fields, it finds the question's document in the row's context."""
+    """The document's first characters. With its length and checksum, they find it in the row's context."""
     characters: int
     checksum: int
 

@@ -14,10 +14,7 @@ class Dice:
     rng: np.random.Generator
 
     def number(self, low: int, high: int) -> int:
-        """Draw a number from `low` to `high`, both included.
-
-        It is several times faster than `rng.integers`.
-        """
+        """Draw from `low` to `high`, both included, several times as fast as `rng.integers`."""
         return low + int(self.rng.random() * (high - low + 1))
 
     def pick(self, options: Sequence[T]) -> T:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """The input is bad. The message is one line that names the cause and the fix."""
+    """Bad input, with a message of one line that names the cause and the fix."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

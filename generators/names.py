@@ -100,10 +100,10 @@ def place(dice: Dice) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Names:
-    """These are the lists from which a task draws its keys, places, variables and codes."""
+    """The lists from which a task draws its keys, places, variables and codes."""
 
     key_words: Sequence[Sequence[str]]
-    """A key is one word of each list, with hyphens between them."""
+    """Lists of words. A key joins one word of each with hyphens."""
     places: Sequence[str]
     letters: str = CONSONANTS
     code: Callable[[Dice], str] = code

@@ -34,7 +34,7 @@ class NoFitError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Planted:
-    """This sentence is to be put in the haystack, at a depth from 0 to 100."""
+    """A sentence to put in the haystack, at a depth from 0 to 100."""
 
     text: str
     depth: float
@@ -42,23 +42,23 @@ class Planted:
 
 @dataclass(frozen=True, slots=True)
 class Pinned(Planted):
-    """This text was written for one place, and must stand just there."""
+    """A text that was written for one place, and must stand just there."""
 
     at: int
-    """So many of the filler's pieces come before it."""
+    """The number of the filler's pieces before it."""
 
 
 @dataclass(frozen=True, slots=True)
 class PackedContext:
     filler: Filler
     segments: list[str | slice]
-    """Each is text, or a range of the filler. The first is always text."""
+    """Texts, and ranges of the filler. The first is always a text."""
     depths: list[float]
-    """Each planted text landed at this depth."""
+    """The depth at which each planted text landed."""
     misses: list[int]
     """The tokens of filler between each planted text and the place that its depth asks for."""
     tokens_after_first: int
-    """This is the sum of the counts of all pieces but the first."""
+    """The sum of the counts of all pieces but the first."""
 
     def text(self) -> str:
         return str(json.loads(b"".join([b'"', *self.render()[0], b'"'])))
@@ -78,7 +78,7 @@ class PackedContext:
 
 
 class Packer:
-    """A packer fits filler around the planted texts of one context."""
+    """Fits filler around the planted texts of one context."""
 
     def __init__(self, tokenizer: Tokenizer, style: Style, planted: Sequence[Planted]) -> None:
         self._tokenizer = tokenizer

@@ -55,14 +55,14 @@ def escape(text: str) -> bytes:
 @dataclass(eq=False)
 class Pool:
     data: memoryview
-    """This is the escaped text of all pieces, end to end."""
+    """The escaped text of all pieces, end to end."""
     offsets: Ints
     """Piece n lies between `offsets[n]` and `offsets[n + 1]`."""
     tokens: Ints
     chars: Ints
-    """Each piece has so many `tokens` and `chars`."""
+    """Each piece's number of tokens, and of characters."""
     adds_up: bool = False
-    """It is true if pieces that are joined have as many tokens as they have apart."""
+    """Whether joined pieces have as many tokens as they have apart."""
 
     @classmethod
     def of(
@@ -167,21 +167,21 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
 
 @dataclass(frozen=True, slots=True)
 class Style:
-    """A style says how a haystack sets off its pieces, so that what is added to it looks the same."""
+    """How a haystack sets off its pieces, so that what is added to it looks the same."""
 
     lead: str | None = " "
-    """This goes before planted text. `None` is a space after a sentence and a line break elsewhere."""
+    """What goes before planted text. `None` is a space after a sentence and a line break elsewhere."""
     trail: str = ""
     before: str = SENTENCE_END
-    """A new piece is counted after this stand-in for the previous piece."""
+    """A stand-in for the previous piece, after which a new piece is counted."""
     closers: Sequence[str] = SHORT_SENTENCES
-    """These short pieces make up the last few tokens when the haystack's own cannot."""
+    """Short pieces that make up the last few tokens when the haystack's own cannot."""
     opening: str = ""
     ending: str = ""
     joint: str = ""
-    """This mark stands between pieces. Each begins with it, and the first of a context drops it."""
+    """The mark between pieces. Each piece begins with it, and the first of a context drops it."""
     spaced: bool = False
-    """It is true if every piece of the filler begins with a space, so that no token joins two pieces."""
+    """Whether every piece of the filler begins with a space, so that no token joins two pieces."""
 
     def set_off(self, text: str) -> str:
         return (" " if self.lead is None else self.lead) + text.removesuffix(self.joint) + self.trail
@@ -197,13 +197,13 @@ class Style:
 
 @dataclass(frozen=True, slots=True)
 class Filler:
-    """A filler lists, in order, the pieces that one context is cut from."""
+    """The pieces, in order, that one context is cut from."""
 
     pool: Pool
     ids: Ints
     whole: bool = False
-    """It is true for single words that must all be used, since the answer depends on their counts."""
+    """Whether all pieces must be used, as when the answer depends on how often each word occurs."""
     keep: int = 0
-    """So many pieces at the start must all be used. Of the later ones, any may be left out."""
+    """How many pieces at the start must be used. Any later one may be left out."""
     skips: bool = True
-    """It is false if a piece may be used only after all those before it, as in code."""
+    """Whether a piece may be used without all those before it. In code it may not."""

@@ -29,8 +29,7 @@ class Row:
     question_span: tuple[int, int]
     input: str
     messages: list[Message] | None = None
-    """These are a conversation's turns in OpenAI's shape, and `input` is their flat text. Other rows have
-    none."""
+    """A conversation's turns in OpenAI's shape, of which `input` is the flat text. Else `None`."""
 
     def __post_init__(self) -> None:
         if not self.outputs:

@@ -82,7 +82,7 @@ def _planted(puzzles: Iterable[Puzzle]) -> list[Planted]:
 
 
 class RowMaker:
-    """A row maker makes the rows of one task at one length."""
+    """Makes the rows of one task at one length."""
 
     def __init__(self, task: str, length: int, settings: Settings) -> None:
         check_whole("a length", length, 1, MAX_LENGTH)

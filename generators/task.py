@@ -33,7 +33,7 @@ class OutOfNamesError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Dial:
-    """A dial describes a knob that users can set: its default, its meaning, and its range or choices."""
+    """A knob that users can set: its default, its meaning, and its range or choices."""
 
     default: Knob
     help: str
@@ -44,40 +44,40 @@ class Dial:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Puzzle:
-    """A puzzle is one question, with the sentences to plant for it."""
+    """One question, with the sentences to plant for it."""
 
     question: str
     outputs: Sequence[str]
     evidence: Sequence[Planted] = ()
-    """The answer rests on these sentences. The first should sit at `Draw.depth`."""
+    """The sentences that the answer rests on. The first should sit at `Draw.depth`."""
     decoys: Sequence[Planted] = ()
     distractors: Sequence[str] = ()
-    """These are the wrong answers that were planted."""
+    """The wrong answers that were planted."""
     answer_prefix: str = ""
     meta: Mapping[str, Any] = field(default_factory=dict)
     instruction: str | None = None
-    """This replaces the task's instruction, as for a worked example."""
+    """An instruction in place of the task's, as for a worked example."""
     fill: Callable[[int], Filler] | None = None
-    """This replaces the haystack's filler if the answer depends on all of it. It takes the tokens to fill."""
+    """Makes filler for a number of tokens, in place of the haystack's, if the answer depends on all of it."""
     least_fill: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Draw(Dice):
-    """A draw holds what a task may use to make one row. All chance must come from `rng`."""
+    """What a task may use to make one row. All chance must come from `rng`."""
 
     index: int
-    """This is the row's number. In a dense task's shared contexts it is the context's plus the question's."""
+    """The row's number. In a dense task's shared contexts, the context's number plus the question's."""
     length: int
     depth: float
     grid: int
-    """The user's grid has this many depths, or it is 0."""
+    """The number of depths in the user's grid, or 0 with no grid."""
     spec: HaystackSpec
     haystack: Haystack
     taken: set[str]
-    """These keys and values are already in the context. A look-alike that took one of them is left out."""
+    """The keys and values that the context has already. A look-alike that took one is left out."""
     room: int = 0
-    """The prompt will have about this many tokens."""
+    """Roughly the tokens that the prompt will have."""
 
     @property
     def turn(self) -> int:
@@ -141,64 +141,64 @@ class Draw(Dice):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
-    """A task makes puzzles of one kind. docs/adding-a-task.md shows how to write one."""
+    """Puzzles of one kind, and their solver. docs/adding-a-task.md shows how to write one."""
 
     name: str
     summary: str
     build: Callable[[Draw], Puzzle]
     solve: Callable[[str, str], list[str]] | None
-    """It takes the context and the question. It is `None` if no program can answer, as for real questions."""
+    """Answers from the context and the question. `None` if no program can, as for real questions."""
     instruction: str = "Read the notes below. A question about them follows."
     directions: str = f"{FINAL_LINE} the answer."
-    """These say how to reply. They stand between the context and the question."""
+    """How to reply. The prompt has them between the context and the question."""
     haystack: str | Callable[[HaystackSpec], Haystack] = "notes"
-    """This is `notes` or `noise`, which `--haystack` replaces, or a function that makes the task's own."""
+    """`notes` or `noise`, which `--haystack` replaces, or a function that makes the task's own."""
     scorer: str = "all"
     reply_tokens: int = 256
     more_reply_tokens: Mapping[str, int] = field(default_factory=dict)
-    """This maps a knob to the tokens that a reply needs for each step above the knob's default."""
+    """By knob, the tokens that a reply needs for each step above the knob's default."""
     reply_growth: Callable[[int], int] = lambda _: 0
-    """It takes a length, and returns the further tokens that a reply needs there."""
+    """Gives the further tokens that a reply needs at a length."""
     knobs: Mapping[str, Dial] = field(default_factory=dict)
     suites: tuple[str, ...] = ()
     version: int = 1
-    """It rises whenever the same settings would give other rows: see `revised`."""
+    """Rises whenever the same settings would give other rows: see `revised`."""
     earlier: tuple["Task", ...] = ()
     unique_answers: bool = False
-    """It is true if each answer occurs just once in the context, which `verify` then checks."""
+    """Whether each answer occurs just once in the context, which `verify` then checks."""
     can_share: bool = False
-    """It is true if several puzzles can sit in one context without changing each other's answers."""
+    """Whether several puzzles can sit in one context without changing each other's answers."""
     dense: bool = False
-    """It is true if the context is full of puzzles that could be asked, so that asking more adds nothing."""
+    """Whether the context is full of puzzles that could be asked, so that asking more adds nothing."""
     asked_share: float = 0.8
-    """The asked puzzles may take at most this share of a dense task's context."""
+    """The largest share of a dense task's context that the asked puzzles may take."""
     build_together: Callable[[Sequence[Draw]], list[Puzzle]] | None = None
-    """It draws all the puzzles of one context, if they have parts in common."""
+    """Draws all the puzzles of one context, if they have parts in common."""
     names_version: int = 1
-    """This chooses the lists of `Draw.names`: see `names.english_names`."""
+    """The version of the lists in `Draw.names`: see `names.english_names`."""
     words: Words = field(default_factory=dict)
-    """This is the English wording, for `HaystackSpec.say`. A language's file has the same keys and slots."""
+    """The English wording, for `HaystackSpec.say`. A language's file has the same keys and slots."""
     section: str | None = None
-    """A language's file has the wording in this section. It is `None` for a task that is only in English."""
+    """The section of a language's file that words this task. `None` if the task is only in English."""
     solve_unworded: Callable[[str, str, Meta], list[str]] | None = None
-    """It solves the rows whose wording is not the English of `words`."""
+    """Solves the rows whose wording is not the English of `words`."""
     questions_per_context: int = 1
     takes_needle: bool = False
-    """It is true if `--needle`, `--question` and `--answer` reword the task."""
+    """Whether `--needle`, `--question` and `--answer` reword the task."""
     needs_questions: bool = False
-    """It is true if the task asks real questions, from the Hub or `--qa-source`."""
+    """Whether the task asks real questions, from the Hub or `--qa-source`."""
     pads_own_questions: bool = False
-    """It is true if the task can set the documents of a user's own questions in `--haystack`."""
+    """Whether the task can set the documents of a user's own questions in `--haystack`."""
     question_format: str | None = None
-    """The task is meant to ask this source's questions, such as SQuAD's. Others are labelled a stand-in."""
+    """The source, such as SQuAD, whose questions the task is for. Any others are labelled a stand-in."""
     conversation: bool = False
-    """It is true if the task's texts are exchanges, written as conversation.py describes."""
+    """Whether the task's texts are exchanges, written as conversation.py describes."""
     shaped_like: str | None = None
-    """The task could be mistaken for this published benchmark, so results say that the data differ."""
+    """A published benchmark that the task could be mistaken for, so results say that the data differ."""
     lookalikes: float = 0
-    """This percentage of the context is unasked puzzles, unless `--lookalikes` says otherwise."""
+    """The percentage of the context that is unasked puzzles, unless `--lookalikes` says otherwise."""
     build_lookalike: Callable[[Draw], Puzzle] | None = None
-    """It draws an unasked puzzle, if `build` would spoil the answer."""
+    """Draws an unasked puzzle, if `build` would spoil the answer."""
 
     @property
     def takes_haystack(self) -> bool:
@@ -206,7 +206,6 @@ class Task:
 
     @property
     def takes_lookalikes(self) -> bool:
-        """Say whether `--lookalikes` applies."""
         return self.takes_haystack and (self.can_share or self.build_lookalike is not None)
 
     @property

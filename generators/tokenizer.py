@@ -22,7 +22,7 @@ _LOADING = Lock()  # loading sets an environment variable for a moment
 
 
 class Tokenizer:
-    """A tokenizer counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
+    """Counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
 
     def __init__(
         self, count: Callable[[str], int], splits_at_spaces: Callable[[], bool] = lambda: True

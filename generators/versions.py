@@ -24,7 +24,6 @@ from .task import Task
 
 
 def task_for(name: str, settings: Settings) -> Task:
-    """Return the version of the task that these settings ask for."""
     latest = get_task(name)
     versions = {task.version: task for task in (*latest.earlier, latest)}
     named = {get_task(name).name: version for name, version in settings.task_versions.items()}

@@ -80,7 +80,7 @@ class Chat(Form):
         return [turn for turn in turns if turn[0]["content"] or len(turn) > 1]
 
     def _exchanges(self, turns: Iterable[list[Message]]) -> Iterator[list[Message]]:
-        """Begin each with the user and end it with the assistant's words, so that any may follow another."""
+        """Group turns into exchanges that go from the user to the assistant, so any may follow another."""
         exchange: list[Message] = []
         size = 0
         for turn in turns:

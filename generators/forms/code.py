@@ -16,14 +16,14 @@ class Syntax(NamedTuple):
     name: str
     suffixes: str
     number: str
-    """This template defines a constant, from its name and its value."""
+    """The template that defines a constant, from its name and its value."""
     string: str | None = None
-    """This template does the same for a string, if that needs another type."""
+    """The template for a constant that is a string, if that needs another type."""
     comment: str = "//"
     sign: str | None = None
-    """This pattern shows the language in a file with no telling suffix."""
+    """A pattern that shows the language in a file with no telling suffix."""
     in_classes: bool = False
-    """It is true if a constant may stand in a class, but not outside one."""
+    """Whether a constant may stand only inside a class."""
     inner: re.Pattern[str] | None = None
     """The only indented statements that a constant may precede. Ruby allows none in a method."""
 
@@ -73,7 +73,7 @@ _STATEMENT = re.compile(
 
 class _Cut(NamedTuple):
     line: int
-    """So many lines come before the cut."""
+    """The number of lines before the cut."""
     indent: str
     site: bool
     start: bool

@@ -25,48 +25,48 @@ _FEWEST_PIECES = 4
 
 class Document(NamedTuple):
     name: str
-    """This is its path, or the name of its dataset."""
+    """The file's path, or the name of the dataset."""
     text: str
 
 
 class Piece(NamedTuple):
     text: str
-    """It begins with the white space that sets it off from the piece before."""
+    """The piece, with the white space before it."""
     site: bool = True
-    """It is true if a fact may stand just before the piece."""
+    """Whether a fact may stand just before the piece."""
     start: bool = True
-    """It is true if a context may begin with the piece."""
+    """Whether a context may begin with the piece."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fact(Planted):
-    """A fact is a needle, which each kind of text writes in its own way. `text` says it as a sentence."""
+    """A needle that each kind of text writes in its own way. `text` is its form as a sentence."""
 
     key: str
     value: str
     number: int = 0
-    """This numbers the key's values from 1, or is 0 if the key has only one."""
+    """The value's number among its key's, from 1, or 0 if the key has only one."""
     message: str = ""
-    """This is the fact as a log would say it."""
+    """The fact as a log would say it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verbatim(Planted):
-    """The user chose this text's form, so it is planted as it is."""
+    """A text whose form the user chose, so it is planted unchanged."""
 
 
 class Form:
-    """A form is a user's text of one kind. Each method writes what may stand just before piece `at`."""
+    """A user's text of one kind. Each method writes what may stand just before piece `at`."""
 
     kind: str
     pieces: Sequence[Piece]
     style = LINES
     skips = True
-    """It is true if pieces may be left out at the end of a context, to make its length exact."""
+    """Whether pieces may be left out at the end of a context, to make its length exact."""
     question: str | None = None
-    """This names the wording that asks for a fact, unless the needle tasks' usual question fits."""
+    """The name of the wording that asks for a fact, unless the needle tasks' usual question fits."""
     fields: tuple[str, ...] = ()
-    """These fields of a record hold a fact's key and its value."""
+    """The fields of a record that hold a fact's key and its value."""
 
     def sentence(self, text: str, at: int) -> str:
         raise NotImplementedError
@@ -97,7 +97,7 @@ def clipped(text: str, longest: int) -> str:
 
 
 class FormedText:
-    """This is a user's code, log, records or chat, with its pieces counted."""
+    """A user's code, log, records or chat, with its pieces counted."""
 
     def __init__(self, form: Form, pool: Pool, source: str, closers: Sequence[str], version: int) -> None:
         self.form, self._pool, self._source = form, pool, source
@@ -110,7 +110,7 @@ class FormedText:
         self._starts = np.flatnonzero([piece.start for piece in pieces])
         self._ends: Ints = np.cumsum(pool.tokens)
         self.least_fill = int(_FEWEST_PIECES * np.median(pool.tokens))
-        """A context needs so many tokens of this text, for its length to be made exact."""
+        """The fewest tokens of this text with which a context's length can be made exact."""
         if not self._is_site.any():
             raise InputError(
                 f"found no place for a fact in {source} as {form.kind}: give --haystack-kind prose"

@@ -39,7 +39,7 @@ class Log(Form):
         """Read the lines, and cut each at `longest` characters."""
         self.pieces: list[Piece] = []
         self._models: list[tuple[str, int]] = []
-        """Each piece has the entry before it, and the number of columns before that line's message."""
+        """For each piece, the entry before it, and the number of columns before that entry's message."""
         for document in documents:
             lines = [clipped(line, longest) for line in document.text.split("\n") if line]
             entries = list(filter(_is_entry, lines)) or lines

@@ -109,7 +109,6 @@ def _digest(files: Iterable[Path]) -> str:
 
 
 def folder_of(settings: Settings) -> Path | None:
-    """Return the folder that `--haystack` names, if it names one."""
     name = settings.haystack
     return folder if is_own_text(name) and (folder := Path(name).expanduser()).is_dir() else None
 

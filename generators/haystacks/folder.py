@@ -99,7 +99,7 @@ class _Rule(NamedTuple):
     ignores: bool
 
     def matches(self, path: str) -> bool:
-        """Say whether it names this very path, which for a folder ends in a slash."""
+        """Say whether the rule names this very path, which for a folder ends in a slash."""
         inside = path.removeprefix(self.folder)
         # pathspec's `a/` also matches the folder's files, and its `a/**` the folder. Only `a/` has a group.
         return any(

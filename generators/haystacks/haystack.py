@@ -22,12 +22,12 @@ _PAGES = 96
 
 @dataclass(frozen=True, slots=True)
 class HaystackSpec:
-    """This is all that a haystack depends on. Haystacks are costly, so they are cached by it."""
+    """All that a haystack depends on. Haystacks are costly, so they are cached under this record."""
 
     tokenizer: Tokenizer
     seed: int
     size: int
-    """A row will take at most this many tokens."""
+    """The most tokens that a row will take."""
     knobs: tuple[tuple[str, Knob], ...] = ()
     needle: str | None = None
     question: str | None = None
@@ -38,10 +38,10 @@ class HaystackSpec:
     training: bool = False
     padding: "Haystack | None" = None
     padding_source: Source | None = None
-    """A user's own questions have their documents set in this `--haystack`."""
+    """The `--haystack` in which the documents of a user's own questions are set."""
     repeat: bool = False
     words: Words = field(default_factory=dict, compare=False)
-    """This is the task's wording in that language."""
+    """The task's wording in `language`."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         purpose += " for training" if self.training else ""
@@ -74,15 +74,14 @@ def filled(text: str, /, **slots: object) -> str:
 @dataclass(frozen=True, slots=True)
 class Haystack:
     fill: Callable[[np.random.Generator, int], Filler] | None
-    """It takes a random stream and the tokens to fill, and may give more. If `None`, puzzles bring their
-    own."""
+    """Draws filler of at least so many tokens from a random stream. `None` if puzzles bring their own."""
     style: Style = Style()  # noqa: RUF009 (it is frozen)
     may_hold: Callable[[str], bool] = lambda _: False
-    """It says whether the filler could contain this key or value."""
+    """Says whether the filler could contain a key or value."""
     formed: FormedText | None = None
-    """If facts take the form of the user's text, that text stands here in place of `fill`."""
+    """The user's text, in place of `fill`, if facts take its form."""
     data: Any = None
-    """This is whatever else the task worked out once, for its puzzles to use."""
+    """Whatever else the task worked out once, for its puzzles to use."""
 
 
 def belongs_to_filler(text: str) -> bool:

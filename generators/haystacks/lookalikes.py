@@ -41,7 +41,7 @@ class Lookalikes:
         """Draw the puzzles for rows of this `length`, whose prompts have about `room` tokens."""
         self._share, self._haystack = percent / 100, haystack
         self._users: dict[str, tuple[int, ...]] = {}
-        """This maps each name to the numbers of the puzzles that took it."""
+        """The numbers of the puzzles that took each name."""
         sizes: list[int] = []
         together: list[bool] = []
         style, rng = haystack.style, spec.rng(f"look-alikes of {task.name} at {length}")
@@ -79,7 +79,7 @@ class Lookalikes:
     def fill(self, rng: np.random.Generator, taken: set[str], asked: int, room: int) -> Filler:
         """Return one row's filler, without the puzzles that share a name in `taken` with the asked ones.
 
-        The asked puzzles' `asked` tokens count to the share of look-alikes.
+        `asked` is the tokens of the asked puzzles, which count towards the share of look-alikes.
         """
         clashing = [number for name in taken for number in self._users.get(name, ())]
         order = rng.permutation(np.delete(np.arange(len(self._sizes)), clashing))
@@ -97,9 +97,9 @@ class Lookalikes:
     def _scattered(
         self, rng: np.random.Generator, order: Ints, room: float
     ) -> tuple[Ints, NDArray[np.float64], int]:
-        """Return the pieces of the first puzzles that fit, their rising places from 0 to 1, and the count.
+        """Return the pieces of the first puzzles that fit, their places from 0 to 1, and how many puzzles.
 
-        The count is of puzzles. Each puzzle's pieces keep their order, and the last may lack its end.
+        The places rise. Each puzzle's pieces keep their order, and the last puzzle may lack its end.
         """
         ids = ranges(self._starts[order], self._sizes[order])
         ids = ids[: self._pool.tokens[ids].cumsum().searchsorted(room, "right")]

@@ -1,4 +1,4 @@
-"""There are two built-in haystacks: `noise` repeats a few sentences, and `notes` are working notes."""
+"""Make the built-in haystacks: `noise`, a few sentences repeated, and `notes`, generated working notes."""
 
 import re
 from collections.abc import Iterator

@@ -121,7 +121,7 @@ def _from_datasets(name: str) -> Iterator[str]:
 class Kind(NamedTuple):
     name: str
     detail: str = ""
-    """This says more about the kind, such as the languages of code."""
+    """More about the kind, such as the languages of code."""
     paths: frozenset[str] = frozenset()
     """The files of this kind."""
 
@@ -151,7 +151,7 @@ def detect_kind(source: Source, given: str | None = None) -> Kind:
 
 
 def spoken_text(source: Source, kind: str) -> str:
-    """Return a sample of the words among which a fact would stand. In code and records it has none."""
+    """Return a sample of the words among which a fact would stand. Code and records have none."""
     if kind == "chat":
         chats = [one for one in _up_to(_SAMPLE, _documents(source, _SAMPLE)) if is_chat(one)]
         turns = "".join(piece.text for piece in Chat(chats, _SAMPLE, ENGLISH).pieces) if chats else ""

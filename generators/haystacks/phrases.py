@@ -1,4 +1,4 @@
-"""This is the wording of the working notes. Any edit here changes every row made from them."""
+"""The wording of the working notes. Any edit here changes every row made from them."""
 
 from ..names import CODE_ANIMALS, CODE_MINERALS, PEOPLE, PLACES, listed
 

@@ -37,9 +37,9 @@ class Question:
     text: str
     answers: list[str]
     gold: list[int]
-    """These paragraphs hold the answer."""
+    """The numbers of the paragraphs that hold the answer."""
     related: list[int]
-    """The source chose these paragraphs to mislead."""
+    """The numbers of the paragraphs that the source chose to mislead."""
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class Corpus:
     paragraphs: dict[str, int] = field(default_factory=dict)
     not_in_document: int = 0
     in_padding: int = 0
-    """These two count the user's own questions that were left out, by where their answer is."""
+    """The user's own questions that are left out: the document lacks the answer, or the padding has it."""
 
     def number(self, paragraph: str) -> int:
         text = " ".join(paragraph.encode(errors="replace").decode().replace("\ufeff", "").split())
@@ -70,7 +70,7 @@ class Corpus:
 class QuestionAndDocument:
     text: str
     answers: list[str]
-    """They are spelt as in the document. There are none if it does not hold the answer."""
+    """The answers as the document spells them, or none if it does not hold one."""
     document: str
 
 
@@ -110,7 +110,7 @@ def _is_own_as_of(path: Path, _modified: int) -> bool:
 
 
 def read_own_questions(path: Path, trim: Trim) -> list[QuestionAndDocument]:
-    """Read the file. An answer that its document lacks is sought again as `trim` leaves it."""
+    """Read a file of the user's questions. An answer that its document lacks is sought again after `trim`."""
     with open_text(path, spreadsheet=True) as file:
         is_json = file.read(4096).lstrip().startswith(("{", "["))
     questions = {}

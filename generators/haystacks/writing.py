@@ -141,7 +141,7 @@ def write(dice: Dice, form: str, topic: str) -> str:
 
 
 def write_at_length(dice: Dice, form: str, topic: str, tokens: float) -> str:
-    """Write about so many tokens, but at least five sentences."""
+    """Write a piece of about `tokens` tokens, but of at least five sentences."""
     joint, openings, endings = _FORMATS[form]
     count = max(dice.number(3, 4), round(tokens / _SENTENCE_TOKENS * dice.rng.uniform(0.75, 1.25)) - 2)
     middles = [text for _ in range(0, count, len(_MIDDLES)) for text in dice.shuffled(_MIDDLES)]

@@ -1,4 +1,4 @@
-"""A language gives the tasks their punctuation, names, filler and wording. It is read from a TOML file."""
+"""Read the TOML file of a language, and check its wording against the English."""
 
 import re
 import tomllib
@@ -30,7 +30,7 @@ _FEWEST = {"nouns": 60, "letters": 12, "closers": 8, "noise": 3, "notes": 8}
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Language:
-    """docs/input-files.md describes each field."""
+    """A language's punctuation, names, filler and wording. docs/input-files.md describes each field."""
 
     code: str
     name: str
@@ -89,7 +89,7 @@ class Language:
         return tokens / max(1, english)
 
     def reply_factor(self, tokenizer: Tokenizer) -> float:
-        """Return how many times English's room a reply in this language gets."""
+        """Return the room for a reply in this language, as a multiple of the room in English."""
         return min(max(1, self.tokens_for_english(tokenizer)), _MOST_REPLY_FACTOR)
 
 

@@ -41,7 +41,7 @@ def _receipt(dice: Dice) -> str:
 
 
 class _Entry(NamedTuple):
-    """An entry is one thing that the user asks for, and what a tool is then given and gives back."""
+    """One thing that the user asks for, and what a tool is then given and gives back."""
 
     request: str
     arguments: dict[str, object]
@@ -102,7 +102,7 @@ def _in_batch(draw: Draw, tool: str, entry: _Entry) -> _Entry:
 
 
 class _Item:
-    """This is one item of stock, with the exchanges about it."""
+    """One item of stock, with the exchanges about it."""
 
     def __init__(self, draw: Draw, batched: bool) -> None:
         self._draw, self._batched = draw, batched

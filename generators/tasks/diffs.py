@@ -56,7 +56,7 @@ def _path(draw: Draw) -> str:
 
 
 class _File:
-    """A file has some settings and then one function, with the commits that made them."""
+    """A source file of some settings and one function, with the commits that made them."""
 
     def __init__(self, draw: Draw) -> None:
         self._draw, self._used = draw, 0
@@ -68,7 +68,7 @@ class _File:
         header = f"--- /dev/null\n+++ b/{self.state[_PATH]}\n@@ -0,0 +1,{len(lines)} @@"
         self.commits = [f"commit {draw.fresh(_commit)}\nAdd a module\n{header}{added}"]
         self._standing: list[_Change] = []
-        """These changes have not been reverted."""
+        """The changes that have not been reverted."""
 
     def _name(self) -> str:
         """Return a name that this file never had."""

@@ -92,13 +92,13 @@ class _Query:
     centre: int
     answers: list[int]
     edges: list[int]
-    """The answer rests on the edges with these numbers."""
+    """The numbers of the edges that the answer rests on."""
     nearer: list[int]
-    """In a question about a distance, no further edge may lead from these nodes."""
+    """In a question about a distance, the nodes from which no further edge may lead."""
 
 
 class _Graph:
-    """This is one graph, with the questions that have been asked about it. Nodes are numbered from 0."""
+    """One graph, with the questions that have been asked about it. Nodes are numbered from 0."""
 
     def __init__(self, rng: np.random.Generator, size: int) -> None:
         self._rng, nodes = rng, np.arange(size)

@@ -17,7 +17,7 @@ class _Wording:
     questions: Sequence[str]
     facts: Sequence[str]
     misses: Sequence[str]
-    """These sentences name the thing, and plainly do not answer the question."""
+    """Sentences that name the thing, and plainly do not answer the question."""
 
 
 # By the families of `LINKS`.

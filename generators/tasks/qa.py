@@ -49,11 +49,11 @@ class _QuestionSet:
     corpus: Corpus
     paragraphs: list[str]
     order: Ints
-    """The questions come in this order at every length, so that lengths are compared on the same ones."""
+    """The order of the questions at every length, so that lengths are compared on the same ones."""
     longest_gold: int
     pool: Pool
     pooled: Ints
-    """These are the numbers of the paragraphs in the pool."""
+    """The numbers of the paragraphs in the pool."""
     starts: Ints
     repeat: bool
 

@@ -112,7 +112,7 @@ def _counting(spec: HaystackSpec, name: str, count: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Lexicon:
-    """A lexicon's pool holds `words` words, and then the numbers from 1 up."""
+    """A pool of `words` words followed by the numbers from 1 up, and the words as one `text`."""
 
     pool: Pool
     words: int

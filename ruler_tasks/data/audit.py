@@ -42,15 +42,15 @@ class AuditCell:
     length: int
     n: int
     chance: float
-    """Picking blindly among the planted candidates earns this score."""
+    """The score of picking blindly among the planted candidates."""
     score: dict[str, float]
-    """Each reader has this score, by the scorer's own graded rule if it has one, and else strict."""
+    """Each reader's score: by the scorer's own graded rule if it has one, and else strict."""
     strict: dict[str, float]
     recall: dict[str, float]
     allowed: dict[str, float]
-    """Each shortcut may fairly score this: chance, plus the rows that a window or filter sees enough of."""
+    """What each shortcut may fairly score: chance, plus the rows that a window or filter sees enough of."""
     needed: float | None = None
-    """In the rows that `search` solves, it needed this median share of the context."""
+    """The median share of the context that `search` needed, in the rows that it solves."""
 
     @property
     def shortcuts(self) -> list[str]:

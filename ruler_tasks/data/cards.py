@@ -16,9 +16,9 @@ class TaskInfo:
     version: int
     scorer: str
     knobs: dict[str, Knob]
-    """This maps each knob to its default."""
+    """Each knob's default."""
     card: str
-    """The card is in Markdown."""
+    """The task's card, in Markdown."""
 
 
 def list_tasks() -> list[TaskInfo]:

@@ -34,10 +34,10 @@ class Verification:
     rows: int
     tokens: int
     solved: int
-    """A solver answered so many rows. For the others, such as QA rows, the answer was found in the text."""
+    """The rows that a solver answered. For the others, such as QA rows, the answer was found in the text."""
     problems: list[str]
     note: str = ""
-    """It names the lengths that count for less."""
+    """A sentence that names any length whose prompts count as a shorter one."""
 
     @property
     def ok(self) -> bool:
@@ -62,7 +62,7 @@ class Verification:
 
 @dataclass(frozen=True, slots=True)
 class _PartJob:
-    """A job checks every `parts`-th row of a file, so that one big file keeps all cores busy."""
+    """The check of every `parts`-th row of a file, so that one big file keeps all cores busy."""
 
     folder: str
     file: DataFile

@@ -17,16 +17,16 @@ _MAX_SIZE = 1 << 31
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KVCache:
-    """This is the shape of a model's cache of keys and values, from which its size follows."""
+    """The shape of a model's cache of keys and values, from which its size follows."""
 
     layers: int
     kv_heads: int
     head_size: int
     value_bytes: float
-    """One number in the cache takes this many bytes."""
+    """The bytes that one number in the cache takes."""
     window: int | None = None
     notes: list[str] = field(default_factory=list)
-    """These say where the formula does not tell the whole story."""
+    """Sentences on where the model departs from the formula."""
 
     def __post_init__(self) -> None:
         sizes = self.layers, self.kv_heads, self.head_size, self.window or 1

@@ -21,7 +21,7 @@ Amount = Annotated[float, Field(ge=0, lt=1e30)]
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """This is the perplexity over the positions from `start` up to `end`."""
+    """The perplexity over the positions from `start` up to `end`."""
 
     start: Tokens
     end: Tokens
@@ -30,34 +30,34 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attention:
-    """This is the mean attention at one length and depth, from the positions that predict the answer."""
+    """The mean attention at one length and depth, from the positions that predict the answer."""
 
     length: Tokens
     depth: Amount
     shares: list[list[Amount]] = field(repr=False)
-    """This share of each head's attention, by layer and head, falls on the evidence."""
+    """The share of each head's attention that falls on the evidence, by layer and head."""
     even_share: Amount
-    """The share would be this if attention were spread evenly."""
+    """The share that would fall on the evidence if attention were spread evenly."""
     answered: Amount
-    """In this share of the rows, each token of the answer was the model's first choice."""
+    """The share of rows in which each token of the answer was the model's first choice."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Footprint:
-    """A footprint is the time and the memory that a prompt of one length takes."""
+    """The time and the memory that a prompt of one length takes."""
 
     length: Tokens
     prefill_seconds: Amount
     seconds_a_token: Amount
-    """Each token written after the prompt takes this long."""
+    """The time for each token that is written after the prompt."""
     cache_bytes: Bytes | None
     peak_bytes: Bytes | None
-    """Tensors took at most this much while reading the prompt, weights aside. `None` means unknown."""
+    """The most that tensors took while reading the prompt, weights aside. `None` means unknown."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diagnosis:
-    """A diagnosis holds all that `diagnose` measured inside one model."""
+    """All that `diagnose` measured inside one model."""
 
     format_version: int = FORMAT
     package_version: str = VERSION
@@ -69,7 +69,7 @@ class Diagnosis:
     attention: list[Attention] = field(default_factory=list)
     perplexity: list[Stretch] = field(default_factory=list)
     stopped: str | None = None
-    """This says why some of the measurements are missing, if they are."""
+    """Why some of the measurements are missing, if they are."""
 
 
 def is_diagnosis(path: Path) -> bool:

@@ -115,7 +115,6 @@ def write_parquet(path: Path, rows: Iterable[Row], marks: Mapping[str, str] | No
 
 
 def read_parquet(path: Path) -> Iterator[Row]:
-    """Yield the rows of a Parquet file that `write_parquet` wrote."""
     for place, record in parquet_records(path):
         if turns := record.get("messages"):  # Arrow gives every turn every field
             record["messages"] = [{k: v for k, v in turn.items() if v is not None} for turn in turns]

@@ -28,13 +28,13 @@ LAYOUTS = [ruler.LAYOUT, *published_sets.LAYOUTS]
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
-    """A dataset has a cell for each task and length. Iterating over it yields its rows."""
+    """A cell for each task and length. Iterating over a dataset yields its rows."""
 
     path: Path
     cells: list[Cell]
     settings: dict[str, Any]
     hub: str | None = None
-    """This is `hf:USER/NAME@COMMIT`, if `path` holds only the files that have been fetched so far."""
+    """`hf:USER/NAME@COMMIT`, if `path` holds only the files that have been fetched so far."""
 
     def __iter__(self) -> Iterator[Row]:
         for cell in self.cells:

@@ -94,13 +94,13 @@ class NoSuchFileError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """A snapshot is one commit of a repository, so that a publish in the middle of a run changes nothing."""
+    """One commit of a repository, so that a publish in the middle of a run changes nothing."""
 
     repo: str
     folder: Path
-    """This lies in the client's cache, where it is named after the commit."""
+    """The commit's folder in the client's cache, which is named after its hash."""
     under: str = ""
-    """This is the dataset's own folder, in a repository of several."""
+    """The dataset's own folder, in a repository of several."""
 
     def fetch(self, name: str) -> Path:
         return fetch(self.repo, f"{self.under}/{name}".lstrip("/"), self.folder.name)

@@ -79,7 +79,7 @@ def import_replies(
 
 
 def _named(run: Run, path: Path) -> Run:
-    """Name a run after its file, if nothing in it names a model. That is its label too, which marks it."""
+    """Name a run after its file if it names no model. The name is its label too, to mark it as made up."""
     name = path.absolute().name if path.is_dir() else path.stem
     return run if run.header.model else replace(run, header=replace(run.header, model=name, label=name))
 

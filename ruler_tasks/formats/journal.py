@@ -15,7 +15,7 @@ _SYNC_EVERY = 1.0
 
 
 class Journal:
-    """A journal is a JSONL file open for appending. Opening it mends a line that a killed writer left."""
+    """A JSONL file that is open for appending. Opening it mends a line that a killed writer left."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -31,7 +31,7 @@ def is_result(path: Path) -> bool:
 
 
 def results_under(root: Path) -> dict[str, list[Path]]:
-    """Return the files of each set-up, such as `org/model (snapkv 0.50)`. It has one for each length."""
+    """Return the files of each set-up, such as `org/model (snapkv 0.50)`: one for each length."""
     files = defaultdict(list)
     for path in filter(is_result, files_under(root, *CSV_SUFFIXES)):
         files[_length_and_set_up(path)[1]].append(path)

@@ -15,7 +15,7 @@ _SLICES, _SLICE = 16, 400  # of a long prompt, from which its tokens are guessed
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """A cell holds the rows of one task at one length."""
+    """The rows of one task at one length."""
 
     task: str
     length: int
@@ -23,7 +23,7 @@ class Cell:
     sha256: str
     read: Callable[[], Iterator[Row]] = field(repr=False, compare=False)
     sizes: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)
-    """If the length is only a bin, this has each row's prompt tokens, by its id and in order."""
+    """Each row's prompt tokens, by its id and in order, if the length is only a bin."""
 
     @property
     def usual_tokens(self) -> int:
@@ -31,7 +31,6 @@ class Cell:
         return sum(self.sizes.values()) // len(self.sizes) if self.sizes else self.length
 
     def first(self, rows: int) -> "Cell":
-        """Return the cell with only its first so many rows."""
         if self.rows <= rows:
             return self
         sizes = dict(islice(self.sizes.items(), rows))
@@ -43,12 +42,12 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A part says which rows of a dataset are wanted. `None` means all."""
+    """Which rows of a dataset are wanted. `None` means all."""
 
     tasks: Sequence[str] | None = None
     lengths: Sequence[int] | None = None
     samples: int | None = None
-    """Only the first so many rows of each task and length are wanted."""
+    """How many of the first rows of each task and length."""
     needles: Sequence[int] | None = None
 
 
@@ -56,29 +55,29 @@ class Part:
 class HubSource:
     repo: str
     revision: str
-    """This is used unless the user names another, so that the rows never change."""
+    """The commit that is read unless the user names another, so that the rows never change."""
     files: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Layout:
-    """A layout says how to find and read the dataset of one other tool."""
+    """How to find and read the dataset of one other tool."""
 
     source: str
-    """This says whose dataset it is. A run keeps it among its dataset's settings."""
+    """Whose dataset it is. A run keeps this name among its dataset's settings."""
     called: str = ""
-    """Messages call its files this, if not by their source."""
+    """What messages call the files, if not by their source."""
     find: Callable[[Path], list[Path]]
-    """This returns its files at or under a path, and none if the path is not in this layout."""
+    """Returns the files at or under a path, and none if the path is not in this layout."""
     read: Callable[[Sequence[Path], Part], list[Cell]]
-    """This returns at least the wanted cells. It checks their rows, so that a bad one costs nothing."""
+    """Returns at least the wanted cells, with their rows checked, so that a bad one costs nothing."""
     needs: Callable[[str, Part], bool] = lambda _name, _part: True
-    """This returns false if a file's name shows that it holds no wanted row, so it need not be fetched."""
+    """Returns false if a file's name shows that it holds no wanted row, so it need not be fetched."""
     hub: HubSource | None = None
     published: bool = False
-    """This is true for a fixed set of rows, whose results must say which revision they are of."""
+    """Whether the rows are a fixed set, so that results must say which revision they are of."""
     by_needles: bool = False
-    """This is true if `read` chooses by `Part.needles`."""
+    """Whether `read` chooses by `Part.needles`."""
 
     def settings(self, cells: Sequence[Cell], revision: str | None) -> dict[str, Any]:
         tasks, lengths = dict.fromkeys(cell.task for cell in cells), {cell.length for cell in cells}

@@ -40,14 +40,14 @@ class DataFile:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manifest:
-    """A manifest holds the settings that made a dataset, and lists its files."""
+    """The settings that made a dataset, and the list of its files."""
 
     format_version: int = FORMAT
     package_version: str = VERSION
     settings: dict[str, Any]
-    """These are `tasks`, `lengths`, `samples` and the fields of `Settings`."""
+    """`tasks`, `lengths`, `samples` and the fields of `Settings`."""
     sources: dict[str, str] = field(default_factory=dict)
-    """This has the SHA-256 of the user's own tokenizer, haystack and questions, as far as they were read."""
+    """The SHA-256 of the user's own tokenizer, haystack and questions, as far as they were read."""
     shard: tuple[int, int] | None = None
     files: list[DataFile]
 
@@ -149,7 +149,7 @@ def rows_of(settings: dict[str, Any], shard: tuple[int, int] | None = None) -> r
 
 
 def rows_in_shard(rows: int, shard: tuple[int, int] | None) -> int:
-    """Count the rows of a cell that one shard of a run sends. It takes every nth."""
+    """Count the rows of a cell that one shard of a run sends. Each of n shards takes every nth row."""
     return len(range(shard[0], rows, shard[1])) if shard else rows
 
 

@@ -34,7 +34,7 @@ _DEEPMIND_PREFIX = 12  # characters
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Example:
-    """An example is one row of a published file."""
+    """One row of a published file."""
 
     task: str
     text: str
@@ -46,9 +46,9 @@ class Example:
     messages: list[Message] | None = None
     needles: int | None = None
     counted_too: str = ""
-    """This text counts towards the row's bin besides the prompt."""
+    """Text that counts towards the row's bin besides the prompt."""
     stated_tokens: int | None = None
-    """This decides the row's bin, if the file has a count."""
+    """The file's own count of the row, which then decides its bin."""
 
     def tokens(self) -> int:
         tokenizer = load_tokenizer(BINS_TOKENIZER)
@@ -56,7 +56,7 @@ class Example:
 
 
 Examples = Callable[[Path, Container[int] | None], Iterator[tuple[int, Example]]]
-"""A reader takes a file and the places wanted, or `None` for all, and yields those rows with their places."""
+"""Takes a file and the places wanted, or `None` for all, and yields those rows with their places."""
 
 
 class _Chosen(NamedTuple):

@@ -19,14 +19,14 @@ _TABLES = (*CSV_SUFFIXES, ".txt")
 
 @dataclass(frozen=True, slots=True)
 class OutsideReply:
-    """This is one reply as another tool's file gives it, before it is matched to a row."""
+    """One reply as another tool's file gives it, before it is matched to a row."""
 
     id: str
     pred: str | None
-    """`None` means that the request failed, which is not a wrong answer."""
+    """The reply, or `None` if the request failed, which is not a wrong answer."""
     status: Status | None = None
     traces: Mapping[str, Any] = field(default_factory=dict)
-    """These are the fields that the file repeats from the row that was answered."""
+    """The fields that the file repeats from the row that was answered."""
 
     def is_of_another(self, row: Row, file_sha256: str) -> bool:
         """Return whether the reply answers some other row. Ids alone are the same for every tokenizer."""

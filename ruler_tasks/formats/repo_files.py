@@ -39,7 +39,7 @@ class WhichDatasetError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """A member is one dataset of a repository that has several."""
+    """One dataset of a repository that has several."""
 
     folder: str
     tokenizer: str
@@ -78,18 +78,18 @@ def choose_member(members: list[Member], tokenizer: str | None) -> Member:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExportedFile:
     sha256: str | None = None
-    """This is `None` until the file is whole."""
+    """`None` until the file is whole."""
     made_from: str | None = None
-    """For a Parquet file, this is the SHA-256 of its JSONL."""
+    """For a Parquet file, the SHA-256 of its JSONL."""
     table_bytes: int = 0
-    """For a Parquet file, this is the size of its rows in memory."""
+    """For a Parquet file, the size of its rows in memory."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExportRecord:
     format_version: int = _RECORD_FORMAT
     verified: str | None = None
-    """This is the SHA-256 of the manifest, or of the manifests' hashes, whose rows passed `verify`."""
+    """The SHA-256 of the manifest, or of the manifests' hashes, whose rows passed `verify`."""
     files: dict[str, ExportedFile] = field(default_factory=dict)
 
 

@@ -44,7 +44,7 @@ _NEMO_REPLIES = "output"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Line:
-    """This is one line of RULER's data files or of its prediction files."""
+    """One line of RULER's data files or of its prediction files."""
 
     outputs: list[str]
     input: str = ""
@@ -58,7 +58,7 @@ class Line:
     max_length: int = 0
     max_new_tokens: int = 0
     question_at: int = 0
-    """Some copies state these four, which otherwise follow from the path and the text."""
+    """Some copies state `task` to `question_at`, which otherwise follow from the path and the text."""
     copy: str = ""
 
 

@@ -14,7 +14,7 @@ _CALLED = ("echo", "intervals", "registry", "reply_score", "reward", "rules", "t
 
 
 def scorer_text(by_recall: Iterable[str]) -> str:
-    """Return the script, with all the modules that it needs. It judges the tasks `by_recall` by recall."""
+    """Return the script, with all the modules that it needs. `by_recall` names the tasks judged by recall."""
     sources: dict[str, str] = {}
     wanted = list(_CALLED)
     while wanted:

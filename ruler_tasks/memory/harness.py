@@ -42,13 +42,13 @@ class NoReplyError(Exception):
 
 @dataclass
 class Tools:
-    """These are the `MemoryTools` of one system, which also keep account of its requests."""
+    """The `MemoryTools` of one system, which also keep account of its requests."""
 
     count: Count
     system: str
     _session: Session | None
     own_requests: dict[str, int] = field(default_factory=dict)
-    """This maps the id of each request that the system made to its input tokens."""
+    """The input tokens of each request that the system made, by the request's id."""
 
     def ask(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
         if self._session is None:
@@ -90,7 +90,7 @@ def no_reply(prediction: Prediction | None) -> str | None:
 
 
 class Costs:
-    """This holds the dollars that each request cost, over all its attempts."""
+    """The dollars that each request cost, over all its attempts."""
 
     def __init__(self, session: Session | None) -> None:
         self._attempts: defaultdict[str, list[float | None]] = defaultdict(list)
@@ -121,7 +121,7 @@ class Attempt(NamedTuple):
 
 @dataclass
 class SystemUnderTest:
-    """This is a system, with what it has handed over so far."""
+    """A system, with what it has handed over so far."""
 
     make: Factory
     tools: Tools
@@ -187,7 +187,7 @@ class SystemUnderTest:
         return replace(result, verdict="unanswered", reply=None, reason=failure) if failure else result
 
     def _failure(self, error: Exception) -> str:
-        """Word a fault of the system, which costs it only those trials. Raise one of the whole run."""
+        """Describe a fault of the system, which costs it only these trials. A fault of the run is raised."""
         if isinstance(error, InputError | WorkError):
             raise error
         if isinstance(error, NoReplyError):

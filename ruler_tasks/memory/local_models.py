@@ -143,7 +143,6 @@ def _chance_of_question(question: str, options: Sequence[str]) -> Scores:
 
 @cache
 def load(checkpoint: Checkpoint) -> tuple[Any, Any]:
-    """Return the tokenizer and the model."""
     kind, name = checkpoint
     model = from_pretrained(kind, name, dtype="float32")  # most CPUs emulate 16-bit floats, and slowly
     return from_pretrained("AutoTokenizer", name), model.to(best_device()).eval()

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from typing import Protocol
 
 SEPARATOR = "\n\n"
-"""This stands between passages, as the reader sees them. It counts against the budget."""
+"""What stands between passages, as the reader sees them. Its tokens count against the budget."""
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """A passage is a piece of text for the reader. A plain string will do if it needs no rank or start."""
+    """A piece of text for the reader. A plain string will do if it needs no rank or start."""
 
     text: str
     rank: int | None = None
-    """The most relevant has rank 0. By default passages rank in the order given."""
+    """The passage's place by relevance, from 0. By default passages rank in the order given."""
     start: int | None = None
-    """A quotation has this offset in the context. The receipt then holds offsets, and not the text."""
+    """The offset in the context, if the passage is a quotation. The receipt then holds offsets, not text."""
 
 
 class MemoryTools(Protocol):
-    """The harness lends these tools to a system."""
+    """What the harness lends to a system."""
 
     def count(self, text: str) -> int:
         """Count the text's tokens, as the budget counts them."""

@@ -8,7 +8,7 @@ from .protocol import SEPARATOR, Passage
 
 Count = Callable[[str], int]
 Piece = tuple[int, int, int] | tuple[int, str]
-"""A receipt stores a passage as its rank, and its offsets in the context or else its text."""
+"""A passage as a receipt stores it: its rank, and its offsets in the context or else its text."""
 
 # More characters than this to a token are only runs of padding. The limit spares counting a whole context.
 CHARS_A_TOKEN = 16
@@ -18,10 +18,10 @@ CHARS_A_TOKEN = 16
 class Reading:
     pieces: list[Piece]
     passages: list[tuple[int, str]]
-    """Each passage is its rank and its text."""
+    """The rank and text of each."""
     tokens: int
     over_budget: bool = False
-    """It is true if the system offered more, which was cut off."""
+    """Whether the system offered more, which was cut off."""
 
     @property
     def text(self) -> str:

@@ -31,7 +31,7 @@ class Experiment(NamedTuple):
     tasks: tuple[str, ...]
     lengths: tuple[int, ...]
     questions: int
-    """Each context is asked this many questions."""
+    """The questions that each context is asked."""
 
 
 EXPERIMENTS = {
@@ -43,7 +43,7 @@ EXPERIMENTS = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
-    """A setup holds all that the trials and their verdicts depend on, besides the systems."""
+    """All that the trials and their verdicts depend on, besides the systems."""
 
     experiment: str
     seed: int
@@ -52,16 +52,13 @@ class Setup:
     budget: int
     tokenizer: str
     reader: str
-    """This is a model's name, or `baseline/solver`, which is no model and measures retrieval alone."""
+    """A model's name, or `baseline/solver`, which is no model and measures retrieval alone."""
     model: str | None
-    """Systems could ask this model."""
+    """The model that systems could ask."""
 
     @property
     def cells(self) -> list[tuple[str, int]]:
-        """Return the task and length of each context.
-
-        Those of one length are together, as they share filler.
-        """
+        """Return each context's task and length. Those of one length are together, as they share filler."""
         return [(task, length) for length in self.lengths for task in EXPERIMENTS[self.experiment].tasks]
 
     @property
@@ -91,16 +88,17 @@ class ContextRecord:
     task_version: int
     length: int
     tokens: Whole
-    """This counts the context alone. The length also holds a question and its reply."""
+    """The tokens of the context alone. The length also holds a question and its reply."""
     sha256: str
 
 
 @dataclass(frozen=True, slots=True)
 class Bound:
+    """A limit that is computed, not run."""
+
     window: Whole
     passed: Whole
-    """A reader of the last `window` tokens can pass at most so many without guessing. It is computed, not
-    run."""
+    """The most trials that a reader of the last `window` tokens can pass without guessing."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,7 +108,7 @@ class TrialRecord:
     length: Whole
     depth: Amount
     position: int
-    """The earliest evidence starts at this `depth` from 0 to 100, which is this `position` in tokens."""
+    """Where the earliest evidence starts, in tokens. `depth` is the same place, from 0 to 100."""
     family: str | None
     layout: str | None
 
@@ -118,16 +116,16 @@ class TrialRecord:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrialResult(TrialRecord):
     verdict: Verdict
-    """It is `unanswered` if the system or a request failed, which is not a wrong answer."""
+    """`unanswered` if the system or a request failed, which is not a wrong answer."""
     tokens_read: Whole
     over_budget: bool
     outranked: bool | None
-    """It is true if the true fact ranked above all its decoys."""
+    """Whether the true fact ranked above all its decoys. `None` for a task with no near-copies."""
     solvable: bool
-    """It is true if the solver passes on the same reading."""
+    """Whether the solver passes on the same reading."""
     reply: str | None
     reason: str | None
-    """This says why the trial did not pass."""
+    """Why the trial did not pass."""
     read: list[Piece] = field(repr=False)
 
 
@@ -139,17 +137,17 @@ class SystemResult:
     unanswered: int
     max_tokens_read: int
     seconds: Amount
-    """The system took this long to take in the contexts and retrieve. The reader's time is not in it."""
+    """The system's time to take in the contexts and retrieve, without the reader's."""
     own_tokens: Whole
-    """The system itself sent so many tokens to the model, as for compression."""
+    """The tokens that the system itself sent to the model, as for compression."""
     own_cost: Amount | None
     cost: Amount | None
-    """These are the dollars for the system's own requests and the reader's. `None` means unknown."""
+    """The dollars for the system's own requests and the reader's. `None` means unknown."""
     results: list[TrialResult] = field(repr=False)
 
     @property
     def ranked(self) -> bool:
-        """Whether it answered every trial. A share of only some says nothing of the harder ones."""
+        """Whether the system answered every trial. A share of only some says nothing of the harder ones."""
         return all(result.verdict != "unanswered" for result in self.results)
 
 
@@ -167,7 +165,7 @@ class Receipt(Setup):
     format_version: int = FORMAT
     package_version: str = VERSION
     versions: dict[str, str]
-    """These are the versions of Python and of the libraries that shape the result."""
+    """The versions of Python and of the libraries that shape the result."""
     contexts: list[ContextRecord]
     bounds: list[Bound]
     systems: list[SystemResult]

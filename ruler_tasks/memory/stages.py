@@ -48,9 +48,9 @@ _REVISE = (
 class Chunks:
     context: str
     matched: Ints
-    """These are the start and end of each chunk's text that a search looks at."""
+    """The start and end of each chunk's text that a search looks at."""
     shown: Ints
-    """These are the start and end of the text that the reader gets, which may be wider."""
+    """The start and end of each chunk's text that the reader gets, which may be wider."""
 
     def texts(self) -> Iterator[str]:
         starts, ends = self.matched.T.tolist()
@@ -121,10 +121,7 @@ class _Span(NamedTuple):
 
 
 class Window:
-    """A window holds chunks within a budget, ranked in the order taken.
-
-    Those that overlap become one passage.
-    """
+    """Chunks within a budget, ranked in the order taken. Those that overlap become one passage."""
 
     def __init__(self, chunks: Chunks, budget: int, count: Count) -> None:
         self.budget = budget
@@ -134,10 +131,7 @@ class Window:
         self._turns = itertools.count()
 
     def take(self, number: int) -> bool:
-        """Add a chunk, and say whether it fitted.
-
-        A first one that does not is cut short, so something is read.
-        """
+        """Add a chunk, and say whether it fitted. The first is cut short if need be, so something is read."""
         return self.take_span(*self._chunks.shown[number].tolist())
 
     def take_span(self, start: int, end: int) -> bool:

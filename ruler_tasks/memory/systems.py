@@ -19,19 +19,19 @@ USUAL = "recent,bm25,ranked-window"
 
 Factory = Callable[[], MemorySystem]
 SystemLike = str | Factory | MemorySystem
-"""A system is given as a built-in name, `module:name`, a class or function that makes one, or itself."""
+"""A built-in name, `module:name`, a class or function that makes a system, or the system itself."""
 
 
 class Stage(NamedTuple):
-    """A built-in system has one stage of each kind, but for a compression, which it may lack."""
+    """One step of a built-in system, which has one of each kind, though it may lack a compression."""
 
     kind: Literal["chunking", "selection", "compression", "placement"]
     run: Callable[..., Any]
     hands_over: str = ""
-    """A report says in these words what a selection hands to the reader."""
+    """A report's words for what a selection hands to the reader."""
     models: tuple[Checkpoint, ...] = ()
     sizes: tuple[int, int] | None = None
-    """`NAME=SIZE` may give a size in this range."""
+    """The range of the size that `NAME=SIZE` may give."""
     asks_model: bool = False
 
 

@@ -25,7 +25,7 @@ WINDOWS = (128 * 1024, 200 * 1024, 1024**2)
 class Trial:
     record: TrialRecord
     row: Row
-    """Its input has no context in it."""
+    """The row, with no context in its input."""
 
     def prompt(self, text: str) -> Row:
         """Return the row as the reader gets it, with `text` in place of the context."""

@@ -23,7 +23,7 @@ _LIST_LINE = re.compile(r"\s*(?:[-*•+]\s|\d{1,3}[.)]\s|(?:or|and)\s|\S*\s*$)",
 
 @dataclass(frozen=True, slots=True)
 class ReceiptVerification(Verification):
-    """In the check of a receipt, `rows` counts trials over all systems, and `tokens` the contexts."""
+    """The check of receipts, in which `rows` counts trials over all systems, and `tokens` the contexts'."""
 
     def __str__(self) -> str:
         if self.problems:

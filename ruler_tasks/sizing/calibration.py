@@ -119,7 +119,7 @@ def _inliers(slopes: list[float]) -> list[float]:
 
 
 def _second_opinion(row: Row) -> float:
-    """Return another tokenizer's count of the haystack, for each of our tokens."""
+    """Return another tokenizer's count of the haystack, divided by ours."""
     other = load_tokenizer("cl100k_base" if row.tokenizer == "p50k_base" else "p50k_base")
     if row.messages:  # the turns' labels stand in for what a template adds, which shrinks as turns grow
         return other.count(row.input) / text_tokens(row.messages, load_tokenizer(row.tokenizer))

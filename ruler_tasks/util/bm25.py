@@ -44,10 +44,7 @@ def _term(word: str) -> str:
 
 
 def terms(text: str) -> list[str]:
-    """Return the words in lower case, less stop words and the punctuation around them.
-
-    `AB-12` is one term.
-    """
+    """Return the words in lower case, less stop words and outer punctuation. `AB-12` is one term."""
     return list(filter(None, map(_term, _WORD.findall(text))))
 
 

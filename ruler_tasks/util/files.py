@@ -129,7 +129,6 @@ def read_versioned(kind: type[T], path: Path, known: int) -> T:
 
 
 def refuse_newer(data: object, known: int, where: object) -> None:
-    """Refuse a file whose format is newer than `known`, the latest that we can read."""
     version = data.get("format_version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > known:
         raise InputError(f"{where} is in format {version}, newer than {known}: upgrade ruler-tasks")
