@@ -9,9 +9,12 @@ from functools import cache, partial
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 T = TypeVar("T")
 Columns = Sequence[Sequence[str]]
@@ -54,12 +57,10 @@ def read_text(path: Path) -> str:
 
 def parse_record(kind: type[T], data: object, where: str, advice: str = "see docs/formats.md") -> T:
     """Check parsed JSON or TOML against a dataclass. Unknown fields are ignored."""
-    from pydantic import ValidationError
-
     try:
         record: T = _validator(kind)(data)  # type: ignore[arg-type]
-    except ValidationError as error:
-        first = error.errors()[0]
+    except ValueError as error:  # pydantic's own, which is not imported here since this runs for every line
+        first = cast("ValidationError", error).errors()[0]
         name = ".".join(map(str, first["loc"])) or "the record"
         raised = first.get("ctx", {}).get("error")  # from the record's own check
         problem = raised if isinstance(raised, ValueError) else f"{name}: {first['msg'].lower()}"
@@ -71,7 +72,7 @@ def parse_record(kind: type[T], data: object, where: str, advice: str = "see doc
 def _validator(kind: type) -> Callable[[object], Any]:
     from pydantic import TypeAdapter
 
-    return TypeAdapter(kind).validate_python
+    return TypeAdapter(kind).validator.validate_python
 
 
 def read_json_records(path: Path) -> Iterator[tuple[int, Any]]:

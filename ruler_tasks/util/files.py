@@ -105,21 +105,24 @@ def read_jsonl(path: Path, *, skip_torn_end: bool = False) -> Iterator[tuple[int
     """Yield each object with its line number. A torn end is a last line that a killed writer left."""
     from jsonlines import InvalidLineError, Reader
 
+    # The reader is handed each line in turn, as it does not tell a line's number or ending. It uses Python's
+    # own parser, since faster ones refuse half a surrogate pair, which a reply may hold.
+    line = ""
+    reader = Reader(iter(lambda: line, None), loads=json.loads)
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             try:
-                # Python's own parser, since faster ones refuse half a surrogate pair, which a reply may hold.
-                if not line.isspace():
-                    yield number, Reader([line], loads=json.loads).read(type=dict)
+                yield number, reader.read(type=dict)
             except (InvalidLineError, RecursionError) as error:
-                if line.endswith("\n") or not skip_torn_end:
+                if not (line.isspace() or (skip_torn_end and not line.endswith("\n"))):
                     problem = "not a whole JSON object; mend or remove that line"
                     raise InputError(f"{path}, line {number}: {problem}") from error
 
 
 def read_records(kind: type[T], path: Path, *, skip_torn_end: bool = False) -> Iterator[T]:
+    name = str(path)
     for number, record in read_jsonl(path, skip_torn_end=skip_torn_end):
-        yield parse_record(kind, record, f"{path}, line {number}")
+        yield parse_record(kind, record, f"{name}, line {number}")
 
 
 def read_versioned(kind: type[T], path: Path, known: int) -> T:

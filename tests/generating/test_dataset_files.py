@@ -4,13 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 from counting import rows_in, tree
 
 import ruler_tasks
+from ruler_tasks import InputError
 from ruler_tasks.cli import main
 from ruler_tasks.generators.rows import RowMaker
+from ruler_tasks.util.files import read_records
 
 SMALL = ["--tasks", "niah_single_2,vt,cwe", "--lengths", "1k,2k", "--samples", 5]
 
@@ -189,3 +192,17 @@ def test_help_imports_nothing_heavy(tmp_path):
         "print(*{'numpy', 'litellm', 'datasets', 'pydantic', 'matplotlib', 'tiktoken'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b""
+
+
+def test_records_are_read_up_to_a_torn_end_and_a_fault_names_its_line_and_field(tmp_path):
+    @dataclass
+    class Reply:
+        text: str
+
+    path = tmp_path / "replies.jsonl"
+    path.write_text('{"text": "\\ud83d"}\n\n{"text": "b"}\n{"te')
+    assert list(read_records(Reply, path, skip_torn_end=True)) == [Reply("\ud83d"), Reply("b")]
+    for last, fault in [('{"te\n', "not a whole JSON object"), ('{"text": 1}\n', "text: input should be")]:
+        path.write_text('{"text": "a"}\n\n' + last)
+        with pytest.raises(InputError, match=f"replies.jsonl, line 3: {fault}"):
+            list(read_records(Reply, path, skip_torn_end=True))
