@@ -124,8 +124,9 @@ def generate(
     samples = given.get("samples") or default_samples(len(names))
     check_whole("--samples", samples, 1, MAX_ROWS // len(settings.depths or [None]))
     begun = begun_manifest(folder)
+    listed = bool(settings.haystack_files)  # by `eval`, which has told of them
     settings = continuing(settings, names, begun.settings if begun else None)
-    check_cells(names, sizes, settings)
+    check_cells(names, sizes, settings, told=listed)
 
     chosen = {"tasks": names, "lengths": sizes, "samples": samples}
     recipe = json.loads(json.dumps(chosen | settings_record(settings, names)))
@@ -158,11 +159,12 @@ def generate(
     return dataset_of(folder, manifest)
 
 
-def check_cells(tasks: list[str], lengths: list[int], settings: Settings) -> None:
+def check_cells(tasks: list[str], lengths: list[int], settings: Settings, *, told: bool = False) -> None:
     """Raise now whatever would stop the work half-way."""
     check_language([task_for(task, settings) for task in tasks], load_language(settings.language))
     longest = [RowMaker(task, lengths[-1], settings) for task in tasks]
-    say_what_is_read(settings)
+    if not told:
+        say_what_is_read(settings)
     for task in tasks:
         RowMaker(task, lengths[0], settings).check_length()
     _say_what_is_unused([maker.task for maker in longest], settings)
@@ -199,7 +201,7 @@ def say_what_is_read(settings: Settings) -> None:
         _say_once(logging.INFO, f"{settings.haystack} is read as {kind}; --haystack-kind overrules that")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _say_once(level: int, message: str) -> None:
     """Log a message only once, although `eval` checks its cells both before and after it sizes them."""
     _log.log(level, "%s", message)

@@ -32,7 +32,9 @@ def kept(root):
     return [name for name, reason in survey(root).items() if not reason]
 
 
-@pytest.mark.parametrize("more", [[], ["--haystack-kind", "prose"], ["--lookalikes", 0]], ids=str)
+@pytest.mark.parametrize(
+    "more", [[], ["--haystack-kind", "prose"], ["--haystack-kind", "prose", "--lookalikes", 0]], ids=str
+)
 def test_only_the_users_own_code_is_in_the_rows(cli, repo, more):
     result = cli("generate", *FLAGS, *more, "--out", "data")
     text = "".join(row.input for row in ruler_tasks.open_dataset("data"))
