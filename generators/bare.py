@@ -5,15 +5,17 @@ import zlib
 from dataclasses import dataclass, replace
 
 from ..scorers.meta import parse_meta, read_meta
+from .errors import InputError
 from .haystacks.questions import Corpus, describe_left_out
 from .prompt import lay_out
 from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, Settings
+from .textfiles import parse_record
 from .tokenizer import load_tokenizer
 
 OWN_QUESTION = "own_question"
-"""A row's `meta` has an `OwnQuestion` under this key."""
+"""The key of a row's `meta` that holds an `OwnQuestion`."""
 BARE, NO_DOCUMENT = "bare", "no-document"
 _OPENING = 16  # characters
 _FROM_MEMORY = "Answer this question from what you know. Reply with the answer alone.\n\n"
@@ -23,11 +25,11 @@ _FROM_MEMORY = "Answer this question from what you know. Reply with the answer a
 class OwnQuestion:
     number: int
     questions: int
-    """This many are asked in all. The next two fields count those that were left out."""
+    """How many questions are asked. `not_in_document` and `in_padding` count those that are left out."""
     not_in_document: int
     in_padding: int
     opening: str
-    """With the next two fields, it finds the question's document in the row's context."""
+    """The document's first characters. With its length and checksum, they find it in the row's context."""
     characters: int
     checksum: int
 
@@ -49,11 +51,9 @@ def own_question(meta: str) -> OwnQuestion | None:
     """Return what a row's `meta` says of the user's question, if it asks one."""
     if OWN_QUESTION not in meta:
         return None
-    import msgspec
-
     try:
-        return msgspec.convert(parse_meta(meta).get(OWN_QUESTION), OwnQuestion)
-    except msgspec.ValidationError:
+        return parse_record(OwnQuestion, parse_meta(meta).get(OWN_QUESTION), "meta")
+    except InputError:
         return None
 
 
@@ -63,8 +63,7 @@ def bare_rows(row: Row) -> list[Row]:
         return []
     if row.messages:
         task = get_task(row.task)
-        frame = lay_out(None, task.instruction, task.directions, row.question).frame
-        head, tail = frame.head, frame.tail
+        head, tail, *_ = lay_out(None, task.instruction, task.directions, row.question)
     else:
         head, tail = row.input[: row.context_span[0]], row.input[row.context_span[1] :]
     return [

@@ -13,6 +13,7 @@ from ..options.values import KINDS as KINDS
 from ..options.values import MAX_QUESTIONS_PER_CONTEXT as MAX_QUESTIONS_PER_CONTEXT
 from ..options.values import auto_limit as auto_limit
 from ..util.text import format_setting
+from .sizing_key import SizingKey
 
 # Part of the default reserve: room for a chat template and the answer prefix.
 TEMPLATE_TOKENS = 64
@@ -41,9 +42,8 @@ class Sizing:
 class Settings(RowOptions):
     """The options that shape the rows, and what a dataset or run works out for itself when it begins."""
 
-    sizing: Mapping[str, Sizing] = field(default_factory=dict)
-    """This sizes the rows of `TASK` or `TASK@LENGTH`, so that the provider's count plus the reserve is the
-    length. `TASK@LENGTH#CONTEXT` trims the filler of one context, and leaves its puzzles as they are."""
+    sizing: Mapping[SizingKey, Sizing] = field(default_factory=dict)
+    """How to size the rows of each key, so that the provider's count plus the reserve is the length."""
     extra_reserve: Mapping[int, int] = field(default_factory=dict)
     """By length, tokens that are added to its reserve, such as room to think."""
     haystack_files: tuple[str, ...] | None = None

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
@@ -22,23 +22,19 @@ _LOADING = Lock()  # loading sets an environment variable for a moment
 
 
 class Tokenizer:
-    """A tokenizer counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
+    """Counts plain text: no start token is added, and `<|endoftext|>` is just characters."""
 
     def __init__(
         self, count: Callable[[str], int], splits_at_spaces: Callable[[], bool] = lambda: True
     ) -> None:
         self.count = count
-        self._splits_at_spaces = splits_at_spaces
+        self.splits_at_spaces = cache(splits_at_spaces)
+        """Whether no token can span two words. If one can, the counts of pieces do not add up."""
         self.count_short = lru_cache(maxsize=16_384)(count)
 
     def count_after(self, before: str, piece: str) -> int:
         """Count the tokens that `piece` adds to a text that ends with `before`."""
         return self.count(before + piece) - self.count_short(before)
-
-    @cached_property
-    def splits_at_spaces(self) -> bool:
-        """Say whether no token can span two words. If one can, the counts of pieces do not add up."""
-        return self._splits_at_spaces()
 
 
 def load_tokenizer(name: str) -> Tokenizer:
@@ -53,7 +49,7 @@ def tokenizer_file(name: str) -> Path | None:
         return file
     if name.endswith(".json") or name.startswith((".", "/", "~")):
         raise InputError(f"no tokenizer at {name}: give the path of a tokenizer.json")
-    return _download(name) if "/" in name else None
+    return hub_file(name, "tokenizer.json") if "/" in name else None
 
 
 def local_file(name: str) -> Path | None:
@@ -107,15 +103,15 @@ def _encoding_name(name: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def _download(name: str) -> Path:
+def hub_file(model: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "tokenizer.json"))
+        return Path(hf_hub_download(model, file))
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise InputError(
-            f"cannot get tokenizer.json of {name!r} from the Hugging Face Hub ({type(error).__name__}): "
-            "check the name, the network and HF_TOKEN, or give the path of a tokenizer.json"
+            f"cannot get {file} of {model!r} from the Hugging Face Hub ({type(error).__name__}): "
+            f"check the name, the network and HF_TOKEN, or give the path of a {file}"
         ) from error
 
 

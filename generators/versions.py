@@ -16,8 +16,7 @@ from .haystacks.choose import (
 )
 from .haystacks.contrast import OTHER, language_of
 from .haystacks.folder import PRIVATE, survey
-from .haystacks.own_questions import is_own_file, read_own_questions
-from .haystacks.questions import has_own_questions, source_files
+from .haystacks.questions import has_own_questions, is_own_file, read_own_questions, source_files
 from .languages.language import ENGLISH, load_language
 from .registry import get_task
 from .settings import OWN_DIGEST, TRAIN, Settings
@@ -25,12 +24,10 @@ from .task import Task
 
 
 def task_for(name: str, settings: Settings) -> Task:
-    """Return the version of the task that these settings ask for."""
     latest = get_task(name)
     versions = {task.version: task for task in (*latest.earlier, latest)}
-    usual = min(versions) if settings.lookalikes == 0 else latest.version
     named = {get_task(name).name: version for name, version in settings.task_versions.items()}
-    if (wanted := named.get(latest.name, usual)) not in list(versions):
+    if (wanted := named.get(latest.name, latest.version)) not in list(versions):
         known = " or ".join(map(str, versions))
         raise InputError(f"{latest.name} has no version {wanted}: choose {known}, or upgrade ruler-tasks")
     return versions[wanted]
@@ -44,6 +41,7 @@ def settings_record(settings: Settings, tasks: Iterable[str]) -> dict[str, Any]:
     """
     chosen = (task_for(name, settings) for name in tasks)
     record = asdict(settings) | {"task_versions": {t.name: t.version for t in chosen if t.earlier}}
+    record["sizing"] = {str(key): sizing for key, sizing in record["sizing"].items()}
     record["haystack_version"] = version = haystack_version(settings)
     record["haystack_kind"] = haystack_kind(settings).name
     record[OWN_DIGEST] = own_digest(settings)
@@ -69,7 +67,7 @@ def recorded_versions(record: Mapping[str, Any], tasks: Iterable[str]) -> dict[s
 
 def as_recorded(settings: Settings, tasks: Iterable[str], begun: Mapping[str, Any] | None) -> Settings:
     """Return the settings with the versions and files of the `begun` work, unless they ask for others."""
-    if begun is None or settings.lookalikes not in (None, begun.get("lookalikes")):
+    if begun is None:
         return settings
     same_text = is_own_text(settings.haystack) and begun.get("haystack") == settings.haystack
     files = begun.get("haystack_files") if same_text else None

@@ -14,7 +14,6 @@ from ..errors import InputError
 from ..forms.form import Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.notes import wording
-from ..haystacks.own_questions import Trim
 from ..haystacks.own_text import read_source
 from ..haystacks.questions import (
     HOTPOT,
@@ -22,6 +21,7 @@ from ..haystacks.questions import (
     SQUAD,
     Corpus,
     Question,
+    Trim,
     has_own_questions,
     load_corpus,
     own_corpus,
@@ -49,11 +49,11 @@ class _QuestionSet:
     corpus: Corpus
     paragraphs: list[str]
     order: Ints
-    """The questions come in this order at every length, so that lengths are compared on the same ones."""
+    """The order of the questions at every length, so that lengths are compared on the same ones."""
     longest_gold: int
     pool: Pool
     pooled: Ints
-    """These are the numbers of the paragraphs in the pool."""
+    """The numbers of the paragraphs in the pool."""
     starts: Ints
     repeat: bool
 

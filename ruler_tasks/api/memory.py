@@ -16,7 +16,6 @@ from ..formats.run_folder import read_stored
 from ..generators.registry import get_task
 from ..generators.settings import describe_changes
 from ..generators.tokenizer import load_tokenizer
-from ..memory.arranging import RATIO
 from ..memory.harness import REQUESTS, Costs, SystemUnderTest, Tools
 from ..memory.receipt import (
     EXPERIMENTS,
@@ -28,6 +27,7 @@ from ..memory.receipt import (
     receipt_path,
     write_receipt,
 )
+from ..memory.stages import RATIO
 from ..memory.systems import Factory, Recipe, SystemLike, find_systems
 from ..memory.trials import bounds, contexts, row_makers
 from ..models.choosing import ModelLike, load_model
@@ -45,7 +45,7 @@ from ..util.version import VERSION
 
 log = logging.getLogger(__name__)
 
-_LIBRARIES = ("numpy", "tiktoken", "tokenizers", "bm25s")
+_LIBRARIES = ("numpy", "tiktoken", "tokenizers")
 _FRAME_TOKENS = 128  # at most, for the instruction and the question around a reading
 
 
@@ -183,7 +183,7 @@ def _plan(
     for recipe in plan.recipes:
         if recipe.asks_model and not model:
             raise InputError(f"{recipe.name} compresses with a model: give --model")
-        if recipe.loaders:
+        if recipe.checkpoints:
             need_local_extra(recipe.name)
     if model and model.window and setup.budget + _FRAME_TOKENS > model.window:
         raise InputError(f"{model.name} has a window of {model.window:,} tokens: lower --budget")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..generators.tokenizer import hub_file
 from ..models.local import window_of
 from ..util.errors import InputError
 from ..util.files import StrPath, read_json
@@ -16,16 +17,16 @@ _MAX_SIZE = 1 << 31
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KVCache:
-    """This is the shape of a model's cache of keys and values, from which its size follows."""
+    """The shape of a model's cache of keys and values, from which its size follows."""
 
     layers: int
     kv_heads: int
     head_size: int
     value_bytes: float
-    """One number in the cache takes this many bytes."""
+    """The bytes that one number in the cache takes."""
     window: int | None = None
     notes: list[str] = field(default_factory=list)
-    """These say where the formula does not tell the whole story."""
+    """Sentences on where the model departs from the formula."""
 
     def __post_init__(self) -> None:
         sizes = self.layers, self.kv_heads, self.head_size, self.window or 1
@@ -102,12 +103,4 @@ def _config_path(source: str) -> Path:
         return path / "config.json"
     if path.is_file() or source.lower().endswith(".json") or source.startswith((".", "/", "~")):
         return path
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(source, "config.json"))
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise InputError(
-            f"cannot get config.json of {source!r} from the Hugging Face Hub ({type(error).__name__}): "
-            "check the name, the network and HF_TOKEN, or give the path of a config.json"
-        ) from error
+    return hub_file(source, "config.json")

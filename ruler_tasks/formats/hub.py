@@ -94,17 +94,13 @@ class NoSuchFileError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """A snapshot is one commit of a repository, so that a publish in the middle of a run changes nothing."""
+    """One commit of a repository, so that a publish in the middle of a run changes nothing."""
 
     repo: str
     folder: Path
-    """This lies in the client's cache, where it is named after the commit."""
+    """The commit's folder in the client's cache, which is named after its hash."""
     under: str = ""
-    """This is the dataset's own folder, in a repository of several."""
-
-    @property
-    def dataset(self) -> Path:
-        return self.folder / self.under
+    """The dataset's own folder, in a repository of several."""
 
     def fetch(self, name: str) -> Path:
         return fetch(self.repo, f"{self.under}/{name}".lstrip("/"), self.folder.name)
@@ -123,11 +119,11 @@ class Snapshot:
 
     def fetch_all(self) -> Path:
         """Fetch every file of the dataset, and return its folder. `verify` reports any that is missing."""
-        manifest = read_manifest(self.fetch(NAME).parent)
-        for name in (RECORD, *dataset_names(manifest)):
+        folder = self.fetch(NAME).parent
+        for name in (RECORD, *dataset_names(read_manifest(folder))):
             with suppress(NoSuchFileError):
                 self.fetch(name)
-        return self.dataset
+        return folder
 
 
 def on_hub(data: StrPath) -> bool:

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from ..generators.registry import built_in_tasks
 from ..generators.row import Row
+from ..generators.textfiles import csv_records, has_columns
 from ..scorers.registry import get_scorer
 from ..util.errors import InputError
-from .records import CSV_SUFFIXES, csv_records, files_under, has_columns
+from .records import CSV_SUFFIXES, files_under
 from .ruler import SOURCE, Line, as_row, length_named
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = ("task", "answer", "predicted_answer")
+_COLUMNS = [["task"], ["answer"], ["predicted_answer"]]
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _OUR_ID = re.compile(r".+-(\d+)-s\d+-(\d+)")
 
@@ -30,7 +31,7 @@ def is_result(path: Path) -> bool:
 
 
 def results_under(root: Path) -> dict[str, list[Path]]:
-    """Return the files of each set-up, such as `org/model (snapkv 0.50)`. It has one for each length."""
+    """Return the files of each set-up, such as `org/model (snapkv 0.50)`: one for each length."""
     files = defaultdict(list)
     for path in filter(is_result, files_under(root, *CSV_SUFFIXES)):
         files[_length_and_set_up(path)[1]].append(path)
@@ -66,7 +67,7 @@ def _rows(path: Path) -> Iterator[tuple[Row, str]]:
     places, (named, set_up) = Counter[str](), _length_and_set_up(path)
     for number, fields in csv_records(path, _COLUMNS):
         where = f"{path}, line {number}"
-        if not fields.keys() >= set(_COLUMNS) or not (task := fields["task"].strip()):
+        if any(name not in fields for [name] in _COLUMNS) or not (task := fields["task"].strip()):
             raise InputError(f"{where} does not have the header's cells: check the quotes of that row")
         ours = _OUR_ID.fullmatch(fields.get("id", "").strip())
         # A row's id keeps its length, where the export is named by the shorter size that counts.

@@ -11,32 +11,30 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 from ..generators.conversation import Message, check_turns, text_tokens, transcript
 from ..generators.row import Row
+from ..generators.textfiles import csv_records, has_columns
 from ..generators.tokenizer import load_tokenizer
 from ..scorers.matching import NO_NODES
 from ..util.errors import InputError, unknown_name
 from ..util.files import parse_record
 from ..util.lengths import format_length
 from .layout import BINS_TOKENIZER, Cell, HubSource, Layout, Part, guess_tokens, imported_row
-from .records import csv_records, has_columns, open_parquet, parquet_records
+from .records import open_parquet, parquet_records
 from .score_tables import length_in
 
 _GUESS_WITHIN = 1.4
-
-T = TypeVar("T")
-
-_DEEPMIND_COLUMNS = ("queries", "answer")
+_DEEPMIND_COLUMNS = [["queries"], ["answer"]]
 _DEEPMIND_PREFIX = 12  # characters
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Example:
-    """An example is one row of a published file."""
+    """One row of a published file."""
 
     task: str
     text: str
@@ -48,9 +46,9 @@ class Example:
     messages: list[Message] | None = None
     needles: int | None = None
     counted_too: str = ""
-    """This text counts towards the row's bin besides the prompt."""
+    """Text that counts towards the row's bin besides the prompt."""
     stated_tokens: int | None = None
-    """This decides the row's bin, if the file has a count."""
+    """The file's own count of the row, which then decides its bin."""
 
     def tokens(self) -> int:
         tokenizer = load_tokenizer(BINS_TOKENIZER)
@@ -58,7 +56,7 @@ class Example:
 
 
 Examples = Callable[[Path, Container[int] | None], Iterator[tuple[int, Example]]]
-"""A reader takes a file and the places wanted, or `None` for all, and yields those rows with their places."""
+"""Takes a file and the places wanted, or `None` for all, and yields those rows with their places."""
 
 
 class _Chosen(NamedTuple):
@@ -136,6 +134,11 @@ def _rows(examples: Examples, length: int, chosen: list[_Chosen]) -> Iterator[Ro
                 break
 
 
+def _room_to_copy(answer: str) -> int:
+    """Return a reply limit that can hold the answer at two characters a token, twice what prose needs."""
+    return max(1024, len(answer) // 2)
+
+
 @dataclass(frozen=True, slots=True)
 class _MrcrRecord:
     prompt: str
@@ -143,12 +146,49 @@ class _MrcrRecord:
     random_string_to_prepend: str
     n_needles: int
 
+    def example(self, where: str) -> Example:
+        try:
+            check_turns(messages := json.loads(self.prompt))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{where}: prompt is not a JSON list of turns; fetch it again") from error
+        text = transcript(messages)
+        return Example(
+            task=f"openai_mrcr_{self.n_needles}needle",
+            text=text,
+            question_at=len(text) - len(messages[-1]["content"]),
+            outputs=[self.answer],
+            scorer="mrcr",
+            reply_tokens=_room_to_copy(self.answer),
+            meta={"prefix": self.random_string_to_prepend},
+            messages=messages,
+            needles=self.n_needles,
+            counted_too=self.answer,
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class _GraphRecord:
     prompt: str
     answer_nodes: list[str]
     problem_type: str
+
+    def example(self, _where: str) -> Example:
+        return Example(
+            task=f"openai_graphwalks_{self.problem_type}",
+            text=self.prompt,
+            question_at=self.prompt.find("\n", self.prompt.rfind(" -> ")) + 1 or len(self.prompt),
+            outputs=self.answer_nodes or [NO_NODES],
+            scorer="graphwalks",
+            # The prompt lets a model search aloud, which names each node more than once.
+            reply_tokens=4096 + 16 * len(self.answer_nodes),
+        )
+
+
+def _openai(
+    kind: type[_MrcrRecord | _GraphRecord], path: Path, places: Container[int] | None
+) -> Iterator[tuple[int, Example]]:
+    for place, record in parquet_records(path, places):
+        yield place, parse_record(kind, record, where := f"{path}, row {place}").example(where)
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,53 +198,9 @@ class _DeepMindRecord:
     context_len: int
 
 
-def _room_to_copy(answer: str) -> int:
-    """Return a reply limit that can hold the answer at two characters a token, twice what prose needs."""
-    return max(1024, len(answer) // 2)
-
-
-def _openai_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
-    for place, record in _parquet_records(_MrcrRecord, path, places):
-        try:
-            check_turns(messages := json.loads(record.prompt))
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, row {place}: prompt is not a JSON list of turns; fetch it again"
-            ) from error
-        text = transcript(messages)
-        example = Example(
-            task=f"openai_mrcr_{record.n_needles}needle",
-            text=text,
-            question_at=len(text) - len(messages[-1]["content"]),
-            outputs=[record.answer],
-            scorer="mrcr",
-            reply_tokens=_room_to_copy(record.answer),
-            meta={"prefix": record.random_string_to_prepend},
-            messages=messages,
-            needles=record.n_needles,
-            counted_too=record.answer,
-        )
-        yield place, example
-
-
-def _openai_graphwalks(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
-    for place, record in _parquet_records(_GraphRecord, path, places):
-        last_edge = record.prompt.rfind(" -> ")
-        example = Example(
-            task=f"openai_graphwalks_{record.problem_type}",
-            text=record.prompt,
-            question_at=record.prompt.find("\n", last_edge) + 1 or len(record.prompt),
-            outputs=record.answer_nodes or [NO_NODES],
-            scorer="graphwalks",
-            # The prompt lets a model search aloud, which names each node more than once.
-            reply_tokens=4096 + 16 * len(record.answer_nodes),
-        )
-        yield place, example
-
-
 def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[int, Example]]:
     needles = _needles_named(path.name)
-    for place, (line, cells) in enumerate(csv_records(path, (*_DEEPMIND_COLUMNS, "context_len"))):
+    for place, (line, cells) in enumerate(csv_records(path, [*_DEEPMIND_COLUMNS, ["context_len"]])):
         if places is None or place in places:
             # A spreadsheet may have grouped the digits, so 5.000 means 5,000.
             stated = cells.get("context_len", "")
@@ -224,11 +220,6 @@ def _deepmind_mrcr(path: Path, places: Container[int] | None) -> Iterator[tuple[
                 stated_tokens=record.context_len,
             )
             yield place, example
-
-
-def _parquet_records(kind: type[T], path: Path, places: Container[int] | None) -> Iterator[tuple[int, T]]:
-    for place, record in parquet_records(path, places):
-        yield place, parse_record(kind, record, f"{path}, row {place}")
 
 
 def _has_column(column: str, path: Path) -> bool:
@@ -266,7 +257,7 @@ LAYOUTS = [
     Layout(
         source="OpenAI's MRCR",
         find=partial(_files, ".parquet", partial(_has_column, "random_string_to_prepend")),
-        read=partial(_binned_cells, _openai_mrcr, 8192),
+        read=partial(_binned_cells, partial(_openai, _MrcrRecord), 8192),
         needs=_mrcr_needs,
         hub=HubSource(
             "openai/mrcr",
@@ -279,7 +270,7 @@ LAYOUTS = [
     Layout(
         source="OpenAI's GraphWalks",
         find=partial(_files, ".parquet", partial(_has_column, "answer_nodes")),
-        read=partial(_binned_cells, _openai_graphwalks, 4096),
+        read=partial(_binned_cells, partial(_openai, _GraphRecord), 4096),
         needs=_graphwalks_needs,
         hub=HubSource(
             "openai/graphwalks",

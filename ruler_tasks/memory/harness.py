@@ -11,9 +11,10 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..formats.layout import imported_row
 from ..formats.runs import NO_REPLY, Prediction, read_attempts
 from ..generators.row import Row
 from ..models.model import reply_tokens
@@ -23,13 +24,12 @@ from ..runner.budget import cost_of
 from ..runner.session import Session
 from ..util.errors import InputError, WorkError
 from .reading import Count, Reading, within_budget
-from .receipt import SystemResult, TrialResult, totals
+from .receipt import SystemResult, TrialResult, Verdict, totals
 from .systems import Factory
 from .trials import Context, Trial
 
 REQUESTS = "requests"
 _STEP = 1024
-
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,13 @@ class NoReplyError(Exception):
 
 @dataclass
 class Tools:
-    """These are the `MemoryTools` of one system, which also keep account of its requests."""
+    """The `MemoryTools` of one system, which also keep account of its requests."""
 
     count: Count
     system: str
     _session: Session | None
     own_requests: dict[str, int] = field(default_factory=dict)
-    """This maps the id of each request that the system made to its input tokens."""
+    """The input tokens of each request that the system made, by the request's id."""
 
     def ask(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
         if self._session is None:
@@ -90,7 +90,7 @@ def no_reply(prediction: Prediction | None) -> str | None:
 
 
 class Costs:
-    """This holds the dollars that each request cost, over all its attempts."""
+    """The dollars that each request cost, over all its attempts."""
 
     def __init__(self, session: Session | None) -> None:
         self._attempts: defaultdict[str, list[float | None]] = defaultdict(list)
@@ -107,27 +107,10 @@ class Costs:
 
 
 def _bare_row(prompt: str, max_tokens: int) -> Row:
-    return Row(
-        id="own",
-        index=0,
-        task="own",
-        task_version=1,
-        length=0,
-        input_tokens=0,
-        reserve=0,
-        seed=0,
-        tokenizer="",
-        outputs=["(not scored)"],
-        distractors=[],
-        depths=[],
-        answer_prefix="",
-        scorer="all",
-        meta=json.dumps({"reply_tokens": max_tokens}),
-        context_id="",
-        context_span=(0, len(prompt)),
-        question_span=(0, 0),
-        input=prompt,
-    )
+    meta = json.dumps({"reply_tokens": max_tokens})
+    spans = {"context_span": (0, len(prompt)), "question_span": (0, 0)}
+    row = imported_row("own", 0, 0, prompt, 0, outputs=["(not scored)"], scorer="all", meta=meta, **spans)
+    return replace(row, id="own", task_version=1)  # as one of ours, it is sent just as it is
 
 
 class Attempt(NamedTuple):
@@ -138,7 +121,7 @@ class Attempt(NamedTuple):
 
 @dataclass
 class SystemUnderTest:
-    """This is a system, with what it has handed over so far."""
+    """A system, with what it has handed over so far."""
 
     make: Factory
     tools: Tools
@@ -193,28 +176,18 @@ class SystemUnderTest:
 
     def _judge(self, attempt: Attempt, replies: Mapping[str, Prediction] | None) -> TrialResult:
         trial, reading, failure = attempt
-        reply = trial.solve(reading)
-        score = solved = trial.judge(reading, reply)
+        result = trial.solved(reading)
         if replies is not None and not failure:
             prediction = replies.get(self._requests[trial.row.id].id)
-            failure = no_reply(prediction)
-            if prediction:
+            if not (failure := no_reply(prediction)) and prediction:
                 reply = prediction.pred
                 score = trial.judge(reading, reply, cut_off=prediction.status == "output_truncated")
-        return TrialResult(
-            **asdict(trial.record),
-            verdict="unanswered" if failure else "pass" if score.strict else "fail",
-            tokens_read=reading.tokens,
-            over_budget=reading.over_budget,
-            outranked=trial.outranked(reading),
-            solvable=bool(solved.strict),
-            reply=None if failure else reply,
-            reason=failure or score.fault,
-            read=reading.pieces,
-        )
+                verdict: Verdict = "pass" if score.strict else "fail"
+                return replace(result, verdict=verdict, reply=reply, reason=score.fault)
+        return replace(result, verdict="unanswered", reply=None, reason=failure) if failure else result
 
     def _failure(self, error: Exception) -> str:
-        """Word a fault of the system, which costs it only those trials. Raise one of the whole run."""
+        """Describe a fault of the system, which costs it only these trials. A fault of the run is raised."""
         if isinstance(error, InputError | WorkError):
             raise error
         if isinstance(error, NoReplyError):

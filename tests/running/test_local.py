@@ -107,9 +107,9 @@ def test_the_first_look_reaches_the_window_and_an_earlier_one_keeps_its_rows(rea
     ]
     assert plan.bill().total.requests == 72
     earlier = RunHeader(model=real_model, dataset={"questions_per_context": 1})
-    given, samples_at = small_test(plan.model, {}, earlier)
+    options, samples_at = small_test(plan.model, Options(), earlier)
     assert samples_at == {}
-    assert given == {
+    assert options.given("selection", "rows") == {
         "lengths": [1024, 2048, 4096],
         "samples": 3,
         "tasks": ("niah_single_2", "niah_multikey_1"),

@@ -31,8 +31,9 @@ from ...runner.running import send_dataset, shortest_rows, warn_of_dataset
 from ...runner.session import Session
 from ...scorers.meta import read_meta
 from ...sizing.calibration import shortest_row
+from ...sizing.free_counts import fit_each_row
 from ...sizing.row_plan import RowPlan
-from ...sizing.sizer import fit_each_row, send_unscored
+from ...sizing.sizer import send_unscored
 from ...util.files import StrPath
 from ...util.logs import ProgressBar
 from .plan import Plan
