@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 import ruler_tasks
-from ruler_tasks.generators.languages.language import CODES
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.options.values import CODES
 
 LENGTH = 131_072
 

@@ -5,13 +5,13 @@ import zlib
 from dataclasses import dataclass, replace
 
 from ..scorers.meta import parse_meta, read_meta
-from .errors import InputError
+from ..util.errors import InputError
+from ..util.textfiles import parse_record
 from .haystacks.questions import Corpus, describe_left_out
 from .prompt import lay_out
 from .registry import get_task
 from .row import Row
 from .settings import TEMPLATE_TOKENS, Settings
-from .textfiles import parse_record
 from .tokenizer import load_tokenizer
 
 OWN_QUESTION = "own_question"

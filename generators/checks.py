@@ -5,13 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import fields
 
+from ..options.table import Knob
+from ..options.values import KINDS, MAX_QUESTIONS_PER_CONTEXT, auto_limit
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
-from .errors import InputError, unknown_name
+from ..util.errors import InputError, unknown_name
 from .haystacks.choose import haystack_version
 from .languages.language import ENGLISH, Language
 from .registry import all_tasks, get_task
-from .settings import KINDS, MAX_QUESTIONS_PER_CONTEXT, TRAIN, Knob, Settings, auto_limit
+from .settings import TRAIN, Settings
 from .task import Dial, Puzzle, Task
 from .versions import task_for
 

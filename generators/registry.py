@@ -7,9 +7,10 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+from ..options.values import AUTO
+from ..util.errors import InputError, unknown_name
 from . import tasks as built_in
-from .errors import InputError, unknown_name
-from .settings import AUTO, Settings
+from .settings import Settings
 from .task import Task
 
 SUITES = ("core", "ruler", "hard", "frontier", "memory", "quick")

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ..options.values import auto_limit
 from ..scorers.registry import get_scorer
+from ..util.errors import InputError
 from . import conversation
 from .checks import MAX_LENGTH, check_language, check_puzzle, check_settings, check_whole, knobs_of
-from .errors import InputError
 from .forms.form import FormedText
 from .haystacks.choose import cached, choose_haystack, haystack_version, is_conversation, uses_haystack
 from .haystacks.haystack import Haystack, HaystackSpec, filled
@@ -26,7 +27,7 @@ from .packer import NoFitError, PackedContext, Packer, Planted
 from .pool import Bytes, Filler, escape
 from .prompt import Frame, lay_out
 from .row import Row
-from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing, auto_limit
+from .settings import TEMPLATE_TOKENS, TRAIN, Settings, Sizing
 from .sizing_key import SizingKey
 from .task import Draw, Puzzle
 from .tokenizer import load_tokenizer

@@ -6,12 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Final
 
-from ..options.table import Knob as Knob
 from ..options.table import RowOptions, RunOptions
-from ..options.values import AUTO as AUTO
-from ..options.values import KINDS as KINDS
-from ..options.values import MAX_QUESTIONS_PER_CONTEXT as MAX_QUESTIONS_PER_CONTEXT
-from ..options.values import auto_limit as auto_limit
 from ..util.text import format_setting
 from .sizing_key import SizingKey
 

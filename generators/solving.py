@@ -6,7 +6,7 @@ from ..scorers.echo import echo_share
 from ..scorers.meta import read_meta
 from ..scorers.registry import get_scorer
 from ..scorers.reply_score import ReplyScore, score_reply
-from .errors import InputError
+from ..util.errors import InputError
 from .registry import get_task
 from .row import Row
 from .solvers.unworded import solve_own_needle

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..options.table import Knob
 from ..scorers.meta import Meta
+from ..util.errors import InputError
 from .dice import Dice
-from .errors import InputError
 from .haystacks.haystack import Haystack, HaystackSpec
 from .languages.language import Words
 from .names import Names
 from .packer import Planted
 from .pool import Filler
-from .settings import Knob
 
 # Scorers read only this line where it is present, so that thinking aloud costs nothing.
 FINAL_LINE = 'End your reply with a line that starts with "Answer:" and gives'

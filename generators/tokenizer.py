@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 
-from .errors import InputError, unknown_name
-from .textfiles import read_text
+from ..util.errors import InputError, unknown_name
+from ..util.textfiles import read_text
 
 # litellm's wheel carries these vocabularies, so they load with no network.
 _BUNDLED = ("cl100k_base", "o200k_base", "o200k_harmony", "p50k_base", "p50k_edit")

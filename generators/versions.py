@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from .errors import InputError
+from ..util.errors import InputError
 from .haystacks.choose import (
     folder_of,
     haystack_kind,

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ...util.errors import InputError
 from .. import conversation
 from ..conversation import Message
-from ..errors import InputError
 from ..languages.language import Language
 from .form import Document, Form, Piece, clipped, most_characters
 from .records import is_json, json_values

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
+from ...util.errors import InputError
 from ..languages.language import Language
 from ..packer import AT_THE_END, NoFitError, Packer, Pinned, Planted
 from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style

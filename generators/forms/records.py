@@ -13,7 +13,7 @@ from statistics import fmean
 from textwrap import indent
 from typing import Any
 
-from ..errors import InputError
+from ...util.errors import InputError
 from .form import LINES, Document, Fact, Form, Piece, clipped, most_characters
 
 _log = logging.getLogger(__name__)

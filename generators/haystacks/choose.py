@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar, cast
 
-from ..errors import InputError
+from ...util.errors import InputError
 from ..languages.language import own_pack
 from ..settings import HAYSTACK_VERSION, PROSE, Settings
 from ..task import Task

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from ..errors import InputError
-from ..textfiles import open_text
+from ...util.errors import InputError
+from ...util.textfiles import open_text
 
 MOST_OF_A_FILE = 256_000_000  # characters that are ever read. A JSON list can only be read whole
 _ENOUGH = 400_000_000  # bytes, which fill the longest row

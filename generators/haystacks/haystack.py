@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ...options.table import Knob
 from ..forms.form import FormedText
 from ..languages.language import ENGLISH, SLOT, Language, Words
 from ..names import Names, english_names
 from ..pool import SPARE_PIECES, Filler, Ints, Pool, Style, counted, ranges
-from ..settings import Knob
 from ..tokenizer import Tokenizer
 from .folder import Source
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...util.errors import InputError
+from ...util.textfiles import open_text
 from .. import sentences
-from ..errors import InputError
 from ..forms.chats import Chat, is_chat
 from ..forms.code import Code, syntax_of
 from ..forms.form import Document, Form, FormedText, too_short
@@ -20,7 +21,6 @@ from ..forms.records import Records, has_records, is_json
 from ..languages.language import ENGLISH
 from ..pool import SPARE_PIECES, Filler, Pool, Style
 from ..settings import PROSE
-from ..textfiles import open_text
 from .folder import MOST_OF_A_FILE, Source
 from .haystack import Haystack, HaystackSpec
 

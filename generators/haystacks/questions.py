@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ...scorers.values import has_word
+from ...util.errors import InputError
+from ...util.textfiles import csv_records, open_text, read_json_records
 from ..conversation import without_labels
-from ..errors import InputError
-from ..textfiles import csv_records, open_text, read_json_records
 
 SQUAD, HOTPOT, OWN = "SQuAD", "HotpotQA", "own"
 

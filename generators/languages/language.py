@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from ..errors import InputError
+from ...options.values import CODES, language_code
+from ...util.errors import InputError
+from ...util.textfiles import parse_record, read_text
 from ..names import CONSONANTS, Names, english_names, names_from
 from ..pool import SHORT_SENTENCES, Style
-from ..textfiles import parse_record, read_text
 from ..tokenizer import Tokenizer
 
 Words = Mapping[str, str | Sequence[str]]
@@ -20,7 +21,6 @@ Words = Mapping[str, str | Sequence[str]]
 _MOST_REPLY_FACTOR = 2
 
 
-CODES = ("zh", "ja", "ko", "hi", "ar", "ru", "de", "fr", "es", "pt")
 SLOT = re.compile(r"\{(\w+)\}")
 # English has words of its own for these, which other languages may do without.
 _ENGLISH_SLOTS = {"noun"}
@@ -113,12 +113,6 @@ ENGLISH = Language(
         "The next day is much like the one that came before it.",
     ),
 )
-
-
-def language_code(name: str) -> str | None:
-    """Return the code of a built-in language, given as `ja`, `JA` or `pt-BR`. Anything else is a path."""
-    match = re.fullmatch(r"([a-z]{2})(?:[-_][a-z]{2,4})?", name.strip().lower())
-    return match[1] if match and match[1] in (*CODES, ENGLISH.code) else None
 
 
 def own_pack(name: str | None) -> Path | None:

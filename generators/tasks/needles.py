@@ -7,9 +7,9 @@ from itertools import repeat
 
 import numpy as np
 
+from ...util.errors import InputError
 from .. import names
 from ..dice import Dice
-from ..errors import InputError
 from ..forms.form import Fact, Form, Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec, belongs_to_filler, of_lines
 from ..languages.language import ENGLISH

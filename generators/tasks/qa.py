@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from ...scorers.typography import trimmed
+from ...util.errors import InputError
 from ..bare import OWN_QUESTION, describe_question
-from ..errors import InputError
 from ..forms.form import Verbatim
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..haystacks.notes import wording

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from ..errors import InputError
+from ...util.errors import InputError
 from ..haystacks.haystack import Haystack, HaystackSpec
 from ..names import Names, word_list
 from ..packer import NoFitError

@@ -15,7 +15,7 @@ import yaml
 from ..options.table import OPTIONS
 from ..options.values import switch
 from ..util.errors import InputError, unknown_name
-from ..util.files import read_text
+from ..util.textfiles import read_text
 from .flags import COMMANDS, Flag
 
 _MAX_BYTES = 200_000

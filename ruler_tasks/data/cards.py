@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import task_cards
 from ..generators.registry import all_tasks, find_task
-from ..generators.settings import Knob
+from ..options.table import Knob
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -45,21 +45,22 @@ from ..generators.haystacks.contrast import language_of
 from ..generators.haystacks.folder import Reason
 from ..generators.haystacks.own_text import read_source
 from ..generators.haystacks.questions import has_own_questions, source_files
-from ..generators.languages.language import ENGLISH, language_code, load_language, own_pack
+from ..generators.languages.language import ENGLISH, load_language, own_pack
 from ..generators.pool import Bytes
 from ..generators.registry import get_task, select_tasks, suite_settings
 from ..generators.rows import RowMaker, make_row, questions_in_context
 from ..generators.settings import OWN_DIGEST, Settings
 from ..generators.solving import solve_row
 from ..generators.task import Task
-from ..generators.textfiles import read_text
 from ..generators.tokenizer import local_file
 from ..generators.versions import continuing, settings_record, task_for
 from ..options.table import options_from
+from ..options.values import language_code
 from ..util.errors import InputError
 from ..util.files import StrPath, as_path, atomic_write, file_sha256, is_remote
 from ..util.lengths import Lengths, choose_lengths, format_length
 from ..util.text import plural, printable
+from ..util.textfiles import read_text
 from ..util.workers import choose_workers, run_jobs
 
 _log = logging.getLogger(__name__)

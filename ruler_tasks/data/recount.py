@@ -13,8 +13,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..generators.textfiles import read_text
 from ..generators.tokenizer import Tokenizer, load_tokenizer, tokenizer_file
+from ..util.textfiles import read_text
 
 _ENCODINGS = ("cl100k_base", "o200k_base", "o200k_harmony", "p50k_base", "p50k_edit")
 # These are the patterns of tokenizer.json files, less the last alternatives, which they all share.

@@ -20,7 +20,8 @@ from ..options.table import OPTIONS
 from ..results.received import shorter_note, sizes_of
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
-from ..util.files import StrPath, as_path, file_sha256, is_remote, parse_record, read_jsonl
+from ..util.files import StrPath, as_path, file_sha256, is_remote, read_jsonl
+from ..util.textfiles import parse_record
 from ..util.workers import choose_workers, run_jobs
 from .recount import recounter
 

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from ..generators.row import Row
 from ..util.errors import InputError
-from ..util.files import StrPath, atomic_write, file_sha256, parse_record
+from ..util.files import StrPath, atomic_write, file_sha256
 from ..util.lengths import Lengths
+from ..util.textfiles import parse_record
 from .dataset import open_dataset
 from .records import parquet_records
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..generators.registry import built_in_tasks
 from ..generators.row import Row
-from ..generators.textfiles import csv_records, has_columns
 from ..scorers.registry import get_scorer
 from ..util.errors import InputError
+from ..util.textfiles import csv_records, has_columns
 from .records import CSV_SUFFIXES, files_under
 from .ruler import SOURCE, Line, as_row, length_named
 

@@ -17,12 +17,11 @@ from tqdm import tqdm
 
 from ..generators.conversation import Message, check_turns, text_tokens, transcript
 from ..generators.row import Row
-from ..generators.textfiles import csv_records, has_columns
 from ..generators.tokenizer import load_tokenizer
 from ..scorers.matching import NO_NODES
 from ..util.errors import InputError, unknown_name
-from ..util.files import parse_record
 from ..util.lengths import format_length
+from ..util.textfiles import csv_records, has_columns, parse_record
 from .layout import BINS_TOKENIZER, Cell, HubSource, Layout, Part, guess_tokens, imported_row
 from .records import open_parquet, parquet_records
 from .score_tables import length_in

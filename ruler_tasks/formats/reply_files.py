@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from ..generators.row import Row
-from ..generators.textfiles import column_name, csv_records, has_columns, read_json_records
 from ..util.errors import InputError
-from ..util.files import open_text, read_jsonl
+from ..util.files import read_jsonl
+from ..util.textfiles import column_name, csv_records, has_columns, open_text, read_json_records
 from .records import CSV_SUFFIXES, parquet_records
 from .runs import Status
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..generators.textfiles import read_csv
 from ..util.errors import InputError
-from ..util.files import parse_record, read_json
+from ..util.files import read_json
+from ..util.textfiles import parse_record, read_csv
 from .records import files_under
 from .ruler import HARNESS, SOURCE, harness_task, length_named, model_of, refuse_twins
 from .runs import REPORTED, Imported, Mean, PlannedCell, Run, RunHeader, Status

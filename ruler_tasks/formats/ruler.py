@@ -18,8 +18,9 @@ from typing import Any
 
 from ..generators.row import Row
 from ..util.errors import InputError
-from ..util.files import file_sha256, parse_record, read_jsonl
+from ..util.files import file_sha256, read_jsonl
 from ..util.lengths import format_length, parse_length
+from ..util.textfiles import parse_record
 from .chat_templates import starts_with_special_token, user_turn
 from .layout import Cell, Layout, Part, guess_tokens, imported_row
 from .records import files_under, parquet_records

@@ -11,7 +11,8 @@ from typing import Any, Literal
 from ..generators.row import Row
 from ..scorers.divergence import TokenOdds
 from ..util.errors import InputError
-from ..util.files import StrPath, local_path, parse_record, read_json, read_records, refuse_newer, write_json
+from ..util.files import StrPath, local_path, read_json, read_records, refuse_newer, write_json
+from ..util.textfiles import parse_record
 from ..util.version import VERSION
 
 FORMAT = 1

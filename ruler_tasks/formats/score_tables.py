@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import parse_length
+from ..util.textfiles import read_csv
 
 _MAX_BYTES = 20_000_000
 _NAMES = {

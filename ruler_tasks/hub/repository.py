@@ -33,7 +33,8 @@ from ..formats.repo_files import (
 from ..formats.scorer_file import scorer_text
 from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError
-from ..util.files import atomic_write, file_sha256, read_text
+from ..util.files import atomic_write, file_sha256
+from ..util.textfiles import read_text
 from .card import render_card
 from .contents import RepoDataset, fingerprint, refuse_changed, say_what_is_replaced
 from .terms import Terms

@@ -16,7 +16,8 @@ from ..formats.hub import LOG_IN, fetch, hub_errors, status_of
 from ..formats.manifest import NAME
 from ..formats.repo_files import CARD, INDEX, RECORD, SCORER, ExportedFile, ExportRecord, read_record
 from ..util.errors import InputError
-from ..util.files import file_sha256, read_text
+from ..util.files import file_sha256
+from ..util.textfiles import read_text
 from ..util.version import VERSION
 from .contents import say_what_is_replaced
 from .repository import ATTRIBUTES, kept_name, with_attributes

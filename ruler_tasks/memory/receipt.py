@@ -11,7 +11,8 @@ from pydantic import Field, TypeAdapter
 
 from ..generators.checks import MAX_LENGTH, MAX_SEED, check_whole
 from ..util.errors import InputError, unknown_name
-from ..util.files import atomic_write, parse_record, read_json, refuse_newer
+from ..util.files import atomic_write, read_json, refuse_newer
+from ..util.textfiles import parse_record
 from ..util.version import VERSION
 from .reading import Piece
 

@@ -17,7 +17,7 @@ from ..options.table import DEFAULT_CAP, OPTIONS, RunOptions
 from ..scorers.divergence import TokenOdds
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
-from ..util.files import parse_record
+from ..util.textfiles import parse_record
 from .prices import PLAIN, Price, Tier, Usage, parse_price
 from .prompts import Prompt, PromptFormat
 from .secrets import Secrets, without_secrets

@@ -13,13 +13,14 @@ from typing import Any, Final
 from urllib.parse import urlsplit
 
 from ..util.errors import unknown_name
-from ..util.files import read_text
 from ..util.lengths import DURATION, parse_length, parse_lengths, seconds_in
+from ..util.textfiles import read_text
 
 Reader = Callable[[Any], Any]
 
 AUTO: Final = "auto"
 MAX_QUESTIONS_PER_CONTEXT = 256
+CODES = ("zh", "ja", "ko", "hi", "ar", "ru", "de", "fr", "es", "pt")
 KINDS = ("prose", "code", "log", "records", "chat")
 
 
@@ -75,10 +76,14 @@ def questions(value: Any) -> Any:
         raise ValueError(f"{error}, or {AUTO}") from None
 
 
+def language_code(name: str) -> str | None:
+    """Return the code of a built-in language, given as `ja`, `JA` or `pt-BR`. Anything else is a path."""
+    match = re.fullmatch(r"([a-z]{2})(?:[-_][a-z]{2,4})?", name.strip().lower())
+    return match[1] if match and match[1] in (*CODES, "en") else None
+
+
 def language(value: Any) -> str:
     """Return a built-in language's code, or a path."""
-    from ..generators.languages.language import language_code  # it brings numpy, which --help does without
-
     return language_code(text(value)) or text(value)
 
 

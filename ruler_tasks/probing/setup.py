@@ -6,10 +6,11 @@ from typing import Any
 
 from ..generators.checks import knobs_of
 from ..generators.rows import questions_in_context
-from ..generators.settings import Settings, auto_limit
+from ..generators.settings import Settings
 from ..generators.versions import settings_record, task_for
 from ..models.model import Model
 from ..options.table import Options
+from ..options.values import auto_limit
 from ..results.criteria import Criteria
 from ..results.rounds import ProbeRecord, settings_at
 from ..sizing.row_plan import RowPlan

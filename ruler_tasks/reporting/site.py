@@ -25,8 +25,9 @@ from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
 from ..results.wording import Part, estimate_range, parts_of, short_effective
 from ..util.errors import InputError
-from ..util.files import atomic_write, local_path, read_json, read_text, write_json
+from ..util.files import atomic_write, local_path, read_json, write_json
 from ..util.text import format_setting
+from ..util.textfiles import read_text
 from ..util.version import VERSION
 from ..util.workers import choose_workers, run_jobs
 from .entry import Entry, run_entry

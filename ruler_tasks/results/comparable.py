@@ -6,8 +6,8 @@ from typing import Literal
 from ..formats.manifest import without_local_paths
 from ..formats.ruler import HARNESS, are_rulers_own
 from ..generators.haystacks.questions import stand_in
-from ..generators.languages.language import language_code
 from ..generators.registry import built_in_tasks
+from ..options.values import language_code
 from ..scorers.meta import parse_meta
 from ..scorers.rules import RULER_THRESHOLD
 from ..util.text import percent, plural, printable

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from ..formats.manifest import without_local_paths
 from ..formats.runs import Run
-from ..generators.languages.language import language_code, load_language
+from ..generators.languages.language import load_language
 from ..generators.rows import make_row
 from ..generators.settings import Settings
 from ..generators.tokenizer import load_tokenizer
+from ..options.values import language_code
 from ..scorers.meta import read_meta
 from ..util.errors import InputError
 from ..util.text import printable

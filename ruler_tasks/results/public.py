@@ -16,10 +16,10 @@ from ..formats.manifest import begun_manifest
 from ..formats.run_folder import DATA
 from ..formats.runs import FAILED, Prediction, Run, RunHeader
 from ..generators.haystacks.choose import is_own_text
-from ..generators.languages.language import language_code
 from ..generators.registry import built_in_tasks
 from ..generators.settings import OWN_DIGEST
 from ..generators.tokenizer import local_file
+from ..options.values import language_code
 from ..scorers.meta import parse_meta
 from ..util.errors import InputError
 from ..util.text import printable

@@ -9,7 +9,7 @@ from ..formats.runs import PlannedCell, Prediction, Run
 from ..generators.settings import Settings
 from ..scorers.sequential import Design, Tally
 from ..util.errors import InputError
-from ..util.files import parse_record
+from ..util.textfiles import parse_record
 from .criteria import Criteria
 from .row_scores import ScoredRow
 

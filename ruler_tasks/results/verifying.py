@@ -32,9 +32,10 @@ from ..generators.versions import as_recorded
 from ..scorers.echo import echo_share
 from ..scorers.meta import parse_meta, read_meta
 from ..util.errors import InputError
-from ..util.files import file_sha256, parse_record, read_json, write_json
+from ..util.files import file_sha256, read_json, write_json
 from ..util.lengths import format_length
 from ..util.text import plural, printable
+from ..util.textfiles import parse_record
 from .rounds import probe_record, settings_at
 from .score import Score
 from .scoring import score

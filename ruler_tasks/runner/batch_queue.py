@@ -20,7 +20,8 @@ from ..models.batching.api import Ended
 from ..models.failures import Failure, Kind
 from ..models.model import Model, Request
 from ..util.errors import WorkError
-from ..util.files import parse_record, read_json, write_json
+from ..util.files import read_json, write_json
+from ..util.textfiles import parse_record
 from .budget import Budget
 from .pacing import backoff
 

@@ -14,8 +14,8 @@ from ..models.token_counters import COUNTING_SERVERS
 from ..options.table import Options
 from ..runner.estimates import Load
 from ..runner.running import warn_of_window
-from ..util.files import parse_record
 from ..util.lengths import choose_lengths
+from ..util.textfiles import parse_record
 
 log = logging.getLogger(__name__)
 

@@ -1,8 +1,11 @@
 """Define the errors that users see. The command line prints each as one line."""
 
-from ..generators.errors import InputError, unknown_name
+import difflib
+from collections.abc import Iterable
 
-__all__ = ["InputError", "OverBudgetError", "WorkError", "unknown_name"]
+
+class InputError(ValueError):
+    """Bad input, with a message of one line that names the cause and the fix."""
 
 
 class WorkError(RuntimeError):
@@ -11,3 +14,10 @@ class WorkError(RuntimeError):
 
 class OverBudgetError(WorkError):
     """The cap ended the work before it had any result."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    choices = list(known)
+    close = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices) or '(none)'}"
+    return InputError(f"unknown {kind} {name!r}: {hint}")

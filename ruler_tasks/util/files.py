@@ -8,10 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
-from ..generators.textfiles import open_text as open_text
-from ..generators.textfiles import parse_record as parse_record
-from ..generators.textfiles import read_text as read_text
 from .errors import InputError
+from .textfiles import open_text, parse_record, read_text
 
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")

@@ -13,8 +13,8 @@ from ruler_tasks.generators.settings import Sizing
 from ruler_tasks.generators.sizing_key import SizingKey
 from ruler_tasks.generators.tokenizer import load_tokenizer
 from ruler_tasks.generators.versions import settings_record
-from ruler_tasks.util.files import parse_record
 from ruler_tasks.util.lengths import auto_lengths, format_length, parse_length, parse_lengths
+from ruler_tasks.util.textfiles import parse_record
 
 CORE = select_tasks(suite="core")
 SYNTHETIC = CORE + select_tasks(suite="hard")

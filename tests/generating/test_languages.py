@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 import ruler_tasks
 from ruler_tasks import InputError, Settings
 from ruler_tasks.generators import languages
-from ruler_tasks.generators.languages.language import CODES, load_language
+from ruler_tasks.generators.languages.language import load_language
 from ruler_tasks.generators.registry import select_tasks
 from ruler_tasks.generators.rows import make_row, make_rows
 from ruler_tasks.generators.solving import score_row
+from ruler_tasks.options.values import CODES
 
 TASKS = list(dict.fromkeys(select_tasks(suite="core") + select_tasks(suite="quick")))
 PACKS = Path(languages.__file__).parent

@@ -18,12 +18,13 @@ from ...formats.run_folder import DATA
 from ...formats.runs import FAILED
 from ...generators.registry import suite_settings
 from ...generators.rows import make_rows, questions_in_context
-from ...generators.settings import AUTO, Settings, auto_limit
+from ...generators.settings import Settings
 from ...generators.versions import settings_record
 from ...models.choosing import ModelLike
 from ...models.local import LocalModel
 from ...models.model import Model
 from ...options.table import PART_OPTIONS, Options
+from ...options.values import AUTO, auto_limit
 from ...probing.funding import Bid
 from ...probing.questions import SURELY_CACHEABLE, TRIAL_QUESTIONS, CacheHits, hits_by_length
 from ...runner.estimates import CellRequests, CostEstimate, Load, bare_loads, price_loads

@@ -15,9 +15,9 @@ from ...generators.haystacks.questions import has_own_questions
 from ...generators.registry import get_task
 from ...generators.row import Row
 from ...generators.rows import make_rows, questions_in_context
-from ...generators.settings import auto_limit
 from ...models.choosing import ModelLike, load_model
 from ...options.table import Options
+from ...options.values import auto_limit
 from ...probing.forecast import Forecast
 from ...probing.funding import Bid
 from ...probing.questions import CacheHits, best_questions

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...data.generate import tasks_for
 from ...generators.row import Row
-from ...generators.settings import AUTO
 from ...models.prices import Usage
+from ...options.values import AUTO
 from ...probing.forecast import Forecast, forecast
 from ...probing.funding import Bid
 from ...probing.questions import is_priced

@@ -31,8 +31,8 @@ from ...runner.session import Session
 from ...scorers.meta import read_meta
 from ...sizing.row_plan import RowPlan
 from ...util.errors import InputError, WorkError
-from ...util.files import parse_record
 from ...util.logs import ProgressBar
+from ...util.textfiles import parse_record
 from .fixed import FixedRows
 
 _PROMPT = ("system", "prefix", "question_position", "completion", "plain_turns", "logprobs")
