@@ -170,7 +170,6 @@ MODELS_FLAGS = (
         "--models",
         "several models; in a --config file, with options of their own",
         "M",
-        topic="model",
         nargs="+",
         **_ONE_WAY,
     ),
