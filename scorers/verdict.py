@@ -21,6 +21,8 @@ class Verdict:
     claimed: int | None
     to_think: int = 0
     """The room to think, if the longest length is all that the claimed window leaves beside it."""
+    published: bool = False
+    """Whether the scores come from a published table, which has no rows and so no range."""
 
     @property
     def safe(self) -> int | None:

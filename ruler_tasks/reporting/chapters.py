@@ -1,17 +1,17 @@
 """Define the parts of a page: chapters, their sections, and the pictures in those."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .chart import Chart
+from .plots import Draw
 
 
 class Picture(NamedTuple):
     name: str
     """The picture's file is named after this."""
     caption: str
-    draw: Callable[[], Chart]
+    draw: Draw
     on_page: bool = True
     """This is false for a picture that is only written as a file."""
 

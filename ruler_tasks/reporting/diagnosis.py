@@ -1,33 +1,25 @@
 """Make the chapter of a diagnosis: perplexity, attention, and time and memory inside a model."""
 
-import math
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..diagnosis import tables
 from ..diagnosis.record import Diagnosis
 from ..util.lengths import format_length
+from . import plots
 from .chapters import Chapter, Picture, Section
-from .chart import (
-    CIRCLE,
-    DASHED,
-    MARKERS,
-    SQUARE,
-    Axis,
-    Chart,
-    Fill,
-    Pen,
-    linear_axis,
-    names_axis,
-    percent_axis,
-    round_ticks,
-)
-from .drawing import BLUE, BLUES, GREY, INK, LIGHT_TO_DARK, ORANGE, colour_at
+from .plots import BLUE, GREY, INK, ORANGE
 
-_DOTS = Pen(BLUE, marker=CIRCLE, size=4)
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ATTENTION = "attention on the evidence, %"
 
 
 def diagnosis_chapter(diagnosis: Diagnosis) -> Chapter:
@@ -86,70 +78,68 @@ def _cost(diagnosis: Diagnosis) -> Section:
     return Section("Time and memory by length", values=values, pictures=pictures)
 
 
-def _perplexity_curve(diagnosis: Diagnosis) -> Chart:
+def _perplexity_curve(diagnosis: Diagnosis) -> Axes:
     stretches, window = diagnosis.perplexity, diagnosis.kv_cache.window
-    values = {(stretch.start + stretch.end) / 2: max(stretch.perplexity, 1) for stretch in stretches}
-    low, high = min(values.values()) / 1.1, max(values.values()) * 1.1
-    ticks = round_ticks(low, high)
-    if high > 8 * low:
-        steps = (step * 10.0**power for step in (1, 3) for power in range(math.ceil(math.log10(high))))
-        ticks = {tick: f"{tick:,g}" for tick in steps if low <= tick <= high}
-    positions = linear_axis("position, tokens", [stretches[-1].end])
-    chart = Chart(positions, Axis("perplexity", low, high, ticks, log=True), 150, 340)
-    chart.line(values.items(), _DOTS)
+    values = [max(stretch.perplexity, 1) for stretch in stretches]
+    scale = "log" if max(values) > 10 * min(values) else "linear"
+    axes = plots.new_axes(340, 150, xlabel="position, tokens", ylabel="perplexity", yscale=scale)
+    axes.plot([(stretch.start + stretch.end) / 2 for stretch in stretches], values, "-o", color=BLUE)
+    axes.set_xlim(0, 1.05 * stretches[-1].end)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.minorticks_off()
     if window and window < stretches[-1].end:
-        chart.vertical(window, Pen(INK, 1, DASHED), f"claimed window, {format_length(window)}")
-    return chart
+        axes.axvline(window, color=INK, linestyle="--", label=f"claimed window, {format_length(window)}")
+    return axes
 
 
-def _by_layer(shares: Any, across: str, names: Sequence[str] | None) -> Chart:
+def _by_layer(shares: Any, across: str, names: Sequence[str] | None) -> Axes:
     """Draw a grid of shares with a row for each layer. Columns without `names` are numbered."""
-    layers, columns = ([str(number) for number in range(count)] for count in shares.shape)
-    chart = Chart(names_axis(names or columns, across), names_axis(layers, "layer"), 200, 220, grid=False)
-    scale = linear_axis("attention on the evidence, %", [100 * shares.max()])
-    for (layer, column), share in np.ndenumerate(shares):
-        chart.cell(column, layer, Fill(colour_at(BLUES, scale.share(100 * share))))
-    chart.colour_bar(BLUES, scale)
-    return chart
+    axes = plots.new_axes(220, 200, grid=False, xlabel=across, ylabel="layer")
+    axes.set_xticks(range(shares.shape[1]), names)
+    axes.set_yticks(range(shares.shape[0]))
+    plots.colour_bar(axes, plots.cells(axes, 100 * shares, cmap="Blues", vmin=0), _ATTENTION)
+    return axes
 
 
-def _by_depth(diagnosis: Diagnosis) -> Chart:
-    chart = Chart(percent_axis("depth of the evidence, %"), percent_axis("attention on the evidence, %", 0))
+def _by_depth(diagnosis: Diagnosis) -> Axes:
+    axes = plots.new_axes(xlabel="depth of the evidence, %", xlim=(-3, 103), ylabel=_ATTENTION, ylim=(0, 103))
     lengths = tables.top_shares(diagnosis)
-    for number, (length, shares) in enumerate(lengths.items()):
-        colour = colour_at(LIGHT_TO_DARK, (number + 1) / len(lengths))
-        pen = Pen(colour, marker=MARKERS[number % len(MARKERS)])
-        chart.line([(depth / 100, share) for depth, share in shares.items()], pen, format_length(length))
-    return chart
+    for number, ((length, shares), marker) in enumerate(zip(lengths.items(), cycle(plots.MARKERS)), 1):
+        colour = plots.colour_at(plots.LIGHT_TO_DARK, number / len(lengths))
+        percents = [100 * share for share in shares.values()]
+        axes.plot(list(shares), percents, marker=marker, color=colour, label=format_length(length))
+    return axes
 
 
-def _from_zero(diagnosis: Diagnosis, unit: str, values: Iterable[float]) -> Chart:
-    """Return a chart by length whose axes are both linear, so that linear growth is a straight line."""
-    ticks = {float(each.length): format_length(each.length) for each in reversed(diagnosis.footprints)}
-    return Chart(Axis("context length, tokens", 0, 1.05 * max(ticks), ticks), linear_axis(unit, values), 150)
+def _from_zero(diagnosis: Diagnosis, unit: str) -> Axes:
+    """Return a plot by length whose axes are both linear, so that linear growth is a straight line."""
+    lengths = [each.length for each in reversed(diagnosis.footprints)]
+    axes = plots.new_axes(
+        270, 150, xlabel="context length, tokens", xlim=(0, 1.05 * max(lengths)), ylabel=unit
+    )
+    axes.set_xticks(lengths, map(format_length, lengths))
+    axes.axhline(0, linewidth=0).sticky_edges.y.append(0)  # the axis starts at 0, with no margin under it
+    return axes
 
 
-def _time(diagnosis: Diagnosis) -> Chart:
-    seconds = {each.length: each.prefill_seconds for each in diagnosis.footprints}
-    chart = _from_zero(diagnosis, "seconds", seconds.values())
-    chart.line(seconds.items(), _DOTS)
-    return chart
+def _time(diagnosis: Diagnosis) -> Axes:
+    axes, footprints = _from_zero(diagnosis, "seconds"), diagnosis.footprints
+    axes.plot(
+        [each.length for each in footprints], [each.prefill_seconds for each in footprints], "-o", color=BLUE
+    )
+    return axes
 
 
-def _memory(diagnosis: Diagnosis) -> Chart:
-    footprints = diagnosis.footprints
-    sizes: dict[str, dict[int, int | None]] = {
-        "peak": {each.length: each.peak_bytes for each in footprints},
-        "KV estimate": {each.length: diagnosis.kv_cache.bytes_at(each.length) for each in footprints},
-        "KV measured": {each.length: each.cache_bytes for each in footprints},
-    }
-    series = {
-        name: [(length, size / 1024**2) for length, size in by_length.items() if size]
-        for name, by_length in sizes.items()
-    }
-    chart = _from_zero(diagnosis, "MiB", (size for points in series.values() for _, size in points))
-    pens = Pen(ORANGE, marker=SQUARE, size=4), Pen(GREY, dashes=DASHED), _DOTS._replace(width=0)
-    for (name, points), pen in zip(series.items(), pens, strict=True):
-        if points:
-            chart.line(points, pen, name)
-    return chart
+def _memory(diagnosis: Diagnosis) -> Axes:
+    axes, footprints = _from_zero(diagnosis, "MiB"), diagnosis.footprints
+    for name, shape, colour, sizes in (
+        ("peak", "-s", ORANGE, [each.peak_bytes for each in footprints]),
+        ("KV estimate", "--", GREY, [diagnosis.kv_cache.bytes_at(each.length) for each in footprints]),
+        ("KV measured", "o", BLUE, [each.cache_bytes for each in footprints]),
+    ):
+        if known := {
+            each.length: size / 1024**2 for each, size in zip(footprints, sizes, strict=True) if size
+        }:
+            axes.plot(list(known), list(known.values()), shape, color=colour, label=name)
+    return axes

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from ..formats.score_tables import Published, length_in
@@ -116,8 +116,7 @@ def grouped_cautions(entries: Iterable[Entry]) -> list[tuple[str, str]]:
 
 
 def run_entry(run: Score) -> Entry:
-    uncut = (row for row in run.lengths if not run.is_cut(row.length))
-    scores = {run.size(row.length): row.score for row in uncut if row.score is not None}
+    scores = {size: row.score or 0.0 for size, row in run.by_size.items()}
     return Entry(
         model=run.model, label=run.label, verdict=run.verdict, estimate=run.estimate, scores=scores, run=run
     )
@@ -130,8 +129,9 @@ def published_entry(row: Published, criteria: Criteria) -> Entry:
         model=row.model,
         label=row.model,
         # With no counts of rows there is no range, so nothing is sure.
-        verdict=verdict_of(
-            _effective(row.scores, lengths, criteria), None, lengths, row.claimed, lengths[:1]
+        verdict=replace(
+            verdict_of(_effective(row.scores, lengths, criteria), None, lengths, row.claimed, lengths[:1]),
+            published=True,
         ),
         estimate=interpolated(row.scores, criteria.bar),
         scores=row.scores,

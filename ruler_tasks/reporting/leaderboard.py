@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..formats.importing import each_result, is_score_table
@@ -32,14 +33,13 @@ from .board_tables import (
     model_records,
     task_table,
 )
-from .chart import Chart
 from .decision import Decision, decide
-from .drawing import save
 from .entry import Entry, grouped_cautions, published_entry, run_entry
 from .figures import all_curves, divergence_chart, model_claims
 from .gate import Gate, hold_to_baseline
 from .markup import as_csv, as_latex, as_markdown
 from .pairs import OTHER_ROWS, Pair, language_line, pair_up, text_line
+from .plots import Draw, figure_of, save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -162,21 +162,15 @@ class Leaderboard:
 
     def chart(self) -> "Figure":
         """Draw claimed against effective length, or the divergence from a baseline if there is one."""
-        from .editable import editable_figure  # matplotlib takes a second to import
+        return figure_of(self._drawing(curves=False))
 
-        return editable_figure(self._chart())
-
-    def curves(self, at: int | None = None, *, marked: bool = True) -> "Figure":
-        """Draw every model's score by length. If `marked`, a line shows the length to decide at."""
-        from .editable import editable_figure
-
-        marked_at = (at or self.at) if marked else None
-        return editable_figure(all_curves(self.entries, marked_at, in_order=self.keep_order))
+    def curves(self) -> "Figure":
+        """Draw every model's score by length."""
+        return figure_of(self._drawing(curves=True))
 
     def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
         """Write the figure of `chart`, or else of `curves`, to a .png, .svg or .pdf file."""
-        chart = all_curves(self.entries, self.at, in_order=self.keep_order) if curves else self._chart()
-        save(chart.drawing(), local_path(path))
+        save(self._drawing(curves=curves), local_path(path))
 
     def __str__(self) -> str:
         return self.to_text()
@@ -191,10 +185,12 @@ class Leaderboard:
             tables.append(as_html(*self.task_table()))
         return "".join(tables)
 
-    def _chart(self) -> Chart:
+    def _drawing(self, *, curves: bool) -> Draw:
+        if curves:
+            return partial(all_curves, self.entries, self.at, in_order=self.keep_order)
         if self.gate and self.gate.divergence:
-            return divergence_chart(self.gate.divergence)
-        return model_claims(self.entries)
+            return partial(divergence_chart, self.gate.divergence)
+        return partial(model_claims, self.entries)
 
     def _table(self, by_task: bool, columns: Columns, details: bool) -> tuple[list[list[str]], list[str]]:
         """Return the rows and the notes of the table that the options ask for."""

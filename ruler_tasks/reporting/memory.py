@@ -1,28 +1,25 @@
 """Make the chapter of a memory experiment, with its systems side by side."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 from ..memory import tables
-from ..memory.receipt import SOLVER, Receipt
+from ..memory.receipt import SOLVER, Receipt, TrialResult
 from ..memory.systems import describe_system
 from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
+from . import plots
 from .chapters import Chapter, Picture, Section
-from .chart import (
-    DASHED,
-    Chart,
-    Fill,
-    Pen,
-    bar_chart,
-    grid_chart,
-    linear_axis,
-    percent_axis,
-    short_name,
-    short_names,
-)
-from .drawing import BLUE, HEAT, INK, ORANGE, PALE, SKY, colour_at
+from .plots import BLUE, HEAT, INK, ORANGE, SKY
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def memory_chapter(receipt: Receipt, intact: bool) -> Chapter:
@@ -94,57 +91,56 @@ def _method(receipt: Receipt) -> Section:
     return Section("How this was measured", values={"notes": notes, "facts": facts})
 
 
-def _names(receipt: Receipt) -> list[str]:
-    return short_names([system.name for system in receipt.systems], 34)
+def _row_for_each(receipt: Receipt, notes: Sequence[str], **settings: Any) -> Axes:
+    return plots.row_axes(
+        plots.short_names([system.name for system in receipt.systems], 34), notes, **settings
+    )
 
 
-def _scores(receipt: Receipt) -> Chart:
-    labels = [tables.passes(system.results) if system.ranked else "not ranked" for system in receipt.systems]
-    chart = bar_chart(_names(receipt), labels, percent_axis("%", 0))
+def _scores(receipt: Receipt) -> Axes:
+    notes = [tables.passes(system.results) if system.ranked else "not ranked" for system in receipt.systems]
+    axes = _row_for_each(receipt, notes, xlabel="%", xlim=(0, 103))
     for row, system in enumerate(receipt.systems):
         if system.ranked:
             marks = tables.answered(system.results)
-            chart.bar(row, 0, fmean(marks), Fill(BLUE))
-            chart.interval(*wilson(fmean(marks), len(marks)), row, Pen(INK, 1))
-    return chart
+            axes.barh(row, 100 * fmean(marks), color=BLUE)
+            ends = [100 * end for end in wilson(fmean(marks), len(marks))]
+            axes.plot(ends, [row, row], "-|", color=INK, linewidth=1, markersize=7)
+    return axes
 
 
-def _tokens(receipt: Receipt) -> Chart:
+def _tokens(receipt: Receipt) -> Axes:
     read = [tables.mean_read(system) for system in receipt.systems]
-    totals = [
-        tokens + system.own_tokens / len(system.results)
-        for tokens, system in zip(read, receipt.systems, strict=True)
-    ]
-    axis = linear_axis("tokens (dashed: the budget)", [*totals, receipt.budget])
-    chart = bar_chart(_names(receipt), [f"{total:,.0f}" for total in totals], axis)
-    for row, total in enumerate(totals):
-        chart.bar(row, 0, read[row], Fill(SKY), "read" if totals != read else "")
-        if total > read[row]:
-            chart.bar(row, read[row], total, Fill(ORANGE), "sent by the system")
-    chart.vertical(receipt.budget, Pen(INK, 1, DASHED))
-    return chart
+    sent = [system.own_tokens / len(system.results) for system in receipt.systems]
+    totals = [f"{sum(both):,.0f}" for both in zip(read, sent, strict=True)]
+    axes = _row_for_each(receipt, totals, xlabel="tokens (dashed: the budget)")
+    axes.barh(range(len(read)), read, color=SKY, label="read" if any(sent) else "")
+    if any(sent):
+        axes.barh(range(len(read)), sent, left=read, color=ORANGE, label="sent by the system")
+    axes.axvline(receipt.budget, color=INK, linewidth=1, linestyle="--")
+    return axes
 
 
-def _costs(receipt: Receipt) -> Chart:
-    labels = [format_dollars(system.cost) for system in receipt.systems]
-    costs = [system.cost or 0 for system in receipt.systems]
-    chart = bar_chart(_names(receipt), labels, linear_axis("dollars", costs))
-    for row, cost in enumerate(costs):
-        chart.bar(row, 0, cost, Fill(ORANGE))
-    return chart
+def _costs(receipt: Receipt) -> Axes:
+    costs = [system.cost for system in receipt.systems]
+    axes = _row_for_each(receipt, list(map(format_dollars, costs)), xlabel="dollars")
+    axes.barh(range(len(costs)), [cost or 0 for cost in costs], color=ORANGE)
+    return axes
 
 
-def _grid(receipt: Receipt, group_of: tables.Grouping) -> Chart:
+def _grid(receipt: Receipt, group_of: tables.Grouping) -> Axes:
+    def share(results: Sequence[TrialResult]) -> float:
+        marks = tables.answered(results)
+        return fmean(marks) if marks and len(marks) == len(results) else math.nan
+
     groups = [tables.grouped(system, group_of) for system in receipt.systems]
     columns = list(groups[0])[:16]
-    chart = grid_chart(_names(receipt), [short_name(column) for column in columns])
-    for row, by_group in enumerate(groups):
-        for column, group in enumerate(columns):
-            results = by_group.get(group, [])
-            marks = tables.answered(results)
-            if marks and len(marks) == len(results):
-                fill, is_dark = Fill(colour_at(HEAT, fmean(marks))), fmean(marks) < 0.35
-            else:
-                fill, is_dark = Fill(PALE), False
-            chart.cell(column, row, fill, tables.passes(results), is_dark=is_dark)
-    return chart
+    rows = [[by_group.get(column, []) for column in columns] for by_group in groups]
+    axes = _row_for_each(receipt, [], width=max(240, 32 * len(columns)))
+    slant: Any = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if max(map(len, columns)) > 4 else {}
+    )
+    axes.set_xticks(range(len(columns)), plots.short_names(columns), size=9, **slant)
+    shares, texts = [list(map(share, row)) for row in rows], [list(map(tables.passes, row)) for row in rows]
+    plots.cells(axes, shares, texts, cmap=plots.ramp(HEAT), vmin=0, vmax=1)
+    return axes

@@ -16,9 +16,9 @@ from ..util.lengths import format_length
 from ..util.text import plural
 from ..util.version import VERSION
 from .chapters import Chapter, Picture
-from .drawing import MADE_BY, as_svg, save
 from .markup import in_parts
 from .opening import CHOICE
+from .plots import MADE_BY, image_of, save
 
 
 def write_page(chapters: Sequence[Chapter], path: Path, home: str = "") -> None:
@@ -28,9 +28,7 @@ def write_page(chapters: Sequence[Chapter], path: Path, home: str = "") -> None:
 
 def write_html(name: str, path: Path, **values: object) -> None:
     """Fill the template of that name, with the style sheet and its script inside."""
-    style, script = (
-        (files(__package__) / "templates" / each).read_text("utf-8") for each in ("page.css", f"{name}.js")
-    )
+    style, script = _asset("page.css"), _asset(f"{name}.js")
     # The page may run this one script and load nothing, whatever a reply holds.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = (
@@ -40,6 +38,10 @@ def write_html(name: str, path: Path, **values: object) -> None:
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("utf-8")
 
 
 @cache
@@ -66,7 +68,7 @@ def write_figures(chapters: Sequence[Chapter], folder: Path, kind: str) -> None:
             refuse_others_file(path := folder / f"{name}.{kind}", "--figures")
             pictures[path] = picture, chapter.title
     for path, (picture, title) in pictures.items():
-        save(picture.draw().drawing(title), path)
+        save(picture.draw, path, title)
 
 
 def refuse_others_file(path: Path, flag: str) -> None:
@@ -76,5 +78,7 @@ def refuse_others_file(path: Path, flag: str) -> None:
 
 
 def _image(picture: Picture) -> str:
-    svg = as_svg(picture.draw().drawing(), themed=True)
+    """Return a figure as an address. An image cannot see the page's style sheet, so it gets its own."""
+    svg = image_of(picture.draw, "svg", transparent=True)
+    svg = svg.replace(b"</style>", f"{_asset('figure.css')}</style>".encode(), 1)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

@@ -21,11 +21,11 @@ from ..util.text import format_dollars
 from . import figures
 from .board_tables import DETAILS, PAPER
 from .chapters import Chapter, Picture, Section
-from .drawing import HEAT, colour_at
 from .gate import Gate
 from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
 from .opening import answer_section, decision_chapter
+from .plots import HEAT, colour_at
 
 _MAX_DOUBTS = 30
 _SITE_REPLY_BYTES = 300_000

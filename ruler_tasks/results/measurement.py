@@ -89,6 +89,13 @@ class Measurement:
         """Return what the rows of a length count as. Every table and figure shows this."""
         return self.sent.get(length, length)
 
+    @property
+    def by_size(self) -> dict[int, LengthScore]:
+        """Return the lengths whose scores measure the model, by the size that counts."""
+        return {
+            self.size(n.length): n for n in self.lengths if n.score is not None and not self.is_cut(n.length)
+        }
+
     def grade(self, length: int | str) -> Grade:
         """Return `passes`, `probably`, `undecided` or `fails` for a length, such as 32768 or `32k`."""
         return self.verdict.grade(parse_length(length))

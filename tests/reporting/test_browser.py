@@ -203,6 +203,18 @@ def test_dark_theme_and_forced_colours(page, one):
     assert look(".heat .light") == heat != look(".heat .dark")
 
 
+def test_the_dark_theme_leaves_no_colour_of_the_light_one_in_a_figure(browser, one):
+    colours = "all => all.flatMap(each => ['fill', 'stroke'].map(part => getComputedStyle(each)[part]))"
+    light = {"rgb(28, 36, 48)", "rgb(255, 255, 255)", "rgb(227, 231, 236)"}
+    sources = re.findall(r'src="(data:image/svg[^"]+)"', one.read_text("utf-8"))
+    for scheme in ("light", "dark"):
+        with browser.new_page(offline=True, color_scheme=scheme) as page:
+            for source in sources:
+                page.goto(source)
+                assert bool(light & {*page.eval_on_selector_all("svg *", colours)}) == (scheme == "light")
+    assert len(sources) == 3
+
+
 def test_no_label_of_any_figure_is_cut_off_or_touches_another(browser, tmp_path):
     # Slanted labels are parallel, so each pair is compared in the frame of its first.
     faults = """svg => {

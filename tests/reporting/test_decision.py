@@ -96,7 +96,7 @@ def test_a_cut_or_guessed_length_never_passes_and_is_marked_everywhere(made, lon
     texts += [str(board.decision), board._repr_html_(), board.to_pandas().to_csv()]
     texts += [
         str(board.curves().legends[0].texts),
-        str(board.chart().axes[0].child_axes[0].get_yticklabels()),
+        str(board.chart().axes[0].texts[:]),
     ]
     assert all(mark in text for text in texts)
 

@@ -3,10 +3,12 @@ import math
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from random import Random
 from xml.etree import ElementTree
 
+import matplotlib
 import pytest
 from bs4 import BeautifulSoup
 from made_up_runs import ANSWER, K, curve, prediction, replies, write_run
@@ -107,13 +109,32 @@ def test_a_figure_on_the_page_follows_the_dark_theme_and_one_in_a_file_does_not(
     assert "prefers-color-scheme" not in (tmp_path / "score-by-length.svg").read_text()
 
 
-def test_writing_a_page_does_not_import_matplotlib(tmp_path):
-    code = (
-        "import sys, ruler_tasks; ruler_tasks.report(*sys.argv[1:]); assert 'matplotlib' not in sys.modules"
-    )
-    subprocess.run(
-        [sys.executable, "-c", code, write_run(tmp_path, curve({K: 20})), tmp_path / "r.html"], check=True
-    )
+def test_commands_that_draw_nothing_do_not_import_matplotlib(tmp_path):
+    code = """if True:
+        import sys
+        from ruler_tasks.cli import main
+        assert main(["score", sys.argv[1], "--require", "1k"]) == main(["compare", sys.argv[1]]) == 0
+        assert main(["eval", "--model", "baseline/solver", "--lengths", "1k", "--dry-run"]) == 0
+        assert "matplotlib" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code, write_run(tmp_path, curve({K: 20}))], check=True)
+
+
+def test_a_page_is_the_same_on_any_thread_and_in_any_style_of_the_callers(tmp_path):
+    run = score(write_run(tmp_path, curve({K: 20, 2 * K: 9})))
+    alone = report(run, tmp_path / "alone.html").read_bytes()
+    theirs = {"text.usetex": True, "svg.fonttype": "path", "font.size": 30}
+    with matplotlib.rc_context(theirs), ThreadPoolExecutor(4) as threads:
+        pages = list(threads.map(lambda n: report(run, tmp_path / f"{n}.html").read_bytes(), range(4)))
+        assert {name: matplotlib.rcParams[name] for name in theirs} == theirs
+    assert pages == [alone] * 4
+
+
+@pytest.mark.parametrize("name", ["$a$ and $b$", r"a\$b$c", "_hidden", r"$\nonsense$"])
+def test_a_name_is_drawn_as_it_is_written(tmp_path, name):
+    board = compare(write_run(tmp_path, curve({K: 20}), model=name))
+    for curves in (False, True):
+        board.save_chart(tmp_path / "chart.svg", curves=curves)
+        assert name in map(str.strip, ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
 
 
 def test_never_writes_over_another_kind_of_file(cli, tmp_path):
@@ -177,8 +198,8 @@ def test_the_position_chart_says_which_lengths_it_leaves_out():
         scored = ScoredRow(prediction("vt", K, 0), None, 1.0)
         return score_by_position({K << n: [scored] for n in range(count)})
 
-    assert list(chart(5).legend)[:5] == ["1K", "2K", "4K", "8K", "16K"]
-    assert chart(9).note.startswith("6 of the 9 lengths")
+    assert chart(5).get_legend_handles_labels()[1][:5] == ["1K", "2K", "4K", "8K", "16K"]
+    assert "6 of the 9 lengths" in chart(9).get_xlabel()
 
 
 def test_a_few_misses_at_the_start_are_no_cut(tmp_path):

@@ -44,7 +44,7 @@ def test_tables_and_figures_show_the_sizes_that_count(scored):
     assert [heat.lengths for heat in heat_maps(scored)] == [sizes] * len(scored.tasks)
     text = str([score_rows(scored), detail_lines(scored)]).replace(f"claimed {format_length(top)}", "")
     assert not re.search(rf"(?<![\d.,]){format_length(top)}", text)
-    assert max(score_by_length(scored).x.ticks) <= (scored.claimed or sizes[-1])
+    assert max(score_by_length(scored).get_xticks()) <= (scored.claimed or sizes[-1])
 
 
 def test_the_site_and_exported_results_keep_the_verdict(scored, tmp_path):
