@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
+from estimate import simulate
+
 from ruler_tasks import score
 from ruler_tasks.formats.runs import Prediction, Run, RunHeader
-from ruler_tasks.probing.simulation import simulate
 from ruler_tasks.scorers.sequential import Design
 from ruler_tasks.util.text import aligned
 
@@ -56,14 +57,14 @@ def scored(curve, random, draw, tasks, rows, shared=1):
                 )
     return score(
         Run(Path(), RunHeader(model="simulated", claimed=LENGTHS[-1]), predictions), metric="recall"
-    ).effective
+    ).rule_length
 
 
 def probed(curve, random, draw, tasks):
     def one_round(length):
         return [draw(random, curve[LENGTHS.index(length)], task) for task in range(tasks)]
 
-    return simulate(Design(lengths=LENGTHS), one_round, lambda n: n * tasks, tasks).effective
+    return simulate(Design(lengths=LENGTHS), one_round, tasks).planner.verdict.rule_length
 
 
 CASES = {

@@ -9,6 +9,7 @@ shortest length. "No estimate" covers the truth only for a dip.
 
 import argparse
 import math
+import sys
 from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
@@ -17,8 +18,10 @@ from statistics import fmean, median
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from probing_helpers import simulate
+
 from ruler_tasks.formats.score_tables import read_published
-from ruler_tasks.probing.simulation import simulate
 from ruler_tasks.scorers.crossing import Bar, crossing
 from ruler_tasks.scorers.evidence import find_dip, observe
 from ruler_tasks.scorers.intervals import sample_of
@@ -103,7 +106,7 @@ def drawn(curve, random, split):
 
 
 def probed(draw, budget, lengths=LENGTHS, bar=BAR, tasks=TASKS):
-    return simulate(Design(lengths=lengths, bar=bar), draw, lambda n: tasks * n, tasks, budget).estimate
+    return simulate(Design(lengths=lengths, bar=bar), draw, tasks, budget).planner.estimate
 
 
 def evaluated(draw, rows):

@@ -9,10 +9,9 @@ import argparse
 from random import Random
 from statistics import fmean
 
-from estimate import equal_tasks, unequal_tasks
+from estimate import equal_tasks, simulate, unequal_tasks
 
 from ruler_tasks.formats.score_tables import read_published
-from ruler_tasks.probing.simulation import simulate
 from ruler_tasks.scorers.rules import RULER_THRESHOLD
 from ruler_tasks.scorers.sequential import Design
 from ruler_tasks.util.text import aligned
@@ -46,7 +45,7 @@ def probes(curve, trials, split=equal_tasks):
     def draw(length):
         return [float(random.random() < chance) for chance in chances[length]]
 
-    return [simulate(Design(lengths=tuple(chances)), draw, tokens, TASKS) for _ in range(trials)]
+    return [simulate(Design(lengths=tuple(chances)), draw, TASKS) for _ in range(trials)]
 
 
 def tokens(length):
@@ -58,8 +57,11 @@ def measure(curve, outcomes):
     right = {true_length(curve, RULER_THRESHOLD + step / 1000) for step in range(-30, 31)}
     truth = true_length(curve, RULER_THRESHOLD) or 0
     return (
-        fmean(o.decided and o.effective.length in right for o in outcomes),
-        fmean((o.effective.low or 0) <= truth <= (o.effective.high or 0) for o in outcomes),
+        fmean(o.planner.decided and o.planner.verdict.rule_length.length in right for o in outcomes),
+        fmean(
+            (o.planner.verdict.rule_length.low or 0) <= truth <= (o.planner.verdict.rule_length.high or 0)
+            for o in outcomes
+        ),
         fmean(o.total(tokens) for o in outcomes) / 1e6,
     )
 

@@ -53,8 +53,8 @@ def made_up(curve, lengths, random, correlation, dollars, goal):
 def width(job):
     scores, lengths, seed, correlation, dollars, budget = job
     curve = through(range(len(scores)), scores)
-    found = made_up(curve, lengths, Random(seed), correlation, dollars, Goal(budget=budget)).run()
-    return found.estimate and found.verdict.found, true_length(curve, lengths, BAR)
+    found = made_up(curve, lengths, Random(seed), correlation, dollars, Goal(budget=budget)).run().planner
+    return found.estimate and found.verdict.effective, true_length(curve, lengths, BAR)
 
 
 def choose(job):

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .curve import Array, Curves
-from .evidence import Observation, find_dip
-from .intervals import TAIL
+from .evidence import Dip, Observation, find_dip, observe
+from .intervals import TAIL, Sample
 
 SETTLED = 2.0  # a range within this factor says as much as a pass and a fail at two powers of two
-_ENOUGH = 20  # scores at the longest length, so that the prior alone never vouches for it
 _BANDS = (0.01, 0.04, 0.12, 0.27, 0.5, 0.73, 0.88, 0.96, 0.99)  # of the starting score, for the margin rule
 _SNAP = 0.1  # doublings: a cliff often lies at a tested length itself, so a range this near one reaches it
 _SUSPECT = 0.5  # the false alarms allowed for a dip that only widens the range
@@ -34,15 +33,9 @@ class Crossing:
     at_least: bool
     """The curve is still above the bar at the longest length scored, which is then `length`."""
 
-    def is_narrow(self, factor: float, seen: Sequence[Observation], longest: int) -> bool:
-        """Say whether `high` is at most `factor` times `low`, or the range lies outside the lengths.
-
-        `longest` is the longest length that could be scored. A range that is open needs enough rows there.
-        """
-        low, high, scored = self.low or 0, self.high or longest, seen[-1].length
-        if high > scored < longest or (high >= longest and low and seen[-1].n < _ENOUGH):
-            return False
-        return high <= factor * low or low >= longest or (not low and high <= seen[0].length)
+    def end(self, lengths: Sequence[int]) -> int | None:
+        """Return the range's upper end. One wholly under the shortest length is stored as ending on it."""
+        return lengths[0] - 1 if self.length is None and self.high == lengths[0] < lengths[-1] else self.high
 
     def below(self, failing: int, before: int | None) -> "Crossing":
         """Return this crossing capped at a length that fails for another reason.
@@ -71,6 +64,33 @@ def interpolated(scores: Mapping[int, float], bar: Bar) -> Crossing | None:
     last, first = lengths[sum(passes) - 1 : sum(passes) + 1]
     share = (scores[last] - level) / (scores[last] - scores[first])
     return Crossing(round(last * (first / last) ** share), None, None, False)
+
+
+class FittedCurve(NamedTuple):
+    seen: list[Observation]
+    """The lengths that the curve rests on."""
+    dip: Dip | None
+    estimate: Crossing | None
+    """Where the curve crosses the bar. There is none with a dip, or with no scores."""
+    at_bars: Mapping[float, Crossing] = {}
+
+
+def fit_curve(
+    strata: Mapping[int, Sequence[Sample]], bar: Bar, window: int | None = None, others: Sequence[float] = ()
+) -> FittedCurve:
+    """Fit the samples of each length's tasks, and find the crossing of the bar and of the `others`.
+
+    From `window` up prompts were refused or cut. Those scores measure the server, so they are left out.
+    """
+    seen = observe({n: samples for n, samples in strata.items() if window is None or n < window})
+    dip = find_dip(seen)
+    if dip or not seen or (bar.margin is not None and seen[0].length != min(strata)):
+        return FittedCurve(seen, dip, None)
+    estimate, *rest = (
+        crossing(seen, each, window or max(strata), window=window is not None)
+        for each in (bar, *map(Bar, others))
+    )
+    return FittedCurve(seen, None, estimate, dict(zip(others, rest, strict=True)))
 
 
 def crossing(

@@ -1,6 +1,6 @@
-"""Turn scores by length into an effective length, and the range that the data allow."""
+"""Turn scores by length into the length by RULER's rule, and the range that the data allow."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal, NamedTuple
@@ -27,21 +27,21 @@ class Judgement(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Effective:
+class RuleLength:
     length: int | None
-    """This is the longest length at which it and every shorter one pass."""
+    """The longest length at which it and every shorter one pass."""
     low: int | None
     high: int | None
-    """`low` and `high` are the same by the lower and upper bounds: a 95% range among the run's lengths."""
+    """The same by the lower and the upper bounds: a 95% range among the run's lengths."""
     at_least: bool
-    """The longest length passes."""
+    """Whether the longest length passes."""
     first_failing: int | None
     limited_by: Limit
 
-    def outcome_at(self, length: int) -> Literal["pass", "fail", "undecided"]:
-        if (self.length or 0) >= length:
-            return "pass"
-        return "fail" if self.first_failing and self.first_failing <= length else "undecided"
+    @property
+    def ended(self) -> bool:
+        """Return whether the next length has failed, so that this is more than a lower bound."""
+        return self.limited_by in ("score", "window")
 
 
 def clears(low: float, high: float, bar: float) -> bool | None:
@@ -70,18 +70,14 @@ def depth_band(depth: float, bands: int = DEPTH_BANDS) -> int:
     return int(min(max(depth * bands / 100, 0), bands - 1))
 
 
-def effective_length(judgements: Mapping[int, Judgement]) -> Effective:
+def rule_length(judgements: Mapping[int, Judgement]) -> RuleLength:
     lengths = sorted(judgements)
-
-    def longest(passing: Iterable[int]) -> int | None:
-        return max(passing, default=None)
-
     passed = list(takewhile(lambda length: judgements[length].passes, lengths))
     rest = lengths[len(passed) :]
-    return Effective(
-        length=longest(passed),
-        low=longest(takewhile(lambda length: judgements[length].surely, passed)),
-        high=longest(takewhile(lambda length: judgements[length].surely is not False, lengths)),
+    return RuleLength(
+        length=max(passed, default=None),
+        low=max(takewhile(lambda length: judgements[length].surely, passed), default=None),
+        high=max(takewhile(lambda length: judgements[length].surely is not False, lengths), default=None),
         at_least=bool(passed) and not rest,
         first_failing=next((length for length in rest if judgements[length].passes is False), None),
         limited_by=judgements[rest[0]].limit if rest else "untested",

@@ -4,6 +4,9 @@ import re
 import zlib
 
 from ruler_tasks.generators.tokenizer import load_tokenizer
+from ruler_tasks.probing.planner import Goal
+from ruler_tasks.probing.questions import RoundCosts
+from ruler_tasks.probing.simulation import MadeUpProbe
 
 
 def reads(window, misses=0.0):
@@ -17,3 +20,10 @@ def reads(window, misses=0.0):
 
     reader.calls = 0
     return reader
+
+
+def simulate(design, draw, tasks, budget=None):
+    """Run a probe that pays by the token and shares no context. `draw(length)` makes one round of scores."""
+    return MadeUpProbe(
+        design, lambda n, _: [draw(n)], lambda n: RoundCosts.unshared(tasks * n), tasks, Goal(budget=budget)
+    ).run()

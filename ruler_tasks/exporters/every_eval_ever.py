@@ -40,7 +40,7 @@ def write_results(score: Score, folder: Path) -> None:
         reference=header.reference,
         claimed=score.claimed,
         dataset=dataset,
-        to_think=score.to_think,
+        to_think=score.verdict.to_think,
         unscored=unscored,
     )
     if not (results := list(_results(score))):
@@ -60,8 +60,7 @@ def write_results(score: Score, folder: Path) -> None:
             "version": VERSION,
             "additional_details": {
                 "ruler_tasks_run": json.dumps(asdict(facts)),
-                "effective": json.dumps(asdict(score.verdict.effective)),
-                "estimate": json.dumps(score.estimate and asdict(score.estimate)),
+                **{name: json.dumps(length) for name, length in score.verdict.to_json().items()},
                 "notes": " ".join(finding.text for finding in score.findings),
             },
         },

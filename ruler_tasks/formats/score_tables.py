@@ -58,7 +58,9 @@ def read_published(table: StrPath) -> list[Published]:
     others = [column for column in range(len(header)) if column not in dict(lengths)]
     if (name_at := _column(header, _NAMES["model"])) is None:
         name_at = next((column for column in others if any(_at(row, column) for _, row in rows)), 0)
-    claimed_at, stated_at = _column(header, _NAMES["claimed"]), _column(header, r"effective.*")
+    claimed_at = _column(header, _NAMES["claimed"])
+    # A stated length is held to RULER's rule, which in our own CSV has a column beside the fitted length.
+    stated_at = _column(header, "rule length") or _column(header, "effective.*")
 
     read = []
     for line, row in rows:

@@ -10,10 +10,10 @@ from typing import Any
 
 from ..models.model import Model
 from ..models.prices import Usage
-from ..results.wording import estimate_cell
+from ..results.wording import effective_cell
 from ..runner.estimates import UNKNOWN_PRICE, cache_advice
 from ..scorers.crossing import SETTLED, Crossing
-from ..scorers.rules import Effective
+from ..scorers.rules import RuleLength
 from ..scorers.sequential import Round
 from ..scorers.verdict import Grade
 from ..util.lengths import format_length
@@ -35,14 +35,16 @@ class Scenario:
     """A scenario is a simulated probe of one made-up model, with average luck."""
 
     name: str
-    effective: Effective
+    effective: Crossing
+    rule_length: RuleLength
     requests: int
     input_tokens: int
     cost: float | None
-    """Every reply is priced at its limit."""
-    estimate: Crossing | None = None
-    grade: Grade | None = None
-    """It is the grade at the required length, if there is one."""
+    """With every reply priced at its limit."""
+    grade: Grade | None
+    """The grade at the required length, if there is one."""
+    words: str
+    """That grade, or else the effective length with its range."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +74,7 @@ class Forecast:
         rows = [["if the model", "requests", "input tokens", "cost", answer]]
         for each in self.scenarios:
             counts = [f"{each.requests:,}", f"{each.input_tokens:,}", format_dollars(each.cost)]
-            rows.append([each.name, *counts, each.grade or estimate_cell(each.estimate, self.lengths)])
+            rows.append([each.name, *counts, each.words])
         budget = "" if self.budget is None else f" with {format_dollars(self.budget)}"
         title = f"What a probe of {printable(self.model)} can find{budget}. Simulated: nothing was sent."
         ending = [total_line(self.most, self.budget), self.advice]
@@ -169,15 +171,15 @@ def _scenario(
     budget = None if cap is None else max(cap - first_cost, 0.0)
     goal = Goal(budget=budget, precision=record.precision, require=record.tested_for)
     outcome = MadeUpProbe(record.design(bar), draw, costs, setup.scores, goal, setup.max_rounds).run()
-    effective = outcome.effective
-    if not effective.at_least and (effective.first_failing is None or not outcome.decided):
-        effective = replace(effective, limited_by="untested" if outcome.decided else "budget")
+    verdict = outcome.planner.verdict
+    grade = verdict.grade(record.require) if record.require else None
     return Scenario(
         name,
-        effective,
+        verdict.effective,
+        verdict.rule_length,
         requests=len(first) + round(setup.rows * outcome.total(lambda length: 1)),
         input_tokens=sum(usage.prompt for usage in first) + round(setup.rows * outcome.total(float)),
         cost=min(first_cost + outcome.spent, cap or math.inf) if is_priced(model) else 0.0 if price else None,
-        estimate=outcome.estimate and outcome.verdict.found,
-        grade=outcome.verdict.grade(record.require) if record.require else None,
+        grade=grade,
+        words=grade or effective_cell(verdict),
     )

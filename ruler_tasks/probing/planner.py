@@ -104,7 +104,7 @@ class Planner(ProbeState):
                 return self.step_at(climb, left)
             if cheap := max(self._firming(_SURE_SHARE * self._outlay(), left), default=None):
                 return self.step_at(cheap[1], left)
-            if not narrow and (estimate or not self._observations()) and (step := self._narrow(left)):
+            if not narrow and (estimate or not self.curve.seen) and (step := self._narrow(left)):
                 return step
         if goal.budget is None:  # only what is nearly free: a quarter of a round at the top
             allowance = self._cost(self.ladder.design.lengths[-1]) / 4 * max(11 / self._scores, 1)
@@ -119,7 +119,7 @@ class Planner(ProbeState):
         """Return how far the step should cut the variance of the estimate's log2, on one scale for all."""
         if step.length >= self.refused:
             return 0.0
-        gains = Gains(self._observations(), self._open_lengths(), self.ladder.design.bar)
+        gains = Gains(self.curve.seen, self._open_lengths(), self.ladder.design.bar)
         return gains.gain(step.length, step.look or step.rounds * self._information(step.length))
 
     def step_at(self, length: int, left: float, wanted: int = 1) -> Step:
@@ -234,7 +234,7 @@ class Planner(ProbeState):
         return self.step_at(best, left, int(_STRIDE * spent / max(self._cost(best), 1e-12)))
 
     def _most_telling(self, lengths: list[int], affordable: list[int], money: float) -> int:
-        gains = Gains(self._observations(), lengths, self.ladder.design.bar)
+        gains = Gains(self.curve.seen, lengths, self.ladder.design.bar)
 
         def worth(length: int) -> float:
             each = max(self._cost(length), 1e-12)

@@ -1,35 +1,15 @@
 """Run the planner against a made-up model, for `--dry-run` and the benchmarks."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Self
 
-from ..scorers.crossing import Crossing
-from ..scorers.rules import Effective
 from ..scorers.sequential import Design, Ladder, Round
-from ..scorers.verdict import Verdict
 from .planner import Goal, Planner, Step
 from .questions import RoundCosts
 
 Draw = Callable[[int, int], list[Round]]
 """It takes a length and a number of questions, and gives so many rounds with one context a task."""
-
-
-class Simulated(NamedTuple):
-    verdict: Verdict
-    estimate: Crossing | None
-    decided: bool
-    rounds: dict[int, float]
-    """It counts them by length. The early look is a fraction of one."""
-    spent: float
-
-    @property
-    def effective(self) -> Effective:
-        return self.verdict.effective
-
-    def total(self, cost: Callable[[int], float]) -> float:
-        return sum(rounds * cost(length) for length, rounds in self.rounds.items())
 
 
 class MadeUpProbe:
@@ -62,26 +42,14 @@ class MadeUpProbe:
             for scores in rounds:
                 tally.add(scores, contexts if len(rounds) > 1 else (), len(rounds))
 
-    def run(self) -> Simulated:
-        planner, budget = self.planner, self.planner.goal.budget
-        while step := planner.next_step(math.inf if budget is None else budget - self.spent):
+    def run(self) -> Self:
+        budget = self.planner.goal.budget
+        while step := self.planner.next_step(math.inf if budget is None else budget - self.spent):
             self.take(step)
-        rounds = Counter(
-            {n: len(tally.rounds) for n, tally in (planner.ladder.tallies | planner.between).items()}
-        )
-        used = {n: rounds[n] or look.look / self._scores for n, (look, _) in self._looks.items()}
-        return Simulated(planner.verdict, planner.estimate, planner.decided, {**+rounds, **used}, self.spent)
+        return self
 
-
-def simulate(
-    design: Design,
-    draw: Callable[[int], Round],
-    cost: Callable[[int], float],
-    scores: int,
-    budget: float | None = None,
-) -> Simulated:
-    """Probe with no shared contexts. `draw(length)` makes one round of scores, and `cost` prices it."""
-    goal = Goal(budget=budget)
-    return MadeUpProbe(
-        design, lambda n, _: [draw(n)], lambda n: RoundCosts.unshared(cost(n)), scores, goal
-    ).run()
+    def total(self, each: Callable[[int], float]) -> float:
+        """Sum an amount for each round, by its length. The early look is a fraction of a round."""
+        looks = {length: look.look / self._scores for length, (look, _) in self._looks.items()}
+        tallies = self.planner.ladder.tallies | self.planner.between
+        return sum((len(tally.rounds) or looks.get(n, 0)) * each(n) for n, tally in tallies.items())

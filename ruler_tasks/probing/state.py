@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from ..scorers.crossing import SETTLED, Bar, Crossing, crossing
-from ..scorers.evidence import Observation, find_dip, observe
+from ..scorers.crossing import SETTLED, Bar, Crossing, FittedCurve, fit_curve
 from ..scorers.intervals import Clusters, Sample, correlation
-from ..scorers.rules import Effective, Judgement, effective_length
+from ..scorers.rules import Judgement
 from ..scorers.sequential import Ladder, Tally, next_guess
-from ..scorers.verdict import Verdict, verdict_of
+from ..scorers.verdict import Verdict
 from .questions import RoundCosts
 
 _MAX_SCORES = 2500  # independent ones at one length, after which it stays undecided
@@ -44,8 +43,7 @@ class ProbeState:
         self.glimpse: tuple[float, int] | None = None
         """It has the total score and rows of the early look, once it is taken."""
         self._alike = -1, 0.0
-        self._seen: tuple[dict[int, list[Sample]], list[Observation]] = ({}, [])
-        self._estimate: tuple[list[Observation], float, Crossing | None] = ([], math.inf, None)
+        self._fitted: tuple[dict[int, list[Sample]], float, FittedCurve] | None = None
 
     def tally(self, length: int) -> Tally:
         if length in self.ladder.tallies or self.ladder.design.refine:
@@ -74,34 +72,33 @@ class ProbeState:
         return self._alike[1]
 
     @property
-    def estimate(self) -> Crossing | None:
-        """Return the estimate, or `None` before the first round and where a dip contradicts it."""
-        seen, limit = self._observations(), self.refused
-        if (seen, limit) != self._estimate[:2]:
-            usable = seen and not find_dip(seen)
-            longest, window = int(min(limit, max(self.ladder.tallies))), limit < math.inf
-            result = crossing(seen, self._bar, longest, window=window) if usable else None
-            self._estimate = seen, limit, result
-        return self._estimate[2]
+    def curve(self) -> FittedCurve:
+        strata = {n: tally.strata() for n, tally in (self.ladder.tallies | self.between).items()}
+        if not self._fitted or self._fitted[:2] != (
+            strata,
+            self.refused,
+        ):  # a fit is the slowest part of a step
+            window = None if self.refused == math.inf else int(self.refused)
+            self._fitted = strata, self.refused, fit_curve(strata, self._bar, window)
+        return self._fitted[2]
 
     @property
-    def effective(self) -> Effective:
-        ladder = self.ladder
-        judged = {
-            n: Judgement(ladder.passes(n), ladder.surely(n)) for n in ladder.tallies if n < self.refused
-        }
-        refused = {n: Judgement(False, False, "window") for n in ladder.tallies if n >= self.refused}
-        return effective_length(judged | refused)
+    def estimate(self) -> Crossing | None:
+        return self.curve.estimate
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.effective, self.estimate, sorted(self.ladder.tallies))
+        return Verdict({length: self._judgement(length) for length in self.ladder.tallies}, self.curve)
+
+    def _judgement(self, length: int) -> Judgement:
+        if length >= self.refused:
+            return Judgement(False, False, "window")
+        passes = self.ladder.passes(length)
+        return Judgement(passes, self.ladder.surely(length), "untested" if passes is None else "score")
 
     @property
     def waiting_for(self) -> int | None:
-        """Return the first length that has not passed, if it has not failed either."""
-        following = next((length for length in self._lengths() if not self.ladder.passes(length)), None)
-        return following if following is not None and self.ladder.passes(following) is None else None
+        return self.verdict.waiting_for
 
     def _lengths(self) -> list[int]:
         return sorted(length for length in self.ladder.tallies if length < self.refused)
@@ -111,19 +108,9 @@ class ProbeState:
         top = max((n for n in self.ladder.tallies if n < self.refused), default=0)
         return sorted(n for n in (*self.ladder.tallies, *self.between) if n <= top)
 
-    def _observations(self) -> list[Observation]:
-        tallies = self.ladder.tallies | self.between
-        strata = {n: t.strata() for n, t in tallies.items() if t.rows and n < self.refused}
-        if strata != self._seen[0]:
-            self._seen = strata, observe(strata)
-        return self._seen[1]
-
     def is_narrow(self, otherwise: float = SETTLED) -> bool:
         """Return whether the range is within the goal's precision, or else within this one."""
-        if not (estimate := self.estimate):
-            return False
-        lengths = self._open_lengths() or [self.ladder.design.lengths[0]]
-        return estimate.is_narrow(self._precision or otherwise, self._observations(), lengths[-1])
+        return self.verdict.is_narrow(self._precision or otherwise)
 
     def exhausted(self, length: int) -> bool:
         """Return whether more rows are not allowed here, or too many are missing for more to help."""

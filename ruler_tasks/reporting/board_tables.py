@@ -4,45 +4,33 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..results.score import TIDY_COLUMNS
-from ..results.wording import estimate_range, length_range, short_effective, short_estimate, short_length
+from ..results.wording import effective_words, length_words, range_words, rule_words
+from ..scorers.crossing import Crossing
+from ..scorers.rules import RuleLength
 from ..util.errors import InputError, unknown_name
 from ..util.lengths import format_length
 from ..util.text import items_of, points, printable
 from .entry import Entry
 
-_COLUMNS: dict[str, Callable[[Entry], str]] = {
+COLUMNS: dict[str, Callable[[Entry], str]] = {
     "claimed": lambda e: e.claimed_words,
     "safe": lambda e: e.safe_words,
-    "effective": lambda e: short_effective(e.verdict),
-    "range": lambda e: estimate_range(e.verdict.found, e.lengths) if e.run else "-",
-    "avg": lambda e: points(e.averages[0]),
-    "wavg_inc": lambda e: points(e.averages[1]),
-    "wavg_dec": lambda e: points(e.averages[2]),
-    "auc": lambda e: points(e.auc),
-    "rule": lambda e: short_length(e.effective, e.lengths),
-    "rule_range": lambda e: length_range(e.effective, e.lengths) if e.run else "-",
-    "estimate": lambda e: short_estimate(e.estimate, e.lengths),
-    "estimate_range": lambda e: estimate_range(e.estimate, e.lengths),
+    "effective": lambda e: effective_words(e.verdict),
+    "range": lambda e: _range(e, e.verdict.effective),
+    "avg": lambda e: points(e.means["avg"]),
+    "wavg_inc": lambda e: points(e.means["wavg_inc"]),
+    "wavg_dec": lambda e: points(e.means["wavg_dec"]),
+    "auc": lambda e: points(e.means["auc"]),
+    "rule_length": lambda e: rule_words(e.verdict.rule_length, e.verdict.lengths),
+    "rule_range": lambda e: _range(e, e.verdict.rule_length),
+    "estimate": lambda e: length_words(e.verdict.curve.estimate, e.verdict.lengths),
+    "estimate_range": lambda e: _range(e, e.verdict.curve.estimate),
     "bar": lambda e: (e.bar or "-").removeprefix("Bar: "),
 }
 _OF_RUNS = ("safe", "range", "rule_range", "estimate_range", "bar")
-_HEADINGS = {"range": "95% range", "rule": "by the rule", "rule_range": "its 95% range"}
 PAPER = ("claimed", "safe", "effective", "range", "scores", "avg")
-DETAILS = (*PAPER, "wavg_inc", "wavg_dec", "auc", "rule", "rule_range")
-# Programs read these, so they keep their order and their headings.
-_CSV = (
-    "claimed",
-    "rule",
-    "rule_range",
-    "avg",
-    "wavg_inc",
-    "wavg_dec",
-    "scores",
-    "estimate",
-    "estimate_range",
-    "auc",
-)
-_CSV_HEADINGS = {"rule": "effective", "rule_range": "95% range", "estimate_range": "its 95% range"}
+DETAILS = (*PAPER, "wavg_inc", "wavg_dec", "auc", "rule_length", "rule_range")
+ALL = (*DETAILS, "estimate", "estimate_range", "bar")
 
 
 class TaskTable(NamedTuple):
@@ -54,36 +42,28 @@ def length_rows(
     entries: Sequence[Entry], usual: Sequence[str], chosen: str | Iterable[str] | None = None
 ) -> list[list[str]]:
     """Return the header and one row for each entry, in the `chosen` columns or else the `usual` ones."""
-    names = _that_apply(entries, usual) if chosen is None else items_of(chosen)
-    return _marked(_table(entries, names, _HEADINGS), entries)
-
-
-def csv_rows(entries: Sequence[Entry]) -> list[list[str]]:
-    """Return every column, in the order and with the headings that programs rely on."""
-    first = _marked(_table(entries, _that_apply(entries, _CSV), _CSV_HEADINGS), entries)
-    later = _table(entries, _that_apply(entries, ("safe", "bar")), {})
-    return [[*row, *more[1:]] for row, more in zip(first, later, strict=True)]
-
-
-def _that_apply(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
-    """Leave out the columns that only runs have, if there is no run."""
-    return [name for name in names if name not in _OF_RUNS or any(entry.run for entry in entries)]
-
-
-def _table(entries: Sequence[Entry], names: Sequence[str], headings: dict[str, str]) -> list[list[str]]:
+    has_runs = any(entry.run for entry in entries)
+    names = (
+        [name for name in usual if has_runs or name not in _OF_RUNS] if chosen is None else items_of(chosen)
+    )
     lengths = {format_length(n): n for n in sorted({n for entry in entries for n in entry.scores})}
     spellings = {spelt: name for name, n in lengths.items() for spelt in (name.lower(), str(n))}
     columns = [["model", *(printable(entry.label) for entry in entries)]]
     for name in (name.lower().replace("-", "_") for name in names if name):
-        if name in _COLUMNS:
-            columns.append([headings.get(name, name), *map(_COLUMNS[name], entries)])
+        name = "rule_length" if name == "rule" else name
+        if name in COLUMNS:
+            columns.append(["95% range" if name == "range" else name, *map(COLUMNS[name], entries)])
         elif name == "scores" or name in spellings:
             for shown in lengths if name == "scores" else [spellings[name]]:
                 columns.append([shown, *(points(entry.scores.get(lengths[shown])) for entry in entries)])
         elif name not in ("model", "cautions"):  # these are never left out
-            error = unknown_name("column", name[:40], [*_COLUMNS, "scores", *lengths])
+            error = unknown_name("column", name[:40], [*COLUMNS, "scores", *lengths])
             raise InputError(f"--columns: {error}")
-    return [list(row) for row in zip(*columns, strict=True)]
+    return _marked([list(row) for row in zip(*columns, strict=True)], entries)
+
+
+def _range(entry: Entry, found: Crossing | RuleLength | None) -> str:
+    return range_words(found, entry.verdict.lengths) if entry.run and found else "-"
 
 
 def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
@@ -96,7 +76,7 @@ def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
         rows.append([printable(entry.label), *(points(by_task.get(task)) for task in tasks)])
     title = "Scores by task, %: the mean over the lengths of avg."
     if at:
-        exact = all(at in entry.lengths for entry in runs)
+        exact = all(at in entry.verdict.lengths for entry in runs)
         title = f"Scores by task, %, at {format_length(at)}{'' if exact else ' or the next length tested'}."
     return TaskTable(title, _marked(rows, runs))
 
@@ -114,7 +94,11 @@ def cell_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     records = []
     for entry in entries:
         published = [{"task": "all", "length": n, "score": score} for n, score in entry.scores.items()]
-        names = {"model": printable(entry.model), "label": printable(entry.label), "claimed": entry.claimed}
+        names = {
+            "model": printable(entry.model),
+            "label": printable(entry.label),
+            "claimed": entry.verdict.claimed,
+        }
         for record in entry.run.tidy_records() if entry.run else published:
             records.append(dict.fromkeys(TIDY_COLUMNS) | record | names)
     return records
@@ -127,15 +111,9 @@ def model_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
         {
             "model": entry.model,
             "label": entry.label,
-            "claimed": entry.claimed,
-            "effective": entry.effective.length,
-            "at_least": entry.effective.at_least,
-            "safe": entry.safe,
-            "estimate": entry.estimate and entry.estimate.length,
-            "estimate_low": entry.estimate and entry.estimate.low,
-            "estimate_high": entry.estimate and entry.estimate.high,
-            "auc": entry.auc,
-            **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
+            **entry.verdict.to_columns(),
+            "rule_length": entry.verdict.rule_length.length,
+            **entry.means,
             **{str(length): entry.scores.get(length) for length in lengths},
             "cautions": entry.marks,
         }

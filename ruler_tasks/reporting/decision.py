@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, get_args
 
 from ..results.answer import what_would_settle
 from ..results.score import Score
-from ..results.wording import short_safe
 from ..scorers.verdict import Grade, is_met
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, printable
@@ -24,11 +23,8 @@ class Standing(NamedTuple):
     """Both the price and the latency are for one request of that length."""
     measured: bool
     """This is true if they come from rows of that very length, and not from other lengths."""
-
-    @property
-    def passes(self) -> bool | None:
-        """Return whether it passes or fails with 95% confidence, which published scores never have."""
-        return {"passes": True, "fails": False}.get(self.grade) if self.entry.run else None
+    passes: bool | None
+    """Whether it passes or fails with 95% confidence, which published scores never have."""
 
     @property
     def name(self) -> str:
@@ -113,16 +109,15 @@ class Decision:
             assert nearest.entry.run
             lines.append(what_would_settle(nearest.entry.run, self.at, nearest.name))
         elif models and all(each.grade == "fails" for each in models):
-            furthest = max(models, key=lambda each: each.entry.safe or 0)
-            if safe := furthest.entry.safe:
-                length = short_safe(safe, furthest.entry.lengths)
-                lines.append(f"{furthest.name} goes furthest: it is safe up to {length}.")
+            furthest = max(models, key=lambda each: each.entry.verdict.safe or 0)
+            if furthest.entry.verdict.safe:
+                lines.append(f"{furthest.name} goes furthest: it is safe up to {furthest.entry.safe_words}.")
         return lines
 
     def _promise(self, standing: Standing) -> tuple[float, int]:
         """Rank an undecided model by how near it is to passing: its score there, then its safe length."""
         entry = standing.entry
-        return next((score for n, score in entry.scores.items() if n >= self.at), 0), entry.safe or 0
+        return next((score for n, score in entry.scores.items() if n >= self.at), 0), entry.verdict.safe or 0
 
     def rows(self) -> list[list[str]]:
         rows = [
@@ -157,12 +152,10 @@ def decide(entries: Sequence[Entry], at: int) -> Decision:
 
 
 def _standing(entry: Entry, at: int) -> Standing:
-    grade, run = entry.verdict.grade(at), entry.run
-    if not run:
-        return Standing(entry, grade, None, None, False)
-    return Standing(
-        entry, grade, run.price_at(at), run.latency_at(at), at in run.costs or at in run.latencies
-    )
+    run, verdict = entry.run, entry.verdict
+    price, latency = (run.price_at(at), run.latency_at(at)) if run else (None, None)
+    measured = bool(run and at in run.costs | run.latencies)
+    return Standing(entry, verdict.grade(at), price, latency, measured, verdict.surely_passes(at))
 
 
 def telling_length(runs: Sequence[Score]) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from ..formats.score_tables import Published, length_in
@@ -11,11 +11,11 @@ from ..results.criteria import Criteria
 from ..results.findings import Finding
 from ..results.score import Score, marks_of
 from ..results.wording import short_safe
-from ..scorers.crossing import Crossing, interpolated
+from ..scorers.crossing import FittedCurve, interpolated
 from ..scorers.evidence import area
 from ..scorers.intervals import Estimate
-from ..scorers.rules import Effective, Judgement, averages, effective_length
-from ..scorers.verdict import Verdict, verdict_of
+from ..scorers.rules import Judgement, RuleLength, averages, rule_length
+from ..scorers.verdict import Verdict
 from ..util.lengths import format_length
 
 
@@ -27,7 +27,6 @@ class Entry:
     label: str
     """This is the name to show. It tells runs of one model apart, and marks reference readers."""
     verdict: Verdict
-    estimate: Crossing | None
     scores: dict[int, float]
     averaged: tuple[int, ...] = ()
     """Means are taken over these lengths. They are the same for all, and none if this entry lacks one."""
@@ -46,32 +45,12 @@ class Entry:
         return bar_line(self.run) + which if self.run else None
 
     @property
-    def claimed(self) -> int | None:
-        return self.verdict.claimed
-
-    @property
-    def effective(self) -> Effective:
-        return self.verdict.effective
-
-    @property
-    def safe(self) -> int | None:
-        return self.verdict.safe
-
-    @property
-    def lengths(self) -> list[int]:
-        """Return the lengths that were judged, whether or not they have a score."""
-        return list(self.verdict.lengths)
-
-    @property
-    def averages(self) -> tuple[float | None, ...]:
-        """Return the plain mean, and RULER's means weighted to long lengths and to short ones."""
-        return averages([self.scores[n] for n in self.averaged]) if self.averaged else (None, None, None)
-
-    @property
-    def auc(self) -> float | None:
-        """Return the area under the scores, over the lengths that the means use."""
-        whole = self.run and self.averaged == tuple(self.scores)
-        return self.run.auc if self.run and whole else area({n: self.scores[n] for n in self.averaged})
+    def means(self) -> dict[str, float | None]:
+        """Return the area under the scores, their mean, and RULER's two weighted means."""
+        scores = {length: self.scores[length] for length in self.averaged}
+        auc = self.run.auc if self.run and scores == self.scores else area(scores)
+        means = averages(list(scores.values())) if scores else (None, None, None)
+        return dict(zip(("auc", "avg", "wavg_inc", "wavg_dec"), (auc, *means), strict=True))
 
     @property
     def cautions(self) -> list[Finding]:
@@ -84,17 +63,17 @@ class Entry:
 
     @property
     def safe_words(self) -> str:
-        return short_safe(self.safe, self.lengths) if self.run else "-"
+        return short_safe(self.verdict.safe, self.verdict.lengths) if self.run else "-"
 
     @property
     def claimed_words(self) -> str:
-        return format_length(self.claimed) if self.claimed else "unknown"
+        return format_length(self.verdict.claimed) if self.verdict.claimed else "unknown"
 
     def task_scores(self, at: int | None) -> dict[str, float | None]:
         """Return each task's score at the first tested length that reaches `at`, or else its mean."""
         if not self.run:
             return {}
-        chosen = [n for n in self.lengths if n >= at][:1] if at else self.averaged
+        chosen = [n for n in self.verdict.lengths if n >= at][:1] if at else self.averaged
         by_task: dict[str, list[float]] = {task: [] for task in self.run.tasks}
         for cell in self.run.cells:
             if (
@@ -117,43 +96,35 @@ def grouped_cautions(entries: Iterable[Entry]) -> list[tuple[str, str]]:
 
 def run_entry(run: Score) -> Entry:
     scores = {size: row.score or 0.0 for size, row in run.by_size.items()}
-    return Entry(
-        model=run.model, label=run.label, verdict=run.verdict, estimate=run.estimate, scores=scores, run=run
-    )
+    return Entry(model=run.model, label=run.label, verdict=run.verdict, scores=scores, run=run)
 
 
 def published_entry(row: Published, criteria: Criteria) -> Entry:
     """Judge a row of published scores by RULER's rule, or by the rule that the criteria name."""
-    lengths = [length for length in row.lengths if min(row.scores) <= length <= max(row.scores)]
+    curve = FittedCurve([], None, interpolated(row.scores, criteria.bar))
     return Entry(
         model=row.model,
         label=row.model,
-        # With no counts of rows there is no range, so nothing is sure.
-        verdict=replace(
-            verdict_of(_effective(row.scores, lengths, criteria), None, lengths, row.claimed, lengths[:1]),
-            published=True,
-        ),
-        estimate=interpolated(row.scores, criteria.bar),
+        verdict=Verdict(_judgements(row, criteria), curve, row.claimed, published=True),
         scores=row.scores,
         stated=row.stated,
         # What a table states was found with RULER's rule, whatever rule we are asked to rank by.
-        contradicts=_contradicts(row.stated, _effective(row.scores, lengths, Criteria())),
+        contradicts=_contradicts(row.stated or "", rule_length(_judgements(row, Criteria()))),
     )
 
 
-def _effective(scores: dict[int, float], lengths: list[int], criteria: Criteria) -> Effective:
-    judged = criteria.judge({length: Estimate(*[score] * 5) for length, score in scores.items()})
-    return effective_length({n: judged.get(n, Judgement(None, None, "untested")) for n in lengths})
+def _judgements(row: Published, criteria: Criteria) -> dict[int, Judgement]:
+    judged = criteria.judge({length: Estimate(*[score] * 5) for length, score in row.scores.items()})
+    lengths = (length for length in row.lengths if min(row.scores) <= length <= max(row.scores))
+    return {length: judged.get(length, Judgement(None, None, "untested")) for length in lengths}
 
 
-def _contradicts(stated: str | None, effective: Effective) -> bool:
+def _contradicts(stated: str, rule: RuleLength) -> bool:
     """Return whether a stated length, such as `32K`, `<4K` or `>128K`, disagrees with the scores."""
-    text = stated or ""
-    length = length_in(text.strip("<>=≥+* "))
-    if length is None:
+    if not (length := length_in(stated.strip("<>=≥+* "))):
         return False
-    if text.startswith("<"):
-        return effective.outcome_at(length) == "pass"
-    if effective.outcome_at(length) == "fail":
+    if stated.startswith("<"):
+        return (rule.length or 0) >= length
+    if rule.first_failing and rule.first_failing <= length:
         return True
-    return not re.search("[>≥+]", text) and (effective.length or 0) > length
+    return not re.search("[>≥+]", stated) and (rule.length or 0) > length

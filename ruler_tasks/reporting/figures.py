@@ -11,7 +11,7 @@ from ..results.cells import sample_from
 from ..results.judging import by_band
 from ..results.row_scores import ScoredRow
 from ..results.score import Score
-from ..results.wording import parts_of, rounded_length, short_effective
+from ..results.wording import effective_words, parts_of, rounded_length
 from ..scorers.intervals import Estimate, estimate
 from ..scorers.rules import DEPTH_BANDS
 from ..scorers.verdict import Verdict
@@ -38,7 +38,7 @@ _LEAST_KL = 1e-6  # a logarithmic axis has no room for 0
 def model_claims(entries: Sequence[Entry]) -> Axes:
     """Draw a claim bar for each model of a leaderboard."""
     notes = [
-        short_effective(entry.verdict)
+        effective_words(entry.verdict)
         + (f" of {entry.claimed_words}" if entry.verdict.claimed else "")
         + (f" ({entry.cautions[0].mark})" if entry.cautions else "")
         for entry in entries
@@ -49,8 +49,8 @@ def model_claims(entries: Sequence[Entry]) -> Axes:
 def claims_by_task(score: Score) -> Axes:
     """Draw the run's claim bar, and one for each task if there are several."""
     tasks = list(score.tasks) if len(score.tasks) > 1 else []
-    verdicts = [score.verdict, *map(score.verdict_on, tasks)]
-    return _claims(["overall", *tasks], verdicts, list(map(short_effective, verdicts)))
+    verdicts = [score.verdict, *(score.tasks[task].verdict for task in tasks)]
+    return _claims(["overall", *tasks], verdicts, list(map(effective_words, verdicts)))
 
 
 def _claims(names: Sequence[str], verdicts: Sequence[Verdict], notes: Sequence[str]) -> Axes:
@@ -64,7 +64,7 @@ def _claims(names: Sequence[str], verdicts: Sequence[Verdict], notes: Sequence[s
         parts = parts_of(verdict)
         for part in parts:
             axes.barh(row, part.end - part.start, 0.72, part.start, label=part.kind, **_PARTS[part.kind])
-        effective = min(verdict.found.length or 0, parts[-1].end)
+        effective = min(verdict.effective.length or 0, parts[-1].end)
         if verdict.published:
             axes.barh(row, effective, 0.72, color=SKY, label="passes, as published")
         elif effective:
@@ -97,8 +97,8 @@ def score_by_length(score: Score) -> Axes:
     look = {"color": BLUE, "linewidth": 2, "markersize": 5 if len(rows) < 15 else 3}
     _line(axes, {n: row.score for n, row in rows.items()}, "-o", label=f"mean {score.metric_name}", **look)
     if score.threshold is not None:
-        bar, found = _bar(axes, score.threshold, RED), score.verdict.found
-        if score.estimate and found.length and found.high:
+        bar, found = _bar(axes, score.threshold, RED), score.verdict.effective
+        if not score.verdict.by_rule and found.length and found.high:
             axes.plot([found.low or sizes[0], found.high], [bar, bar], "-|", color=INK, markersize=7)
             axes.plot(found.length, bar, "D", color=INK, label="effective length")
     return axes

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -15,20 +15,20 @@ from ..options.keywords import checked
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
 from ..results.languages import language_name, text_per_token
 from ..results.public import own_text_key
-from ..results.score import TIDY_COLUMNS, Score, answer_json, frame_of, outcome_json
+from ..results.score import TIDY_COLUMNS, Score, frame_of, outcome_json
 from ..results.scoring import score
 from ..results.table import as_html
-from ..results.wording import short_length
+from ..results.wording import rule_words
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, printable
 from .board_tables import (
+    ALL,
     DETAILS,
     PAPER,
     TaskTable,
     cell_records,
-    csv_rows,
     length_rows,
     model_records,
     task_table,
@@ -106,13 +106,10 @@ class Leaderboard:
                 "model": entry.model,
                 "label": entry.label,
                 "reference": bool(entry.run and entry.run.run.header.reference),
-                "claimed": entry.claimed,
-                "answer": answer_json(entry.verdict),
-                "effective": asdict(entry.effective),
-                "estimate": entry.estimate and asdict(entry.estimate),
-                "safe": entry.safe,
-                "auc": entry.auc,
-                **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
+                "claimed": entry.verdict.claimed,
+                "safe": entry.verdict.safe,
+                **entry.verdict.to_json(),
+                **entry.means,
                 "scores": {str(length): value for length, value in entry.scores.items()},
                 "tasks": entry.task_scores(self.at),
                 "bar": entry.bar,
@@ -129,8 +126,9 @@ class Leaderboard:
 
     def to_csv(self, *, by_task: bool = False, columns: Columns = None) -> str:
         """Return the table as CSV, with every column unless some are chosen."""
-        whole = not by_task and columns is None
-        return as_csv(csv_rows(self.entries) if whole else self._table(by_task, columns, False)[0])
+        return as_csv(
+            self._table(True, None, False)[0] if by_task else length_rows(self.entries, ALL, columns)
+        )
 
     def to_tidy(self) -> str:
         """Return CSV with one line for each model, task and length, and plain numbers."""
@@ -226,7 +224,7 @@ class Leaderboard:
     def _cautions(self) -> Iterator[str]:
         for entry in self.entries:
             if entry.contradicts:
-                by_rule = short_length(entry.effective, entry.lengths)
+                by_rule = rule_words(entry.verdict.rule_length, entry.verdict.lengths)
                 yield printable(
                     f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {by_rule}."
                 )
@@ -242,7 +240,7 @@ class Leaderboard:
         over = "each row's own lengths" if len(spans) != 1 else ", ".join(map(format_length, *spans))
         yield (
             f"avg: the mean score over {over}, weighted to long lengths in wavg_inc and to short ones in "
-            f"wavg_dec. auc: the area under those scores. By the rule: the longest tested length that "
+            f"wavg_dec. auc: the area under those scores. rule_length: the longest tested length that "
             f"passes by {self.criteria.name}, as do all shorter ones."
         )
 
@@ -322,7 +320,8 @@ def _with_own_inputs(entries: list[Entry]) -> list[Entry]:
 
 
 def _rank(entry: Entry) -> tuple[int, int, int, float]:
-    return -(entry.own_input or 0), entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
+    effective = entry.verdict.effective
+    return -(entry.own_input or 0), effective.length or 0, effective.low or 0, entry.means["avg"] or 0
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:

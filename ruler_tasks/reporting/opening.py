@@ -51,7 +51,12 @@ def answer_section(score: Score, at: int | None) -> Section:
 def decision_chapter(board: Leaderboard) -> Chapter:
     """Return the choice among several models. It is made here for every length that the reader can pick."""
     at = board.at or telling_length(board.runs)
-    ends = [length for entry in board.entries for length in (*entry.lengths, entry.claimed) if length]
+    ends = [
+        length
+        for entry in board.entries
+        for length in (*entry.verdict.lengths, entry.verdict.claimed)
+        if length
+    ]
     offered = sorted({at, *ends, *(n for n in _ROUND_LENGTHS if min(ends) < n < max(ends))})
     meanings = {_meaning(run) for run in board.runs}
     if len(meanings) > 1 or any(entry.own_input for entry in board.entries):

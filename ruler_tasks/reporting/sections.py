@@ -176,7 +176,7 @@ def _faults(score: Score) -> Section | None:
         r for c in score.replies.values() for r in c.scored if r.reply.unclear or r.reply.fault == "refusal"
     ]
     # Those at the first length that did not pass come first: they decide the verdict.
-    passed = score.effective.length or 0
+    passed = score.rule_length.length or 0
     doubts.sort(key=lambda row: (not row.in_doubt, row.prediction.length <= passed, row.prediction.length))
     values = {
         "kinds": sorted(kinds, key=lambda kind: -kind[1]),

@@ -24,12 +24,13 @@ from ..results.public import own_text_key, public_score
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
-from ..results.wording import Part, estimate_range, parts_of, short_effective
+from ..results.wording import Part, parts_of
 from ..util.errors import InputError
 from ..util.files import atomic_write, local_path, read_json, read_text, write_json
 from ..util.text import format_setting
 from ..util.version import VERSION
 from ..util.workers import choose_workers, run_jobs
+from .board_tables import COLUMNS
 from .entry import Entry, run_entry
 from .leaderboard import Source, compare
 from .markup import as_csv
@@ -177,18 +178,13 @@ def _score_and_write(
             record["test"] = test = (
                 f"Published elsewhere{table}. Bar: {criteria.describe()}, by {criteria.name}."
             )
-        words = {
-            "safe": entry.safe_words,
-            "effective": short_effective(entry.verdict).replace(">=", "≥"),
-            "range": estimate_range(entry.verdict.found, entry.lengths) if run else "",
-            "claimed": entry.claimed_words,
-        }
+        words = {name: COLUMNS[name](entry) for name in ("safe", "effective", "range", "claimed")}
         rows.append(asdict(_Row(record, words, parts_of(entry.verdict), test, own)))
     return key, rows
 
 
 def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
-    run, effective = entry.run.run if entry.run else None, entry.verdict.found
+    run = entry.run.run if entry.run else None
     elsewhere = run is None or run.header.imported is not None
     return {
         "rank": None,
@@ -196,11 +192,7 @@ def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
         "model": entry.model,
         "provider": _provider(run) if run else None,
         "date": next(reversed(first_and_last_day(run)), None) if run else None,
-        "claimed": entry.claimed,
-        "safe": entry.safe,
-        "effective": effective.length,
-        "effective_high": effective.high if run else None,
-        "at_least": effective.at_least,
+        **entry.verdict.to_columns(),
         "cautions": entry.marks,
         "reference": bool(run and run.header.reference),
         "published_elsewhere": elsewhere,

@@ -4,17 +4,12 @@ import math
 
 from ..scorers.verdict import Verdict
 from ..util.lengths import format_length
-from ..util.text import format_dollars, percent, points, printable
-from .comparable import bar_line
+from ..util.text import format_dollars, percent, points
 from .measurement import Measurement
-from .wording import estimate_range, estimate_words, long_length, short_safe
+from .wording import effective_words, estimate_words, range_words, short_safe, spelt_out
 
 _SURE = 3  # standard errors, which allows for many lengths or many looks
 _MAX_ROWS = 5000
-
-
-def answer_lines(run: Measurement) -> list[str]:
-    return [f"{printable(run.label)}: {safe_words(run)}.", effective_line(run), bar_line(run)]
 
 
 def safe_words(run: Measurement) -> str:
@@ -38,15 +33,15 @@ def safe_words(run: Measurement) -> str:
 
 
 def effective_line(run: Measurement) -> str:
-    verdict, dip = run.verdict, run.curve.dip
+    verdict, dip = run.verdict, run.verdict.curve.dip
     if not verdict.by_rule:
-        return f"Effective length: {estimate_words(verdict.found, verdict.lengths)}."
+        return f"Effective length: {estimate_words(verdict.effective, verdict.lengths)}."
     if not run.replies_scored:
         return "Effective length: unknown."
     reason = f"the score dips at {format_length(dip.length)}" if dip else "too few lengths have a score"
     return (
-        f"Effective length: {long_length(verdict.effective, verdict.lengths)} "
-        f"(95%: {estimate_range(verdict.found, verdict.lengths)}), by {run.criteria.name}, as {reason}."
+        f"Effective length: {spelt_out(effective_words(verdict))} "
+        f"(95%: {range_words(verdict.effective, verdict.lengths)}), by {run.criteria.name}, as {reason}."
     )
 
 
@@ -59,10 +54,10 @@ def grade_words(verdict: Verdict, length: int) -> str:
         case "probably":
             return f"It probably passes {need}, but not yet with 95% confidence."
         case "fails":
-            past_claim = length > verdict.lengths[-1] and verdict.found.high == verdict.lengths[-1]
+            past_claim = length > verdict.lengths[-1] and verdict.effective.high == verdict.lengths[-1]
             most = "its window leaves beside the room to think" if verdict.to_think else "it claims"
             return f"It fails {need}{f', which is more than {most}' if past_claim else ''}."
-    if verdict.by_rule and not (verdict.effective.length or verdict.effective.first_failing):
+    if verdict.by_rule and not (verdict.rule_length.length or verdict.rule_length.first_failing):
         return f"It is undecided {need}."
     return f"It is undecided {need}, and leans to {'pass' if verdict.leans_to_pass(length) else 'fail'}."
 
@@ -82,7 +77,7 @@ def what_would_settle(run: Measurement, length: int, name: str) -> str:
         return f"To settle {name}, mend its endpoint and repeat the command, which resumes."
     if (run.guessed_from or math.inf) <= length:
         return f"To settle {name}, whose score rests on lists of guesses or echoes, give --metric strict."
-    if (run.likely_cut_from or math.inf) <= length:
+    if run.cut and (run.cut.likely_from or math.inf) <= length:
         return f"To settle {name}, raise its server's context size and measure again with --fresh."
     row = next((row for row in run.lengths if run.size(row.length) >= length), None)
     more = f"raise {header.cap_name} and repeat the command" if header.stopped == "budget" else None

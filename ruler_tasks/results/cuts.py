@@ -35,6 +35,14 @@ class Cut(NamedTuple):
     """The server keeps this many tokens."""
     note: str
 
+    @property
+    def ceiling(self) -> int | None:
+        return self.tokens if self.certainty == "proven" else None
+
+    @property
+    def likely_from(self) -> int | None:
+        return self.length if self.certainty == "likely" else None
+
 
 def hit_ceiling(p: Prediction, ratio: float | None, proven: int | None = None) -> bool:
     """Return whether a prompt lost tokens to the server's ceiling: the row's own, or else a `proven` one.

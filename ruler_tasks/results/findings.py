@@ -17,7 +17,7 @@ from .measurement import GUESSED, Measurement
 from .patterns import patterns
 from .row_scores import score_predictions
 from .server import count_note, provenance_notes, refusal_note
-from .wording import FAULTS, band_name, long_length
+from .wording import FAULTS, band_name, rule_words, spelt_out
 
 _NOTABLE = 0.05  # of the replies
 _CUT_MARKS = {
@@ -87,7 +87,9 @@ def _of_the_server(score: Measurement) -> Iterator[Finding]:
             cause = "Room to think, and a larger --reserve, are no part of a length."
         else:
             cause = "`eval` sizes rows by the server's own count, unless --no-calibrate is given."
-        in_headline = score.to_think and min(score.sent) > (score.claimed or 0) - score.to_think
+        in_headline = (
+            score.verdict.to_think and min(score.sent) > (score.claimed or 0) - score.verdict.to_think
+        )
         yield Finding(
             f"The rows were shorter than their length: with room for the answer, {sizes}. Only that is "
             f"credited. {cause}",
@@ -285,13 +287,13 @@ def _doubt(score: Measurement) -> str:
     counts = [plural(doubts[True], "unclear reply", "unclear replies"), plural(doubts[False], "refusal")]
     named = " and ".join(count for count in counts if not count.startswith("0"))
     assert score.if_doubts_right
-    longer = (score.if_doubts_right.length or 0) > (score.effective.length or 0)
+    longer = (score.if_doubts_right.length or 0) > (score.rule_length.length or 0)
     change = "longer lengths pass" if longer else "a length no longer fails"
     return f"The {named} could change this: counted as right, {change}. The report shows them."
 
 
 def _of_the_curve(score: Measurement) -> Iterator[Finding]:
-    if dip := score.curve.dip:
+    if dip := score.verdict.curve.dip:
         yield Finding(
             f"The score dips to {percent(dip.score)} at {format_length(dip.length)} and is back to "
             f"{percent(dip.later_score)} at {format_length(dip.later_length)}. No length passes once a "
@@ -299,7 +301,7 @@ def _of_the_curve(score: Measurement) -> Iterator[Finding]:
             "dips",
         )
     if other := score.if_doubts_right:
-        length = long_length(other, score.verdict.lengths)
+        length = spelt_out(rule_words(other, score.verdict.lengths))
         yield Finding(f"With those counted as right, the length by {score.criteria.name} is {length}.")
     for tested, judged in score.levels.items():
         if judged.weak_band is not None:

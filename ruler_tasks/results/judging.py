@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..formats.runs import PlannedCell, Run
-from ..scorers.crossing import Bar, Crossing, crossing
-from ..scorers.evidence import Dip, Observation, area, find_dip, observe
+from ..scorers.crossing import Bar, FittedCurve, fit_curve
 from ..scorers.intervals import TAIL, Estimate, Sample, estimate
 from ..scorers.rules import DEPTH_BANDS, Judgement, Limit, depth_band, falls_short
 from ..scorers.sequential import Ladder, Tally
@@ -17,7 +16,6 @@ from .rounds import ProbeRecord
 from .row_scores import ScoredRow
 
 _BAND_CAUTION = 5  # a band can veto a length, so false alarms are held to a fifth of the usual rate
-OTHER_BARS = (0.95, 0.7, 0.5)
 
 
 class JudgedLength(NamedTuple):
@@ -42,29 +40,22 @@ class Judge:
     probe: ProbeRecord | None
 
     def lengths(self, tasks: Sequence[str]) -> tuple[dict[int, JudgedLength], float | None]:
-        """Return each length as judged, and the bar.
-
-        The margin rule has none until the shortest is scored.
-        """
+        """Return each length as judged, and the bar, which the margin rule lacks until it has a score."""
         criteria, probe = self.criteria, self.probe
         lengths = sorted(
             {length for task, length in self.cells if task in tasks}.union(probe.judged if probe else ())
         )
         rows = {n: [self.cells.get((task, n)) or CellRows(task, n) for task in tasks] for n in lengths}
+        strata = {n: [cell.sample for cell in rows[n]] for n in lengths}
         if probe:
             tallies = {n: self._tally(probe, rows[n]) for n in lengths}
             shown = {n: tallies[n].estimate() for n in lengths}
             bounds = {n: tallies[n].estimate(TAIL, probe.design(0).upper_tail) for n in lengths}
             # Rounds whose scores are means of several rows hide what the single rows tell.
-            strata = {
-                n: tallies[n].strata() if probe.shared == 1 else [cell.sample for cell in rows[n]]
-                for n in lengths
-            }
+            strata = {n: tallies[n].strata() for n in lengths} if probe.shared == 1 else strata
         else:
-            samples = {n: [cell.sample for cell in rows[n]] for n in lengths}
-            shown = {n: estimate(samples[n]) for n in lengths}
-            bounds = {n: estimate(samples[n], len(lengths)) for n in lengths}
-            strata = {n: [cell.sample for cell in rows[n]] for n in lengths}
+            shown = {n: estimate(strata[n]) for n in lengths}
+            bounds = {n: estimate(strata[n], len(lengths)) for n in lengths}
 
         bar, judged = criteria.bar_after(shown[lengths[0]].mean), criteria.judge(bounds)
         bands = dict(_weak_bands(rows, criteria.margin)) if criteria.is_relative else {}
@@ -80,9 +71,10 @@ class Judge:
             for n in lengths
         }, bar
 
-    def ruled(self, by_length: Mapping[int, JudgedLength]) -> dict[int, JudgedLength]:
-        """Return the lengths that RULER's rule counts."""
-        return {n: judged for n, judged in by_length.items() if not self.probe or self.probe.judges(n)}
+    def ruled(self, by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> dict[int, Judgement]:
+        """Return the judgements that RULER's rule counts, each under its size. A probe samples others too."""
+        counted = (n for n in by_length if not self.probe or self.probe.refine or n in self.probe.judged)
+        return {sizes.get(n, n): by_length[n].judgement for n in counted}
 
     def _tally(self, probe: ProbeRecord, cells: list[CellRows]) -> Tally:
         known = {(cell.task, cell.length): cell for cell in self.run.header.cells}
@@ -142,30 +134,12 @@ def _weak_bands(rows: dict[int, list[CellRows]], margin: float) -> Iterator[tupl
                 break
 
 
-class FittedCurve(NamedTuple):
-    seen: list[Observation]
-    """The curve rests on these lengths."""
-    dip: Dip | None
-    estimate: Crossing | None
-    at_bars: dict[float, Crossing]
-
-    @property
-    def auc(self) -> float | None:
-        return area({o.length: o.mean for o in self.seen})
-
-
-def fit_curve(
-    by_length: Mapping[int, JudgedLength], criteria: Criteria, others: Sequence[float] = ()
-) -> FittedCurve:
-    # Scores of cut prompts measure the server, so the curve ends before them.
+def curve_of(by_length: Mapping[int, JudgedLength], bar: Bar, others: Sequence[float] = ()) -> FittedCurve:
     window = min((length for length, judged in by_length.items() if judged.past_window), default=None)
-    seen = observe({n: judged.strata for n, judged in by_length.items() if window is None or n < window})
-    dip = find_dip(seen)
-    if dip or not seen or (criteria.is_relative and seen[0].length != min(by_length)):
-        return FittedCurve(seen, dip, None, {})
-    bars = [criteria.bar, *map(Bar, others)]
-    at_bar, *rest = (crossing(seen, bar, window or max(by_length), window=window is not None) for bar in bars)
+    curve = fit_curve({length: judged.strata for length, judged in by_length.items()}, bar, window, others)
     # Under the margin rule a length also fails on one weak band of depths, whatever its mean.
-    if weak := min((n for n, judged in by_length.items() if judged.weak_band is not None), default=None):
-        at_bar = at_bar.below(weak, max((o.length for o in seen if o.length < weak), default=None))
-    return FittedCurve(seen, None, at_bar, dict(zip(others, rest, strict=True)))
+    weak = min((n for n, judged in by_length.items() if judged.weak_band is not None), default=None)
+    if not (weak and curve.estimate):
+        return curve
+    before = max((o.length for o in curve.seen if o.length < weak), default=None)
+    return curve._replace(estimate=curve.estimate.below(weak, before))

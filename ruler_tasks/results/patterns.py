@@ -91,9 +91,9 @@ def _lenient_recall(score: Measurement) -> Iterator[tuple[str, str]]:
 
 
 def _too_few_rows(score: Measurement) -> Iterator[tuple[str, str]]:
-    effective = score.effective
+    rule = score.rule_length
     # Where requests failed, the cure is to resume, and not to ask for more.
-    if effective.low != effective.high and not score.is_narrow() and not score.error:
+    if rule.low != rule.high and not score.verdict.is_narrow() and not score.error:
         advice = (
             "A budget (--max-cost) lets a probe narrow it."
             if score.probe

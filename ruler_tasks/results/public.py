@@ -43,7 +43,7 @@ _FILES = ("haystack", "qa_source", "language")
 _OF_OUR_ROWS = ("question", "outputs", "distractors", "meta")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class _PublicScore(Score):
     marks: tuple[str, ...]
     """The marks of the whole run's cautions, some of which rest on private fields."""

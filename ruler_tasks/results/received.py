@@ -15,7 +15,7 @@ from ..formats.runs import Prediction, Run, RunHeader
 from ..generators.row import Row
 from ..generators.settings import TEMPLATE_TOKENS
 from ..scorers.meta import read_meta
-from ..scorers.rules import Effective, Judgement, effective_length
+from ..scorers.rules import Judgement
 from ..util.lengths import format_length
 from .cells import CellRows
 from .cuts import is_conversation
@@ -149,14 +149,3 @@ def in_doubt(by_length: Mapping[int, JudgedLength], garbled: Iterable[int]) -> d
     doubted = [n for n in garbled if n in by_length and not by_length[n].past_window]
     judgement = Judgement(None, None, "incomplete") if min(by_length) in doubted else Judgement(False, None)
     return {**by_length, **{n: by_length[n]._replace(judgement=judgement, strata=()) for n in doubted}}
-
-
-def as_sent(by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> dict[int, JudgedLength]:
-    return {sizes.get(length, length): judged for length, judged in by_length.items()}
-
-
-def effective_as_sent(by_length: Mapping[int, JudgedLength], sizes: Mapping[int, int]) -> Effective:
-    """Return the effective length in the sizes that count. `first_failing` still names its rows."""
-    nominal = effective_length({length: judged.judgement for length, judged in by_length.items()})
-    length, low, high = (n and sizes.get(n, n) for n in (nominal.length, nominal.low, nominal.high))
-    return replace(nominal, length=length, low=low, high=high)

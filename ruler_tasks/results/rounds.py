@@ -45,13 +45,6 @@ class ProbeRecord:
         """Return the length that answers `require`: one under the shortest is answered by that."""
         return self.require and max(self.require, self.lengths[0])
 
-    def judges(self, length: int) -> bool:
-        """Return whether RULER's rule counts this length.
-
-        Others were sampled for the estimate, near the bar.
-        """
-        return bool(self.refine) or length in self.judged
-
     def group(self, task: str) -> int:
         """Return how many of a task's rows make one score."""
         return 1 if task in self.alone else self.shared

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..scorers.verdict import Verdict
-from ..util.text import aligned
-from .answer import answer_lines, grade_words, what_follows
+from ..util.text import aligned, printable
+from .answer import effective_line, grade_words, safe_words, what_follows
+from .comparable import bar_line
 from .findings import Finding, findings_of
 from .measurement import Measurement
 from .server import provenance
@@ -21,7 +22,7 @@ TIDY_COLUMNS = ("model", "label", "task", "length", "metric", *_OF_A_CELL, "clai
 _OUTCOMES = {"passes": "pass", "probably": "pass", "fails": "fail"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Score(Measurement):
     """A score is a run's verdict. It prints as the answer, and `to_json` gives what `--json` prints."""
 
@@ -48,6 +49,7 @@ class Score(Measurement):
 
     def to_json(self) -> dict[str, Any]:
         probe, lengths = self.probe, sorted([*self.lengths, *self.between], key=lambda n: n.length)
+        curve = self.verdict.curve
         return {
             "model": self.model,
             "label": self.label,
@@ -57,24 +59,24 @@ class Score(Measurement):
             **self.criteria.to_json(),
             "metric": self.metric,
             "safe": self.verdict.safe,
-            "answer": answer_json(self.verdict),
-            "effective": asdict(self.verdict.effective),
-            "estimate": self.estimate and asdict(self.estimate),
-            "estimate_at": {f"{bar:g}": asdict(crossing) for bar, crossing in self.curve.at_bars.items()},
+            **self.verdict.to_json(),
+            "estimate_at": {f"{bar:g}": asdict(crossing) for bar, crossing in curve.at_bars.items()},
             "auc": self.auc,
             "correlation": self.correlation,
-            "dip": self.curve.dip and self.curve.dip._asdict(),
+            "dip": curve.dip and curve.dip._asdict(),
             "undecided": self.undecided,
             **outcome_json(self.verdict, self.required, self),
             "if_doubts_right": self.if_doubts_right and asdict(self.if_doubts_right),
             "weakest_task": self.weakest_task,
             "cut": self.cut and {"certainty": self.cut.certainty, "length": self.cut.length},
-            "cut_at": self.cut_at,
+            "cut_at": self.verdict.ceiling,
             "provenance": provenance(self.run),
             **({"bare": asdict(self.bare)} if self.bare else {}),
             **({"error_rate": probe.error_rate} if probe else {}),
             **({"imported": imported.to_json()} if (imported := self.run.header.imported) else {}),
-            "tasks": {name: asdict(task) for name, task in self.tasks.items()},
+            "tasks": {
+                name: task.verdict.to_json() | {"metric": task.metric} for name, task in self.tasks.items()
+            },
             "lengths": [asdict(n) | {"size": self.size(n.length)} for n in lengths],
             "cells": [asdict(cell) | {"size": self.size(cell.length)} for cell in self.cells],
             "cautions": [finding.text for finding in self.cautions],
@@ -103,14 +105,10 @@ class Score(Measurement):
         return frame_of(self.tidy_records())
 
     def _lines(self, hint: str = "") -> list[str]:
-        safe, effective, bar = answer_lines(self)
-        lines = [safe, effective, bar + hint, *(f"Caution: {finding.text}" for finding in self.cautions)]
-        if self.required is None:
-            return lines
-        return [
-            f"{grade_words(self.verdict, self.required)} {what_follows(self, self.required)}".strip(),
-            *lines,
-        ]
+        lines = [f"{printable(self.label)}: {safe_words(self)}.", effective_line(self), bar_line(self) + hint]
+        if at := self.required:
+            lines.insert(0, f"{grade_words(self.verdict, at)} {what_follows(self, at)}".strip())
+        return [*lines, *(f"Caution: {finding.text}" for finding in self.cautions)]
 
     def _repr_html_(self) -> str:
         first, *others = self._lines()
@@ -119,29 +117,18 @@ class Score(Measurement):
     def __str__(self) -> str:
         return self.to_text()
 
-
-def answer_json(verdict: Verdict) -> dict[str, Any]:
-    return asdict(verdict.found) | {"by_rule": verdict.by_rule}
+    def __repr__(self) -> str:
+        return f"Score(model={self.model!r}, claimed={self.claimed}, effective={self.effective})"
 
 
 def outcome_json(verdict: Verdict, length: int | None, run: Measurement | None) -> dict[str, Any]:
     """Return the fields that let a script tell a model that failed from a run that says nothing."""
-    error = run and (run.run.header.error or run.error)
     open_ended = "error" if run and run.error else "undecided"
-    if length is None:
-        return {
-            "outcome": open_ended if run and run.undecided else "decided",
-            "surely_passes": None,
-            "error": error,
-        }
-    grade = verdict.grade(length)
-    surely = {"passes": True, "fails": False}.get(grade) if run else None
-    return {
-        "grade": grade,
-        "outcome": _OUTCOMES.get(grade, open_ended),
-        "surely_passes": surely,
-        "error": error,
-    }
+    outcome: dict[str, Any] = {"outcome": open_ended if run and run.undecided else "decided"}
+    if length:
+        outcome = {"grade": (grade := verdict.grade(length)), "outcome": _OUTCOMES.get(grade, open_ended)}
+    error = run and (run.run.header.error or run.error)
+    return outcome | {"surely_passes": length and verdict.surely_passes(length), "error": error}
 
 
 def marks_of(cautions: Sequence[Finding]) -> str:

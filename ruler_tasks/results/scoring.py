@@ -1,7 +1,8 @@
 """Score a run into its effective and claimed length. This reads files only, and never costs a request."""
 
 import gc
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
@@ -11,19 +12,22 @@ from ..formats.importing import any_run
 from ..formats.litellm_table import listed_window
 from ..formats.run_folder import CONTROLS
 from ..formats.runs import Run, read_replies
-from ..scorers.rules import Effective
+from ..scorers.rules import RuleLength, rule_length
+from ..scorers.verdict import Verdict
 from ..util.files import StrPath
 from ..util.lengths import format_length, parse_length
 from .bare_scores import bare_scores
-from .cells import CellScore, cell_score, gather, known_mean
+from .cells import CellRows, CellScore, cell_score, gather, known_mean
 from .criteria import Criteria, ScoreOptions, criteria_from, usual_criteria
 from .cuts import Cut, find_cut, with_cuts
-from .judging import OTHER_BARS, Judge, JudgedLength, fit_curve
-from .measurement import LengthScore, TaskScore
+from .judging import Judge, JudgedLength, curve_of
+from .measurement import GUESSED, LengthScore, TaskScore
 from .origins import UNCHECKED, Origins
-from .received import as_sent, effective_as_sent, garbled_lengths, in_doubt, sizes_sent
+from .received import garbled_lengths, in_doubt, sizes_sent
 from .rounds import ProbeRecord, probe_record
 from .score import Score
+
+_OTHER_BARS = (0.95, 0.7, 0.5)
 
 
 @contextmanager
@@ -73,59 +77,83 @@ def _without_strays(run: Run) -> Run:
 
 
 def _score_run(run: Run, criteria: Criteria, probe: ProbeRecord | None, claimed: int | None) -> Score:
-    replies = gather(run, criteria)
+    header, replies = run.header, gather(run, criteria)
+    claimed = claimed or header.claimed or (None if header.reference else listed_window(header.model))
     tasks = list(dict.fromkeys(task for task, _ in replies))
     bare = bare_scores(run, criteria, replies.values())
     judge = Judge(run, replies, bare.lowered(criteria, tasks) if bare else criteria, probe)
     garbled, sent = garbled_lengths(run, replies.values()), sizes_sent(run, replies.values())
     # With the bar itself in doubt, no length is decided.
-    doubted = [length for _, length in replies] if bare and bare.in_doubt else garbled
+    unsure = [length for _, length in replies] if bare and bare.in_doubt else garbled
 
-    by_task = {task: in_doubt(judge.lengths([task])[0], doubted) for task in tasks}
+    by_task = {task: in_doubt(judge.lengths([task])[0], unsure) for task in tasks}
     cells = [
         cell_score(cell, by_task[task][length].estimate, criteria) for (task, length), cell in replies.items()
     ]
-
     sampled, bar = judge.lengths(tasks)
-    sampled = in_doubt(sampled, doubted)
-    ruled = judge.ruled(sampled)
-    effective = effective_as_sent(ruled, sent)
+    sampled = in_doubt(sampled, unsure)
+    ruled = judge.ruled(sampled, {})
+    lengths = [_length_score(length, sampled[length], cells) for length in ruled]
 
-    header = run.header
+    cut = find_cut(run, replies, rule_length(ruled).first_failing) or _reported_cut(cells)
+    guessed = _guessed_from(lengths, replies.values(), bar or 0, len(tasks))
+    doubted = list(filter(None, [cut and cut.likely_from, guessed, *garbled]))
+    to_think = _to_think(run, claimed, sent.get(max(ruled), max(ruled)))
+
+    def verdict(by_length: dict[int, JudgedLength], sizes: dict[int, int], *other_bars: float) -> Verdict:
+        curve = curve_of(
+            {sizes.get(n, n): each for n, each in by_length.items()}, judge.criteria.bar, other_bars
+        )
+        unsafe = [sizes.get(length, length) for length in doubted]
+        return Verdict(judge.ruled(by_length, sizes), curve, claimed, unsafe, cut and cut.ceiling, to_think)
+
+    def task_score(task: str) -> TaskScore:
+        own = [cell for cell in replies.values() if cell.task == task]
+        scorer = next((cell.scored[0].prediction.scorer for cell in reversed(own) if cell.scored), "all")
+        return TaskScore(verdict(by_task[task], sizes_sent(run, own)), criteria.metric_of(task, scorer))
+
+    overall = verdict(sampled, sent, *_OTHER_BARS)
     return Score(
         model=header.model,
-        claimed=claimed or header.claimed or (None if header.reference else listed_window(header.model)),
+        claimed=claimed,
         threshold=bar,
         bare=bare,
-        effective=effective,
+        verdict=overall,
         sent=sent,
         garbled=garbled,
-        curve=fit_curve(as_sent(sampled, sent), judge.criteria, OTHER_BARS),
-        tasks={task: _task_score(judge, task, judged) for task, judged in by_task.items()},
-        if_doubts_right=_if_doubts_right(judge, tasks, effective, sent),
-        lengths=[_length_score(length, judged, cells) for length, judged in ruled.items()],
+        guessed_from=guessed,
+        tasks={task: task_score(task) for task in tasks},
+        if_doubts_right=_if_doubts_right(judge, tasks, overall.rule_length, sent),
+        lengths=lengths,
         between=[
             replace(_length_score(n, sampled[n], cells), passes=None) for n in sampled if n not in ruled
         ],
         cells=cells,
-        cut=find_cut(run, replies, effective.first_failing) or _reported_cut(cells),
-        weakest_task=_weakest(by_task, [n for n in ruled if ruled[n].estimate.mean is not None]),
+        cut=cut,
+        weakest_task=_weakest(by_task, [row.length for row in lengths if row.score is not None]),
         criteria=criteria,
         run=run,
         probe=probe,
-        levels=ruled,
+        levels={length: sampled[length] for length in ruled},
         replies=replies,
     )
 
 
-def _task_score(judge: Judge, task: str, by_length: dict[int, JudgedLength]) -> TaskScore:
-    cells = [cell for cell in judge.cells.values() if cell.task == task]
-    sent = sizes_sent(judge.run, cells)
-    scorer = next((cell.scored[0].prediction.scorer for cell in reversed(cells) if cell.scored), "all")
-    return TaskScore(
-        effective=effective_as_sent(judge.ruled(by_length), sent),
-        estimate=fit_curve(as_sent(by_length, sent), judge.criteria).estimate,
-        metric=judge.criteria.metric_of(task, scorer),
+def _to_think(run: Run, claimed: int | None, longest: int) -> int:
+    """Return the room to think, if the longest length is all that the window leaves beside it."""
+    room = run.header.tokens("thinking_tokens")
+    return room if abs((claimed or 0) - room - longest) <= min(room // 2, 256) else 0
+
+
+def _guessed_from(
+    lengths: list[LengthScore], cells: Iterable[CellRows], bar: float, tasks: int
+) -> int | None:
+    """Return the shortest length that is over the bar only because recall credits guesses and echoes."""
+    credit = defaultdict[int, float](float)
+    for cell in (cell for cell in cells if cell.scored):
+        credit[cell.length] += sum(r.value for r in cell.scored if r.reply.fault in GUESSED) / cell.n / tasks
+    return next(
+        (n.length for n in lengths if (n.score or 0) >= bar > (n.score or 0) - credit[n.length]), None
     )
 
 
@@ -138,8 +166,8 @@ def _reported_cut(cells: list[CellScore]) -> Cut | None:
 
 
 def _if_doubts_right(
-    judge: Judge, tasks: list[str], effective: Effective, sent: dict[int, int]
-) -> Effective | None:
+    judge: Judge, tasks: list[str], rule: RuleLength, sent: dict[int, int]
+) -> RuleLength | None:
     raised = {
         key: replace(cell, scored=[row._replace(value=1.0) if row.in_doubt else row for row in cell.scored])
         for key, cell in judge.cells.items()
@@ -148,8 +176,8 @@ def _if_doubts_right(
     if not raised:
         return None
     by_length, _ = replace(judge, cells={**judge.cells, **raised}).lengths(tasks)
-    other = effective_as_sent(judge.ruled(by_length), sent)
-    return other if (other.length, other.limited_by) != (effective.length, effective.limited_by) else None
+    other = rule_length(judge.ruled(by_length, sent))
+    return other if (other.length, other.limited_by) != (rule.length, rule.limited_by) else None
 
 
 def _length_score(length: int, judged: JudgedLength, all_cells: list[CellScore]) -> LengthScore:

@@ -3,19 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
+from ..scorers.verdict import Verdict
 from ..util.lengths import format_length
 from ..util.text import percent, plural, points, printable
 from .cells import CellScore, known_mean
 from .measurement import Measurement
-from .wording import (
-    LIMITS,
-    estimate_cell,
-    estimate_words,
-    length_range,
-    long_length,
-    short_estimate,
-    short_length,
-)
+from .wording import LIMITS, effective_cell, estimate_words, length_words, range_words, rule_words, spelt_out
 
 _VERDICTS = {True: "pass", False: "fail", None: "?"}
 
@@ -41,20 +34,13 @@ def small_rows(score: Measurement) -> list[list[str]]:
 
 def score_rows(score: Measurement) -> list[list[str]]:
     """Return the header, a row for each task, an empty row, and the means."""
-    lengths, by_rule = list(score.levels), score.verdict.effective
-    sizes = score.verdict.lengths
-    name = score.metric_name
+    lengths, sizes, name = list(score.levels), score.verdict.lengths, score.metric_name
     rows = [
-        [f"{name}, %", *map(format_length, sizes), "by the rule", "its 95% range", "estimate"],
+        [f"{name}, %", *map(format_length, sizes), "by the rule", "its 95% range", "effective"],
         *_task_rows(score),
         [],
+        [f"mean {name}", *(points(row.score) for row in score.lengths), *_verdict_cells(score.verdict)],
     ]
-    effective = [
-        short_length(by_rule, sizes),
-        length_range(by_rule, sizes),
-        estimate_cell(score.estimate and score.verdict.found, sizes),
-    ]
-    rows.append([f"mean {name}", *(points(row.score) for row in score.lengths), *effective])
     rows.append(["  95% low", *(points(row.low if row.n else None) for row in score.lengths)])
     rows.append(["  95% high", *(points(row.high if row.n else None) for row in score.lengths)])
     for other in ("recall", "strict"):
@@ -88,21 +74,19 @@ def as_html(title: str, rows: Sequence[Sequence[str]], lines: Iterable[str] = ()
 def _task_rows(score: Measurement) -> Iterator[list[str]]:
     for task, result in score.tasks.items():
         cells = {cell.length: cell for cell in score.cells if cell.task == task}
-        verdict = score.verdict_on(task)
         label = printable(task) + (f" ({result.metric})" if score.metric == "mixed" else "")
         shown = [_cell_text(cells.get(length)) for length in score.levels]
-        yield [
-            label,
-            *shown,
-            short_length(verdict.effective, verdict.lengths),
-            length_range(verdict.effective, verdict.lengths),
-            estimate_cell(result.estimate and verdict.found, verdict.lengths),
-        ]
+        yield [label, *shown, *_verdict_cells(result.verdict)]
         extras = {"exact match": "exact_match", "token F1": "f1", "invented": "invented"}
         for name, extra in ({"lenient": "recall"} if result.metric == "graded" else extras).items():
             values = [getattr(cells.get(length), extra, None) for length in score.levels]
             if any(value is not None for value in values):
                 yield [f"  {name}", *map(points, values)]
+
+
+def _verdict_cells(verdict: Verdict) -> list[str]:
+    rule, lengths = verdict.rule_length, verdict.lengths
+    return [rule_words(rule, lengths), range_words(rule, lengths), effective_cell(verdict)]
 
 
 def _cell_text(cell: CellScore | None) -> str:
@@ -116,28 +100,21 @@ def _cell_text(cell: CellScore | None) -> str:
 
 
 def detail_lines(score: Measurement) -> list[str]:
-    starred = (
-        "A star marks a cell with missing rows." if any(c.n and c.missing for c in score.cells) else None
-    )
-    return list(
-        filter(
-            None,
-            [starred, _basis_line(score), _bars_line(score), _rule_line(score), _disagreement_line(score)],
-        )
-    )
+    starred = any(cell.n and cell.missing for cell in score.cells)
+    lines = [_basis_line(score), _bars_line(score), _rule_line(score), _disagreement_line(score)]
+    return [*["A star marks a cell with missing rows."] * starred, *filter(None, lines)]
 
 
 def _rule_line(score: Measurement) -> str:
-    effective, lengths = score.verdict.effective, score.verdict.lengths
+    rule, lengths = score.rule_length, score.verdict.lengths
     claimed = format_length(score.claimed) if score.claimed else "unknown"
-    share, length = _share_of_claim(score), long_length(effective, lengths)
-    if length.startswith("at least") and effective.low != effective.length:
+    share, length = _share_of_claim(score), spelt_out(rule_words(rule, lengths))
+    if length.startswith("at least") and rule.low != rule.length:
         length += " on these rows"
     return (
         f"By {score.criteria.name}, which passes or fails each tested length by itself: claimed {claimed}, "
-        f"effective {length} (95% range: {length_range(effective, lengths)}), "
-        f"{LIMITS[effective.limited_by]}; "
-        + (f"{share} ({_bracket(score)})." if share else f"{_bracket(score)}.")
+        f"effective {length} (95% range: {range_words(rule, lengths)}), "
+        f"{LIMITS[rule.limited_by]}; " + (f"{share} ({_bracket(score)})." if share else f"{_bracket(score)}.")
     )
 
 
@@ -154,8 +131,8 @@ def _basis_line(score: Measurement) -> str:
 
 def _bars_line(score: Measurement) -> str | None:
     """Word the lengths at other bars, and the area: a number for every model on every suite."""
-    curve, lengths = score.curve, score.verdict.lengths
-    if curve.auc is None:
+    curve, lengths = score.verdict.curve, score.verdict.lengths
+    if score.auc is None:
         return None
     start = [curve.seen[0].length, *lengths]
     bars = [
@@ -163,15 +140,15 @@ def _bars_line(score: Measurement) -> str | None:
         for bar, crossing in curve.at_bars.items()
     ]
     span = " to ".join(dict.fromkeys(format_length(curve.seen[end].length) for end in (0, -1)))
-    area = f"Area under the curve, {span}: {percent(curve.auc)}."
+    area = f"Area under the curve, {span}: {percent(score.auc)}."
     return f"With other bars, the estimate is {'; '.join(bars)}. {area}" if bars else area
 
 
 def _disagreement_line(score: Measurement) -> str | None:
     """Say why the estimate is past a length that failed, or short of one that passed."""
-    estimate, sizes = score.estimate, score.verdict.lengths
-    passes, fails = score.effective.length, score.verdict.effective.first_failing
-    if not estimate or short_estimate(estimate, sizes) in map(format_length, sizes):
+    estimate, sizes = score.verdict.curve.estimate, score.verdict.lengths
+    passes, fails = score.rule_length.length, score.rule_length.first_failing
+    if not estimate or length_words(estimate, sizes) in map(format_length, sizes):
         return None
     if fails and (estimate.length or 0) >= fails:
         return f"The fail at {format_length(fails)} may be chance, which is why the estimate is longer."
@@ -182,23 +159,25 @@ def _disagreement_line(score: Measurement) -> str | None:
 
 def _bracket(score: Measurement) -> str:
     """Return such words as `passes at 16K, fails at 32K`."""
-    effective = score.effective
-    parts = [f"passes at {format_length(effective.length)}"] if effective.length else []
-    if score.waiting_for:
-        parts.append(f"undecided at {format_length(score.size(score.waiting_for))}")
-    if effective.first_failing:
-        refused = any(c.length == effective.first_failing and "too_long" in c.statuses for c in score.cells)
-        cut = score.cut and score.cut.certainty == "proven" and score.cut.length <= effective.first_failing
-        verb = "refused" if refused else "cut" if cut else "fails"
-        parts.append(f"{verb} at {format_length(score.size(effective.first_failing))}")
-    if effective.at_least:
+    rule, waiting = score.rule_length, score.verdict.waiting_for
+    parts = [f"passes at {format_length(rule.length)}"] if rule.length else []
+    if waiting:
+        parts.append(f"undecided at {format_length(waiting)}")
+    if rule.first_failing:
+        cells = [cell for cell in score.cells if score.size(cell.length) == rule.first_failing]
+        refused = any("too_long" in cell.statuses for cell in cells)
+        verb = (
+            "refused" if refused else "cut" if any(score.is_cut(cell.length) for cell in cells) else "fails"
+        )
+        parts.append(f"{verb} at {format_length(rule.first_failing)}")
+    if rule.at_least:
         parts.append("the longest tested")
     return ", ".join(parts)
 
 
 def _share_of_claim(score: Measurement) -> str | None:
     """Word a range of shares, since the true length lies between a pass and a fail."""
-    passes, fails, claimed = score.effective.length, score.verdict.effective.first_failing, score.claimed
+    passes, fails, claimed = score.rule_length.length, score.rule_length.first_failing, score.claimed
     if not claimed or not (passes or fails):
         return None
     if passes and passes >= claimed:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ..scorers.crossing import Crossing
 from ..scorers.reply_score import Fault
-from ..scorers.rules import DEPTH_BANDS, Effective
-from ..scorers.verdict import Verdict
+from ..scorers.rules import DEPTH_BANDS, RuleLength
+from ..scorers.verdict import Verdict, rule_crossing
 from ..util.lengths import format_length
 
 
@@ -44,27 +44,6 @@ def band_name(band: int) -> str:
     return f"{100 * band // DEPTH_BANDS}% to {100 * (band + 1) // DEPTH_BANDS}%"
 
 
-def short_length(effective: Effective, lengths: Sequence[int]) -> str:
-    """Return `16K`, or `>=16K` if nothing longer is known to fail, or `<4K` if the shortest fails."""
-    decided = effective.limited_by in ("score", "window")
-    if effective.length is None:
-        return f"<{format_length(lengths[0])}" if decided else "undecided"
-    return ("" if decided else ">=") + format_length(effective.length)
-
-
-def long_length(effective: Effective, lengths: Sequence[int]) -> str:
-    return short_length(effective, lengths).replace(">=", "at least ").replace("<", "under ")
-
-
-def length_range(effective: Effective, lengths: Sequence[int]) -> str:
-    under = f"under {format_length(lengths[0])}"
-    if effective.high is None:
-        return under
-    low = format_length(effective.low) if effective.low else under
-    high = format_length(effective.high) + (" or more" if effective.high == lengths[-1] else "")
-    return high if effective.low == effective.high else f"{low} to {high}"
-
-
 def rounded_length(length: int, lengths: Sequence[int]) -> str:
     """Round to two or three figures, as befits an estimate. A length that was tested keeps its own name."""
     if tested := [n for n in lengths if 0 <= n - length <= 1]:
@@ -84,59 +63,60 @@ def short_safe(length: int | None, lengths: Sequence[int]) -> str:
     return f"{length // 1024:,}K" if length >= 10 * 1024 else f"{length * 10 // 1024 / 10:g}K"
 
 
-def short_estimate(estimate: Crossing | None, lengths: Sequence[int]) -> str:
-    """Return `41K`, or `>=128K` if the curve has not crossed by then, or `<4K` if it starts under the bar."""
-    if estimate is None:
+def length_words(found: Crossing | None, lengths: Sequence[int]) -> str:
+    """Return `41K`, or `>=128K` if nothing longer is known to fail, or `<4K` if the shortest fails."""
+    if found is None:
         return "none"
-    if estimate.length is None:
+    if found.length is None:
         return f"<{format_length(lengths[0])}"
-    if estimate.length == estimate.low:  # it is the safe length too, so it is rounded in the same way
-        return (">=" if estimate.at_least else "") + short_safe(estimate.length, lengths)
-    return (">=" if estimate.at_least else "") + rounded_length(estimate.length, lengths)
+    # A length that is the safe length too is rounded in the same way.
+    rounded = short_safe if found.length == found.low else rounded_length
+    return ">=" * found.at_least + rounded(found.length, lengths)
 
 
-def long_estimate(estimate: Crossing, lengths: Sequence[int]) -> str:
-    text = short_estimate(estimate, lengths)
-    return f"about {text}" if text[0].isdigit() else text.replace(">=", "at least ").replace("<", "under ")
+def rule_words(rule: RuleLength, lengths: Sequence[int]) -> str:
+    return length_words(rule_crossing(rule), lengths) if rule.length or rule.ended else "undecided"
 
 
-def estimate_range(estimate: Crossing | None, lengths: Sequence[int]) -> str:
+def effective_words(verdict: Verdict) -> str:
+    """Return the effective length as every table and figure shows it."""
+    if verdict.by_rule and not verdict.effective.length:
+        return rule_words(verdict.rule_length, verdict.lengths)
+    return length_words(verdict.effective, verdict.lengths)
+
+
+def spelt_out(words: str) -> str:
+    return words.replace(">=", "at least ").replace("<", "under ")
+
+
+def range_words(found: Crossing | RuleLength, lengths: Sequence[int]) -> str:
     under = f"under {format_length(lengths[0])}"
-    if estimate is None or estimate.high is None:
-        return "-"
-    if estimate.length is None and estimate.high <= lengths[0] and estimate.high < lengths[-1]:
+    end = found.end(lengths) if isinstance(found, Crossing) else found.high
+    if end is None or end < lengths[0]:
         return under
-    high = rounded_length(estimate.high, lengths) + (" or more" if estimate.high >= lengths[-1] else "")
-    # The low end is often the safe length too, so it is rounded in the same way.
-    low = short_safe(estimate.low, lengths) if estimate.low else under
-    return high if estimate.low == estimate.high else f"{low} to {high}"
+    high = rounded_length(end, lengths) + " or more" * (end >= lengths[-1])
+    low = short_safe(found.low, lengths) if found.low else under
+    return high if found.low == end else f"{low} to {high}"
 
 
 def estimate_words(estimate: Crossing, lengths: Sequence[int]) -> str:
     """Word a length with its range. "At least" and "under" sound certain, so they may get a "probably"."""
-    text, span = long_estimate(estimate, lengths), estimate_range(estimate, lengths)
-    hedged = (
-        estimate.low != estimate.length if estimate.at_least else estimate.length is None and span != text
-    )
-    if span == text:
+    text, span = spelt_out(length_words(estimate, lengths)), range_words(estimate, lengths)
+    if span == text and not estimate.length:
         return f"{text} (95% sure)"
-    return f"{'probably ' if hedged else ''}{text} (95%: {span})"
+    unsure = estimate.low != estimate.length if estimate.at_least else estimate.length is None
+    hedge = "probably " if unsure else "about " if text[0].isdigit() else ""
+    return f"{hedge}{text} (95%: {span})"
 
 
-def short_effective(verdict: Verdict) -> str:
-    """Return the effective length for a table."""
-    if verdict.by_rule:
-        return short_length(verdict.effective, verdict.lengths)
-    return short_estimate(verdict.found, verdict.lengths)
-
-
-def estimate_cell(estimate: Crossing | None, lengths: Sequence[int]) -> str:
-    """Return a table's cell, such as `41K (30K to 55K)` or `>=128K (surely 90K)`."""
-    text, span = short_estimate(estimate, lengths), estimate_range(estimate, lengths)
-    if not estimate or estimate.low == estimate.high or span == text.replace("<", "under "):
+def effective_cell(verdict: Verdict) -> str:
+    """Return the effective length with its range, such as `41K (30K to 55K)` or `>=128K (surely 90K)`."""
+    found, text = verdict.effective, effective_words(verdict)
+    span = range_words(found, verdict.lengths)
+    if found.low == found.high or text == "undecided" or span == spelt_out(text):
         return text
-    if estimate.at_least:
-        span = f"surely {short_safe(estimate.low, lengths)}" if estimate.low else "not surely"
+    if found.at_least:
+        span = f"surely {short_safe(found.low, verdict.lengths)}" if found.low else "not surely"
     return f"{text} ({span})"
 
 

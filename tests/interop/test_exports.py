@@ -28,7 +28,7 @@ def test_every_eval_ever_carries_the_intervals_and_is_read_back(ours, tmp_path):
     board = compare([file, tmp_path / "e", ours.run.path])
     for entry in board.entries:
         assert entry.scores == pytest.approx({row.length: row.score for row in ours.lengths})
-        assert entry.effective.length == ours.effective.length
+        assert entry.verdict.rule_length.length == ours.rule_length.length
     assert "reported means" in score(file).to_text(details=True) and "Traceback" not in str(board)
 
 
@@ -48,7 +48,7 @@ def test_a_reference_reader_and_missing_rows_stay_marked(data, tmp_path):
     journal.write_text("".join(journal.read_text().splitlines(True)[:-4]))
     back = score(export(done.path, tmp_path / "e", to="every-eval-ever"))
     assert "not a model" in back.label and sum(cell.missing for cell in back.cells) == 4
-    assert back.effective == score(done.path).effective
+    assert back.rule_length == score(done.path).rule_length
 
 
 def test_anyones_results_are_read_by_the_length_in_their_names(tmp_path):

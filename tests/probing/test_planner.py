@@ -2,8 +2,8 @@ from random import Random
 from statistics import fmean
 
 import pytest
+from probing_helpers import simulate
 
-from ruler_tasks.probing.simulation import simulate
 from ruler_tasks.scorers.sequential import Design, Ladder, Profile, SequentialTest, Tally
 
 K = 1024
@@ -20,9 +20,7 @@ def probes(chance, trials=20, lengths=MILLION[:6], budget=None, **design):
     def draw(length):
         return [float(random.random() < chance(length)) for _ in range(11)]
 
-    return [
-        simulate(Design(lengths=tuple(lengths), **design), draw, tokens, 11, budget) for _ in range(trials)
-    ]
+    return [simulate(Design(lengths=tuple(lengths), **design), draw, 11, budget) for _ in range(trials)]
 
 
 @pytest.mark.parametrize(
@@ -36,30 +34,37 @@ def probes(chance, trials=20, lengths=MILLION[:6], budget=None, **design):
 )
 def test_finds_cliffs_and_dips_cheaply(chance, truth):
     outcomes = probes(chance)
-    assert {outcome.effective.length for outcome in outcomes} == {truth}
+    assert {outcome.planner.verdict.rule_length.length for outcome in outcomes} == {truth}
     assert fmean(outcome.total(tokens) for outcome in outcomes) < 8e6
 
 
 def test_refines_between_powers_of_two():
     (outcome,) = probes(lambda n: float(n <= 45 * K), 1, refine=3)
-    assert (outcome.effective.length, outcome.effective.first_failing) == (44 * K, 48 * K)
+    assert (
+        outcome.planner.verdict.rule_length.length,
+        outcome.planner.verdict.rule_length.first_failing,
+    ) == (44 * K, 48 * K)
 
 
 def test_200_dollars_confirm_a_perfect_million():
     (outcome,) = probes(lambda n: 1.0, 1, MILLION, budget=200e6 / 3)
-    assert (outcome.decided, outcome.effective.length, outcome.estimate.low) == (True, K * K, K * K)
+    assert (
+        outcome.planner.decided,
+        outcome.planner.verdict.rule_length.length,
+        outcome.planner.estimate.low,
+    ) == (True, K * K, K * K)
 
 
 @pytest.mark.parametrize("budget", [0, 1e5, 3e6, 2e7])
 def test_never_spends_past_the_budget(budget):
     for outcome in probes(lambda n: 0.9, 2, MILLION, budget):
         assert outcome.total(tokens) <= budget
-        assert outcome.effective.length != K * K
+        assert outcome.planner.verdict.rule_length.length != K * K
 
 
 def test_a_budget_narrows_the_estimate():
     def width(budget):
-        found = [o.estimate for o in probes(lambda n: 1 - 0.144 * n / (40 * K), 5, budget=budget)]
+        found = [o.planner.estimate for o in probes(lambda n: 1 - 0.144 * n / (40 * K), 5, budget=budget)]
         assert sum((f.low or 0) < 40 * K < f.high for f in found) >= 4
         return fmean(f.high / (f.low or 2 * K) for f in found)
 

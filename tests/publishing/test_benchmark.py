@@ -77,14 +77,14 @@ def test_what_a_publish_replaces_is_said(hub, pair, root, tmp_path, caplog):
         publish(pair[0], pair[0], export=tmp_path / "twice")
 
 
-def test_the_cards_ten_lines_give_our_effective_length(pair, root, tmp_path, monkeypatch):
+def test_the_cards_ten_lines_give_our_rule_length(pair, root, tmp_path, monkeypatch):
     code = re.search(r"```python\n(.*?)```", (root / "README.md").read_text("utf-8"), re.DOTALL)[1]
     replies = {row.input: ", ".join(row.outputs[: 9 if row.length == 1024 else 2]) for row in pair[0]}
     monkeypatch.setattr(sys, "path", list(sys.path))
     exec(code, names := {"REPO": str(root), "ask": replies.get})
     ours = score(run(root, replies.get, tmp_path / "run", tokenizer="cl100k_base")).to_json()
     assert len(code.splitlines()) == 10
-    assert names["result"]["effective"] == ours["effective"] and ours["effective"]["length"] == 1024
+    assert names["result"]["rule_length"] == ours["rule_length"] and ours["rule_length"]["length"] == 1024
 
 
 def test_the_scorer_needs_only_python_and_agrees_on_every_task(tmp_path):
@@ -107,7 +107,9 @@ def test_the_scorer_needs_only_python_and_agrees_on_every_task(tmp_path):
     words = [sys.executable, "-I", "-S", tmp_path / "e/score.py", tmp_path / "r.jsonl"]
     theirs = json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
     ours = score(import_replies(tmp_path / "r.jsonl", data)).to_json()
-    assert theirs["effective"] == ours["effective"] and len({cell["score"] for cell in theirs["cells"]}) > 2
+    assert (
+        theirs["rule_length"] == ours["rule_length"] and len({cell["score"] for cell in theirs["cells"]}) > 2
+    )
     for part in ("cells", "lengths"):
         assert theirs[part] == [{name: one[name] for name in theirs[part][0]} for one in ours[part]]
 
@@ -147,12 +149,12 @@ def test_rulers_files_are_read_from_anyones_repository(hub):
         hub.put("ada/ruler", f"{length}/pred/vt.jsonl", json.dumps(line | {"pred": "Rain"}).encode())
     assert [row.id for row in open_dataset("hf:ada/ruler", lengths="2k")] == ["vt-2048-0"]
     assert not [path for _, path in hub.requests if "1024" in path and "vt" in path]
-    assert score("hf:ada/ruler").effective.length == 2048
+    assert score("hf:ada/ruler").rule_length.length == 2048
 
 
 def test_the_published_scorer_counts_no_larger_reserve_as_length(tmp_path):
     data = generate(tmp_path / "d", tasks="vt,niah_single_1", lengths="4k", samples=2, reserve=3000)
     publish(data, export=tmp_path / "e")
     evaluate = runpy.run_path(str(tmp_path / "e/score.py"))["evaluate"]
-    theirs = evaluate((row.to_json(), " ".join(row.outputs)) for row in data)["effective"]["length"]
-    assert theirs == score(run(data, "baseline/solver", tmp_path / "run")).effective.length < 1500
+    theirs = evaluate((row.to_json(), " ".join(row.outputs)) for row in data)["rule_length"]["length"]
+    assert theirs == score(run(data, "baseline/solver", tmp_path / "run")).rule_length.length < 1500

@@ -69,7 +69,7 @@ def check_results(run, folder):
         report(run, folder / "site", site=True, include_own_text=own)
         assert own or WORD not in written(folder / "site")
     [record], scored = json.loads((folder / "site/results.json").read_text()), score(run)
-    said = scored.verdict.safe, scored.verdict.found.length, marks_of(scored.cautions)
+    said = scored.verdict.safe, scored.verdict.effective.length, marks_of(scored.cautions)
     assert (record["safe"], record["effective"], record["cautions"]) == said
     if scored.replies_scored:
         assert WORD not in written(export(run, folder / "results", to="every-eval-ever"))
@@ -143,7 +143,7 @@ def test_the_public_copy_of_a_stored_run_has_its_verdict_and_cautions(run):
     whole = score(run)
     public = public_score(whole)
     assert (public.verdict, marks_of(public.cautions)) == (whole.verdict, marks_of(whole.cautions))
-    assert [public.verdict_on(task) for task in whole.tasks] == [whole.verdict_on(t) for t in whole.tasks]
+    assert public.tasks == whole.tasks
 
 
 def test_only_runs_on_the_same_private_input_are_ranked_together(tmp_path):

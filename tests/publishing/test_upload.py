@@ -176,7 +176,7 @@ def test_run_verify_and_load_take_a_repository(cli, hub, data, tmp_path):
     assert fetched == ["manifest.json", "cwe/2048.jsonl"]
 
     assert cli("run", "hf:ada/set", "--model", "baseline/solver", "--out", tmp_path / "run").code == 0
-    assert json.loads(cli("score", tmp_path / "run", "--json").out)["effective"]["length"] == 8192
+    assert json.loads(cli("score", tmp_path / "run", "--json").out)["rule_length"]["length"] == 8192
     assert cli("verify", "hf:ada/set").out.startswith("OK: 12 rows")
 
 

@@ -150,7 +150,7 @@ def test_the_choice_follows_the_length_that_the_reader_picks(page, five):
 def test_the_first_screen_is_one_bar_as_long_as_the_claim(page, tmp_path):
     rows = curve({4 * K: 100, 8 * K: 99, 16 * K: 60, 32 * K: 20}, rows=100, depths=[])
     run = write_run(tmp_path, rows, claimed=32 * K)
-    found = score(run).verdict.found
+    found = score(run).verdict.effective
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(report(run, tmp_path / "r.html").as_uri())
     whole = page.locator(".claim").bounding_box()["width"]

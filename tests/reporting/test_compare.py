@@ -62,9 +62,11 @@ def test_reproduces_rulers_leaderboard(cli):
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, text, encoding):
     first, second = compare(table(tmp_path, text, encoding)).entries
-    assert (first.model, first.claimed, first.effective.length) == ("Café", 128 * K, 8 * K)
+    assert (first.model, first.verdict.claimed, first.verdict.rule_length.length) == ("Café", 128 * K, 8 * K)
     assert first.scores == pytest.approx({4 * K: 0.965, 8 * K: 0.856, 16 * K: 0.8})
-    assert second.averages == pytest.approx((0.8, 2.3 / 3, 2.5 / 3))
+    assert [second.means[name] for name in ("avg", "wavg_inc", "wavg_dec")] == pytest.approx(
+        (0.8, 2.3 / 3, 2.5 / 3)
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_a_model_that_is_listed_twice_has_both_curves_in_the_legend(tmp_path):
 
 def test_a_gap_does_not_pass(tmp_path):
     (entry,) = compare(table(tmp_path, "model,4K,8K,16K\nA,99,,99\n")).entries
-    assert (entry.effective.length, entry.effective.limited_by) == (4 * K, "untested")
+    assert (entry.verdict.rule_length.length, entry.verdict.rule_length.limited_by) == (4 * K, "untested")
 
 
 def test_formats_keep_names_as_text(cli, tmp_path):

@@ -85,7 +85,7 @@ def test_a_cut_or_guessed_length_never_passes_and_is_marked_everywhere(made, lon
         ("odd", surely),
     ]
     odd = board.decision.standings[1].entry
-    assert odd.safe < 32 * K and (32 * K in odd.scores) == (surely is None)
+    assert odd.verdict.safe < 32 * K and (32 * K in odd.scores) == (surely is None)
     texts = [
         board.to_csv(),
         board.to_csv(by_task=True),
@@ -167,7 +167,7 @@ def test_the_default_table_is_a_papers_and_columns_choose_another(cli, made):
         )
 
     assert head() == ["model", "claimed", "safe", "effective", "95% range", "4K", "32K", "avg"]
-    assert {"wavg_inc", "auc", "by the rule"} <= set(head("--details"))
+    assert {"wavg_inc", "auc", "rule_length"} <= set(head("--details"))
     assert head("--columns", "Safe, 32k,auc") == head("--csv", "--columns", "model,safe,32768,auc")
     assert head("--latex", "--columns", "avg") == ["model", r"avg \\"]
     refused = cli("compare", *runs, "--columns", "saef")
@@ -184,7 +184,7 @@ def test_a_provider_that_cuts_gains_no_average_and_has_one_cut_point_and_one_pri
     board = compare([made("cuts", rows=short + cut), sound], at="32k")
     rows = {row["label"]: row for row in board.to_json()}
     assert [rows["cuts"][name] for name in ("avg", "wavg_inc", "auc")] == [None] * 3
-    assert rows["sound"]["avg"] == pytest.approx(2.9 / 3) and rows["cuts"]["answer"]["high"] == 6000
+    assert rows["sound"]["avg"] == pytest.approx(2.9 / 3) and rows["cuts"]["effective"]["high"] == 6000
     assert list(board.runs[-1].costs) == [2 * K, 4 * K]
 
 

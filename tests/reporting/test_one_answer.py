@@ -1,12 +1,14 @@
 """The sentence, the choice, the page, the JSON and the exit code never disagree. The models are simulated."""
 
+import csv
 import json
 import re
+from dataclasses import asdict
 from random import Random
 
 import pytest
 from bs4 import BeautifulSoup
-from made_up_runs import ANSWER, DISTRACTOR, K, prediction, write_run
+from made_up_runs import ANSWER, DISTRACTOR, K, curve, prediction, write_run
 from probing_helpers import reads
 
 from ruler_tasks import compare, evaluate, probe, report, score
@@ -46,11 +48,11 @@ def test_one_model_gets_one_grade_everywhere(cli, tmp_path, seed):
             cli("score", run, "--require", length, "--json", "--sure"),
         )
         found = json.loads(data.out)
-        grade, answer, longest = found["grade"], found["answer"], found["lengths"][-1]["length"]
+        grade, answer, longest = found["grade"], found["effective"], found["lengths"][-1]["length"]
         seen.add(grade)
 
         ruled_out = answer["high"] < min(length, longest) or length > max(found["claimed"] or length, longest)
-        by_rule = "probably" if (found["effective"]["length"] or 0) >= length else "undecided"
+        by_rule = "probably" if (found["rule_length"]["length"] or 0) >= length else "undecided"
         assert grade == ("passes" if (found["safe"] or 0) >= length else "fails" if ruled_out else by_rule)
         assert (
             answer["low"] == found["safe"]
@@ -67,7 +69,7 @@ def test_one_model_gets_one_grade_everywhere(cli, tmp_path, seed):
         soup = BeautifulSoup(report(run, tmp_path / "r.html", at=length).read_text("utf-8"), "html.parser")
         assert soup.select_one(".choice").text.startswith(SAID[grade])
         (listed,) = compare([run], at=length).to_json()
-        assert (listed["grade"], listed["chosen"], listed["answer"]) == (grade, grade == "passes", answer)
+        assert (listed["grade"], listed["chosen"], listed["effective"]) == (grade, grade == "passes", answer)
     assert len(seen) >= 3
 
 
@@ -140,3 +142,30 @@ def test_help_opens_with_the_flags_that_most_people_need(cli, capsys, command):
         cli(command, "--help")
     first = re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out.split("options:")[1].split("\n\n")[0])
     assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first) and len(first) <= 12
+
+
+def test_effective_is_the_printed_length_in_every_format(cli, tmp_path):
+    run = write_run(tmp_path / "run", curve({2 * K: 98, 4 * K: 80, 8 * K: 30}, rows=100, depths=[]))
+    result, board = score(run), compare(run)
+    found = asdict(result.effective)
+    assert list(found) == ["length", "low", "high", "at_least"]
+    assert result.rule_length.length == 2 * K < found["length"] < 4 * K
+    printed = f"{found['length'] / K:.1f}K"
+    assert f"Effective length: about {printed} " in cli("score", run).out
+    assert (
+        json.loads(cli("score", run, "--json").out)["effective"] == board.to_json()[0]["effective"] == found
+    )
+    [row] = csv.DictReader(board.to_csv().splitlines())
+    assert (row["effective"], row["rule_length"]) == (printed, "2K")
+    site = report(run, tmp_path / "site", site=True).with_name("results.json")
+    for flat in (board.to_pandas().iloc[0], json.loads(site.read_text())[0]):
+        assert [flat[name] for name in ("effective", "safe", "effective_high", "at_least")] == [
+            *found.values()
+        ]
+
+
+def test_our_own_csv_is_read_back_with_no_contradiction(tmp_path):
+    run = write_run(tmp_path / "run", curve({8 * K: 20, 16 * K: 17, 32 * K: 19, 64 * K: 2}, depths=[]))
+    assert score(run).rule_length.first_failing == 16 * K < score(run).effective.length
+    (tmp_path / "board.csv").write_text(compare(run).to_csv())
+    assert [row["contradicts"] for row in compare(tmp_path / "board.csv").to_json()] == [False]

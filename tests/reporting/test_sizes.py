@@ -35,7 +35,8 @@ def test_tables_and_figures_show_the_sizes_that_count(scored):
     board = compare(scored)
     [record] = board.to_json()
     assert list(map(int, record["scores"])) == tested and None not in record["tasks"].values()
-    assert top not in (*record["effective"].values(), *scored.to_json()["effective"].values())
+    for name in ("effective", "rule_length"):
+        assert top not in (*record[name].values(), *scored.to_json()[name].values())
     assert max(int(row["length"]) for row in csv.DictReader(io.StringIO(board.to_tidy()))) in (
         tested[-1],
         sizes[-1],
@@ -54,7 +55,7 @@ def test_the_site_and_exported_results_keep_the_verdict(scored, tmp_path):
     for tool in ("every-eval-ever", "ruler"):
         back = score(export(scored.run, tmp_path / tool, to=tool))
         assert back.verdict.lengths[-1] <= longest and back.grade(max(scored.levels)) != "passes"
-    assert score(tmp_path / "every-eval-ever").to_think == scored.to_think or scored.probe
+    assert score(tmp_path / "every-eval-ever").verdict.to_think == scored.verdict.to_think or scored.probe
 
 
 def test_replies_imported_for_a_thinking_models_rows_gain_no_length(tmp_path):

@@ -16,7 +16,7 @@ def run_with(folder, right, *texts, **fields):
 def test_the_verdict_says_when_they_could_change_it(tmp_path):
     result = score(run_with(tmp_path, 16, HEDGE, HEDGE, HEDGE, "I can't help with that."))
     cell = result.to_json()["cells"][1]
-    assert (cell["score"], cell["unclear"], cell["refusals"], result.effective.length) == (0.8, 3, 1, 4 * K)
+    assert (cell["score"], cell["unclear"], cell["refusals"], result.rule_length.length) == (0.8, 3, 1, 4 * K)
     assert "3 unclear replies and 1 refusal could change this" in str(result)
     page = report(result, tmp_path / "report.html").read_text()
     assert "could change this" in page and f"<blockquote>{ANSWER} or &lt;i&gt;" in page

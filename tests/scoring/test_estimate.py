@@ -37,7 +37,7 @@ def test_it_leads_the_verdict_everywhere(cli, tmp_path):
     found = data["estimate"]
     assert set(found) == {"length", "low", "high", "at_least"} and not found["at_least"]
     assert found["low"] < TRUTH < found["high"] < 4 * found["low"]
-    assert found["length"] == pytest.approx(TRUTH, rel=0.15) and data["effective"]["length"] == 32 * K
+    assert found["length"] == pytest.approx(TRUTH, rel=0.15) and data["rule_length"]["length"] == 32 * K
     assert data["auc"] == pytest.approx((98 / 2 + 96 + 93 + 88 + 78 + 60 / 2) / 500)
     others = data["estimate_at"]
     assert others["0.95"]["length"] < found["length"] < others["0.7"]["length"] and others["0.5"]["at_least"]
@@ -49,15 +49,18 @@ def test_it_leads_the_verdict_everywhere(cli, tmp_path):
 
 
 def test_it_never_leaves_the_lengths_tested(tmp_path):
-    perfect, poor = scored(tmp_path, rows([100] * 3)).estimate, scored(tmp_path, rows([50, 40])).estimate
+    perfect, poor = (
+        scored(tmp_path, rows([100] * 3)).verdict.curve.estimate,
+        scored(tmp_path, rows([50, 40])).verdict.curve.estimate,
+    )
     assert (perfect.length, perfect.low, perfect.high, perfect.at_least) == (16 * K, 16 * K, 16 * K, True)
     assert (poor.length, poor.low, poor.high, poor.at_least) == (None, None, 4 * K, False)
-    assert scored(tmp_path, curve(dict.fromkeys(LENGTHS, 1), rows=1)).estimate.at_least
+    assert scored(tmp_path, curve(dict.fromkeys(LENGTHS, 1), rows=1)).verdict.curve.estimate.at_least
 
 
 def test_a_length_that_surely_fails_closes_the_range(tmp_path):
     result = scored(tmp_path, rows([100, 100, 0]))
-    assert result.estimate.low == 8 * K and "(95%: 8K to 16K)." in str(result)
+    assert result.verdict.curve.estimate.low == 8 * K and "(95%: 8K to 16K)." in str(result)
 
 
 def test_an_estimate_with_an_open_end_never_sounds_surer_than_its_range(tmp_path):
@@ -84,20 +87,22 @@ def test_a_dip_is_named_and_gives_no_estimate(tmp_path):
 def test_a_dip_too_slight_to_prove_stays_inside_the_range(tmp_path):
     found = scored(
         tmp_path, curve(dict(zip(LENGTHS, [30, 24, 29, 29, 29, 29], strict=True)), rows=30)
-    ).estimate
+    ).verdict.curve.estimate
     assert (found.low or 0) < 8 * K
 
 
 @pytest.mark.parametrize("status", ["too_long", "input_truncated"])
 def test_a_refused_or_cut_length_bounds_it(tmp_path, status):
-    found = scored(tmp_path, rows([100, 100]) + curve({16 * K: 20}, ("vt", "kv"), status=status)).estimate
+    found = scored(
+        tmp_path, rows([100, 100]) + curve({16 * K: 20}, ("vt", "kv"), status=status)
+    ).verdict.curve.estimate
     assert (found.length, found.at_least) == (8 * K, False) and found.high < 16 * K
 
 
 def test_failed_requests_widen_it_and_do_not_move_it(tmp_path):
-    whole = scored(tmp_path, rows(FALLING)).estimate
+    whole = scored(tmp_path, rows(FALLING)).verdict.curve.estimate
     failed = [prediction("vt", n, 100 + i, "", status="error") for n in LENGTHS for i in range(25)]
-    found = scored(tmp_path, rows(FALLING) + failed).estimate
+    found = scored(tmp_path, rows(FALLING) + failed).verdict.curve.estimate
     assert found.length == whole.length and width(found) > 1.5 * width(whole)
 
 
@@ -108,7 +113,7 @@ def test_rows_that_fail_together_count_once(tmp_path):
         for p in few
         for n in range(10)
     ]
-    shared, single = (scored(tmp_path, own).estimate for own in (copies, few))
+    shared, single = (scored(tmp_path, own).verdict.curve.estimate for own in (copies, few))
     assert (shared.length, shared.low, shared.high) == pytest.approx(
         (single.length, single.low, single.high), rel=0.12
     )
@@ -126,16 +131,18 @@ def test_unequal_tasks_and_partial_credit_narrow_it(tmp_path):
         p for n, m in means.items() for t in range(4) for p in replies(f"t{t}", n, 10 * (t < 4 * m), 10)
     ]
     noisy = curve({n: round(40 * mean) for n, mean in means.items()}, rows=40)
-    widths = [width(scored(tmp_path, run, threshold=0.6).estimate) for run in (steady, by_task, noisy)]
+    widths = [
+        width(scored(tmp_path, run, threshold=0.6).verdict.curve.estimate) for run in (steady, by_task, noisy)
+    ]
     assert max(widths[:2]) < widths[2]
 
 
 def test_the_margin_rule_allows_for_an_uncertain_bar(tmp_path):
     run = rows([70, 70, 69, 55, 30])
-    found = scored(tmp_path, run, rule="margin", margin=0.1).estimate
+    found = scored(tmp_path, run, rule="margin", margin=0.1).verdict.curve.estimate
     assert found.low < 16 * K * 2 ** (9 / 14) < found.high
     assert found.length == pytest.approx(25 * K, rel=0.2)
-    assert scored(tmp_path, rows([30, 30]), rule="margin").estimate.length is None
+    assert scored(tmp_path, rows([30, 30]), rule="margin").verdict.curve.estimate.length is None
 
 
 def test_published_scores_get_a_straight_line_and_no_range(tmp_path):

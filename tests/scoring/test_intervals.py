@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruler_tasks.scorers.intervals import Sample, estimate, paired_difference, sample_of, wilson
-from ruler_tasks.scorers.rules import Judgement, averages, effective_length
+from ruler_tasks.scorers.rules import Judgement, averages, rule_length
 
 
 @pytest.mark.parametrize(("right", "low", "high"), [(20, 0.84, 1.0), (18, 0.70, 0.97), (15, 0.53, 0.89)])
@@ -66,7 +66,7 @@ def test_paired_difference():
 
 @given(st.lists(st.sampled_from([(True, True), (True, None), (None, None), (False, None), (False, False)])))
 def test_the_range_holds_the_length(verdicts):
-    found = effective_length({n: Judgement(*verdict) for n, verdict in enumerate(verdicts, 1)})
+    found = rule_length({n: Judgement(*verdict) for n, verdict in enumerate(verdicts, 1)})
     assert (found.low or 0) <= (found.length or 0) <= (found.high or 0)
     assert all(passes for passes, _ in verdicts[: found.length or 0])
 

@@ -26,7 +26,7 @@ def test_json_and_last_line(cli, tmp_path):
         0.856,
         "recall",
     ]
-    assert data["effective"] == {
+    assert data["rule_length"] == {
         "length": 16384,
         "low": 8192,
         "high": 16384,
@@ -34,7 +34,7 @@ def test_json_and_last_line(cli, tmp_path):
         "first_failing": 32768,
         "limited_by": "score",
     }
-    assert data["tasks"]["cwe"]["effective"]["low"] is None
+    assert data["tasks"]["cwe"]["rule_length"]["low"] is None
     cell = data["cells"][2]
     assert (cell["n"], cell["recall"], cell["strict"], cell["statuses"]) == (20, 0.9, 0.9, {"ok": 20})
     assert (round(cell["low"], 2), round(cell["high"], 2)) == (0.70, 0.97)
@@ -47,15 +47,15 @@ def test_json_and_last_line(cli, tmp_path):
     )
 
 
-def test_a_dip_ends_the_effective_length(tmp_path):
+def test_a_dip_ends_the_rule_length(tmp_path):
     run = write_run(tmp_path, curve({4 * K: 20, 8 * K: 10, 16 * K: 20}))
-    assert score(run).effective.length == 4 * K
-    assert score(run, threshold=0.5).effective.at_least
+    assert score(run).rule_length.length == 4 * K
+    assert score(run, threshold=0.5).rule_length.at_least
 
 
 def test_nothing_passes(tmp_path):
     result = score(write_run(tmp_path, curve({4 * K: 2})))
-    assert (result.effective.length, result.effective.high, result.effective.first_failing) == (
+    assert (result.rule_length.length, result.rule_length.high, result.rule_length.first_failing) == (
         None,
         None,
         4 * K,
@@ -67,7 +67,7 @@ def test_nothing_passes(tmp_path):
 def test_default_rows_let_a_perfect_model_surely_pass(tmp_path, tasks):
     rows = default_samples(tasks)
     run = write_run(tmp_path, curve({K << n: rows for n in range(12)}, TASKS[:tasks], rows))
-    assert score(run).effective.low == K << 11
+    assert score(run).rule_length.low == K << 11
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_default_rows_let_a_perfect_model_surely_pass(tmp_path, tasks):
 def test_what_limits_the_length(tmp_path, at_8k, stopped, length, first_failing, limit):
     found = score(
         write_run(tmp_path, curve({4 * K: 20}) + at_8k, {("vt", 8 * K): 20}, stopped=stopped)
-    ).effective
+    ).rule_length
     assert (found.length, found.first_failing, found.limited_by) == (length, first_failing, limit)
 
 
@@ -100,7 +100,7 @@ def test_a_failed_request_is_not_a_wrong_answer(tmp_path):
 
 def test_a_length_without_its_hard_task_does_not_pass(tmp_path):
     result = score(write_run(tmp_path, curve({4 * K: 20}, ["vt", "cwe"]) + curve({8 * K: 20})))
-    assert (result.effective.length, result.effective.limited_by) == (4 * K, "untested")
+    assert (result.rule_length.length, result.rule_length.limited_by) == (4 * K, "untested")
     assert result.lengths[1].score is None
 
 
@@ -124,7 +124,7 @@ def test_shared_contexts_widen_the_interval(tmp_path):
     result = score(write_run(tmp_path, replies("vt", K, 60, 60, context_id="one")))
     apart = score(write_run(tmp_path / "apart", replies("vt", K, 60, 60)))
     assert result.cells[0].low < 0.5 < 0.9 < apart.cells[0].low
-    assert result.effective.low is None
+    assert result.rule_length.low is None
 
 
 def test_headline_metric_follows_the_task(tmp_path):
@@ -153,7 +153,7 @@ def test_reference_readers_are_labelled(tmp_path):
 def test_margin_rule(tmp_path):
     def length(name, rights, **options):
         run = write_run(tmp_path / name, curve(rights, rows=100))
-        return score(run, rule="margin", **options).effective.length
+        return score(run, rule="margin", **options).rule_length.length
 
     assert length("flat", {K << n: 90 for n in range(8)}) == 128 * K
     assert length("low", {K: 70, 2 * K: 65, 4 * K: 64}) == 2 * K
@@ -166,8 +166,8 @@ def test_a_depth_band_fails_a_length_only_when_significant(tmp_path):
         blind = replies("vt", 2 * K, lambda depth: not 42 < depth < 46.5, rows)
         return score(write_run(tmp_path / str(rows), replies("vt", K, rows, rows) + blind), rule="margin")
 
-    assert result(100).effective.length == 2 * K
-    assert result(1000).effective.length == K
+    assert result(100).rule_length.length == 2 * K
+    assert result(1000).rule_length.length == K
     assert result(1000).lengths[1].score > 0.95
     assert "evidence at 40% to 60%" in str(result(1000))
 
@@ -178,7 +178,7 @@ def test_require_is_a_gate(cli, tmp_path):
     short = cli("score", tmp_path, "--require", "64k", "--json")
     assert short.code == 1
     assert "64K is not met" in short.err
-    assert json.loads(short.out)["effective"]["length"] == 16 * K
+    assert json.loads(short.out)["rule_length"]["length"] == 16 * K
 
 
 def test_claimed_window_without_importing_litellm(tmp_path):
