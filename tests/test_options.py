@@ -64,9 +64,9 @@ def test_paths_mean_the_same_everywhere(data, tmp_path, monkeypatch):
 def test_compare_applies_its_options_to_a_finished_score(data, tmp_path):
     answers = iter([next(iter(data)).outputs[0], "no"])
     half = score(run(data, lambda prompt: next(answers), tmp_path / "run"), claimed="8k")
-    assert compare([half]).entries[0].effective.length is None
+    assert compare([half]).entries[0].verdict.rule_length.length is None
     [entry] = compare([half], threshold=0.5).entries
-    assert (entry.effective.length, entry.claimed) == (1024, 8192)
+    assert (entry.verdict.rule_length.length, entry.verdict.claimed) == (1024, 8192)
 
 
 def test_a_run_from_before_an_option_existed_resumes_at_its_default(data, tmp_path):

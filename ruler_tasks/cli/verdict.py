@@ -57,7 +57,7 @@ def _shortfall(score: "Score") -> str | None:
         return shortfall(score.run)
     if not score.undecided:
         return None
-    if score.effective.limited_by == "budget":
+    if score.rule_length.limited_by == "budget":
         return f"undecided when {score.run.header.cap_name} ran out. Raise it, and the same command continues"
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
 

@@ -12,7 +12,7 @@ from ..results.bare_scores import bare_scores
 from ..results.cells import has_answer, known_mean, usually_thinks
 from ..results.rounds import probe_record
 from ..results.row_scores import ScoredRow, score_predictions
-from ..results.wording import estimate_range, estimate_words
+from ..results.wording import estimate_words, range_words
 from ..runner.session import Session
 from ..scorers.sequential import Ladder
 from ..sizing.free_counts import fitted_rows
@@ -197,7 +197,7 @@ class Sampler:
         """Show the range on the progress bar, and log a line each time that it has narrowed by a quarter."""
         if estimate := self._planner.estimate:
             lengths = self._record.judged
-            self._shown = f", range {estimate_range(estimate, lengths)}"
+            self._shown = f", range {range_words(estimate, lengths)}"
             width = math.log((estimate.high or lengths[-1]) / (estimate.low or lengths[0] / 2))
             if width < 0.75 * self._width:
                 self._width = width

@@ -125,7 +125,7 @@ def test_the_verdict_is_relative_to_the_bare_documents(tmp_path):
         {"lengths": "1k,2k,4k", "samples": 200, "qa_source": as_csv(tmp_path / "own.csv")},
     )
     score = ruler_tasks.evaluate(model, tmp_path / "run", **chosen).score
-    assert score.threshold == pytest.approx(0.856 * 0.6) and score.effective.length == 2048
+    assert score.threshold == pytest.approx(0.856 * 0.6) and score.rule_length.length == 2048
     assert "85.6% of its 60" in str(score) and "With no document it gets 20 of 200 questions right" in str(
         score
     )
@@ -138,7 +138,7 @@ def test_the_verdict_is_relative_to_the_bare_documents(tmp_path):
 def test_a_probe_and_merged_shards_have_the_same_bar(tmp_path):
     source = as_csv(tmp_path / "own.csv")
     probed = ruler_tasks.probe(Reader(), tmp_path / "probe", lengths="1k,4k", qa_source=source)
-    assert probed.threshold == pytest.approx(0.856 * 0.6) and probed.effective.length == 1024
+    assert probed.threshold == pytest.approx(0.856 * 0.6) and probed.rule_length.length == 1024
     data = ruler_tasks.generate(tmp_path / "d", lengths="1k", samples=200, qa_source=source)
     for n in range(2):
         ruler_tasks.run(data, Reader(), tmp_path / f"part{n}", shard=(n, 2))
@@ -149,7 +149,7 @@ def test_a_probe_and_merged_shards_have_the_same_bar(tmp_path):
 def test_a_model_that_gets_nothing_right_passes_no_length(tmp_path):
     source = as_csv(tmp_path / "own.csv")
     score = ruler_tasks.evaluate(lambda _: "Nobody", tmp_path / "run", lengths="1k", qa_source=source).score
-    assert score.effective.length is None and "only 0" in str(score)
+    assert score.rule_length.length is None and "only 0" in str(score)
 
 
 def test_own_questions_are_not_published_unasked(tmp_path):

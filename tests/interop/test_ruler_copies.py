@@ -149,9 +149,13 @@ def test_summaries_alone_give_rulers_number(cli, tmp_path):
         (folder / "summary.csv").write_text(f"0,1,2\nTasks,vt,cwe\nScore,{scores}\nNulls,0/500,3/500\n")
     result = json.loads(cli("score", tmp_path / "m", "--json").out)
     assert [row["score"] for row in result["lengths"]] == pytest.approx([0.95565, 0.8565, 0.41325])
-    assert (result["model"], result["effective"]["length"], result["cells"][0]["strict"]) == ("m", 8192, None)
+    assert (result["model"], result["rule_length"]["length"], result["cells"][0]["strict"]) == (
+        "m",
+        8192,
+        None,
+    )
     assert "reported means" in cli("score", tmp_path / "m", "--details").out
-    assert [entry.effective.length for entry in compare([tmp_path / "m"] * 2).entries] == [8192] * 2
+    assert [entry.verdict.rule_length.length for entry in compare([tmp_path / "m"] * 2).entries] == [8192] * 2
     assert compare(folder / "summary.csv").entries[0].scores == pytest.approx({16384: 0.41325})
     assert cli("report", tmp_path / "m", "--out", tmp_path / "page.html").code == 0
     (folder / "summary.csv").write_text("0,1\nTasks,vt\nScore,high\n")

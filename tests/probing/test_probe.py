@@ -30,7 +30,7 @@ def server(monkeypatch):
 def test_leaves_an_ordinary_run_that_resumes_for_free(tmp_path):
     model = reads(2 * K, 0.03)
     result = probe(model, tmp_path, **SMALL)
-    found = result.effective
+    found = result.rule_length
     assert (found.length, found.high, found.first_failing, found.limited_by) == (2 * K, 2 * K, 4 * K, "score")
     assert 8 * K not in {p.length for p in result.run.predictions}
     assert "misjudged at most 15% of the time" in result.to_text(details=True)
@@ -50,7 +50,7 @@ def test_precision_stops_the_probe_and_a_finer_one_continues_it(cli, tmp_path, c
     coarse = probe(fades, tmp_path, precision=3, **SMALL)
     fine = probe(fades, tmp_path, precision=1.6, **SMALL)
     for result, factor in ((coarse, 3), (fine, 1.6)):
-        found = result.estimate
+        found = result.verdict.curve.estimate
         assert found.low < 3 * K < found.high <= factor * found.low and not result.undecided
     rows = len(fine.run.predictions)
     assert (
@@ -63,7 +63,7 @@ def test_precision_stops_the_probe_and_a_finer_one_continues_it(cli, tmp_path, c
 
 
 def test_a_cliff_is_found_between_powers_of_two(tmp_path):
-    found = probe(reads(5 * K), tmp_path, max_cost=5, price="1,1", **SMALL).estimate
+    found = probe(reads(5 * K), tmp_path, max_cost=5, price="1,1", **SMALL).verdict.curve.estimate
     assert 4 * K < found.low <= 5 * K + 192 <= found.high <= 1.25 * found.low
 
 
@@ -74,7 +74,7 @@ def test_require_spends_on_that_length_alone(cli, server, tmp_path, window, code
     assert cli(*words, "--require", "3k").code == code
     assert {p.length for p in open_run(tmp_path).predictions} == {K, 2 * K, 3 * K}
     assert cli("score", tmp_path, "--require", "3k").code == code
-    assert json.loads(cli(*words, "--json").out)["effective"]["first_failing"] == (3 if code else 4) * K
+    assert json.loads(cli(*words, "--json").out)["rule_length"]["first_failing"] == (3 if code else 4) * K
 
 
 def test_steps_can_be_priced_before_they_are_taken(tmp_path):
@@ -93,7 +93,7 @@ def test_steps_can_be_priced_before_they_are_taken(tmp_path):
 def test_a_task_that_cannot_share_a_context_gets_one_row_a_round(tmp_path):
     options = {"tasks": "niah_single_2,fwe", "lengths": "2k", "questions_per_context": 3}
     result = probe("baseline/solver", tmp_path, **options)
-    assert result.effective.at_least and result.cells[0].n == 3 * result.cells[1].n
+    assert result.rule_length.at_least and result.cells[0].n == 3 * result.cells[1].n
 
 
 def test_dry_run_says_what_cached_input_would_buy():
@@ -114,17 +114,17 @@ def test_order_of_arrival_changes_nothing(tmp_path):
 
     serial = probe(model, tmp_path / "a", **SMALL)
     parallel = probe(wrong_replies_are_slow, tmp_path / "b", concurrency=8, **SMALL)
-    assert (parallel.effective, parallel.lengths) == (serial.effective, serial.lengths)
+    assert (parallel.rule_length, parallel.lengths) == (serial.rule_length, serial.lengths)
 
 
 def test_refine(tmp_path):
-    found = probe(reads(5 * K), tmp_path, refine=2, **SMALL).effective
+    found = probe(reads(5 * K), tmp_path, refine=2, **SMALL).rule_length
     assert (found.length, found.first_failing) == (5 * K, 6 * K)
 
 
 def test_margin_rule_sets_its_own_bar(tmp_path):
     result = probe(reads(K, 0.3), tmp_path, rule="margin", **SMALL)
-    assert (result.effective.length, result.effective.first_failing) == (K, 2 * K)
+    assert (result.rule_length.length, result.rule_length.first_failing) == (K, 2 * K)
     assert 0.55 < result.threshold < 0.75
     assert score(tmp_path).criteria.rule == "margin"
 
@@ -134,11 +134,11 @@ def test_rounds_hold_a_whole_grid_and_whole_contexts(tmp_path):
         return re.search(r"\d{7}|$", prompt[: len(prompt) // 2])[0] or "no"
 
     result = probe(first_half, tmp_path, depths=(0, 100), **SMALL)
-    assert (result.effective.length, result.lengths[0].score) == (None, 0.5)
+    assert (result.rule_length.length, result.lengths[0].score) == (None, 0.5)
     shared = probe(
         "baseline/solver", tmp_path / "s", tasks="niah_single_2", lengths="1k", questions_per_context=3
     )
-    assert shared.effective.at_least
+    assert shared.rule_length.at_least
     assert len({p.context_id for p in shared.run.predictions}) * 3 == shared.lengths[0].n
 
 
@@ -151,22 +151,26 @@ def test_an_outage_is_not_a_weak_model_and_resumes(tmp_path):
         return reads(2 * K)(prompt)
 
     result = probe(flaky, tmp_path, **SMALL)
-    assert (result.effective.length, result.effective.limited_by, result.undecided) == (K, "incomplete", True)
+    assert (result.rule_length.length, result.rule_length.limited_by, result.undecided) == (
+        K,
+        "incomplete",
+        True,
+    )
     down = False
-    assert probe(flaky, tmp_path, **SMALL).effective.length == 2 * K
+    assert probe(flaky, tmp_path, **SMALL).rule_length.length == 2 * K
 
 
 def test_budget_ends_first_then_is_raised(cli, server, tmp_path):
     words = ["probe", *FLAGS, "--api-base", server.url, "--out", tmp_path, "--json", "--max-cost"]
     first = cli(*words, "0.12")
     data = json.loads(first.out)
-    assert (first.code, data["undecided"], data["effective"]["limited_by"]) == (1, True, "budget")
+    assert (first.code, data["undecided"], data["rule_length"]["limited_by"]) == (1, True, "budget")
     assert "undecided" in first.err
     rows = open_run(tmp_path).predictions
     assert sum(row.cost for row in rows) <= 0.12
     assert 8 * K in {row.length for row in rows}  # the early look
     second = cli(*words, "1")
-    assert (second.code, json.loads(second.out)["effective"]["low"]) == (0, 8 * K)
+    assert (second.code, json.loads(second.out)["rule_length"]["low"]) == (0, 8 * K)
     assert len({call.prompt for call in server.calls}) == len(server.calls)
 
 
@@ -180,7 +184,7 @@ def test_a_refused_length_is_the_window(cli, server, tmp_path):
     answer, refusal = server.answer, Error(400, "This model's maximum context length is 3000 tokens.")
     server.answer = lambda call: refusal if server.count(call.prompt) > 3000 else answer(call)
     outcome = cli("probe", *FLAGS, "--api-base", server.url, "--out", tmp_path, "--json")
-    found = json.loads(outcome.out)["effective"]
+    found = json.loads(outcome.out)["rule_length"]
     assert (outcome.code, found["length"], found["high"], found["limited_by"]) == (0, 2 * K, 2 * K, "window")
 
 
@@ -191,7 +195,11 @@ def test_dry_run_predicts_and_sends_nothing(cli, server, tmp_path):
     model = reads(8 * K)
     predicted = estimate_probe(model, **SMALL).scenarios[0]
     real = probe(model, tmp_path / "y", **SMALL)
-    assert (predicted.requests, predicted.effective, predicted.cost) == (model.calls, real.effective, None)
+    assert (predicted.requests, predicted.rule_length, predicted.cost) == (
+        model.calls,
+        real.rule_length,
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -208,4 +216,7 @@ def test_a_probe_of_the_first_release_resumes_and_narrows(tmp_path):
     before = score(out)
     assert probe("baseline/window-400", out, **options).to_json() == before.to_json()
     after = probe("baseline/window-400", out, precision=1.5, **options)
-    assert after.estimate.high <= 1.5 * after.estimate.low and after.effective == before.effective
+    assert (
+        after.verdict.curve.estimate.high <= 1.5 * after.verdict.curve.estimate.low
+        and after.rule_length == before.rule_length
+    )

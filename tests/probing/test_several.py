@@ -109,7 +109,7 @@ def test_a_dead_endpoint_stops_no_other_and_resumes(endpoints, tmp_path, job):
     assert "bad key" in result.errors["dead"] and "bad key" in read_header(tmp_path / "dead").error
     endpoints.servers["dead"].answer, calls = finds(), len(endpoints.servers["live"].calls)
     again = job(models, tmp_path, **options)
-    assert again.scores["dead"].effective.length == K and not again.errors
+    assert again.scores["dead"].rule_length.length == K and not again.errors
     assert (read_header(tmp_path / "dead").error, len(endpoints.servers["live"].calls)) == (None, calls)
 
 

@@ -219,7 +219,7 @@ def test_independent_questions_on_few_contexts_narrow_the_range_nearly_as_single
             for n, chance in {4 * K: 0.98, 8 * K: 0.96, 16 * K: 0.9, 32 * K: 0.8, 64 * K: 0.6}.items()
             for i in range(count)
         ]
-        found = score(write_run(tmp_path / name, rows)).verdict.found
+        found = score(write_run(tmp_path / name, rows)).verdict.effective
         return found.high / (found.low or 2 * K)
 
     assert width("shared", 16, 256) < 1.3 * width("single", 1, 256) < width("contexts", 1, 16)
@@ -251,5 +251,5 @@ def test_a_probe_moves_on_from_a_length_that_is_already_safe(budget):
     def costs(length):
         return round_costs(price, length, 8 * K, [32] * 3, CacheHits())
 
-    found = MadeUpProbe(Design(lengths=lengths), draw, costs, 3, Goal(budget=budget)).run()
-    assert found.verdict.found.length > 512 * K
+    found = MadeUpProbe(Design(lengths=lengths), draw, costs, 3, Goal(budget=budget)).run().planner
+    assert found.verdict.effective.length > 512 * K

@@ -46,7 +46,7 @@ def test_eval_writes_data_run_and_report_and_resumes_for_free(evaluated, cli, se
     assert first.out == cli("score", out).out
     assert len(server.calls) == 4 + 8 == len({call.prompt for call in server.calls})
     again = json.loads(evaluated(*SMALL, "--claimed", "8k", "--json").out)
-    assert (again["claimed"], again["effective"]["length"], len(server.calls)) == (8192, 8192, 12)
+    assert (again["claimed"], again["rule_length"]["length"], len(server.calls)) == (8192, 8192, 12)
     assert [cell["length"] for cell in again["cells"]] == [1024, 2048, 4096, 8192]
     assert cli("verify", out / "data").code == 0
 
@@ -205,7 +205,7 @@ def test_evaluate_takes_a_callable_and_finds_where_it_stops_working(out):
     result = evaluate(
         short_sighted, out, tasks="niah_single_1", samples=3, claimed=8192, seed=3, threshold=0.5
     )
-    assert (result.score.effective.length, result.score.effective.first_failing) == (2048, 4096)
+    assert (result.score.rule_length.length, result.score.rule_length.first_failing) == (2048, 4096)
     assert (result.report.exists(), result.run.header.dataset["seed"]) == (True, 3)
     with pytest.raises(InputError, match="did you mean 'seed'"):
         evaluate(short_sighted, out, sead=3)

@@ -109,13 +109,15 @@ def test_a_window_is_found_by_experiment_and_tried_again_on_resuming(
     server.answer = lambda call: refusal if count_tokens(call.prompt) > 3000 else right(call)
     assert send(ladder).code == 0
     result = score(out)
-    assert (result.effective.length, result.effective.limited_by) == (2048, "window") and words in str(result)
+    assert (result.rule_length.length, result.rule_length.limited_by) == (2048, "window") and words in str(
+        result
+    )
     assert any(call.is_control for call in server.calls)
     assert max(count_tokens(call.prompt) for call in server.calls) < 4096
     server.calls = []
     assert send(ladder).code == 0 and len({call.prompt for call in server.row_calls}) == 1
     server.answer = right
-    assert (send(ladder).code, score(out).effective.length) == (0, 8192)
+    assert (send(ladder).code, score(out).rule_length.length) == (0, 8192)
 
 
 @pytest.mark.parametrize("batch", [[], ["--batch"]])
@@ -129,7 +131,7 @@ def test_our_own_reply_limit_is_shrunk_and_not_taken_for_the_window(
         Error(400, words) if count_tokens(call.prompt) + call.max_tokens > 16_000 else right(call)
     )
     assert send(data, *batch, model="openai/qwq").code == 0
-    assert (score(out).effective.length, score(out).effective.limited_by) == (12288, "window")
+    assert (score(out).rule_length.length, score(out).rule_length.limited_by) == (12288, "window")
     assert min(p.max_tokens for p in score(out).run.predictions if p.status == "ok") > (
         500 if batch else 2500
     )
@@ -316,5 +318,5 @@ def test_a_storm_in_unknown_words_leaves_a_perfect_verdict_and_a_bill_under_the_
             run(data, "openai/fake", tmp_path / "run", **options, **{how: True} if how != "direct" else {})
         )
     assert [(row.score, row.missing) for row in result.lengths[:3]] == [(1, 0)] * 3
-    assert (result.effective.length, result.effective.limited_by) == (4096, "window")
+    assert (result.rule_length.length, result.rule_length.limited_by) == (4096, "window")
     assert len(seen) > 5 and 0.1 < sum(bill) <= 0.3

@@ -91,7 +91,7 @@ def test_short_rows_earn_only_the_size_that_was_sent(send, cli, server, tmp_path
     server.answer = oracle(data)
     send(data)
     result = score(out)
-    assert 1150 < result.verdict.safe == result.effective.length < 1250
+    assert 1150 < result.verdict.safe == result.rule_length.length < 1250
     assert (result.cells[0].length, result.grade("4k"), result.grade("1k")) == (4096, "undecided", "passes")
     assert "shorter than their length" in str(result) and cli("score", out, "--require", "4k").code == 1
 
@@ -126,10 +126,10 @@ def test_a_server_that_breaks_leaves_missing_rows(send, server, sixty, out, good
     for _ in range(2):  # it is still broken at the first resume
         result = send(sixty, "--concurrency", concurrency)
         assert (result.code, "the server changed" in result.err) == (1, True)
-        assert score(out).effective.limited_by == "incomplete"
+        assert score(out).rule_length.limited_by == "incomplete"
         assert {p.pred for p in open_run(out).predictions if p.status == "ok"}.isdisjoint([garbage])
     server.answer, before = find_needle, len(server.calls)
-    assert (send(sixty).code, score(out).effective.length) == (0, 4096)
+    assert (send(sixty).code, score(out).rule_length.length) == (0, 4096)
     assert len(server.calls) - before <= 60 - good + concurrency
 
 
@@ -143,7 +143,11 @@ def test_a_probe_checks_its_fall(server, out):
 def test_a_true_fall_costs_a_few_short_rows_that_count_against_the_cap(send, server, sixty, out):
     server.answer = lambda call: find_needle(call) if len(call.prompt) < 12_000 else "I do not know."
     result = send(sixty, "--price", "1000,0", "--concurrency", "1", "--max-cost", "none")
-    assert (result.code, score(out).effective.length, score(out).effective.limited_by) == (0, 2048, "score")
+    assert (result.code, score(out).rule_length.length, score(out).rule_length.limited_by) == (
+        0,
+        2048,
+        "score",
+    )
     assert len(server.calls) in range(61, 67) and len(read_attempts(out)) == 60
     billed = sum(count_tokens(call.prompt) + 7 for call in server.calls) / 1000
     assert float(re.search(r"cost \$([\d.]+)", result.err)[1]) == pytest.approx(billed, abs=0.011)
@@ -168,7 +172,7 @@ def test_a_loop_that_the_server_ends_is_a_wrong_answer(send, server, ladder, rig
         right(call) if len(call.prompt) < 20_000 else Answer("so " * 40, "repetition")
     )
     assert send(ladder).code == 0
-    assert (score(out).lengths[-1].score, score(out).effective.limited_by) == (0, "score")
+    assert (score(out).lengths[-1].score, score(out).rule_length.limited_by) == (0, "score")
 
 
 def late_reset():
@@ -207,7 +211,7 @@ def test_a_limit_of_time_bytes_or_quota_is_no_window(send, server, ladder, right
     started, result = time.monotonic(), send(ladder)
     assert (result.code, statuses(), time.monotonic() - started < 55) == (1, {"ok": 8, "error": 8}, True)
     assert cure in result.err and cure in str(score(out)) and "<" not in open_run(out).predictions[-1].error
-    assert (score(out).effective.length, score(out).effective.limited_by) == (2048, "incomplete")
+    assert (score(out).rule_length.length, score(out).rule_length.limited_by) == (2048, "incomplete")
     server.answer = right
     assert (send(ladder).code, statuses()) == (0, {"ok": 16})
 

@@ -237,8 +237,8 @@ def test_a_cut_length_passes_for_no_task_and_the_cure_is_named(send, cli, ladder
     server.answer = answer
     send(ladder)
     result = json.loads(cli("score", out, "--json").out)
-    assert [task["effective"]["length"] for task in result["tasks"].values()] == [2048, 2048]
-    assert (result["effective"]["limited_by"], result["cut"]["certainty"]) == ("window", "proven")
+    assert [task["rule_length"]["length"] for task in result["tasks"].values()] == [2048, 2048]
+    assert (result["rule_length"]["limited_by"], result["cut"]["certainty"]) == ("window", "proven")
     assert "--ctx-size" in cli("score", out).out
 
 

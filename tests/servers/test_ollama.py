@@ -32,7 +32,7 @@ def test_dropped_turns_and_tokens_are_seen(evaluated, root, fates, out, task, pr
     cutting = ["--param", "num_ctx=3000", "--param", 'extra_body={"truncate": true}']
     how = ["ollama_chat/stub", root, *cutting] if protocol == "native" else ["openai/stub", f"{root}/v1"]
     evaluated(*how, "--lengths", "4k", "--no-calibrate", tasks=task)
-    assert (fates(), score(out).cut_at) == ({(4096, "input_truncated"): 2}, 3000)
+    assert (fates(), score(out).verdict.ceiling) == ({(4096, "input_truncated"): 2}, 3000)
 
 
 def test_a_clean_run_through_openais_protocol_is_calibrated(evaluated, root, replies):

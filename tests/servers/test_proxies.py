@@ -18,7 +18,7 @@ def test_a_limit_on_the_body_is_no_window(evaluated, llama, fates, out, tmp_path
         result = evaluated("openai/stub", f"{root}/v1", "--lengths", "1k,4k", "--stream")
     assert (result.code, fates()) == (1, {(1024, "ok"): 2, (4096, "error"): 2})
     assert "client_max_body_size" in result.out and "<html" not in result.out + result.err
-    assert score(out).effective.limited_by != "window"
+    assert score(out).rule_length.limited_by != "window"
 
 
 def test_a_time_out_is_no_window(evaluated, fates, tmp_path):
