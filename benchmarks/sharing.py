@@ -84,7 +84,7 @@ def choose(job):
             break
         for n in granted:
             probes[n].take(steps[n])
-    there = sum(len(p.planner.tally(REQUIRED).rounds) * p.planner._cost(REQUIRED) for p in probes.values())
+    there = sum(p.planner.spent(REQUIRED) for p in probes.values())
     works = chosen is not None and truths[chosen] >= BAR
     return works, chosen is not None and not works, cap - left, there / (cap - left)
 

@@ -260,11 +260,6 @@ class Ladder:
         self._tests: dict[int, SequentialTest] = {}
         self._lessons: dict[int, Profile] = {}  # what each length had shown when it was first decided
 
-    def include(self, length: int) -> Tally:
-        if length not in self.tallies:
-            self.tallies[length] = Tally()
-        return self.tallies[length]
-
     def surely(self, length: int) -> bool | None:
         return self.tallies[length].surely(self.design.bar_at(length), self.design.upper_tail)
 

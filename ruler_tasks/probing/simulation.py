@@ -51,5 +51,5 @@ class MadeUpProbe:
     def total(self, each: Callable[[int], float]) -> float:
         """Sum an amount for each round, by its length. The early look is a fraction of a round."""
         looks = {length: look.look / self._scores for length, (look, _) in self._looks.items()}
-        tallies = self.planner.ladder.tallies | self.planner.between
+        tallies = self.planner.tallies
         return sum((len(tally.rounds) or looks.get(n, 0)) * each(n) for n, tally in tallies.items())

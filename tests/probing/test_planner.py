@@ -4,6 +4,8 @@ from statistics import fmean
 import pytest
 from probing_helpers import simulate
 
+from ruler_tasks.probing.planner import Goal, Planner
+from ruler_tasks.probing.questions import RoundCosts
 from ruler_tasks.scorers.sequential import Design, Ladder, Profile, SequentialTest, Tally
 
 K = 1024
@@ -44,6 +46,15 @@ def test_refines_between_powers_of_two():
         outcome.planner.verdict.rule_length.length,
         outcome.planner.verdict.rule_length.first_failing,
     ) == (44 * K, 48 * K)
+
+
+def test_asking_for_a_step_does_not_change_the_ladder():
+    planner = Planner(Ladder(Design(lengths=(4 * K, 8 * K), refine=1)), RoundCosts.unshared, 11, Goal())
+    for _ in range(20):
+        planner.tally(4 * K).add([1.0] * 11)
+        planner.tally(8 * K).add([0.0] * 11)
+    assert [planner.next_step().length for _ in range(2)] == [6 * K] * 2 and not planner.decided
+    assert planner.verdict.lengths == (4 * K, 8 * K)
 
 
 def test_200_dollars_confirm_a_perfect_million():
@@ -98,5 +109,5 @@ def test_intervals_survive_a_look_after_every_round():
 def test_missing_scores_never_decide():
     ladder = Ladder(Design(lengths=(K,)))
     for _ in range(100):
-        ladder.include(K).add([1.0, 1.0, None])
+        ladder.tallies[K].add([1.0, 1.0, None])
     assert ladder.passes(K) is None
