@@ -17,10 +17,10 @@ from estimate import BAR, LENGTHS, row, through, true_length
 
 from ruler_tasks.formats.score_tables import read_published
 from ruler_tasks.models.prices import parse_price
+from ruler_tasks.probing.forecast import MadeUpProbe
 from ruler_tasks.probing.funding import Bid, grants
-from ruler_tasks.probing.planner import Goal
 from ruler_tasks.probing.questions import CacheHits, round_costs
-from ruler_tasks.probing.simulation import MadeUpProbe
+from ruler_tasks.probing.state import Goal
 from ruler_tasks.scorers.sequential import Design
 from ruler_tasks.util.text import aligned
 from ruler_tasks.util.workers import run_jobs

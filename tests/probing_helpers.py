@@ -4,9 +4,9 @@ import re
 import zlib
 
 from ruler_tasks.generators.tokenizer import load_tokenizer
-from ruler_tasks.probing.planner import Goal
+from ruler_tasks.probing.forecast import MadeUpProbe
 from ruler_tasks.probing.questions import RoundCosts
-from ruler_tasks.probing.simulation import MadeUpProbe
+from ruler_tasks.probing.state import Goal
 
 
 def reads(window, misses=0.0):

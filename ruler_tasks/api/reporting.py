@@ -11,12 +11,11 @@ from ..formats.reported_means import result_files_under
 from ..formats.run_folder import REPORT
 from ..formats.runs import HEADER, Run
 from ..memory.receipt import read_receipt, receipts_in
-from ..reporting.chapters import Chapter
 from ..reporting.diagnosis import diagnosis_chapter
 from ..reporting.gate import Gate
 from ..reporting.leaderboard import Source, as_list, compare
 from ..reporting.memory import memory_chapter
-from ..reporting.page import write_figures, write_page
+from ..reporting.page import Chapter, write_figures, write_page
 from ..reporting.plots import FORMATS
 from ..reporting.sections import change_chapter, run_chapter, score_chapters
 from ..reporting.site import write_site

@@ -19,9 +19,9 @@ from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, is_remote, locked
 from ..util.text import plural
 from ..util.workers import choose_workers
+from .card import Terms, checked_licence, terms_of
 from .contents import RepoDataset, arrange, fingerprint, without_paths
 from .repository import earlier_export, write_repository
-from .terms import Terms, checked_licence, terms_of
 
 log = logging.getLogger(__name__)
 

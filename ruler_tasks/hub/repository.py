@@ -34,9 +34,8 @@ from ..formats.scorer_file import scorer_text
 from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256, read_text
-from .card import render_card
+from .card import Terms, render_card
 from .contents import RepoDataset, fingerprint, refuse_changed, say_what_is_replaced
-from .terms import Terms
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ _SECOND_LOOK = 10  # times the usual evidence
 _SURE = 1.92  # the evidence that a 95% range takes: half the square of 1.96
 
 
-def next_to_decide(probe: ProbeState, require: int | None) -> int | None:
+def next_to_decide(probe: ProbeState) -> int | None:
     """Return the length that the rule waits for."""
     ladder, (passed, following) = probe.ladder, _frontier(probe)
-    if require in passed or not following:
+    if probe.goal.require in passed or not following:
         return None
     if ladder.passes(following) is None:
         return following
@@ -30,14 +30,14 @@ def next_to_decide(probe: ProbeState, require: int | None) -> int | None:
     return passed[-1] if not certain and probe.can_sample(passed[-1], math.inf) else None
 
 
-def refinement(probe: ProbeState, require: int | None) -> int | None:
+def refinement(probe: ProbeState) -> int | None:
     """Return a round length between the last pass and the first fail, once the rule waits for no other."""
     ladder = probe.ladder
     if len(ladder.tallies) - len(ladder.design.lengths) >= ladder.design.refine:
         return None
     passed, following = _frontier(probe)
     failing = following or probe.refused
-    if not passed or require in passed or failing == math.inf or next_to_decide(probe, require):
+    if not passed or probe.goal.require in passed or failing == math.inf or next_to_decide(probe):
         return None
     step = 1024 if failing - passed[-1] >= 2048 else 64
     middle = int((passed[-1] + failing) / 2 / step + 0.5) * step
@@ -71,9 +71,9 @@ def cost_of_proof(probe: ProbeState, length: int) -> float:
     return max(rounds, probe.questions(length)) * probe.cost(length)
 
 
-def best_to_firm(probe: ProbeState, allowance: float, left: float, budget: float | None) -> int | None:
+def best_to_firm(probe: ProbeState, allowance: float, left: float) -> int | None:
     """Return the length whose bounds, brought clear of the bar, cut the rule's range most for the money."""
-    ladder, guesses, worth = probe.ladder, _guesses(probe), []
+    ladder, budget, guesses, worth = probe.ladder, probe.goal.budget, _guesses(probe), []
     lengths = list(takewhile(lambda length: ladder.surely(length) is not False, guesses))
     unsure = [length for length in lengths if not ladder.surely(length)]
     for length in unsure:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 from ..models.model import Model
 from ..models.prices import Usage
@@ -14,20 +14,22 @@ from ..results.wording import effective_cell
 from ..runner.estimates import UNKNOWN_PRICE, cache_advice
 from ..scorers.crossing import SETTLED, Crossing
 from ..scorers.rules import RuleLength
-from ..scorers.sequential import Round
+from ..scorers.sequential import Design, Ladder, Round
 from ..scorers.verdict import Grade
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, printable
-from .planner import Goal
+from .planner import Planner, Step
 from .questions import CacheHits, RoundCosts, is_priced
 from .sampler import BASELINE_SCORES
 from .setup import ProbeSetup
-from .simulation import MadeUpProbe
+from .state import Goal
 
 _GOOD, _POOR = 0.7, 0.7  # of the way from the bar to 100%, and from 0 to the bar
 _START = 0.96  # a good model's score, where the bar follows from that
 _GROWTH = 1.5  # of a fading model's errors, for each doubling of length
 _BAD_LUCK = 1.5  # times the cost with average luck
+Draw = Callable[[int, int], list[Round]]
+"""It takes a length and a number of questions, and gives so many rounds with one context a task."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +58,10 @@ class Forecast:
     budget: float | None
     scenarios: list[Scenario]
     notes: list[str]
-    require: int | None = None
-    enough: float | None = None
+    require: int | None
+    enough: float | None
     """This budget would probably decide."""
-    advice: str = ""
+    advice: str
 
     @property
     def most(self) -> float | None:
@@ -128,19 +130,15 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     if questions > 1 or record.shared > 1:
         count = f"about {questions}" if questions > 1 else "several"
         notes.append(f"Each context gets {count} questions. The costs assume that the cache is hit.")
-    unpriced = Forecast(
-        model.name, list(lengths), cap, scenarios, notes, record.require, advice=UNKNOWN_PRICE
-    )
-    if model.price is None:
-        return unpriced
-    uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
-    enough = _BAD_LUCK * (
-        _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
-    )
-    saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
-    return replace(
-        unpriced, enough=enough, advice=f"{budget_advice(enough, cap, record.require)} {saving}".strip()
-    )
+    enough, advice = None, UNKNOWN_PRICE
+    if model.price is not None:
+        uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
+        enough = _BAD_LUCK * (
+            _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
+        )
+        saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
+        advice = f"{budget_advice(enough, cap, record.require)} {saving}".strip()
+    return Forecast(model.name, list(lengths), cap, scenarios, notes, record.require, enough, advice)
 
 
 def _scenario(
@@ -183,3 +181,48 @@ def _scenario(
         grade=grade,
         words=grade or effective_cell(verdict),
     )
+
+
+class MadeUpProbe:
+    """The real planner, on scores that `draw` makes up."""
+
+    def __init__(
+        self,
+        design: Design,
+        draw: Draw,
+        costs: Callable[[int], RoundCosts],
+        scores: int,
+        goal: Goal,
+        max_rounds: int | None = None,
+    ) -> None:
+        self.planner = Planner(Ladder(design), costs, scores, goal, max_rounds)
+        self.spent = 0.0
+        self._draw, self._scores = draw, scores
+        self._looks: dict[int, tuple[Step, Round]] = {}
+
+    def take(self, step: Step) -> None:
+        self.spent += step.cost
+        if step.look:
+            self._looks[step.length] = step, self._draw(step.length, 1)[0]
+            self.planner.glimpse = sum(filter(None, self._looks[step.length][1][: step.look])), step.look
+        tally = self.planner.tally(step.length)
+        for start in range(0, step.rounds, step.questions):
+            rounds = self._draw(step.length, min(step.questions, step.rounds - start))
+            if step.questions == 1 and step.length in self._looks:  # the early look is part of this round
+                look, rounds[0] = self._looks.pop(step.length)
+                self.spent -= look.cost
+            contexts = [(len(tally.rounds), place) for place in range(self._scores)]
+            for scores in rounds:
+                tally.add(scores, contexts if len(rounds) > 1 else (), len(rounds))
+
+    def run(self) -> Self:
+        budget = self.planner.goal.budget
+        while step := self.planner.next_step(math.inf if budget is None else budget - self.spent):
+            self.take(step)
+        return self
+
+    def total(self, each: Callable[[int], float]) -> float:
+        """Sum an amount for each round, by its length. The early look is a fraction of a round."""
+        looks = {length: look.look / self._scores for length, (look, _) in self._looks.items()}
+        tallies = self.planner.tallies
+        return sum((len(tally.rounds) or looks.get(n, 0)) * each(n) for n, tally in tallies.items())

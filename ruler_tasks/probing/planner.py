@@ -6,36 +6,19 @@ and `narrowing.py` those that the estimate needs. Guesses only choose where to s
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from ..scorers.crossing import SETTLED, Bar
-from ..scorers.sequential import Ladder
+from ..scorers.crossing import SETTLED
 from . import climbing, narrowing
-from .questions import RoundCosts
-from .state import NEAR, ProbeState
+from .state import FINEST, NEAR, ProbeState
 
-_FINEST = 1.25  # with a budget alone, the precision past which money goes to RULER's rule
 _STEP_SCORES = 8  # with few tasks, several rounds go at once, so that requests overlap
 _STRIDE = 0.12  # a step spends about this share of what was spent before it
 _LOOK_SHARES = (0.1, 0.02, 0.02)  # of the budget, at most, for an early look of one row, two or three
 _SURE_SHARE = 0.005  # of the money, at most, to make one length sure before narrowing
 _DIP_SHARE = 0.12  # of what the required length cost, for each shorter one, where a dip might hide
 _DIP_SCORES = 30  # or so many scores there, if they come cheaper
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Goal:
-    budget: float | None = None
-    precision: float | None = None
-    """Stop once the estimate's high end is at most this many times its low end."""
-    require: int | None = None
-    """Decide only whether this length of the ladder passes or fails."""
-
-    @property
-    def narrows(self) -> bool:
-        return self.precision is not None or (self.budget is not None and self.require is None)
 
 
 class Step(NamedTuple):
@@ -48,18 +31,6 @@ class Step(NamedTuple):
 
 
 class Planner(ProbeState):
-    def __init__(
-        self,
-        ladder: Ladder,
-        costs: Callable[[int], RoundCosts],
-        scores: int,
-        goal: Goal,
-        max_rounds: int | None = None,
-        bar: Bar | None = None,
-    ) -> None:
-        super().__init__(ladder, costs, scores, max_rounds, bar, goal.precision or _FINEST)
-        self.goal = goal
-
     def next_step(self, left: float = math.inf) -> Step | None:
         """Return the next step, or `None` if nothing worth doing is affordable. Asking changes nothing."""
         if self.goal.require and not self.goal.narrows:
@@ -72,7 +43,7 @@ class Planner(ProbeState):
     @property
     def refined(self) -> Self:
         """Return the probe as it would be with the length that `--refine` tries next, if one is due."""
-        middle = climbing.refinement(self, self.goal.require)
+        middle = climbing.refinement(self)
         return self.including(middle) if middle else self
 
     @property
@@ -147,7 +118,7 @@ class _Turn:
     def climb(self) -> Step | None:
         """Sample the length that RULER's rule waits for, if with luck the money can decide it."""
         probe = self.probe.refined
-        length = climbing.next_to_decide(probe, self.goal.require)
+        length = climbing.next_to_decide(probe)
         hopeful = length and climbing.can_decide(probe, length, self.left, with_luck=True)
         return probe.step_at(length, self.left) if length and hopeful else None
 
@@ -159,7 +130,7 @@ class _Turn:
 
     def firm(self, allowance: float) -> Step | None:
         """Make a length's pass or fail sure, if that costs at most the allowance."""
-        return self.at(climbing.best_to_firm(self.probe, allowance, self.left, self.goal.budget))
+        return self.at(climbing.best_to_firm(self.probe, allowance, self.left))
 
     @property
     def spare(self) -> float:
@@ -228,7 +199,7 @@ _FOR_THE_EFFECTIVE_LENGTH: _Cases = (
     # What is cheap for RULER's rule goes ahead of the estimate.
     lambda t: t.goal.narrows and t.cheap_climb(),
     lambda t: t.goal.narrows and t.firm(_SURE_SHARE * t.outlay),
-    lambda t: t.goal.narrows and not t.probe.is_narrow(_FINEST) and t.narrow(),
+    lambda t: t.goal.narrows and not t.probe.is_narrow(FINEST) and t.narrow(),
     # The rest goes to RULER's rule, which is all that a probe with no budget and no precision does.
     lambda t: t.firm(t.spare),
     lambda t: t.climb,

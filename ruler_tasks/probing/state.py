@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -16,26 +17,40 @@ from .questions import RoundCosts
 _MAX_SCORES = 2500  # independent ones at one length, after which it stays undecided
 _MAX_ROWS = 10_000  # however little each adds
 NEAR = 1.25  # a length within this factor of another tells little that the other does not
+FINEST = 1.25  # with a budget alone, the precision past which money goes to RULER's rule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Goal:
+    budget: float | None = None
+    precision: float | None = None
+    """Stop once the estimate's high end is at most this many times its low end."""
+    require: int | None = None
+    """Decide only whether this length of the ladder passes or fails."""
+
+    @property
+    def narrows(self) -> bool:
+        return self.precision is not None or (self.budget is not None and self.require is None)
 
 
 class ProbeState:
-    """A probe's tallies. A round has `scores` scores, and `costs(length)` in the budget's unit."""
+    """A probe's goal and tallies. A round has `scores` scores, and `costs(length)` in the budget's unit."""
 
     def __init__(
         self,
         ladder: Ladder,
         costs: Callable[[int], RoundCosts],
         scores: int,
-        max_rounds: int | None,
-        bar: Bar | None,
-        precision: float,
+        goal: Goal,
+        max_rounds: int | None = None,
+        bar: Bar | None = None,
     ) -> None:
-        self.ladder, self.costs, self.scores = ladder, costs, scores
+        self.ladder, self.costs, self.scores, self.goal = ladder, costs, scores, goal
         self.max_rounds = max_rounds or math.ceil(_MAX_ROWS / scores)
         self._bar = bar or Bar(ladder.design.bar)
         # `refine` chooses its own lengths between, and those count for RULER's rule.
-        between = [] if ladder.design.refine else lengths_between(ladder.design.lengths, precision)
-        self.between = {length: Tally() for length in between if length not in ladder.tallies}
+        between = lengths_between(ladder.design.lengths, goal.precision or FINEST)
+        self.between = {} if ladder.design.refine else {length: Tally() for length in between}
         """The lengths that serve only the estimate."""
         self.refused: float = math.inf
         """The shortest length that the provider refused, or cut."""

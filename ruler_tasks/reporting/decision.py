@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
-from ..results.answer import what_would_settle
 from ..results.score import Score
+from ..results.wording import what_would_settle
 from ..scorers.verdict import Grade, is_met
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, printable

@@ -13,7 +13,7 @@ from ..diagnosis import tables
 from ..diagnosis.record import Diagnosis
 from ..util.lengths import format_length
 from . import plots
-from .chapters import Chapter, Picture, Section
+from .page import Chapter, Picture, Section
 from .plots import BLUE, GREY, INK, ORANGE
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
 from ..options.keywords import checked
+from ..results.comparable import language_name, text_per_token
 from ..results.criteria import Criteria, ScoreOptions, criteria_from
-from ..results.languages import language_name, text_per_token
 from ..results.public import own_text_key
 from ..results.score import TIDY_COLUMNS, Score, frame_of, outcome_json
 from ..results.scoring import score
@@ -23,18 +23,21 @@ from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, printable
-from .board_tables import (
+from .decision import Decision, decide
+from .entry import (
     ALL,
     DETAILS,
     PAPER,
+    Entry,
     TaskTable,
     cell_records,
+    grouped_cautions,
     length_rows,
     model_records,
+    published_entry,
+    run_entry,
     task_table,
 )
-from .decision import Decision, decide
-from .entry import Entry, grouped_cautions, published_entry, run_entry
 from .figures import all_curves, divergence_chart, model_claims
 from .gate import Gate, hold_to_baseline
 from .markup import as_csv, as_latex, as_markdown

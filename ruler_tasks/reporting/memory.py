@@ -15,7 +15,7 @@ from ..scorers.intervals import wilson
 from ..util.lengths import format_length
 from ..util.text import format_dollars
 from . import plots
-from .chapters import Chapter, Picture, Section
+from .page import Chapter, Picture, Section
 from .plots import BLUE, HEAT, INK, ORANGE, SKY
 
 if TYPE_CHECKING:

@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -15,10 +17,40 @@ from ..util.files import atomic_write
 from ..util.lengths import format_length
 from ..util.text import plural
 from ..util.version import VERSION
-from .chapters import Chapter, Picture
 from .markup import in_parts
-from .opening import CHOICE
-from .plots import MADE_BY, image_of, save
+from .plots import MADE_BY, Draw, image_of, save
+
+CHOICE = "The choice"
+
+
+class Picture(NamedTuple):
+    name: str
+    """The picture's file is named after this."""
+    caption: str
+    draw: Draw
+    on_page: bool = True
+    """This is false for a picture that is only written as a file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """A section is one titled part of a chapter: a template, its values and its pictures."""
+
+    title: str
+    template: str = "plain.html"
+    """This file in templates/ shows the `values`. See plain.html for the names that it takes."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    pictures: list[Picture] = field(default_factory=list)
+    printed: bool = True
+    """This is false for a section that is left out on paper."""
+
+
+class Chapter(NamedTuple):
+    """A chapter holds the sections about one thing, such as a run."""
+
+    title: str
+    sections: list[Section]
+    topic: str = "Effective context length"
 
 
 def write_page(chapters: Sequence[Chapter], path: Path, home: str = "") -> None:

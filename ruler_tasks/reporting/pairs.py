@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..generators.settings import OWN_DIGEST
 from ..options.keywords import changes
 from ..results.cells import CellRows
-from ..results.languages import language_name, text_per_token
+from ..results.comparable import language_name, text_per_token
 from ..results.public import own_text_key
 from ..results.score import Score
 from ..scorers.intervals import group_by_context, paired_difference

@@ -30,8 +30,7 @@ from ..util.files import atomic_write, local_path, read_json, read_text, write_j
 from ..util.text import format_setting
 from ..util.version import VERSION
 from ..util.workers import choose_workers, run_jobs
-from .board_tables import COLUMNS
-from .entry import Entry, run_entry
+from .entry import COLUMNS, Entry, run_entry
 from .leaderboard import Source, compare
 from .markup import as_csv
 from .page import write_html, write_page

@@ -1,19 +1,25 @@
-"""Say whose rows a run has, and which published numbers its bar can stand beside."""
+"""Say whose rows a run has, in which language, and which published numbers its bar can stand beside."""
 
 from collections.abc import Iterator
-from typing import Literal
+from contextlib import suppress
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 from ..formats.manifest import without_local_paths
 from ..formats.ruler import HARNESS, are_rulers_own
+from ..formats.runs import Run
 from ..generators.haystacks.questions import stand_in
-from ..generators.languages.language import language_code
+from ..generators.languages.language import language_code, load_language
 from ..generators.registry import built_in_tasks
-from ..scorers.meta import parse_meta
+from ..generators.rows import make_row
+from ..generators.settings import Settings
+from ..generators.tokenizer import load_tokenizer
+from ..scorers.meta import parse_meta, read_meta
 from ..scorers.rules import RULER_THRESHOLD
+from ..util.errors import InputError
 from ..util.text import percent, plural, printable
 from .bare_scores import LEAST_BARE, BareScores
 from .criteria import RULER_TASKS
-from .languages import language_name
 from .measurement import Measurement
 
 Comparability = Literal["same", "rough", "easier", "other"]
@@ -25,6 +31,7 @@ _BESIDE_RULER: dict[Comparability, str] = {
 }
 _ROWS = 500
 _LENGTHS = {4096 << n for n in range(6)}
+_SAMPLE_TASK, _SAMPLE_LENGTH = "niah_single_2", 8192
 
 
 def bar_line(score: Measurement) -> str:
@@ -169,3 +176,29 @@ def differences(score: Measurement) -> Iterator[str]:
         yield "--system or --question-position changed its prompts"
     if sent.get("temperature"):
         yield "it decodes greedily (give --temperature 0)"
+
+
+class TextPerToken(NamedTuple):
+    characters: float
+    """A token holds so many characters of the notes that the language's file generates."""
+    of_english: float
+    """A token says this share of what it says in English, on the same few sentences."""
+
+
+def language_name(run: Run) -> str:
+    """Return a built-in language's name, or the name of the user's file."""
+    name = str(without_local_paths(run.header.dataset).get("language") or "en")
+    return load_language(name).name if language_code(name) else printable(name)
+
+
+def text_per_token(run: Run) -> TextPerToken | None:
+    """Measure it in the model's own tokens, unless the run's tokenizer or language file is not at hand."""
+    dataset = run.header.dataset
+    name, tokenizer = str(dataset.get("language") or "en"), dataset.get("tokenizer")
+    with suppress(InputError):
+        if isinstance(tokenizer, str):
+            row = make_row(_SAMPLE_TASK, _SAMPLE_LENGTH, 0, Settings(tokenizer=tokenizer, language=name))
+            ratio = fmean([read_meta(prediction.meta).ratio for prediction in run.predictions] or [1])
+            factor = load_language(name).tokens_for_english(load_tokenizer(tokenizer))
+            return TextPerToken(len(row.input) / row.input_tokens / ratio, 1 / factor)
+    return None

@@ -1,20 +1,24 @@
 """Make the one list of what a reader should know about a run besides its number."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations, pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 from ..formats.ruler import SOURCE, are_rulers_own
 from ..generators.bare import OwnQuestion, own_question
 from ..generators.registry import built_in_tasks
+from ..scorers.intervals import difference, paired_difference
+from ..scorers.rules import DEPTH_BANDS, depth_band
 from ..scorers.sequential import TOLERANCE
 from ..util.lengths import format_length
 from ..util.text import percent, plural, points, printable
 from .cells import known_mean
 from .comparable import own_text, source_notes
 from .measurement import GUESSED, Measurement
-from .patterns import patterns
 from .row_scores import score_predictions
 from .server import count_note, provenance_notes, refusal_note
 from .wording import FAULTS, band_name, rule_words, spelt_out
@@ -32,6 +36,9 @@ _MISSING = {
     "output_truncated": "cut off before any answer (raise --thinking-tokens or --max-tokens)",
     "unsent": "not sent",
 }
+_SHARP = 0.15
+_NOTICEABLE = 0.05
+_SURE = 3.2  # standard errors: about 1% for the 14 stretches of depth together
 
 
 class Finding(NamedTuple):
@@ -44,11 +51,9 @@ class Finding(NamedTuple):
 
 def findings_of(score: Measurement) -> list[Finding]:
     looks = (_of_the_server, _of_the_rows, _of_own_questions, _of_the_import, _of_the_replies, _of_the_curve)
-    return [
-        *(finding for look in looks for finding in look(score)),
-        *(Finding(text, title=title) for title, text in patterns(score)),
-        *map(Finding, (*_method_notes(score), *source_notes(score))),
-    ]
+    patterns = (_sharp_drop, _blind_spot, _lenient_recall, _too_few_rows)
+    found = [finding for look in (*looks, *patterns) for finding in look(score)]
+    return [*found, *map(Finding, (*_method_notes(score), *source_notes(score)))]
 
 
 def _of_the_server(score: Measurement) -> Iterator[Finding]:
@@ -328,3 +333,84 @@ def _method_notes(score: Measurement) -> Iterator[str]:
     if rows := sum(length.n for length in score.between):
         lengths = plural(len(score.between), "length")
         yield f"The estimate also rests on {plural(rows, 'row')} at {lengths} between those of the table."
+
+
+def _sharp_drop(score: Measurement) -> Iterator[Finding]:
+    for (shorter, before), (longer, after) in pairwise(score.levels.items()):
+        high, low = before.estimate.mean, after.estimate.mean
+        if high is None or low is None or after.judgement.limit == "window":
+            continue
+        if high - low >= _SHARP and difference(before.estimate, after.estimate).low > _NOTICEABLE:
+            yield Finding(
+                f"The score falls from {percent(high)} at {format_length(score.size(shorter))} to "
+                f"{percent(low)} at {format_length(score.size(longer))}.",
+                title="A sharp drop",
+            )
+
+
+def _blind_spot(score: Measurement) -> Iterator[Finding]:
+    """Find the depths that are furthest below the rest of their cells, by Mantel and Haenszel's test."""
+    cells = []
+    for cell in score.replies.values():
+        scored = [m for m in cell.scored if m.prediction.depths]
+        if len({m.value for m in scored}) > 1:
+            rows, totals = [0] * DEPTH_BANDS, [0.0] * DEPTH_BANDS
+            for row in scored:
+                band = depth_band(row.prediction.depths[0])
+                rows[band] += 1
+                totals[band] += row.value
+            mean = sum(totals) / len(scored)
+            spread = (
+                sum((m.value - mean) ** 2 for m in scored) / (len(scored) - 1) * cell.sample.design_effect
+            )
+            cells.append((rows, totals, mean, spread))
+    spots = []
+    for start, end in combinations(range(DEPTH_BANDS + 1), 2):
+        excess = variance = weight = inside = 0.0
+        for rows, totals, mean, spread in cells:
+            if count := sum(rows[start:end]):
+                share = count * (1 - count / sum(rows))
+                excess += sum(totals[start:end]) - count * mean
+                inside += share * sum(totals[start:end]) / count
+                variance += share * spread
+                weight += share
+        if variance and excess / math.sqrt(variance) < -_SURE and -excess / weight >= _NOTICEABLE:
+            spots.append((excess / math.sqrt(variance), start, end, inside / weight, -excess / weight))
+    if spots:
+        _, start, end, inside, gap = min(spots)
+        place = "at the start" if start == 0 else "at the end" if end == DEPTH_BANDS else "in the middle"
+        yield Finding(
+            f"Where the model makes mistakes, it scores {percent(max(inside, 0))} on evidence from "
+            f"{100 * start // DEPTH_BANDS}% to {100 * end // DEPTH_BANDS}% of the "
+            "way through the context, and "
+            f"{percent(min(inside + gap, 1))} elsewhere.",
+            title=f"A blind spot {place}",
+        )
+
+
+def _lenient_recall(score: Measurement) -> Iterator[Finding]:
+    scored = [row for cell in score.replies.values() for row in cell.scored]
+    gaps = [row.reply.recall - row.reply.strict for row in scored]
+    if gaps and fmean(gaps) >= 2 * _NOTICEABLE and paired_difference([gaps])[1].low > _NOTICEABLE:
+        faults = Counter(m.reply.fault for m in scored if m.reply.fault and m.reply.recall)
+        recall, strict = fmean(m.reply.recall for m in scored), fmean(m.reply.strict for m in scored)
+        yield Finding(
+            f"Over all rows, recall is {percent(recall)} but the strict score is "
+            f"{percent(strict)}. Most often, "
+            f"a reply that earned recall only {FAULTS[faults.most_common(1)[0][0]].did}.",
+            title="Recall is far above strict",
+        )
+
+
+def _too_few_rows(score: Measurement) -> Iterator[Finding]:
+    rule = score.rule_length
+    # Where requests failed, the cure is to resume, and not to ask for more.
+    if rule.low != rule.high and not score.verdict.is_narrow() and not score.error:
+        advice = (
+            "A budget (--max-cost) lets a probe narrow it."
+            if score.probe
+            else "More --samples, in a new --out, narrow it."
+        )
+        yield Finding(
+            f"The range of the effective length is wide. {advice}", title="Too few rows to tell exactly"
+        )

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..scorers.verdict import Verdict
 from ..util.text import aligned, printable
-from .answer import effective_line, grade_words, safe_words, what_follows
 from .comparable import bar_line
 from .findings import Finding, findings_of
 from .measurement import Measurement
 from .server import provenance
 from .table import as_html, detail_lines, score_rows, small_rows
+from .wording import effective_line, grade_words, safe_words, what_follows
 
 if TYPE_CHECKING:
     from pandas import DataFrame

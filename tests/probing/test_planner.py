@@ -4,8 +4,9 @@ from statistics import fmean
 import pytest
 from probing_helpers import simulate
 
-from ruler_tasks.probing.planner import Goal, Planner
+from ruler_tasks.probing.planner import Planner
 from ruler_tasks.probing.questions import RoundCosts
+from ruler_tasks.probing.state import Goal
 from ruler_tasks.scorers.sequential import Design, Ladder, Profile, SequentialTest, Tally
 
 K = 1024
