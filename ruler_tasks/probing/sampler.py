@@ -19,9 +19,10 @@ from ..sizing.free_counts import fitted_rows
 from ..util.lengths import format_length
 from ..util.logs import ProgressBar
 from ..util.text import format_dollars, percent, plural
-from .planner import Goal, Planner, Step
+from .planner import Planner, Step
 from .questions import TRIAL_QUESTIONS, CacheHits, RoundCosts, hits_at, hits_by_length, next_indices
 from .setup import ProbeSetup
+from .state import Goal
 
 log = logging.getLogger(__name__)
 

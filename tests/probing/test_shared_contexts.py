@@ -15,9 +15,9 @@ from made_up_runs import ANSWER, DISTRACTOR, prediction, write_run
 from ruler_tasks import estimate_evaluation, estimate_probe, evaluate, probe, score
 from ruler_tasks.formats.runs import PlannedCell, read_attempts
 from ruler_tasks.models.prices import parse_price
-from ruler_tasks.probing.planner import Goal
+from ruler_tasks.probing.forecast import MadeUpProbe
 from ruler_tasks.probing.questions import CacheHits, next_indices, round_costs
-from ruler_tasks.probing.simulation import MadeUpProbe
+from ruler_tasks.probing.state import Goal
 from ruler_tasks.scorers.intervals import PRIOR, clusters_of, correlation
 from ruler_tasks.scorers.sequential import Design
 
