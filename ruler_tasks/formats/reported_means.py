@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import AliasPath, BaseModel, Field
+
 from ..generators.textfiles import read_csv
 from ..util.errors import InputError
 from ..util.files import parse_record, read_json
@@ -75,42 +77,23 @@ def _summary(path: Path) -> Iterator[Mean]:
         yield Mean(task, length, score[0] / 100, int(counted[1]))
 
 
-@dataclass(frozen=True, slots=True)
-class _Uncertainty:
-    num_samples: int = 1
+def _at(*path: str, **settings: Any) -> Any:
+    return Field(validation_alias=AliasPath(*path), **settings)
 
 
-@dataclass(frozen=True, slots=True)
-class _ScoreDetails:
-    score: float
-    uncertainty: _Uncertainty = _Uncertainty()
-
-
-@dataclass(frozen=True, slots=True)
-class _MetricConfig:
-    metric_parameters: dict[str, Any] = field(default_factory=dict)
-    metric_unit: str = ""
-    max_score: float | str | None = None
-    lower_is_better: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class _EvalResult:
+class _EvalResult(BaseModel):
     evaluation_name: str
-    metric_config: _MetricConfig
-    score_details: _ScoreDetails
+    score: float = _at("score_details", "score")
+    rows: int = _at("score_details", "uncertainty", "num_samples", default=1)
+    parameters: dict[str, Any] = _at("metric_config", "metric_parameters", default={})
+    unit: str = _at("metric_config", "metric_unit", default="")
+    max_score: float | str | None = _at("metric_config", "max_score", default=None)
+    lower_is_better: bool = _at("metric_config", "lower_is_better", default=False)
 
 
-@dataclass(frozen=True, slots=True)
-class _Named:
-    name: str
-    additional_details: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class _EvalFile:
-    model_info: _Named
-    eval_library: _Named
+class _EvalFile(BaseModel):
+    model: str = _at("model_info", "name")
+    facts: str = _at("eval_library", "additional_details", "ruler_tasks_run", default="{}")
     evaluation_results: list[_EvalResult]
 
 
@@ -145,16 +128,15 @@ def read_result_file(path: Path) -> Run:
     return _read_eval_file(path, data) if "evaluation_results" in data else _read_harness_file(path, data)
 
 
-@dataclass(frozen=True, slots=True)
-class _HarnessFile:
+class _HarnessFile(BaseModel):
     results: dict[str, dict[str, Any]]
-    counts: dict[str, dict[str, int]]
+    counts: dict[str, dict[str, int]] = _at("n-samples", default={})
     model_name: str = ""
 
 
 def _read_harness_file(path: Path, data: dict[str, Any]) -> Run:
     """Read lm-eval's results. Its RULER tasks have a metric for each length, which is -1 if not run."""
-    record = parse_record(_HarnessFile, data | {"counts": data.get("n-samples", {})}, str(path))
+    record = parse_record(_HarnessFile, data, str(path))
     means, groups = [], {name for name, members in (data.get("group_subtasks") or {}).items() if members}
     for name, metrics in record.results.items():
         where = f"{path}, task {name[:60]}"
@@ -185,7 +167,7 @@ def _read_harness_file(path: Path, data: dict[str, Any]) -> Run:
 def _read_eval_file(path: Path, data: object) -> Run:
     record = parse_record(_EvalFile, data, str(path))
     try:
-        extra = json.loads(record.eval_library.additional_details.get("ruler_tasks_run", "{}"))
+        extra = json.loads(record.facts)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: ruler_tasks_run is not JSON: export the run again") from error
     facts = parse_record(RunFacts, extra, str(path))
@@ -198,7 +180,7 @@ def _read_eval_file(path: Path, data: object) -> Run:
     if not means:
         raise InputError(f"{path} has no score at a length: put context_length in its metric_parameters")
     header = RunHeader(
-        model=record.model_info.name,
+        model=record.model,
         label=facts.label,
         reference=facts.reference,
         claimed=facts.claimed,
@@ -210,12 +192,11 @@ def _read_eval_file(path: Path, data: object) -> Run:
 
 def _mean(result: _EvalResult) -> Mean | None:
     """Return one result's mean. Its length is a parameter, or ends its name, as in `RULER@32K`."""
-    metric = result.metric_config
     name = re.fullmatch(r"(?i)(.*?)[\W_]*(\d+[km]?)?\)?", result.evaluation_name[:200])
-    given = metric.metric_parameters
+    given = result.parameters
     length = length_in(str(given.get("context_length") or (name and name[2]) or ""), least=64)
-    if not length or metric.lower_is_better:
+    if not length or result.lower_is_better:
         return None
-    top = 100 if metric.metric_unit == "percent" or metric.max_score == 100 else 1
-    task, details = given.get("task") or (name and name[1]) or OVERALL, result.score_details
-    return Mean(str(task), length, details.score / top, details.uncertainty.num_samples or 1)
+    top = 100 if result.unit == "percent" or result.max_score == 100 else 1
+    task = given.get("task") or (name and name[1]) or OVERALL
+    return Mean(str(task), length, result.score / top, result.rows or 1)

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..formats.score_tables import Published, length_in
+from ..results.cells import known_mean
 from ..results.comparable import bar_line
 from ..results.criteria import Criteria
-from ..results.findings import Finding
-from ..results.score import TIDY_COLUMNS, Score, marks_of
+from ..results.score import TIDY_COLUMNS, Score
 from ..results.wording import effective_words, length_words, range_words, rule_words, short_safe
 from ..scorers.crossing import Crossing, FittedCurve, interpolated
 from ..scorers.evidence import area
@@ -56,13 +55,12 @@ class Entry:
         return dict(zip(("auc", "avg", "wavg_inc", "wavg_dec"), (auc, *means), strict=True))
 
     @property
-    def cautions(self) -> list[Finding]:
-        return self.run.cautions if self.run else []
+    def cautions(self) -> list[str]:
+        return [caution.text for caution in self.run.cautions] if self.run else []
 
     @property
     def marks(self) -> str:
-        """Return the short names of the entry's cautions, for a table's cell."""
-        return marks_of(self.cautions)
+        return self.run.marks if self.run else ""
 
     @property
     def safe_words(self) -> str:
@@ -77,24 +75,22 @@ class Entry:
         if not self.run:
             return {}
         chosen = [n for n in self.verdict.lengths if n >= at][:1] if at else self.averaged
-        by_task: dict[str, list[float]] = {task: [] for task in self.run.tasks}
-        for cell in self.run.cells:
-            if (
-                self.run.size(cell.length) in chosen
-                and cell.score is not None
-                and not self.run.is_cut(cell.length)
-            ):
-                by_task[cell.task].append(cell.score)
-        return {task: fmean(scores) if scores else None for task, scores in by_task.items()}
+        lengths = [n for n in self.run.levels if self.run.size(n) in chosen and not self.run.is_cut(n)]
+        return {
+            task: known_mean(
+                cell.score for cell in self.run.cells if cell.task == task and cell.length in lengths
+            )
+            for task in self.run.tasks
+        }
 
 
-def grouped_cautions(entries: Iterable[Entry]) -> list[tuple[str, str]]:
-    """Return each caution once, after the names of those that it concerns."""
-    names: dict[str, list[str]] = {}
+def grouped(entries: Iterable[Entry], texts_of: Callable[[Entry], Iterable[str]]) -> dict[str, str]:
+    """Return each text once, such as a caution or a bar, with the labels of the entries that have it."""
+    labels: dict[str, list[str]] = {}
     for entry in entries:
-        for caution in entry.cautions:
-            names.setdefault(caution.text, []).append(entry.label)
-    return [(", ".join(labels), text) for text, labels in names.items()]
+        for text in texts_of(entry):
+            labels.setdefault(text, []).append(printable(entry.label))
+    return {text: ", ".join(names) for text, names in labels.items()}
 
 
 def run_entry(run: Score) -> Entry:
@@ -154,11 +150,6 @@ DETAILS = (*PAPER, "wavg_inc", "wavg_dec", "auc", "rule_length", "rule_range")
 ALL = (*DETAILS, "estimate", "estimate_range", "bar")
 
 
-class TaskTable(NamedTuple):
-    title: str
-    rows: list[list[str]]
-
-
 def length_rows(
     entries: Sequence[Entry], usual: Sequence[str], chosen: str | Iterable[str] | None = None
 ) -> list[list[str]]:
@@ -187,8 +178,8 @@ def _range(entry: Entry, found: Crossing | RuleLength | None) -> str:
     return range_words(found, entry.verdict.lengths) if entry.run and found else "-"
 
 
-def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
-    """Return each run's score on each task, at the length `at` or else over all lengths."""
+def task_table(entries: Sequence[Entry], at: int | None) -> tuple[str, list[list[str]]]:
+    """Return a title, and each run's score on each task, at the length `at` or else over all lengths."""
     runs = [entry for entry in entries if entry.run]
     scores = [entry.task_scores(at) for entry in runs]
     tasks = list(dict.fromkeys(task for by_task in scores for task in by_task))
@@ -199,7 +190,7 @@ def task_table(entries: Sequence[Entry], at: int | None) -> TaskTable:
     if at:
         exact = all(at in entry.verdict.lengths for entry in runs)
         title = f"Scores by task, %, at {format_length(at)}{'' if exact else ' or the next length tested'}."
-    return TaskTable(title, _marked(rows, runs))
+    return title, _marked(rows, runs)
 
 
 def _marked(rows: list[list[str]], entries: Sequence[Entry]) -> list[list[str]]:
@@ -214,12 +205,9 @@ def cell_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     """Return a record for each model, task and length. Published means have the task `all`."""
     records = []
     for entry in entries:
-        published = [{"task": "all", "length": n, "score": score} for n, score in entry.scores.items()]
-        names = {
-            "model": printable(entry.model),
-            "label": printable(entry.label),
-            "claimed": entry.verdict.claimed,
-        }
+        whole = {"task": "all", "claimed": entry.verdict.claimed}
+        published = [whole | {"length": length, "score": score} for length, score in entry.scores.items()]
+        names = {"model": printable(entry.model), "label": printable(entry.label)}
         for record in entry.run.tidy_records() if entry.run else published:
             records.append(dict.fromkeys(TIDY_COLUMNS) | record | names)
     return records

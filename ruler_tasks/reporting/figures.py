@@ -40,10 +40,14 @@ def model_claims(entries: Sequence[Entry]) -> Axes:
     notes = [
         effective_words(entry.verdict)
         + (f" of {entry.claimed_words}" if entry.verdict.claimed else "")
-        + (f" ({entry.cautions[0].mark})" if entry.cautions else "")
+        + _first_mark(entry)
         for entry in entries
     ]
     return _claims([entry.label for entry in entries], [entry.verdict for entry in entries], notes)
+
+
+def _first_mark(entry: Entry) -> str:
+    return f" ({entry.marks.partition(';')[0]})" if entry.marks else ""
 
 
 def claims_by_task(score: Score) -> Axes:
@@ -141,7 +145,7 @@ def all_curves(entries: Sequence[Entry], at: int | None, *, in_order: bool) -> A
     names = plots.short_names([entry.label for entry in entries], 24)
     colours = cycle([BLUE, ORANGE, GREEN, PINK, RED, SKY, INK])
     for place, (entry, colour, marker) in enumerate(zip(entries, colours, cycle(MARKERS))):
-        name = names[place] + (f" ({entry.cautions[0].mark})" if entry.cautions else "")
+        name = names[place] + _first_mark(entry)
         if repeats := names[:place].count(names[place]):  # a table may list a model twice
             name += f" #{repeats + 1}"
         if in_order:

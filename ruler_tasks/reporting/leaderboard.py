@@ -29,9 +29,8 @@ from .entry import (
     DETAILS,
     PAPER,
     Entry,
-    TaskTable,
     cell_records,
-    grouped_cautions,
+    grouped,
     length_rows,
     model_records,
     published_entry,
@@ -75,10 +74,6 @@ class Leaderboard:
         """Return which model to choose at the length `at`, if there is such a length."""
         return decide(self.entries, self.at) if self.at else None
 
-    @property
-    def notes(self) -> list[str]:
-        return self.lines(details=True)
-
     def lines(self, *, details: bool = False) -> list[str]:
         """Return what goes under the table: the bars and the cautions, and with `details` all else."""
         text = [text_line(self.runs)] if self.runs[1:] else []
@@ -98,10 +93,6 @@ class Leaderboard:
         """Return the table as text, with its header first."""
         return length_rows(self.entries, DETAILS if details else PAPER, columns)
 
-    def task_table(self) -> TaskTable:
-        """Return the title and the rows of the table that has a column for each task."""
-        return task_table(self.entries, self.at)
-
     def to_json(self) -> list[dict[str, Any]]:
         decision = self.decision
         return [
@@ -119,7 +110,7 @@ class Leaderboard:
                 **self._language_json(entry),
                 "stated_effective": entry.stated,
                 "contradicts": entry.contradicts,
-                "cautions": [caution.text for caution in entry.cautions],
+                "cautions": entry.cautions,
                 **outcome_json(entry.verdict, self.at, entry.run),
                 **(decision.json_of(entry) if decision else {}),
                 "against": [pair.to_json() for pair in self.pairs if pair.second == entry.label],
@@ -147,11 +138,11 @@ class Leaderboard:
 
     def to_text(self, *, by_task: bool = False, columns: Columns = None, details: bool = False) -> str:
         """Return the table as text. With a length `at`, the choice replaces it unless more is asked."""
-        tasks, decision = self.task_table(), self.decision
+        (title, tasks), decision = task_table(self.entries, self.at), self.decision
         blocks = [
             decision,
             aligned(self.rows(columns, details=details)) if details or columns or not decision else None,
-            f"{tasks.title}\n{aligned(tasks.rows)}" if self.runs and (by_task or details) else None,
+            f"{title}\n{aligned(tasks)}" if self.runs and (by_task or details) else None,
             "\n".join(self.lines(details=details)),
             self.gate,
         ]
@@ -183,7 +174,7 @@ class Leaderboard:
         if self.gate:
             tables.insert(0, as_html(self.gate.verdict, self.gate.rows(), self.gate.notes))
         if self.runs:
-            tables.append(as_html(*self.task_table()))
+            tables.append(as_html(*task_table(self.entries, self.at)))
         return "".join(tables)
 
     def _drawing(self, *, curves: bool) -> Draw:
@@ -201,7 +192,7 @@ class Leaderboard:
             return self.rows(columns, details=details), notes
         if not self.runs:
             raise InputError("--by-task needs runs: a table of published scores has no tasks")
-        title, rows = self.task_table()
+        title, rows = task_table(self.entries, self.at)
         return rows, [title, *notes]
 
     def _language_json(self, entry: Entry) -> dict[str, Any]:
@@ -212,12 +203,8 @@ class Leaderboard:
 
     def _bars(self) -> Iterator[str]:
         """Yield each bar once. If there are several, each follows the names of those that it judged."""
-        names: dict[str, list[str]] = {}
-        for entry in self.entries:
-            if entry.bar:
-                names.setdefault(entry.bar, []).append(printable(entry.label))
-        for bar, labels in names.items():
-            yield f"{', '.join(labels)}: {bar}" if len(names) > 1 else bar
+        bars = grouped(self.entries, lambda entry: filter(None, [entry.bar]))
+        yield from (f"{names}: {bar}" if len(bars) > 1 else bar for bar, names in bars.items())
         if len(self.runs) < len(self.entries):
             yield (
                 f"Published scores have no range, so {self.criteria.name} gives their effective length, "
@@ -231,7 +218,8 @@ class Leaderboard:
                 yield printable(
                     f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {by_rule}."
                 )
-        yield from (printable(f"{names}: {text}") for names, text in grouped_cautions(self.entries))
+        cautions = grouped(self.entries, lambda entry: entry.cautions)
+        yield from (printable(f"{names}: {text}") for text, names in cautions.items())
         if len(self.runs) < len(self.entries) and not all(
             are_rulers_own(r.run.header.dataset) for r in self.runs
         ):

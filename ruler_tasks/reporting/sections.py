@@ -21,7 +21,7 @@ from ..util.lengths import format_length
 from ..util.text import format_dollars, plural
 from . import figures
 from .decision import decide, telling_length
-from .entry import DETAILS, PAPER, grouped_cautions
+from .entry import DETAILS, PAPER, grouped, task_table
 from .gate import Gate
 from .heatmaps import heat_maps, shortened
 from .leaderboard import Leaderboard
@@ -104,15 +104,16 @@ def change_chapter(gate: Gate) -> Chapter:
 def _leaderboard_chapter(board: Leaderboard) -> Chapter:
     draw = partial(figures.model_claims, board.entries)
     pictures = [Picture("leaderboard", "Effective against claimed length, by model", draw)]
-    values = {"table": board.rows(), "notes": board.lines()}
+    notes = board.lines()
+    values = {"table": board.rows(), "notes": notes}
     sections = [Section("Claimed against effective length", values=values, pictures=pictures)]
     if board.runs:
-        title, rows = board.task_table()
+        title, rows = task_table(board.entries, board.at)
         terms = {name: words for run in board.runs for name, words in _summaries(run).items()}
         sections.append(Section("By task", values={"text": title, "table": rows, "terms": terms}))
     more = {
         "table": board.rows(DETAILS[len(PAPER) - 1 :]),
-        "notes": [n for n in board.notes if n not in board.lines()],
+        "notes": [line for line in board.lines(details=True) if line not in notes],
     }
     return Chapter("Leaderboard", [*sections, Section("More figures", values=more)])
 
@@ -271,12 +272,8 @@ def _answer(score: Score, at: int | None) -> Section:
 def _decision_chapter(board: Leaderboard) -> Chapter:
     """Return the choice among several models. It is made here for every length that the reader can pick."""
     at = board.at or telling_length(board.runs)
-    ends = [
-        length
-        for entry in board.entries
-        for length in (*entry.verdict.lengths, entry.verdict.claimed)
-        if length
-    ]
+    verdicts = [entry.verdict for entry in board.entries]
+    ends = [length for each in verdicts for length in (*each.lengths, each.claimed) if length]
     offered = sorted({at, *ends, *(n for n in _ROUND_LENGTHS if min(ends) < n < max(ends))})
     meanings = {_meaning(run) for run in board.runs}
     if len(meanings) > 1 or any(entry.own_input for entry in board.entries):
@@ -291,9 +288,9 @@ def _decision_chapter(board: Leaderboard) -> Chapter:
         "at": at,
         "choices": {length: _choice(board, length) for length in offered},
         "entries": board.entries,
-        "parts": [parts_of(entry.verdict) for entry in board.entries],
+        "parts": list(map(parts_of, verdicts)),
         "whole": max(ends),
-        "cautions": grouped_cautions(board.entries),
+        "cautions": grouped(board.entries, lambda entry: entry.cautions),
         "notes": notes if board.runs else [],
     }
     curves = partial(figures.all_curves, board.entries, None, in_order=board.keep_order)

@@ -69,11 +69,6 @@ class _Row:
     own: str
     """The user's own inputs, which must be the same too. A row that has any is never stored."""
 
-    @property
-    def whole(self) -> int:
-        """Return the length at which the row's bar ends."""
-        return self.parts[-1].end
-
 
 def write_site(
     sources: Sequence[Source],

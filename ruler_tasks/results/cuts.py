@@ -134,7 +134,9 @@ def proven_cut(predictions: Iterable[Prediction]) -> Cut | None:
 def find_cut(run: Run, cells: Mapping[tuple[str, int], CellRows], first_failing: int | None) -> Cut | None:
     if proven := proven_cut(run.predictions):
         return proven
-    header = run.header
+    # A result that gives only means may still record a cut.
+    if reported := min((c.length for c in cells.values() if c.statuses["input_truncated"]), default=None):
+        return Cut("proven", reported, None, f"The server cut prompts from {format_length(reported)} up.")
     if not _has_server(run):
         return None
     by_length: defaultdict[int, list[CellRows]] = defaultdict(list)
@@ -152,7 +154,7 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], CellRows], first_failing:
             return Cut("open", length, None, _open_note(length, stretch))
         return Cut("likely", length, None, _likely_note(length, f"evidence {stretch} was always missed"))
     failing = list(_answered(by_length.get(first_failing or 0, [])))
-    if first_failing and failing and not header.imported and not any(p.prompt_tokens for p in failing):
+    if first_failing and failing and not run.header.imported and not any(p.prompt_tokens for p in failing):
         note = (
             "The server reports no token counts, so whether it cut prompts cannot be checked: "
             f"the failure at {format_length(first_failing)} may be a cut."

@@ -45,7 +45,7 @@ _OF_OUR_ROWS = ("question", "outputs", "distractors", "meta")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class _PublicScore(Score):
-    marks: tuple[str, ...]
+    all_marks: tuple[str, ...]
     """The marks of the whole run's cautions, some of which rest on private fields."""
 
     @cached_property
@@ -53,7 +53,7 @@ class _PublicScore(Score):
         found = findings_of(self)
         cautions = (
             [one for one in found if one.mark == mark] or [Finding(f"{mark.capitalize()}: {PRIVATE}.", mark)]
-            for mark in self.marks
+            for mark in self.all_marks
         )
         return [*(one for same in cautions for one in same), *(one for one in found if not one.mark)]
 
@@ -73,7 +73,7 @@ def public_score(score: Score) -> Score:
     }
     known = {field.name: getattr(score, field.name) for field in fields(Score)}
     known |= {"model": header.model, "run": Run(Path(), header, list(shown.values())), "replies": replies}
-    return _PublicScore(**known, marks=tuple(dict.fromkeys(one.mark for one in score.cautions)))
+    return _PublicScore(**known, all_marks=tuple(dict.fromkeys(one.mark for one in score.cautions)))
 
 
 def own_settings(settings: Mapping[str, Any]) -> list[str]:

@@ -39,18 +39,18 @@ def sizes_sent(run: Run, cells: Iterable[CellRows]) -> dict[int, int]:
         if rows := [row.prediction for row in cell.scored[:_ENOUGH]]:
             by_length[cell.length].append(rows[0])
             sizes[cell.length].append(fmean(map(_size, rows)))
+    planned = header.dataset.get("lengths", ()) if header.probe else ()
     # Other people's rows keep their own convention.
     foreign = are_rulers_own(header.dataset) or header.dataset.get("source") or header.dataset.get("revision")
-    short, longer = {}, math.inf
-    for length in sorted({*sizes, *(cell.length for cell in header.cells), *_planned(header)}, reverse=True):
+    counted = {}
+    for length in {*sizes, *(cell.length for cell in header.cells), *planned}:
         rooms = [_reply_room(p) for p in by_length[length]] or [_SHORT_TOKENS]
         size = length - round(fmean(_other_room(header, length, room) for room in rooms))
         seen = round(fmean(sizes[length])) if length in sizes and not foreign else size
         if size - seen > max(_SHORT_SHARE * length, _SHORT_TOKENS) or (seen > size and size < length):
             size = seen  # more, if some of that room went to a system prompt
-        if (longer := max(min(size, length, longer - 1), 1)) < length:  # lengths keep their order
-            short[length] = int(longer)
-    return dict(reversed(short.items()))
+        counted[length] = size
+    return {length: size for length, size in _in_order(counted).items() if size < length}
 
 
 def sizes_of(dataset: Dataset) -> dict[int, int]:
@@ -60,10 +60,15 @@ def sizes_of(dataset: Dataset) -> dict[int, int]:
     for cell in dataset.cells:
         replies = [read_meta(row.meta).reply_tokens for row in islice(cell.read(), 1)] if has_room else []
         rooms[cell.length] += [_other_room(header, cell.length, reply or _SHORT_TOKENS) for reply in replies]
-    sizes, longer = {}, math.inf
-    for length in sorted(rooms, reverse=True):  # lengths keep their order
-        sizes[length] = longer = int(max(min(length - round(fmean(rooms[length] or [0])), longer - 1), 1))
-    return dict(reversed(sizes.items()))
+    return _in_order({length: length - round(fmean(room or [0])) for length, room in rooms.items()})
+
+
+def _in_order(sizes: Mapping[int, int]) -> dict[int, int]:
+    """Lower each size to its length, and under the next length's size, so that lengths keep their order."""
+    lowered, longer = {}, math.inf
+    for length in sorted(sizes, reverse=True):
+        lowered[length] = longer = int(max(min(sizes[length], length, longer - 1), 1))
+    return dict(reversed(lowered.items()))
 
 
 def as_counted(dataset: Dataset) -> Dataset:
@@ -85,10 +90,6 @@ def shorter_note(sizes: Mapping[int, int]) -> str:
     return f"{', '.join(pairs)}: the rest is room to think or a larger reserve, which no model reads." * bool(
         pairs
     )
-
-
-def _planned(header: RunHeader) -> list[int]:
-    return list(header.dataset.get("lengths", ())) if header.probe else []
 
 
 def _reply_room(p: Prediction) -> int:

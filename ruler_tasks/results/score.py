@@ -38,6 +38,11 @@ class Score(Measurement):
         """Return the findings that should change what the user does. They follow the number everywhere."""
         return [finding for finding in self.findings if finding.mark]
 
+    @property
+    def marks(self) -> str:
+        """Return the short names of the cautions, for a table's cell."""
+        return "; ".join(dict.fromkeys(caution.mark for caution in self.cautions))
+
     def to_text(self, *, details: bool = False) -> str:
         """Return the answer and a small table. With `details`, every figure and note follows."""
         lines, rows = self._lines("" if details else " --details shows more."), small_rows(self)
@@ -95,7 +100,7 @@ class Score(Measurement):
                 **{name: getattr(cell, name) for name in _OF_A_CELL},
                 **({} if cell.n and not self.is_cut(cell.length) else dict.fromkeys(_OF_A_CELL[:5])),
                 "claimed": self.claimed,
-                "cautions": marks_of(self.cautions),
+                "cautions": self.marks,
             }
             for cell in self.cells
         ]
@@ -129,10 +134,6 @@ def outcome_json(verdict: Verdict, length: int | None, run: Measurement | None) 
         outcome = {"grade": (grade := verdict.grade(length)), "outcome": _OUTCOMES.get(grade, open_ended)}
     error = run and (run.run.header.error or run.error)
     return outcome | {"surely_passes": length and verdict.surely_passes(length), "error": error}
-
-
-def marks_of(cautions: Sequence[Finding]) -> str:
-    return "; ".join(dict.fromkeys(caution.mark for caution in cautions))
 
 
 def frame_of(records: Sequence[dict[str, Any]]) -> "DataFrame":

@@ -15,11 +15,11 @@ from ..formats.runs import Run, read_replies
 from ..scorers.rules import RuleLength, rule_length
 from ..scorers.verdict import Verdict
 from ..util.files import StrPath
-from ..util.lengths import format_length, parse_length
+from ..util.lengths import parse_length
 from .bare_scores import bare_scores
 from .cells import CellRows, CellScore, cell_score, gather, known_mean
 from .criteria import Criteria, ScoreOptions, criteria_from, usual_criteria
-from .cuts import Cut, find_cut, with_cuts
+from .cuts import find_cut, with_cuts
 from .judging import Judge, JudgedLength, curve_of
 from .measurement import GUESSED, LengthScore, TaskScore
 from .origins import UNCHECKED, Origins
@@ -95,7 +95,7 @@ def _score_run(run: Run, criteria: Criteria, probe: ProbeRecord | None, claimed:
     ruled = judge.ruled(sampled, {})
     lengths = [_length_score(length, sampled[length], cells) for length in ruled]
 
-    cut = find_cut(run, replies, rule_length(ruled).first_failing) or _reported_cut(cells)
+    cut = find_cut(run, replies, rule_length(ruled).first_failing)
     guessed = _guessed_from(lengths, replies.values(), bar or 0, len(tasks))
     doubted = list(filter(None, [cut and cut.likely_from, guessed, *garbled]))
     to_think = _to_think(run, claimed, sent.get(max(ruled), max(ruled)))
@@ -155,14 +155,6 @@ def _guessed_from(
     return next(
         (n.length for n in lengths if (n.score or 0) >= bar > (n.score or 0) - credit[n.length]), None
     )
-
-
-def _reported_cut(cells: list[CellScore]) -> Cut | None:
-    """Return the cut that a result records even though it gives only means."""
-    length = min((cell.length for cell in cells if "input_truncated" in cell.statuses), default=None)
-    if length is None:
-        return None
-    return Cut("proven", length, None, f"The server cut prompts from {format_length(length)} up.")
 
 
 def _if_doubts_right(

@@ -71,26 +71,18 @@ class RunCheck:
 
     def __str__(self) -> str:
         if self.problems:
+            verdict = f"FAILED: {plural(len(self.problems), 'problem')}, so do not trust this run's score."
             more = [f"... and {len(self.problems) - 20:,} more"] if len(self.problems) > 20 else []
-            shown = map(printable, self.problems[:20])
-            return "\n".join(
-                [
-                    f"FAILED: {plural(len(self.problems), 'problem')}, so do not trust this run's score.",
-                    *shown,
-                    *more,
-                ]
-            )
-        return "\n".join(
-            [
-                f"OK: all {plural(self.rows, 'row')} have the right keys, lengths and counts, "
-                "and none was dropped or repeated.",
-                *self.notes,
-                "This cannot prove that the named model wrote the replies. To check that, ask it a few "
-                f"rows again: ruler-tasks eval --like {self.score.run.path} --model MODEL --samples 5",
-                "",
-                str(self.score),
-            ]
+            return "\n".join([verdict, *map(printable, self.problems[:20]), *more])
+        verdict = (
+            f"OK: all {plural(self.rows, 'row')} have the right keys, lengths and counts, "
+            "and none was dropped or repeated."
         )
+        limit = (
+            "This cannot prove that the named model wrote the replies. To check that, ask it a few "
+            f"rows again: ruler-tasks eval --like {self.score.run.path} --model MODEL --samples 5"
+        )
+        return "\n".join([verdict, *self.notes, limit, "", str(self.score)])
 
 
 class _Planned(NamedTuple):

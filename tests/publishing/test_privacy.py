@@ -18,7 +18,6 @@ from ruler_tasks import InputError, export, generate, publish, report, score
 from ruler_tasks.formats.runs import Imported
 from ruler_tasks.generators import languages
 from ruler_tasks.results.public import public_score
-from ruler_tasks.results.score import marks_of
 
 WORD = "quillfern"
 STORED = Path(__file__).parents[1] / "fixtures"
@@ -69,7 +68,7 @@ def check_results(run, folder):
         report(run, folder / "site", site=True, include_own_text=own)
         assert own or WORD not in written(folder / "site")
     [record], scored = json.loads((folder / "site/results.json").read_text()), score(run)
-    said = scored.verdict.safe, scored.verdict.effective.length, marks_of(scored.cautions)
+    said = scored.verdict.safe, scored.verdict.effective.length, scored.marks
     assert (record["safe"], record["effective"], record["cautions"]) == said
     if scored.replies_scored:
         assert WORD not in written(export(run, folder / "results", to="every-eval-ever"))
@@ -142,7 +141,7 @@ def test_a_label_that_eval_made_of_an_address_is_not_shown(tmp_path):
 def test_the_public_copy_of_a_stored_run_has_its_verdict_and_cautions(run):
     whole = score(run)
     public = public_score(whole)
-    assert (public.verdict, marks_of(public.cautions)) == (whole.verdict, marks_of(whole.cautions))
+    assert (public.verdict, public.marks) == (whole.verdict, whole.marks)
     assert public.tasks == whole.tasks
 
 

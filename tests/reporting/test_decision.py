@@ -104,7 +104,9 @@ def test_a_cut_or_guessed_length_never_passes_and_is_marked_everywhere(made, lon
 def test_says_whether_the_text_was_the_same(made):
     def notes(**data):
         usual = {"tokenizer": "o200k_base", "seed": 0}
-        return "\n".join(compare([made("a", dataset=usual), made("b", dataset=usual | data)]).notes)
+        return "\n".join(
+            compare([made("a", dataset=usual), made("b", dataset=usual | data)]).lines(details=True)
+        )
 
     assert "the same text, with lengths in tokens of o200k_base" in notes()
     sized = notes(sizing={f"task{n}": {"ratio": 1.1, "overhead": 9} for n in range(9)})
