@@ -27,9 +27,9 @@ class Bar(NamedTuple):
 class Crossing:
     length: int | None
     low: int | None
-    """It is `None` if the range reaches below the shortest length tested."""
+    """`None` if the range reaches below the shortest length tested."""
     high: int | None
-    """It is `None` only for published scores, which have no range."""
+    """`None` only for published scores, which have no range."""
     at_least: bool
     """The curve is still above the bar at the longest length scored, which is then `length`."""
 
@@ -38,10 +38,7 @@ class Crossing:
         return lengths[0] - 1 if self.length is None and self.high == lengths[0] < lengths[-1] else self.high
 
     def below(self, failing: int, before: int | None) -> "Crossing":
-        """Return this crossing capped at a length that fails for another reason.
-
-        `before` is the length that was tested before the `failing` one.
-        """
+        """Cap the crossing at a length that fails for another reason, and the one tested `before` it."""
         length, low = (
             None if end is None or before is None else min(end, before) for end in (self.length, self.low)
         )

@@ -35,7 +35,7 @@ _STARTS_LEVEL = (2.0, 0.5)
 
 
 class Curves:
-    """This is the posterior after some observations. The curves are carried on to the lengths in `also`."""
+    """The posterior after some observations. The curves are carried on to the lengths in `also`."""
 
     def __init__(self, observations: Sequence[Observation], bar: float, also: Iterable[int] = ()) -> None:
         on_bar = min(max(round((_TOP - _logit(bar)) / _STEP), 1), _LEVELS - 3)
@@ -55,7 +55,7 @@ class Curves:
             nodes += np.linspace(math.log2(shorter), math.log2(longer), parts + 1)[1:].tolist()
             self.index[longer] = len(nodes) - 1
         self.nodes = np.array(nodes)
-        """The nodes are the lengths at which a curve has a score, in log2."""
+        """The lengths at which a curve has a score, in log2."""
         self._moves = [_move(round(gap, 2), on_bar) for gap in np.diff(self.nodes).tolist()]
         self._fits = np.ones((len(nodes), _LEVELS))
         for observation in observations:
@@ -78,10 +78,7 @@ class Curves:
         return np.asarray(chances / chances.sum())
 
     def holds(self, start: Array | float = 1.0, bar: float | None = None) -> Array:
-        """Return the chance at each node of reaching the bar.
-
-        `start` weights the scores at the first node.
-        """
+        """Return the chance at each node of reaching the bar. `start` weights the first node's scores."""
         passes = self._passes if bar is None else self.clears(bar)
         state, chances = self._start * self._fits[0] * start, []
         for n, later in enumerate(self._later):
@@ -133,7 +130,7 @@ def _likelihood(seen: Observation, scores: Array) -> Array:
 
 
 class _Move:
-    """A move carries an array of pace by score from one node to the next. No fall passes the last score."""
+    """The step of an array of pace by score from one node to the next. No fall passes the last score."""
 
     def __init__(self, gap: float, on_bar: int) -> None:
         order, stays = np.arange(len(_PACES)), math.exp(-_SWITCHES * gap)

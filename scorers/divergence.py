@@ -15,11 +15,11 @@ _AS_GOOD_AS_NORMAL = 2000  # values
 
 
 class TokenOdds(NamedTuple):
-    """These are the odds at one place in a reply."""
+    """The odds at one place in a reply."""
 
     token: str
     top: dict[str, float]
-    """This maps the likeliest tokens there to their log-probabilities."""
+    """The log-probabilities of the likeliest tokens there."""
 
 
 def reply_divergence(old: Sequence[TokenOdds], new: Sequence[TokenOdds]) -> float | None:

@@ -16,14 +16,14 @@ _FALSE_DIPS = 0.005
 
 
 class Observation(NamedTuple):
-    """An observation is the mean over tasks at one length, with how much it tells."""
+    """The mean over tasks at one length, with how much it tells."""
 
     length: int
     mean: float
     n: float
-    """As many independent scores, spread evenly over the tasks, would tell as much."""
+    """The number of independent scores, spread evenly over the tasks, that would tell as much."""
     noise: float = 1.0
-    """This is their variance as a share of pass or fail's. Unequal tasks and partial credit lower it."""
+    """The scores' variance as a share of pass or fail's. Unequal tasks and partial credit lower it."""
     worst: float = 0.0
     best: float = 1.0
     """`worst` is the mean if every missing score were wrong, and `best` if every one were right."""

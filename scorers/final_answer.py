@@ -39,9 +39,9 @@ _LAYOUT = re.compile(r"[\n(|=+~<\\]")
 class FinalAnswer(NamedTuple):
     text: str
     hedged: bool = False
-    """It offers a choice, whether or not the other side looks like a value."""
+    """Whether the answer offers a choice, even if the other side does not look like a value."""
     one_list: bool = True
-    """Its values stand together, so that it plainly means them all."""
+    """Whether its values stand together, so that it plainly means them all."""
     corrected: bool = False
 
 

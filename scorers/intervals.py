@@ -19,14 +19,14 @@ _Z = NormalDist().inv_cdf(1 - TAIL)
 
 
 class Clusters(NamedTuple):
-    """Clusters describe the shared contexts of one task at one length. By default no rows share one."""
+    """The shared contexts of one task at one length. By default no rows share one."""
 
     size: float = 1.0
-    """A row's context has this many questions, on average over the rows."""
+    """The number of questions on a row's context, on average over the rows."""
     excess: float = 0.0
-    """The contexts differ by this much more than independent rows would make them."""
+    """How much more the contexts differ than independent rows would make them."""
     scale: float = 0.0
-    """The excess would be this large if a context's questions were all right or all wrong together."""
+    """What the excess would be if a context's questions were all right or all wrong together."""
 
     def design_effect(self, correlation: float) -> float:
         """Return how many rows are worth one independent row."""
@@ -72,14 +72,14 @@ class Interval(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """A sample sums up the scores of one task at one length."""
+    """The scores of one task at one length, summed up."""
 
     total: float = 0.0
     n: int = 0
     missing: int = 0
     clusters: Clusters = Clusters()
     squares: float = 0.0
-    """This sum of the squared scores shows how much they vary."""
+    """The sum of the squared scores, which shows how much they vary."""
 
     @property
     def design_effect(self) -> float:
@@ -87,10 +87,10 @@ class Sample(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """An estimate is a mean over tasks, each with the same weight, and its 95% interval."""
+    """A mean over tasks, each with the same weight, and its 95% interval."""
 
     mean: float | None
-    """It is `None` if a task has no scored row, since the rest would be a mean of other tasks."""
+    """`None` if a task has no scored row, since the rest would be a mean of other tasks."""
     worst: float
     best: float
     """`worst` is the mean if every missing row were wrong, and `best` if every one were right."""
@@ -110,10 +110,7 @@ def wilson(mean: float, n: float) -> Interval:
 
 @lru_cache(maxsize=4096)
 def _exact_lower(mean: float, n: float, tail: float) -> float:
-    """Return Clopper and Pearson's bound.
-
-    Wilson's misses too often in the far tails that many lengths need.
-    """
+    """Return Clopper and Pearson's bound. Wilson's misses too often in the far tails of many lengths."""
     if mean <= 0 or n <= 0:
         return 0.0
     right, wrong = mean * n, (1 - mean) * n

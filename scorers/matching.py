@@ -24,7 +24,7 @@ _DOTTED = re.compile(r"(?<![\d.])([1-9]\d{0,2})\.(\d{3})(?!\d)")
 
 
 NO_NODES = "[]"
-"""This stands for an answer that is the empty set, since a row's `outputs` is never empty."""
+"""An answer that is the empty set, since a row's `outputs` is never empty."""
 
 _NODE = re.compile(r"\b[0-9a-f]{8,}\b")
 _NONE = re.compile(r"\[\s*\]|\bnone\b|\bno (?:such )?(?:nodes?|parents?)\b|\bempty\b|∅")

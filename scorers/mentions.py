@@ -11,12 +11,12 @@ from .values import places
 
 _FIRST_VALUE, _FIRST_GIVEN, _MOST = 0xF0000, 0x100000, 0xFFFD
 V = "[\U000f0000-\U000ffffd]"
-"""This matches the mask of a value that could be the answer."""
+"""The mask of a value that could be the answer."""
 G = "[\U00100000-\U0010fffd]"
-"""This matches the mask of a value that the question gave."""
+"""The mask of a value that the question gave."""
 VALUE, GIVEN, EITHER = re.compile(V), re.compile(G), re.compile(f"{V}|{G}")
 JOIN = "\N{LATIN LETTER ALVEOLAR CLICK}"
-"""This letter stands for the hyphen in a name such as wrong-turnip, so that no rule sees a word in it."""
+"""The stand-in for the hyphen in a name such as wrong-turnip, so that no rule sees a word in it."""
 _HYPHEN = re.compile(r"(?<=[a-z]{2})(?<![Ff]inal)-(?=[a-z]{2})")
 _QUOTED = re.compile(rf"""(["'$])({V}|{G})\1(?!:)""")
 

@@ -9,37 +9,36 @@ from typing import Any, NamedTuple
 
 class Meta(NamedTuple):
     reply_tokens: int | None = None
-    """The answer needs this much room."""
+    """The room that the answer needs."""
     ratio: float = 1.0
     offset: int = 0
     """A calibrated row has `ratio * input_tokens + offset` of the model's own tokens."""
     depth: float | None = None
-    """A grid asked for this depth. Evidence lands on the nearest sentence boundary."""
+    """The depth that a grid asked for. Evidence lands on the nearest sentence boundary."""
     given: tuple[str, ...] = ()
-    """A right reply may name these values besides its answer."""
+    """The values that a right reply may name besides its answer."""
     chance: float = 0.0
-    """A blind guess earns this score."""
+    """The score of a blind guess."""
     needle: str | None = None
-    """This is the user's own needle, which has its own solver. It is empty if the user gave its answer
-    too."""
+    """The user's own needle, which has its own solver. Empty if the user gave its answer too."""
     source: str | None = None
-    """A real question comes from this dataset or file."""
+    """The dataset or file that a real question comes from."""
     family: str | None = None
     layout: str | None = None
     """`family` says what near-copies are about, and `layout` how they are placed."""
     language: str = ""
-    """This is the code of the row's language, if that is not English."""
+    """The code of the row's language, if that is not English."""
     marker: str = ""
-    """This is that language's word for "Answer", such as Antwort."""
+    """That language's word for "Answer", such as Antwort."""
     letters: str = ""
-    """Its variables and coded words are made of these letters."""
+    """The letters of that language's variables and coded words."""
     form: str = ""
-    """If facts took the form of the user's text, this names its kind."""
+    """The kind of the user's text, if the facts took its form."""
     key_field: str = ""
     value_field: str = ""
     """A record has a fact's key in `key_field`, and its value in `value_field`."""
     mistyped: tuple[str, ...] = ()
-    """These keys have unusable values. Rows come from strangers, so such fields keep their defaults."""
+    """The keys with unusable values. Rows come from strangers, so such fields keep their defaults."""
 
 
 def _number(value: Any, low: float, high: float = 1e9) -> Any:

@@ -44,13 +44,13 @@ class ReplyScore(NamedTuple):
     recall: float
     strict: float
     fault: Fault | None = None
-    """This says why `strict` is 0."""
+    """Why `strict` is 0."""
     exact_match: float | None = None
     f1: float | None = None
     invented: bool | None = None
-    """Where the fact is absent, this says whether the reply gave a value all the same."""
+    """Where the fact is absent: whether the reply gave a value all the same."""
     graded: float | None = None
-    """This is the score by the scorer's own rule, if it has one."""
+    """The score by the scorer's own rule, if it has one."""
     unclear: bool = False
     """The reply holds the right answer among other candidates, and the rules cannot tell which it means."""
 

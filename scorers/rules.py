@@ -17,13 +17,13 @@ Limit = Literal["score", "window", "budget", "incomplete", "untested"]
 
 
 class Judgement(NamedTuple):
-    """A judgement holds one length against the bar. `None` means undecided."""
+    """One length against the bar. `None` means undecided."""
 
     passes: bool | None
     surely: bool | None
-    """This is the same as `passes` if both ends of the interval agree with it."""
+    """The same as `passes`, if both ends of the interval agree with it."""
     limit: Limit = "score"
-    """This says why the length does not pass, if it does not."""
+    """Why the length does not pass, if it does not."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from .values import shape_in, shape_of
 
 
 class AnswerKey(NamedTuple):
-    """An answer key holds the fields of a row that a reply is compared with."""
+    """The fields of a row that a reply is compared with."""
 
     outputs: Sequence[str]
     distractors: Sequence[str] = ()
@@ -18,7 +18,6 @@ class AnswerKey(NamedTuple):
 
     @property
     def details(self) -> dict[str, Any]:
-        """Return the row's `meta` as a dictionary."""
         return parse_meta(self.meta)
 
     @property
@@ -34,19 +33,16 @@ class AnswerKey(NamedTuple):
 
 
 class Match(NamedTuple):
-    """A match says what an answer holds.
-
-    It is right if it holds all of the right answer, and nothing else.
-    """
+    """What an answer holds. It is right if it holds all of the right answer, and nothing else."""
 
     found: float
-    """The answer holds this share of the right one."""
+    """The share of the right answer that it holds."""
     planted: int = 0
-    """It offers this many of the planted wrong answers."""
+    """How many of the planted wrong answers it offers."""
     others: int = 0
-    """It offers this many further values."""
+    """How many further values it offers."""
     invented: bool | None = None
-    """Where the fact is absent, this says whether a value was given all the same."""
+    """Where the fact is absent: whether a value was given all the same."""
 
 
 def _answer_line(answers: Sequence[str]) -> str:
@@ -57,12 +53,12 @@ def _answer_line(answers: Sequence[str]) -> str:
 class Scorer:
     name: str
     compare: Callable[[str, AnswerKey], float | Match]
-    """It takes the final answer and the key, both folded, and returns the share that is right. 1 passes."""
+    """From the final answer and the key, both folded, to the share that is right. 1 passes."""
     grade: Callable[[str, AnswerKey], float] | None = None
-    """This is a benchmark's own rule, from 0 to 1, and becomes the headline metric. It takes the reply as
+    """A benchmark's own rule, from 0 to 1, which becomes the headline metric. It takes the reply as
     written, less its thinking. Recall is then the share that `compare` found."""
     write: Callable[[Sequence[str]], str] = _answer_line
-    """It writes a reply that gives these answers in the form asked for. The reference readers use it."""
+    """The writer of a reply that gives these answers in the form asked for, for the reference readers."""
     any_one: bool = False
     """The outputs are wordings of one answer, so any one suffices. Exact match and F1 are reported too."""
     verbatim: bool = False

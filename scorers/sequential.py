@@ -1,4 +1,4 @@
-"""These tests and intervals stay valid however early sampling stops.
+"""Tests and intervals that stay valid however early sampling stops.
 
 Both bet against a hypothesis about the mean score. If the hypothesis is true, the chance that the
 winnings ever reach 1/alpha is at most alpha (Ville's inequality). Scores come in rounds of one for each
@@ -47,11 +47,11 @@ def next_guess(mean: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """A profile is what earlier rounds show of each task's level."""
+    """What earlier rounds show of each task's level."""
 
     means: list[float]
     square: float
-    """This is the mean of the squared scores."""
+    """The mean of the squared scores."""
     rounds: int
 
     def spread(self, tasks: int) -> tuple[list[float], float]:
@@ -69,7 +69,7 @@ class Profile:
 
 
 class SequentialTest:
-    """A sequential test decides whether one length clears the bar.
+    """The test of whether one length clears the bar.
 
     With pass-or-fail replies near the bar this is Wald's test of `bar - TOLERANCE` against `bar + TOLERANCE`.
     It bets more where earlier rounds, and the length before, put the score far from the bar. It also
@@ -139,24 +139,21 @@ class SequentialTest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Design:
-    """A design holds all that is fixed before the first row is sent."""
+    """All that is fixed before the first row is sent."""
 
     lengths: tuple[int, ...]
     refine: int = 0
-    """So many further lengths may be tried between the last that passes and the first that fails."""
+    """How many further lengths may be tried between the last that passes and the first that fails."""
     error_rate: float = ERROR_RATE
     bar: float = RULER_THRESHOLD
     first_bar: float | None = None
-    """The shortest length has this bar, if it has one of its own."""
+    """The shortest length's bar, if it has one of its own."""
 
     def bar_at(self, length: int) -> float:
         return self.first_bar if self.first_bar is not None and length == self.lengths[0] else self.bar
 
     def false_fails_at(self, length: int) -> float:
-        """Return the allowed rate of false fails.
-
-        One ends the climb, so short, cheap lengths get far fewer.
-        """
+        """Return the allowed rate of false fails. One ends the climb, so cheap lengths get far fewer."""
         return self.error_rate * min(max(math.pow(1.5 * length / self.lengths[-1], 1.5), 0.02), 1.0)
 
     @property
@@ -170,7 +167,7 @@ class Design:
 
 
 class Tally:
-    """A tally holds all rounds at one length, and bounds their mean with a confidence sequence."""
+    """All rounds at one length, with a confidence sequence for their mean."""
 
     def __init__(self) -> None:
         self.rounds: list[Round] = []
@@ -183,10 +180,7 @@ class Tally:
         self._strata: tuple[int, list[Sample]] = (0, [])
 
     def add(self, scores: Round, contexts: Sequence[Hashable] = (), questions: int = 1) -> None:
-        """Add a round.
-
-        `contexts` names each score's context, and the fullest is asked so many `questions`.
-        """
+        """Add a round. `contexts` names each score's context, and the fullest has so many `questions`."""
         if questions > 1 and self.rounds and len(self.rounds) % questions == 0:
             self._correlation = correlation(stratum.clusters for stratum in self.strata())
         weight = 1 / Clusters(questions).design_effect(self._correlation)
@@ -252,7 +246,7 @@ def _winnings(gains: tuple[tuple[float, float], ...]) -> float:
 
 
 class Ladder:
-    """A ladder holds the tests of all lengths. The same rounds give the same verdicts in any order."""
+    """The tests of all lengths. The same rounds give the same verdicts in any order."""
 
     def __init__(self, design: Design) -> None:
         self.design = design

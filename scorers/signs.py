@@ -18,12 +18,11 @@ _EXACT_UP_TO = 500  # rows that changed; the sum of more is as good as normal
 
 class DropTest(NamedTuple):
     chance: float
-    """This is the chance of so large a drop if nothing had changed."""
+    """The chance of so large a drop if nothing had changed."""
     allowed: float
-    """This is the test's share of the allowed false alarms."""
+    """The test's share of the allowed false alarms."""
     visible: float | None
-    """The test catches a true drop of this size four times in five. It is `None` with too few rows for
-    any."""
+    """The true drop that the test catches four times in five, or `None` with too few rows for any."""
 
     @property
     def significant(self) -> bool:

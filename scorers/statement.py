@@ -74,9 +74,9 @@ _MOST_MARKERS = 8  # tried from the end, each at the cost of one pass over what 
 class Statement(NamedTuple):
     text: str
     marked: bool = True
-    """It is true if the reply itself says that this is its answer."""
+    """Whether the reply itself says that this is its answer."""
     corrected: bool = False
-    """It is true if the text comes from the reply's end, after the reply took an answer back."""
+    """Whether the text comes from the reply's end, after the reply took an answer back."""
 
 
 def after_marker(text: str) -> Iterator[tuple[str, bool]]:

@@ -122,5 +122,4 @@ def rule_crossing(rule: RuleLength) -> Crossing:
 
 
 def is_met(grade: Grade, *, sure: bool) -> bool:
-    """Return whether a required length counts as met."""
     return grade == "passes" or (grade == "probably" and not sure)

@@ -99,7 +99,7 @@ class _EvalFile(BaseModel):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunFacts:
-    """Our own Every Eval Ever files add these facts, so that a verdict comes back as it was."""
+    """What our own Every Eval Ever files add, so that a verdict comes back as it was."""
 
     label: str | None = None
     reference: bool = False

@@ -33,16 +33,16 @@ Rows = list[tuple[int, list[str]]]
 
 @dataclass(frozen=True, slots=True)
 class Published:
-    """This is one model's row in a table of published scores."""
+    """One model's row in a table of published scores."""
 
     model: str
     claimed: int | None
     stated: str | None
-    """This is the effective length as the table gives it, such as `>128K`."""
+    """The effective length as the table gives it, such as `>128K`."""
     scores: dict[int, float]
     """Scores run from 0 to 1, shortest length first. Lengths without a score are left out."""
     lengths: tuple[int, ...]
-    """These are all the lengths of the table, whether or not this row has a score at them."""
+    """All the lengths of the table, whether or not this row has a score at them."""
 
 
 def read_published(table: StrPath) -> list[Published]:

@@ -59,7 +59,7 @@ class Terms:
     license: str
     credit: str | None
     questions: list[str]
-    """The rows name these as the sources of their questions: Hub datasets, or the user's files."""
+    """The sources of the rows' questions: Hub datasets, or the user's files."""
 
 
 def render_card(

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class RepoDataset:
-    """This is a dataset at `source` that goes in a repository's `folder`, or at its root if that is empty."""
+    """A dataset at `source` that goes in a repository's `folder`, or at its root if that is empty."""
 
     source: Path
     manifest: Manifest

@@ -31,10 +31,10 @@ _MAX_WORKERS = 4  # by default: each holds a tokenizer, and together they must s
 
 @dataclass(frozen=True, slots=True)
 class Publication:
-    """A publication says where a dataset went, and which configs and splits it has there."""
+    """Where a dataset went, and which configs and splits it has there."""
 
     location: str
-    """This is the folder, or the repository's web address."""
+    """The folder, or the repository's web address."""
     rows: int
     configs: list[str]
     splits: list[str]

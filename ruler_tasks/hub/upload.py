@@ -32,7 +32,7 @@ _AT_ONCE = 8
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A target is the repository and the branch to publish to."""
+    """The repository and the branch to publish to."""
 
     repo: str
     revision: str | None

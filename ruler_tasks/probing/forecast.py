@@ -29,12 +29,12 @@ _START = 0.96  # a good model's score, where the bar follows from that
 _GROWTH = 1.5  # of a fading model's errors, for each doubling of length
 _BAD_LUCK = 1.5  # times the cost with average luck
 Draw = Callable[[int, int], list[Round]]
-"""It takes a length and a number of questions, and gives so many rounds with one context a task."""
+"""From a length and a number of questions to so many rounds, with one context for each task."""
 
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
-    """A scenario is a simulated probe of one made-up model, with average luck."""
+    """A simulated probe of one made-up model, with average luck."""
 
     name: str
     effective: Crossing
@@ -51,7 +51,7 @@ class Scenario:
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """A forecast prints as the table of `probe --dry-run`."""
+    """What `probe --dry-run` prints."""
 
     model: str
     lengths: list[int]
@@ -60,7 +60,7 @@ class Forecast:
     notes: list[str]
     require: int | None
     enough: float | None
-    """This budget would probably decide."""
+    """A budget that would probably decide."""
     advice: str
 
     @property

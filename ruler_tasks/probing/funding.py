@@ -10,20 +10,20 @@ _HEADROOM = 3  # times a step's expected cost, for the holds of its requests
 
 
 class Bid(NamedTuple):
-    """A bid is what one run would do next."""
+    """What one run would do next."""
 
     cost: float
     spent: float
-    """The run has spent this much before the step."""
+    """What the run has spent before the step."""
     step: Step | None = None
-    """It is a probe's step. Without one, the run sends what it has already planned."""
+    """A probe's step. Without one, the run sends what it has already planned."""
     divisible: bool = False
-    """It is true if it can use any part of its cost."""
+    """Whether the run can use any part of the cost."""
     decided: bool = False
     worth: float = 0.0
-    """The step narrows the run's range this far, for each dollar."""
+    """How far the step narrows the run's range, for each dollar."""
     price: float | None = None
-    """One request of the required length costs this. With none, a run neither waits nor holds others up."""
+    """The cost of one request of the required length. With none, a run neither waits nor holds others up."""
 
 
 def grants(

@@ -14,15 +14,15 @@ from .entry import Entry
 
 
 class Standing(NamedTuple):
-    """A standing is how one model does at the length in question."""
+    """How one model does at the length in question."""
 
     entry: Entry
     grade: Grade
     price: float | None
     latency: float | None
-    """Both the price and the latency are for one request of that length."""
+    """Of one request of that length, as is the price."""
     measured: bool
-    """This is true if they come from rows of that very length, and not from other lengths."""
+    """Whether the price and the latency come from rows of that very length."""
     passes: bool | None
     """Whether it passes or fails with 95% confidence, which published scores never have."""
 
@@ -45,7 +45,7 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """A decision names the model to choose at one length. It prints as a sentence and a table."""
+    """The model to choose at one length. It prints as a sentence and a table."""
 
     at: int
     standings: list[Standing]

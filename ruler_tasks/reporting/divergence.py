@@ -14,16 +14,16 @@ from ..util.lengths import format_length
 
 
 class LengthDivergence(NamedTuple):
-    """This is the KL divergence at one length. `low` and `high` are the ends of its 95% interval."""
+    """The KL divergence at one length, with its 95% interval."""
 
     kl: float
-    """This is the mean over the rows, in nats a token."""
+    """The mean over the rows, in nats a token."""
     low: float
     high: float | None
     median: float
     rows: int
     by_depth: dict[int, float]
-    """This has the mean for each fifth of the context, from 0 to 4, in which a row's evidence lies."""
+    """The mean for each fifth of the context, from 0 to 4, in which a row's evidence lies."""
 
     def __str__(self) -> str:
         high = "?" if self.high is None else format_kl(self.high)
@@ -32,18 +32,16 @@ class LengthDivergence(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Divergence:
-    """This is a run's KL divergence from its baseline at each length, with the limit of --max-kl."""
+    """A run's KL divergence from its baseline at each length, with the limit of --max-kl."""
 
     by_length: dict[int, LengthDivergence]
     grows: bool
-    """This is true if the divergence rises with length."""
     limit: float | None
     thin: list[int]
     """The lengths at which most replies came with log-probabilities for too few tokens to show a change."""
 
     @property
     def over(self) -> list[int]:
-        """Return the lengths whose divergence is over the limit."""
         return [n for n, level in self.by_length.items() if self.limit is not None and level.kl > self.limit]
 
     @property

@@ -23,22 +23,22 @@ from ..util.text import items_of, points, printable
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
-    """An entry is one line of a leaderboard. It has a `run` unless its scores were published elsewhere."""
+    """One line of a leaderboard. It has a `run` unless its scores were published elsewhere."""
 
     model: str
     label: str
-    """This is the name to show. It tells runs of one model apart, and marks reference readers."""
+    """The name to show, which tells runs of one model apart and marks reference readers."""
     verdict: Verdict
     scores: dict[int, float]
     averaged: tuple[int, ...] = ()
-    """Means are taken over these lengths. They are the same for all, and none if this entry lacks one."""
+    """The lengths that the means cover: the same for all entries, and none if this one lacks any."""
     stated: str | None = None
-    """This is the effective length that a published table gives."""
+    """The effective length that a published table gives."""
     contradicts: bool = False
-    """This is true if the stated length disagrees with the table's own scores."""
+    """Whether the stated length disagrees with the table's own scores."""
     run: Score | None = field(default=None, repr=False)
     own_input: int | None = None
-    """A number for its input of the user's, if the entries have several."""
+    """Which of the user's own inputs it ran on, if the entries have several."""
 
     @property
     def bar(self) -> str | None:
@@ -214,7 +214,6 @@ def cell_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 
 def model_records(entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    """Return a record of plain numbers for each model."""
     lengths = sorted({length for entry in entries for length in entry.scores})
     return [
         {

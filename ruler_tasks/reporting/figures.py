@@ -36,7 +36,6 @@ _LEAST_KL = 1e-6  # a logarithmic axis has no room for 0
 
 
 def model_claims(entries: Sequence[Entry]) -> Axes:
-    """Draw a claim bar for each model of a leaderboard."""
     notes = [
         effective_words(entry.verdict)
         + (f" of {entry.claimed_words}" if entry.verdict.claimed else "")

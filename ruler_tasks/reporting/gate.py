@@ -22,7 +22,7 @@ _SLOWER, _SECONDS = 1.25, 0.05  # a smaller change of latency is the network's
 
 
 class Change(NamedTuple):
-    """A change is a difference between the two runs other than their scores, such as the server's version."""
+    """A difference between the two runs other than their scores, such as the server's version."""
 
     what: str
     was: Any
@@ -31,7 +31,7 @@ class Change(NamedTuple):
 
 
 class Drop(NamedTuple):
-    """A drop is the change in score at one length or overall, with the test of whether it is a fall."""
+    """The change in score at one length or overall, with the test of whether it is a fall."""
 
     gap: Gap
     test: DropTest
@@ -44,7 +44,7 @@ class Drop(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Gate:
-    """A gate holds one run against its baseline. It prints as a table whose last line is the verdict."""
+    """One run against its baseline. It prints as a table whose last line is the verdict."""
 
     title: str
     overall: Drop | None
@@ -52,20 +52,20 @@ class Gate:
     sent: Mapping[int, int]
     """The new run's sizes, for the lengths that count for less."""
     lost: int | None
-    """This is the shortest length that the baseline answered, and that is now refused or cut."""
+    """The shortest length that the baseline answered, and that is now refused or cut."""
     lacking: list[int]
-    """The baseline answered at these lengths, and the new run left them out or could not get through."""
+    """The baseline's lengths that the new run left out, or could not get through."""
     incomplete: list[int]
-    """At these lengths the new run lacks too many replies to pass."""
+    """The lengths at which the new run lacks too many replies to pass."""
     error: str | None
     changes: list[Change]
     divergence: Divergence | None
     detect: float | None
-    """A drop of this size, from 0 to 1, must have been visible for a pass."""
+    """The drop, from 0 to 1, that must have been visible for a pass."""
     rows_needed: int | None
-    """If these rows are too few to pass, each run needs about this many in all."""
+    """About how many rows each run needs in all, if these are too few to pass."""
     baseline_scores: bool
-    """This is false if the baseline scores 0, so that no drop can show."""
+    """Whether the baseline scores above 0. If not, no drop can show."""
 
     @property
     def regressed(self) -> bool:
@@ -163,7 +163,6 @@ class Gate:
         return "\n".join([self.title, "", *table, *self.notes, self.verdict])
 
     def _causes(self) -> list[str]:
-        """Return each reason to call the run a regression."""
         places = {f"at {format_length(self.sent.get(n, n))}": drop for n, drop in self.by_length.items()}
         falls = [
             f"{points(-drop.gap.difference)} points {place}"
@@ -192,10 +191,7 @@ def hold_to_baseline(
     detect: float | None = None,
     max_kl: float | None = None,
 ) -> Gate:
-    """Test a new run against an old one.
-
-    `names` are their labels in that order, and `detect` is in points.
-    """
+    """Test a new run against an old one. `names` are their labels in that order; `detect` is in points."""
     _check_pairable(new, old)
     shared = [key for key, cell in old.replies.items() if cell.scored and key in new.replies]
     contexts: dict[int, list[list[float]]] = {}

@@ -27,7 +27,7 @@ _UNSCORED = {
 
 @dataclass(slots=True)
 class Patch:
-    """A patch is one cell of a map. With no rows it is untested, and with only unscored ones it failed."""
+    """One cell of a map. With no rows it is untested, and with only unscored ones it failed."""
 
     scored: list[ScoredRow] = field(default_factory=list)
     unscored: list[Prediction] = field(default_factory=list)
@@ -72,7 +72,7 @@ class HeatMap:
     task: str
     lengths: list[int]
     rows: dict[str, list[Patch]]
-    """There is a row of patches for each depth, with the start of the context first."""
+    """A row of patches for each depth, with the start of the context first."""
 
 
 def heat_maps(score: Score) -> list[HeatMap]:

@@ -53,15 +53,15 @@ Columns = str | Iterable[str] | None
 
 @dataclass(frozen=True, slots=True)
 class Leaderboard:
-    """A leaderboard lists its entries best first, unless their order was kept. It prints as a table."""
+    """Entries, best first unless their order was kept. It prints as a table."""
 
     entries: list[Entry]
     pairs: list[Pair]
     criteria: Criteria
     at: int | None = None
-    """This is the length to decide at, if one was asked for here or of a probe."""
+    """The length to decide at, if one was asked for here or of a probe."""
     gate: Gate | None = None
-    """This holds the run against its baseline, if there is one."""
+    """The run against its baseline, if there is one."""
     keep_order: bool = False
 
     @property
@@ -90,7 +90,6 @@ class Leaderboard:
         ]
 
     def rows(self, columns: Columns = None, *, details: bool = False) -> list[list[str]]:
-        """Return the table as text, with its header first."""
         return length_rows(self.entries, DETAILS if details else PAPER, columns)
 
     def to_json(self) -> list[dict[str, Any]]:

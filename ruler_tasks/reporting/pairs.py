@@ -26,7 +26,7 @@ SAME_PUZZLES = "Every model gets the same puzzles, each at the same number of it
 
 
 class Gap(NamedTuple):
-    """A gap is the second run's score less the first's, with its 95% interval."""
+    """The second run's score less the first's, with its 95% interval."""
 
     difference: float
     low: float
@@ -39,7 +39,7 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """A pair holds what differs between two runs, and their gap in score if their rows can be paired."""
+    """What differs between two runs, and their gap in score if their rows can be paired."""
 
     first: str
     second: str

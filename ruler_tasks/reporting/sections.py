@@ -119,7 +119,6 @@ def _leaderboard_chapter(board: Leaderboard) -> Chapter:
 
 
 def _summaries(score: Score) -> dict[str, str]:
-    """Return a one-line summary of each built-in task in a run."""
     return {task.name: task.summary for task in built_in_tasks(score.tasks)}
 
 

@@ -61,11 +61,11 @@ _WORTH_WORKERS = 16
 @dataclass(frozen=True, slots=True)
 class _Row:
     record: dict[str, Any]
-    """This is one line of the table, as the CSV and the JSON have it."""
+    """One line of the table, as the CSV and the JSON have it."""
     words: dict[str, str]
     parts: list[Part]
     test: str
-    """Rows are ranked together only if this is the same."""
+    """The key of its test. Only rows with the same key are ranked together."""
     own: str
     """The user's own inputs, which must be the same too. A row that has any is never stored."""
 

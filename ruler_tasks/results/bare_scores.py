@@ -21,11 +21,11 @@ _FAR_UNDER = 0.1
 @dataclass(frozen=True, slots=True)
 class BareScores:
     score: float
-    """It is the mean on the bare documents."""
+    """The mean on the bare documents."""
     questions: int
     right_without: int
     asked_without: int
-    """Of so many replies with no document at all, `right_without` were right."""
+    """The number of replies with no document at all, of which `right_without` were right."""
     tasks: tuple[str, ...]
     in_doubt: bool = False
     """Whether the replies are garbled, or far worse than in long prompts, which points to the server."""

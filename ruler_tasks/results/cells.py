@@ -37,7 +37,7 @@ def has_answer(prediction: Prediction, *, thinks: bool = False) -> bool:
 
 @dataclass
 class CellRows:
-    """A cell holds all that the run has, and lacks, of one task at one length."""
+    """All that the run has, and lacks, of one task at one length."""
 
     task: str
     length: int
@@ -46,7 +46,7 @@ class CellRows:
     unscored: list[Prediction] = field(default_factory=list)
     statuses: Counter[str] = field(default_factory=Counter)
     reported: Mean | None = None
-    """It stands in place of the replies, where a result gives only means."""
+    """The mean that stands in for the replies, where a result gives only means."""
 
     @property
     def n(self) -> int:
@@ -113,28 +113,28 @@ class CellScore:
     task: str
     length: int
     n: int
-    """It counts the scored rows. With none, the scores are `None`."""
+    """The number of scored rows. With none, the scores are `None`."""
     score: float | None
-    """It is by the task's headline metric."""
+    """By the task's headline metric."""
     recall: float | None
     strict: float | None
     low: float
     high: float
-    """They bound the headline metric at 95%, allowing for missing rows and shared contexts."""
+    """The 95% interval of `score`, which allows for missing rows and shared contexts."""
     statuses: dict[str, int]
     missing: int
     faults: dict[str, int]
-    """It counts why replies failed strict scoring."""
+    """How many replies failed strict scoring, by their fault."""
     unclear: int
-    """So many replies hold the right answer among other candidates."""
+    """The number of replies that hold the right answer among other candidates."""
     refusals: int
     exact_match: float | None
     f1: float | None
     invented: float | None
-    """Of the rows whose fact is absent, this share was answered with a value."""
+    """The share of the rows with no fact that were answered with a value."""
     input_tokens: float | None
     prompt_tokens: float | None
-    """They are the mean size of a prompt, by our count and by the provider's."""
+    """The mean size of a prompt by the provider's count, as `input_tokens` is by ours."""
 
 
 def cell_score(cell: CellRows, interval: Estimate, criteria: Criteria) -> CellScore:

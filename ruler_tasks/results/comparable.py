@@ -180,9 +180,9 @@ def differences(score: Measurement) -> Iterator[str]:
 
 class TextPerToken(NamedTuple):
     characters: float
-    """A token holds so many characters of the notes that the language's file generates."""
+    """Characters to a token, in the notes that the language's file generates."""
     of_english: float
-    """A token says this share of what it says in English, on the same few sentences."""
+    """What a token says, as a share of what it says in English, on the same few sentences."""
 
 
 def language_name(run: Run) -> str:

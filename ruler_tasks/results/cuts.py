@@ -35,9 +35,9 @@ _ENOUGH = 200  # rows of a cell
 class Cut(NamedTuple):
     certainty: Literal["proven", "likely", "open", "unchecked"]
     length: int
-    """It is the shortest length that the cut concerns."""
+    """The shortest length that the cut concerns."""
     tokens: int | None
-    """The server keeps this many tokens."""
+    """How many tokens the server keeps."""
     note: str
 
     @property

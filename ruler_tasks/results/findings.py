@@ -44,7 +44,7 @@ _SURE = 3.2  # standard errors: about 1% for the 14 stretches of depth together
 class Finding(NamedTuple):
     text: str
     mark: str = ""
-    """It is a word or two for tables. Only a caution has one, since it should change what the user does."""
+    """A word or two for tables. Only a caution has one, since it should change what the user does."""
     title: str = ""
     """Only a pattern in the scores has one."""
 

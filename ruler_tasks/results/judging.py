@@ -20,10 +20,10 @@ _BAND_CAUTION = 5  # a band can veto a length, so false alarms are held to a fif
 
 class JudgedLength(NamedTuple):
     estimate: Estimate
-    """It has its own 95% interval, not the wider bounds that hold for all lengths at once."""
+    """The mean with its own 95% interval, not the wider bounds that hold for all lengths at once."""
     judgement: Judgement
     weak_band: int | None = None
-    """This depth band failed the length under the margin rule."""
+    """The band of depths that failed the length under the margin rule."""
     strata: Sequence[Sample] = ()
 
     @property

@@ -34,7 +34,7 @@ class TaskScore(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LengthScore:
-    """This is the mean over all tasks, equally weighted. It is `None` if one of them has no scored row."""
+    """The mean over all tasks, equally weighted. It is `None` if one of them has no scored row."""
 
     length: int
     n: int
@@ -45,7 +45,7 @@ class LengthScore:
     recall: float | None
     strict: float | None
     passes: bool | None
-    """It is `None` while the length is undecided."""
+    """`None` while the length is undecided."""
     missing: int
 
 

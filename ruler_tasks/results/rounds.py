@@ -16,7 +16,7 @@ from .row_scores import ScoredRow
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProbeRecord:
-    """This record is `probe` in `run.json`."""
+    """What `run.json` holds under `probe`."""
 
     tasks: tuple[str, ...]
     lengths: tuple[int, ...]
@@ -24,17 +24,17 @@ class ProbeRecord:
     error_rate: float
     criteria: Criteria
     depths: int = 1
-    """A round has each depth of a grid."""
+    """The depths of a grid. A round has a row at each."""
     shared: int = 1
-    """So many rows count as one score, where only some tasks share contexts and in probes of release 0.2."""
+    """The rows that count as one score, where only some tasks share contexts and in probes of release 0.2."""
     alone: tuple[str, ...] = ()
-    """These tasks' rows cannot share a context, and so give one row for each score."""
+    """The tasks whose rows cannot share a context, and so give one row for each score."""
     # What the latest attempt was asked for. A resume may change these.
     precision: float | None = None
     require: int | None = None
     budgeted: bool = False
     added: tuple[int, ...] = ()
-    """These lengths were once required, and are not among `lengths`."""
+    """The lengths that were once required, and are not among `lengths`."""
 
     @property
     def judged(self) -> tuple[int, ...]:

@@ -32,7 +32,7 @@ class ScoredRow(NamedTuple):
     prediction: Prediction
     reply: ReplyScore
     value: float
-    """It is by the task's headline metric."""
+    """By the task's headline metric."""
 
     @property
     def in_doubt(self) -> bool:

@@ -24,10 +24,10 @@ _OUTCOMES = {"passes": "pass", "probably": "pass", "fails": "fail"}
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Score(Measurement):
-    """A score is a run's verdict. It prints as the answer, and `to_json` gives what `--json` prints."""
+    """A run's verdict. It prints as the answer, and `to_json` gives what `--json` prints."""
 
     required: int | None = None
-    """The user needs this length, if one was named."""
+    """The length that the user needs, if one was named."""
 
     @cached_property
     def findings(self) -> list[Finding]:

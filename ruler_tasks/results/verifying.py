@@ -55,7 +55,7 @@ _MAX_TRIMMED = 1.5  # times, for a context of a probe that was sized by the serv
 
 @dataclass(frozen=True, slots=True)
 class RunCheck:
-    """`verify` returns this for a run. It prints as the verdict, or as the problems."""
+    """What `verify` returns for a run. It prints as the verdict, or as the problems."""
 
     rows: int
     problems: list[str]

@@ -18,9 +18,9 @@ _MAX_ROWS = 5000
 
 class FaultWords(NamedTuple):
     did: str
-    """It follows "the reply"."""
+    """The words that follow "the reply"."""
     mark: str = ""
-    """It is the caution's mark, for a habit that says more of the set-up than of the model's reading."""
+    """The caution's mark, for a habit that says more of the set-up than of the model's reading."""
 
 
 FAULTS: dict[Fault, FaultWords] = {
@@ -127,7 +127,7 @@ def effective_cell(verdict: Verdict) -> str:
 
 
 class Part(NamedTuple):
-    """A part is a stretch of a bar that runs from 0 to the claimed length."""
+    """A stretch of a bar that runs from 0 to the claimed length."""
 
     kind: str
     start: int
