@@ -64,6 +64,7 @@ _METADATA = {
     "svg": {"Creator": MADE_BY, "Date": None},
     "pdf": {"Creator": MADE_BY, "CreationDate": None},
 }
+_LETTERS_AN_INCH = 14  # of a legend
 _DRAWING = RLock()
 
 Draw = Callable[[], "Axes"]
@@ -186,7 +187,8 @@ def _captions(axes: Axes, plot: Bbox, title: str) -> Iterator[Bbox]:
     handles, labels = axes.get_legend_handles_labels()
     if entries := dict(zip(labels, handles, strict=True)):
         # About as many as fit. A legend that comes out wider only widens the figure.
-        columns = max(int(plot.width / axes.figure.dpi * 14 / (6 + np.mean(list(map(len, entries))))), 1)
+        letters = 6 + (max(map(len, entries)) + sum(map(len, entries)) / len(entries)) / 2
+        columns = max(int(_LETTERS_AN_INCH * plot.width / axes.figure.dpi / letters), 1)
         place: Any = {"loc": "upper center", "bbox_to_anchor": (middle, around.y0), "borderaxespad": 0}
         legend = axes.figure.legend(
             entries.values(), entries, ncols=columns, bbox_transform=axes.transAxes, **place
