@@ -150,7 +150,7 @@ def test_the_choice_follows_the_length_that_the_reader_picks(page, five):
 def test_the_first_screen_is_one_bar_as_long_as_the_claim(page, tmp_path):
     rows = curve({4 * K: 100, 8 * K: 99, 16 * K: 60, 32 * K: 20}, rows=100, depths=[])
     run = write_run(tmp_path, rows, claimed=32 * K)
-    found = score(run).verdict.found
+    found = score(run).verdict.effective
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(report(run, tmp_path / "r.html").as_uri())
     whole = page.locator(".claim").bounding_box()["width"]
@@ -201,6 +201,18 @@ def test_dark_theme_and_forced_colours(page, one):
     assert lightness(look("section")) < 0.2 and lightness(look("h1", "color")) > 0.8
     page.emulate_media(forced_colors="active")
     assert look(".heat .light") == heat != look(".heat .dark")
+
+
+def test_the_dark_theme_leaves_no_colour_of_the_light_one_in_a_figure(browser, one):
+    colours = "all => all.flatMap(each => ['fill', 'stroke'].map(part => getComputedStyle(each)[part]))"
+    light = {"rgb(28, 36, 48)", "rgb(255, 255, 255)", "rgb(227, 231, 236)"}
+    sources = re.findall(r'src="(data:image/svg[^"]+)"', one.read_text("utf-8"))
+    for scheme in ("light", "dark"):
+        with browser.new_page(offline=True, color_scheme=scheme) as page:
+            for source in sources:
+                page.goto(source)
+                assert bool(light & {*page.eval_on_selector_all("svg *", colours)}) == (scheme == "light")
+    assert len(sources) == 3
 
 
 def test_no_label_of_any_figure_is_cut_off_or_touches_another(browser, tmp_path):
