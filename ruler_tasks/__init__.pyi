@@ -8,6 +8,8 @@ from .api.measuring import run as run
 from .api.memory import estimate_memory as estimate_memory
 from .api.memory import evaluate_memory as evaluate_memory
 from .api.merging import merge as merge
+from .api.profiling import estimate_profile as estimate_profile
+from .api.profiling import profile as profile
 from .api.reporting import report as report
 from .api.verifying import verify as verify
 from .data.audit import audit as audit
@@ -32,6 +34,7 @@ from .memory.protocol import Passage as Passage
 from .options.table import RunOptions as RunOptions
 from .reporting.leaderboard import Leaderboard as Leaderboard
 from .reporting.leaderboard import compare as compare
+from .results.profile import Profile as Profile
 from .results.score import Score as Score
 from .results.scoring import score as score
 from .scorers.reward import reward as reward

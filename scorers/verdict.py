@@ -28,6 +28,8 @@ class Verdict:
     """The room to think, if the longest length is all that the claimed window leaves beside it."""
     published: bool = False
     """Whether the scores come from a table, which has no rows and so no range."""
+    from_shortest: bool = False
+    """Whether the first length is the shortest that the tasks allow."""
 
     @cached_property
     def lengths(self) -> tuple[int, ...]:
@@ -81,6 +83,15 @@ class Verdict:
             return "fails"
         return "probably" if length <= (self.rule_length.length or 0) else "undecided"
 
+    @property
+    def able(self) -> bool | None:
+        """Return whether the model can do the tasks in a short prompt. If not, length is not to blame."""
+        first = self.judgements[self.lengths[0]]
+        if (grade := self.grade(self.lengths[0])) in ("passes", "probably"):
+            return True
+        by_score = first.passes is False and first.limit == "score"
+        return False if self.from_shortest and by_score and grade == "fails" else None
+
     def surely_passes(self, length: int) -> bool | None:
         return None if self.published else {"passes": True, "fails": False}.get(self.grade(length))
 
@@ -100,6 +111,7 @@ class Verdict:
 
     def to_json(self) -> dict[str, Any]:
         return {
+            "able": self.able,
             "effective": asdict(self.effective),
             "rule_length": asdict(self.rule_length),
             "estimate": self.curve.estimate and asdict(self.curve.estimate),

@@ -9,8 +9,13 @@ from ..generators.settings import Settings
 from ..probing.forecast import Forecast, budget_advice, total_line
 from ..runner.estimates import UNKNOWN_PRICE, Bill, CostEstimate, cap_advice, total_of
 from ..util.lengths import format_length
-from ..util.text import aligned, format_dollars, printable
+from ..util.text import aligned, format_dollars, plural, printable
 from .entries import Plans
+
+_OF_SKILLS = (
+    "That budget allows for a skill that fades slowly. One that falls sharply costs about as much as one "
+    "that is always right, and one that the model lacks costs next to nothing."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +24,8 @@ class DryRuns:
     notes: list[str]
     total: str
     advice: str
+    of: str = "model"
+    """What each line of the table is."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -36,14 +43,13 @@ class DryRuns:
             )
         rows.append(["total", "", *_sums([bill.total for bill in bills.values()])])
         if not bills:
-            rows = [["model", "longest", "cost if always right", "budget that probably decides"]]
+            rows = [[self.of, "longest", "cost if always right", "budget that probably decides"]]
             for label, each in self.models.items():
                 assert isinstance(each, Forecast)
                 costs = map(format_dollars, (each.scenarios[0].cost, each.enough))
                 rows.append([printable(label), format_length(each.lengths[-1]), *costs])
-        title = (
-            f"Dry run of {len(self.models)} models. {'Nothing' if bills else 'Simulated: nothing'} was sent."
-        )
+        nothing = "Nothing" if bills else "Simulated: nothing"
+        title = f"Dry run of {plural(len(self.models), self.of)}. {nothing} was sent."
         return "\n".join([title, "", aligned(rows), "", *self.notes, "", self.total, self.advice])
 
 
@@ -76,6 +82,12 @@ def dry_runs(plans: Plans) -> DryRuns:
     if forecasts := [each for each in by_label.values() if isinstance(each, Forecast)]:
         enough, max_cost = _sum([each.enough for each in forecasts]), _sum([each.most for each in forecasts])
         advice = UNKNOWN_PRICE if enough is None else budget_advice(enough, cap, plans.require)
+        if (first := next(iter(plans.by_label.values()))).skill:
+            notes = [
+                *_files(first.rows.settings),
+                _OF_SKILLS,
+            ]
+            return DryRuns(by_label, notes, total_line(max_cost, cap), advice, "skill")
         order = ["The cheapest go first, and a dearer one gets nothing once a cheaper one passes."]
         return DryRuns(
             by_label, [plans.basis, *(order if plans.require else [])], total_line(max_cost, cap), advice

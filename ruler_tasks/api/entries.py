@@ -51,7 +51,7 @@ def default_folder(name: str, api_base: str | None) -> Path:
     base = api_base and public_url(api_base)
     plain = Path("runs", _folder_name(name))
     by_server = plain.with_name(f"{plain.name}-at-{_folder_name((base or 'provider').rpartition('://')[2])}")
-    header = read_stored(plain).header
+    header = read_stored(next(iter(runs_under(plain)), plain)).header
     if not by_server.exists() and (header is None or same_server(header, base)):
         return plain
     log.info("%s is another server's run, so this one is in %s. --out names either", plain, by_server)
@@ -101,7 +101,7 @@ def refuse_twins(labels: list[str], folders: list[str]) -> None:
 
 
 def warn_of_other_runs(out: Path, folders: list[str]) -> None:
-    for path in (path for path in runs_under(out) if path.name not in folders):
+    for path in (path for path in runs_under(out) if path.relative_to(out).parts[0] not in folders):
         stored = read_stored(path)
         costs = [attempt.cost for attempt in (*stored.attempts, *stored.calibration.attempts) if attempt.cost]
         log.warning(
@@ -131,6 +131,12 @@ class Plans:
     require: int | None
     basis: str
     """A sentence on whether the models get the same text."""
+    said: dict[str, set[str]]
+    """By model, its warnings so far. Those of one skill are not repeated for the next."""
+
+    @property
+    def models(self) -> dict[str, list[Plan]]:
+        return {plan.name: plan.siblings for plan in self.by_label.values()}
 
     @property
     def several(self) -> bool:
@@ -142,7 +148,8 @@ class Plans:
         return [plan for plan in self.by_label.values() if plan.model.has_default_cap]
 
     def speaking_of(self, label: str) -> AbstractContextManager[None]:
-        return speaking_of(label if self.several else None)
+        plan = self.by_label[label]
+        return speaking_of(label if self.several else None, self.said[plan.name] if plan.skill else None)
 
 
 def is_list(model: object) -> "TypeIs[Models]":
@@ -150,7 +157,7 @@ def is_list(model: object) -> "TypeIs[Models]":
 
 
 def make_plans(
-    kind: Callable[[ModelLike, Path | None, Options], Plan],
+    kind: Callable[[ModelLike, Path | None, Options], Plan | list[Plan]],
     model: ModelLike | Models,
     out: StrPath | None,
     options: Options,
@@ -167,19 +174,22 @@ def make_plans(
     entries = with_labels([_entry(each, options) for each in models])
     folders = [subfolder_of(parent, entry) for entry in entries]
     refuse_twins([entry.label for entry in entries], folders)
-    plans, several = {}, len(models) > 1
+    plans, several, said = {}, len(models) > 1, {entry.label: set[str]() for entry in entries}
     for entry, folder in zip(entries, folders, strict=True):
         try:
-            with speaking_of(entry.label if several else None):
-                plans[entry.label] = kind(entry.model, parent / folder if parent else home, entry.options)
+            with speaking_of(entry.label if several else None, said[entry.label]):
+                made = kind(entry.model, parent / folder if parent else home, entry.options)
         except InputError as error:
             raise InputError(f"{entry.label}: {error}" if several else str(error)) from error
+        for plan in made if isinstance(made, list) else [made]:
+            plans[", ".join(filter(None, [entry.label * (several or not plan.skill), plan.skill]))] = plan
     if parent:
         warn_of_other_runs(parent, folders)
     cap = math.inf if options.max_cost is None else options.max_cost
     if any(plan.model.has_default_cap for plan in plans.values()):  # one for all that have none of their own
-        cap = DEFAULT_CAP + sum(plan.options.max_cost or 0 for plan in plans.values() if plan.model.price)
-    return Plans(plans, cap, options.require, basis)
+        own = {plan.name: plan.options.max_cost or 0 for plan in plans.values() if plan.model.price}
+        cap = DEFAULT_CAP + sum(own.values())
+    return Plans(plans, cap, options.require, basis, said)
 
 
 def _check_models(models: Models, label: str | None, parent: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""Carry out the plans of one model or several, each in an ordinary run of its own, under one cap.
+"""Carry out the plans of models and of their skills, each in an ordinary run of its own, under one cap.
 
 Money moves only on the calling thread: it raises a run's allowance while that run is idle, by no more than is
 left. So the runs need not know of each other.
@@ -8,21 +8,18 @@ import logging
 import math
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
-from threading import Lock
 
-from ..models.local import LocalModel
 from ..probing.funding import Bid, grants
 from ..runner.estimates import refuse_over_default_cap
 from ..runner.session import begin_afresh
+from ..util.errors import OverBudgetError
 from ..util.logs import ProgressBar, progress_bar
 from ..util.text import format_dollars
 from .entries import Plans
 
 log = logging.getLogger(__name__)
-
-_LOCAL_MODEL = Lock()  # one already uses every core
 
 
 def carry_out(plans: Plans) -> None:
@@ -43,7 +40,9 @@ def carry_out(plans: Plans) -> None:
         for label, plan in plans.by_label.items():
             with plans.speaking_of(label):
                 plan.finish(plans.cap - spent)
-    if plans.several and plans.cap < math.inf and not plans.by_default:
+    if plans.several and plans.by_default:
+        log.info("in all %s", format_dollars(spent))
+    elif plans.several and plans.cap < math.inf:
         over = f": over it by {format_dollars(spent - plans.cap)}" if spent > plans.cap + 1e-9 else ""
         log.info("in all %s of --max-cost %s%s", format_dollars(spent), format_dollars(plans.cap), over)
 
@@ -53,7 +52,7 @@ def _take_steps(plans: Plans, bar: ProgressBar) -> None:
     bids: dict[str, Bid] = {}
     with ThreadPoolExecutor(len(plans.by_label)) as pool:
         # A lone model stays on this thread, where a user's function and Ctrl-C expect it.
-        start = pool.submit if plans.several else _run_here
+        start = pool.submit if len({plan.lane for plan in plans.by_label.values()}) > 1 else _run_here
         try:
             while True:
                 bids = {label: bids[label] for label in busy} | _idle_bids(plans, busy, bids)
@@ -85,7 +84,7 @@ def _idle_bids(plans: Plans, busy: dict[str, Future[None]], bids: dict[str, Bid]
     for label, plan in plans.by_label.items():
         with plans.speaking_of(label):
             if label not in busy and (bid := plan.next_step(min(left, plan.left_of_cap), to_beat)):
-                offers[label] = bid
+                offers[label] = bid._replace(lane=plan.lane)
     return offers
 
 
@@ -99,10 +98,13 @@ def _free(plans: Plans, busy: dict[str, Future[None]]) -> float:
 
 def _take(plans: Plans, label: str, bid: Bid, bar: ProgressBar) -> None:
     plan = plans.by_label[label]
-    with plans.speaking_of(label), _LOCAL_MODEL if isinstance(plan.model, LocalModel) else nullcontext():
+    with plans.speaking_of(label):
         plan.take(bid, bar)
-    if plan.error and plans.several:
-        log.warning("warning: %s stopped, and the others go on: %s", label, plan.error)
+    if plan.error and not isinstance(plan.error, OverBudgetError):  # its other skills would meet it too
+        for other in plan.siblings:
+            other.error = plan.error
+    if plan.error and len(plans.models) > 1:
+        log.warning("warning: %s stopped, and the others go on: %s", plan.name, plan.error)
 
 
 def _run_here(work: Callable[[], None]) -> Future[None]:

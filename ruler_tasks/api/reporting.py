@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from ..reporting.leaderboard import Source, as_list, compare
 from ..reporting.memory import memory_chapter
 from ..reporting.page import Chapter, write_figures, write_page
 from ..reporting.plots import FORMATS
+from ..reporting.profile import profile_chapters
 from ..reporting.sections import change_chapter, run_chapter, score_chapters
 from ..reporting.site import write_site
+from ..results.profile import profiles_of
 from ..results.score import Score
 from ..util.errors import InputError, unknown_name
 from ..util.files import StrPath, local_path
@@ -73,7 +76,9 @@ def report(
             to_score.append(source)
     if to_score or not chapters:
         board = compare(to_score, claimed=claimed, at=at, keep_order=keep_order, **options)
-        chapters = score_chapters(board) + chapters
+        profiles = profiles_of(replace(run, required=board.at) for run in board.runs)
+        is_profile = sum(len(each.skills) for each in profiles) == len(board.entries) > 1
+        chapters = (profile_chapters(profiles) if is_profile else score_chapters(board)) + chapters
     write_page(chapters, path)
     if figures is not None:
         write_figures(chapters, local_path(figures), figure_format)

@@ -17,12 +17,12 @@ from . import datasets, inside, measuring, reports  # noqa: F401 (each registers
 from .config import read_config
 from .flags import COMMANDS as COMMANDS
 
-_FIRST = ("probe", "eval", "run", "score", "compare", "report")
+_FIRST = ("profile", "probe", "eval", "run", "score", "compare", "report")
 _ABOUT = """\
 Measure how much of a language model's claimed context window really works.
 To begin, see what a test would cost:
 
-  ruler-tasks probe --model openai/gpt-6-luna --suite quick --dry-run
+  ruler-tasks profile --model openai/gpt-6-luna --dry-run
 
 commands, each with its own --help:
 {}

@@ -9,6 +9,7 @@ from ..util.lengths import format_length
 
 if TYPE_CHECKING:
     from ..reporting.leaderboard import Leaderboard
+    from ..results.profile import Profiles
     from ..results.score import Score
 
 
@@ -34,6 +35,23 @@ def hold_to_completion(scores: Mapping[str, "Score"], errors: Mapping[str, str])
         f"{label}: {text}" if len(scores) > 1 else text for label, text in problems.items() if text
     ]:
         raise WorkError("; ".join(reasons))
+
+
+def hold_profiles(profiles: "Profiles", args: argparse.Namespace) -> None:
+    """Raise unless some model meets `--require` in every skill, or else unless each has some answer."""
+    problems = []
+    for each in profiles:
+        runs = each.skills.values()
+        problem = next((run.error for run in runs if run.error), None)
+        if unmet := each.unmet(sure=args.sure):
+            problem = f"the required {format_length(args.require)} is not met in {', '.join(unmet)}"
+        elif args.require:
+            return
+        elif all(run.verdict.able is None for run in runs):
+            problem = problem or "no skill is decided"
+        problems += [f"{each.label}: {problem}" if profiles[1:] else problem] if problem else []
+    if problems:
+        raise WorkError("; ".join(problems))
 
 
 def _shortfall(score: "Score") -> str | None:

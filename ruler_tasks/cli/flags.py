@@ -26,7 +26,7 @@ _TITLES = {
 # What most people need, besides a command's own flags. `--help` shows these, and `--help-all` the rest.
 _COMMON = {
     *("api_base", "api_key_env", "claimed", "max_cost", "price", "suite", "tasks", "lengths"),
-    *("samples", "haystack", "require", "at", "like", "baseline", "memory", "diagnosis"),
+    *("samples", "skills", "haystack", "require", "at", "like", "baseline", "memory", "diagnosis"),
 }
 
 

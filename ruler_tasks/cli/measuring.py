@@ -4,11 +4,12 @@ import json
 import logging
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..options.table import MEASURING, OPTIONS, RUN_GROUPS
+from ..options.table import MEASURING, OPTIONS, PROFILING, RUN_GROUPS
 from ..util.errors import InputError, WorkError
-from .exit_codes import check_sure, hold_to_completion, hold_to_requirement, is_strict
+from .exit_codes import check_sure, hold_profiles, hold_to_completion, hold_to_requirement, is_strict
 from .flags import (
     MODEL_FLAGS,
     MODELS_FLAGS,
@@ -25,11 +26,41 @@ if TYPE_CHECKING:
     from ..api.plans.plan import Plan
     from ..reporting.gate import Gate
     from ..reporting.leaderboard import Leaderboard
+    from ..results.profile import Profile, Profiles
     from ..results.score import Score
 
 log = logging.getLogger(__name__)
 
 _MEASURING = (*MODELS_FLAGS, *options(*MEASURING), *VERDICT_FLAGS)
+
+
+@command(
+    "profile --model M [options]",
+    "say what a model can do at what length, skill by skill",
+    *MODELS_FLAGS,
+    *options(*PROFILING, samples="the most rows for one skill and length (default: as many as it takes)"),
+    *VERDICT_FLAGS,
+)
+def _profile(args: Namespace) -> None:
+    """Find how long a prompt is safe for each skill: find, tell-apart, infer, follow,
+    track and combine. It begins with short prompts, and spends nothing more on a
+    skill that the model lacks.
+
+    examples:
+      ruler-tasks profile --model openai/gpt-6-luna --max-cost 10 --dry-run
+      ruler-tasks profile --model openai/gpt-6-luna --skills find,follow --require 100k
+    """
+    from ..api.profiling import estimate_profile, profiles
+    from ..formats.run_folder import REPORT
+
+    model, out = _models_and_out(args, "-profile")
+    if args.dry_run:
+        _print_bill(estimate_profile(model, **given(args)), args)
+        return
+    found = profiles(model, out, given(args))
+    log.info("the report is in %s", Path(out, REPORT))
+    _print_verdict(found[0] if _is_alone(args) else found, args)
+    hold_profiles(found, args)
 
 
 @command(
@@ -77,29 +108,40 @@ def _eval(args: Namespace) -> None:
 
 
 def _measure(kind: "type[Plan]", args: Namespace) -> None:
-    from ..api.entries import default_folder
     from ..api.measuring import dry_run, measure
 
-    check_sure(args)
-    if args.models:
-        model, out = [_under_typed_flags(entry, args) for entry in args.models], args.out or "runs/comparison"
-    else:
-        model, out = args.model, args.out or default_folder(args.label or args.model, args.api_base)
+    model, out = _models_and_out(args)
     if args.dry_run:
-        bill = dry_run(kind, model, out, given(args))
-        print(json.dumps(bill.to_json(), indent=2) if args.json else bill)
+        _print_bill(dry_run(kind, model, out, given(args)), args)
         return
     result = measure(kind, model, out, given(args))
     log.info("the report is in %s", result.report)
     if gate := result.leaderboard.gate:
         _print_comparison(result, gate, args)
         return
-    alone = not args.models or (len(args.models) == 1 and not args.json)  # a list stays a list for scripts
-    _print_verdict(next(iter(result.scores.values())) if alone else result.leaderboard, args)
+    _print_verdict(next(iter(result.scores.values())) if _is_alone(args) else result.leaderboard, args)
     if args.require:
         hold_to_requirement(result.leaderboard, args)
     else:
         hold_to_completion(result.scores, result.errors)
+
+
+def _models_and_out(args: Namespace, suffix: str = "") -> tuple[Any, Path | str]:
+    from ..api.entries import default_folder
+
+    check_sure(args)
+    if args.models:
+        models = [_under_typed_flags(entry, args) for entry in args.models]
+        return models, args.out or f"runs/comparison{suffix}"
+    return args.model, args.out or default_folder((args.label or args.model) + suffix, args.api_base)
+
+
+def _is_alone(args: Namespace) -> bool:
+    return not args.models or (len(args.models) == 1 and not args.json)  # a list stays a list for scripts
+
+
+def _print_bill(bill: Any, args: Namespace) -> None:
+    print(json.dumps(bill.to_json(), indent=2) if args.json else bill)
 
 
 def _print_comparison(result: "Comparison", gate: "Gate", args: Namespace) -> None:
@@ -109,7 +151,7 @@ def _print_comparison(result: "Comparison", gate: "Gate", args: Namespace) -> No
     if args.json:
         print(json.dumps(score.to_json() | {"comparison": gate.to_json()}, indent=2))
     else:
-        print(score.to_text(details=args.details), gate, sep="\n\n")
+        print(score.to_text(details=args.details, advice=False), gate, sep="\n\n")
     if gate.regressed or (is_strict(args) and gate.outcome != "pass"):
         raise WorkError(gate.verdict)
     if args.require:
@@ -216,5 +258,5 @@ def _score(args: Namespace) -> None:
         hold_to_requirement(compare(result, at=args.require), args)
 
 
-def _print_verdict(result: "Score | Leaderboard", args: Namespace) -> None:
+def _print_verdict(result: "Score | Leaderboard | Profile | Profiles", args: Namespace) -> None:
     print(json.dumps(result.to_json(), indent=2) if args.json else result.to_text(details=args.details))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..generators.settings import describe_changes
+from ..generators.skills import SKILLS
 from ..util.errors import InputError
 from ..util.files import locked
 from .manifest import NAME as MANIFEST
@@ -92,8 +93,9 @@ def read_stored(folder: Path | None) -> StoredRun:
 
 
 def runs_under(folder: Path) -> list[Path]:
-    """Return the runs that `eval` or `probe` of several models left in a folder."""
-    return [] if (folder / HEADER).exists() else sorted(path.parent for path in folder.glob(f"*/{HEADER}"))
+    """Return the runs that a command for several models or skills, or both, left in a folder."""
+    places = [] if (folder / HEADER).exists() else ["*", *(f"*/{skill}" for skill in SKILLS)]
+    return sorted(path.parent for place in places for path in folder.glob(f"{place}/{HEADER}"))
 
 
 def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:

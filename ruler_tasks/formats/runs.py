@@ -156,6 +156,13 @@ class RunHeader:
     """The prompt format and the sampling, as really sent. They never hold a key."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """The user's own temperature, room to think, price and claim, which `--like` must tell from defaults."""
+    command: Literal["profile", "probe", "eval", "run"] | None = None
+    asked: dict[str, Any] = field(default_factory=dict)
+    """The last attempt's command, and the options that it was given, without keys. Advice repeats them."""
+    skill: str | None = None
+    """The skill that the run measures, if it is part of a profile."""
+    shortest: int | None = None
+    """The shortest length that has rows of its tasks, if it made its own rows."""
     function: tuple[str, str] | None = None
     """Digests of a Python function's own code, and of all that it uses."""
     dataset: dict[str, Any] = field(default_factory=dict)

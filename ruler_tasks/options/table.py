@@ -20,6 +20,7 @@ Metric = Literal["recall", "strict"]
 Knob = int | float | str | bool
 
 DEFAULT_CAP = 20.0  # dollars
+CPU_SECONDS = 300.0  # for the profile of a local model with no GPU
 RUN_GROUPS = ("model", "cost", "pace", "prompt")
 MEASURING = (*RUN_GROUPS, "selection", "rows", "several", "calibrate", "verdict", "require")
 """The options that `eval` and `probe` share."""
@@ -261,6 +262,8 @@ class Options(RunOptions, RowOptions, VerdictOptions):
     needles: list[int] | None = option(
         "part", values.counts, "2,4,8", "of a published MRCR set, the rows with so many needles")
 
+    skills: str | Sequence[str] | None = option(
+        "skills", unchanged, "A,B", "the skills to measure, of those above (default: all)")
     precision: float | None = option(
         "probe", number(1.05, 1000), "X",
         "stop once the high end of the estimate's range is at most X times the low")
@@ -348,3 +351,10 @@ def options_in(*wanted: str) -> list[Option]:
 
 def options_from(keywords: Mapping[str, Any], *allowed: str) -> Options:
     return Options().choosing(keywords, *allowed)
+
+
+PROFILING = tuple(
+    entry.name
+    for entry in options_in(*MEASURING, "probe", "skills")
+    if entry.name not in ("tasks", "suite", "qa_source")  # each skill has its task
+)

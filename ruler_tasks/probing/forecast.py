@@ -86,6 +86,7 @@ class Forecast:
 def total_line(max_cost: float | None, cap: float | None) -> str:
     if max_cost is None:
         return "Total: unknown."
+    max_cost = min(max_cost, cap or math.inf)
     limit = "more if a score is near the bar" if cap is None else f"never over {format_dollars(cap)}"
     return f"Total: up to about {format_dollars(max_cost)}, and {limit}."
 
@@ -99,7 +100,7 @@ def budget_advice(enough: float, cap: float | None, require: int | None) -> str:
 
 
 def forecast(model: Model, setup: ProbeSetup) -> Forecast:
-    record, cap = setup.record, setup.budget
+    record, cap = setup.record, setup.goal.budget
     criteria, lengths, require = record.criteria, record.judged, record.tested_for
     bar = max(criteria.bar_after(_START) or 0, 0.01)
     good, poor = (_START if criteria.is_relative else bar + _GOOD * (1 - bar)), _POOR * bar
@@ -116,7 +117,7 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
         **{
             f"is good up to {format_length(last)}": cliff(last)
             for last in lengths[::-1]
-            if last <= (require or last)
+            if last <= (require or last) and not setup.skills  # a profile's table has only the dearest
         },
         f"fades, and fails past {format_length(middle)}": fading,
     }
@@ -133,7 +134,7 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     enough, advice = None, UNKNOWN_PRICE
     if model.price is not None:
         uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
-        enough = _BAD_LUCK * (
+        enough = (1 if setup.skills > 1 else _BAD_LUCK) * (  # several skills' luck evens out
             _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
         )
         saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
@@ -144,7 +145,7 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
 def _scenario(
     model: Model, setup: ProbeSetup, bar: float, name: str, chance: Callable[[int], float]
 ) -> Scenario:
-    record, price, cap = setup.record, model.price, setup.budget
+    record, price, cap = setup.record, model.price, setup.goal.budget
     reply_tokens, random, owed = setup.reply_limit(model), Random(0), defaultdict[int, float](lambda: 0.5)
     # Paid before the climb: calibration, and the margin rule's baseline.
     first = [load.usage for load in setup.row_plan.unsent for _ in range(load.requests)]
@@ -167,7 +168,7 @@ def _scenario(
         return setup.round_costs(model, length, reply_tokens, CacheHits())
 
     budget = None if cap is None else max(cap - first_cost, 0.0)
-    goal = Goal(budget=budget, precision=record.precision, require=record.tested_for)
+    goal = replace(setup.goal, budget=budget)
     outcome = MadeUpProbe(record.design(bar), draw, costs, setup.scores, goal, setup.max_rounds).run()
     verdict = outcome.planner.verdict
     grade = verdict.grade(record.require) if record.require else None

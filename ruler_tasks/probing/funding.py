@@ -1,7 +1,7 @@
 """Choose which runs go next under one cap, and with how much. It is pure, so it can be simulated."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from .planner import Step
@@ -24,6 +24,10 @@ class Bid(NamedTuple):
     """How far the step narrows the run's range, for each dollar."""
     price: float | None = None
     """The cost of one request of the required length. With none, a run neither waits nor holds others up."""
+    lane: str | None = None
+    """Runs in one lane take turns, as the skills of one model do."""
+    effort: float = 0.0
+    """What the run will have taken of its lane after the step: money, or time where nothing is billed."""
 
 
 def grants(
@@ -33,19 +37,27 @@ def grants(
 
     A busy run keeps its bid, so that a slow endpoint keeps its turn.
     """
+    lanes = {name: bid.lane or name for name, bid in bids.items()}
     # A dearer model waits, since it cannot be chosen if a cheaper one passes.
     leading = (bid.price for bid in bids.values() if bid.divisible or bid.spent + bid.cost <= fair_share)
     cheapest = min((price for price in leading if price is not None), default=math.inf)
     bids = {name: bid for name, bid in bids.items() if bid.divisible or (bid.price or 0) <= cheapest}
     idle = {name: bid for name, bid in bids.items() if name not in busy}
+
+    def in_turn(names: Iterable[str]) -> list[str]:
+        by_lane: dict[str, str] = {}
+        for name in [*busy, *sorted(names, key=lambda name: (bids[name].decided, bids[name].effort))]:
+            by_lane.setdefault(lanes[name], name)
+        return [name for name in idle if name in by_lane.values()]
+
     if left == math.inf:
-        return dict.fromkeys(idle, left)
+        return dict.fromkeys(in_turn(idle), left)
     if parts := {name: bid.cost for name, bid in idle.items() if bid.divisible}:
         # In proportion to what each has still to send, so that all get about equally far.
         total = sum(parts.values())
-        return {} if busy else {name: cost and left * cost / total for name, cost in parts.items()}
+        return {} if busy else {name: parts[name] and left * parts[name] / total for name in in_turn(parts)}
     granted: dict[str, float] = {}
-    for name in (name for name in _winners(bids, fair_share) if name in idle):
+    for name in in_turn(_winners(bids, fair_share)):
         wanted = _HEADROOM * bids[name].cost
         if left >= wanted or not (busy or granted):
             granted[name] = min(left, max(wanted, left / len(bids)))

@@ -19,6 +19,8 @@ _LOOK_SHARES = (0.1, 0.02, 0.02)  # of the budget, at most, for an early look of
 _SURE_SHARE = 0.005  # of the money, at most, to make one length sure before narrowing
 _DIP_SHARE = 0.12  # of what the required length cost, for each shorter one, where a dip might hide
 _DIP_SCORES = 30  # or so many scores there, if they come cheaper
+_MOST_WHEN_SHORT = 1500  # scores: past this, the shortest prompts are too near the bar to tell
+_STOP = "stop"
 
 
 class Step(NamedTuple):
@@ -53,6 +55,8 @@ class Planner(ProbeState):
     @property
     def decided(self) -> bool:
         """Return whether the goal is answered, though more rows might still narrow a range."""
+        if self.goal.from_shortest and self.verdict.able is None:
+            return False
         if self.goal.require:
             return self.verdict.surely_passes(self.goal.require) is not None
         return self.waiting_for is None or (self.goal.narrows and self.is_narrow())
@@ -96,6 +100,15 @@ class _Turn:
         """Return about what will be spent in all. Beside a precision, a budget is only a cap."""
         budget = math.inf if self.goal.budget is None else self.goal.budget
         return budget if self.goal.precision is None else min(budget, 4 * self.probe.spent())
+
+    def ability(self) -> Step | str | None:
+        """Send nothing longer until the shortest prompts pass, and nothing more once they surely fail."""
+        probe, first = self.probe, self.probe.ladder.design.lengths[0]
+        if not self.goal.from_shortest or (first < probe.refused and probe.ladder.passes(first)):
+            return None
+        in_doubt = first < probe.refused and probe.verdict.able is not False
+        worth_more = in_doubt and probe.tally(first).effective_rows < _MOST_WHEN_SHORT
+        return self.stride(first) if worth_more and probe.can_sample(first, self.left) else _STOP
 
     def look(self) -> Step | None:
         """Send a few of the longest rows, to see a refusal, cut or collapse before the money is gone."""
@@ -185,11 +198,11 @@ class _Turn:
         return self.require in self.on_the_way and climbing.cost_of_proof(self.probe, self.require) <= money
 
 
-_STOP = "stop"
 _Cases = tuple[Callable[[_Turn], object], ...]
 
 # The first case that gives a step, or stops, decides.
 _FOR_THE_EFFECTIVE_LENGTH: _Cases = (
+    lambda t: t.ability(),
     lambda t: t.look(),
     # A required length comes before any precision.
     lambda t: t.require and t.climb,
@@ -205,6 +218,7 @@ _FOR_THE_EFFECTIVE_LENGTH: _Cases = (
     lambda t: t.climb,
 )
 _FOR_A_REQUIRED_LENGTH: _Cases = (
+    lambda t: t.ability(),
     lambda t: t.grade == "fails" and _STOP,
     lambda t: t.look(),
     # A shorter length may fail the required one for less, and no length passes once a shorter one fails.

@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from ..formats.runs import PlannedCell, Prediction
 from ..results.bare_scores import bare_scores
 from ..results.cells import has_answer, known_mean, usually_thinks
-from ..results.rounds import probe_record
+from ..results.rounds import ProbeRecord, probe_record
 from ..results.row_scores import ScoredRow, score_predictions
 from ..results.wording import estimate_words, range_words
 from ..runner.session import Session
@@ -22,11 +22,11 @@ from ..util.text import format_dollars, percent, plural
 from .planner import Planner, Step
 from .questions import TRIAL_QUESTIONS, CacheHits, RoundCosts, hits_at, hits_by_length, next_indices
 from .setup import ProbeSetup
-from .state import Goal
 
 log = logging.getLogger(__name__)
 
 BASELINE_SCORES = 300  # the margin rule's bar comes from the shortest length, which must be known well
+_NEAR_THE_BAR = 200  # scores at the shortest length that have not shown it to be safe
 
 
 class Sampler:
@@ -38,7 +38,6 @@ class Sampler:
     def __init__(self, session: Session, setup: ProbeSetup, bar: ProgressBar) -> None:
         self._session, self._bar = session, bar
         self._setup = setup.continuing(probe_record(session.run) if session.header.cells else None)
-        self._record = self._setup.record
         self._replies: defaultdict[int, dict[str, ScoredRow | Prediction]] = defaultdict(dict)
         self._reply_tokens = setup.reply_limit(session.model)
         self._hits: dict[int, CacheHits] = {}
@@ -52,6 +51,10 @@ class Sampler:
         bare = bare_scores(session.run, criteria)
         self._first_bar = (bare.lowered(criteria, self._record.tasks) if bare else criteria).bar
         self._planner = self._plan(self._first_bar.score)
+
+    @property
+    def _record(self) -> ProbeRecord:
+        return self._setup.record
 
     def resume(self) -> None:
         """Send what an earlier attempt began, and learn what it found."""
@@ -75,6 +78,7 @@ class Sampler:
             self._send(length, {})
             self._learn_costs(length)
             self._feed(self._planner, length)
+        self._go_shorter_if_due()
 
     def next_step(self, left: float = math.inf) -> Step | None:
         """Return the best step that so many dollars allow. Asking sends nothing."""
@@ -86,7 +90,8 @@ class Sampler:
             # Time is a budget like money: what is left of it buys as much a second as the steps so far did.
             affordable = max(0, state.deadline - time.monotonic()) * self._cost_so_far / self._seconds_so_far
             self._time_binds, left = affordable < left, min(left, affordable)
-            budget = min(self._setup.budget or math.inf, self._cost_so_far + affordable)
+            share = affordable / (self._setup.skills or 1)
+            budget = min(self._setup.goal.budget or math.inf, self._cost_so_far + share)
             self._planner.goal = replace(self._planner.goal, budget=budget)
         return self._baseline_step(left) if self._at_baseline else self._planner.next_step(left)
 
@@ -96,6 +101,11 @@ class Sampler:
 
     def gain(self, step: Step) -> float:
         return self._planner.gain(step)
+
+    @property
+    def effort(self) -> float:
+        """Return about what its rows have cost, in time if they have no price."""
+        return self._planner.spent()
 
     @property
     def decided(self) -> bool:
@@ -117,8 +127,22 @@ class Sampler:
             self._sample(step.length, step.rounds, step.questions)
         self._cost_so_far += step.cost
         self._seconds_so_far += max(time.monotonic() - started, 1e-9)
+        self._go_shorter_if_due()
         if self._planner.goal.narrows and not self._at_baseline:
             self._show_range()
+
+    def _go_shorter_if_due(self) -> None:
+        """Add shorter lengths once the first is in trouble, since only they tell length from inability."""
+        planner, first = self._planner, self._record.judged[0]
+        is_answered = (self._record.require or 0) >= first  # a fail here is a fail there
+        if planner.goal.from_shortest or is_answered or not self._setup.may_go_shorter:
+            return
+        near = planner.tally(first).effective_rows >= _NEAR_THE_BAR and not planner.verdict.safe
+        if near or first >= planner.refused or planner.ladder.passes(first) is False:
+            log.info("%s is not safe, so shorter prompts are tried", format_length(first))
+            self._setup, self._at_baseline = self._setup.with_shorter(), self._record.criteria.is_relative
+            self._session.update(probe=asdict(self._record))
+            self._planner = self._plan(self._first_bar.score)
 
     def finish(self) -> None:
         planner = self._planner
@@ -130,7 +154,7 @@ class Sampler:
         state.out_of_time = state.out_of_time or bool(short and self._time_binds)
         short = short or (self._hit_default_cap and not self.decided)
         self._session.update(stopped="budget" if short or state.out_of_time else None)
-        if goal.precision and not planner.is_narrow():
+        if goal.precision and not (planner.is_narrow() or self._setup.skills):
             log.warning("warning: the probe ended before the range was within a factor of %g", goal.precision)
 
     def _costs(self, length: int) -> RoundCosts:
@@ -140,17 +164,15 @@ class Sampler:
         return self._known_costs[length]
 
     def _plan(self, bar: float) -> Planner:
-        setup, record = self._setup, self._record
-        ladder = Ladder(record.design(bar))
-        goal = Goal(budget=setup.budget, precision=record.precision, require=record.tested_for)
-        planner = Planner(ladder, self._costs, setup.scores, goal, setup.max_rounds, self._first_bar)
+        setup, ladder = self._setup, Ladder(self._record.design(bar))
+        planner = Planner(ladder, self._costs, setup.scores, setup.goal, setup.max_rounds, self._first_bar)
         for length in sorted(self._replies):
             self._feed(planner, length)
         return planner
 
     def _baseline_step(self, left: float) -> Step | None:
         """Sample the shortest length first, since the margin rule sets its bar from that score."""
-        planner, shortest = self._planner, self._record.lengths[0]
+        planner, shortest = self._planner, self._record.judged[0]
         tally, passes = planner.tally(shortest), planner.ladder.passes(shortest)
         unfinished = shortest < planner.refused and (
             passes is None or (passes and tally.rows < BASELINE_SCORES)
@@ -203,8 +225,8 @@ class Sampler:
 
     def _show_range(self) -> None:
         """Show the range on the progress bar, and log a line each time that it has narrowed by a quarter."""
-        if estimate := self._planner.estimate:
-            lengths = self._record.judged
+        if self._planner.estimate and (verdict := self._planner.verdict).able:
+            estimate, lengths = verdict.effective, self._record.judged
             self._shown = f", range {range_words(estimate, lengths)}"
             width = math.log((estimate.high or lengths[-1]) / (estimate.low or lengths[0] / 2))
             if width < 0.75 * self._width:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ..generators.checks import knobs_of
@@ -13,9 +14,12 @@ from ..options.table import Options
 from ..options.values import auto_limit
 from ..results.criteria import Criteria
 from ..results.rounds import ProbeRecord, settings_at
-from ..sizing.row_plan import RowPlan
+from ..scorers.crossing import SETTLED
+from ..sizing.row_plan import RowPlan, shortest_length
 from ..util.errors import InputError
+from ..util.lengths import doublings
 from .questions import CacheHits, RoundCosts, is_priced, price_or_time, round_costs
+from .state import Goal
 
 _MAY_CHANGE = ("shared", "alone", "precision", "require", "budgeted", "added")
 
@@ -26,6 +30,9 @@ class ProbeSetup:
     record: ProbeRecord
     max_rounds: int | None
     budget: float | None
+    may_go_shorter: bool
+    skills: int = 0
+    """In a profile, the number of skills that share the budget and the time."""
     _fits: dict[tuple[str, int], int] = field(default_factory=dict, init=False)
 
     @property
@@ -37,6 +44,29 @@ class ProbeSetup:
     def rows(self) -> int:
         """Return the number of rows in one round."""
         return sum(map(self.record.rows, self.record.tasks))
+
+    @cached_property
+    def shortest(self) -> int:
+        first, settings = self.record.lengths[0], self.row_plan.settings
+        return first if self.skills else shortest_length(self.record.tasks, settings, first)
+
+    @property
+    def goal(self) -> Goal:
+        record = self.record
+        return Goal(
+            budget=self.budget and self.budget / (self.skills or 1),
+            precision=record.precision,
+            require=record.tested_for,
+            from_shortest=record.judged[0] <= self.shortest,
+        )
+
+    def with_shorter(self) -> "ProbeSetup":
+        """Return the set-up with its ladder reaching down to the shortest prompts."""
+        record = self.record
+        added = {*record.added, *doublings(self.shortest, record.lengths[0])}.difference(record.lengths)
+        if record.require and self.shortest < record.require < record.lengths[0]:
+            added.add(record.require)
+        return replace(self, record=replace(record, added=tuple(sorted(added))))
 
     @property
     def dataset(self) -> dict[str, Any]:
@@ -101,7 +131,7 @@ def check_bars(criteria: Criteria) -> None:
 
 
 def set_up(
-    model: Model, tasks: Sequence[str], rows: RowPlan, criteria: Criteria, options: Options
+    model: Model, tasks: Sequence[str], rows: RowPlan, criteria: Criteria, options: Options, skills: int = 0
 ) -> ProbeSetup:
     require = options.require
     # Lengths past the window are tried if the user names them. Those within it lose the room to think.
@@ -109,6 +139,7 @@ def set_up(
     if require and require > max(model.reach or require, longest):
         require = None
     budget = model.cap if is_priced(model) and not model.has_default_cap else None  # that one only stops it
+    budgeted = budget is not None or model.options.max_time is not None
     record = ProbeRecord(
         tasks=tuple(tasks),
         lengths=tuple(rows.lengths),
@@ -116,14 +147,15 @@ def set_up(
         error_rate=options.error_rate,
         criteria=criteria,
         depths=len(rows.settings.depths or [0]),
-        precision=options.precision,
+        precision=options.precision or (SETTLED if skills and not (budgeted or require) else None),
         require=require,
-        budgeted=budget is not None or model.options.max_time is not None,
+        budgeted=budgeted,
         added=(require,) if require and require > rows.lengths[0] and require not in rows.lengths else (),
         **_grouping(tasks, rows.settings),
     )
     samples = options.samples
-    return ProbeSetup(rows, record, samples and max(samples // record.shared, 1), budget)
+    most = samples and max(samples // record.shared, 1)
+    return ProbeSetup(rows, record, most, budget, not options.lengths, skills)
 
 
 def _grouping(tasks: Sequence[str], settings: Settings) -> dict[str, Any]:

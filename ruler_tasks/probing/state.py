@@ -27,6 +27,8 @@ class Goal:
     """Stop once the estimate's high end is at most this many times its low end."""
     require: int | None = None
     """Decide only whether this length of the ladder passes or fails."""
+    from_shortest: bool = False
+    """Whether the ladder begins at the shortest prompts, so that failing there is inability."""
 
     @property
     def narrows(self) -> bool:
@@ -131,7 +133,8 @@ class ProbeState:
 
     @property
     def verdict(self) -> Verdict:
-        return Verdict({length: self._judgement(length) for length in self.ladder.tallies}, self.curve)
+        judgements = {length: self._judgement(length) for length in self.ladder.tallies}
+        return Verdict(judgements, self.curve, from_shortest=self.goal.from_shortest)
 
     def _judgement(self, length: int) -> Judgement:
         if length >= self.refused:

@@ -14,6 +14,7 @@ from ..formats.score_tables import read_published
 from ..options.table import OPTIONS, options_from
 from ..results.comparable import language_name, text_per_token
 from ..results.criteria import Criteria, criteria_from
+from ..results.next_step import NextStep, next_step
 from ..results.public import own_text_key
 from ..results.score import TIDY_COLUMNS, Score, frame_of, outcome_json
 from ..results.scoring import score
@@ -73,6 +74,13 @@ class Leaderboard:
     def decision(self) -> Decision | None:
         """Return which model to choose at the length `at`, if there is such a length."""
         return decide(self.entries, self.at) if self.at else None
+
+    @property
+    def next(self) -> NextStep | None:
+        """Return the most pressing step for any run that could still be chosen."""
+        choice = self.decision and self.decision.choice
+        runs = [choice.entry.run] if choice and choice.entry.run else self.runs
+        return min((next_step([run], self.at) for run in runs), key=lambda step: step.rank, default=None)
 
     def lines(self, *, details: bool = False) -> list[str]:
         """Return what goes under the table: the bars and the cautions, and with `details` all else."""
@@ -143,7 +151,7 @@ class Leaderboard:
             aligned(self.rows(columns, details=details)) if details or columns or not decision else None,
             f"{title}\n{aligned(tasks)}" if self.runs and (by_task or details) else None,
             "\n".join(self.lines(details=details)),
-            self.gate,
+            self.gate or self.next,
         ]
         return "\n\n".join(str(block) for block in blocks if block)
 

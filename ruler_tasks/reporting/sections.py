@@ -72,14 +72,14 @@ def run_chapter(label: str, score: Score, at: int | None, among: int) -> Chapter
         for make in makers
         if (section := make(score))
     )
-    return Chapter(label, [_answer(score, at), *sections])
+    return Chapter(label, [_answer(replace(score, required=at), at, advice=among == 1), *sections])
 
 
 def site_chapter(label: str, score: Score, status: str) -> Chapter:
     """Return a run's chapter for a public site, with the `status` of its verification."""
     values = {"lead": effective_line(score), "text": f"{bar_line(score)} Status: {status}."}
     sections = [
-        _answer(score, None),
+        _answer(score, None, advice=False),
         Section("Score by length", values=values, pictures=[_curve(score)]),
     ]
     if not score.run.means:
@@ -249,7 +249,7 @@ def _in_words(value: Any, inner: bool = False) -> str:
     return shortened(str(value), 2000)
 
 
-def _answer(score: Score, at: int | None) -> Section:
+def _answer(score: Score, at: int | None, *, advice: bool) -> Section:
     """Return the section that opens a run's chapter, with its grade at the length `at` if one is given."""
     words, whole = safe_words(score), score.claimed or score.verdict.lengths[-1]
     values = {
@@ -263,7 +263,8 @@ def _answer(score: Score, at: int | None) -> Section:
         "advice": at and what_follows(score, at),
         "cautions": score.cautions,
         "meaning": _meaning(score),
-        "about": f"{_what_was_measured(score)} {_when([score])}",
+        "next": score.next if advice else None,
+        "about": f"{_what_was_measured(score)} {when([score])}",
     }
     return Section("", "answer.html", values)
 
@@ -281,7 +282,7 @@ def _decision_chapter(board: Leaderboard) -> Chapter:
         *meanings,
         "“Probably” means that it passed, on too few questions to be sure. Such a model is not chosen.",
         "Price and latency are for one request. A ~ marks a figure worked out from other lengths.",
-        f"{text_line(board.runs)} {_when(board.runs)}" if board.runs[1:] else _when(board.runs),
+        f"{text_line(board.runs)} {when(board.runs)}" if board.runs[1:] else when(board.runs),
     ]
     values = {
         "at": at,
@@ -331,7 +332,7 @@ def _what_was_measured(score: Score) -> str:
     return f"{plural(score.replies_scored, 'reply', 'replies')} of {score.model}{where}, on {text}."
 
 
-def _when(runs: Sequence[Score]) -> str:
+def when(runs: Sequence[Score]) -> str:
     days = first_and_last_day(*(score.run for score in runs))
     if not days:
         return "The date was not recorded."

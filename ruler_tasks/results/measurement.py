@@ -88,6 +88,11 @@ class Measurement:
     def rule_length(self) -> RuleLength:
         return self.verdict.rule_length
 
+    @property
+    def short_score(self) -> float | None:
+        """Return the mean score at the shortest length."""
+        return self.lengths[0].score
+
     def size(self, length: int) -> int:
         """Return what the rows of a length count as. Every table and figure shows this."""
         return self.sent.get(length, length)

@@ -35,7 +35,7 @@ UNNAMED = "unnamed model"
 _OUR_WORDS = """tasks lengths depths split sizing extra_reserve task_versions questions_per_context
 haystack_kind source revision copy prefix question_position reasoning_effort""".split()  # noqa: SIM905
 _OF_A_HEADER = """format_version package_version reference claimed price cells whole shard stopped own_cap
-out_of_time in_doubt probe""".split()  # noqa: SIM905
+out_of_time in_doubt probe skill shortest""".split()  # noqa: SIM905
 _OF_A_REPLY = """id task length index status depths scorer context_id echo thought input_tokens prompt_tokens
 completion_tokens cached_tokens cache_write_tokens reasoning_tokens cost latency first_token_latency time
 ceiling limit""".split()  # noqa: SIM905

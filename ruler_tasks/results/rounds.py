@@ -34,7 +34,7 @@ class ProbeRecord:
     require: int | None = None
     budgeted: bool = False
     added: tuple[int, ...] = ()
-    """The lengths that were once required, and are not among `lengths`."""
+    """The lengths besides `lengths`: those once required, and those under a first one that failed."""
 
     @property
     def judged(self) -> tuple[int, ...]:
@@ -43,7 +43,7 @@ class ProbeRecord:
     @property
     def tested_for(self) -> int | None:
         """Return the length that answers `require`: one under the shortest is answered by that."""
-        return self.require and max(self.require, self.lengths[0])
+        return self.require and min((n for n in self.judged if n >= self.require), default=self.require)
 
     def group(self, task: str) -> int:
         """Return how many of a task's rows make one score."""
@@ -114,11 +114,13 @@ def probe_record(run: Run) -> ProbeRecord | None:
 
 
 def settings_at(settings: Settings, planned: Sequence[int], length: int) -> Settings:
-    """Return the settings for a length, which may lie between two planned ones.
+    """Return the settings for a length, which may lie between two planned ones, or under them all.
 
     It then keeps the shorter's reserve, and no less room than the longer.
     """
-    reserve = settings.extra_reserve.get(max((n for n in planned if n <= length), default=0), 0)
+    shorter = max((n for n in planned if n <= length), default=None)
+    reserve = settings.extra_reserve.get(shorter or planned[0], 0)
+    reserve = reserve if shorter else min(reserve, 0)
     if longer := min((n for n in planned if n > length), default=None):
         reserve = max(reserve, settings.extra_reserve.get(longer, 0) - (longer - length))
     return replace(settings, extra_reserve={length: reserve})

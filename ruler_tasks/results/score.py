@@ -10,6 +10,7 @@ from ..util.text import aligned, printable
 from .comparable import bar_line
 from .findings import Finding, findings_of
 from .measurement import Measurement
+from .next_step import NextStep, next_step
 from .server import provenance
 from .table import as_html, detail_lines, score_rows, small_rows
 from .wording import effective_line, grade_words, safe_words, what_follows
@@ -43,14 +44,19 @@ class Score(Measurement):
         """Return the short names of the cautions, for a table's cell."""
         return "; ".join(dict.fromkeys(caution.mark for caution in self.cautions))
 
-    def to_text(self, *, details: bool = False) -> str:
-        """Return the answer and a small table. With `details`, every figure and note follows."""
+    @property
+    def next(self) -> NextStep:
+        return next_step([self], self.required)
+
+    def to_text(self, *, details: bool = False, advice: bool = True) -> str:
+        """Return the answer, a small table and the next step. `details` adds every figure and note."""
+        ending = [str(self.next)] if advice else []
         lines, rows = self._lines("" if details else " --details shows more."), small_rows(self)
         if details:
             table = aligned(score_rows(self), left=(0, len(self.levels) + 2, len(self.levels) + 3))
             notes = [*(finding.text for finding in self.findings if not finding.mark), *detail_lines(self)]
-            return "\n\n".join(["\n".join(lines), table, "\n".join(notes)])
-        return "\n\n".join(["\n".join(lines), aligned(rows)])
+            return "\n\n".join(["\n".join(lines), table, "\n".join(notes), *ending])
+        return "\n\n".join(["\n".join(lines), aligned(rows), *ending])
 
     def to_json(self) -> dict[str, Any]:
         probe, lengths = self.probe, sorted([*self.lengths, *self.between], key=lambda n: n.length)
@@ -85,6 +91,7 @@ class Score(Measurement):
             "lengths": [asdict(n) | {"size": self.size(n.length)} for n in lengths],
             "cells": [asdict(cell) | {"size": self.size(cell.length)} for cell in self.cells],
             "cautions": [finding.text for finding in self.cautions],
+            "next": self.next.command,
             "notes": [finding.text for finding in self.findings],
         }
 
@@ -117,7 +124,7 @@ class Score(Measurement):
 
     def _repr_html_(self) -> str:
         first, *others = self._lines()
-        return as_html(first, small_rows(self), others)
+        return as_html(first, small_rows(self), [*others, str(self.next)])
 
     def __str__(self) -> str:
         return self.to_text()

@@ -15,7 +15,7 @@ from ..formats.runs import Run, read_replies
 from ..scorers.rules import RuleLength, rule_length
 from ..scorers.verdict import Verdict
 from ..util.files import StrPath
-from ..util.lengths import parse_length
+from ..util.lengths import SHORTEST, parse_length
 from .bare_scores import bare_scores
 from .cells import CellRows, CellScore, cell_score, gather, known_mean
 from .criteria import Criteria, criteria_from, usual_criteria
@@ -103,7 +103,10 @@ def _score_run(run: Run, criteria: Criteria, probe: ProbeRecord | None, claimed:
             {sizes.get(n, n): each for n, each in by_length.items()}, judge.criteria.bar, other_bars
         )
         unsafe = [sizes.get(length, length) for length in doubted]
-        return Verdict(judge.ruled(by_length, sizes), curve, claimed, unsafe, cut and cut.ceiling, to_think)
+        ruled, ceiling = judge.ruled(by_length, sizes), cut and cut.ceiling
+        # A bar that follows from the bare documents has allowed for inability already.
+        short = min(by_length) <= (header.shortest or SHORTEST) and not bare
+        return Verdict(ruled, curve, claimed, unsafe, ceiling, to_think, from_shortest=short)
 
     def task_score(task: str) -> TaskScore:
         own = [cell for cell in replies.values() if cell.task == task]

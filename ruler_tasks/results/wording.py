@@ -14,6 +14,7 @@ from .measurement import Measurement
 
 _SURE = 3  # standard errors, which allows for many lengths or many looks
 _MAX_ROWS = 5000
+_UNTRIED_ROWS = 100
 
 
 class FaultWords(NamedTuple):
@@ -86,6 +87,8 @@ def rule_words(rule: RuleLength, lengths: Sequence[int]) -> str:
 
 def effective_words(verdict: Verdict) -> str:
     """Return the effective length as every table and figure shows it."""
+    if verdict.able is False:
+        return "none"
     if verdict.by_rule and not verdict.effective.length:
         return rule_words(verdict.rule_length, verdict.lengths)
     return length_words(verdict.effective, verdict.lengths)
@@ -119,7 +122,7 @@ def effective_cell(verdict: Verdict) -> str:
     """Return the effective length with its range, such as `41K (30K to 55K)` or `>=128K (surely 90K)`."""
     found, text = verdict.effective, effective_words(verdict)
     span = range_words(found, verdict.lengths)
-    if found.low == found.high or text == "undecided" or span == spelt_out(text):
+    if found.low == found.high or text in ("undecided", "none") or span == spelt_out(text):
         return text
     if found.at_least:
         span = f"surely {short_safe(found.low, verdict.lengths)}" if found.low else "not surely"
@@ -149,11 +152,17 @@ def parts_of(verdict: Verdict) -> list[Part]:
     return [part for part in parts if part.end > part.start]
 
 
+def inability(run: Measurement) -> str:
+    return f"it cannot do this even in a short prompt ({run.short_score:.0%} right)"
+
+
 def safe_words(run: Measurement) -> str:
     """Return such words as `safe up to 5.8K of the 32K tokens claimed`."""
     verdict, claimed = run.verdict, run.claimed and format_length(run.claimed)
     if not run.replies_scored and verdict.grade(verdict.lengths[0]) != "fails":
         return "no result, as every request failed" if run.error else "no result yet, as no reply has a score"
+    if verdict.able is False:
+        return inability(run)
     if verdict.safe is None:
         sure = verdict.grade(verdict.lengths[0]) == "fails"
         words = "not safe at any length tested" if sure else "not yet shown to be safe at any length"
@@ -171,6 +180,8 @@ def safe_words(run: Measurement) -> str:
 
 def effective_line(run: Measurement) -> str:
     verdict, dip = run.verdict, run.verdict.curve.dip
+    if verdict.able is False:
+        return f"Effective length: none, as it already fails at {format_length(verdict.lengths[0])} tokens."
     if not verdict.by_rule:
         return f"Effective length: {estimate_words(verdict.effective, verdict.lengths)}."
     if not run.replies_scored:
@@ -208,6 +219,15 @@ def what_follows(run: Measurement, length: int) -> str:
     return "" if grade in ("passes", "fails") else what_would_settle(run, length, "it")
 
 
+def rows_to_settle(run: Measurement, length: int) -> int:
+    """Guess how many more rows would show which side of the bar a length is on."""
+    row, bar = next((row for row in run.lengths if run.size(row.length) >= length), None), run.threshold
+    if row is None or row.score is None or bar is None:
+        return _UNTRIED_ROWS
+    rows = _SURE**2 * bar * (1 - bar) / max(abs(row.score - bar), 1e-6) ** 2
+    return min(int(float(f"{max(rows - row.n, row.n / 2, 10):.1g}")), _MAX_ROWS)
+
+
 def what_would_settle(run: Measurement, length: int, name: str) -> str:
     at, header = format_length(length), run.run.header
     if run.error:
@@ -221,15 +241,13 @@ def what_would_settle(run: Measurement, length: int, name: str) -> str:
     if row is None or row.score is None or run.threshold is None:
         return f"To settle {name}, which has no score at {at}, {more or f'run probe --require {at}'}."
     bar, price = run.threshold, run.price_at(length)
-    rows = _SURE**2 * bar * (1 - bar) / max(abs(row.score - bar), 1e-6) ** 2
     size = run.size(row.length)
     scores = f"scores {points(row.score)}% at {format_length(size)} against a bar of {percent(bar)}"
     subject = "It" if name == "it" else name
     if size > length and row.score < bar:  # more rows there would say nothing of a shorter length
         return f"{subject} {scores}, and {at} was not tested: run probe --require {at}."
-    if rows > _MAX_ROWS:
+    if (extra := rows_to_settle(run, length)) >= _MAX_ROWS:
         return f"{subject} {scores}, which is too close to settle with under {_MAX_ROWS:,} rows."
-    extra = int(float(f"{max(rows - row.n, row.n / 2, 10):.1g}"))
     cost = f" ({format_dollars(extra * price)})" if price else ""
     if not more and run.probe:
         more = f"run the probe again with --require {at}, and more --samples if it has a limit"

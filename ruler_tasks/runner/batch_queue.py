@@ -23,7 +23,7 @@ from ..util.errors import WorkError
 from ..util.files import read_json, write_json
 from ..util.textfiles import parse_record
 from .budget import Budget
-from .pacing import backoff
+from .health import backoff
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -22,8 +22,9 @@ from ..models.model import Reply, Request
 from ..util.errors import WorkError
 from .backlog import Backlog, Job
 from .budget import Size
+from .health import PATIENCE, ServerHealth, backoff
 from .intake import Intake
-from .pacing import PATIENCE, Pacer, ServerHealth, backoff
+from .pacer import Pacer
 from .refusals import RefusalTest, control_request, judge
 
 log = logging.getLogger(__name__)

@@ -45,7 +45,10 @@ def merge_runs(shards: Iterable[StrPath], out: StrPath) -> Run:
         cells = [replace(cell, rows=rows[cell.task, cell.length]) for cell in headers[0].cells]
         stopped = next((header.stopped for header in headers if header.stopped), None)
         replies = sum(header.replies or 0 for header in headers) or None
-        write_header(target, replace(headers[0], cells=cells, shard=None, stopped=stopped, replies=replies))
+        whole = replace(
+            headers[0], shard=None, asked={n: v for n, v in headers[0].asked.items() if n != "shard"}
+        )
+        write_header(target, replace(whole, cells=cells, stopped=stopped, replies=replies))
     return open_run(target)
 
 

@@ -97,7 +97,7 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar, *, repeat
     )
     left = {(cell.task, cell.length): cell.rows - finished[cell.task, cell.length] for cell in planned}
     cells = [cell for cell in dataset.cells if left[cell.task, cell.length] > 0]
-    if finished:
+    if finished and session.stored.header and not session.intake.sent:
         log.info(
             "resuming: %s of %s rows are done", f"{finished.total():,}", f"{sum(c.rows for c in planned):,}"
         )
@@ -145,7 +145,8 @@ def rows_in_order(cells: list[Cell], model: Model) -> Iterator[Row]:
         # A local model remembers one context, and a server's cache may not last until the task's next turn.
         return row.id if model.remote and not timed else row.context_id or row.id
 
-    by_length = groupby(sorted(cells, key=lambda cell: cell.length), key=lambda cell: cell.length)
+    cells = sorted(cells, key=lambda cell: cell.length)  # a length has no score until it has every task
+    by_length = groupby(cells, key=lambda cell: cell.length)
     for group in [cells] if timed else (same_length for _, same_length in by_length):
         for turns in zip_longest(*(groupby(_read(cell, model.options.shard), turn_of) for cell in group)):
             yield from (row for _, rows in filter(None, turns) for row in rows)

@@ -33,7 +33,7 @@ from .controls import Controls, Voided
 from .dispatch import Dispatcher, Kept
 from .intake import Intake
 from .limits import Limits
-from .pacing import pacer_for
+from .pacer import pacer_for
 from .predictions import Recorder
 from .refusals import control_row
 from .resuming import check_resume, reprice, resumed_header
@@ -55,7 +55,7 @@ class Session:
         self.model, self.intake = intake.model, intake
         self.recorder, self.budget, self.state = intake.recorder, intake.budget, intake.state
         self._controls: Controls | None = None
-        self._pacer = pacer_for(self.model)
+        self._pacer = self.state.pacer or pacer_for(self.model)
         self._dispatcher = Dispatcher(intake, self._pacer, self._kept)
         self._last_row: Row | None = None
         self._asked_name = False
@@ -162,22 +162,24 @@ class Session:
             from .batches import Batches
 
             return Batches(self.folder, self.intake).send(lambda: self._adopting(rows(), done), done)
-        left, controls = self._adopting(rows(), done), self._controls
+        left, controls, paused = self._adopting(rows(), done), self._controls, False
 
         def is_due() -> bool:
             return self._name_is_open or bool(controls and controls.is_due)
 
         def until_due() -> Iterator[Row]:
-            while not is_due() and (row := next(left, None)):
+            nonlocal paused
+            while not (paused := is_due()) and (row := next(left, None)):
                 self._last_row = row
                 yield row
 
-        while (complete := self._dispatcher.send(until_due(), done)) and is_due():
+        # Replies that were in flight at a pause may have ended the doubt, and the rest must still go.
+        while (complete := self._dispatcher.send(until_due(), done)) and (paused or is_due()):
             if self._name_is_open and self._last_row:
                 self._asked_name = True
                 self.ask_controls([control_row(replace(self._last_row, messages=None))])
                 self._revoked |= self.intake.look_back()
-            elif controls:
+            elif controls and controls.is_due:
                 self._settle(controls.check())
         return complete
 

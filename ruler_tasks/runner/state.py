@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from threading import Event
 
 from ..options.table import RunOptions
+from .pacer import Pacer
 
 
 @dataclass(slots=True)
@@ -24,6 +25,8 @@ class RunState:
     in_outage: bool = False
     out_of_time: bool = False
     """Whether --max-time has kept a request back."""
+    pacer: Pacer | None = None
+    """Set where runs take turns on one model, so that its rate limits hold for them together."""
 
     @classmethod
     def starting_now(cls, options: RunOptions, allowance: float | None = None) -> "RunState":

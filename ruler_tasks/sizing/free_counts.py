@@ -15,7 +15,7 @@ from ..generators.settings import Settings, Sizing
 from ..generators.sizing_key import SizingKey, is_counted
 from ..models.failures import Failure, Kind
 from ..models.model import Model
-from ..runner.pacing import backoff
+from ..runner.health import backoff
 from ..runner.state import RunState
 from ..util.errors import OverBudgetError, WorkError
 from .calibration import is_plausible

@@ -187,7 +187,9 @@ def send_unscored(
         session.plan(PlannedCell(task=task, length=length, rows=n) for (task, length), n in cells.items())
         left = sorted(session.recorder.to_send(rows), key=lambda row: row.length)
         quiet = len(left) < 2 or current_thread() is not main_thread()  # several models' bars would overlap
-        with tqdm(total=len(left), desc="calibrating", unit="request", disable=quiet, leave=False) as bar:
+        with tqdm(
+            total=len(left), desc="calibrating", unit="request", disable=quiet or None, leave=False
+        ) as bar:
             session.stream(lambda: left, lambda row: bar.update())
         if session.stopped == "budget":
             cap = session.header.cap_name

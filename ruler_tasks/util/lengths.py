@@ -8,6 +8,8 @@ from .errors import InputError
 
 Lengths = str | int | Iterable[str | int]
 
+SHORTEST = 512  # tokens: no length is chosen under this, as little would be left beside the reply
+
 _UNITS = {"": 1, "k": 1024, "m": 1024**2}
 _LENGTH = re.compile(r"(\d{1,15}(?:_\d{3}){0,5}(?:\.\d{1,6})?)\s*([km]?)", re.IGNORECASE | re.ASCII)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -57,6 +59,11 @@ def auto_lengths(claimed: int) -> list[int]:
     powers = [2**n for n in range(10, claimed.bit_length() + 1) if 2**n < claimed]
     usual = [length for length in powers if length >= 4096]
     return [*(usual if len(usual) >= 3 else powers[-3:]), claimed]
+
+
+def doublings(shortest: int, longest: int) -> list[int]:
+    """Return both lengths, and the powers of two between them."""
+    return sorted({shortest, longest, *(2**n for n in range(shortest.bit_length(), longest.bit_length()))})
 
 
 def choose_lengths(lengths: Lengths | None, window: int | None) -> list[int]:

@@ -12,16 +12,16 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 ProgressBar: TypeAlias = "tqdm[NoReturn]"
 
-_speaker: ContextVar[str | None] = ContextVar("speaker", default=None)
+_speaker: ContextVar[tuple[str | None, set[str] | None]] = ContextVar("speaker", default=(None, None))
 
 
 @contextmanager
-def speaking_of(label: str | None) -> Iterator[None]:
-    """Put the label before each log line from this thread."""
+def speaking_of(label: str | None, said: set[str] | None = None) -> Iterator[None]:
+    """Put the label before each log line from this thread. A warning that was `said` is not repeated."""
     for name in list(logging.root.manager.loggerDict):
         if name.startswith("ruler_tasks."):
             logging.getLogger(name).addFilter(_with_label)
-    token = _speaker.set(label)
+    token = _speaker.set((label, said))
     try:
         yield
     finally:
@@ -43,6 +43,11 @@ def progress_bar() -> Iterator[ProgressBar]:
 
 
 def _with_label(record: logging.LogRecord) -> bool:
-    if label := _speaker.get():
-        record.msg, record.args = f"{label}: {record.getMessage()}", ()
+    (label, said), message = _speaker.get(), record.getMessage()
+    if said is not None and record.levelno >= logging.WARNING:
+        if message in said:
+            return False
+        said.add(message)
+    if label:
+        record.msg, record.args = f"{label}: {message}", ()
     return True

@@ -215,7 +215,8 @@ def test_a_probe_of_the_first_release_resumes_and_narrows(tmp_path):
     out = shutil.copytree(Path(__file__).parents[1] / "fixtures/format1/probe", tmp_path / "probe")
     options = {"tasks": "niah_single_1", "lengths": "512,2k", "claimed": 2048}
     before = score(out)
-    assert probe("baseline/window-400", out, **options).to_json() == before.to_json()
+    resumed = probe("baseline/window-400", out, **options)
+    assert resumed.to_json() | {"next": ""} == before.to_json() | {"next": ""}
     after = probe("baseline/window-400", out, precision=1.5, **options)
     assert (
         after.verdict.curve.estimate.high <= 1.5 * after.verdict.curve.estimate.low

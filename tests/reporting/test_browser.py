@@ -156,7 +156,7 @@ def test_the_first_screen_is_one_bar_as_long_as_the_claim(page, tmp_path):
     whole = page.locator(".claim").bounding_box()["width"]
     widths = [part.bounding_box()["width"] / whole * 32 * K for part in page.locator(".claim i").all()]
     assert widths == pytest.approx([found.low, found.high - found.low, 32 * K - found.high], abs=40)
-    first = page.inner_text("section")
+    first = page.inner_text("section").replace(page.inner_text(".next code"), "")
     assert len(set(re.findall(r"[\d.]+K", first))) == 3  # the claim, and the two ends of what is uncertain
     assert not re.search(r"(?i)RULER|estimate|recall|\bbar\b|\brows?\b", first)
     assert page.get_by_text("Effective length: about").bounding_box()["y"] > 800

@@ -104,8 +104,9 @@ def test_one_model_equals_a_list_of_one(tmp_path, job, seed):
         job([model], tmp_path / "b", **options).scores.values(),
     )
     alone = getattr(alone, "score", alone)
-    assert str(alone) == str(listed) and 3 * K in alone.levels
-    assert alone.to_json() | {"provenance": None} == listed.to_json() | {"provenance": None}
+    assert alone.to_text(advice=False) == listed.to_text(advice=False) and 3 * K in alone.levels
+    by_folder = {"provenance": None, "next": alone.next.why == listed.next.why}
+    assert alone.to_json() | by_folder == listed.to_json() | by_folder and by_folder["next"]
 
 
 def test_the_default_verdict_is_three_lines_and_a_small_table(cli, tmp_path):
@@ -123,7 +124,8 @@ def test_the_default_verdict_is_three_lines_and_a_small_table(cli, tmp_path):
         for index in range(30)
     ]
     run = write_run(tmp_path, rows, label="birch-mini", claimed=32 * K)
-    lines, table = cli("score", run).out.split("\n\n")
+    lines, table, step = cli("score", run).out.split("\n\n")
+    assert step.startswith("Next: ") and step.count("\n") == 1
     assert re.fullmatch(
         r"birch-mini: safe up to ([\d.]+K) of the 32K tokens claimed\.\n"
         r"Effective length: about [\d.]+K \(95%: \1 to [\d.]+K\)\.\n"
@@ -141,7 +143,7 @@ def test_help_opens_with_the_flags_that_most_people_need(cli, capsys, command):
     with pytest.raises(SystemExit):
         cli(command, "--help")
     first = re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out.split("options:")[1].split("\n\n")[0])
-    assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first[:7])
+    assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first[:9])
 
 
 def test_effective_is_the_printed_length_in_every_format(cli, tmp_path):

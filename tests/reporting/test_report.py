@@ -183,7 +183,7 @@ def test_a_dip_is_named_only_where_it_is_significant(tmp_path):
     assert "by RULER's rule, as the score dips at 4K" in str(score(tmp_path))
     text = opening(tmp_path, curve({2 * K: 18, 4 * K: 15, 8 * K: 17}, rows=18))
     board = compare(tmp_path)
-    assert "dip" not in text + board.to_latex() + str(board.curves().legends[0].texts)
+    assert "dips" not in text + board.to_latex() + str(board.curves().legends[0].texts)
 
 
 def test_the_first_screen_names_the_model_its_server_and_the_text(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 from fake_provider import FakeProvider, oracle
 
 from ruler_tasks import generate
-from ruler_tasks.runner import batch_queue, pacing
+from ruler_tasks.runner import batch_queue, health
 
 KEY = "sk-test-0123456789abcdefghij"
 
@@ -10,10 +10,10 @@ KEY = "sk-test-0123456789abcdefghij"
 @pytest.fixture(autouse=True)
 def quick_and_keyed(monkeypatch):
     """Waits that we choose are shortened. Waits that a server asks for are not."""
-    monkeypatch.setattr(pacing, "_FIRST_BACKOFF", 0.004)
+    monkeypatch.setattr(health, "_FIRST_BACKOFF", 0.004)
     monkeypatch.setattr(batch_queue, "FIRST_POLL", 0.01)
-    monkeypatch.setattr(pacing, "PATIENCE", 0.3)
-    monkeypatch.setattr(pacing, "PATIENCE_WITH_ERRORS", 0.3)
+    monkeypatch.setattr(health, "PATIENCE", 0.3)
+    monkeypatch.setattr(health, "PATIENCE_WITH_ERRORS", 0.3)
     for provider in (
         "OPENAI",
         "ANTHROPIC",

@@ -41,7 +41,7 @@ def rows(out):
 def test_eval_writes_data_run_and_report_and_resumes_for_free(evaluated, cli, server, out):
     first = evaluated(*SMALL, "--claimed", "8k")
     assert first.code == 0, first.err
-    assert "cl100k_base stands in" in first.err
+    assert "rows are sized for" in first.err and "warning" not in first.err
     assert (out / "report.html").stat().st_size > 1000
     assert first.out == cli("score", out).out
     assert len(server.calls) == 4 + 8 == len({call.prompt for call in server.calls})

@@ -16,7 +16,8 @@ from ruler_tasks import RunOptions
 from ruler_tasks.formats.runs import read_header
 from ruler_tasks.models.choosing import load_model
 from ruler_tasks.models.failures import Kind, classify
-from ruler_tasks.runner.pacing import Pacer, backoff
+from ruler_tasks.runner.health import backoff
+from ruler_tasks.runner.pacer import Pacer
 
 MODELS = ["openai/fake", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"]
 TOO_LONG = {

@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import threading
+import zlib
 from pathlib import Path
 from uuid import uuid4
 
@@ -390,3 +391,15 @@ def test_a_server_that_hangs_up_on_many_rivals_is_asked_for_fewer(send, one, ser
         RESET if call.body["top_logprobs"] > 11 else Answer(right(call), odds=[{"A": 0.9}])
     )
     assert send(one, "--logprobs").code == 0 and replies()[0].logprobs
+
+
+def test_a_pause_that_a_late_right_reply_ends_leaves_no_row_unsent(command, server, out):
+    def slow_when_right(call):
+        if zlib.crc32(call.unmarked.encode()) % 3:
+            return "1234567"
+        threading.Event().wait(0.1)
+        return healthy(call)
+
+    server.answer = slow_when_right
+    assert command("eval", *NEEDLES, "--samples", 60).code == 0
+    assert score(out).replies_scored == 120

@@ -5,12 +5,12 @@ import pytest
 from real_servers import llama_cpp, missing, program
 
 from ruler_tasks.formats.runs import open_run
-from ruler_tasks.runner import pacing
+from ruler_tasks.runner import health
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(pacing, "_FIRST_BACKOFF", 0.004)
+    monkeypatch.setattr(health, "_FIRST_BACKOFF", 0.004)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
 
 

@@ -33,7 +33,7 @@ from ...runner.session import Session
 from ...scorers.meta import read_meta
 from ...sizing.calibration import shortest_row
 from ...sizing.free_counts import fit_each_row
-from ...sizing.row_plan import RowPlan
+from ...sizing.row_plan import RowPlan, shortest_length
 from ...sizing.sizer import send_unscored
 from ...util.files import StrPath
 from ...util.logs import ProgressBar
@@ -89,6 +89,7 @@ class FixedRows(Plan):
 class GivenRows(FixedRows):
     """Sends a dataset as it is."""
 
+    command = "run"
     keeps = (DATA,)  # it may be the very dataset that is being sent
 
     def __init__(
@@ -96,6 +97,7 @@ class GivenRows(FixedRows):
     ) -> None:
         self._source = data
         super().__init__(model, folder, options)
+        self._given[""] = data.hub or str(data.path) if isinstance(data, Dataset) else str(data)
 
     def _draft(self) -> None:
         self._data = data = open_part(self._source, self.model, self.options)
@@ -135,6 +137,11 @@ class GivenRows(FixedRows):
 
 class FullRun(FixedRows):
     """Writes the same number of rows at every length."""
+
+    command = "eval"
+
+    def _shortest(self) -> int:
+        return shortest_length(self.tasks, self.rows.settings, self.rows.lengths[0])
 
     def _to_bill(self) -> tuple[list[CellRequests], list[Load], list[str]]:
         rows = self.rows if self.session else self._sized()

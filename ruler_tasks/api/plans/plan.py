@@ -1,5 +1,6 @@
 """Define what all plans share: the checks before any request, the steps, and the score at the end."""
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -15,8 +16,10 @@ from ...generators.haystacks.questions import has_own_questions
 from ...generators.registry import get_task
 from ...generators.row import Row
 from ...generators.rows import make_rows, questions_in_context
-from ...models.choosing import ModelLike, load_model
-from ...options.table import Options
+from ...models.choosing import ModelLike, load_model, name_of
+from ...models.local import LocalModel
+from ...models.secrets import public_url, without_secrets
+from ...options.table import OPTIONS, Options
 from ...options.values import auto_limit
 from ...probing.forecast import Forecast
 from ...probing.funding import Bid
@@ -47,20 +50,27 @@ class _Offer(Enum):
 class Plan(ABC):
     """Takes one model to its score. Making a plan checks everything, and sends and writes nothing."""
 
+    command: ClassVar[str]
     keeps: ClassVar[tuple[str, ...]] = ()
     """What `--fresh` leaves in the folder."""
     tasks: list[str]
     rows: RowPlan
+    skill: str | None = None
 
     def __init__(self, model: ModelLike, folder: Path | None, options: Options) -> None:
         self.options, self.criteria = options, criteria_from(options.given("verdict"))
         self.state = RunState.starting_now(options)  # loading the model takes seconds
         self.model = load_model(model, options)
-        check_ready(self.model)
+        self.name = options.label or name_of(model)
+        self.lane = "local" if isinstance(self.model, LocalModel) else self.name  # one uses every core
+        self.siblings: list[Plan] = [self]
+        """The plans of this model, which share its own cap."""
+        self._given = _recorded(options)
         if folder:
             check_folder(folder)
         self.stored = StoredRun(folder) if options.fresh else read_stored(folder)
         self._draft()
+        check_ready(self.model)
         check_resume(self.stored, self.model, *self._records())
         self.state.allowance = self.model.cap
         self.session: Session | None = None
@@ -82,7 +92,7 @@ class Plan(ABC):
     def left_of_cap(self) -> float:
         """Return the dollars that the model's own cap leaves."""
         cap = self.model.cap
-        return math.inf if cap is None else cap - self.spent
+        return math.inf if cap is None else cap - sum(plan.spent for plan in self.siblings)
 
     @abstractmethod
     def bill(self, share: float | None = None) -> CostEstimate | Forecast:
@@ -103,10 +113,10 @@ class Plan(ABC):
 
     def next_step(self, left: float, price_to_beat: float = math.inf) -> Bid | None:
         """Offer to send what is planned: at first, and twice more if other runs leave money over."""
-        if self._unspent is not None:
+        if self._unspent is not None or self.error:
             by_cap = not self.error and self.session and self.session.stopped == "budget"
             stopped_short = by_cap or isinstance(self.error, OverBudgetError)
-            if not (self._offers and stopped_short and left > self._unspent + 1e-9):
+            if not (self._offers and stopped_short and left > (self._unspent or 0) + 1e-9):
                 return None
         if self._offers[0] is _Offer.REMAINDER:
             return Bid(left, self.spent)
@@ -178,7 +188,14 @@ class Plan(ABC):
             self.session = self.stack.enter_context(
                 open_session(self.folder, self.model, dataset=dataset, probe=probe, state=self.state)
             )
+            self.session.update(
+                command=self.command, asked=self._given, skill=self.skill, shortest=self._shortest()
+            )
         return self.session
+
+    def _shortest(self) -> int | None:
+        """Return the shortest length that has rows of these tasks, if the plan makes its own rows."""
+        return None
 
     def _sized(self, paying: bool = False) -> RowPlan:
         """Return the rows at their final sizes, which a dry run can only foresee."""
@@ -203,3 +220,14 @@ class Plan(ABC):
 
     @abstractmethod
     def _send(self, session: Session, bid: Bid, bar: ProgressBar) -> None: ...
+
+
+def _recorded(options: Options) -> dict[str, Any]:
+    """Return the user's options as `run.json` keeps them, so that a next step can repeat them."""
+    asked = options.given(*OPTIONS.keys() - {"fresh"})
+    changed = {
+        "api_base": options.api_base and public_url(options.api_base),
+        "params": without_secrets(options.params),
+        "max_cost": "none" if options.max_cost == math.inf else options.max_cost,
+    }
+    return dict(json.loads(json.dumps({n: changed.get(n, asked[n]) for n in asked}, default=list)))

@@ -9,6 +9,7 @@ from typing import Any
 from ...data.generate import tasks_for
 from ...generators.row import Row
 from ...models.prices import Usage
+from ...options.table import Options
 from ...options.values import AUTO
 from ...probing.forecast import Forecast, forecast
 from ...probing.funding import Bid
@@ -29,6 +30,7 @@ _BARE_QUESTIONS = 200
 
 
 class Probe(Plan):
+    command = "probe"
     _sampler: Sampler | None = None
     _passes_at = math.inf
     _beaten = False
@@ -45,10 +47,9 @@ class Probe(Plan):
                 ],
             )
         )
-        return forecast(
-            self.model,
-            replace(setup, budget=min(share, self.left_of_cap)) if share and setup.budget else setup,
-        )
+        if share and setup.budget:
+            setup = replace(setup, budget=min(share * len(self.siblings), self.left_of_cap))
+        return forecast(self.model, setup)
 
     @property
     def price_to_beat(self) -> float:
@@ -69,7 +70,8 @@ class Probe(Plan):
             return None
         decided, cost = sampler.decided, step.cost if is_priced(self.model) else 0.0
         worth = sampler.gain(step) / max(cost, 1e-12) if decided and left < math.inf else 0.0
-        return Bid(cost, self.spent, step, decided=decided, worth=worth, price=self._list_price)
+        price, effort = self._list_price, sampler.effort + step.cost
+        return Bid(cost, self.spent, step, decided=decided, worth=worth, price=price, effort=effort)
 
     def finish(self, left: float) -> None:
         if self._sampler and not self.error:
@@ -89,16 +91,23 @@ class Probe(Plan):
             self.error = error
 
     def _draft(self) -> None:
+        options = self.options
+        self._draft_probe(tasks_for(options.tasks, options.suite, options.qa_source), options)
+
+    def _draft_probe(self, tasks: list[str], options: Options) -> None:
         check_bars(self.criteria)
         if self.model.options.batch:
             log.warning(
                 "warning: each round waits for a batch of its own, so a probe with --batch can take days"
             )
-        self.tasks = tasks_for(self.options.tasks, self.options.suite, self.options.qa_source)
+        self.tasks = tasks
         # A resume may require another length, so the probe records that apart from its ladder.
-        self.rows = self._draft_rows(replace(self.options, require=None), 1 if self.options.depths else AUTO)
+        self.rows = self._draft_rows(replace(options, require=None), 1 if self.options.depths else AUTO)
         if self.options.require and self._setup(self.rows).record.require is None:
             log.warning("warning: --require is more than the window has room for, so it cannot be met")
+
+    def _shortest(self) -> int:
+        return self._setup(self.rows).shortest
 
     def _records(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         setup = self._setup(self.rows)

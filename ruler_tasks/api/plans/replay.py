@@ -43,6 +43,7 @@ _LIMITS = ("max_tokens", "thinking_tokens")
 class Replay(FixedRows):
     """Asks the rows of the stored run that `like` names."""
 
+    command = "eval"
     repeats = True
 
     def __init__(self, model: ModelLike, folder: Path | None, options: Options) -> None:
