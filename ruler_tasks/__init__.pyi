@@ -28,6 +28,7 @@ from .generators.task import Draw as Draw
 from .generators.task import Puzzle as Puzzle
 from .generators.task import Task as Task
 from .hub.publishing import publish as publish
+from .memory.protocol import Compactor as Compactor
 from .memory.protocol import MemorySystem as MemorySystem
 from .memory.protocol import MemoryTools as MemoryTools
 from .memory.protocol import Passage as Passage

@@ -32,6 +32,10 @@ class Clusters(NamedTuple):
         """Return how many rows are worth one independent row."""
         return 1 + (self.size - 1) * correlation
 
+    def as_one(self) -> "Clusters":
+        """Return the clusters with a correlation of 1, whatever the scores or any prior say."""
+        return self._replace(excess=1e12, scale=1e12)
+
 
 def group_by_context(values: Iterable[tuple[Hashable, float]]) -> list[list[float]]:
     """Group values by the context that each is paired with. An empty name is a context of its own."""

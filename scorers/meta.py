@@ -6,6 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+THROUGH_KEY = "through"
+"""A stored reply has under this key what a system made of its row."""
+
 
 class Meta(NamedTuple):
     reply_tokens: int | None = None

@@ -107,7 +107,7 @@ class Verdict:
         low, high, seen = estimate.low or 0, estimate.high or longest, self.curve.seen
         if high > seen[-1].length < longest or (high >= longest and low and seen[-1].n < _ENOUGH):
             return False
-        return high <= factor * low or low >= longest or (not low and high <= seen[0].length)
+        return high <= factor * low or low >= longest or (not low and high <= self.lengths[0])
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from importlib.metadata import version
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -13,10 +14,13 @@ from typing import Any
 from tqdm import tqdm
 
 from ..formats.run_folder import read_stored
+from ..formats.runs import Prediction
 from ..generators.registry import get_task
+from ..generators.row import Row
 from ..generators.settings import describe_changes
 from ..generators.tokenizer import load_tokenizer
-from ..memory.harness import REQUESTS, Costs, SystemUnderTest, Tools
+from ..memory.calling import Caller, Tools
+from ..memory.harness import REQUESTS, Costs, SystemUnderTest
 from ..memory.receipt import (
     EXPERIMENTS,
     SOLVER,
@@ -28,10 +32,10 @@ from ..memory.receipt import (
     write_receipt,
 )
 from ..memory.stages import RATIO
-from ..memory.systems import Factory, Recipe, SystemLike, find_systems
+from ..memory.systems import Factory, Recipe, SystemLike, check_models, find_systems, is_compactor
+from ..memory.through import FRAME_TOKENS
 from ..memory.trials import bounds, contexts, row_makers
 from ..models.choosing import ModelLike, load_model
-from ..models.local import need_local_extra
 from ..models.model import Model
 from ..models.prices import Usage
 from ..models.secrets import Secrets
@@ -46,7 +50,6 @@ from ..util.version import VERSION
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("numpy", "tiktoken", "tokenizers")
-_FRAME_TOKENS = 128  # at most, for the instruction and the question around a reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +95,10 @@ def evaluate_memory(
             session = stack.enter_context(open_session(folder / REQUESTS, plan.model))
         count = load_tokenizer(setup.tokenizer).count
         secrets = plan.model.secrets if plan.model else Secrets(RunOptions())
+        send = partial(_send, session) if session and not session.model.options.batch else None
+        window = plan.model.reach if plan.model else None
         tested = [
-            SystemUnderTest(make, Tools(count, name, session), setup.budget, secrets)
+            SystemUnderTest(Caller(make, Tools(count, setup.budget, window, name, send), secrets))
             for name, make in plan.systems.items()
         ]
         trials_by_context = []
@@ -122,6 +127,11 @@ def evaluate_memory(
     return receipt
 
 
+def _send(session: Session, rows: list[Row]) -> list[Prediction | None]:
+    session.send(rows)
+    return [session.predictions.get(row.id) for row in rows]
+
+
 def estimate_memory(
     experiment: str,
     systems: SystemLike | Iterable[SystemLike] | None = None,
@@ -138,7 +148,7 @@ def estimate_memory(
 
 def _bill(plan: _Plan, model: Model) -> CostEstimate:
     setup = plan.setup
-    prompt, notes, loads = setup.budget + _FRAME_TOKENS, setup.budget // RATIO, []
+    prompt, notes, loads = setup.budget + FRAME_TOKENS, setup.budget // RATIO, []
     for task, length in setup.cells:
         if setup.reader != SOLVER:
             usage = Usage(prompt, model.reply_limit(get_task(task).reply_tokens))
@@ -180,12 +190,11 @@ def _plan(
         if maker.length == setup.lengths[0]:
             maker.check_length()
     plan = _Plan(setup, factories, model)
-    for recipe in plan.recipes:
-        if recipe.asks_model and not model:
-            raise InputError(f"{recipe.name} compresses with a model: give --model")
-        if recipe.checkpoints:
-            need_local_extra(recipe.name)
-    if model and model.window and setup.budget + _FRAME_TOKENS > model.window:
+    for name, make in factories.items():
+        if is_compactor(make, made=False):
+            raise InputError(f"{name} compacts, and these experiments ask for passages: use `eval --through`")
+        check_models(make, model)
+    if model and model.window and setup.budget + FRAME_TOKENS > model.window:
         raise InputError(f"{model.name} has a window of {model.window:,} tokens: lower --budget")
     return plan
 

@@ -20,13 +20,15 @@ _TITLES = {
     **dict.fromkeys(("replay", "limits"), "baseline"),
     "prompt": "prompt and sampling",
     "shard": "work",
+    "memory": "systems",
     "several": "model",
     "gate": "verdict",
 }
 # What most people need, besides a command's own flags. `--help` shows these, and `--help-all` the rest.
 _COMMON = {
     *("api_base", "api_key_env", "claimed", "max_cost", "price", "suite", "tasks", "lengths"),
-    *("samples", "skills", "haystack", "require", "at", "like", "baseline", "memory", "diagnosis"),
+    *("samples", "skills", "through", "app", "haystack", "require", "at", "like", "baseline"),
+    *("questions", "reader", "diagnosis"),
 }
 
 

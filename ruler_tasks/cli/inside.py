@@ -34,6 +34,7 @@ from .flags import (
     *options(
         *RUN_GROUPS,
         "memory",
+        budget="the most tokens that a system may hand over for one question (default 4000)",
         seed="another seed gives other trials (default 0)",
         lengths="of the contexts (default 2m for drift; 2m,4m,8m for budget)",
         tokenizer="for the lengths and the budget (default cl100k_base)",

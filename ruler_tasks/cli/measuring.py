@@ -130,9 +130,10 @@ def _models_and_out(args: Namespace, suffix: str = "") -> tuple[Any, Path | str]
     from ..api.entries import default_folder
 
     check_sure(args)
+    suffix = f"-through-{args.through}" * bool(args.through) + "-app" * bool(args.app) + suffix
     if args.models:
         models = [_under_typed_flags(entry, args) for entry in args.models]
-        return models, args.out or f"runs/comparison{suffix}"
+        return models, args.out or default_folder(f"comparison{suffix}", None)
     return args.model, args.out or default_folder((args.label or args.model) + suffix, args.api_base)
 
 

@@ -16,6 +16,7 @@ from .manifest import NAME as MANIFEST
 from .manifest import begun_manifest
 from .runs import BARE_REPLIES, FAILED, HEADER, PREDICTIONS, Prediction, RunHeader, read_attempts, read_header
 
+THROUGH = "through"
 CALIBRATION = "calibration"
 BATCHES = "batches.json"
 CONTROLS = "controls.jsonl"
@@ -112,7 +113,7 @@ def set_aside(folder: Path, *, keep: Collection[str] = ()) -> Path | None:
         names = (home.with_name(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
         target = next(path for path in names if not path.exists())
         target.mkdir()
-        ours = (PREDICTIONS, BARE_REPLIES, CONTROLS, HOLDS, CALIBRATION, DATA, REPORT, HEADER)
+        ours = (PREDICTIONS, BARE_REPLIES, CONTROLS, HOLDS, CALIBRATION, THROUGH, DATA, REPORT, HEADER)
         for name in (name for name in ours if name not in keep and (home / name).exists()):
             (home / name).rename(target / name)
     return target

@@ -194,6 +194,11 @@ class RunHeader:
         return value if isinstance(value := self.settings.get(setting), int) else 0
 
     @property
+    def system(self) -> str | None:
+        """Name what stood before the model, if anything did. Lengths are then those of its input."""
+        return str(self.settings.get("through") or "") or ("an app" if self.settings.get("app") else None)
+
+    @property
     def cap_name(self) -> str:
         """Name the cap that a user must raise to go on."""
         if self.out_of_time:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 SEPARATOR = "\n\n"
 """What stands between passages, as the reader sees them. Its tokens count against the budget."""
@@ -22,6 +22,11 @@ class Passage:
 class MemoryTools(Protocol):
     """What the harness lends to a system."""
 
+    budget: int
+    """The most tokens that the system should hand over."""
+    window: int | None
+    """The most tokens that the model can read, if that is known."""
+
     def count(self, text: str) -> int:
         """Count the text's tokens, as the budget counts them."""
 
@@ -37,3 +42,10 @@ class MemorySystem(Protocol):
 
     def retrieve(self, question: str, budget: int) -> Iterable[str | Passage]:
         """Return what the reader should read, in order. Whatever passes `budget` tokens is cut off."""
+
+
+class Compactor(Protocol):
+    """A compactor sees a conversation, and never the question. It may have a second parameter, `tools`."""
+
+    def compact(self, messages: list[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+        """Return the turns to go on with. Both lists are in OpenAI's shape."""

@@ -1,5 +1,6 @@
 """Find the systems that a user names: built-in ones such as `fixed+bm25+edges`, and their own."""
 
+import inspect
 import os
 import runpy
 import sys
@@ -7,18 +8,22 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
+from ..models.local import need_local_extra
+from ..models.model import Model
 from ..util.bm25 import KeywordIndex
 from ..util.errors import InputError, unknown_name
 from . import local_models, stages
+from .compactors import COMPACTORS
 from .local_models import CHOOSER, CROSS_ENCODER, DESCRIBER, EMBEDDER, Checkpoint
-from .protocol import MemorySystem, MemoryTools, Passage
+from .protocol import Compactor, MemorySystem, MemoryTools, Passage
 
 USUAL = "recent,bm25,ranked-window"
 
-Factory = Callable[[], MemorySystem]
-SystemLike = str | Factory | MemorySystem
+Factory = Callable[[], Any]
+SystemLike = str | Factory | MemorySystem | Compactor
 """A built-in name, `module:name`, a class or function that makes a system, or the system itself."""
 
 
@@ -129,7 +134,9 @@ def parse_recipe(text: str) -> Recipe:
     for part in parts:
         name, sized, number = part.partition("=")
         if name not in STAGES:
-            raise InputError(f"{unknown_name('strategy', name[:60], STAGES)} (your own is MODULE:NAME)")
+            raise InputError(
+                f"{unknown_name('strategy', name[:60], [*STAGES, *COMPACTORS])} (your own is MODULE:NAME)"
+            )
         if (stage := STAGES[name].kind) in chosen:
             raise InputError(f"{text} has two kinds of {stage}: join systems with a comma, not a plus")
         chosen[stage] = name
@@ -166,7 +173,7 @@ def find_systems(systems: SystemLike | Iterable[SystemLike] | None) -> dict[str,
     factories: dict[str, Factory] = {}
     for system in systems:
         if isinstance(system, str):
-            factories |= dict(_named(name.strip()) for name in system.split(",") if name.strip())
+            factories |= dict(_named(name.strip())[:2] for name in system.split(",") if name.strip())
             continue
         name = getattr(system, "name", None) or getattr(system, "__name__", type(system).__name__)
         if name in factories:
@@ -177,11 +184,42 @@ def find_systems(systems: SystemLike | Iterable[SystemLike] | None) -> dict[str,
     return factories
 
 
-def _named(text: str) -> tuple[str, Factory]:
+def find_system(system: SystemLike) -> tuple[str, Factory, object]:
+    """Return one system's name, its factory, and the object that the user named."""
+    if isinstance(system, str):
+        return _named(system.strip())
+    return (name := name_of_system(system)), _factory(system, name), system
+
+
+def name_of_system(system: object) -> str:
+    named = system if hasattr(system, "__qualname__") else type(system)
+    return system if isinstance(system, str) else f"{named.__module__}:{getattr(named, '__name__', '')}"
+
+
+def is_compactor(make: Factory, *, made: bool = True) -> bool:
+    """Tell a compactor from a retriever. For that a function must be called, if it may be `made`."""
+    try:
+        return not hasattr(
+            system := make() if made and not isinstance(make, type) else make, "retrieve"
+        ) and (hasattr(system, "compact"))
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"cannot make the system ({type(error).__name__}: {error})") from error
+
+
+def check_models(make: Factory, model: Model | None) -> None:
+    if isinstance(make, Recipe) and make.asks_model and not model:
+        raise InputError(f"{make.name} compresses with a model: give --model")
+    if isinstance(make, Recipe) and make.checkpoints:
+        need_local_extra(make.name)
+
+
+def _named(text: str) -> tuple[str, Factory, object]:
     source, colon, name = text.rpartition(":")
+    if (usual := text.lower().replace("_", "-").replace("ize", "ise")) in COMPACTORS:
+        return usual, COMPACTORS[usual], None
     if not colon:
         recipe = parse_recipe(text)
-        return recipe.name, recipe
+        return recipe.name, recipe, None
     # The `ruler-tasks` command, unlike `python -m`, does not look in the working folder.
     folder = os.path.abspath(os.path.dirname(source))  # noqa: PTH100, PTH120
     if folder not in sys.path:
@@ -194,18 +232,23 @@ def _named(text: str) -> tuple[str, Factory]:
             f"cannot load {source} ({type(error).__name__}: {error}): write MODULE:NAME or FILE.py:NAME"
         ) from error
     try:
-        return text, _factory(reduce(getattr, rest, names[first]), text)
+        given = reduce(getattr, rest, names[first])
     except (KeyError, AttributeError):
-        raise InputError(f"{source} has no {name!r}: name a class with `ingest` and `retrieve`") from None
+        raise InputError(f"{source} has no {name!r}: name a class or an object that it defines") from None
+    return text, _factory(given, text), given
 
 
 def _factory(given: Any, name: str) -> Factory:
-    whole = all(callable(getattr(given, method, None)) for method in ("ingest", "retrieve"))
+    kinds = (("ingest", "retrieve"), ("compact",))
+    whole = any(all(callable(getattr(given, method, None)) for method in methods) for methods in kinds)
     if whole and not isinstance(given, type):
         return lambda: given
+    if inspect.isfunction(given) and "messages" in inspect.signature(given).parameters:
+        return lambda: SimpleNamespace(compact=given)
     if whole or (callable(given) and not isinstance(given, type)):
         factory: Factory = given
         return factory
     raise InputError(
-        f"{name} is no memory system: it needs ingest(context, tools) and retrieve(question, budget)"
+        f"{name} is no memory system: it needs ingest(context, tools) and retrieve(question, budget), "
+        "or else compact(messages)"
     )

@@ -45,6 +45,15 @@ def function_name(function: object) -> str:
     return f"python/{getattr(named, '__name__', type(named).__name__)}"
 
 
+def code_digest(system: object) -> str:
+    """Return a digest of a class, an object or a function, and of the code and constants that it uses."""
+    owner = system if isinstance(system, type) else type(system)
+    methods = tuple(each for _, each in inspect.getmembers_static(owner, inspect.isfunction))
+    changed = {n for each in methods if each.__name__ != "__init__" for n in _names(each.__code__, "STORE_")}
+    settings = {} if callable(system) else getattr(system, "__dict__", {})
+    return _digest((system, methods, *sorted(item for item in settings.items() if item[0] not in changed)))
+
+
 def _digest(value: Any) -> str:
     return sha256(ascii(_description(value, set())).encode()).hexdigest()[:16]
 

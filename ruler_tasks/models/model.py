@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 THINKING_TOKENS = 8192
 DEFAULT_REPLY_TOKENS = 128
+_FOR_A_SYSTEM = 2**20
 # An upper guess at what a hosted chat template adds around the turns.
 CHAT_TOKENS = 16
 # With --logprobs: for so many of a reply's first tokens, so many of the likeliest are kept.
@@ -133,6 +134,11 @@ class Model(ABC):
         self.secrets = Secrets(options)
         self.window = options.claimed or info.window
         self.price = self.price_of(batch=options.batch)
+        self.system: dict[str, Any] = {}
+        """The settings of a retriever or compactor that stands before it."""
+        self.most_read: int | None = None
+        """The most tokens that such a system hands over, however long the row."""
+        self.knows_tool_turns = self.knows_tool_turns or options.app  # its counts would show nothing
         self.caveats: list[str] = []
         """How the requests have had to depart from what was asked."""
         self.concurrency = options.concurrency or (8 if self.remote else 1)
@@ -251,7 +257,8 @@ class Model(ABC):
         settings = {name: getattr(self.options, name) for name, entry in OPTIONS.items() if entry.recorded}
         settings |= {"prefix": self.format.prefix, "params": without_secrets(self.options.params)}
         settings |= {"thinking_tokens": self.thinking_tokens, "temperature": self.temperature}
-        settings |= {name: True for name in ("logprobs", "cold") if getattr(self.options, name)}
+        settings |= {name: True for name in ("logprobs", "cold", "app") if getattr(self.options, name)}
+        settings |= self.system
         settings |= {"plain_turns": True} if self.format.plain_turns else {}
         return dict(json.loads(json.dumps(settings, default=repr)))
 
@@ -295,6 +302,17 @@ class Model(ABC):
     def reach(self) -> int | None:
         """Return the longest length that the window leaves beside the room to think."""
         return self.window and max(self.window - self.thinking_tokens * self.info.shares_window, 1)
+
+    @property
+    def is_system(self) -> bool:
+        return bool(self.system) or self.options.app
+
+    @property
+    def longest(self) -> int | None:
+        """Return the longest length worth trying. A system's input may pass the model's window."""
+        return (
+            self.reach if not self.is_system else (self.options.app and self.options.claimed) or _FOR_A_SYSTEM
+        )
 
     @property
     def usual_room(self) -> int:

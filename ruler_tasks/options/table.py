@@ -22,7 +22,8 @@ Knob = int | float | str | bool
 DEFAULT_CAP = 20.0  # dollars
 CPU_SECONDS = 300.0  # for the profile of a local model with no GPU
 RUN_GROUPS = ("model", "cost", "pace", "prompt")
-MEASURING = (*RUN_GROUPS, "selection", "rows", "several", "calibrate", "verdict", "require")
+SYSTEMS = ("systems", "budget")
+MEASURING = (*RUN_GROUPS, *SYSTEMS, "selection", "rows", "several", "calibrate", "verdict", "require")
 """The options that `eval` and `probe` share."""
 PART_OPTIONS = ("tasks", "lengths", "samples", "needles", "tokenizer")  # which choose a part of a dataset
 
@@ -83,6 +84,9 @@ class RunOptions:
     claimed: int | None = option(
         "model", tokens(), "N", "the model's advertised context window, such as 128k (default: looked up)")
 
+    app: bool = option(
+        "model", switch, None, "the endpoint is an app that may shorten its input on purpose, as RAG does",
+        False)
     label: str | None = option(
         "model", values.label, "NAME", "the name to show for this run, such as its provider's")
     fresh: bool = option(
@@ -295,6 +299,12 @@ class Options(RunOptions, RowOptions, VerdictOptions):
         "limits", number(0, 1000), "X",
         "exit 1 if the replies diverge by more than this at some length (both runs need --logprobs)")
 
+    through: Any = option(
+        "systems", unchanged, "SYSTEM",
+        "put a retriever or a compactor before the model: bm25, last-turns, summarise, or your own, as "
+        "module:Name or file.py:Name")
+    rounds: int = option(
+        "systems", whole(1, 100), "N", "with a compactor: compact N times, with new turns between", 1)
     budget: int = option(
         "memory", tokens(), "N",
         "the most tokens that a system may hand over for one question (default 4000)", 4000)

@@ -21,6 +21,7 @@ from ..util.lengths import doublings
 from .questions import CacheHits, RoundCosts, is_priced, price_or_time, round_costs
 from .state import Goal
 
+_TO_A_SYSTEM = 8  # questions about one context
 _MAY_CHANGE = ("shared", "alone", "precision", "require", "budgeted", "added")
 
 
@@ -116,6 +117,10 @@ class ProbeSetup:
         """Return a round's costs, in dollars if there is a price. Otherwise only their ratios matter."""
         record, price = self.record, price_or_time(model)
         fits = [self.fit(task, length) for task in record.tasks for _ in range(record.rows(task))]
+        if model.most_read:  # nothing is cached, and further questions only spare the system's own work
+            tokens = min(length, model.most_read) + length // 1000  # of two lengths, the shorter is quicker
+            each = round_costs(price, tokens, reply_tokens, [1] * len(fits), hits).alone
+            return RoundCosts(each, {min(max(fits), _TO_A_SYSTEM) if record.shared == 1 else 1: each})
         if self.chooses_questions:
             return round_costs(price, length, reply_tokens, fits, hits)
         costs = round_costs(price, length, reply_tokens, fits, hits, fixed=max(fits))
@@ -136,7 +141,7 @@ def set_up(
     require = options.require
     # Lengths past the window are tried if the user names them. Those within it lose the room to think.
     longest = rows.lengths[-1] if rows.lengths[-1] > (model.window or 0) else 0
-    if require and require > max(model.reach or require, longest):
+    if require and require > max(model.longest or require, longest):
         require = None
     budget = model.cap if is_priced(model) and not model.has_default_cap else None  # that one only stops it
     budgeted = budget is not None or model.options.max_time is not None
@@ -151,21 +156,21 @@ def set_up(
         require=require,
         budgeted=budgeted,
         added=(require,) if require and require > rows.lengths[0] and require not in rows.lengths else (),
-        **_grouping(tasks, rows.settings),
+        **_grouping(tasks, rows.settings, together="rounds" in model.system),
     )
     samples = options.samples
     most = samples and max(samples // record.shared, 1)
     return ProbeSetup(rows, record, most, budget, not options.lengths, skills)
 
 
-def _grouping(tasks: Sequence[str], settings: Settings) -> dict[str, Any]:
-    """Make each context one score, where a given number of questions suits only some of the tasks."""
+def _grouping(tasks: Sequence[str], settings: Settings, *, together: bool) -> dict[str, Any]:
+    """Make each context one score, if its rows fare `together` or only some of the tasks share one."""
     sizes = {}
     for task in (task_for(name, settings) for name in tasks):
         given = settings.questions_per_context
         asked = given if isinstance(given, int) and (task.can_share or task.dense) else 1
         sizes[task.name] = max(asked, task.questions_per_context)
-    if len(set(sizes.values())) == 1 and not settings.depths:
+    if len(set(sizes.values())) == 1 and not settings.depths and not together:
         return {}
     shared = max(sizes.values())
     return {"shared": shared, "alone": tuple(name for name, size in sizes.items() if size == 1 < shared)}

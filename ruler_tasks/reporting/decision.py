@@ -53,9 +53,9 @@ class Decision:
 
     @property
     def models(self) -> list[Standing]:
-        """Return the runs that could be chosen. A reference reader counts only if there is nothing else."""
-        runs = [(each, each.entry.run.run.header.reference) for each in self.standings if each.entry.run]
-        return [each for each, reference in runs if not reference] or [each for each, _ in runs]
+        """Return the runs that could be chosen. What is no model counts only if there is nothing else."""
+        runs = [(each, each.entry.run.run.header) for each in self.standings if each.entry.run]
+        return [each for each, run in runs if not (run.reference or run.system)] or [each for each, _ in runs]
 
     @property
     def choice(self) -> Standing | None:

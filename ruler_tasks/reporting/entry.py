@@ -41,6 +41,10 @@ class Entry:
     """Which of the user's own inputs it ran on, if the entries have several."""
 
     @property
+    def is_system(self) -> bool:
+        return bool(self.run and self.run.run.header.system)
+
+    @property
     def bar(self) -> str | None:
         """Return the bar, and the test that it was held on."""
         which = f" Own input {self.own_input}." if self.own_input else ""

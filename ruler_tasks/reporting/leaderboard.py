@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source = StrPath | Run | Score
+_SYSTEMS = "Systems are listed after the models, and not ranked among them: their lengths are of the input."
 Columns = str | Iterable[str] | None
 
 
@@ -91,6 +92,7 @@ class Leaderboard:
         return [
             *self._bars(),
             *self._cautions(),
+            *([_SYSTEMS] if len({entry.is_system for entry in self.entries}) > 1 else []),
             *([languages] if languages else []),
             *(line for line in text if details or line == OTHER_ROWS),
             *(line for pair in self.pairs if paired for line in pair.lines()),
@@ -317,9 +319,10 @@ def _with_own_inputs(entries: list[Entry]) -> list[Entry]:
     return list(numbered) if len(numbers) > 1 else entries
 
 
-def _rank(entry: Entry) -> tuple[int, int, int, float]:
+def _rank(entry: Entry) -> tuple[float, ...]:
     effective = entry.verdict.effective
-    return -(entry.own_input or 0), effective.length or 0, effective.low or 0, entry.means["avg"] or 0
+    apart = -entry.is_system, -(entry.own_input or 0)
+    return *apart, effective.length or 0, effective.low or 0, entry.means["avg"] or 0
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:

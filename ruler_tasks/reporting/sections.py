@@ -15,6 +15,7 @@ from ..results.measurement import was_cached
 from ..results.row_scores import ScoredRow
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
+from ..results.systems import read_lines, survival_rows
 from ..results.table import detail_lines, score_rows
 from ..results.wording import FAULTS, effective_line, grade_words, parts_of, safe_words, what_follows
 from ..util.lengths import format_length
@@ -33,6 +34,7 @@ _MAX_DOUBTS = 30
 _SITE_REPLY_BYTES = 300_000
 _REPLY_BYTES = 6_000_000  # so that the page can still be sent by email
 
+_KEPT = "A fact is kept if its answer reached the model word for word. Only rows that were shortened count."
 _ROUND_LENGTHS = [step * 10**power * 1024 for power in (1, 2) for step in (1, 2, 3, 5)]
 _BESIDE_OTHERS: dict[Comparability, str] = {
     "same": "It is the usual benchmark, so it can be set beside published results.",
@@ -59,6 +61,7 @@ def score_chapters(board: Leaderboard) -> list[Chapter]:
 def run_chapter(label: str, score: Score, at: int | None, among: int) -> Chapter:
     """Return a run's chapter. `among` several runs it shares the room for replies, and prints a summary."""
     makers: list[Callable[[Score], Section | None]] = [
+        _behind_the_system,
         _length_and_position,
         _by_task,
         partial(_heat_maps, reply_bytes=_REPLY_BYTES // among),
@@ -131,6 +134,14 @@ def _by_task(score: Score) -> Section:
 
 def _curve(score: Score) -> Picture:
     return Picture("score-by-length", "Score by length", partial(figures.score_by_length, score))
+
+
+def _behind_the_system(score: Score) -> Section | None:
+    if not (lines := list(read_lines(score))):
+        return None
+    rows = survival_rows(score)
+    values = {"lead": lines[0]} | ({"table": rows, "text": _KEPT} if rows else {})
+    return Section("What the system hands on", values=values)
 
 
 def _length_and_position(score: Score) -> Section:

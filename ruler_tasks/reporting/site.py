@@ -218,7 +218,10 @@ def _test_of(run: Score) -> tuple[str, str]:
     tasks = ", ".join(f"{t} v{versions[t]}" if versions.get(t, 1) != 1 else t for t in sorted(run.tasks))
     rest = "".join(f" With {name} {format_setting(value)}." for name, value in sorted(unusual.items()))
     metric = f", by {run.criteria.metric} score" if run.criteria.metric else ""
-    title = f"Bar: {run.criteria.describe()}{metric}, on {tasks}.{rest}"
+    title = (
+        "Systems, by the length of their input. " * bool(run.run.header.system)
+        + f"Bar: {run.criteria.describe()}{metric}, on {tasks}.{rest}"
+    )
     easier = " That is easier than RULER's 13 tasks." if comparability(run) == "easier" else ""
     return title + easier, json.dumps([title, unusual], sort_keys=True)
 

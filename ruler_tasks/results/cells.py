@@ -47,6 +47,8 @@ class CellRows:
     statuses: Counter[str] = field(default_factory=Counter)
     reported: Mean | None = None
     """The mean that stands in for the replies, where a result gives only means."""
+    together: bool = False
+    """Whether a context's rows count as one, as the facts of one compaction survive or vanish together."""
 
     @property
     def n(self) -> int:
@@ -70,7 +72,8 @@ class CellRows:
         if self.reported:  # no rows with this mean vary more than right-or-wrong ones, so the range errs wide
             total = (self.reported.score or 0) * self.n
             return Sample(total, self.n, self.missing, squares=total)
-        return sample_from(self.scored, self.missing)
+        sample = sample_from(self.scored, self.missing)
+        return sample._replace(clusters=sample.clusters.as_one()) if self.together else sample
 
 
 def sample_from(scored: list[ScoredRow], missing: int = 0) -> Sample:
@@ -100,6 +103,8 @@ def gather(run: Run, criteria: Criteria) -> dict[tuple[str, int], CellRows]:
             cell.unscored.append(prediction)
     for row in score_predictions(answered, criteria, as_ruler=are_rulers_own(run.header.dataset)):
         cells[row.prediction.task, row.prediction.length].scored.append(row)
+    for cell in cells.values():
+        cell.together = "rounds" in run.header.settings
     if not cells:
         raise InputError(f"{run.path} holds no rows: send some with `ruler-tasks run`")
     if min(length for _, length in cells) < 1:

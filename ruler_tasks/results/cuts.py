@@ -22,7 +22,8 @@ from .server import token_ratio
 
 _CURE = (
     "Raise the server's context size (--ctx-size in llama.cpp, the context length in LM Studio, "
-    "num_ctx, OLLAMA_CONTEXT_LENGTH or --model ollama_chat/NAME for Ollama), and measure again with --fresh."
+    "num_ctx, OLLAMA_CONTEXT_LENGTH or --model ollama_chat/NAME for Ollama), and measure again with --fresh. "
+    "If it is an app that shortens its input on purpose, as RAG does, add --app too."
 )
 
 _SLACK = 2  # tokens: a server may add a start token, or keep one free
@@ -98,7 +99,10 @@ def with_cuts(run: Run) -> Run:
 
 
 def _has_server(run: Run) -> bool:
-    return not (run.header.reference or run.header.model.startswith(("local/", "python/")))
+    header = run.header
+    return not (
+        header.reference or header.settings.get("app") or header.model.startswith(("local/", "python/"))
+    )
 
 
 def _levels_off(cells: list[list[Prediction]]) -> int | None:
@@ -124,8 +128,9 @@ def proven_cut(predictions: Iterable[Prediction]) -> Cut | None:
     ceilings = [p.ceiling for p in cut if p.ceiling and (p.prompt_tokens or 0) > 0.8 * p.ceiling]
     tokens = median_low(ceilings or counts) if counts else None
     where = f"at about {tokens:,} tokens" if tokens else f"from {format_length(length)} up"
+    rows = plural(len(counts) or len(cut), "row")
     note = (
-        f"The server silently cuts prompts {where}: {plural(len(cut), 'row')} truncated (input_truncated). "
+        f"The server silently cuts prompts {where}: {rows} truncated (input_truncated). "
         f"They say nothing about the model, so their lengths do not pass. {_CURE}"
     )
     return Cut("proven", length, tokens, note)
@@ -148,7 +153,7 @@ def find_cut(run: Run, cells: Mapping[tuple[str, int], CellRows], first_failing:
         if capped:
             sign = f"it counted them as {largest:,} tokens, well short of what was sent"
             return Cut("likely", length, largest, _likely_note(length, sign))
-    if unseen := _unseen_stretch(cells.values()):
+    if not run.header.system and (unseen := _unseen_stretch(cells.values())):
         length, stretch = unseen
         if any(p.prompt_tokens for p in _answered(by_length[length])):
             return Cut("open", length, None, _open_note(length, stretch))

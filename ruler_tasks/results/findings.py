@@ -102,7 +102,7 @@ def _of_the_server(score: Measurement) -> Iterator[Finding]:
         )
     yield from (Finding(printable(text[:400]), "requests changed") for text in score.run.header.caveats)
     yield from (Finding(note, "server changed") for note in provenance_notes(score.run))
-    if counts := count_note(score.run.predictions):
+    if not score.run.header.settings.get("app") and (counts := count_note(score.run.predictions)):
         yield Finding(counts)
 
 

@@ -120,9 +120,13 @@ class Measurement:
 
     @property
     def label(self) -> str:
-        """Return the name to show, which for a reference reader says that it is not a model."""
-        name = self.run.header.label or self.model
-        return f"{name} (a reference reader, not a model)" if self.run.header.reference else name
+        """Return the name to show, which for a reference reader or a system says that it is not a model."""
+        header = self.run.header
+        name, rounds = header.label or self.model, header.settings.get("rounds", 1)
+        if through := header.settings.get("through"):
+            return f"{name} through {through}" + (f" in {rounds} rounds" if rounds != 1 else "")
+        kind = "a reference reader" if header.reference else header.system
+        return f"{name} ({kind}, not a model)" if kind else name
 
     @property
     def auc(self) -> float | None:

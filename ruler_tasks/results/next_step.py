@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..generators.registry import select_tasks
-from ..options.table import CPU_SECONDS, DEFAULT_CAP, RUN_GROUPS
+from ..options.table import CPU_SECONDS, DEFAULT_CAP, RUN_GROUPS, SYSTEMS
 from ..scorers.crossing import SETTLED
 from ..util.lengths import doublings, format_length
 from .commands import command_line
@@ -14,7 +14,7 @@ from .wording import rows_to_settle
 
 _ROWS_AT_THE_END = 40  # where a range is still open, about so many rows close it
 _MARGIN = 1.3  # a cap also pays for calibration, controls and bad luck
-_OF_ANY_TEST = (*RUN_GROUPS, "tokenizer", "calibrate", "seed")
+_OF_ANY_TEST = (*RUN_GROUPS, *SYSTEMS, "tokenizer", "calibrate", "seed")
 _FOR_ANY_LENGTH = (*_OF_ANY_TEST, "rows", "verdict", "tasks", "suite", "skills")
 _FOR_A_PROFILE = (*_OF_ANY_TEST, "haystack", "haystack_kind", "repeat_haystack", "language")
 
@@ -73,8 +73,10 @@ class _Cases:
             if (run.guessed_from or math.inf) <= (self.at or math.inf) and run.guessed_from:
                 strict = {"": run.run.path, "metric": "strict"}
                 yield "to give no credit for guesses", command_line("score", self.header, strict, ())
-            cut = run.cut and run.cut.likely_from
+            cut = run.cut and run.cut.certainty in ("proven", "likely") and run.cut.length
             if self.kind and cut and cut <= (self.at or math.inf):
+                if _finds_facts_though_cut(run):
+                    yield "if it shortens its input on purpose", self.again(app=True, fresh=True)
                 yield "once the server's context size is raised, to measure again", self.again(fresh=True)
 
     def stopped_short(self) -> _Steps:
@@ -134,7 +136,11 @@ class _Cases:
 
     def _window(self) -> dict[str, int]:
         """Return a claim for a model that has none, since its lengths were given."""
-        return {} if self.header.claimed else {"claimed": self.runs[0].claimed or max(self.runs[0].levels)}
+        return (
+            {}
+            if self.header.claimed or self.header.system
+            else {"claimed": self.runs[0].claimed or max(self.runs[0].levels)}
+        )
 
     def _probing(self, dollars: float, **goal: Any) -> str:
         """Return the command that spends so much more on a goal. Fixed rows give way to a probe."""
@@ -172,6 +178,11 @@ _IN_ORDER: tuple[Callable[[_Cases], _Steps], ...] = (
 )
 
 
+def _finds_facts_though_cut(run: Measurement) -> bool:
+    cut = [p for p in run.run.predictions if p.status == "input_truncated" and p.prompt_tokens]
+    return bool(cut) and all(p.outputs[0] in p.pred for p in cut)
+
+
 def _holds_throughout(run: Measurement) -> bool:
     return run.effective.at_least and run.effective.length == run.verdict.lengths[-1]
 
@@ -180,7 +191,7 @@ def _is_wide(run: Measurement) -> bool:
     """Return whether more rows would help. After a dip, or if no safe length is left, they would not."""
     verdict = run.verdict
     settled = verdict.able is False or verdict.curve.dip or verdict.is_narrow()
-    return not (settled or (_holds_throughout(run) and run.rule_length.at_least))
+    return not (settled or (verdict.safe and _holds_throughout(run) and run.rule_length.at_least))
 
 
 def _spent(run: Measurement) -> float:

@@ -43,6 +43,8 @@ class Profile:
     @property
     def claim(self) -> str:
         claimed = self.first.claimed
+        if self.first.run.header.system and not claimed:
+            return "was measured by the length of its input"
         return f"claims {format_length(claimed)} tokens" if claimed else "has no known window"
 
     def unmet(self, *, sure: bool = False) -> list[str]:

@@ -123,6 +123,8 @@ def _is_public(name: str, value: Any) -> bool:
         return not is_own_text(value)
     if not value or isinstance(value, int | float) or name in _OUR_WORDS:
         return True
+    if name in ("through", "code"):
+        return ":" not in str(value)
     if name == "language":
         return bool(language_code(str(value)))
     if name == "tokenizer":

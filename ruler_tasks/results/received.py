@@ -35,7 +35,7 @@ def sizes_sent(run: Run, cells: Iterable[CellRows]) -> dict[int, int]:
     """
     header, by_length = run.header, defaultdict[int, list[Prediction]](list)
     sizes = defaultdict(list)
-    for cell in cells:
+    for cell in cells if not header.system else ():  # a system is meant to hand on less
         if rows := [row.prediction for row in cell.scored[:_ENOUGH]]:
             by_length[cell.length].append(rows[0])
             sizes[cell.length].append(fmean(map(_size, rows)))

@@ -12,6 +12,7 @@ from .findings import Finding, findings_of
 from .measurement import Measurement
 from .next_step import NextStep, next_step
 from .server import provenance
+from .systems import read_lines, reads_of, survival, survival_rows
 from .table import as_html, detail_lines, score_rows, small_rows
 from .wording import effective_line, grade_words, safe_words, what_follows
 
@@ -50,7 +51,8 @@ class Score(Measurement):
 
     def to_text(self, *, details: bool = False, advice: bool = True) -> str:
         """Return the answer, a small table and the next step. `details` adds every figure and note."""
-        ending = [str(self.next)] if advice else []
+        kept = survival_rows(self) if details or "rounds" in self.run.header.settings else []
+        ending = [*([aligned(kept)] if kept else []), *([str(self.next)] if advice else [])]
         lines, rows = self._lines("" if details else " --details shows more."), small_rows(self)
         if details:
             table = aligned(score_rows(self), left=(0, len(self.levels) + 2, len(self.levels) + 3))
@@ -85,6 +87,7 @@ class Score(Measurement):
             **({"bare": asdict(self.bare)} if self.bare else {}),
             **({"error_rate": probe.error_rate} if probe else {}),
             **({"imported": imported.to_json()} if (imported := self.run.header.imported) else {}),
+            **({"system": self._system_json()} if self.run.header.system else {}),
             "tasks": {
                 name: task.verdict.to_json() | {"metric": task.metric} for name, task in self.tasks.items()
             },
@@ -93,6 +96,13 @@ class Score(Measurement):
             "cautions": [finding.text for finding in self.cautions],
             "next": self.next.command,
             "notes": [finding.text for finding in self.findings],
+        }
+
+    def _system_json(self) -> dict[str, Any]:
+        return {
+            "name": self.run.header.system,
+            "read": [read._asdict() for read in reads_of(self)],
+            "survival": [each._asdict() for each in survival(self)],
         }
 
     def tidy_records(self) -> list[dict[str, Any]]:
@@ -117,7 +127,8 @@ class Score(Measurement):
         return frame_of(self.tidy_records())
 
     def _lines(self, hint: str = "") -> list[str]:
-        lines = [f"{printable(self.label)}: {safe_words(self)}.", effective_line(self), bar_line(self) + hint]
+        lines = [f"{printable(self.label)}: {safe_words(self)}.", effective_line(self), *read_lines(self)]
+        lines.append(bar_line(self) + hint)
         if at := self.required:
             lines.insert(0, f"{grade_words(self.verdict, at)} {what_follows(self, at)}".strip())
         return [*lines, *(f"Caution: {finding.text}" for finding in self.cautions)]

@@ -77,6 +77,8 @@ def _without_strays(run: Run) -> Run:
 def _score_run(run: Run, criteria: Criteria, probe: ProbeRecord | None, claimed: int | None) -> Score:
     header, replies = run.header, gather(run, criteria)
     claimed = claimed or header.claimed or (None if header.reference else listed_window(header.model))
+    if header.system:  # the model's window says nothing of the input
+        claimed = None if header.settings.get("through") else header.chosen.get("claimed")
     tasks = list(dict.fromkeys(task for task, _ in replies))
     bare = bare_scores(run, criteria, replies.values())
     judge = Judge(run, replies, bare.lowered(criteria, tasks) if bare else criteria, probe)

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +30,7 @@ from ..generators.settings import Settings, Sizing
 from ..generators.sizing_key import is_counted
 from ..generators.versions import as_recorded
 from ..scorers.echo import echo_share
-from ..scorers.meta import parse_meta, read_meta
+from ..scorers.meta import THROUGH_KEY, parse_meta, read_meta
 from ..util.errors import InputError
 from ..util.files import file_sha256, read_json, write_json
 from ..util.lengths import format_length
@@ -185,12 +185,14 @@ def _given_rows(run: Run, cell: PlannedCell, data: Dataset, problems: list[str])
 
 
 def _differences(stored: Prediction, row: Row) -> Iterator[str]:
-    true = prediction_of(row, stored.status, stored.pred)
+    true, meta = prediction_of(row, stored.status, stored.pred), dict(parse_meta(stored.meta))
+    if meta.pop(THROUGH_KEY, None) is not None:  # the count is of what a system handed on
+        true = replace(true, input_tokens=stored.input_tokens)
     for name in (name for name in _FROM_THE_ROW if getattr(stored, name) != getattr(true, name)):
         was, wanted = (repr(getattr(each, name))[:60] for each in (stored, true))
         yield f"{row.id}: its {_NAMES.get(name, name)} is stored as {was}, but the row has {wanted}"
     # The first release kept no question.
-    if parse_meta(stored.meta) != parse_meta(row.meta) or stored.question not in ("", true.question):
+    if meta != parse_meta(row.meta) or stored.question not in ("", true.question):
         yield f"{row.id}: its stored question or `meta` is not the row's"
     if stored.status in FAILED and stored.pred and not stored.error:
         yield f"{row.id} has a reply, but is marked as failed with no cause"

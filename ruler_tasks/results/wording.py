@@ -168,6 +168,8 @@ def safe_words(run: Measurement) -> str:
         words = "not safe at any length tested" if sure else "not yet shown to be safe at any length"
         return f"{words} ({claimed} tokens are claimed)" if claimed else words
     safe = short_safe(verdict.safe, verdict.lengths)
+    if run.run.header.system and not run.claimed:
+        return f"safe for inputs of up to {safe} tokens"
     if not run.claimed:
         return f"safe up to {safe} tokens (the claim is unknown: give --claimed)"
     if verdict.safe > run.claimed:

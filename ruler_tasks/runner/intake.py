@@ -35,6 +35,7 @@ class Intake:
         self.model, self.recorder, self.budget, self.limits = model, recorder, budget, limits
         self.state = budget.state
         self.ratios, self.bills, self.notices = TokenRatios(), Bills(model), Notices(model)
+        self._may_cut = model.remote and not model.options.app
         self.sent = 0
         """The requests that this process has sent."""
         self.cached: set[str] = set()
@@ -80,6 +81,8 @@ class Intake:
                 reason = f"not sent: {format_length(int(self.limits.refused))} was refused as too long"
                 self._write(prediction_of(row, "too_long", "", error=reason))
             self.recorder.to_try_again.discard(row.id)
+        elif self.limits.is_past_cut(row):
+            self._write(prediction_of(row, "input_truncated", "", error="not sent: shorter prompts were cut"))
         elif barrier := self.limits.barrier_for(row):
             self._write(prediction_of(row, "error", "", error=barrier[1], limit=barrier[0]))
         return self.limits.rules_out(row)
@@ -154,7 +157,7 @@ class Intake:
         errors = {old.id: ended_by(old.ending) for old in self._endings.let_through_in_error(known)}
         errors |= {name: str(fault) for name, fault in self.origins.strays(known).items()}
         own = (prediction for prediction in known if prediction.id not in errors)
-        changes = {name: {"status": "input_truncated"} for name in cut_rows(own) if self.model.remote}
+        changes = {name: {"status": "input_truncated"} for name in (cut_rows(own) if self._may_cut else ())}
         self.recorder.restate(changes | {name: {"status": "error", "error": errors[name]} for name in errors})
         if errors:
             self.limits.forget(known)
@@ -162,7 +165,7 @@ class Intake:
 
     def _was_cut(self, request: Request, prediction: Prediction) -> bool:
         counted = prediction.prompt_tokens
-        if not (self.model.remote and counted and prediction.status != "filtered"):
+        if not (self._may_cut and counted and prediction.status != "filtered"):
             return False
         return hit_ceiling(prediction, self.ratios.ratio(request)) or self.ratios.was_cut(request, counted)
 
@@ -253,7 +256,7 @@ class Notices:
             )
         if prediction.status == "input_truncated":
             counted = f"the server counted {prediction.prompt_tokens:,} of the {request.tokens:,} tokens sent"
-            self._warn("cut", f"{counted}: it cuts prompts without saying so")
+            self._warn("cut", f"{counted}: it cuts prompts without saying so, or is an app (--app)")
         if prediction.prompt_tokens is None and self._model.remote:
             self._warn("usage", "the server reports no token counts, so costs and cut prompts are unknown")
 

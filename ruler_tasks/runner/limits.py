@@ -1,6 +1,7 @@
 """Remember what a server will not take, so that such rows need not be sent to find out."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from ..generators.row import Row
 from ..models.failures import Limit
 from ..models.model import Model, Request
 from ..results.origins import OTHER_MODEL
+
+_CUT_ROWS = 3
 
 
 class Barrier(NamedTuple):
@@ -65,10 +68,15 @@ class Limits:
         """The seconds of the latest reply at each length."""
         self._room: dict[int, int] = {}
         """The room to think that the server took at each length where it refused more."""
+        self._cut: Counter[int] = Counter()
         self._met: dict[Limit, tuple[int, str]] = {}
         """The size of the smallest row that met each barrier, and the words for that."""
 
     def learn(self, prediction: Prediction) -> None:
+        if prediction.status == "input_truncated" and not prediction.prompt_tokens:  # it was not sent
+            return
+        if prediction.status == "input_truncated":
+            self._cut[prediction.length] += 1
         if prediction.status not in NO_REPLY:
             self.accepted = max(self.accepted, prediction.length)
             self.slowest = max(self.slowest, prediction.latency or 0)
@@ -100,8 +108,12 @@ class Limits:
     def is_past_window(self, row: Row) -> bool:
         return row.length > self.refused or self.accepted < row.length == self.refused
 
+    def is_past_cut(self, row: Row) -> bool:
+        """Return whether prompts no longer than this one were cut, so that it would be paid for in vain."""
+        return sum(count for length, count in self._cut.items() if length <= row.length) >= _CUT_ROWS
+
     def rules_out(self, row: Row) -> bool:
-        return self.is_past_window(row) or self.barrier_for(row) is not None
+        return self.is_past_window(row) or self.is_past_cut(row) or self.barrier_for(row) is not None
 
     def within_room(self, request: Request) -> Request:
         """Return the request with no more room to think than the server has taken at its length."""

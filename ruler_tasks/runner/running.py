@@ -1,6 +1,7 @@
 """Send a whole dataset to a model, short lengths first."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -33,7 +34,9 @@ _MAX_NAMED = 20
 
 
 def warn_of_window(model: Model, lengths: Iterable[int]) -> None:
-    if over := sorted(length for length in lengths if model.window and length > model.window):
+    if over := sorted(
+        length for length in lengths if model.window and length > model.window and not model.is_system
+    ):
         log.warning(
             "warning: length %s is over the window of %s tokens that %s claims, so expect a refusal",
             ", ".join(f"{length:,}" for length in over),
@@ -101,8 +104,8 @@ def send_dataset(session: Session, dataset: Dataset, bar: ProgressBar, *, repeat
         log.info(
             "resuming: %s of %s rows are done", f"{finished.total():,}", f"{sum(c.rows for c in planned):,}"
         )
-    sizes = sizes_of(dataset)
-    tokens = [c.usual_tokens if c.sizes else sizes[c.length] for c in cells]
+    sizes, most = sizes_of(dataset), session.model.most_read or math.inf
+    tokens = [int(min(c.usual_tokens if c.sizes else sizes[c.length], most)) for c in cells]
     _announce(session.model, [(n, left[c.task, c.length]) for n, c in zip(tokens, cells, strict=True)])
     rows_left = sum(left[cell.task, cell.length] for cell in cells)
     bar.total = (bar.total or 0) + sum(cell.length * left[cell.task, cell.length] for cell in cells)
@@ -143,7 +146,7 @@ def rows_in_order(cells: list[Cell], model: Model) -> Iterator[Row]:
 
     def turn_of(row: Row) -> str:
         # A local model remembers one context, and a server's cache may not last until the task's next turn.
-        return row.id if model.remote and not timed else row.context_id or row.id
+        return row.id if model.remote and not (timed or model.system) else row.context_id or row.id
 
     cells = sorted(cells, key=lambda cell: cell.length)  # a length has no score until it has every task
     by_length = groupby(cells, key=lambda cell: cell.length)

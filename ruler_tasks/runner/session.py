@@ -18,6 +18,7 @@ from ..formats.runs import (
     Prediction,
     Run,
     RunHeader,
+    prediction_of,
     read_attempts,
     read_replies,
     write_header,
@@ -54,11 +55,13 @@ class Session:
         """What the folder held when it was opened."""
         self.model, self.intake = intake.model, intake
         self.recorder, self.budget, self.state = intake.recorder, intake.budget, intake.state
+        self.through: Callable[[Row], Row | str] | None = None
+        """Gives a row as a system hands it on, or else the reason why the system has failed on it."""
         self._controls: Controls | None = None
         self._pacer = self.state.pacer or pacer_for(self.model)
         self._dispatcher = Dispatcher(intake, self._pacer, self._kept)
         self._last_row: Row | None = None
-        self._asked_name = False
+        self._asked_name = self._unpaid = False
         self._revoked: set[str] = set()
         """The rows whose replies have turned out to be unfinished or stray, and that are to be sent again."""
         self._paid_for = _usable_replies(stored.calibration, self.model)
@@ -145,10 +148,18 @@ class Session:
 
     def watch(self, find_row: Callable[[Prediction], Row | None]) -> None:
         """Check replies against controls from now on. `find_row` gives an earlier process's rows."""
+
+        def as_sent(prediction: Prediction) -> Row | None:
+            row = find_row(prediction)
+            with suppress(OverBudgetError):
+                passed = self.through(row) if row and self.through else row
+                return passed if isinstance(passed, Row) else None
+            return None
+
         if self.model.remote and not self._controls:
             self._void(self.header.in_doubt, str(UNCHECKED))
             if not self.model.options.batch:
-                self._controls = Controls(self.predictions, find_row, self.ask_controls)
+                self._controls = Controls(self.predictions, as_sent, self.ask_controls)
 
     def check_last(self, *, every_reply: bool = False) -> None:
         """Check the replies that no control has followed. It raises if some are not the model's."""
@@ -162,7 +173,8 @@ class Session:
             from .batches import Batches
 
             return Batches(self.folder, self.intake).send(lambda: self._adopting(rows(), done), done)
-        left, controls, paused = self._adopting(rows(), done), self._controls, False
+        self._unpaid = False
+        left, controls, paused = self._passing(self._adopting(rows(), done), done), self._controls, False
 
         def is_due() -> bool:
             return self._name_is_open or bool(controls and controls.is_due)
@@ -181,7 +193,22 @@ class Session:
                 self._revoked |= self.intake.look_back()
             elif controls and controls.is_due:
                 self._settle(controls.check())
-        return complete
+        return complete and not self._unpaid
+
+    def _passing(self, rows: Iterator[Row], done: Callable[[Row], object]) -> Iterator[Row]:
+        """Yield the rows as the system, if there is one, hands them on. It sees only those that will go."""
+        for row in rows:
+            goes = self.through and not (self.recorder.is_finished(row) or self.intake.limits.rules_out(row))
+            try:
+                passed = self.through(row) if self.through and goes else row
+            except OverBudgetError:
+                self._unpaid = True
+                return
+            if isinstance(passed, Row):
+                yield passed
+            else:
+                self.recorder.write(prediction_of(row, "error", "", error=passed))
+                done(row)
 
     @property
     def _name_is_open(self) -> bool:

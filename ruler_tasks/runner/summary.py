@@ -35,7 +35,7 @@ def _summary(session: Session) -> Iterator[str]:
     yield f"{plural(planned, 'row')}: {', '.join(counts)}{_cost(session)}"
     if session.stopped == "budget" and session.model.has_default_cap and not session.state.out_of_time:
         yield f"the cap is ${DEFAULT_CAP:g} by default: --max-cost USD raises it, and none lifts it"
-    yield from filter(None, [count_note(predictions)])
+    yield from filter(None, [not session.model.options.app and count_note(predictions)])
     if cut := proven_cut(predictions):
         yield f"warning: {cut.note}"
     if refusal := refusal_note(predictions):

@@ -57,7 +57,7 @@ def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], options: O
     warn_of_window(model, chosen)
     calibrate = settings.sizing if header else needs_calibration(model, settings, options)
     if settings.tokenizer != model.info.tokenizer and not (
-        "tokenizer" in options.chosen or model.reference or calibrate
+        "tokenizer" in options.chosen or model.reference or calibrate or model.is_system
     ):
         log.warning(
             "warning: the tokenizer of %s is unknown, so %s stands in (the model's own count may differ); "
@@ -69,12 +69,12 @@ def draft_rows(model: Model, stored: StoredRun, tasks: Sequence[str], options: O
 
 def lengths_for(model: Model, begun: RunHeader | None, options: Options) -> list[int]:
     """Return the lengths. A required one joins those from the window, and a begun run keeps its own."""
-    if not (options.lengths or model.window or model.price) and model.remote:  # both are asked for at once
+    if not (options.lengths or model.longest or model.price) and model.remote:  # both are asked for at once
         raise InputError(
             f"the context window and the price of {model.name} are unknown: give --claimed N (or --lengths), "
             "and --price IN,OUT in dollars a million tokens if it is not free"
         )
-    chosen = choose_lengths(options.lengths, model.reach)
+    chosen = choose_lengths(options.lengths, model.longest)
     if options.lengths:
         return chosen
     if begun:

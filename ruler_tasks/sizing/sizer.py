@@ -107,7 +107,7 @@ class _Sizer:
         sizings, unsent = self._calibrated(paid) if paid else ({}, [])
         if free or sizings:
             settings = replace(settings, sizing={**free, **sizings})
-        if not self.options.same_text:
+        if not (self.options.same_text or model.is_system):
             settings = replace(settings, extra_reserve=_extra_reserve(model, lengths, settings, self.samples))
         return RowPlan(settings, lengths, unsent, by_count if self.state else [])
 

@@ -105,7 +105,8 @@ def test_a_proven_ceiling_applies_to_earlier_rows(send, server, statuses, tmp_pa
     server.answer = lambda call: Answer("x", prompt_tokens=kept)
     send(data, "--price", "1,0")
     assert statuses() == {"input_truncated": 6}
-    assert [attempt.cost for attempt in read_attempts(tmp_path / "run")] == [kept / 1e6] * 6
+    paid = [attempt.cost for attempt in read_attempts(tmp_path / "run") if attempt.cost]
+    assert paid == [kept / 1e6] * len(server.calls)
 
 
 def test_a_ceiling_that_we_sent_shows_dropped_turns(send, server, statuses, tmp_path):

@@ -41,7 +41,7 @@ def test_json_and_last_line(cli, tmp_path):
     table = cli("score", tmp_path, "--details").out
     assert "Effective length: about 18K (95%: 15K to 23K)." in table and "cannot be checked" in table
     assert "8 of 13 RULER tasks: not comparable with RULER's leaderboard" in table
-    assert table.splitlines()[-1] == (
+    assert table.splitlines()[-3] == (
         "By RULER's rule, which passes or fails each tested length by itself: claimed 128K, effective 16K "
         "(95% range: 8K to 16K), limited by score; 12.5% to 25% of the claim (passes at 16K, fails at 32K)."
     )

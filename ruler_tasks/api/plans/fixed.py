@@ -41,6 +41,7 @@ from .plan import Plan
 from .small_test import small_test
 
 _SHARED_CONTEXTS = 4  # for each task and length, by default
+_TO_A_SYSTEM = 8  # questions about one context
 _TRIAL_INDEX = 2**24  # far from any row that is scored
 _GENERATING = Lock()  # one dataset at a time already uses every core
 
@@ -154,11 +155,15 @@ class FullRun(FixedRows):
                 request = self.model.request(
                     replace(sample, length=length, reserve=reserve, input_tokens=length - reserve)
                 )
-                prompts = [request.tokens] * self._rows_at(length)
-                questions = questions_in_context(task, length, settings)
+                most = self.model.most_read
+                prompts = [min(request.tokens, most or length)] * self._rows_at(length)
+                questions = 1 if most else questions_in_context(task, length, settings)
                 cells.append(CellRequests(task, length, prompts, request.max_tokens, questions))
         bare = bare_loads(self.model, self._question_rows(self._rows_at(rows.lengths[0])), self.stored)
-        return cells, [*rows.unsent, *bare], [f"Tasks: {', '.join(self.tasks)}; --samples {self._samples}."]
+        notes = [f"Tasks: {', '.join(self.tasks)}; --samples {self._samples}."]
+        if self.model.is_system and not self.model.most_read:
+            notes.append("Each row is priced as if it were read whole once, by the system or by the model.")
+        return cells, [*rows.unsent, *bare], notes
 
     def _draft(self) -> None:
         self._samples_at: Mapping[int, int] = {}
@@ -175,7 +180,8 @@ class FullRun(FixedRows):
         if auto_limit(settings.questions_per_context) and self.stored.header:
             samples = self.stored.header.dataset.get("samples", samples)
         elif auto_limit(settings.questions_per_context):
-            limit = min(self._best_questions(self.rows, hits), max((self.options.samples or 64) // 2, 2))
+            best = _TO_A_SYSTEM if self.system else self._best_questions(self.rows, hits)
+            limit = min(best, max((self.options.samples or 64) // 2, 2))
             settings = replace(settings, questions_per_context=f"{AUTO}:{limit}" if limit > 1 else 1)
             self.rows = replace(self.rows, settings=settings)
             samples = max(samples, min(_SHARED_CONTEXTS * limit, 64)) if limit > 1 else samples
@@ -202,7 +208,7 @@ class FullRun(FixedRows):
         return begun | chosen | settings_record(self.rows.settings, self.tasks), None
 
     def _sized(self, paying: bool = False) -> RowPlan:
-        new = not self.stored.header and self.model.remote
+        new = not self.stored.header and self.model.remote and not self.system
         if paying and new and auto_limit(self.rows.settings.questions_per_context):
             self._choose_questions(self._try_cache())
         return fit_each_row(self.model, self.state, self._size_rows(paying), self._rows_at)

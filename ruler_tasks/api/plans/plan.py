@@ -16,6 +16,8 @@ from ...generators.haystacks.questions import has_own_questions
 from ...generators.registry import get_task
 from ...generators.row import Row
 from ...generators.rows import make_rows, questions_in_context
+from ...memory.systems import name_of_system
+from ...memory.through import Passer, system_for
 from ...models.choosing import ModelLike, load_model, name_of
 from ...models.local import LocalModel
 from ...models.secrets import public_url, without_secrets
@@ -61,11 +63,17 @@ class Plan(ABC):
         self.options, self.criteria = options, criteria_from(options.given("verdict"))
         self.state = RunState.starting_now(options)  # loading the model takes seconds
         self.model = load_model(model, options)
+        self.system = system_for(options, self.model)
+        if self.system:
+            self.model.system, self.model.most_read = self.system.record, self.system.most_read
+        self._given = _recorded(options)
+        if self.model.is_system:  # the counts of what the model gets say nothing of the input's
+            self.options = replace(options, calibrate=False)
         self.name = options.label or name_of(model)
-        self.lane = "local" if isinstance(self.model, LocalModel) else self.name  # one uses every core
+        # A local model uses every core, and a user's system may hold one context at a time.
+        self.lane = "local" if isinstance(self.model, LocalModel) or self.system else self.name
         self.siblings: list[Plan] = [self]
         """The plans of this model, which share its own cap."""
-        self._given = _recorded(options)
         if folder:
             check_folder(folder)
         self.stored = StoredRun(folder) if options.fresh else read_stored(folder)
@@ -159,12 +167,13 @@ class Plan(ABC):
     def _draft_rows(self, options: Options, usual: int | str) -> RowPlan:
         """Draft the rows. `auto` questions are 1 where no cache can pay. A begun run keeps its choice."""
         begun = self.stored.header and self.stored.header.dataset.get("questions_per_context", 1)
+        usual = 1 if self.system and self.system.compacts else usual  # a compaction counts once anyway
         wanted = options.given("rows").get("questions_per_context", begun or usual)
         if auto_limit(wanted) and begun and (begun == 1 or auto_limit(begun)):
             wanted = begun
         options = options.choosing({"questions_per_context": wanted}, "rows")
         rows = draft_rows(self.model, self.stored, self.tasks, options)
-        if auto_limit(wanted) and not begun and self._best_questions(rows, CacheHits()) == 1:
+        if auto_limit(wanted) and not (begun or self.system) and self._best_questions(rows, CacheHits()) == 1:
             return replace(rows, settings=replace(rows.settings, questions_per_context=1))
         return rows
 
@@ -191,6 +200,9 @@ class Plan(ABC):
             self.session.update(
                 command=self.command, asked=self._given, skill=self.skill, shortest=self._shortest()
             )
+            if self.system:
+                tokenizer = self.rows.settings.tokenizer
+                self.session.through = Passer(self.system, self.session, tokenizer, self.stack)
         return self.session
 
     def _shortest(self) -> int | None:
@@ -227,6 +239,7 @@ def _recorded(options: Options) -> dict[str, Any]:
     asked = options.given(*OPTIONS.keys() - {"fresh"})
     changed = {
         "api_base": options.api_base and public_url(options.api_base),
+        "through": name_of_system(options.through),
         "params": without_secrets(options.params),
         "max_cost": "none" if options.max_cost == math.inf else options.max_cost,
     }
