@@ -17,10 +17,10 @@ from estimate import BAR, LENGTHS, row, through, true_length
 
 from ruler_tasks.formats.score_tables import read_published
 from ruler_tasks.models.prices import parse_price
+from ruler_tasks.probing.forecast import MadeUpProbe
 from ruler_tasks.probing.funding import Bid, grants
-from ruler_tasks.probing.planner import Goal
 from ruler_tasks.probing.questions import CacheHits, round_costs
-from ruler_tasks.probing.simulation import MadeUpProbe
+from ruler_tasks.probing.state import Goal
 from ruler_tasks.scorers.sequential import Design
 from ruler_tasks.util.text import aligned
 from ruler_tasks.util.workers import run_jobs
@@ -53,8 +53,8 @@ def made_up(curve, lengths, random, correlation, dollars, goal):
 def width(job):
     scores, lengths, seed, correlation, dollars, budget = job
     curve = through(range(len(scores)), scores)
-    found = made_up(curve, lengths, Random(seed), correlation, dollars, Goal(budget=budget)).run()
-    return found.estimate and found.verdict.found, true_length(curve, lengths, BAR)
+    found = made_up(curve, lengths, Random(seed), correlation, dollars, Goal(budget=budget)).run().planner
+    return found.estimate and found.verdict.effective, true_length(curve, lengths, BAR)
 
 
 def choose(job):
@@ -84,7 +84,7 @@ def choose(job):
             break
         for n in granted:
             probes[n].take(steps[n])
-    there = sum(len(p.planner.tally(REQUIRED).rounds) * p.planner._cost(REQUIRED) for p in probes.values())
+    there = sum(p.planner.spent(REQUIRED) for p in probes.values())
     works = chosen is not None and truths[chosen] >= BAR
     return works, chosen is not None and not works, cap - left, there / (cap - left)
 

@@ -9,6 +9,7 @@ from ..util.lengths import format_length
 
 if TYPE_CHECKING:
     from ..reporting.leaderboard import Leaderboard
+    from ..results.profile import Profiles
     from ..results.score import Score
 
 
@@ -36,6 +37,23 @@ def hold_to_completion(scores: Mapping[str, "Score"], errors: Mapping[str, str])
         raise WorkError("; ".join(reasons))
 
 
+def hold_profiles(profiles: "Profiles", args: argparse.Namespace) -> None:
+    """Raise unless some model meets `--require` in every skill, or else unless each has some answer."""
+    problems = []
+    for each in profiles:
+        runs = each.skills.values()
+        problem = next((run.error for run in runs if run.error), None)
+        if unmet := each.unmet(sure=args.sure):
+            problem = f"the required {format_length(args.require)} is not met in {', '.join(unmet)}"
+        elif args.require:
+            return
+        elif all(run.verdict.able is None for run in runs):
+            problem = problem or "no skill is decided"
+        problems += [f"{each.label}: {problem}" if profiles[1:] else problem] if problem else []
+    if problems:
+        raise WorkError("; ".join(problems))
+
+
 def _shortfall(score: "Score") -> str | None:
     from ..runner.summary import shortfall
 
@@ -43,7 +61,7 @@ def _shortfall(score: "Score") -> str | None:
         return shortfall(score.run)
     if not score.undecided:
         return None
-    if score.effective.limited_by == "budget":
+    if score.rule_length.limited_by == "budget":
         return f"undecided when {score.run.header.cap_name} ran out. Raise it, and the same command continues"
     return f"undecided: {shortfall(score.run) or 'a length reached its most rows (--samples)'}"
 

@@ -33,16 +33,16 @@ Rows = list[tuple[int, list[str]]]
 
 @dataclass(frozen=True, slots=True)
 class Published:
-    """This is one model's row in a table of published scores."""
+    """One model's row in a table of published scores."""
 
     model: str
     claimed: int | None
     stated: str | None
-    """This is the effective length as the table gives it, such as `>128K`."""
+    """The effective length as the table gives it, such as `>128K`."""
     scores: dict[int, float]
     """Scores run from 0 to 1, shortest length first. Lengths without a score are left out."""
     lengths: tuple[int, ...]
-    """These are all the lengths of the table, whether or not this row has a score at them."""
+    """All the lengths of the table, whether or not this row has a score at them."""
 
 
 def read_published(table: StrPath) -> list[Published]:
@@ -58,7 +58,9 @@ def read_published(table: StrPath) -> list[Published]:
     others = [column for column in range(len(header)) if column not in dict(lengths)]
     if (name_at := _column(header, _NAMES["model"])) is None:
         name_at = next((column for column in others if any(_at(row, column) for _, row in rows)), 0)
-    claimed_at, stated_at = _column(header, _NAMES["claimed"]), _column(header, r"effective.*")
+    claimed_at = _column(header, _NAMES["claimed"])
+    # A stated length is held to RULER's rule, which in our own CSV has a column beside the fitted length.
+    stated_at = _column(header, "rule length") or _column(header, "effective.*")
 
     read = []
     for line, row in rows:

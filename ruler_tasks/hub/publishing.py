@@ -19,9 +19,9 @@ from ..util.errors import InputError, WorkError
 from ..util.files import StrPath, is_remote, locked
 from ..util.text import plural
 from ..util.workers import choose_workers
+from .card import Terms, checked_licence, terms_of
 from .contents import RepoDataset, arrange, fingerprint, without_paths
 from .repository import earlier_export, write_repository
-from .terms import Terms, checked_licence, terms_of
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,10 @@ _MAX_WORKERS = 4  # by default: each holds a tokenizer, and together they must s
 
 @dataclass(frozen=True, slots=True)
 class Publication:
-    """A publication says where a dataset went, and which configs and splits it has there."""
+    """Where a dataset went, and which configs and splits it has there."""
 
     location: str
-    """This is the folder, or the repository's web address."""
+    """The folder, or the repository's web address."""
     rows: int
     configs: list[str]
     splits: list[str]

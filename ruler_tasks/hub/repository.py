@@ -35,9 +35,8 @@ from ..results.criteria import RULER_TASKS
 from ..util.errors import InputError
 from ..util.files import atomic_write, file_sha256
 from ..util.textfiles import read_text
-from .card import render_card
+from .card import Terms, render_card
 from .contents import RepoDataset, fingerprint, refuse_changed, say_what_is_replaced
-from .terms import Terms
 
 log = logging.getLogger(__name__)
 

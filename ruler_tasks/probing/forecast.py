@@ -6,58 +6,62 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 from ..models.model import Model
 from ..models.prices import Usage
-from ..results.wording import estimate_cell
+from ..results.wording import effective_cell
 from ..runner.estimates import UNKNOWN_PRICE, cache_advice
 from ..scorers.crossing import SETTLED, Crossing
-from ..scorers.rules import Effective
-from ..scorers.sequential import Round
+from ..scorers.rules import RuleLength
+from ..scorers.sequential import Design, Ladder, Round
 from ..scorers.verdict import Grade
 from ..util.lengths import format_length
 from ..util.text import aligned, format_dollars, printable
-from .planner import Goal
+from .planner import Planner, Step
 from .questions import CacheHits, RoundCosts, is_priced
 from .sampler import BASELINE_SCORES
 from .setup import ProbeSetup
-from .simulation import MadeUpProbe
+from .state import Goal
 
 _GOOD, _POOR = 0.7, 0.7  # of the way from the bar to 100%, and from 0 to the bar
 _START = 0.96  # a good model's score, where the bar follows from that
 _GROWTH = 1.5  # of a fading model's errors, for each doubling of length
 _BAD_LUCK = 1.5  # times the cost with average luck
+Draw = Callable[[int, int], list[Round]]
+"""From a length and a number of questions to so many rounds, with one context for each task."""
 
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
-    """A scenario is a simulated probe of one made-up model, with average luck."""
+    """A simulated probe of one made-up model, with average luck."""
 
     name: str
-    effective: Effective
+    effective: Crossing
+    rule_length: RuleLength
     requests: int
     input_tokens: int
     cost: float | None
-    """Every reply is priced at its limit."""
-    estimate: Crossing | None = None
-    grade: Grade | None = None
-    """It is the grade at the required length, if there is one."""
+    """With every reply priced at its limit."""
+    grade: Grade | None
+    """The grade at the required length, if there is one."""
+    words: str
+    """That grade, or else the effective length with its range."""
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """A forecast prints as the table of `probe --dry-run`."""
+    """What `probe --dry-run` prints."""
 
     model: str
     lengths: list[int]
     budget: float | None
     scenarios: list[Scenario]
     notes: list[str]
-    require: int | None = None
-    enough: float | None = None
-    """This budget would probably decide."""
-    advice: str = ""
+    require: int | None
+    enough: float | None
+    """A budget that would probably decide."""
+    advice: str
 
     @property
     def most(self) -> float | None:
@@ -72,7 +76,7 @@ class Forecast:
         rows = [["if the model", "requests", "input tokens", "cost", answer]]
         for each in self.scenarios:
             counts = [f"{each.requests:,}", f"{each.input_tokens:,}", format_dollars(each.cost)]
-            rows.append([each.name, *counts, each.grade or estimate_cell(each.estimate, self.lengths)])
+            rows.append([each.name, *counts, each.words])
         budget = "" if self.budget is None else f" with {format_dollars(self.budget)}"
         title = f"What a probe of {printable(self.model)} can find{budget}. Simulated: nothing was sent."
         ending = [total_line(self.most, self.budget), self.advice]
@@ -82,6 +86,7 @@ class Forecast:
 def total_line(max_cost: float | None, cap: float | None) -> str:
     if max_cost is None:
         return "Total: unknown."
+    max_cost = min(max_cost, cap or math.inf)
     limit = "more if a score is near the bar" if cap is None else f"never over {format_dollars(cap)}"
     return f"Total: up to about {format_dollars(max_cost)}, and {limit}."
 
@@ -95,7 +100,7 @@ def budget_advice(enough: float, cap: float | None, require: int | None) -> str:
 
 
 def forecast(model: Model, setup: ProbeSetup) -> Forecast:
-    record, cap = setup.record, setup.budget
+    record, cap = setup.record, setup.goal.budget
     criteria, lengths, require = record.criteria, record.judged, record.tested_for
     bar = max(criteria.bar_after(_START) or 0, 0.01)
     good, poor = (_START if criteria.is_relative else bar + _GOOD * (1 - bar)), _POOR * bar
@@ -112,7 +117,7 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
         **{
             f"is good up to {format_length(last)}": cliff(last)
             for last in lengths[::-1]
-            if last <= (require or last)
+            if last <= (require or last) and not setup.skills  # a profile's table has only the dearest
         },
         f"fades, and fails past {format_length(middle)}": fading,
     }
@@ -126,25 +131,21 @@ def forecast(model: Model, setup: ProbeSetup) -> Forecast:
     if questions > 1 or record.shared > 1:
         count = f"about {questions}" if questions > 1 else "several"
         notes.append(f"Each context gets {count} questions. The costs assume that the cache is hit.")
-    unpriced = Forecast(
-        model.name, list(lengths), cap, scenarios, notes, record.require, advice=UNKNOWN_PRICE
-    )
-    if model.price is None:
-        return unpriced
-    uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
-    enough = _BAD_LUCK * (
-        _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
-    )
-    saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
-    return replace(
-        unpriced, enough=enough, advice=f"{budget_advice(enough, cap, record.require)} {saving}".strip()
-    )
+    enough, advice = None, UNKNOWN_PRICE
+    if model.price is not None:
+        uncapped = replace(setup, budget=None, record=replace(record, precision=None if require else SETTLED))
+        enough = (1 if setup.skills > 1 else _BAD_LUCK) * (  # several skills' luck evens out
+            _scenario(model, uncapped, bar, "", cliff(require) if require else fading).cost or 0
+        )
+        saving = cache_advice(model) if questions == 1 and record.shared == 1 and enough > (cap or 0) else ""
+        advice = f"{budget_advice(enough, cap, record.require)} {saving}".strip()
+    return Forecast(model.name, list(lengths), cap, scenarios, notes, record.require, enough, advice)
 
 
 def _scenario(
     model: Model, setup: ProbeSetup, bar: float, name: str, chance: Callable[[int], float]
 ) -> Scenario:
-    record, price, cap = setup.record, model.price, setup.budget
+    record, price, cap = setup.record, model.price, setup.goal.budget
     reply_tokens, random, owed = setup.reply_limit(model), Random(0), defaultdict[int, float](lambda: 0.5)
     # Paid before the climb: calibration, and the margin rule's baseline.
     first = [load.usage for load in setup.row_plan.unsent for _ in range(load.requests)]
@@ -167,17 +168,62 @@ def _scenario(
         return setup.round_costs(model, length, reply_tokens, CacheHits())
 
     budget = None if cap is None else max(cap - first_cost, 0.0)
-    goal = Goal(budget=budget, precision=record.precision, require=record.tested_for)
+    goal = replace(setup.goal, budget=budget)
     outcome = MadeUpProbe(record.design(bar), draw, costs, setup.scores, goal, setup.max_rounds).run()
-    effective = outcome.effective
-    if not effective.at_least and (effective.first_failing is None or not outcome.decided):
-        effective = replace(effective, limited_by="untested" if outcome.decided else "budget")
+    verdict = outcome.planner.verdict
+    grade = verdict.grade(record.require) if record.require else None
     return Scenario(
         name,
-        effective,
+        verdict.effective,
+        verdict.rule_length,
         requests=len(first) + round(setup.rows * outcome.total(lambda length: 1)),
         input_tokens=sum(usage.prompt for usage in first) + round(setup.rows * outcome.total(float)),
         cost=min(first_cost + outcome.spent, cap or math.inf) if is_priced(model) else 0.0 if price else None,
-        estimate=outcome.estimate and outcome.verdict.found,
-        grade=outcome.verdict.grade(record.require) if record.require else None,
+        grade=grade,
+        words=grade or effective_cell(verdict),
     )
+
+
+class MadeUpProbe:
+    """The real planner, on scores that `draw` makes up."""
+
+    def __init__(
+        self,
+        design: Design,
+        draw: Draw,
+        costs: Callable[[int], RoundCosts],
+        scores: int,
+        goal: Goal,
+        max_rounds: int | None = None,
+    ) -> None:
+        self.planner = Planner(Ladder(design), costs, scores, goal, max_rounds)
+        self.spent = 0.0
+        self._draw, self._scores = draw, scores
+        self._looks: dict[int, tuple[Step, Round]] = {}
+
+    def take(self, step: Step) -> None:
+        self.spent += step.cost
+        if step.look:
+            self._looks[step.length] = step, self._draw(step.length, 1)[0]
+            self.planner.glimpse = sum(filter(None, self._looks[step.length][1][: step.look])), step.look
+        tally = self.planner.tally(step.length)
+        for start in range(0, step.rounds, step.questions):
+            rounds = self._draw(step.length, min(step.questions, step.rounds - start))
+            if step.questions == 1 and step.length in self._looks:  # the early look is part of this round
+                look, rounds[0] = self._looks.pop(step.length)
+                self.spent -= look.cost
+            contexts = [(len(tally.rounds), place) for place in range(self._scores)]
+            for scores in rounds:
+                tally.add(scores, contexts if len(rounds) > 1 else (), len(rounds))
+
+    def run(self) -> Self:
+        budget = self.planner.goal.budget
+        while step := self.planner.next_step(math.inf if budget is None else budget - self.spent):
+            self.take(step)
+        return self
+
+    def total(self, each: Callable[[int], float]) -> float:
+        """Sum an amount for each round, by its length. The early look is a fraction of a round."""
+        looks = {length: look.look / self._scores for length, (look, _) in self._looks.items()}
+        tallies = self.planner.tallies
+        return sum((len(tally.rounds) or looks.get(n, 0)) * each(n) for n, tally in tallies.items())

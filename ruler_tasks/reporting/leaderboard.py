@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..formats.importing import each_result, is_score_table
@@ -11,35 +12,37 @@ from ..formats.ruler import are_rulers_own
 from ..formats.runs import Run
 from ..formats.score_tables import read_published
 from ..options.table import OPTIONS, options_from
+from ..results.comparable import language_name, text_per_token
 from ..results.criteria import Criteria, criteria_from
-from ..results.languages import language_name, text_per_token
+from ..results.next_step import NextStep, next_step
 from ..results.public import own_text_key
-from ..results.score import TIDY_COLUMNS, Score, answer_json, frame_of, outcome_json
+from ..results.score import TIDY_COLUMNS, Score, frame_of, outcome_json
 from ..results.scoring import score
 from ..results.table import as_html
-from ..results.wording import short_length
+from ..results.wording import rule_words
 from ..util.errors import InputError
 from ..util.files import StrPath, local_path
 from ..util.lengths import format_length
 from ..util.text import aligned, printable
-from .board_tables import (
+from .decision import Decision, decide
+from .entry import (
+    ALL,
     DETAILS,
     PAPER,
-    TaskTable,
+    Entry,
     cell_records,
-    csv_rows,
+    grouped,
     length_rows,
     model_records,
+    published_entry,
+    run_entry,
     task_table,
 )
-from .chart import Chart
-from .decision import Decision, decide
-from .drawing import save
-from .entry import Entry, grouped_cautions, published_entry, run_entry
 from .figures import all_curves, divergence_chart, model_claims
 from .gate import Gate, hold_to_baseline
 from .markup import as_csv, as_latex, as_markdown
 from .pairs import OTHER_ROWS, Pair, language_line, pair_up, text_line
+from .plots import Draw, figure_of, save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,15 +54,15 @@ Columns = str | Iterable[str] | None
 
 @dataclass(frozen=True, slots=True)
 class Leaderboard:
-    """A leaderboard lists its entries best first, unless their order was kept. It prints as a table."""
+    """Entries, best first unless their order was kept. It prints as a table."""
 
     entries: list[Entry]
     pairs: list[Pair]
     criteria: Criteria
     at: int | None = None
-    """This is the length to decide at, if one was asked for here or of a probe."""
+    """The length to decide at, if one was asked for here or of a probe."""
     gate: Gate | None = None
-    """This holds the run against its baseline, if there is one."""
+    """The run against its baseline, if there is one."""
     keep_order: bool = False
 
     @property
@@ -73,8 +76,11 @@ class Leaderboard:
         return decide(self.entries, self.at) if self.at else None
 
     @property
-    def notes(self) -> list[str]:
-        return self.lines(details=True)
+    def next(self) -> NextStep | None:
+        """Return the most pressing step for any run that could still be chosen."""
+        choice = self.decision and self.decision.choice
+        runs = [choice.entry.run] if choice and choice.entry.run else self.runs
+        return min((next_step([run], self.at) for run in runs), key=lambda step: step.rank, default=None)
 
     def lines(self, *, details: bool = False) -> list[str]:
         """Return what goes under the table: the bars and the cautions, and with `details` all else."""
@@ -92,12 +98,7 @@ class Leaderboard:
         ]
 
     def rows(self, columns: Columns = None, *, details: bool = False) -> list[list[str]]:
-        """Return the table as text, with its header first."""
         return length_rows(self.entries, DETAILS if details else PAPER, columns)
-
-    def task_table(self) -> TaskTable:
-        """Return the title and the rows of the table that has a column for each task."""
-        return task_table(self.entries, self.at)
 
     def to_json(self) -> list[dict[str, Any]]:
         decision = self.decision
@@ -106,20 +107,17 @@ class Leaderboard:
                 "model": entry.model,
                 "label": entry.label,
                 "reference": bool(entry.run and entry.run.run.header.reference),
-                "claimed": entry.claimed,
-                "answer": answer_json(entry.verdict),
-                "effective": asdict(entry.effective),
-                "estimate": entry.estimate and asdict(entry.estimate),
-                "safe": entry.safe,
-                "auc": entry.auc,
-                **dict(zip(("avg", "wavg_inc", "wavg_dec"), entry.averages, strict=True)),
+                "claimed": entry.verdict.claimed,
+                "safe": entry.verdict.safe,
+                **entry.verdict.to_json(),
+                **entry.means,
                 "scores": {str(length): value for length, value in entry.scores.items()},
                 "tasks": entry.task_scores(self.at),
                 "bar": entry.bar,
                 **self._language_json(entry),
                 "stated_effective": entry.stated,
                 "contradicts": entry.contradicts,
-                "cautions": [caution.text for caution in entry.cautions],
+                "cautions": entry.cautions,
                 **outcome_json(entry.verdict, self.at, entry.run),
                 **(decision.json_of(entry) if decision else {}),
                 "against": [pair.to_json() for pair in self.pairs if pair.second == entry.label],
@@ -129,8 +127,9 @@ class Leaderboard:
 
     def to_csv(self, *, by_task: bool = False, columns: Columns = None) -> str:
         """Return the table as CSV, with every column unless some are chosen."""
-        whole = not by_task and columns is None
-        return as_csv(csv_rows(self.entries) if whole else self._table(by_task, columns, False)[0])
+        return as_csv(
+            self._table(True, None, False)[0] if by_task else length_rows(self.entries, ALL, columns)
+        )
 
     def to_tidy(self) -> str:
         """Return CSV with one line for each model, task and length, and plain numbers."""
@@ -146,13 +145,13 @@ class Leaderboard:
 
     def to_text(self, *, by_task: bool = False, columns: Columns = None, details: bool = False) -> str:
         """Return the table as text. With a length `at`, the choice replaces it unless more is asked."""
-        tasks, decision = self.task_table(), self.decision
+        (title, tasks), decision = task_table(self.entries, self.at), self.decision
         blocks = [
             decision,
             aligned(self.rows(columns, details=details)) if details or columns or not decision else None,
-            f"{tasks.title}\n{aligned(tasks.rows)}" if self.runs and (by_task or details) else None,
+            f"{title}\n{aligned(tasks)}" if self.runs and (by_task or details) else None,
             "\n".join(self.lines(details=details)),
-            self.gate,
+            self.gate or self.next,
         ]
         return "\n\n".join(str(block) for block in blocks if block)
 
@@ -162,21 +161,15 @@ class Leaderboard:
 
     def chart(self) -> "Figure":
         """Draw claimed against effective length, or the divergence from a baseline if there is one."""
-        from .editable import editable_figure  # matplotlib takes a second to import
+        return figure_of(self._drawing(curves=False))
 
-        return editable_figure(self._chart())
-
-    def curves(self, at: int | None = None, *, marked: bool = True) -> "Figure":
-        """Draw every model's score by length. If `marked`, a line shows the length to decide at."""
-        from .editable import editable_figure
-
-        marked_at = (at or self.at) if marked else None
-        return editable_figure(all_curves(self.entries, marked_at, in_order=self.keep_order))
+    def curves(self) -> "Figure":
+        """Draw every model's score by length."""
+        return figure_of(self._drawing(curves=True))
 
     def save_chart(self, path: StrPath, *, curves: bool = False) -> None:
         """Write the figure of `chart`, or else of `curves`, to a .png, .svg or .pdf file."""
-        chart = all_curves(self.entries, self.at, in_order=self.keep_order) if curves else self._chart()
-        save(chart.drawing(), local_path(path))
+        save(self._drawing(curves=curves), local_path(path))
 
     def __str__(self) -> str:
         return self.to_text()
@@ -188,13 +181,15 @@ class Leaderboard:
         if self.gate:
             tables.insert(0, as_html(self.gate.verdict, self.gate.rows(), self.gate.notes))
         if self.runs:
-            tables.append(as_html(*self.task_table()))
+            tables.append(as_html(*task_table(self.entries, self.at)))
         return "".join(tables)
 
-    def _chart(self) -> Chart:
+    def _drawing(self, *, curves: bool) -> Draw:
+        if curves:
+            return partial(all_curves, self.entries, self.at, in_order=self.keep_order)
         if self.gate and self.gate.divergence:
-            return divergence_chart(self.gate.divergence)
-        return model_claims(self.entries)
+            return partial(divergence_chart, self.gate.divergence)
+        return partial(model_claims, self.entries)
 
     def _table(self, by_task: bool, columns: Columns, details: bool) -> tuple[list[list[str]], list[str]]:
         """Return the rows and the notes of the table that the options ask for."""
@@ -204,7 +199,7 @@ class Leaderboard:
             return self.rows(columns, details=details), notes
         if not self.runs:
             raise InputError("--by-task needs runs: a table of published scores has no tasks")
-        title, rows = self.task_table()
+        title, rows = task_table(self.entries, self.at)
         return rows, [title, *notes]
 
     def _language_json(self, entry: Entry) -> dict[str, Any]:
@@ -215,12 +210,8 @@ class Leaderboard:
 
     def _bars(self) -> Iterator[str]:
         """Yield each bar once. If there are several, each follows the names of those that it judged."""
-        names: dict[str, list[str]] = {}
-        for entry in self.entries:
-            if entry.bar:
-                names.setdefault(entry.bar, []).append(printable(entry.label))
-        for bar, labels in names.items():
-            yield f"{', '.join(labels)}: {bar}" if len(names) > 1 else bar
+        bars = grouped(self.entries, lambda entry: filter(None, [entry.bar]))
+        yield from (f"{names}: {bar}" if len(bars) > 1 else bar for bar, names in bars.items())
         if len(self.runs) < len(self.entries):
             yield (
                 f"Published scores have no range, so {self.criteria.name} gives their effective length, "
@@ -230,11 +221,12 @@ class Leaderboard:
     def _cautions(self) -> Iterator[str]:
         for entry in self.entries:
             if entry.contradicts:
-                by_rule = short_length(entry.effective, entry.lengths)
+                by_rule = rule_words(entry.verdict.rule_length, entry.verdict.lengths)
                 yield printable(
                     f"{entry.label}: the stated {entry.stated} contradicts its scores, which give {by_rule}."
                 )
-        yield from (printable(f"{names}: {text}") for names, text in grouped_cautions(self.entries))
+        cautions = grouped(self.entries, lambda entry: entry.cautions)
+        yield from (printable(f"{names}: {text}") for text, names in cautions.items())
         if len(self.runs) < len(self.entries) and not all(
             are_rulers_own(r.run.header.dataset) for r in self.runs
         ):
@@ -246,7 +238,7 @@ class Leaderboard:
         over = "each row's own lengths" if len(spans) != 1 else ", ".join(map(format_length, *spans))
         yield (
             f"avg: the mean score over {over}, weighted to long lengths in wavg_inc and to short ones in "
-            f"wavg_dec. auc: the area under those scores. By the rule: the longest tested length that "
+            f"wavg_dec. auc: the area under those scores. rule_length: the longest tested length that "
             f"passes by {self.criteria.name}, as do all shorter ones."
         )
 
@@ -326,7 +318,8 @@ def _with_own_inputs(entries: list[Entry]) -> list[Entry]:
 
 
 def _rank(entry: Entry) -> tuple[int, int, int, float]:
-    return -(entry.own_input or 0), entry.verdict.found.length or 0, entry.safe or 0, entry.averages[0] or 0
+    effective = entry.verdict.effective
+    return -(entry.own_input or 0), effective.length or 0, effective.low or 0, entry.means["avg"] or 0
 
 
 def _told_apart(entries: list[Entry]) -> Iterator[Entry]:

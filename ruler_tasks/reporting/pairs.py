@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..generators.settings import OWN_DIGEST, changes
 from ..results.cells import CellRows
-from ..results.languages import language_name, text_per_token
+from ..results.comparable import language_name, text_per_token
 from ..results.public import own_text_key
 from ..results.score import Score
 from ..scorers.intervals import group_by_context, paired_difference
@@ -25,7 +25,7 @@ SAME_PUZZLES = "Every model gets the same puzzles, each at the same number of it
 
 
 class Gap(NamedTuple):
-    """A gap is the second run's score less the first's, with its 95% interval."""
+    """The second run's score less the first's, with its 95% interval."""
 
     difference: float
     low: float
@@ -38,7 +38,7 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """A pair holds what differs between two runs, and their gap in score if their rows can be paired."""
+    """What differs between two runs, and their gap in score if their rows can be paired."""
 
     first: str
     second: str

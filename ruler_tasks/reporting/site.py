@@ -23,14 +23,14 @@ from ..results.public import own_text_key, public_score
 from ..results.score import Score
 from ..results.server import first_and_last_day, values_of
 from ..results.verifying import digest_of, verify_run, was_verified
-from ..results.wording import Part, estimate_range, parts_of, short_effective
+from ..results.wording import Part, parts_of
 from ..util.errors import InputError
 from ..util.files import atomic_write, local_path, read_json, write_json
 from ..util.text import format_setting
 from ..util.textfiles import read_text
 from ..util.version import VERSION
 from ..util.workers import choose_workers, run_jobs
-from .entry import Entry, run_entry
+from .entry import COLUMNS, Entry, run_entry
 from .leaderboard import Source, compare
 from .markup import as_csv
 from .page import write_html, write_page
@@ -61,18 +61,13 @@ _WORTH_WORKERS = 16
 @dataclass(frozen=True, slots=True)
 class _Row:
     record: dict[str, Any]
-    """This is one line of the table, as the CSV and the JSON have it."""
+    """One line of the table, as the CSV and the JSON have it."""
     words: dict[str, str]
     parts: list[Part]
     test: str
-    """Rows are ranked together only if this is the same."""
+    """The key of its test. Only rows with the same key are ranked together."""
     own: str
     """The user's own inputs, which must be the same too. A row that has any is never stored."""
-
-    @property
-    def whole(self) -> int:
-        """Return the length at which the row's bar ends."""
-        return self.parts[-1].end
 
 
 def write_site(
@@ -177,18 +172,13 @@ def _score_and_write(
             record["test"] = test = (
                 f"Published elsewhere{table}. Bar: {criteria.describe()}, by {criteria.name}."
             )
-        words = {
-            "safe": entry.safe_words,
-            "effective": short_effective(entry.verdict).replace(">=", "≥"),
-            "range": estimate_range(entry.verdict.found, entry.lengths) if run else "",
-            "claimed": entry.claimed_words,
-        }
+        words = {name: COLUMNS[name](entry) for name in ("safe", "effective", "range", "claimed")}
         rows.append(asdict(_Row(record, words, parts_of(entry.verdict), test, own)))
     return key, rows
 
 
 def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
-    run, effective = entry.run.run if entry.run else None, entry.verdict.found
+    run = entry.run.run if entry.run else None
     elsewhere = run is None or run.header.imported is not None
     return {
         "rank": None,
@@ -196,11 +186,7 @@ def _record(entry: Entry, verified: bool | None) -> dict[str, Any]:
         "model": entry.model,
         "provider": _provider(run) if run else None,
         "date": next(reversed(first_and_last_day(run)), None) if run else None,
-        "claimed": entry.claimed,
-        "safe": entry.safe,
-        "effective": effective.length,
-        "effective_high": effective.high if run else None,
-        "at_least": effective.at_least,
+        **entry.verdict.to_columns(),
         "cautions": entry.marks,
         "reference": bool(run and run.header.reference),
         "published_elsewhere": elsewhere,

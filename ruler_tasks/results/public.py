@@ -35,7 +35,7 @@ UNNAMED = "unnamed model"
 _OUR_WORDS = """tasks lengths depths split sizing extra_reserve task_versions questions_per_context
 haystack_kind source revision copy prefix question_position reasoning_effort""".split()  # noqa: SIM905
 _OF_A_HEADER = """format_version package_version reference claimed price cells whole shard stopped own_cap
-out_of_time in_doubt probe""".split()  # noqa: SIM905
+out_of_time in_doubt probe skill shortest""".split()  # noqa: SIM905
 _OF_A_REPLY = """id task length index status depths scorer context_id echo thought input_tokens prompt_tokens
 completion_tokens cached_tokens cache_write_tokens reasoning_tokens cost latency first_token_latency time
 ceiling limit""".split()  # noqa: SIM905
@@ -43,9 +43,9 @@ _FILES = ("haystack", "qa_source", "language")
 _OF_OUR_ROWS = ("question", "outputs", "distractors", "meta")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class _PublicScore(Score):
-    marks: tuple[str, ...]
+    all_marks: tuple[str, ...]
     """The marks of the whole run's cautions, some of which rest on private fields."""
 
     @cached_property
@@ -53,7 +53,7 @@ class _PublicScore(Score):
         found = findings_of(self)
         cautions = (
             [one for one in found if one.mark == mark] or [Finding(f"{mark.capitalize()}: {PRIVATE}.", mark)]
-            for mark in self.marks
+            for mark in self.all_marks
         )
         return [*(one for same in cautions for one in same), *(one for one in found if not one.mark)]
 
@@ -73,7 +73,7 @@ def public_score(score: Score) -> Score:
     }
     known = {field.name: getattr(score, field.name) for field in fields(Score)}
     known |= {"model": header.model, "run": Run(Path(), header, list(shown.values())), "replies": replies}
-    return _PublicScore(**known, marks=tuple(dict.fromkeys(one.mark for one in score.cautions)))
+    return _PublicScore(**known, all_marks=tuple(dict.fromkeys(one.mark for one in score.cautions)))
 
 
 def own_settings(settings: Mapping[str, Any]) -> list[str]:

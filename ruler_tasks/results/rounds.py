@@ -16,7 +16,7 @@ from .row_scores import ScoredRow
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProbeRecord:
-    """This record is `probe` in `run.json`."""
+    """What `run.json` holds under `probe`."""
 
     tasks: tuple[str, ...]
     lengths: tuple[int, ...]
@@ -24,17 +24,17 @@ class ProbeRecord:
     error_rate: float
     criteria: Criteria
     depths: int = 1
-    """A round has each depth of a grid."""
+    """The depths of a grid. A round has a row at each."""
     shared: int = 1
-    """So many rows count as one score, where only some tasks share contexts and in probes of release 0.2."""
+    """The rows that count as one score, where only some tasks share contexts and in probes of release 0.2."""
     alone: tuple[str, ...] = ()
-    """These tasks' rows cannot share a context, and so give one row for each score."""
+    """The tasks whose rows cannot share a context, and so give one row for each score."""
     # What the latest attempt was asked for. A resume may change these.
     precision: float | None = None
     require: int | None = None
     budgeted: bool = False
     added: tuple[int, ...] = ()
-    """These lengths were once required, and are not among `lengths`."""
+    """The lengths besides `lengths`: those once required, and those under a first one that failed."""
 
     @property
     def judged(self) -> tuple[int, ...]:
@@ -43,14 +43,7 @@ class ProbeRecord:
     @property
     def tested_for(self) -> int | None:
         """Return the length that answers `require`: one under the shortest is answered by that."""
-        return self.require and max(self.require, self.lengths[0])
-
-    def judges(self, length: int) -> bool:
-        """Return whether RULER's rule counts this length.
-
-        Others were sampled for the estimate, near the bar.
-        """
-        return bool(self.refine) or length in self.judged
+        return self.require and min((n for n in self.judged if n >= self.require), default=self.require)
 
     def group(self, task: str) -> int:
         """Return how many of a task's rows make one score."""
@@ -121,11 +114,13 @@ def probe_record(run: Run) -> ProbeRecord | None:
 
 
 def settings_at(settings: Settings, planned: Sequence[int], length: int) -> Settings:
-    """Return the settings for a length, which may lie between two planned ones.
+    """Return the settings for a length, which may lie between two planned ones, or under them all.
 
     It then keeps the shorter's reserve, and no less room than the longer.
     """
-    reserve = settings.extra_reserve.get(max((n for n in planned if n <= length), default=0), 0)
+    shorter = max((n for n in planned if n <= length), default=None)
+    reserve = settings.extra_reserve.get(shorter or planned[0], 0)
+    reserve = reserve if shorter else min(reserve, 0)
     if longer := min((n for n in planned if n > length), default=None):
         reserve = max(reserve, settings.extra_reserve.get(longer, 0) - (longer - length))
     return replace(settings, extra_reserve={length: reserve})

@@ -57,7 +57,7 @@ _MAX_TRIMMED = 1.5  # times, for a context of a probe that was sized by the serv
 
 @dataclass(frozen=True, slots=True)
 class RunCheck:
-    """`verify` returns this for a run. It prints as the verdict, or as the problems."""
+    """What `verify` returns for a run. It prints as the verdict, or as the problems."""
 
     rows: int
     problems: list[str]
@@ -73,26 +73,18 @@ class RunCheck:
 
     def __str__(self) -> str:
         if self.problems:
+            verdict = f"FAILED: {plural(len(self.problems), 'problem')}, so do not trust this run's score."
             more = [f"... and {len(self.problems) - 20:,} more"] if len(self.problems) > 20 else []
-            shown = map(printable, self.problems[:20])
-            return "\n".join(
-                [
-                    f"FAILED: {plural(len(self.problems), 'problem')}, so do not trust this run's score.",
-                    *shown,
-                    *more,
-                ]
-            )
-        return "\n".join(
-            [
-                f"OK: all {plural(self.rows, 'row')} have the right keys, lengths and counts, "
-                "and none was dropped or repeated.",
-                *self.notes,
-                "This cannot prove that the named model wrote the replies. To check that, ask it a few "
-                f"rows again: ruler-tasks eval --like {self.score.run.path} --model MODEL --samples 5",
-                "",
-                str(self.score),
-            ]
+            return "\n".join([verdict, *map(printable, self.problems[:20]), *more])
+        verdict = (
+            f"OK: all {plural(self.rows, 'row')} have the right keys, lengths and counts, "
+            "and none was dropped or repeated."
         )
+        limit = (
+            "This cannot prove that the named model wrote the replies. To check that, ask it a few "
+            f"rows again: ruler-tasks eval --like {self.score.run.path} --model MODEL --samples 5"
+        )
+        return "\n".join([verdict, *self.notes, limit, "", str(self.score)])
 
 
 class _Planned(NamedTuple):

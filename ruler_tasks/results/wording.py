@@ -1,20 +1,27 @@
-"""Put lengths, ranges and faults into the same words in every table and on every page."""
+"""Put a verdict into the same words in every sentence, table and page."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..scorers.crossing import Crossing
 from ..scorers.reply_score import Fault
-from ..scorers.rules import DEPTH_BANDS, Effective
-from ..scorers.verdict import Verdict
+from ..scorers.rules import DEPTH_BANDS, RuleLength
+from ..scorers.verdict import Verdict, rule_crossing
 from ..util.lengths import format_length
+from ..util.text import format_dollars, percent, points
+from .measurement import Measurement
+
+_SURE = 3  # standard errors, which allows for many lengths or many looks
+_MAX_ROWS = 5000
+_UNTRIED_ROWS = 100
 
 
 class FaultWords(NamedTuple):
     did: str
-    """It follows "the reply"."""
+    """The words that follow "the reply"."""
     mark: str = ""
-    """It is the caution's mark, for a habit that says more of the set-up than of the model's reading."""
+    """The caution's mark, for a habit that says more of the set-up than of the model's reading."""
 
 
 FAULTS: dict[Fault, FaultWords] = {
@@ -44,27 +51,6 @@ def band_name(band: int) -> str:
     return f"{100 * band // DEPTH_BANDS}% to {100 * (band + 1) // DEPTH_BANDS}%"
 
 
-def short_length(effective: Effective, lengths: Sequence[int]) -> str:
-    """Return `16K`, or `>=16K` if nothing longer is known to fail, or `<4K` if the shortest fails."""
-    decided = effective.limited_by in ("score", "window")
-    if effective.length is None:
-        return f"<{format_length(lengths[0])}" if decided else "undecided"
-    return ("" if decided else ">=") + format_length(effective.length)
-
-
-def long_length(effective: Effective, lengths: Sequence[int]) -> str:
-    return short_length(effective, lengths).replace(">=", "at least ").replace("<", "under ")
-
-
-def length_range(effective: Effective, lengths: Sequence[int]) -> str:
-    under = f"under {format_length(lengths[0])}"
-    if effective.high is None:
-        return under
-    low = format_length(effective.low) if effective.low else under
-    high = format_length(effective.high) + (" or more" if effective.high == lengths[-1] else "")
-    return high if effective.low == effective.high else f"{low} to {high}"
-
-
 def rounded_length(length: int, lengths: Sequence[int]) -> str:
     """Round to two or three figures, as befits an estimate. A length that was tested keeps its own name."""
     if tested := [n for n in lengths if 0 <= n - length <= 1]:
@@ -84,64 +70,67 @@ def short_safe(length: int | None, lengths: Sequence[int]) -> str:
     return f"{length // 1024:,}K" if length >= 10 * 1024 else f"{length * 10 // 1024 / 10:g}K"
 
 
-def short_estimate(estimate: Crossing | None, lengths: Sequence[int]) -> str:
-    """Return `41K`, or `>=128K` if the curve has not crossed by then, or `<4K` if it starts under the bar."""
-    if estimate is None:
+def length_words(found: Crossing | None, lengths: Sequence[int]) -> str:
+    """Return `41K`, or `>=128K` if nothing longer is known to fail, or `<4K` if the shortest fails."""
+    if found is None:
         return "none"
-    if estimate.length is None:
+    if found.length is None:
         return f"<{format_length(lengths[0])}"
-    if estimate.length == estimate.low:  # it is the safe length too, so it is rounded in the same way
-        return (">=" if estimate.at_least else "") + short_safe(estimate.length, lengths)
-    return (">=" if estimate.at_least else "") + rounded_length(estimate.length, lengths)
+    # A length that is the safe length too is rounded in the same way.
+    rounded = short_safe if found.length == found.low else rounded_length
+    return ">=" * found.at_least + rounded(found.length, lengths)
 
 
-def long_estimate(estimate: Crossing, lengths: Sequence[int]) -> str:
-    text = short_estimate(estimate, lengths)
-    return f"about {text}" if text[0].isdigit() else text.replace(">=", "at least ").replace("<", "under ")
+def rule_words(rule: RuleLength, lengths: Sequence[int]) -> str:
+    return length_words(rule_crossing(rule), lengths) if rule.length or rule.ended else "undecided"
 
 
-def estimate_range(estimate: Crossing | None, lengths: Sequence[int]) -> str:
+def effective_words(verdict: Verdict) -> str:
+    """Return the effective length as every table and figure shows it."""
+    if verdict.able is False:
+        return "none"
+    if verdict.by_rule and not verdict.effective.length:
+        return rule_words(verdict.rule_length, verdict.lengths)
+    return length_words(verdict.effective, verdict.lengths)
+
+
+def spelt_out(words: str) -> str:
+    return words.replace(">=", "at least ").replace("<", "under ")
+
+
+def range_words(found: Crossing | RuleLength, lengths: Sequence[int]) -> str:
     under = f"under {format_length(lengths[0])}"
-    if estimate is None or estimate.high is None:
-        return "-"
-    if estimate.length is None and estimate.high <= lengths[0] and estimate.high < lengths[-1]:
+    end = found.end(lengths) if isinstance(found, Crossing) else found.high
+    if end is None or end < lengths[0]:
         return under
-    high = rounded_length(estimate.high, lengths) + (" or more" if estimate.high >= lengths[-1] else "")
-    # The low end is often the safe length too, so it is rounded in the same way.
-    low = short_safe(estimate.low, lengths) if estimate.low else under
-    return high if estimate.low == estimate.high else f"{low} to {high}"
+    high = rounded_length(end, lengths) + " or more" * (end >= lengths[-1])
+    low = short_safe(found.low, lengths) if found.low else under
+    return high if found.low == end else f"{low} to {high}"
 
 
 def estimate_words(estimate: Crossing, lengths: Sequence[int]) -> str:
     """Word a length with its range. "At least" and "under" sound certain, so they may get a "probably"."""
-    text, span = long_estimate(estimate, lengths), estimate_range(estimate, lengths)
-    hedged = (
-        estimate.low != estimate.length if estimate.at_least else estimate.length is None and span != text
-    )
-    if span == text:
+    text, span = spelt_out(length_words(estimate, lengths)), range_words(estimate, lengths)
+    if span == text and not estimate.length:
         return f"{text} (95% sure)"
-    return f"{'probably ' if hedged else ''}{text} (95%: {span})"
+    unsure = estimate.low != estimate.length if estimate.at_least else estimate.length is None
+    hedge = "probably " if unsure else "about " if text[0].isdigit() else ""
+    return f"{hedge}{text} (95%: {span})"
 
 
-def short_effective(verdict: Verdict) -> str:
-    """Return the effective length for a table."""
-    if verdict.by_rule:
-        return short_length(verdict.effective, verdict.lengths)
-    return short_estimate(verdict.found, verdict.lengths)
-
-
-def estimate_cell(estimate: Crossing | None, lengths: Sequence[int]) -> str:
-    """Return a table's cell, such as `41K (30K to 55K)` or `>=128K (surely 90K)`."""
-    text, span = short_estimate(estimate, lengths), estimate_range(estimate, lengths)
-    if not estimate or estimate.low == estimate.high or span == text.replace("<", "under "):
+def effective_cell(verdict: Verdict) -> str:
+    """Return the effective length with its range, such as `41K (30K to 55K)` or `>=128K (surely 90K)`."""
+    found, text = verdict.effective, effective_words(verdict)
+    span = range_words(found, verdict.lengths)
+    if found.low == found.high or text in ("undecided", "none") or span == spelt_out(text):
         return text
-    if estimate.at_least:
-        span = f"surely {short_safe(estimate.low, lengths)}" if estimate.low else "not surely"
+    if found.at_least:
+        span = f"surely {short_safe(found.low, verdict.lengths)}" if found.low else "not surely"
     return f"{text} ({span})"
 
 
 class Part(NamedTuple):
-    """A part is a stretch of a bar that runs from 0 to the claimed length."""
+    """A stretch of a bar that runs from 0 to the claimed length."""
 
     kind: str
     start: int
@@ -161,3 +150,106 @@ def parts_of(verdict: Verdict) -> list[Part]:
         Part("fails", open_until, whole, f"from {high}"),
     ]
     return [part for part in parts if part.end > part.start]
+
+
+def inability(run: Measurement) -> str:
+    return f"it cannot do this even in a short prompt ({run.short_score:.0%} right)"
+
+
+def safe_words(run: Measurement) -> str:
+    """Return such words as `safe up to 5.8K of the 32K tokens claimed`."""
+    verdict, claimed = run.verdict, run.claimed and format_length(run.claimed)
+    if not run.replies_scored and verdict.grade(verdict.lengths[0]) != "fails":
+        return "no result, as every request failed" if run.error else "no result yet, as no reply has a score"
+    if verdict.able is False:
+        return inability(run)
+    if verdict.safe is None:
+        sure = verdict.grade(verdict.lengths[0]) == "fails"
+        words = "not safe at any length tested" if sure else "not yet shown to be safe at any length"
+        return f"{words} ({claimed} tokens are claimed)" if claimed else words
+    safe = short_safe(verdict.safe, verdict.lengths)
+    if not run.claimed:
+        return f"safe up to {safe} tokens (the claim is unknown: give --claimed)"
+    if verdict.safe > run.claimed:
+        return f"safe up to {safe}, past the {claimed} tokens claimed"
+    if verdict.to_think and verdict.safe == verdict.lengths[-1]:
+        room = format_length(verdict.to_think)
+        return f"safe up to {safe}, which is all that its window of {claimed} leaves beside {room} to think"
+    return f"safe up to {safe} of the {claimed} tokens claimed"
+
+
+def effective_line(run: Measurement) -> str:
+    verdict, dip = run.verdict, run.verdict.curve.dip
+    if verdict.able is False:
+        return f"Effective length: none, as it already fails at {format_length(verdict.lengths[0])} tokens."
+    if not verdict.by_rule:
+        return f"Effective length: {estimate_words(verdict.effective, verdict.lengths)}."
+    if not run.replies_scored:
+        return "Effective length: unknown."
+    reason = f"the score dips at {format_length(dip.length)}" if dip else "too few lengths have a score"
+    return (
+        f"Effective length: {spelt_out(effective_words(verdict))} "
+        f"(95%: {range_words(verdict.effective, verdict.lengths)}), by {run.criteria.name}, as {reason}."
+    )
+
+
+def grade_words(verdict: Verdict, length: int) -> str:
+    """Return such a sentence as `It passes at the 32K tokens that you need.`"""
+    need = f"at the {format_length(length)} tokens that you need"
+    match verdict.grade(length):
+        case "passes":
+            return f"It passes {need}."
+        case "probably":
+            return f"It probably passes {need}, but not yet with 95% confidence."
+        case "fails":
+            past_claim = length > verdict.lengths[-1] and verdict.effective.high == verdict.lengths[-1]
+            most = "its window leaves beside the room to think" if verdict.to_think else "it claims"
+            return f"It fails {need}{f', which is more than {most}' if past_claim else ''}."
+    if verdict.by_rule and not (verdict.rule_length.length or verdict.rule_length.first_failing):
+        return f"It is undecided {need}."
+    return f"It is undecided {need}, and leans to {'pass' if verdict.leans_to_pass(length) else 'fail'}."
+
+
+def what_follows(run: Measurement, length: int) -> str:
+    """Return the price at a length that passes, or what would settle one that is open."""
+    grade, price = run.grade(length), run.price_at(length)
+    if grade == "passes" and price:
+        about = "" if length in run.costs else "about "
+        return f"One such request costs {about}{format_dollars(price)}."
+    return "" if grade in ("passes", "fails") else what_would_settle(run, length, "it")
+
+
+def rows_to_settle(run: Measurement, length: int) -> int:
+    """Guess how many more rows would show which side of the bar a length is on."""
+    row, bar = next((row for row in run.lengths if run.size(row.length) >= length), None), run.threshold
+    if row is None or row.score is None or bar is None:
+        return _UNTRIED_ROWS
+    rows = _SURE**2 * bar * (1 - bar) / max(abs(row.score - bar), 1e-6) ** 2
+    return min(int(float(f"{max(rows - row.n, row.n / 2, 10):.1g}")), _MAX_ROWS)
+
+
+def what_would_settle(run: Measurement, length: int, name: str) -> str:
+    at, header = format_length(length), run.run.header
+    if run.error:
+        return f"To settle {name}, mend its endpoint and repeat the command, which resumes."
+    if (run.guessed_from or math.inf) <= length:
+        return f"To settle {name}, whose score rests on lists of guesses or echoes, give --metric strict."
+    if run.cut and (run.cut.likely_from or math.inf) <= length:
+        return f"To settle {name}, raise its server's context size and measure again with --fresh."
+    row = next((row for row in run.lengths if run.size(row.length) >= length), None)
+    more = f"raise {header.cap_name} and repeat the command" if header.stopped == "budget" else None
+    if row is None or row.score is None or run.threshold is None:
+        return f"To settle {name}, which has no score at {at}, {more or f'run probe --require {at}'}."
+    bar, price = run.threshold, run.price_at(length)
+    size = run.size(row.length)
+    scores = f"scores {points(row.score)}% at {format_length(size)} against a bar of {percent(bar)}"
+    subject = "It" if name == "it" else name
+    if size > length and row.score < bar:  # more rows there would say nothing of a shorter length
+        return f"{subject} {scores}, and {at} was not tested: run probe --require {at}."
+    if (extra := rows_to_settle(run, length)) >= _MAX_ROWS:
+        return f"{subject} {scores}, which is too close to settle with under {_MAX_ROWS:,} rows."
+    cost = f" ({format_dollars(extra * price)})" if price else ""
+    if not more and run.probe:
+        more = f"run the probe again with --require {at}, and more --samples if it has a limit"
+    more = more or "run it with more --samples, in a new --out"
+    return f"{subject} {scores}: roughly {extra:,} more rows{cost} should settle it, so {more}."

@@ -1,12 +1,14 @@
 """The sentence, the choice, the page, the JSON and the exit code never disagree. The models are simulated."""
 
+import csv
 import json
 import re
+from dataclasses import asdict
 from random import Random
 
 import pytest
 from bs4 import BeautifulSoup
-from made_up_runs import ANSWER, DISTRACTOR, K, prediction, write_run
+from made_up_runs import ANSWER, DISTRACTOR, K, curve, prediction, write_run
 from probing_helpers import reads
 
 from ruler_tasks import compare, evaluate, probe, report, score
@@ -46,11 +48,11 @@ def test_one_model_gets_one_grade_everywhere(cli, tmp_path, seed):
             cli("score", run, "--require", length, "--json", "--sure"),
         )
         found = json.loads(data.out)
-        grade, answer, longest = found["grade"], found["answer"], found["lengths"][-1]["length"]
+        grade, answer, longest = found["grade"], found["effective"], found["lengths"][-1]["length"]
         seen.add(grade)
 
         ruled_out = answer["high"] < min(length, longest) or length > max(found["claimed"] or length, longest)
-        by_rule = "probably" if (found["effective"]["length"] or 0) >= length else "undecided"
+        by_rule = "probably" if (found["rule_length"]["length"] or 0) >= length else "undecided"
         assert grade == ("passes" if (found["safe"] or 0) >= length else "fails" if ruled_out else by_rule)
         assert (
             answer["low"] == found["safe"]
@@ -67,7 +69,7 @@ def test_one_model_gets_one_grade_everywhere(cli, tmp_path, seed):
         soup = BeautifulSoup(report(run, tmp_path / "r.html", at=length).read_text("utf-8"), "html.parser")
         assert soup.select_one(".choice").text.startswith(SAID[grade])
         (listed,) = compare([run], at=length).to_json()
-        assert (listed["grade"], listed["chosen"], listed["answer"]) == (grade, grade == "passes", answer)
+        assert (listed["grade"], listed["chosen"], listed["effective"]) == (grade, grade == "passes", answer)
     assert len(seen) >= 3
 
 
@@ -102,8 +104,9 @@ def test_one_model_equals_a_list_of_one(tmp_path, job, seed):
         job([model], tmp_path / "b", **options).scores.values(),
     )
     alone = getattr(alone, "score", alone)
-    assert str(alone) == str(listed) and 3 * K in alone.levels
-    assert alone.to_json() | {"provenance": None} == listed.to_json() | {"provenance": None}
+    assert alone.to_text(advice=False) == listed.to_text(advice=False) and 3 * K in alone.levels
+    by_folder = {"provenance": None, "next": alone.next.why == listed.next.why}
+    assert alone.to_json() | by_folder == listed.to_json() | by_folder and by_folder["next"]
 
 
 def test_the_default_verdict_is_three_lines_and_a_small_table(cli, tmp_path):
@@ -121,7 +124,8 @@ def test_the_default_verdict_is_three_lines_and_a_small_table(cli, tmp_path):
         for index in range(30)
     ]
     run = write_run(tmp_path, rows, label="birch-mini", claimed=32 * K)
-    lines, table = cli("score", run).out.split("\n\n")
+    lines, table, step = cli("score", run).out.split("\n\n")
+    assert step.startswith("Next: ") and step.count("\n") == 1
     assert re.fullmatch(
         r"birch-mini: safe up to ([\d.]+K) of the 32K tokens claimed\.\n"
         r"Effective length: about [\d.]+K \(95%: \1 to [\d.]+K\)\.\n"
@@ -139,4 +143,31 @@ def test_help_opens_with_the_flags_that_most_people_need(cli, capsys, command):
     with pytest.raises(SystemExit):
         cli(command, "--help")
     first = re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out.split("options:")[1].split("\n\n")[0])
-    assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first[:7])
+    assert {"--model", "--out", "--max-cost", "--dry-run"} <= set(first[:9])
+
+
+def test_effective_is_the_printed_length_in_every_format(cli, tmp_path):
+    run = write_run(tmp_path / "run", curve({2 * K: 98, 4 * K: 80, 8 * K: 30}, rows=100, depths=[]))
+    result, board = score(run), compare(run)
+    found = asdict(result.effective)
+    assert list(found) == ["length", "low", "high", "at_least"]
+    assert result.rule_length.length == 2 * K < found["length"] < 4 * K
+    printed = f"{found['length'] / K:.1f}K"
+    assert f"Effective length: about {printed} " in cli("score", run).out
+    assert (
+        json.loads(cli("score", run, "--json").out)["effective"] == board.to_json()[0]["effective"] == found
+    )
+    [row] = csv.DictReader(board.to_csv().splitlines())
+    assert (row["effective"], row["rule_length"]) == (printed, "2K")
+    site = report(run, tmp_path / "site", site=True).with_name("results.json")
+    for flat in (board.to_pandas().iloc[0], json.loads(site.read_text())[0]):
+        assert [flat[name] for name in ("effective", "safe", "effective_high", "at_least")] == [
+            *found.values()
+        ]
+
+
+def test_our_own_csv_is_read_back_with_no_contradiction(tmp_path):
+    run = write_run(tmp_path / "run", curve({8 * K: 20, 16 * K: 17, 32 * K: 19, 64 * K: 2}, depths=[]))
+    assert score(run).rule_length.first_failing == 16 * K < score(run).effective.length
+    (tmp_path / "board.csv").write_text(compare(run).to_csv())
+    assert [row["contradicts"] for row in compare(tmp_path / "board.csv").to_json()] == [False]
