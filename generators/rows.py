@@ -149,7 +149,7 @@ class RowMaker:
         anyway = in_all * (self._lookalike_percent / 100 if self.task.takes_haystack else 1)
         if self.length >= 32_000 and 12 <= anyway < 16:  # from 32K, a few short of 16 count as 16
             anyway = 16
-        fitting = int(in_all * self.task.asked_share)
+        fitting = min(int(in_all * self.task.asked_share), self.task.most_asked)
         return fitting, min(fitting, int(anyway))
 
     @cached_property

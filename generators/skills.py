@@ -13,11 +13,11 @@ class Skill(NamedTuple):
 SKILLS: dict[str, Skill] = {
     skill.name: skill
     for skill in (
-        Skill("find", "find a fact", "niah_single_2"),
-        Skill("tell-apart", "tell similar facts apart", "niah_multikey_1"),
-        Skill("infer", "find a fact put in other words", "latent"),
-        Skill("follow", "follow a chain", "vt"),
-        Skill("track", "track a value that changes", "update"),
-        Skill("combine", "gather and count", "count"),
+        Skill("find", "find a fact", "find"),
+        Skill("tell-apart", "tell similar facts apart", "tell_apart"),
+        Skill("infer", "find a fact put in other words", "infer"),
+        Skill("follow", "follow a chain", "follow"),
+        Skill("track", "track a value that changes", "track"),
+        Skill("combine", "gather and count", "combine"),
     )
 }

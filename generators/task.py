@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..options.table import Knob
+from ..options.values import MAX_QUESTIONS_PER_CONTEXT
 from ..scorers.meta import Meta
 from ..util.errors import InputError
 from .dice import Dice
@@ -17,9 +18,12 @@ from .pool import Filler
 
 # Scorers read only this line where it is present, so that thinking aloud costs nothing.
 FINAL_LINE = 'End your reply with a line that starts with "Answer:" and gives'
+ONE_SENTENCE = "Answer in one sentence, and add nothing else."
 
 # The usual percentage of look-alikes. At 128K a filter that keeps 4,000 tokens then keeps a tenth of them.
 LOOKALIKES = 30
+# With so few, a prompt of 512 tokens holds one puzzle alone.
+SPARSE_LOOKALIKES = 10
 
 
 def growth(length: int) -> int:
@@ -172,6 +176,7 @@ class Task:
     """Whether the context is full of puzzles that could be asked, so that asking more adds nothing."""
     asked_share: float = 0.8
     """The largest share of a dense task's context that the asked puzzles may take."""
+    most_asked: int = MAX_QUESTIONS_PER_CONTEXT
     build_together: Callable[[Sequence[Draw]], list[Puzzle]] | None = None
     """Draws all the puzzles of one context, if they have parts in common."""
     names_version: int = 1

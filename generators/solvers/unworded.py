@@ -13,7 +13,7 @@ from ...scorers.meta import Meta
 from .core import KEY, VALUE, most_often
 from .hard import values_at
 
-_ENDS = ".!?。！？।؟۔։።။។\n"
+ENDS = ".!?。！？।؟۔։።။។\n"
 _LONGEST_RECORD = 100_000  # characters
 _VALUE = re.compile(rf"(?<![0-9a-f-])(?:{VALUE})(?![0-9])")
 
@@ -38,8 +38,8 @@ def solve_needles_unworded(context: str, question: str, meta: Meta) -> list[str]
             if before[-1:].isalnum() or before.endswith(("-", "_")):
                 continue
             # In a web server's log, the value follows a question mark.
-            later = _VALUE.findall(re.split(f"[{_ENDS}](?!code=)", after)[0])
-            values += later[:1] or _VALUE.findall(re.split(f"[{_ENDS}]", before)[-1])[-1:]
+            later = _VALUE.findall(re.split(f"[{ENDS}](?!code=)", after)[0])
+            values += later[:1] or _VALUE.findall(re.split(f"[{ENDS}]", before)[-1])[-1:]
     return list(dict.fromkeys(values))
 
 
@@ -81,8 +81,8 @@ def solve_tracing_unworded(context: str, question: str, meta: Meta) -> list[str]
     reached = re.findall(r"\d{5}", question)[:1]
     for known in reached:
         for match in re.finditer(known, context):
-            before = re.split(f"[{_ENDS}]", context[max(0, match.start() - 200) : match.start()])[-1]
-            after = re.split(f"[{_ENDS}]", context[match.end() : match.end() + 200])[0]
+            before = re.split(f"[{ENDS}]", context[max(0, match.start() - 200) : match.start()])[-1]
+            after = re.split(f"[{ENDS}]", context[match.end() : match.end() + 200])[0]
             if known in (pair := item.findall(before + known + after)[-2:]):
                 reached += [name for name in pair if name not in reached and not name.isdigit()]
     return reached[1:]

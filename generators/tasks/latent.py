@@ -1,7 +1,7 @@
 """Find a fact that shares no content word with its question. One step of everyday knowledge links them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .. import names
@@ -9,7 +9,7 @@ from ..dice import Dice
 from ..haystacks.writing import with_articles
 from ..solvers.hard import solve_latent, solve_latent_v1
 from ..solvers.knowledge import LINKS
-from ..task import FINAL_LINE, LOOKALIKES, Dial, Draw, Puzzle, Task
+from ..task import FINAL_LINE, LOOKALIKES, SPARSE_LOOKALIKES, Dial, Draw, Puzzle, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,5 +201,23 @@ TASKS = [
         lookalikes=LOOKALIKES,
         directions=f"Use the notes and everyday knowledge. {FINAL_LINE} one person's full name.",
     )
-    .densified(build=_build, build_lookalike=partial(_lookalike, LINKS), solve=solve_latent)
+    .densified(build=_build, build_lookalike=partial(_lookalike, LINKS), solve=solve_latent),
+    Task(
+        name="infer",
+        summary="Choose between two facts that share no content word with the question",
+        build=lambda draw: replace(_build(draw), answer_prefix="The best match in the notes is"),
+        build_lookalike=partial(_lookalike, LINKS),
+        solve=solve_latent,
+        directions=(
+            "One person in the notes fits the question. Use everyday knowledge, and reply with that person's "
+            "full name alone."
+        ),
+        haystack="noise",  # the notes are full of other people's names
+        reply_tokens=128,
+        knobs={"candidates": Dial(2, "people with a fact of the same kind", low=2, high=12)},
+        unique_answers=True,
+        dense=True,
+        lookalikes=SPARSE_LOOKALIKES,
+        names_version=2,
+    ),
 ]

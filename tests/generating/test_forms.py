@@ -19,6 +19,7 @@ from ruler_tasks.data.audit import audit_rows
 from ruler_tasks.generators.conversation import transcript
 from ruler_tasks.generators.haystacks.choose import haystack_kind
 from ruler_tasks.generators.rows import make_row, make_rows, minimum_length
+from ruler_tasks.generators.skills import SKILLS
 from ruler_tasks.sizing.calibration import shortest_row
 
 STDLIB = Path(sysconfig.get_path("stdlib"))
@@ -108,6 +109,13 @@ def test_every_kind_of_task_is_exact_and_solved(name, tmp_path):
     data = ruler_tasks.generate(tmp_path / "d", tasks=tasks, lengths="5k", samples=2, settings=chosen)
     assert ruler_tasks.verify(data).solved == 14 and ruler_tasks.verify(data).ok
     assert_exact(make_row("niah_single_2", 1500, 0, saved(tmp_path, name, language="ja")))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_skills_task_is_solved(name, tmp_path):
+    tasks, chosen = [s.task for s in SKILLS.values()], saved(tmp_path, name, questions_per_context="auto")
+    data = ruler_tasks.generate(tmp_path / "d", tasks=tasks, lengths="5k", samples=6, settings=chosen)
+    assert ruler_tasks.verify(data).solved == 36
 
 
 @pytest.mark.parametrize("name", ["app.txt", "rows.jsonl", "openai.jsonl", "module.txt"])

@@ -76,7 +76,8 @@ def test_a_shared_row_is_alike_to_a_single_one(task):
 @pytest.mark.parametrize("task", DENSE)
 def test_no_question_gives_away_another_answer(task):
     rows = first_context(task, 16_384)
-    if task not in ("compare", "count", "agent", "absent"):  # whose answers are small numbers, or choices
+    small_or_choices = ("compare", "count", "agent", "absent", "tell_apart", "follow", "track", "combine")
+    if task not in small_or_choices:
         answers = [answer for row in rows for answer in row.outputs]
         assert len(set(answers)) == len(answers)
         assert not [answer for answer in answers for row in rows if answer in row.question]
